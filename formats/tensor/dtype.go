@@ -1,0 +1,87 @@
+package tensor
+
+import (
+	"math"
+	"strings"
+)
+
+// DType is an element type, named as numpy and ml_dtypes name it.
+type DType string
+
+// The types whose elements fill whole bytes.
+const (
+	Bool           DType = "bool"
+	Int8           DType = "int8"
+	Int16          DType = "int16"
+	Int32          DType = "int32"
+	Int64          DType = "int64"
+	Uint8          DType = "uint8"
+	Uint16         DType = "uint16"
+	Uint32         DType = "uint32"
+	Uint64         DType = "uint64"
+	Float16        DType = "float16"
+	BFloat16       DType = "bfloat16"
+	Float32        DType = "float32"
+	Float64        DType = "float64"
+	Complex64      DType = "complex64"
+	Complex128     DType = "complex128"
+	Float8E4M3FN   DType = "float8_e4m3fn"
+	Float8E4M3FNUZ DType = "float8_e4m3fnuz"
+	Float8E5M2     DType = "float8_e5m2"
+	Float8E5M2FNUZ DType = "float8_e5m2fnuz"
+	Float8E8M0FNU  DType = "float8_e8m0fnu"
+)
+
+// The packed types, whose elements share bytes.
+const (
+	Float4E2M1FN DType = "float4_e2m1fn"
+	Float6E2M3FN DType = "float6_e2m3fn"
+	Float6E3M2FN DType = "float6_e3m2fn"
+)
+
+// Block is the smallest run of elements that fills whole bytes.
+type Block struct{ Elements, Bytes int64 }
+
+var blocks = map[DType]Block{
+	Bool: {1, 1},
+	Int8: {1, 1}, Int16: {1, 2}, Int32: {1, 4}, Int64: {1, 8},
+	Uint8: {1, 1}, Uint16: {1, 2}, Uint32: {1, 4}, Uint64: {1, 8},
+	Float16: {1, 2}, BFloat16: {1, 2}, Float32: {1, 4}, Float64: {1, 8},
+	Complex64: {1, 8}, Complex128: {1, 16},
+	Float8E4M3FN: {1, 1}, Float8E4M3FNUZ: {1, 1},
+	Float8E5M2: {1, 1}, Float8E5M2FNUZ: {1, 1}, Float8E8M0FNU: {1, 1},
+	Float4E2M1FN: {2, 1}, Float6E2M3FN: {4, 3}, Float6E3M2FN: {4, 3},
+}
+
+// The mark keeps a foreign spelling from ever equalling a known type.
+const unknownMark = "?"
+
+// Unknown returns the type that stands for a spelling which a parser does not know.
+func Unknown(spelling string) DType { return DType(unknownMark + spelling) }
+
+// String returns the type's name, or the source's spelling of an unknown type.
+func (d DType) String() string { return strings.TrimPrefix(string(d), unknownMark) }
+
+// Block returns how the type's elements fill bytes. It reports false for an unknown type.
+func (d DType) Block() (Block, bool) {
+	block, known := blocks[d]
+	return block, known
+}
+
+// Size returns the bytes of a dense array of this type, with a last, partial block padded.
+// It reports false for an unknown type, a negative dimension or an overflow.
+func (d DType) Size(shape Shape) (int64, bool) {
+	block, known := d.Block()
+	elements, valid := shape.Elements()
+	if !known || !valid {
+		return 0, false
+	}
+	count := elements / block.Elements
+	if elements%block.Elements != 0 {
+		count++
+	}
+	if count > math.MaxInt64/block.Bytes {
+		return 0, false
+	}
+	return count * block.Bytes, true
+}

@@ -1,0 +1,81 @@
+// Package tensor is the vocabulary that the format parsers share.
+//
+// A parser describes; it reads no payload. It returns a [Model] whose tensors
+// are made of parts, and each [Part] says where its stored bytes are and which
+// steps turn them into little-endian, C-order bytes. Nothing that a parser
+// returns is changed afterwards, so all of it is safe for concurrent use.
+package tensor
+
+// Model is what the header of a model file says.
+type Model struct {
+	Format  string // "zt", "safetensors", ...
+	Version string // the format's version, or "" if it has none
+	// Metadata, like all attributes, holds nil, booleans, Go numbers, *big.Int,
+	// json.Number, strings, []byte, slices of these and map[string]any.
+	Metadata map[string]any
+	Tensors  []Tensor // names may repeat where the format allows it
+}
+
+// Layouts that more than one format has. Others keep the source's name.
+const (
+	Dense     = "dense"
+	SparseCSR = "sparse_csr"
+	SparseCOO = "sparse_coo"
+)
+
+// Tensor is one named array. A [Dense] tensor has exactly one part, without a
+// name, of the tensor's own type and shape.
+type Tensor struct {
+	Name       string
+	DType      DType // with several parts, the type of the one that holds the values
+	Shape      Shape
+	Layout     string
+	Attributes map[string]any
+	Parts      []Part
+}
+
+// Part is one array of bytes: the data of a dense tensor, or a component of another.
+type Part struct {
+	Name  string
+	DType DType
+	Shape Shape
+	Size  int64 // bytes after all steps
+
+	// The stored bytes are Length bytes of File, from Offset.
+	File           File
+	Offset, Length int64
+
+	Steps  []Step  // applied in order; with none, the stored bytes are the part
+	Digest *Digest // checked before the first byte is served
+	// Err says why the header shows that this part cannot be served.
+	// File may then be nil.
+	Err error
+}
+
+// Size returns the bytes of all parts together.
+func (t *Tensor) Size() int64 {
+	var size int64
+	for i := range t.Parts {
+		size += t.Parts[i].Size
+	}
+	return size
+}
+
+// Err returns why the first unservable part is so, or nil.
+func (t *Tensor) Err() error {
+	for i := range t.Parts {
+		if err := t.Parts[i].Err; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Digest is a checksum that a file declares.
+type Digest struct {
+	Algorithm string // "crc32c", "sha256", or any other name, which goes unchecked
+	Sum       string // lower-case hex, most significant digit first
+}
+
+// String returns "algorithm:sum".
+func (d Digest) String() string { return d.Algorithm + ":" + d.Sum }

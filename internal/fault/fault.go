@@ -1,0 +1,46 @@
+// Package fault makes errors that read as a plain sentence and still match
+// one of package tensor's kinds. The layer that opened a file adds its name.
+package fault
+
+import (
+	"fmt"
+
+	"tensorfs/formats/tensor"
+)
+
+type kinded struct{ kind, cause error }
+
+func (e *kinded) Error() string   { return e.cause.Error() }
+func (e *kinded) Unwrap() []error { return []error{e.kind, e.cause} }
+
+// Malformed formats an error that matches [tensor.ErrMalformed].
+func Malformed(format string, args ...any) error {
+	return &kinded{tensor.ErrMalformed, fmt.Errorf(format, args...)}
+}
+
+// Unsupported formats an error that matches [tensor.ErrUnsupported].
+func Unsupported(format string, args ...any) error {
+	return &kinded{tensor.ErrUnsupported, fmt.Errorf(format, args...)}
+}
+
+// Corrupt formats an error that matches [tensor.ErrCorrupt].
+func Corrupt(format string, args ...any) error {
+	return &kinded{tensor.ErrCorrupt, fmt.Errorf(format, args...)}
+}
+
+// Changed formats an error that matches [tensor.ErrChanged].
+func Changed(format string, args ...any) error {
+	return &kinded{tensor.ErrChanged, fmt.Errorf(format, args...)}
+}
+
+// Truncated formats an error that matches [tensor.ErrTruncated], around a
+// clause that says how the cut shows.
+func Truncated(format string, args ...any) error {
+	cause := fmt.Errorf(format, args...)
+	return &kinded{tensor.ErrTruncated, fmt.Errorf("truncated: %w; download or copy it again", cause)}
+}
+
+// TooShort is [Truncated] for a file whose header tells the size it should have.
+func TooShort(has, needs int64) error {
+	return Truncated("it has %d bytes and should have at least %d", has, needs)
+}

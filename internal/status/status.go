@@ -1,0 +1,47 @@
+// Package status defines .tensorfs/status.json, which a server writes and
+// `tensorfs status` reads.
+package status
+
+import "time"
+
+// Path is where a mount keeps its report.
+const Path = ".tensorfs/status.json"
+
+// Report is a server's state at one moment.
+type Report struct {
+	PID         int       `json:"pid"`
+	Source      string    `json:"source"`
+	Mountpoint  string    `json:"mountpoint"`
+	Format      string    `json:"format"`
+	Tensors     int       `json:"tensors"`
+	Started     time.Time `json:"started"`
+	OpenFiles   int64     `json:"open_files"`
+	BytesServed int64     `json:"bytes_served"`
+	Cache       Cache     `json:"cache"`
+	Network     Network   `json:"network"`
+	Errors      []Error   `json:"errors"` // the most recent, oldest first
+}
+
+// Cache counts what this server asked of the cache.
+type Cache struct {
+	Dir          string `json:"dir"`
+	Limit        int64  `json:"limit"`
+	Hits         int64  `json:"hits"`
+	Misses       int64  `json:"misses"`
+	Evictions    int64  `json:"evictions"`
+	BytesWritten int64  `json:"bytes_written"`
+}
+
+// Network counts what this server fetched: nothing, for a local source.
+type Network struct {
+	Requests     int64 `json:"requests"`
+	BytesFetched int64 `json:"bytes_fetched"`
+}
+
+// Error is the reason behind an errno that a client got.
+type Error struct {
+	Time  time.Time `json:"time"` // of the last occurrence
+	Path  string    `json:"path"`
+	Error string    `json:"error"`
+	Count int64     `json:"count"`
+}
