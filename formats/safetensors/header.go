@@ -1,0 +1,173 @@
+package safetensors
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"tensorfs/internal/fault"
+)
+
+const (
+	metadataKey = "__metadata__"
+	dtypeKey    = "dtype"
+	shapeKey    = "shape"
+	offsetsKey  = "data_offsets"
+)
+
+// windowBytes is how much of the header is held at once, unless one value is longer.
+const windowBytes = 256 << 10
+
+// errShort says that a step ran into the end of the window.
+var errShort = errors.New("more text is needed")
+
+// header reads the header's object through a window that slides over it.
+type header struct {
+	scanner
+	source *io.SectionReader
+	unread int64
+
+	entry    entry
+	metadata map[string]any
+	closed   bool // the object's closing brace has been read
+}
+
+// readHeader calls visit for each tensor, in the file's order, and returns the metadata.
+func readHeader(source *io.SectionReader, window int64, visit func(*entry) error) (map[string]any, error) {
+	h := header{source: source, unread: source.Size()}
+	h.text = make([]byte, 0, min(window, h.unread))
+	if err := h.whole(h.opening); err != nil {
+		return nil, err
+	}
+	for !h.closed {
+		if err := h.whole(h.member); err != nil {
+			return nil, err
+		}
+		if string(h.entry.name) == metadataKey {
+			continue
+		}
+		if err := visit(&h.entry); err != nil {
+			return nil, err
+		}
+	}
+	return h.metadata, h.padding()
+}
+
+// whole runs step, and again with more text for as long as it falls short.
+func (h *header) whole(step func() error) error {
+	for {
+		start := h.pos
+		if err := step(); !errors.Is(err, errShort) {
+			return err
+		}
+		if h.unread == 0 {
+			return fault.Malformed("the header ends in the middle of its JSON")
+		}
+		h.pos = start
+		if err := h.slide(); err != nil {
+			return err
+		}
+	}
+}
+
+// slide drops the text before pos and reads on. A full window doubles.
+func (h *header) slide() error {
+	kept, buffer := h.text[h.pos:], h.text[:cap(h.text)]
+	if len(kept) == len(buffer) {
+		buffer = make([]byte, int64(len(kept))+min(int64(len(kept)), h.unread))
+	}
+	room := buffer[copy(buffer, kept):]
+	n, err := io.ReadFull(h.source, room[:min(int64(len(room)), h.unread)])
+	if err != nil {
+		return fmt.Errorf("reading the header: %w", err)
+	}
+	h.text, h.pos = buffer[:len(kept)+n], 0
+	h.unread -= int64(n)
+	return nil
+}
+
+func (h *header) opening() error {
+	if !h.take('{') {
+		return h.expected("an object")
+	}
+	if !h.more() {
+		return errShort
+	}
+	h.closed = h.take('}')
+	return nil
+}
+
+// member reads a name, its value, and the comma or brace after them.
+func (h *header) member() error {
+	if err := h.name(); err != nil {
+		return err
+	}
+	if !h.take(':') {
+		return h.expected("a colon")
+	}
+	if err := h.value(); err != nil {
+		return err
+	}
+	if h.take(',') {
+		return nil
+	}
+	if h.closed = h.take('}'); !h.closed {
+		return h.expected("a comma or a closing brace")
+	}
+	return nil
+}
+
+func (h *header) name() error {
+	if !h.more() || h.text[h.pos] != '"' {
+		return h.expected("a name")
+	}
+	start := h.pos
+	if name, ok := h.plainString(); ok {
+		h.entry.name = name
+		return nil
+	}
+	h.pos = start
+	return h.decodeName()
+}
+
+func (h *header) value() error {
+	if string(h.entry.name) == metadataKey {
+		return h.decodeMetadata()
+	}
+	start := h.pos
+	if h.plainFields(&h.entry) {
+		return nil
+	}
+	h.pos = start
+	return h.decodeFields()
+}
+
+// padding checks what follows the object. Anything else there means that the
+// header's length is wrong, and with it the place of every tensor.
+func (h *header) padding() error {
+	for {
+		h.pos = len(h.text) - len(bytes.TrimLeft(h.text[h.pos:], " \t\r\n\x00"))
+		if h.pos < len(h.text) {
+			return h.expected("only padding")
+		}
+		if h.unread == 0 {
+			return nil
+		}
+		if err := h.slide(); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *header) expected(what string) error {
+	if !h.more() {
+		return errShort
+	}
+	return fault.Malformed("the header should have %s at byte %d, and has %q", what, h.offset(), h.text[h.pos:h.pos+1])
+}
+
+// offset returns where pos is in the file.
+func (h *header) offset() int64 {
+	return lengthBytes + h.source.Size() - h.unread - int64(len(h.text)-h.pos)
+}
