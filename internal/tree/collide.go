@@ -1,0 +1,84 @@
+package tree
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A stem claims its name with each of these, in the tree or in a view.
+var claimedExtensions = [...]string{dataExtension, sidecarExtension, npyExtension}
+
+// freeName returns the first of "name~N" past number that is not taken, and its N.
+func freeName(name string, number int, taken func(string) bool) (string, int) {
+	for {
+		number++
+		if candidate := name + "~" + strconv.Itoa(number); !taken(candidate) {
+			return candidate, number
+		}
+	}
+}
+
+// renameReserved moves the root's branches off its reserved names, and keeps them sorted.
+func renameReserved(branches []branch) {
+	for _, name := range []string{hiddenName, indexName, metadataName} {
+		if i, found := findBranch(branches, name); found {
+			branches[i].name, _ = freeName(name, 1, func(candidate string) bool {
+				_, found := findBranch(branches, candidate)
+				return found
+			})
+			sortBranches(branches)
+		}
+	}
+}
+
+// blockedStems holds the names that no stem may have, as a folder or a reserved
+// file stands where one of its files would.
+type blockedStems map[string]bool
+
+func (blocked blockedStems) add(entry string) {
+	for _, extension := range claimedExtensions {
+		if name, found := strings.CutSuffix(entry, extension); found {
+			blocked[name] = true
+		}
+	}
+}
+
+// settle renames the losers among a folder's stems, which come as split sorts them.
+func (b builder) settle(folder Node, here []uint32, branches []branch) {
+	blocked := blockedStems{}
+	for _, file := range fixedFiles(folder) {
+		blocked.add(file.name)
+	}
+	for _, branch := range branches {
+		blocked.add(branch.name)
+	}
+	// A loser's head is still the name that it asked for, so here stays sorted by head.
+	taken := func(name string) bool {
+		_, wanted := slices.BinarySearchFunc(here, name,
+			func(id uint32, name string) int { return strings.Compare(b.stems[id].head(), name) })
+		return wanted || blocked[name]
+	}
+	// Backwards, because the folder of a tensor "a.bin" with parts decides the fate of "a".
+	for end := len(here); end > 0; {
+		start, name := end-1, b.stems[here[end-1]].name
+		for start > 0 && b.stems[here[start-1]].name == name {
+			start--
+		}
+		_, isReserved := reserved(folder, name)
+		free, number := !blocked[name], 1
+		for _, id := range here[start:end] {
+			hasParts := b.hasParts(id)
+			if !free || hasParts && isReserved {
+				b.stems[id].name, number = freeName(name, number, taken)
+				b.stems[id].rank = changed
+				continue
+			}
+			free = false
+			if hasParts {
+				blocked.add(name)
+			}
+		}
+		end = start
+	}
+}

@@ -1,0 +1,185 @@
+package tree
+
+import (
+	"iter"
+	"slices"
+	"strings"
+)
+
+const (
+	dataExtension    = ".bin"
+	sidecarExtension = ".json"
+	npyExtension     = ".npy"
+
+	hiddenName   = ".tensorfs"
+	indexName    = "__index__.json"
+	metadataName = "__metadata__.json"
+	statusName   = "status.json"
+)
+
+type fixedFile struct {
+	name string
+	node Node
+}
+
+var (
+	rootFiles   = []fixedFile{{indexName, indexNode}, {metadataName, metadataNode}}
+	hiddenFiles = []fixedFile{{statusName, statusNode}}
+)
+
+func fixedFiles(folder Node) []fixedFile {
+	switch folder {
+	case Root:
+		return rootFiles
+	case hiddenNode:
+		return hiddenFiles
+	default:
+		return nil
+	}
+}
+
+// reserved returns the node of a name that a folder has whatever the model.
+func reserved(folder Node, name string) (Node, bool) {
+	for _, file := range fixedFiles(folder) {
+		if file.name == name {
+			return file.node, true
+		}
+	}
+	if folder == Root && name == hiddenName {
+		return hiddenNode, true
+	}
+	return 0, false
+}
+
+// Lookup returns the entry of that name in a folder.
+func (t *Tree) Lookup(parent Node, name string) (Node, bool) {
+	if t.Kind(parent) != Folder {
+		return 0, false
+	}
+	if node, found := reserved(parent, name); found {
+		return node, true
+	}
+	f := &t.folders[parent.id()]
+	withData, withParts := t.stemsIn(f)
+	if base, isData := strings.CutSuffix(name, dataExtension); isData {
+		if id, found := t.findStem(withData, base); found {
+			return newNode(id, tagData), true
+		}
+	}
+	if base, isSidecar := strings.CutSuffix(name, sidecarExtension); isSidecar {
+		for _, stems := range [][]uint32{withData, withParts} {
+			if id, found := t.findStem(stems, base); found {
+				return newNode(id, tagSidecar), true
+			}
+		}
+	}
+	i, found := slices.BinarySearchFunc(t.folders[f.subfolders.start:f.subfolders.end], name,
+		func(sub folder, name string) int { return strings.Compare(sub.name, name) })
+	if !found {
+		return 0, false
+	}
+	return newNode(f.subfolders.start+uint32(i), tagFolder), true
+}
+
+func (t *Tree) stemsIn(f *folder) (withData, withParts []uint32) {
+	stems := t.listing[f.firstStem:]
+	return stems[:f.withData], stems[f.withData:][:f.withParts]
+}
+
+func (t *Tree) findStem(stems []uint32, name string) (uint32, bool) {
+	i, found := slices.BinarySearchFunc(stems, name,
+		func(id uint32, name string) int { return strings.Compare(t.stems[id].name, name) })
+	if !found {
+		return 0, false
+	}
+	return stems[i], true
+}
+
+// Parent returns the folder that holds a folder. The parent of [Root] is itself.
+func (t *Tree) Parent(folder Node) Node {
+	return newNode(t.folders[folder.id()].parent, tagFolder)
+}
+
+// Subfolders returns how many folders a folder lists.
+func (t *Tree) Subfolders(folder Node) int {
+	subfolders := t.folders[folder.id()].subfolders
+	return int(subfolders.end - subfolders.start)
+}
+
+// List returns a folder's entries from a position on, without ".", ".." and ".tensorfs".
+func (t *Tree) List(folder Node, from int) iter.Seq2[string, Node] {
+	return func(yield func(string, Node) bool) {
+		for position := max(from, 0); ; position++ {
+			node, found := t.entryAt(folder, position)
+			if !found || !yield(t.name(node), node) {
+				return
+			}
+		}
+	}
+}
+
+func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
+	fixed := fixedFiles(folder)
+	if position < len(fixed) {
+		return fixed[position].node, true
+	}
+	position -= len(fixed)
+
+	f := &t.folders[folder.id()]
+	withData, withParts := t.stemsIn(f)
+	if position < 2*len(withData) {
+		return newNode(withData[position/2], [...]Node{tagData, tagSidecar}[position%2]), true
+	}
+	position -= 2 * len(withData)
+
+	if position < len(withParts) {
+		return newNode(withParts[position], tagSidecar), true
+	}
+	position -= len(withParts)
+
+	return newNode(f.subfolders.start+uint32(position), tagFolder), position < t.Subfolders(folder)
+}
+
+func (t *Tree) name(node Node) string {
+	switch t.Kind(node) {
+	case Folder:
+		return t.folders[node.id()].name
+	case Data:
+		return t.stems[node.id()].name + dataExtension
+	case Sidecar:
+		return t.stems[node.id()].name + sidecarExtension
+	case Index:
+		return indexName
+	case Metadata:
+		return metadataName
+	default:
+		return statusName
+	}
+}
+
+// Path returns a node's path relative to [Root], whose own path is ".".
+func (t *Tree) Path(node Node) string {
+	parent := uint32(rootFolder)
+	switch t.Kind(node) {
+	case Folder:
+		parent = t.folders[node.id()].parent
+	case Data, Sidecar:
+		parent = t.stems[node.id()].folder
+	case Status:
+		parent = hiddenFolder
+	case Index, Metadata:
+	}
+	return t.pathIn(parent, t.name(node))
+}
+
+func (t *Tree) pathIn(folder uint32, name string) string {
+	if folder == rootFolder {
+		return name
+	}
+	segments := append(make([]string, 0, 16), name)
+	for ; folder != rootFolder; folder = t.folders[folder].parent {
+		segments = append(segments, t.folders[folder].name)
+	}
+	slices.Reverse(segments)
+	return strings.Join(segments, "/")
+}

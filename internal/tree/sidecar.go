@@ -1,0 +1,125 @@
+package tree
+
+import (
+	"math/big"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/jsontext"
+)
+
+// usualSidecar is room enough for most sidecars, in bytes.
+const usualSidecar = 256
+
+func (t *Tree) renderMetadata() []byte {
+	w := jsontext.Writer{Multiline: true}
+	w.Value(t.model.Metadata)
+	return append(w.Text, '\n')
+}
+
+func (t *Tree) renderSidecar(stem uint32) []byte {
+	w := jsontext.Writer{Text: make([]byte, 0, usualSidecar), Multiline: true}
+	w.Open()
+	t.describe(&w, stem, false)
+	w.Close()
+	return append(w.Text, '\n')
+}
+
+// describe writes the keys of a sidecar and, with located, its path and storage.
+func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
+	subject := t.tensorOf(stem)
+	w.Key("name").String(subject.Name)
+	w.Key("dtype").String(subject.DType.String())
+	w.Key("shape").Ints(subject.Shape)
+	w.Key("layout").String(subject.Layout)
+	writeElements(w.Key("numel"), subject.Shape)
+	w.Key("nbytes").Int(subject.Size())
+	if block, _ := subject.DType.Block(); block.Elements > 1 {
+		w.Key("block").Open()
+		w.Key("elements").Int(block.Elements)
+		w.Key("bytes").Int(block.Bytes)
+		w.Close()
+	}
+	if err := subject.Err(); err != nil {
+		w.Key("error").String(err.Error())
+	}
+	if len(subject.Attributes) > 0 {
+		w.Key("attributes").Value(subject.Attributes)
+	}
+	if t.hasParts(stem) {
+		w.Key("parts").Open()
+		for _, part := range t.partStems(stem).all() {
+			w.Key(t.partOf(part).Name).Open()
+			t.describe(w, part, located)
+			w.Close()
+		}
+		w.Close()
+	}
+	if located {
+		w.Key("path").String(t.pathIn(t.stems[stem].folder, t.stems[stem].name))
+		w.Key("storage").Open()
+		writeStorage(w, &subject)
+		w.Close()
+	}
+}
+
+// tensorOf returns a stem's tensor, or its part as a dense tensor.
+func (t *Tree) tensorOf(stem uint32) tensor.Tensor {
+	if !t.isPart(stem) {
+		return t.model.Tensors[stem]
+	}
+	ref := t.refOf(stem)
+	only := t.model.Tensors[ref.tensor].Parts[ref.part:][:1]
+	return tensor.Tensor{Name: only[0].Name, DType: only[0].DType, Shape: only[0].Shape, Layout: tensor.Dense, Parts: only}
+}
+
+func writeElements(w *jsontext.Writer, shape tensor.Shape) {
+	if count, fits := shape.Elements(); fits {
+		w.Int(count)
+		return
+	}
+	// No file length bounds the shape of a sparse tensor.
+	count := big.NewInt(1)
+	for _, dim := range shape {
+		count.Mul(count, big.NewInt(dim))
+	}
+	w.Value(count)
+}
+
+// writeStorage says where a dense tensor is. Of a tensor with parts, which
+// have their own storage, it names only the file that holds them all.
+func writeStorage(w *jsontext.Writer, subject *tensor.Tensor) {
+	if len(subject.Parts) == 0 {
+		return
+	}
+	part := &subject.Parts[0]
+	elsewhere := func(other tensor.Part) bool { return other.File == nil || other.File.Name() != part.File.Name() }
+	if slices.ContainsFunc(subject.Parts, elsewhere) {
+		return
+	}
+	w.Key("file").String(part.File.Name())
+	if subject.Layout != tensor.Dense {
+		return
+	}
+	w.Key("offset").Int(part.Offset)
+	w.Key("length").Int(part.Length)
+	// A part in an unknown encoding has no steps either, but is not raw.
+	if part.Err == nil || len(part.Steps) > 0 {
+		w.Key("encoding").String(encoding(part.Steps))
+	}
+	if part.Digest != nil {
+		w.Key("digest").String(part.Digest.String())
+	}
+}
+
+func encoding(steps []tensor.Step) string {
+	if len(steps) == 0 {
+		return "raw"
+	}
+	names := make([]string, len(steps))
+	for i, step := range steps {
+		names[i] = step.Name()
+	}
+	return strings.Join(names, "+")
+}

@@ -1,0 +1,193 @@
+// Package tree lays a model out as folders and files: a .bin and a .json
+// sidecar for each tensor, an index and the model's metadata.
+//
+// It knows nothing of FUSE and reads no tensor data. Every tensor is reachable
+// whatever its name, and the same model always gives the same paths and nodes.
+// A [Tree] never changes, and is safe for concurrent use.
+package tree
+
+import (
+	"bytes"
+	"io"
+	"sort"
+	"sync"
+
+	"tensorfs/formats/tensor"
+)
+
+// Node identifies a file or folder, and serves as its inode number.
+// It is below 2^40. Methods take only nodes that the same [Tree] gave out.
+type Node uint64
+
+// The low bits of a node say which table the high bits index.
+const (
+	tagFixed = iota
+	tagFolder
+	tagData
+	tagSidecar
+
+	tagBits = 2
+	tagMask = 1<<tagBits - 1
+)
+
+// The first entries of Tree.folders.
+const (
+	rootFolder = iota
+	hiddenFolder
+)
+
+// Root is the top folder.
+const Root Node = rootFolder<<tagBits | tagFolder
+
+const (
+	hiddenNode   Node = hiddenFolder<<tagBits | tagFolder
+	indexNode    Node = 1<<tagBits | tagFixed
+	metadataNode Node = 2<<tagBits | tagFixed
+	statusNode   Node = 3<<tagBits | tagFixed
+)
+
+func newNode(id uint32, tag Node) Node { return Node(id)<<tagBits | tag }
+func (n Node) id() uint32              { return uint32(n >> tagBits) }
+
+// Kind says what a node is.
+type Kind uint8
+
+// The kinds of node.
+const (
+	Folder   Kind = iota
+	Data          // a .bin
+	Sidecar       // the .json of a tensor or part
+	Index         // __index__.json
+	Metadata      // __metadata__.json
+	Status        // .tensorfs/status.json, whose content the server makes
+)
+
+// Tree is the files and folders of one model.
+type Tree struct {
+	model   *tensor.Model
+	stems   []stem    // one for each tensor, in order, then one for each of parts
+	parts   []partRef // of the tensors that have parts, by tensor and then by name
+	folders []folder  // siblings are adjacent, sorted by name
+	listing []uint32  // indexes of stems, folder by folder
+
+	metadata     func() []byte
+	owners       func() []uint32
+	indexOffsets func() []int64
+}
+
+// A stem is a PATH: the place of a tensor's or a part's files, without their extension.
+type stem struct {
+	name   string // while the tree is built, all of the path that is not yet placed
+	folder uint32
+
+	// Only for building, in what would be padding.
+	headLength uint8
+	rank       rank
+}
+
+type partRef struct{ tensor, part uint32 }
+
+type folder struct {
+	name       string
+	parent     uint32
+	subfolders span // of Tree.folders
+	// Its stems are adjacent in Tree.listing: those that have a .bin, then those
+	// that have parts, each sorted by name.
+	firstStem, withData, withParts uint32
+}
+
+type span struct{ start, end uint32 }
+
+// New lays out a model whose tensors are sorted by name, bytewise and stably.
+// With nest, the dots in a name make folders as its slashes do.
+func New(model *tensor.Model, nest bool) *Tree {
+	t := &Tree{model: model}
+	t.metadata = sync.OnceValue(t.renderMetadata)
+	t.owners = sync.OnceValue(func() []uint32 { return findOwners(model.Tensors) })
+	t.indexOffsets = sync.OnceValue(t.measureIndex)
+	builder{t, naming{nest}}.build()
+	return t
+}
+
+// Kind returns what a node is.
+func (t *Tree) Kind(node Node) Kind {
+	switch tag := node & tagMask; {
+	case tag == tagFolder:
+		return Folder
+	case tag == tagData:
+		return Data
+	case tag == tagSidecar:
+		return Sidecar
+	case node == indexNode:
+		return Index
+	case node == metadataNode:
+		return Metadata
+	default:
+		return Status
+	}
+}
+
+// Size returns the exact length of a file, and 0 for a [Folder] or [Status].
+func (t *Tree) Size(node Node) int64 {
+	if part := t.Part(node); part != nil {
+		return part.Size
+	}
+	if text := t.Text(node); text != nil {
+		return text.Size()
+	}
+	return 0
+}
+
+// Part returns what a [Data] node holds, and nil for other kinds.
+func (t *Tree) Part(node Node) *tensor.Part {
+	if t.Kind(node) != Data {
+		return nil
+	}
+	return t.partOf(node.id())
+}
+
+// Text returns the content of a [Sidecar], [Index] or [Metadata] node, and nil for other kinds.
+func (t *Tree) Text(node Node) *io.SectionReader {
+	switch t.Kind(node) {
+	case Sidecar:
+		return sectionOf(t.renderSidecar(node.id()))
+	case Metadata:
+		return sectionOf(t.metadata())
+	case Index:
+		index := indexReader{t, t.indexOffsets()}
+		return io.NewSectionReader(index, 0, index.size())
+	default:
+		return nil
+	}
+}
+
+func sectionOf(text []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text)))
+}
+
+func (t *Tree) isPart(stem uint32) bool { return int(stem) >= len(t.model.Tensors) }
+
+// hasParts reports whether a stem has a folder of parts in place of a .bin.
+func (t *Tree) hasParts(stem uint32) bool {
+	return !t.isPart(stem) && t.model.Tensors[stem].Layout != tensor.Dense
+}
+
+// refOf returns the tensor that a stem belongs to and, unless it has parts, its part.
+func (t *Tree) refOf(stem uint32) partRef {
+	if t.isPart(stem) {
+		return t.parts[int(stem)-len(t.model.Tensors)]
+	}
+	return partRef{tensor: stem}
+}
+
+func (t *Tree) partOf(stem uint32) *tensor.Part {
+	ref := t.refOf(stem)
+	return &t.model.Tensors[ref.tensor].Parts[ref.part]
+}
+
+// partStems returns the stems of the parts of a tensor that has parts.
+func (t *Tree) partStems(owner uint32) span {
+	first := sort.Search(len(t.parts), func(i int) bool { return t.parts[i].tensor >= owner })
+	start := len(t.model.Tensors) + first
+	return span{uint32(start), uint32(start + len(t.model.Tensors[owner].Parts))}
+}
