@@ -1,0 +1,1 @@
+"""The benchmark: a function for each row."""

@@ -1,0 +1,65 @@
+"""Rows that measure the server's peak anonymous memory, which leaves out the page cache."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from bench import synthetic
+from harness import same
+from harness.clients import sha256
+from harness.mount import mounted, read_json
+from oracles import expected
+
+_INTERVAL = 0.005  # seconds between samples
+
+
+def memory_raw() -> None:
+    """peak RssAnon while every tensor of a 4 GiB raw model is read"""
+    _read_all(synthetic.llama(layers=36), limit_mib=64)
+
+
+def memory_zstd() -> None:
+    """peak RssAnon while a 2 GiB zstd part is decoded and read"""
+    _read_all(synthetic.zstd_part(gibibytes=2), limit_mib=256)
+
+
+def _read_all(model: Path, limit_mib: int) -> None:
+    tensors = expected(model)["tensors"]
+    with mounted(model) as root:
+
+        def read() -> None:
+            for want in tensors:
+                array = np.fromfile(root / f"{want['name']}.bin", np.uint8, want["nbytes"])
+                same(repr(want["name"]), sha256(array), want["sha256"])
+
+        samples = _sample(read_json(root / ".tensorfs/status.json")["pid"], read)
+    verdict = "met" if max(samples) < limit_mib else "MISSED"
+    print(f"  read {sum(want['nbytes'] for want in tensors) / 2**30:.2f} GiB, with {len(samples)} samples")
+    print(f"  RssAnon {samples[0]:.1f} MiB at first, {max(samples):.1f} at most, target under {limit_mib}: {verdict}")
+
+
+def _sample(pid: int, work: Callable[[], None]) -> list[float]:
+    """The RssAnon of a process, in MiB, from before `work` until after it."""
+    samples = [_rss_anon(pid)]
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_INTERVAL):
+            samples.append(_rss_anon(pid))
+
+    with ThreadPoolExecutor() as pool:
+        watcher = pool.submit(watch)
+        try:
+            work()
+        finally:
+            done.set()
+        watcher.result()
+    return [*samples, _rss_anon(pid)]
+
+
+def _rss_anon(pid: int) -> float:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields["RssAnon"].removesuffix("kB")) / 1024

@@ -1,0 +1,38 @@
+"""Picks jobs from the command line, and runs them."""
+
+import argparse
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+
+from harness import CheckError
+
+Job = Callable[[], None]
+
+
+def choose(program: str, jobs: Iterable[Job]) -> dict[str, Job]:
+    """The jobs that the command line names, or all. A job's name is that of its function."""
+    known = {job.__name__.replace("_", "-"): job for job in jobs}
+    parser = argparse.ArgumentParser(
+        prog=program,
+        epilog="names:\n" + "\n".join(f"  {name:21} {job.__doc__}" for name, job in known.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run; everything by default")
+    names = parser.parse_args().names or known
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
+    return {name: known[name] for name in names}
+
+
+def run(title: str, jobs: Mapping[str, Job]) -> int:
+    """Runs every job, also after one has failed, and returns the exit status."""
+    failed = 0
+    for name, job in jobs.items():
+        print(name, flush=True)
+        try:
+            job()
+        except (CheckError, OSError, subprocess.SubprocessError) as error:
+            failed += 1
+            print(f"  FAILED: {error}", flush=True)
+    print(f"{title}: {len(jobs) - failed} passed, {failed} failed")
+    return 1 if failed or not jobs else 0

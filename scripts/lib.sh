@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# What the scripts share. Source it; it leaves the working directory alone.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+tensorfs=$root/bin/tensorfs
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# require PACKAGE COMMAND...: unless COMMAND succeeds, installs the Debian package (as root) or says how to.
+require() {
+  local package=$1
+  shift
+  "$@" &>/dev/null && return
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
+    die "$package is missing; on Debian or Ubuntu, run: sudo apt-get install $package"
+  fi
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package" >&2
+  "$@" >/dev/null || die "installed $package, but this still fails: $*"
+}
+
+build() {
+  command -v go >/dev/null || die "Go is missing; see https://go.dev/doc/install"
+  CGO_ENABLED=0 go build -C "$root" -o "$tensorfs" ./cmd/tensorfs
+}
+
+# run_python ENVIRONMENT PACKAGE [ARGUMENT...]: builds tensorfs, then becomes a Python package of scripts/.
+run_python() {
+  local python
+  python=$("$root/scripts/venv.sh" "$1")/bin/python
+  shift
+  require fuse3 command -v fusermount3
+  build
+  PYTHONPATH=$root/scripts:$root/testdata/generate exec "$python" -P -m "$@"
+}

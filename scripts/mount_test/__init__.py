@@ -1,0 +1,1 @@
+"""Mounts models for real, and reads them with the programs that users have."""

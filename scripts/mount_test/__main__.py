@@ -1,0 +1,37 @@
+import argparse
+import functools
+import sys
+from pathlib import Path
+
+from harness import CHECKOUT, CheckError, cli, same
+from harness.clients import check_tree
+from harness.mount import CommandError, mounted
+from oracles import expected
+
+FIXTURES = ("zt1/example.zt",)
+
+NOT_A_MODEL = 3  # the exit status of `tensorfs mount`
+
+
+def check(model: Path) -> None:
+    case = expected(model)
+    try:
+        with mounted(model) as root:
+            if "refuse" in case:
+                raise CheckError(f"mounted, but must be refused: {case['refuse']}")
+            check_tree(root, case)
+    except CommandError as error:
+        if "refuse" not in case:
+            raise
+        same("exit status", error.status, NOT_A_MODEL)
+        print("  refused as expected")
+
+
+parser = argparse.ArgumentParser(
+    prog="scripts/mount-test.sh",
+    description="Compares what numpy, ls, cat and dd get from a mount with the expect file beside the model, "
+    "or else with what the format's own library loads.",
+)
+parser.add_argument("models", nargs="*", type=Path, metavar="MODEL", help="a few fixtures by default")
+models = parser.parse_args().models or [CHECKOUT / "testdata" / name for name in FIXTURES]
+sys.exit(cli.run("mount-test", {str(model): functools.partial(check, model) for model in models}))

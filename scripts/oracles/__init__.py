@@ -1,0 +1,57 @@
+"""Says what a model holds, without asking tensorfs.
+
+Each format has a row in ORACLES and a module here. The module loads a model with the format's own library,
+in a process of its own because some libraries exclude each other, and prints answers as an expect file holds them.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from answers import Answer
+from harness import CheckError
+from harness.environment import run_module
+from harness.mount import read_json
+
+
+class Oracle(NamedTuple):
+    module: str
+    environment: str  # a file in requirements/
+    reads: Callable[[Path], bool]
+
+
+def _has(path: Path, offset: int, *magics: bytes) -> bool:
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        return file.read(64).startswith(magics, offset)
+
+
+def _is_safetensors(path: Path) -> bool:
+    return path.name.endswith(".safetensors.index.json") or any(path.glob("*.safetensors")) or _has(path, 8, b"{")
+
+
+ORACLES = (
+    Oracle("oracles.zt1", "ztensor1", lambda path: _has(path, 0, b"ZTEN0001", b"ZTEN1000")),
+    Oracle("oracles.safetensors", "test", _is_safetensors),
+)
+
+
+def from_library(model: Path) -> Answer:
+    """What the format's own library loads."""
+    for oracle in ORACLES:
+        if oracle.reads(model):
+            case: Answer = json.loads(run_module(oracle.environment, oracle.module, model))
+            return case
+    raise CheckError(f"{model} has no expect file beside it, and no reader in scripts/oracles knows its format")
+
+
+def expected(model: Path) -> Answer:
+    """The expect file beside `model` that names it as its source, or else what its library loads."""
+    model = model.absolute()
+    for file in sorted(model.parent.glob("*.expect.json")):
+        case: Answer = read_json(file)
+        if file.parent / case["source"] == model:
+            return case
+    return from_library(model)

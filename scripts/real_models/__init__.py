@@ -1,0 +1,1 @@
+"""Checks on real models: a module for each subject, and a function for each check."""
