@@ -1,0 +1,66 @@
+package zt
+
+import (
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+)
+
+// storageTypes has the long names of 0.1 and 1.0, and the short ones of later versions.
+var storageTypes = map[string]tensor.DType{
+	"float64": tensor.Float64, "f64": tensor.Float64,
+	"float32": tensor.Float32, "f32": tensor.Float32,
+	"float16": tensor.Float16, "f16": tensor.Float16,
+	"bfloat16": tensor.BFloat16, "bf16": tensor.BFloat16,
+	"int64": tensor.Int64, "i64": tensor.Int64,
+	"int32": tensor.Int32, "i32": tensor.Int32,
+	"int16": tensor.Int16, "i16": tensor.Int16,
+	"int8": tensor.Int8, "i8": tensor.Int8,
+	"uint64": tensor.Uint64, "u64": tensor.Uint64,
+	"uint32": tensor.Uint32, "u32": tensor.Uint32,
+	"uint16": tensor.Uint16, "u16": tensor.Uint16,
+	"uint8": tensor.Uint8, "u8": tensor.Uint8,
+	"bool": tensor.Bool,
+
+	// Only the 1.1 specification has these as dtypes.
+	"f8_e4m3": tensor.Float8E4M3FN, "f8_e5m2": tensor.Float8E5M2,
+	"complex64": tensor.Complex64, "complex128": tensor.Complex128,
+}
+
+var logicalTypes = map[string]struct{ dtype, storage tensor.DType }{
+	"f8_e4m3fn":   {tensor.Float8E4M3FN, tensor.Uint8},
+	"f8_e4m3fnuz": {tensor.Float8E4M3FNUZ, tensor.Uint8},
+	"f8_e5m2":     {tensor.Float8E5M2, tensor.Uint8},
+	"f8_e5m2fnuz": {tensor.Float8E5M2FNUZ, tensor.Uint8},
+	"complex64":   {tensor.Complex64, tensor.Float32},
+	"complex128":  {tensor.Complex128, tensor.Float64},
+}
+
+// elementType returns the type that a dtype and an optional logical type stand for.
+// It names a type even when it fails.
+func elementType(storage, logical string) (tensor.DType, error) {
+	if storage == "" {
+		return tensor.Unknown(logical), fault.Malformed("it has no dtype")
+	}
+	if logical == "" || logical == storage {
+		if dtype, known := storageTypes[storage]; known {
+			return dtype, nil
+		}
+		return tensor.Unknown(storage), nil
+	}
+	meaning, known := logicalTypes[logical]
+	if !known {
+		return tensor.Unknown(logical), nil
+	}
+	if storageTypes[storage] != meaning.storage {
+		return meaning.dtype, fault.Malformed("type %q is stored as %s, not as %.40q", logical, meaning.storage, storage)
+	}
+	return meaning.dtype, nil
+}
+
+// width returns the bytes of one element. Parts of an unknown type are counted in bytes.
+func width(dtype tensor.DType) int64 {
+	if block, known := dtype.Block(); known {
+		return block.Bytes
+	}
+	return 1
+}

@@ -1,0 +1,93 @@
+package zt
+
+import (
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
+	"tensorfs/internal/fault"
+)
+
+// relateSparseParts checks that a 1.x sparse tensor has an index for each value,
+// and gives coords its shape of [rank, values].
+func relateSparseParts(t *tensor.Tensor) {
+	var index *tensor.Part
+	perValue := int64(1)
+	switch t.Layout {
+	case tensor.SparseCSR:
+		index = find(t, partIndices)
+	case tensor.SparseCOO:
+		index, perValue = find(t, partCoords), int64(len(t.Shape))
+	}
+	if !countable(index) || perValue == 0 {
+		return
+	}
+	entries := index.Shape[0]
+	count := entries / perValue
+	if values := find(t, partValues); countable(values) {
+		count = values.Shape[0]
+	}
+	if entries%perValue != 0 || entries/perValue != count {
+		index.Err = fault.Malformed("it has %d indices for %d values, and needs %d for each", entries, count, perValue)
+	} else if t.Layout == tensor.SparseCOO {
+		index.Shape = tensor.Shape{perValue, count}
+	}
+}
+
+func countable(part *tensor.Part) bool {
+	if part == nil || part.Err != nil {
+		return false
+	}
+	_, known := part.DType.Block()
+	return known
+}
+
+// Indices in a 0.1 blob are uint64.
+const indexWidth = 8
+
+// splitSparseBlob describes the arrays that 0.1 packs into one blob, under the
+// names of 1.x. It reports false if the blob is in no form that it knows.
+func splitSparseBlob(t *tensor.Tensor, blob *tensor.Part) bool {
+	valueWidth, rank := width(t.DType), int64(len(t.Shape))
+	switch {
+	case t.Layout == "sparsecoo" && rank > 0:
+		// Records of one index for each axis, then the value.
+		record := rank*indexWidth + valueWidth
+		if blob.Size%record != 0 {
+			return false
+		}
+		count := blob.Size / record
+		t.Layout, t.Parts = tensor.SparseCOO, []tensor.Part{
+			within(blob, partCoords, tensor.Uint64, 0, tensor.Shape{rank, count}, indexWidth, record),
+			within(blob, partValues, t.DType, rank*indexWidth, tensor.Shape{count}, record),
+		}
+		return true
+	case t.Layout == "sparsecsr" && rank == 2 && t.Shape[0] < blob.Size/indexWidth:
+		// indptr, then indices, then values.
+		pointers := t.Shape[0] + 1
+		rest := blob.Size - pointers*indexWidth
+		if rest%(indexWidth+valueWidth) != 0 {
+			return false
+		}
+		count := rest / (indexWidth + valueWidth)
+		t.Layout, t.Parts = tensor.SparseCSR, []tensor.Part{
+			within(blob, partIndices, tensor.Uint64, pointers*indexWidth, tensor.Shape{count}, indexWidth),
+			within(blob, partIndptr, tensor.Uint64, 0, tensor.Shape{pointers}, indexWidth),
+			within(blob, partValues, t.DType, (pointers+count)*indexWidth, tensor.Shape{count}, valueWidth),
+		}
+		return true
+	}
+	return false
+}
+
+// within returns an array inside blob. Its stored bytes remain the whole blob,
+// which is what the digest and the compression cover.
+func within(
+	blob *tensor.Part, name string, dtype tensor.DType, offset int64, shape tensor.Shape, strides ...int64,
+) tensor.Part {
+	part := *blob
+	gather := codec.Gather(width(dtype), offset, shape, strides)
+	part.Name, part.DType, part.Shape, part.Size = name, dtype, shape, gather.Size()
+	part.Steps = append(slices.Clip(blob.Steps), gather)
+	return part
+}
