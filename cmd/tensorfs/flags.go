@@ -1,0 +1,78 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/term"
+)
+
+// operands checks a command's arguments: the required ones, then any optional
+// ones, of which the last may repeat. It reads them from the command's Use line.
+func operands(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	for i, name := range names {
+		switch {
+		case strings.HasSuffix(name, "...]"):
+			return nil
+		case i >= len(args) && !strings.HasPrefix(name, "["):
+			return fmt.Errorf("missing %s in `%s %s`", name, cmd.Parent().CommandPath(), cmd.Use)
+		case i < len(args) && args[i] == "":
+			return fmt.Errorf("%s is empty", strings.Trim(name, "[]"))
+		}
+	}
+	if len(args) > len(names) {
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	}
+	return nil
+}
+
+// sizeFlag is a number of bytes. It is 0 only while unset.
+type sizeFlag int64
+
+func (*sizeFlag) Type() string { return "SIZE" }
+
+func (s *sizeFlag) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return term.Bytes(int64(*s))
+}
+
+func (s *sizeFlag) Set(text string) error {
+	// A bare letter is a power of 1024, as it is for du and dd.
+	if i := len(text) - 1; i > 0 && slices.Contains([]byte("kKmMgGtTpP"), text[i]) {
+		text += "iB"
+	}
+	size, err := humanize.ParseBytes(text)
+	// humanize drops commas, and would read 1,5G as 15G.
+	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
+		return errors.New("give a size such as 512MiB or 8G")
+	}
+	*s = sizeFlag(max(size, 1))
+	return nil
+}
+
+// dirFlag is a folder, made absolute so that it outlasts a change of working folder.
+type dirFlag string
+
+func (*dirFlag) Type() string     { return "DIR" }
+func (d *dirFlag) String() string { return string(*d) }
+
+func (d *dirFlag) Set(text string) error {
+	if text == "" {
+		return errors.New("the path is empty")
+	}
+	dir, err := filepath.Abs(text)
+	*d = dirFlag(dir)
+	return err
+}
+
+const cacheDirUsage = "the cache's folder (default ~/.cache/tensorfs)"

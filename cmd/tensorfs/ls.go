@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/listing"
+	"tensorfs/internal/model"
+	"tensorfs/internal/term"
+	"tensorfs/internal/tree"
+)
+
+func newLs() *cobra.Command {
+	var asJSON, nest bool
+	cmd := &cobra.Command{
+		Use:   "ls SOURCE [GLOB...]",
+		Short: "List a model's tensors, without mounting it",
+		Long: `List a model's tensors in natural order, with totals that count tied tensors
+once. Only headers are read.
+
+In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
+[0-3] one of a set. The exit status is 1 if a GLOB matches nothing.`,
+		Example: `  tensorfs ls model.safetensors
+  tensorfs ls model.zt '*.layers.0.*' '*embed*'
+  tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := model.Open(args[0], model.Options{})
+			if err != nil {
+				return exit.Source.Wrap(err)
+			}
+			defer func() { _ = m.Close() }()
+			for _, note := range m.Notes() {
+				tell(cmd, note)
+			}
+			header, out := m.Header(), cmd.OutOrStdout()
+			paths := tree.New(header, nest)
+			picked, unmatched := listing.Select(header.Tensors, args[1:])
+			if asJSON {
+				err = printIndex(out, paths, header, picked)
+			} else if len(picked) > 0 || len(unmatched) == 0 {
+				err = listing.Print(out, header, picked, paths, term.Columns(out))
+			}
+			if len(unmatched) > 0 {
+				return noMatch(args[0], unmatched)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print what a mount's __index__.json holds")
+	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
+	return cmd
+}
+
+func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []int) error {
+	names := make(map[string]bool, len(picked))
+	for _, i := range picked {
+		names[header.Tensors[i].Name] = true
+	}
+	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] })
+}
+
+func noMatch(source string, globs []string) error {
+	words := make([]string, len(globs))
+	for i, glob := range globs {
+		words[i] = fmt.Sprintf("%q", glob)
+	}
+	err := fmt.Errorf("%s: no tensor matches %s", source, strings.Join(words, " or "))
+	if !strings.Contains(globs[0], "*") {
+		err = fmt.Errorf("%w; for a part of a name, write %s", err, term.Word("*"+globs[0]+"*"))
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+// Command tensorfs mounts a model file as a directory of raw tensors.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/exit"
+	"tensorfs/internal/term"
+)
+
+// version is set by -ldflags "-X main.version=1.2.3".
+var version string
+
+// Enough for two long paths and a cause, but not for a name that fills a file.
+const messageWidth = 2000
+
+func main() {
+	// A closed pipe is to be an error, not a signal that kills a server and leaves its mount.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	os.Exit(int(run(os.Args[1:], os.Stdout, os.Stderr)))
+}
+
+func run(args []string, stdout, stderr io.Writer) exit.Status {
+	root := newRoot(args)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+
+	cmd, err := root.ExecuteC()
+	if err == nil || errors.Is(err, syscall.EPIPE) {
+		return exit.OK
+	}
+	if !understood {
+		err = exit.Usage.Wrap(err)
+	}
+	tell(cmd, err.Error())
+	if exit.Of(err) == exit.Usage {
+		cmd.PrintErrf("Run `%s --help` for usage.\n", cmd.CommandPath())
+	}
+	return exit.Of(err)
+}
+
+// tell prints one line on standard error.
+func tell(cmd *cobra.Command, message string) {
+	cmd.PrintErrln("tensorfs:", term.Clip(message, messageWidth))
+}
+
+func newRoot(args []string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tensorfs",
+		Short: "Mount a model file as a directory of raw tensors",
+		Long: `tensorfs mounts a model file as a read-only directory. Each tensor is NAME.bin,
+its raw little-endian bytes in C order, beside NAME.json, its dtype and shape.
+
+Exit status: 0 done, 1 a failed check, 2 wrong usage, 3 the source cannot be
+read as a model, 4 mounting or unmounting failed.`,
+		Example: `  tensorfs ls model.safetensors
+  tensorfs mount model.zt /mnt/m
+  cat /mnt/m/model.norm.weight.json
+  tensorfs unmount /mnt/m`,
+		Version:                    buildVersion(),
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
+		Args:                       cobra.ArbitraryArgs,
+		RunE:                       needCommand,
+	}
+	root.SetVersionTemplate("tensorfs {{.Version}}\n")
+	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newCache())
+	return root
+}
+
+func needCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		var names []string
+		for _, cmd := range root.Commands() {
+			names = append(names, cmd.Name())
+		}
+		return exit.Usage.Wrap(fmt.Errorf("give a command: %s", strings.Join(names, ", ")))
+	}
+	err := fmt.Errorf("unknown command %q", args[0])
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		err = fmt.Errorf("%w; did you mean %s?", err, strings.Join(near, " or "))
+	}
+	return exit.Usage.Wrap(err)
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/daemon"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/term"
+)
+
+// The flags that -o can set too, as an fstab line must.
+var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify"}
+
+// newMount takes the program's arguments, with which the background server is started.
+func newMount(programArgs []string) *cobra.Command {
+	var config daemon.Config
+	var foreground bool
+	var options []string
+	cmd := &cobra.Command{
+		Use:   "mount SOURCE DIR",
+		Short: "Mount a model on a folder",
+		Long: `Mount a model on DIR, and return once it can be read. The server stays in the
+background until the folder is unmounted.
+
+SOURCE is a model file, a shard index or a model folder. DIR is created if it is
+missing, and then removed at unmount.`,
+		Example: `  tensorfs mount model.zt /mnt/m
+  tensorfs mount --nest path/to/model-folder /mnt/m
+  tensorfs mount -f --cache-size 2G model.zt /mnt/m
+
+  # Then, in Python:
+  meta = json.load(open(f"/mnt/m/{name}.json"))
+  x = np.fromfile(f"/mnt/m/{name}.bin", meta["dtype"], count=meta["numel"])
+  x = x.reshape(meta["shape"])`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			config.Source, config.Dir = args[0], args[1]
+			if config.FS.MountOptions, err = applyOptions(cmd, options); err != nil {
+				return exit.Usage.Wrap(err)
+			}
+			return mount(cmd, config, foreground, programArgs)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&foreground, "foreground", "f", false, "stay in the foreground; Ctrl-C unmounts")
+	flags.Var((*dirFlag)(&config.Model.CacheDir), "cache-dir", cacheDirUsage)
+	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size", "the cache's limit: 512MiB, 8G (default 10GiB)")
+	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
+	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
+	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
+	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
+	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
+	return cmd
+}
+
+// applyOptions sets the flags that -o words name, and returns the other words.
+func applyOptions(cmd *cobra.Command, options []string) (others []string, err error) {
+	for word := range strings.FieldsFuncSeq(strings.Join(options, ","), func(r rune) bool { return r == ',' }) {
+		key, value, hasValue := strings.Cut(word, "=")
+		name := strings.ReplaceAll(key, "_", "-")
+		if !slices.Contains(optionFlags, name) {
+			others = append(others, word)
+			continue
+		}
+		flag := cmd.Flags().Lookup(name)
+		if !hasValue {
+			value = flag.NoOptDefVal
+		}
+		if err := flag.Value.Set(value); err != nil {
+			return nil, fmt.Errorf("invalid option %q: %w", word, err)
+		}
+	}
+	return others, nil
+}
+
+func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArgs []string) error {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if daemon.IsChild() || !signal.Ignored(syscall.SIGHUP) { // nohup means what it says
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
+	defer stop()
+
+	switch {
+	case daemon.IsChild():
+		return daemon.ServeParent(ctx, config)
+	case foreground:
+		return daemon.Serve(ctx, config, func(ready daemon.Ready) error {
+			announce(cmd, ready, "Ctrl-C")
+			return nil
+		})
+	}
+	ready, err := daemon.Start(ctx, programArgs)
+	if err == nil {
+		announce(cmd, ready, "tensorfs unmount "+term.Word(ready.Dir))
+	}
+	return err
+}
+
+func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
+	for _, note := range ready.Notes {
+		tell(cmd, note)
+	}
+	if term.Columns(cmd.OutOrStdout()) == 0 {
+		return
+	}
+	for _, line := range []string{
+		fmt.Sprintf("Mounted %s (%s) on %s", term.Count(ready.Tensors, "tensor", "tensors"), ready.Format, ready.Dir),
+		"  list:     ls " + term.Word(ready.Dir),
+		"  read:     NAME.bin is the raw bytes; NAME.json has dtype, shape and numel",
+		"            np.fromfile(path, dtype, count=numel).reshape(shape)",
+		"  unmount:  " + howToUnmount,
+	} {
+		cmd.Println(term.Safe(line))
+	}
+}

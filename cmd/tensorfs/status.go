@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/mounts"
+	"tensorfs/internal/term"
+)
+
+func newStatus() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [DIR]",
+		Short: "Show the mounts, their counters and recent errors",
+		Long: `Show each tensorfs mount with its counters and the reasons for recent errors.
+With DIR, show that mount alone, and exit with 1 unless it is live.`,
+		Example: `  tensorfs status
+  tensorfs status --json /mnt/m`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			list, err := chosenMounts(args)
+			if err != nil {
+				return err
+			}
+			healths := mounts.Probe(list)
+			err = printHealths(cmd.OutOrStdout(), healths, asJSON)
+			if len(args) > 0 && healths[0].State != mounts.Live {
+				return fmt.Errorf("%s: the mount is %s", healths[0].Mountpoint, healths[0].State)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array, with an object for each mount")
+	return cmd
+}
+
+func chosenMounts(args []string) ([]mounts.Mount, error) {
+	if len(args) == 0 {
+		return mounts.List()
+	}
+	mount, err := mounts.Find(args[0])
+	return []mounts.Mount{mount}, err
+}
+
+func printHealths(w io.Writer, healths []mounts.Health, asJSON bool) error {
+	if asJSON {
+		return term.PrintJSON(w, healths)
+	}
+	var blocks []string
+	for _, health := range healths {
+		blocks = append(blocks, health.String())
+	}
+	if len(blocks) == 0 {
+		blocks = []string{"No models are mounted."}
+	}
+	_, err := fmt.Fprintln(w, strings.Join(blocks, "\n\n"))
+	return err
+}

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/exit"
+	"tensorfs/internal/mounts"
+)
+
+func newUnmount() *cobra.Command {
+	var lazy bool
+	cmd := &cobra.Command{
+		Use:     "unmount DIR",
+		Aliases: []string{"umount"},
+		Short:   "Unmount a model",
+		Long: `Unmount the model on DIR, also if its server was killed. DIR is removed if
+mounting created it.`,
+		Example: `  tensorfs unmount /mnt/m
+  tensorfs unmount --lazy /mnt/m`,
+		Args: operands,
+		RunE: func(_ *cobra.Command, args []string) error {
+			return exit.Mount.Wrap(mounts.Unmount(args[0], lazy))
+		},
+	}
+	cmd.Flags().BoolVarP(&lazy, "lazy", "l", false, "unmount even if busy; open files stay readable until closed")
+	return cmd
+}

@@ -1,0 +1,130 @@
+// Package daemon runs a server from opening the model to removing the mount
+// point, in this process or in the background. Its errors carry an exit status.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"tensorfs/cache"
+	"tensorfs/formats"
+	"tensorfs/fs"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/listing"
+	"tensorfs/internal/model"
+	"tensorfs/internal/mounts"
+)
+
+// How long a server that was told to stop goes on answering for files that are still open.
+const grace = time.Second
+
+var errInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounted"))
+
+// Config says what to mount, where and how.
+type Config struct {
+	Source, Dir string
+	Model       model.Options
+	FS          fs.Options
+}
+
+// Ready describes a mount that can be read.
+type Ready struct {
+	Dir, Source string
+	Format      string
+	Tensors     int
+	Notes       []string
+}
+
+// Serve mounts, calls ready, and returns once the mount is gone. It unmounts
+// when ctx ends or ready fails. The process should exit afterwards: that is what
+// lets go of the clients of a busy mount.
+func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
+	m, err := open(ctx, config)
+	if err != nil {
+		return err
+	}
+	point, dir, err := claim(config, m.Source())
+	if err != nil {
+		_ = m.Close()
+		return exit.Mount.Wrap(err)
+	}
+	defer point.Release()
+	server, err := fs.Mount((*formats.Model)(m), dir, &config.FS)
+	if err != nil {
+		_ = m.Close()
+		return exit.Mount.Wrap(err)
+	}
+	done := make(chan struct{})
+	go func() {
+		server.Wait()
+		_ = m.Close() // no sooner: replies are slices of its mappings
+		close(done)
+	}()
+	mount, err := point.Mounted()
+	if err != nil {
+		_ = server.Unmount()
+		return exit.Mount.Wrap(err)
+	}
+
+	header := m.Header()
+	if ctx.Err() != nil {
+		err = errInterrupted
+	} else if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), m.Notes()}); err == nil {
+		select {
+		case <-done:
+			return nil
+		case <-ctx.Done():
+		}
+	}
+	if err := mount.Detach(); err != nil {
+		return exit.Mount.Wrap(err)
+	}
+	select {
+	case <-done:
+	case <-time.After(grace):
+	}
+	return exit.Mount.Wrap(err)
+}
+
+// open opens the model, but does not keep an interrupted user waiting for a slow source.
+func open(ctx context.Context, config Config) (*model.Model, error) {
+	var m *model.Model
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		m, err = model.Open(config.Source, config.Model)
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		return m, exit.Source.Wrap(err)
+	case <-ctx.Done():
+		return nil, errInterrupted
+	}
+}
+
+// claim takes the mount point, unless the mount would cover something that the
+// server reads: a server that asks its own mount can wait for ever.
+func claim(config Config, source string) (*mounts.Point, string, error) {
+	dir, err := mounts.Resolve(config.Dir)
+	if err != nil {
+		return nil, "", err
+	}
+	covers := func(path string) bool {
+		resolved, err := mounts.Resolve(path)
+		return err == nil && mounts.Within(resolved, dir)
+	}
+	// The source may be a symlink, with the files that it names beside the link.
+	if filepath.IsAbs(source) && (covers(source) || covers(filepath.Dir(source))) {
+		return nil, "", fmt.Errorf("cannot mount on %s: that would hide the source, %s; choose another folder", dir, source)
+	}
+	if cacheDir := cache.New(config.Model.CacheDir, config.Model.CacheSize).Stats().Dir; covers(cacheDir) {
+		return nil, "", fmt.Errorf(
+			"cannot mount on %s: that would hide the cache, %s; choose another folder or --cache-dir", dir, cacheDir)
+	}
+	point, err := mounts.Claim(dir)
+	return point, dir, err
+}

@@ -1,0 +1,113 @@
+package listing
+
+import (
+	"bufio"
+	"io"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/term"
+)
+
+const (
+	narrowestNames = 20
+	typeWidth      = 24 // of a dtype or a layout, which a file may spell as it likes
+	errorWidth     = 400
+)
+
+// Print writes the picked tensors as a table, between the model's format and
+// their totals. Where the table is wider than columns, names are folded under
+// headings; with columns 0, every row starts with a whole name.
+func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns int) error {
+	out := bufio.NewWriter(w)
+	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
+
+	line("format: " + Format(model))
+	if len(model.Metadata) > 0 {
+		line(metadataLine(model.Metadata))
+	}
+	line("")
+
+	table := measure(model.Tensors, picked)
+	var names *folder
+	if excess := table.Width() - columns; columns > 0 && excess > 0 && table[0].Width > narrowestNames {
+		table[0].Width = max(table[0].Width-excess, narrowestNames)
+		names = &folder{width: table[0].Width}
+	}
+	line(table.Row(table.Titles()))
+	for _, i := range picked {
+		t := &model.Tensors[i]
+		rows, under := rowsOf(t), indent
+		if names != nil {
+			var heading string
+			if heading, rows[0][0] = names.fold(rows[0][0]); heading != "" {
+				line(heading)
+			}
+			if names.heading != "" {
+				under += indent
+			}
+		}
+		line(table.Row(rows[0]))
+		for _, part := range rows[1:] {
+			part[0] = under + strings.TrimPrefix(part[0], indent)
+			line(table.Row(part))
+		}
+		if first, tied := ties.TiedTo(i); tied {
+			line(under + "^ tied to " + term.Safe(model.Tensors[first].Name))
+		}
+		if err := t.Err(); err != nil {
+			line(under + "^ error: " + term.Clip(err.Error(), errorWidth))
+		}
+	}
+	line("")
+	line(Sum(model.Tensors, picked, ties).String())
+	return out.Flush()
+}
+
+func measure(tensors []tensor.Tensor, picked []int) term.Table {
+	table := term.Table{
+		{Title: "NAME"}, {Title: "DTYPE"}, {Title: "SHAPE"}, {Title: "SIZE", Right: true}, {Title: "ENCODING"},
+	}
+	table.Fit(table.Titles())
+	for _, i := range picked {
+		for _, row := range rowsOf(&tensors[i]) {
+			table.Fit(row)
+		}
+	}
+	return table
+}
+
+// rowsOf returns a tensor's row and, unless it is dense, one for each part.
+func rowsOf(t *tensor.Tensor) [][]string {
+	name := term.Safe(t.Name)
+	if name == "" {
+		name = `""`
+	}
+	if t.Layout == tensor.Dense {
+		return [][]string{row(name, t.DType, t.Shape, t.Size(), encoding(&t.Parts[0]))}
+	}
+	rows := [][]string{row(name, t.DType, t.Shape, t.Size(), term.Clip(t.Layout, typeWidth))}
+	for i := range t.Parts {
+		part := &t.Parts[i]
+		rows = append(rows, row(indent+"/"+term.Safe(part.Name), part.DType, part.Shape, part.Size, encoding(part)))
+	}
+	return rows
+}
+
+func row(name string, dtype tensor.DType, shape tensor.Shape, size int64, encoding string) []string {
+	return []string{name, term.Clip(dtype.String(), typeWidth), shape.String(), term.Bytes(size), encoding}
+}
+
+func encoding(part *tensor.Part) string {
+	switch {
+	case part.Err != nil:
+		return "-"
+	case len(part.Steps) == 0:
+		return "raw"
+	}
+	names := make([]string, len(part.Steps))
+	for i, step := range part.Steps {
+		names[i] = step.Name()
+	}
+	return strings.Join(names, "+")
+}

@@ -1,0 +1,90 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/term"
+)
+
+// Unmount removes the tensorfs mount on dir, and dir itself if it was made for
+// the mount. A lazy unmount succeeds while files are open, and leaves them readable.
+func Unmount(dir string, lazy bool) error {
+	dir, err := Resolve(dir)
+	if err != nil {
+		return err
+	}
+	// Also when nothing is mounted: a killed server and fusermount3 leave the folder.
+	defer tidy(dir)
+	mount, err := Find(dir)
+	if err != nil {
+		return err
+	}
+	err = mount.unmount(lazy)
+	if errors.Is(err, unix.EBUSY) && mount.probe().State == Dead {
+		err = mount.unmount(true) // its users can read nothing more
+	}
+	if errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
+			"close it, or run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+	}
+	return err
+}
+
+// Detach unmounts lazily, unless the folder has passed to another mount.
+func (m Mount) Detach() error {
+	if !m.current() {
+		return nil
+	}
+	return m.unmount(true)
+}
+
+func (m Mount) current() bool {
+	table, err := readTable()
+	return err != nil || table[m.Dir] == m
+}
+
+func (m Mount) unmount(lazy bool) error {
+	flags := unix.UMOUNT_NOFOLLOW
+	if lazy {
+		flags |= unix.MNT_DETACH
+	}
+	err := unix.Unmount(m.Dir, flags)
+	if errors.Is(err, unix.EPERM) {
+		err = fusermount(m.Dir, lazy)
+	}
+	if err != nil && m.current() { // otherwise someone else was quicker
+		return fmt.Errorf("%s: cannot unmount: %w", m.Dir, err)
+	}
+	return nil
+}
+
+// fusermount unmounts through the setuid helper, as an ordinary user must.
+func fusermount(dir string, lazy bool) error {
+	flags := "-u"
+	if lazy {
+		flags = "-uz"
+	}
+	helper := exec.Command("fusermount3", flags, "--", dir)
+	helper.Env = append(os.Environ(), "LC_ALL=C") // its message is all that tells why it failed
+	output, err := helper.CombinedOutput()
+	message := strings.TrimSpace(string(output))
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("fusermount3 is missing; install the fuse3 package")
+	case strings.HasSuffix(strings.ToLower(message), "resource busy"):
+		return unix.EBUSY
+	case strings.Contains(message, "not found in"):
+		return errors.New("only the user who mounted it, or root, can")
+	case message != "":
+		return errors.New(message)
+	}
+	return fmt.Errorf("fusermount3: %w", err)
+}
