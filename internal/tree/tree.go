@@ -41,9 +41,9 @@ const Root Node = rootFolder<<tagBits | tagFolder
 
 const (
 	hiddenNode   Node = hiddenFolder<<tagBits | tagFolder
-	indexNode    Node = 1<<tagBits | tagFixed
-	metadataNode Node = 2<<tagBits | tagFixed
-	statusNode   Node = 3<<tagBits | tagFixed
+	indexNode    Node = 1<<tagBits + tagFixed
+	metadataNode Node = 2<<tagBits + tagFixed
+	statusNode   Node = 3<<tagBits + tagFixed
 )
 
 func newNode(id uint32, tag Node) Node { return Node(id)<<tagBits | tag }
