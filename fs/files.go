@@ -1,0 +1,86 @@
+package fs
+
+import (
+	"bytes"
+	"io"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/content"
+	"tensorfs/internal/tree"
+)
+
+// Open does not heed cancellation. The kernel cancels on any signal, even a
+// harmless one, and other readers may be waiting for the same decode.
+func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY {
+		return fuse.EROFS // root may have remounted the tree read-write
+	}
+	node := tree.Node(in.NodeId)
+	h := &handle{node: node}
+	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
+	switch f.tree.Kind(node) {
+	case tree.Data:
+		reader, err := f.model.Content().Open(f.tree.Part(node))
+		if err != nil {
+			return f.journal.fail(f.tree.Path(node), err)
+		}
+		h.Reader, h.counted = reader, true
+		if h.direct = f.policy.direct(node, reader.Size()); h.direct {
+			out.OpenFlags |= fuse.FOPEN_DIRECT_IO
+		}
+	case tree.Status:
+		report := f.report()
+		h.Reader = text{io.NewSectionReader(bytes.NewReader(report), 0, int64(len(report)))}
+		out.OpenFlags = fuse.FOPEN_DIRECT_IO // each open has its own text and length
+	default:
+		h.Reader = text{f.tree.Text(node)}
+	}
+	out.OpenFlags |= fuse.FOPEN_NOFLUSH
+	out.Fh = f.handles.add(h)
+	return fuse.OK
+}
+
+type text struct{ *io.SectionReader }
+
+func (text) Close() error { return nil }
+
+func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	h := f.handles.get(in.Fh)
+	offset := min(int64(in.Offset), h.Size())
+	data, err := read(h.Reader, buffer[:min(int64(in.Size), h.Size()-offset)], offset)
+	if err != nil {
+		if h.counted {
+			err = content.Blame(f.tree.Part(h.node), err)
+		}
+		return nil, f.journal.fail(f.tree.Path(h.node), err)
+	}
+	if h.counted {
+		f.journal.bytesServed.Add(int64(len(data)))
+	}
+	if h.direct {
+		f.policy.observe(h, in)
+	}
+	return fuse.ReadResultData(data), fuse.OK
+}
+
+// read returns all of len(buffer) bytes, from a mapping where there is one.
+// The kernel would take a short reply for the end of the file.
+func read(reader content.Reader, buffer []byte, offset int64) ([]byte, error) {
+	if slicer, ok := reader.(content.Slicer); ok {
+		if data, err := slicer.Slice(offset, int64(len(buffer))); data != nil || err != nil {
+			return data, err
+		}
+	}
+	if n, err := reader.ReadAt(buffer, offset); n < len(buffer) {
+		return nil, err
+	}
+	return buffer, nil
+}
+
+// Release comes only after the kernel has copied every reply, so a mapping may go.
+func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) { f.handles.close(in.Fh) }
+
+// Flush answers ENOSYS so that kernels which do not know FOPEN_NOFLUSH stop asking.
+func (f *fileSystem) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }

@@ -1,0 +1,73 @@
+package fs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` (and, under AppArmor, `--security-opt apparmor=unconfined`)"
+
+var allowsOthers = regexp.MustCompile(`(?m)^\s*user_allow_other\s*(#.*)?$`)
+
+// checkHost finds what would stop a mount, since go-fuse reports only
+// fusermount3's exit status. It also settles whether that helper may be used.
+func checkHost(settings *fuse.MountOptions) error {
+	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	switch {
+	case err == nil:
+		device.Close()
+	case errors.Is(err, unix.EACCES):
+		return errors.New("/dev/fuse is closed to this user: install the fuse3 package, or run `sudo chmod 666 /dev/fuse`")
+	default:
+		return fmt.Errorf("/dev/fuse: %w: run `sudo modprobe fuse`, or %s", errors.Unwrap(err), containerHint)
+	}
+	if mayMount() {
+		settings.DirectMountStrict = true
+		return nil
+	}
+	if os.Geteuid() == 0 {
+		return errors.New("root lacks CAP_SYS_ADMIN here: " + containerHint)
+	}
+	if !slices.ContainsFunc([]string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"}, isProgram) {
+		return errors.New("fusermount3 is missing: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
+	}
+	if settings.AllowOther {
+		if configuration, _ := os.ReadFile("/etc/fuse.conf"); !allowsOthers.Match(configuration) {
+			return errors.New("letting other users in needs the line `user_allow_other` in /etc/fuse.conf")
+		}
+	}
+	return nil
+}
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
+}
+
+// mayMount reports whether this process has CAP_SYS_ADMIN.
+func mayMount() bool {
+	var sets [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+}
+
+// explainRefusal adds the likely fix to a failed mount.
+func explainRefusal(err error, dir string) error {
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("%w: %s", err, containerHint)
+	case mayMount():
+		return err
+	case unix.Access(dir, unix.W_OK) != nil:
+		return errors.New("an ordinary user can mount only on a folder that they may write to")
+	}
+	return fmt.Errorf("%s: mount on a folder of your own, or %s", strings.TrimSpace(err.Error()), containerHint)
+}

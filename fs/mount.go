@@ -1,0 +1,128 @@
+// Package fs mounts an open model as a read-only directory, through FUSE.
+//
+// The tree never changes, so the kernel may keep its names, attributes and
+// pages for good. Everything that can fail for a tensor fails at open, with
+// EIO or ENOSPC, and .tensorfs/status.json gives the reason.
+//
+// A Go process can deadlock if it reads, and above all if it maps, files of a
+// mount that it serves itself. Read the tree from other processes.
+package fs
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"tensorfs/formats"
+	"tensorfs/internal/model"
+)
+
+// Options change how a model is mounted. The zero value gives the defaults.
+type Options struct {
+	// Nest makes folders of the dots in tensor names.
+	Nest bool
+	// AllowOther lets every user read the tree.
+	AllowOther bool
+	// MountOptions are words as for mount -o, such as "noexec" or "fsname=weights".
+	MountOptions []string
+}
+
+// Server serves one mount.
+type Server struct {
+	fuse *fuse.Server
+	done chan struct{}
+}
+
+// Mount mounts m on the folder dir, and returns once the tree can be read.
+// m must stay open until the server has stopped. options may be nil.
+func Mount(m *formats.Model, dir string, options *Options) (*Server, error) {
+	if options == nil {
+		options = &Options{}
+	}
+	server, err := mount((*model.Model)(m), dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot mount on %s: %w", dir, err)
+	}
+	return server, nil
+}
+
+func mount(m *model.Model, dir string, options *Options) (*Server, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	settings := &fuse.MountOptions{
+		Name:       "tensorfs",
+		FsName:     m.Source(),
+		AllowOther: options.AllowOther,
+		// checkHost chooses between these flags and fusermount3, which reads Options.
+		DirectMountFlags: unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV,
+		Options:          []string{"ro"},
+		MaxWrite:         requestSize,
+		MaxBackground:    64,
+		// A pipe cannot carry a whole reply, and a slice of the mapping needs no splice.
+		DisableSplice:            true,
+		DisableXAttrs:            true,
+		ExplicitDataCacheControl: true,
+		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
+		Logger:                   log.New(io.Discard, "", 0),
+	}
+	if err := applyMountOptions(settings, options.MountOptions); err != nil {
+		return nil, err
+	}
+	if err := checkHost(settings); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(dir); err != nil {
+		return nil, err
+	} else if !info.IsDir() {
+		return nil, unix.ENOTDIR
+	}
+
+	tree := newFileSystem(m, dir, options.Nest)
+	settings.PanicHandler = func(cause any) fuse.Status {
+		return tree.journal.fail("", fmt.Errorf("internal error: %v", cause))
+	}
+	// A cache that cannot be used matters only to the parts that need it.
+	if err := m.Cache().Tidy(); err != nil {
+		tree.journal.fail("", err)
+	}
+	connection, err := fuse.NewServer(tree, dir, settings)
+	if err != nil {
+		return nil, explainRefusal(err, dir)
+	}
+	server := &Server{connection, make(chan struct{})}
+	go func() {
+		defer close(server.done)
+		connection.Serve()
+	}()
+	if err := connection.WaitMount(); err != nil {
+		_ = server.Unmount() // the first failure is the one to tell
+		return nil, err
+	}
+	return server, nil
+}
+
+// Wait returns once the tree has been unmounted, by anyone, and its last file closed.
+func (s *Server) Wait() { <-s.done }
+
+// Unmount unmounts the tree and waits for the server to stop.
+// It fails, and the server goes on, while a file of the tree is in use.
+func (s *Server) Unmount() error {
+	select {
+	case <-s.done:
+		return nil // the folder may hold another mount by now
+	default:
+	}
+	if err := s.fuse.Unmount(); err != nil {
+		return fmt.Errorf("cannot unmount: %s", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	s.Wait()
+	return nil
+}

@@ -1,0 +1,49 @@
+package fs
+
+import (
+	"sync"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"tensorfs/internal/tree"
+)
+
+const (
+	// directSize is the size from which a file is first read past the page cache.
+	directSize = 128 << 10
+	// A run of smallRun reads under smallRead bytes marks a reader that pays more
+	// for round trips than for copies.
+	smallRead = 32 << 10
+	smallRun  = 8
+)
+
+// cachePolicy decides whether a file is read through the page cache.
+//
+// Direct I/O costs one copy, as a plain file does, and does not hold the model
+// in memory twice. But every read is then a round trip, and each new mmap drops
+// the file's pages. Since open cannot foresee either, a large file opens direct
+// until it has been mapped or read in small pieces, and cached from then on.
+type cachePolicy struct {
+	mayGoDirect bool // before Linux 6.6, a direct file cannot be mapped shared
+	cached      sync.Map
+}
+
+func (p *cachePolicy) direct(node tree.Node, size int64) bool {
+	if !p.mayGoDirect || size < directSize {
+		return false
+	}
+	_, cached := p.cached.Load(node)
+	return !cached
+}
+
+// observe learns from a read of a direct file.
+func (p *cachePolicy) observe(h *handle, in *fuse.ReadIn) {
+	switch {
+	case in.ReadFlags&fuse.READ_LOCKOWNER == 0: // only the page cache reads without an owner
+		p.cached.Store(h.node, true)
+	case in.Size >= smallRead:
+		h.smallReads.Store(0)
+	case h.smallReads.Add(1) == smallRun:
+		p.cached.Store(h.node, true)
+	}
+}

@@ -1,0 +1,69 @@
+package fs
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/status"
+)
+
+const recentErrors = 20
+
+// journal keeps what status.json tells of the server's work.
+type journal struct {
+	started     time.Time
+	bytesServed atomic.Int64
+
+	mu     sync.Mutex
+	errors []status.Error
+}
+
+// fail records why a request failed, and returns the errno for it.
+func (j *journal) fail(path string, err error) fuse.Status {
+	latest := status.Error{Time: time.Now().Truncate(time.Second), Path: path, Error: err.Error(), Count: 1}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	same := func(e status.Error) bool { return e.Path == latest.Path && e.Error == latest.Error }
+	if i := slices.IndexFunc(j.errors, same); i >= 0 {
+		latest.Count += j.errors[i].Count
+		j.errors = slices.Delete(j.errors, i, i+1)
+	}
+	j.errors = append(j.errors[max(0, len(j.errors)-recentErrors+1):], latest)
+
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return fuse.Status(unix.ENOSPC)
+	}
+	return fuse.EIO
+}
+
+func (j *journal) recent() []status.Error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return append([]status.Error{}, j.errors...)
+}
+
+// report renders status.json.
+func (f *fileSystem) report() []byte {
+	header := f.model.Header()
+	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
+		PID:         os.Getpid(),
+		Source:      f.model.Source(),
+		Mountpoint:  f.mountpoint,
+		Format:      header.Format,
+		Tensors:     len(header.Tensors),
+		Started:     f.journal.started.Truncate(time.Second),
+		OpenFiles:   f.handles.countData(),
+		BytesServed: f.journal.bytesServed.Load(),
+		Cache:       status.Cache(f.model.Cache().Stats()),
+		Errors:      f.journal.recent(),
+	}, "", "  ")
+	return append(text, '\n')
+}

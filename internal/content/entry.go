@@ -1,0 +1,87 @@
+package content
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"tensorfs/cache"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/source"
+)
+
+// entries shares open cache entries between readers, so that even one which
+// is too large for the cache to keep is decoded once while it is in use.
+type entries struct {
+	cache  *cache.Cache
+	mapped bool
+
+	mu    sync.Mutex
+	byKey map[string]*entry
+}
+
+type entry struct {
+	owner *entries
+	key   string
+	size  int64
+	users int // guarded by owner.mu
+
+	load    sync.Once
+	mapping *source.Mapping
+	err     error
+}
+
+// get returns the entry for key, which the caller closes. The first caller's
+// fill runs, if any does, and those who wait for it share its result.
+func (t *entries) get(key string, size int64, fill func(io.WriterAt) error) (*entry, error) {
+	t.mu.Lock()
+	e := t.byKey[key]
+	if e == nil {
+		e = &entry{owner: t, key: key, size: size}
+		t.byKey[key] = e
+	}
+	e.users++
+	t.mu.Unlock()
+
+	e.load.Do(func() {
+		file, err := t.cache.Get(key, size, fill)
+		if e.err = err; err != nil {
+			return
+		}
+		if !t.mapped {
+			size = 0
+		}
+		e.mapping = source.NewMapping(file, size)
+	})
+	if e.err != nil {
+		e.Close()
+		return nil, e.err
+	}
+	return e, nil
+}
+
+func (e *entry) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := e.mapping.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) && offset+int64(n) < e.size {
+		return n, fmt.Errorf("a cache entry was cut short: %w", io.ErrUnexpectedEOF)
+	}
+	return n, err
+}
+
+// Close ends one use of the entry. Damaged data stays on the table with its
+// error, so that it is not decoded again at every open.
+func (e *entry) Close() error {
+	t := e.owner
+	t.mu.Lock()
+	e.users--
+	last := e.users == 0 && !errors.Is(e.err, tensor.ErrCorrupt)
+	if last {
+		delete(t.byKey, e.key)
+	}
+	t.mu.Unlock()
+	if last && e.mapping != nil {
+		return e.mapping.Close()
+	}
+	return nil
+}

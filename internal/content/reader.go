@@ -1,0 +1,66 @@
+package content
+
+import (
+	"io"
+
+	"tensorfs/internal/source"
+)
+
+// Reader holds the bytes of one file of the tree. It is safe for concurrent use until Close.
+type Reader interface {
+	// ReadAt comes up short only at the end.
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// A Slicer is a Reader that may have its bytes in a mapping.
+type Slicer interface {
+	// Slice returns bytes that lie within Size without copying them, or nil if
+	// it cannot. They are valid until Close, and only for the kernel to read:
+	// see [source.Mapping].
+	Slice(offset, length int64) ([]byte, error)
+}
+
+// stored reads a range of a model file.
+type stored struct {
+	*io.SectionReader
+	file   source.File
+	offset int64
+}
+
+func newStored(file source.File, offset, length int64) *stored {
+	return &stored{io.NewSectionReader(file, offset, length), file, offset}
+}
+
+func (r *stored) Slice(offset, length int64) ([]byte, error) {
+	if err := r.file.Check(); err != nil {
+		return nil, err
+	}
+	return r.file.Slice(r.offset+offset, length), nil
+}
+
+func (r *stored) Close() error { return nil }
+
+// decoded reads a cache entry. Its bytes would stay right after the source
+// changed, but a model must not be half readable, so it fails like the rest.
+type decoded struct {
+	*entry
+	origin source.File
+}
+
+func (r *decoded) Size() int64 { return r.size }
+
+func (r *decoded) ReadAt(p []byte, offset int64) (int, error) {
+	if err := r.origin.Check(); err != nil {
+		return 0, err
+	}
+	return r.entry.ReadAt(p, offset)
+}
+
+func (r *decoded) Slice(offset, length int64) ([]byte, error) {
+	if err := r.origin.Check(); err != nil {
+		return nil, err
+	}
+	return r.mapping.Slice(offset, length), nil
+}

@@ -1,0 +1,131 @@
+package content_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"tensorfs/cache"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
+	"tensorfs/internal/content"
+	"tensorfs/internal/fixture"
+	"tensorfs/internal/source"
+)
+
+func storedPart(t *testing.T, data []byte, steps ...tensor.Step) *tensor.Part {
+	folder, name, err := source.Locate(fixture.Write(t, data, t.TempDir(), "model"), true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { folder.Close() })
+	file, err := folder.File(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &tensor.Part{File: file, Length: int64(len(data)), Size: int64(len(data)), Steps: steps}
+}
+
+func readAll(store *content.Store, part *tensor.Part) ([]byte, error) {
+	reader, err := store.Open(part)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	return io.ReadAll(io.NewSectionReader(reader, 0, reader.Size()))
+}
+
+// spy is a step that counts its runs, and may misbehave in place of them.
+type spy struct {
+	tensor.Step
+	runs    atomic.Int64
+	instead func() error
+}
+
+func (s *spy) Decode(dst io.WriterAt, src *io.SectionReader) error {
+	s.runs.Add(1)
+	if s.instead != nil {
+		return s.instead()
+	}
+	return s.Step.Decode(dst, src)
+}
+
+func TestStepsApplyInOrder(t *testing.T) {
+	part := storedPart(t, []byte("abcdefgh"), codec.Swap(8, 2), codec.Gather(2, 2, tensor.Shape{2}, []int64{4}))
+	got, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part)
+	if string(got) != "dchg" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAPartTooLargeToKeepIsDecodedOnceWhileInUse(t *testing.T) {
+	data := fixture.Random(1, 1<<20)
+	step := &spy{Step: codec.Swap(1<<20, 1)}
+	part, store := storedPart(t, data, step), content.NewStore(cache.New(t.TempDir(), 4096), true, true)
+	held, err := store.Open(part)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer held.Close()
+	var readers sync.WaitGroup
+	for range 8 {
+		readers.Go(func() {
+			if got, err := readAll(store, part); !bytes.Equal(got, data) {
+				t.Errorf("wrong bytes, or %v", err)
+			}
+		})
+	}
+	readers.Wait()
+	if runs := step.runs.Load(); runs != 1 {
+		t.Errorf("decoded %d times", runs)
+	}
+}
+
+func TestAFaultyStepServesNothingAndIsNotRunAgain(t *testing.T) {
+	for name, instead := range map[string]func() error{
+		"writes nothing": func() error { return nil },
+		"panics":         func() error { panic("slip") },
+	} {
+		step := &spy{Step: codec.Swap(4, 2), instead: instead}
+		part, store := storedPart(t, []byte("abcd"), step), content.NewStore(cache.New(t.TempDir(), 0), true, true)
+		for range 2 {
+			if got, err := readAll(store, part); !errors.Is(err, tensor.ErrCorrupt) {
+				t.Errorf("%s: got %q, %v", name, got, err)
+			}
+		}
+		if runs := step.runs.Load(); runs != 1 {
+			t.Errorf("%s: ran %d times", name, runs)
+		}
+	}
+}
+
+func TestAPassingFailureIsTriedAgain(t *testing.T) {
+	step := &spy{Step: codec.Swap(4, 2), instead: func() error { return io.ErrClosedPipe }}
+	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(cache.New(t.TempDir(), 0), true, true)
+	if _, err := readAll(store, part); !errors.Is(err, io.ErrClosedPipe) {
+		t.Fatal(err)
+	}
+	step.instead = nil
+	if got, err := readAll(store, part); string(got) != "badc" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestDigests(t *testing.T) {
+	for digest, want := range map[tensor.Digest]error{
+		{Algorithm: "crc32c", Sum: "e3069283"}:                                                         nil,
+		{Algorithm: "crc32c", Sum: "e3069284"}:                                                         tensor.ErrCorrupt,
+		{Algorithm: "sha256", Sum: "15e2b0d3c33891ebb0f1ef609ec419420c20e320ce94c65fbc8c3312448eb225"}: nil,
+		{Algorithm: "sha256", Sum: "00"}:                                                               tensor.ErrCorrupt,
+		{Algorithm: "future", Sum: "00"}:                                                               nil,
+	} {
+		part := storedPart(t, []byte("123456789"))
+		part.Digest = &digest
+		if _, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part); !errors.Is(err, want) {
+			t.Errorf("%v: got %v, want %v", digest, err, want)
+		}
+	}
+}

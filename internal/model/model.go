@@ -1,0 +1,122 @@
+// Package model opens a source as one model: it finds the file, tells the
+// format by content, joins shards, and checks what the parsers claim.
+package model
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"tensorfs/cache"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/source"
+)
+
+// Options are those of package formats.
+type Options struct {
+	CacheDir  string
+	CacheSize int64
+	NoVerify  bool
+	NoMmap    bool
+}
+
+// Model is an open model. It is safe for concurrent use until Close.
+type Model struct {
+	header  *tensor.Model
+	source  string
+	modTime time.Time
+	notes   []string
+	folder  *source.Folder
+	cache   *cache.Cache
+	store   *content.Store
+}
+
+// Open reads the headers of a file, a shard index or a model folder.
+// Its errors name the file.
+func Open(location string, options Options) (*Model, error) {
+	folder, name, err := source.Locate(location, !options.NoMmap)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", location, err)
+	}
+	m := &Model{folder: folder, cache: cache.New(options.CacheDir, options.CacheSize)}
+	m.store = content.NewStore(m.cache, !options.NoVerify, !options.NoMmap)
+	if err := m.load(location, name); err != nil {
+		folder.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Model) load(location, name string) (err error) {
+	if m.source, err = filepath.Abs(location); err != nil {
+		return fmt.Errorf("%s: %w", location, err)
+	}
+	if name == "" {
+		if name, err = m.choose(); err != nil {
+			return fmt.Errorf("%s: %w", location, err)
+		}
+	}
+	file, err := m.folder.File(name)
+	if err == nil {
+		m.modTime = file.ModTime()
+		m.header, err = m.parse(file)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.folder.Path(name), err)
+	}
+	m.folder.HeadersRead()
+	sortByName(m.header.Tensors)
+	return nil
+}
+
+// sortByName keeps the file's order among equal names. It sorts positions and
+// then moves each tensor once, as a stable sort of large elements is slow.
+func sortByName(tensors []tensor.Tensor) {
+	from := make([]int32, len(tensors))
+	for i := range from {
+		from[i] = int32(i)
+	}
+	slices.SortFunc(from, func(a, b int32) int {
+		if order := strings.Compare(tensors[a].Name, tensors[b].Name); order != 0 {
+			return order
+		}
+		return int(a - b)
+	})
+	for start := range from {
+		first, at := tensors[start], start
+		for int(from[at]) != start {
+			next := int(from[at])
+			tensors[at], from[at] = tensors[next], int32(at)
+			at = next
+		}
+		tensors[at], from[at] = first, int32(at)
+	}
+}
+
+// Header returns what the files say, with the tensors sorted bytewise by name.
+func (m *Model) Header() *tensor.Model { return m.header }
+
+// Source returns the absolute path that was opened.
+func (m *Model) Source() string { return m.source }
+
+// ModTime returns when the model's main file was last written.
+func (m *Model) ModTime() time.Time { return m.modTime }
+
+// Notes returns what the user should be told about how the source was read.
+func (m *Model) Notes() []string { return m.notes }
+
+// Cache returns the cache that parts are decoded into.
+func (m *Model) Cache() *cache.Cache { return m.cache }
+
+// Content returns the store that opens the model's parts.
+func (m *Model) Content() *content.Store { return m.store }
+
+// Close closes the model's files.
+func (m *Model) Close() error { return m.folder.Close() }
+
+func (m *Model) note(format string, args ...any) {
+	m.notes = append(m.notes, fmt.Sprintf(format, args...))
+}
