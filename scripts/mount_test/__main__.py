@@ -8,7 +8,14 @@ from harness.clients import check_tree
 from harness.mount import CommandError, mounted
 from oracles import expected
 
-FIXTURES = ("zt1/example.zt",)
+FIXTURES = (
+    "zt1/example.zt",
+    "zt1/v1_2-zstd.zt",
+    "zt1/v1_2-layouts.zt",
+    "safetensors/dtypes.safetensors",
+    "safetensors/names.safetensors",
+    "safetensors/sharded",
+)
 
 NOT_A_MODEL = 3  # the exit status of `tensorfs mount`
 
