@@ -21,8 +21,8 @@ const (
 
 // Parse describes the tensors of a .zt file. It reads only the manifest, and the
 // compressed parts whose decoded size is neither declared nor given by a shape.
-// Versions before 2 name no other files, so they leave folder unused.
-func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
+// Versions before 2 name no other files, so they leave the folder unused.
+func Parse(file tensor.File, _ tensor.Folder) (*tensor.Model, error) {
 	if file.Size() < wordSize {
 		return nil, fault.TooShort(file.Size(), 2*wordSize)
 	}
