@@ -97,7 +97,7 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 			return nil
 		})
 	}
-	ready, err := daemon.Start(ctx, programArgs)
+	ready, err := daemon.Start(ctx, programArgs, config.Dir)
 	if err == nil {
 		announce(cmd, ready, "tensorfs unmount "+term.Word(ready.Dir))
 	}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"tensorfs/internal/exit"
+	"tensorfs/internal/mounts"
 )
 
 const (
@@ -27,9 +28,9 @@ type outcome struct {
 }
 
 // Start runs this program again with args, in a session of its own, and waits
-// until that process has called [ServeParent] and mounted. If ctx ends first,
-// the server is stopped and nothing stays mounted.
-func Start(ctx context.Context, args []string) (Ready, error) {
+// until that process has called [ServeParent] and mounted on dir. If ctx ends
+// first, the server is stopped and nothing stays mounted.
+func Start(ctx context.Context, args []string, dir string) (Ready, error) {
 	child, pipe, err := spawn(args)
 	if err != nil {
 		return Ready{}, exit.Mount.Wrap(fmt.Errorf("starting the server: %w", err))
@@ -44,6 +45,9 @@ func Start(ctx context.Context, args []string) (Ready, error) {
 		return result.Ready, nil
 	}
 	_ = child.Wait()
+	if silence != nil {
+		mounts.Sweep(dir)
+	}
 	switch {
 	case interrupted:
 		return Ready{}, errInterrupted

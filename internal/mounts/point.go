@@ -178,6 +178,13 @@ func (p *Point) Release() {
 	removeFolders(p.dir, levels)
 }
 
+// Sweep clears what a killed server left on dir: a dead mount, and a folder made for it.
+func Sweep(dir string) {
+	if dir, err := Resolve(dir); err == nil && vacate(dir) == nil {
+		tidy(dir)
+	}
+}
+
 // tidy does for an unmounted folder what its server would, or waits until that has.
 func tidy(dir string) {
 	table, err := readTable()
