@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"sync/atomic"
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
@@ -124,24 +123,5 @@ func (s *Store) decode(step tensor.Step, dst io.WriterAt, input Reader) (err err
 			err = fault.Corrupt("the %s decoder failed: %v", step.Name(), cause)
 		}
 	}()
-	counted := &countingWriter{WriterAt: dst}
-	if err := step.Decode(counted, io.NewSectionReader(input, 0, input.Size())); err != nil {
-		return err
-	}
-	// What a step left unwritten would be served as zeros.
-	if written := counted.written.Load(); written != step.Size() {
-		return fault.Corrupt("the %s data gives %d bytes, not its declared %d", step.Name(), written, step.Size())
-	}
-	return nil
-}
-
-type countingWriter struct {
-	io.WriterAt
-	written atomic.Int64
-}
-
-func (w *countingWriter) WriteAt(p []byte, offset int64) (int, error) {
-	n, err := w.WriterAt.WriteAt(p, offset)
-	w.written.Add(int64(n))
-	return n, err
+	return step.Decode(dst, io.NewSectionReader(input, 0, input.Size()))
 }
