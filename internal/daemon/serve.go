@@ -70,9 +70,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	}
 
 	header := m.Header()
-	if ctx.Err() != nil {
-		err = errInterrupted
-	} else if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), m.Notes()}); err == nil {
+	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), m.Notes()}); err == nil {
 		select {
 		case <-done:
 			return nil
