@@ -2,18 +2,18 @@ package fs
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
 	"tensorfs/internal/tree"
 )
 
-// Open does not heed cancellation. The kernel cancels on any signal, even a
-// harmless one, and other readers may be waiting for the same decode.
-func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY {
 		return fuse.EROFS // root may have remounted the tree read-write
 	}
@@ -22,8 +22,10 @@ func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	switch f.tree.Kind(node) {
 	case tree.Data:
-		reader, err := f.model.Content().Open(f.tree.Part(node))
-		if err != nil {
+		reader, err := f.openPart(cancel, in.Pid, f.tree.Part(node))
+		if errors.Is(err, unix.EINTR) {
+			return fuse.EINTR
+		} else if err != nil {
 			return f.journal.fail(f.tree.Path(node), err)
 		}
 		h.Reader, h.counted = reader, true
@@ -40,6 +42,14 @@ func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	out.OpenFlags |= fuse.FOPEN_NOFLUSH
 	out.Fh = f.handles.add(h)
 	return fuse.OK
+}
+
+func (f *fileSystem) openPart(cancel <-chan struct{}, thread uint32, part *tensor.Part) (content.Reader, error) {
+	open := func() (content.Reader, error) { return f.model.Content().Open(part) }
+	if len(part.Steps) == 0 && part.Digest == nil {
+		return open()
+	}
+	return openPatiently(cancel, thread, open)
 }
 
 type text struct{ *io.SectionReader }

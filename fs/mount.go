@@ -30,6 +30,7 @@ type Options struct {
 	// AllowOther lets every user read the tree.
 	AllowOther bool
 	// MountOptions are words as for mount -o, such as "noexec" or "fsname=weights".
+	// An unknown one gives an error that matches [os.ErrInvalid].
 	MountOptions []string
 }
 
@@ -87,11 +88,11 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 
 	tree := newFileSystem(m, dir, options.Nest)
 	settings.PanicHandler = func(cause any) fuse.Status {
-		return tree.journal.fail("", fmt.Errorf("internal error: %v", cause))
+		return tree.journal.fail(".", fmt.Errorf("internal error: %v", cause))
 	}
 	// A cache that cannot be used matters only to the parts that need it.
 	if err := m.Cache().Tidy(); err != nil {
-		tree.journal.fail("", err)
+		tree.journal.fail(".", err)
 	}
 	connection, err := fuse.NewServer(tree, dir, settings)
 	if err != nil {

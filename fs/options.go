@@ -2,6 +2,7 @@ package fs
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"unicode"
 
@@ -29,9 +30,9 @@ func applyMountOptions(settings *fuse.MountOptions, words []string) error {
 		case "rw", "dev", "suid":
 			// mount(8) adds these unasked. The tree stays read-only, and has no such files.
 		case "auto_unmount":
-			return fmt.Errorf("the option %q is not supported; `tensorfs unmount` clears a mount whose server died", word)
+			return fmt.Errorf("%w: %q is not supported; `tensorfs unmount` clears a mount whose server died", os.ErrInvalid, word)
 		default:
-			return fmt.Errorf("unknown mount option %q", word)
+			return fmt.Errorf("%w: unknown mount option %q", os.ErrInvalid, word)
 		}
 	}
 	// The name ends up in the mount table, and so on terminals.

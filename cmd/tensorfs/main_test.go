@@ -62,7 +62,7 @@ func TestFailures(t *testing.T) {
 		{"mount -f absent.zt new/m", exit.Source, "absent.zt"},
 		{"mount -f models/m.safetensors models", exit.Mount, "hide the source"},
 		{"mount -f -o cache_dir=new/cache models/m.safetensors new", exit.Mount, "hide the cache"},
-		{"mount -f -o nonsense models/m.safetensors new/m", exit.Mount, "nonsense"},
+		{"mount -f -o nonsense models/m.safetensors new/m", exit.Usage, "nonsense"},
 		{"unmount models", exit.Mount, "not mounted"},
 		{"status models", exit.Failed, "not mounted"},
 		{"ls models/m.safetensors norm", exit.Failed, `no tensor matches "norm"`},

@@ -1,8 +1,8 @@
 package content
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 
@@ -10,6 +10,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/source"
 )
+
+var errEntryCut = errors.New("its entry in the cache was cut short; open the file again")
 
 // entries shares open cache entries between readers, so that even one which
 // is too large for the cache to keep is decoded once while it is in use.
@@ -64,9 +66,17 @@ func (t *entries) get(key string, size int64, fill func(io.WriterAt) error) (*en
 func (e *entry) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := e.mapping.ReadAt(p, offset)
 	if errors.Is(err, io.EOF) && offset+int64(n) < e.size {
-		return n, fmt.Errorf("a cache entry was cut short: %w", io.ErrUnexpectedEOF)
+		return n, errEntryCut
 	}
 	return n, err
+}
+
+// Slice checks the length first: past a cut, a mapping's last page reads as zeros.
+func (e *entry) Slice(offset, length int64) ([]byte, error) {
+	if info, err := e.mapping.Stat(); err != nil || info.Size() < e.size {
+		return nil, cmp.Or(err, errEntryCut)
+	}
+	return e.mapping.Slice(offset, length), nil
 }
 
 // Close ends one use of the entry. Damaged data stays on the table with its

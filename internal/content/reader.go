@@ -62,5 +62,5 @@ func (r *decoded) Slice(offset, length int64) ([]byte, error) {
 	if err := r.origin.Check(); err != nil {
 		return nil, err
 	}
-	return r.mapping.Slice(offset, length), nil
+	return r.entry.Slice(offset, length)
 }

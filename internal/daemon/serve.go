@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"tensorfs/cache"
 	"tensorfs/formats"
+	"tensorfs/formats/tensor"
 	"tensorfs/fs"
 	"tensorfs/internal/exit"
 	"tensorfs/internal/listing"
@@ -55,6 +58,9 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	server, err := fs.Mount((*formats.Model)(m), dir, &config.FS)
 	if err != nil {
 		_ = m.Close()
+		if errors.Is(err, os.ErrInvalid) {
+			return exit.Usage.Wrap(err)
+		}
 		return exit.Mount.Wrap(err)
 	}
 	done := make(chan struct{})
@@ -70,7 +76,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	}
 
 	header := m.Header()
-	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), m.Notes()}); err == nil {
+	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), notes(m)}); err == nil {
 		select {
 		case <-done:
 			return nil
@@ -85,6 +91,18 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	case <-time.After(grace):
 	}
 	return exit.Mount.Wrap(err)
+}
+
+// notes adds to the model's notes a warning, if it needs a cache and cannot have one.
+func notes(m *model.Model) []string {
+	if slices.ContainsFunc(m.Header().Tensors, func(t tensor.Tensor) bool {
+		return slices.ContainsFunc(t.Parts, func(part tensor.Part) bool { return len(part.Steps) > 0 })
+	}) {
+		if _, err := m.Cache().Usage(); err != nil {
+			return append(m.Notes(), fmt.Sprintf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err))
+		}
+	}
+	return m.Notes()
 }
 
 // open opens the model, but does not keep an interrupted user waiting for a slow source.

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"os"
+	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,4 +62,44 @@ func TestAPartLargerThanTheDiskGivesENOSPC(t *testing.T) {
 		}},
 	})))
 	m.wantRefused("huge.bin", unix.ENOSPC, "space")
+}
+
+func TestACutEntryGivesEIO(t *testing.T) {
+	cache := t.TempDir()
+	held := mount(t, writeModel(t, rawAndZstd(weights)), "--cache-dir", cache).open("zstd.bin")
+	succeed(t, "find", cache, "-size", "+1M", "-exec", "truncate", "-s", "-100", "{}", "+")
+	if _, err := held.ReadAt(make([]byte, 100), int64(len(weights))-100); !errors.Is(err, unix.EIO) {
+		t.Errorf("got %v, want EIO", err)
+	}
+}
+
+func TestAnUnusableCacheIsToldAtMount(t *testing.T) {
+	source := writeModel(t, rawAndZstd(weights))
+	m := mounted{t, mountpoint(t)}
+	wantFailure(t, run(t, binary, "mount", "--cache-dir", source, source, m.root), 0, "--cache-dir")
+	m.wantBytes("raw.bin", weights)
+}
+
+func TestAWaitingReaderCanBeStopped(t *testing.T) {
+	cache := t.TempDir()
+	m := mount(t, writeModel(t, fixture.ZT(map[string]fixture.Blob{
+		"a": {Data: []byte("a"), Zstd: true}, "b": {Data: weights, Zstd: true},
+	})), "--cache-dir", cache)
+	m.read("a.bin")
+	// Holding the cache's lock stalls the next decode, as a stopped server would.
+	ledger, err := os.Open(strings.TrimSpace(succeed(t, "find", cache, "-name", "ledger")))
+	check(t, err)
+	defer ledger.Close()
+	check(t, unix.Flock(int(ledger.Fd()), unix.LOCK_EX))
+
+	stopped, signalled := exec.Command("cat", m.path("b.bin")), exec.Command("cat", m.path("b.bin"))
+	check(t, errors.Join(stopped.Start(), signalled.Start()))
+	await(func() bool { return succeed(t, "find", cache, "-name", "*.part") != "" })
+	check(t, errors.Join(signalled.Process.Signal(unix.SIGWINCH), stopped.Process.Signal(unix.SIGINT)))
+	if stopped.Wait() == nil {
+		t.Error("the reader was not stopped")
+	}
+	ledger.Close()
+	check(t, signalled.Wait())
+	m.wantBytes("b.bin", weights)
 }

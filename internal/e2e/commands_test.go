@@ -53,9 +53,7 @@ func TestFailedMounts(t *testing.T) {
 	wantFailure(t, run(t, binary, "mount", example, m.root), 4, m.root)
 	wantFailure(t, run(t, binary, "mount", example, example), 4, example)
 	wantFailure(t, run(t, binary, "unmount", t.TempDir()), 4)
-	if r := run(t, binary, "mount", "-o", "nonsense", example, dir); r.status == 0 || !strings.Contains(r.stderr, "nonsense") {
-		t.Errorf("%+v", r)
-	}
+	wantFailure(t, run(t, binary, "mount", "-o", "nonsense", example, dir), 2, "nonsense")
 	wantGone(t, dir)
 }
 

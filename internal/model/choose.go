@@ -1,33 +1,174 @@
 package model
 
 import (
+	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
-const indexSuffix = ".index.json"
+var (
+	// A shard index, perhaps of a variant: model.safetensors.index.fp16.json.
+	indexSuffix = regexp.MustCompile(`\.index(\.[^.]+)?\.json$`)
+	// What training saves beside the weights, and dot-files such as macOS's ._model.safetensors.
+	notWeights = regexp.MustCompile(`^(\.|(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.)`)
+	// The stems that libraries load by default.
+	usualStems = []string{"model", "pytorch_model", "diffusion_pytorch_model", "tf_model"}
+)
 
-// choose picks the file that stands for the model in its folder.
+// choose picks the file that stands for the model in the folder, or in its only
+// subfolder that has one. It may change m.folder.
 func (m *Model) choose() (string, error) {
-	files, _, err := m.folder.List()
+	files, folders, err := m.folder.List("")
 	if err != nil {
 		return "", err
 	}
-	for _, format := range table {
-		for _, suffix := range []string{format.suffixes[0] + indexSuffix, format.suffixes[0]} {
-			candidates := slices.DeleteFunc(slices.Clone(files), func(name string) bool {
-				return strings.HasPrefix(name, ".") || !strings.HasSuffix(name, suffix)
-			})
-			switch len(candidates) {
-			case 0:
-			case 1:
-				return candidates[0], nil
-			default:
-				return "", fault.Malformed("the folder holds several models; name one of %q", candidates)
+	ranks := m.rank(files)
+	if len(ranks) == 0 {
+		return m.descend(folders)
+	}
+	candidates := m.withoutShards(ranks[0])
+	if len(candidates) > 1 {
+		usual := slices.IndexFunc(candidates, hasUsualName)
+		if usual < 0 {
+			return "", ambiguous(candidates)
+		}
+		candidates = slices.Insert(slices.Delete(slices.Clone(candidates), usual, usual+1), 0, candidates[usual])
+	}
+	for _, rank := range ranks[1:] {
+		candidates = append(candidates, firstShards(rank)...)
+	}
+	if len(candidates) > 1 {
+		m.note("using %s; the folder also holds %s", m.folder.Path(candidates[0]), someOf(candidates[1:]))
+	}
+	return candidates[0], nil
+}
+
+func (m *Model) descend(folders []string) (string, error) {
+	folders = slices.DeleteFunc(folders, func(folder string) bool {
+		files, _, _ := m.folder.List(folder)
+		return strings.HasPrefix(folder, ".") || len(group(files, formatByName)) == 0
+	})
+	switch len(folders) {
+	case 0:
+		return "", fault.Malformed("the folder holds no model file (%s)", formatNames())
+	case 1:
+		m.note("using the subfolder %s", m.folder.Path(folders[0]))
+		if err := m.folder.Enter(folders[0]); err != nil {
+			return "", err
+		}
+		return m.choose()
+	}
+	return "", ambiguous(folders)
+}
+
+func ambiguous(candidates []string) error {
+	return fault.Malformed("the folder holds several models; name one: %s", someOf(candidates))
+}
+
+func someOf(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// rank groups a folder's model files by format, the preferred one first.
+// Only if no name tells a format are the files opened to see.
+func (m *Model) rank(files []string) [][]string {
+	if ranks := group(files, formatByName); len(ranks) > 0 {
+		return ranks
+	}
+	return group(files, func(name string) *format {
+		file, err := m.folder.File(name)
+		if err != nil {
+			return nil
+		}
+		head, _ := readHead(file)
+		return detect(head, file)
+	})
+}
+
+func group(files []string, formatOf func(name string) *format) (ranks [][]string) {
+	byFormat := map[*format][]string{}
+	for _, name := range files {
+		if !notWeights.MatchString(name) {
+			format := formatOf(name)
+			byFormat[format] = append(byFormat[format], name)
+		}
+	}
+	for i := range table {
+		if names := byFormat[&table[i]]; names != nil {
+			ranks = append(ranks, names)
+		}
+	}
+	return ranks
+}
+
+func formatByName(name string) *format {
+	suffix := strings.ToLower(path.Ext(indexSuffix.ReplaceAllString(name, "")))
+	for i := range table {
+		if slices.Contains(table[i].suffixes, suffix) {
+			return &table[i]
+		}
+	}
+	return nil
+}
+
+func hasUsualName(name string) bool {
+	name = strings.TrimSuffix(name, ".index.json")
+	return slices.Contains(usualStems, strings.TrimSuffix(name, path.Ext(name)))
+}
+
+// withoutShards drops the files that are only a piece of another candidate.
+func (m *Model) withoutShards(candidates []string) []string {
+	if len(candidates) == 1 {
+		return candidates
+	}
+	pieces := map[string]bool{}
+	for _, name := range candidates {
+		if _, numbered := parseShardName(name); !numbered {
+			for _, piece := range m.namedBy(name) {
+				pieces[path.Clean(piece)] = path.Clean(piece) != name
 			}
 		}
 	}
-	return "", fault.Malformed("the folder holds no model file (%s)", formatNames())
+	whole := slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return pieces[name] })
+	if len(whole) == 0 {
+		whole = candidates
+	}
+	return firstShards(whole)
+}
+
+// namedBy returns the files that a candidate names. A candidate that cannot
+// be read stays one, and its error shows if it is chosen.
+func (m *Model) namedBy(name string) []string {
+	file, err := m.folder.File(name)
+	if err != nil {
+		return nil
+	}
+	if indexSuffix.MatchString(name) {
+		if index, err := readIndex(file); err == nil {
+			return index.files()
+		}
+		return nil
+	}
+	folder := &watchedFolder{Folder: m.folder}
+	_, _ = parseFile(file, folder)
+	return folder.opened
+}
+
+type watchedFolder struct {
+	tensor.Folder
+	opened []string
+}
+
+func (d *watchedFolder) Open(name string) (tensor.File, error) {
+	d.opened = append(d.opened, name)
+	return d.Folder.Open(name)
 }

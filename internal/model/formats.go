@@ -40,8 +40,11 @@ func readHead(file tensor.File) ([]byte, error) {
 	return head[:n], err
 }
 
-// parse reads a model file or a shard index.
-func (m *Model) parse(file tensor.File) (*tensor.Model, error) {
+// parse reads a model file or a shard index, which the user or choose picked.
+func (m *Model) parse(file tensor.File, chosen bool) (*tensor.Model, error) {
+	if set, numbered := parseShardName(file.Name()); numbered {
+		return m.parseNumbered(file, set, chosen)
+	}
 	head, err := readHead(file)
 	if err != nil {
 		return nil, err
@@ -49,10 +52,10 @@ func (m *Model) parse(file tensor.File) (*tensor.Model, error) {
 	if detect(head, file) == nil && isJSON(head) {
 		return m.joinShards(file)
 	}
-	return m.parseFile(file)
+	return parseFile(file, m.folder)
 }
 
-func (m *Model) parseFile(file tensor.File) (*tensor.Model, error) {
+func parseFile(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	head, err := readHead(file)
 	if err != nil {
 		return nil, err
@@ -61,7 +64,7 @@ func (m *Model) parseFile(file tensor.File) (*tensor.Model, error) {
 	if format == nil {
 		return nil, notAModel(head, file)
 	}
-	header, err := format.parse(file, m.folder)
+	header, err := format.parse(file, folder)
 	if err != nil {
 		return nil, err
 	}

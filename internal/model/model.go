@@ -54,7 +54,8 @@ func (m *Model) load(location, name string) (err error) {
 	if m.source, err = filepath.Abs(location); err != nil {
 		return fmt.Errorf("%s: %w", location, err)
 	}
-	if name == "" {
+	chosen := name == ""
+	if chosen {
 		if name, err = m.choose(); err != nil {
 			return fmt.Errorf("%s: %w", location, err)
 		}
@@ -62,7 +63,7 @@ func (m *Model) load(location, name string) (err error) {
 	file, err := m.folder.File(name)
 	if err == nil {
 		m.modTime = file.ModTime()
-		m.header, err = m.parse(file)
+		m.header, err = m.parse(file, chosen)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.folder.Path(name), err)

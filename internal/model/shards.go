@@ -102,7 +102,7 @@ func (m *Model) parseShard(name string, joined *tensor.Model) (shard, error) {
 	if err != nil {
 		return shard{}, err
 	}
-	header, err := m.parseFile(file)
+	header, err := parseFile(file, m.folder)
 	if err != nil {
 		return shard{}, fmt.Errorf("shard %q: %w", name, err)
 	}

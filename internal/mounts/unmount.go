@@ -25,15 +25,29 @@ func Unmount(dir string, lazy bool) error {
 	if err != nil {
 		return err
 	}
-	err = mount.unmount(lazy)
-	if errors.Is(err, unix.EBUSY) && mount.probe().State == Dead {
-		err = mount.unmount(true) // its users can read nothing more
+	health := mount.probe()
+	err = mount.unmount(lazy || health.State == Dead) // a dead mount's users can read nothing more
+	if err == nil && !lazy && health.State == Live {
+		awaitExit(health.PID)
 	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
 			"close it, or run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
 	}
 	return err
+}
+
+// awaitExit gives a server a moment to let go of the source, whose disk the user may unmount next.
+func awaitExit(pid int) {
+	const milliseconds = 1000
+	if fd, err := unix.PidfdOpen(pid, 0); err == nil {
+		defer unix.Close(fd)
+		for {
+			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}
 }
 
 // Detach unmounts lazily, unless the folder has passed to another mount.

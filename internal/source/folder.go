@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,8 @@ type Folder struct {
 
 var _ tensor.Folder = (*Folder)(nil)
 
+var hubCommit = regexp.MustCompile(`^[0-9a-f]+\s*$`)
+
 // Locate returns the folder that source is or lies in, and in the second case
 // the file's name. A symlink is not resolved first: in the Hugging Face cache,
 // a file's siblings stand beside the link and not beside its target.
@@ -37,6 +40,10 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 	prefix, name := path.Split(source)
 	if info.IsDir() {
 		prefix, name = strings.TrimSuffix(source, "/")+"/", ""
+		// A repository in the Hugging Face cache stands for its current snapshot.
+		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit.Match(commit) {
+			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
+		}
 	}
 	return &Folder{prefix: prefix, mapped: mapped, files: map[string]*localFile{}}, name, nil
 }
@@ -44,20 +51,26 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 // Path returns where the file of that name is, as the user would write it.
 func (d *Folder) Path(name string) string { return d.prefix + name }
 
-// List returns the names of the files and of the folders in it, each sorted.
-func (d *Folder) List() (files, folders []string, err error) {
-	entries, err := os.ReadDir(d.Path("."))
+// List returns the names of the files and of the folders in a subfolder, or in "", each sorted.
+func (d *Folder) List(subfolder string) (files, folders []string, err error) {
+	entries, err := os.ReadDir(d.Path(subfolder))
 	if err != nil {
 		return nil, nil, errors.Unwrap(err)
 	}
 	for _, entry := range entries {
-		if info, err := os.Stat(d.Path(entry.Name())); err == nil && info.IsDir() {
+		if info, err := os.Stat(d.Path(path.Join(subfolder, entry.Name()))); err == nil && info.IsDir() {
 			folders = append(folders, entry.Name())
 		} else {
 			files = append(files, entry.Name())
 		}
 	}
 	return files, folders, nil
+}
+
+// Enter closes all files and makes d its subfolder.
+func (d *Folder) Enter(subfolder string) error {
+	d.prefix += subfolder + "/"
+	return d.Close()
 }
 
 // Open implements [tensor.Folder]. Its errors name the file.

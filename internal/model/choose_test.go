@@ -1,0 +1,50 @@
+package model
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fixture"
+)
+
+func TestAFolderStandsForOneModel(t *testing.T) {
+	right, wrong := shardOf("a", "1", "b", "2"), shardOf("a", "wrong")
+	wrongZT := fixture.ZT(map[string]fixture.Blob{"a": {Data: []byte("wrong")}})
+	const first, second = "w-00001-of-00002.safetensors", "w-00002-of-00002.safetensors"
+	index := []byte(`{"weight_map": {"a": "` + first + `", "b": "` + second + `"}}`)
+	for name, c := range map[string]struct {
+		files
+		note string
+	}{
+		"alone":           {files{"w.safetensors": right, "._w.safetensors": nil, "config.json": []byte("{}")}, ""},
+		"several formats": {files{"w.safetensors": right, "model.zt": wrongZT}, "w.safetensors; the folder also holds model.zt"},
+		"usual name":      {files{"model.safetensors": right, "model.fp16.safetensors": wrong, "a.safetensors": wrong}, "model.safetensors;"},
+		"no extension":    {files{"weights": right, "README": []byte("hello")}, ""},
+		"numbered":        {files{first: shardOf("a", "1"), second: shardOf("b", "2")}, ""},
+		"index": {files{
+			"model.safetensors.index.json": index, first: shardOf("a", "1"), second: shardOf("b", "2"), "consolidated.safetensors": wrong,
+		}, "index.json; the folder also holds consolidated.safetensors"},
+		"subfolder":      {files{"weights/w.safetensors": right, "docs/README": nil}, "weights"},
+		"hub repository": {files{"refs/main": []byte("b2"), "snapshots/b2/w.safetensors": right, "snapshots/a1/w.safetensors": wrong}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := mustOpen(t, c.write(t))
+			wantContents(t, m, map[string]string{"a": "1", "b": "2"})
+			if note := strings.Join(m.Notes(), "\n"); !strings.Contains(note, c.note) || c.note == "" && note != "" {
+				t.Errorf("notes %q, want %q", note, c.note)
+			}
+		})
+	}
+	wantRefusal(t, files{"a.safetensors": right, "b.safetensors": right}.write(t), tensor.ErrMalformed, "a.safetensors, b.safetensors")
+	wantRefusal(t, files{"unet/a.zt": wrongZT, "vae/a.zt": wrongZT}.write(t), tensor.ErrMalformed, "unet, vae")
+	wantRefusal(t, files{"config.json": []byte("{}")}.write(t), tensor.ErrMalformed, "no model")
+
+	partial := files{first: right}.write(t)
+	wantRefusal(t, partial, fs.ErrNotExist, second)
+	if notes := mustOpen(t, filepath.Join(partial, first)).Notes(); len(notes) != 1 {
+		t.Errorf("a lone shard gives the notes %q", notes)
+	}
+}

@@ -1,0 +1,66 @@
+package model
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/limit"
+)
+
+var shardPattern = regexp.MustCompile(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)
+
+// shardName is a name such as model-00002-of-00003.safetensors.
+type shardName struct {
+	before, after string
+	digits, count int
+}
+
+func parseShardName(name string) (shardName, bool) {
+	match := shardPattern.FindStringSubmatch(name)
+	if match == nil {
+		return shardName{}, false
+	}
+	count, _ := strconv.Atoi(match[4])
+	return shardName{match[1], match[3], len(match[2]), count}, count > 0
+}
+
+func (s shardName) numbered(number int) string {
+	return fmt.Sprintf("%s%0*d%s", s.before, s.digits, number, s.after)
+}
+
+// firstShards keeps one name of each numbered set.
+func firstShards(names []string) []string {
+	seen := map[shardName]bool{}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		set, numbered := parseShardName(name)
+		again := numbered && seen[set]
+		seen[set] = true
+		return again
+	})
+}
+
+// parseNumbered reads a file whose name says that it is one of a set. From a
+// folder the whole set is meant, index or not; otherwise only that file.
+func (m *Model) parseNumbered(file tensor.File, set shardName, whole bool) (*tensor.Model, error) {
+	folder := &watchedFolder{Folder: m.folder}
+	header, err := parseFile(file, folder)
+	switch {
+	case err != nil || len(folder.opened) > 0 || set.count == 1: // some formats find their other files themselves
+		return header, err
+	case !whole:
+		m.note("%s is one of %d shards; for the whole model, give its folder or index", file.Name(), set.count)
+		return header, nil
+	}
+	joined := &tensor.Model{Metadata: map[string]any{}}
+	for number := 1; number <= set.count; number++ {
+		shard, err := m.parseShard(set.numbered(number), joined)
+		if err != nil {
+			return nil, err
+		}
+		joined.Tensors = append(joined.Tensors, shard.Tensors...)
+	}
+	return joined, limit.Tensors.Check(uint64(len(joined.Tensors)))
+}
