@@ -94,7 +94,7 @@ func TestAWaitingReaderCanBeStopped(t *testing.T) {
 
 	stopped, signalled := exec.Command("cat", m.path("b.bin")), exec.Command("cat", m.path("b.bin"))
 	check(t, errors.Join(stopped.Start(), signalled.Start()))
-	await(func() bool { return succeed(t, "find", cache, "-name", "*.part") != "" })
+	await(t, func() bool { return succeed(t, "find", cache, "-name", "*.part") != "" })
 	check(t, errors.Join(signalled.Process.Signal(unix.SIGWINCH), stopped.Process.Signal(unix.SIGINT)))
 	if stopped.Wait() == nil {
 		t.Error("the reader was not stopped")

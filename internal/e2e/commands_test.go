@@ -27,9 +27,13 @@ func wantGone(t *testing.T, dir string) {
 	}
 }
 
-// await waits for what another process is about to do. The test's own deadline bounds it.
-func await(happened func() bool) {
-	for !happened() {
+// await waits for what another process is about to do.
+func await(t *testing.T, happened func() bool) {
+	t.Helper()
+	for start := time.Now(); !happened(); {
+		if time.Since(start) > time.Minute {
+			t.Fatal("gave up waiting")
+		}
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -85,7 +89,7 @@ func TestAFolderThatExistedIsKept(t *testing.T) {
 
 func (m mounted) kill() {
 	check(m.t, unix.Kill(m.status().PID, unix.SIGKILL))
-	await(func() bool { return errors.Is(unix.Statfs(m.root, &unix.Statfs_t{}), unix.ENOTCONN) })
+	await(m.t, func() bool { return errors.Is(unix.Statfs(m.root, &unix.Statfs_t{}), unix.ENOTCONN) })
 }
 
 func TestAKilledServerIsClearedUp(t *testing.T) {
@@ -102,7 +106,7 @@ func TestSignalsUnmountAForegroundServer(t *testing.T) {
 		dir := mountpoint(t)
 		server := exec.Command(binary, "mount", "-f", example, dir)
 		check(t, server.Start())
-		await(func() bool { return unix.Access(dir+"/__index__.json", unix.R_OK) == nil })
+		await(t, func() bool { return unix.Access(dir+"/__index__.json", unix.R_OK) == nil })
 		check(t, server.Process.Signal(signal))
 		check(t, server.Wait())
 		wantGone(t, dir)
