@@ -71,6 +71,7 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 	}
 	if h.direct {
 		f.policy.observe(h, in)
+		f.warmer.after(h.Reader, offset, len(data))
 	}
 	return fuse.ReadResultData(data), fuse.OK
 }

@@ -2,6 +2,7 @@ package fs
 
 import (
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -30,6 +31,7 @@ type fileSystem struct {
 
 	handles handles
 	policy  cachePolicy
+	warmer  warmer
 	journal journal
 }
 
@@ -39,6 +41,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		model:         m,
 		tree:          tree.New(m.Header(), nest),
 		mountpoint:    mountpoint,
+		warmer:        make(warmer, runtime.NumCPU()/2),
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
 	f.journal.started = time.Now()

@@ -20,6 +20,8 @@ type Slicer interface {
 	// it cannot. They are valid until Close, and only for the kernel to read:
 	// see [source.Mapping].
 	Slice(offset, length int64) ([]byte, error)
+	// Warm is [source.Mapping.Warm].
+	Warm(offset, length int64)
 }
 
 // stored reads a range of a model file.
@@ -40,6 +42,8 @@ func (r *stored) Slice(offset, length int64) ([]byte, error) {
 	return r.file.Slice(r.offset+offset, length), nil
 }
 
+func (r *stored) Warm(offset, length int64) { r.file.Warm(r.offset+offset, length) }
+
 func (r *stored) Close() error { return nil }
 
 // decoded reads a cache entry. Its bytes would stay right after the source
@@ -48,6 +52,8 @@ type decoded struct {
 	*entry
 	origin source.File
 }
+
+func (r *decoded) Warm(offset, length int64) { r.mapping.Warm(offset, length) }
 
 func (r *decoded) Size() int64 { return r.size }
 

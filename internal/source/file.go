@@ -29,6 +29,8 @@ type File interface {
 	Check() error
 	// Slice is [Mapping.Slice]. The caller calls Check first.
 	Slice(offset, length int64) []byte
+	// Warm is [Mapping.Warm].
+	Warm(offset, length int64)
 }
 
 type localFile struct {

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
+import numpy as np
+
 from answers import Answer
 from harness import same
 from harness.clients import Array, sha256
@@ -38,6 +40,8 @@ def race(contenders: Mapping[str, Contender], case: Answer, targets: Mapping[str
 
 def _speed(name: str, contender: Contender, case: Answer) -> float:
     with contender() as work:
+        # A virtual machine may have given its free memory back to the host, and the first touch is then slow.
+        np.ones(sum(want["nbytes"] for want in case["tensors"]) * 5 // 4, np.uint8)
         start = time.perf_counter()
         arrays = work()
         seconds = time.perf_counter() - start
