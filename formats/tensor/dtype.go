@@ -32,8 +32,13 @@ const (
 	Float8E8M0FNU  DType = "float8_e8m0fnu"
 )
 
-// The packed types, whose elements share bytes.
+// The packed types, whose elements share bytes, the first in the lowest bits.
+// GGUF's block types have no constants: they are their names in lower case, such as "q4_k".
 const (
+	Int2         DType = "int2"
+	Int4         DType = "int4"
+	Uint2        DType = "uint2"
+	Uint4        DType = "uint4"
 	Float4E2M1FN DType = "float4_e2m1fn"
 	Float6E2M3FN DType = "float6_e2m3fn"
 	Float6E3M2FN DType = "float6_e3m2fn"
@@ -51,6 +56,14 @@ var blocks = map[DType]Block{
 	Float8E4M3FN: {1, 1}, Float8E4M3FNUZ: {1, 1},
 	Float8E5M2: {1, 1}, Float8E5M2FNUZ: {1, 1}, Float8E8M0FNU: {1, 1},
 	Float4E2M1FN: {2, 1}, Float6E2M3FN: {4, 3}, Float6E3M2FN: {4, 3},
+	Int2: {4, 1}, Int4: {2, 1}, Uint2: {4, 1}, Uint4: {2, 1},
+
+	"q1_0": {128, 18}, "q2_0": {64, 18}, "q4_0": {32, 18}, "q4_1": {32, 20}, "q5_0": {32, 22}, "q5_1": {32, 24},
+	"q8_0": {32, 34}, "q8_1": {32, 36},
+	"q2_k": {256, 84}, "q3_k": {256, 110}, "q4_k": {256, 144}, "q5_k": {256, 176}, "q6_k": {256, 210}, "q8_k": {256, 292},
+	"iq1_s": {256, 50}, "iq1_m": {256, 56}, "iq2_xxs": {256, 66}, "iq2_xs": {256, 74}, "iq2_s": {256, 82},
+	"iq3_xxs": {256, 98}, "iq3_s": {256, 110}, "iq4_nl": {32, 18}, "iq4_xs": {256, 136},
+	"tq1_0": {256, 54}, "tq2_0": {256, 66}, "mxfp4": {32, 17}, "nvfp4": {64, 36},
 }
 
 // The mark keeps a foreign spelling from ever equalling a known type.

@@ -6,6 +6,8 @@
 // returns is changed afterwards, so all of it is safe for concurrent use.
 package tensor
 
+import "io"
+
 // Model is what the header of a model file says.
 type Model struct {
 	Format  string // "zt", "safetensors", ...
@@ -14,6 +16,13 @@ type Model struct {
 	// json.Number, strings, []byte, slices of these and map[string]any.
 	Metadata map[string]any
 	Tensors  []Tensor // names may repeat where the format allows it
+
+	// Guarded are ranges, such as whole shards, whose digests only a full
+	// verification checks. The Name of each says what it is.
+	Guarded []Part
+	// Rules, if the format has any for data, returns the first one that t breaks.
+	// open gives the bytes of one of t's parts.
+	Rules func(t *Tensor, open func(*Part) (*io.SectionReader, error)) error
 }
 
 // Layouts that more than one format has. Others keep the source's name.
@@ -73,8 +82,11 @@ func (t *Tensor) Err() error {
 
 // Digest is a checksum that a file declares.
 type Digest struct {
-	Algorithm string // "crc32c", "sha256", or any other name, which goes unchecked
+	Algorithm string // "crc32", "crc32c", "sha256", "xxh3", or any other name, which goes unchecked
 	Sum       string // lower-case hex, most significant digit first
+	// Decoded says that it covers the output of the first step, which then
+	// writes in order, and not the stored bytes.
+	Decoded bool
 }
 
 // String returns "algorithm:sum".

@@ -3,12 +3,10 @@ import platform
 import sys
 import tempfile
 
-from bench import memory, speed
+import bench
 from harness import WORK, cli
 
-ROWS = (speed.fromfile_distilgpt2, speed.fromfile_llama, memory.memory_raw, memory.memory_zstd)
-
-rows = cli.choose("scripts/bench.sh", ROWS)
+rows = cli.choose("scripts/bench.sh", cli.jobs_of(bench))
 # Caches belong on the models' disk; /tmp may be memory.
 WORK.mkdir(parents=True, exist_ok=True)
 tempfile.tempdir = str(WORK)

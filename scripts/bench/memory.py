@@ -63,3 +63,6 @@ def _sample(pid: int, work: Callable[[], None]) -> list[float]:
 def _rss_anon(pid: int) -> float:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields["RssAnon"].removesuffix("kB")) / 1024
+
+
+JOBS = (memory_raw, memory_zstd)

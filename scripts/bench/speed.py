@@ -47,3 +47,6 @@ def _spans(model: Path) -> dict[str, range]:
     header.pop("__metadata__", None)
     offsets = sorted((entry["data_offsets"], name) for name, entry in header.items())
     return {name: range(base + start, base + end) for (start, end), name in offsets}
+
+
+JOBS = (fromfile_distilgpt2, fromfile_llama)

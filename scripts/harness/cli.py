@@ -1,12 +1,22 @@
 """Picks jobs from the command line, and runs them."""
 
 import argparse
+import importlib
+import pkgutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
 
 from harness import CheckError
 
 Job = Callable[[], None]
+
+
+def jobs_of(package: ModuleType) -> list[Job]:
+    """What the modules of a package list as their JOBS."""
+    names = (found.name for found in pkgutil.iter_modules(package.__path__) if found.name != "__main__")
+    modules = (importlib.import_module(f"{package.__name__}.{name}") for name in names)
+    return [job for module in modules for job in getattr(module, "JOBS", ())]
 
 
 def choose(program: str, jobs: Iterable[Job]) -> dict[str, Job]:

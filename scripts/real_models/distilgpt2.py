@@ -43,3 +43,6 @@ def _check_zt1(encoding: str) -> None:
     with mounted(model) as root:
         same("encodings", {entry["storage"].get("encoding", "raw") for entry in index(root).values()}, {encoding})
         check_tree(root, _original())
+
+
+JOBS = (hub_folder, zt1_raw, zt1_zstd)
