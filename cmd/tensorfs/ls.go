@@ -8,9 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/exit"
 	"tensorfs/internal/listing"
-	"tensorfs/internal/model"
 	"tensorfs/internal/term"
 	"tensorfs/internal/tree"
 )
@@ -30,14 +28,11 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
   tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := model.Open(args[0], model.Options{})
+			m, err := open(cmd, args[0])
 			if err != nil {
-				return exit.Source.Wrap(err)
+				return err
 			}
 			defer func() { _ = m.Close() }()
-			for _, note := range m.Notes() {
-				tell(cmd, note)
-			}
 			header, out := m.Header(), cmd.OutOrStdout()
 			paths := tree.New(header, nest)
 			picked, unmatched := listing.Select(header.Tensors, args[1:])

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/internal/exit"
+	"tensorfs/internal/model"
 	"tensorfs/internal/term"
 )
 
@@ -56,6 +57,18 @@ func tell(cmd *cobra.Command, message string) {
 	cmd.PrintErrln("tensorfs:", term.Clip(message, messageWidth))
 }
 
+// open opens the model for a command that needs no mount.
+func open(cmd *cobra.Command, source string) (*model.Model, error) {
+	m, err := model.Open(source, model.Options{})
+	if err != nil {
+		return nil, exit.Source.Wrap(err)
+	}
+	for _, note := range m.Notes() {
+		tell(cmd, note)
+	}
+	return m, nil
+}
+
 func newRoot(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tensorfs",
@@ -77,7 +90,7 @@ read as a model, 4 mounting or unmounting failed.`,
 		RunE:                       needCommand,
 	}
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newCache())
+	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newVerify(), newCache())
 	return root
 }
 

@@ -3,6 +3,7 @@ package content
 import (
 	"io"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/source"
 )
 
@@ -13,6 +14,9 @@ type Reader interface {
 	io.Closer
 	Size() int64
 }
+
+// Section returns all of r, with a cursor of its own.
+func Section(r Reader) *io.SectionReader { return io.NewSectionReader(r, 0, r.Size()) }
 
 // A Slicer is a Reader that may have its bytes in a mapping.
 type Slicer interface {
@@ -31,8 +35,10 @@ type stored struct {
 	offset int64
 }
 
-func newStored(file source.File, offset, length int64) *stored {
-	return &stored{io.NewSectionReader(file, offset, length), file, offset}
+func fileOf(part *tensor.Part) source.File { return part.File.(source.File) }
+
+func storedOf(part *tensor.Part) *stored {
+	return &stored{io.NewSectionReader(part.File, part.Offset, part.Length), fileOf(part), part.Offset}
 }
 
 func (r *stored) Slice(offset, length int64) ([]byte, error) {

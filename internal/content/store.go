@@ -2,7 +2,8 @@
 // entry of the cache that its steps were decoded into.
 //
 // Whatever can fail is tried in Open, so that a reader which exists has sound
-// bytes for as long as the source stays unchanged.
+// bytes for as long as the source stays unchanged. Only the frames of a seekable
+// part without a digest wait until they are read.
 package content
 
 import (
@@ -13,6 +14,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 )
@@ -21,7 +23,8 @@ import (
 type Store struct {
 	entries  entries
 	verify   bool
-	verdicts verdicts
+	digests  verdicts[struct{}]
+	frames   verdicts[[]codec.Frame]
 	decoders chan struct{} // a slot for each step that may run at once, which bounds memory
 }
 
@@ -40,11 +43,10 @@ func (s *Store) Open(part *tensor.Part) (Reader, error) {
 	if part.Err != nil {
 		return nil, part.Err
 	}
-	file := part.File.(source.File)
-	if err := file.Check(); err != nil {
+	if err := fileOf(part).Check(); err != nil {
 		return nil, Blame(part, err)
 	}
-	reader, err := s.open(file, part, len(part.Steps))
+	reader, err := s.open(part, len(part.Steps))
 	return reader, Blame(part, err)
 }
 
@@ -57,35 +59,59 @@ func Blame(part *tensor.Part, err error) error {
 }
 
 // open returns the part's bytes after its first steps.
-func (s *Store) open(file source.File, part *tensor.Part, steps int) (Reader, error) {
+func (s *Store) open(part *tensor.Part, steps int) (Reader, error) {
 	if steps == 0 {
-		if err := s.checkStored(file, part); err != nil {
+		if err := s.checkStored(part); err != nil {
 			return nil, err
 		}
-		return newStored(file, part.Offset, part.Length), nil
+		return storedOf(part), nil
 	}
-	step := part.Steps[steps-1]
-	e, err := s.entries.get(s.key(file, part, steps), step.Size(), func(dst io.WriterAt) error {
-		if steps == 1 {
-			return s.decodeStored(file, part, dst)
-		}
-		input, err := s.open(file, part, steps-1)
-		if err != nil {
-			return err
-		}
-		defer input.Close()
-		return s.decode(step, dst, input)
+	if step, seekable := s.byFrames(part); seekable {
+		return s.openFramed(part, step)
+	}
+	e, err := s.entries.get(s.key(part, steps), part.Steps[steps-1].Size(), func(dst io.WriterAt) error {
+		return s.decodeStep(part, steps-1, dst)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &decoded{e, file}, nil
+	return &decoded{e, fileOf(part)}, nil
+}
+
+func (s *Store) decodeStep(part *tensor.Part, step int, dst io.WriterAt) error {
+	if step == 0 {
+		return s.decodeFirst(part, dst)
+	}
+	input, err := s.open(part, step)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	return s.decode(part.Steps[step], dst, input)
+}
+
+// Verify reads, checks and decodes a whole part, whatever the cache already holds for it.
+func (s *Store) Verify(part *tensor.Part) error {
+	switch {
+	case part.Err != nil:
+		return part.Err
+	case len(part.Steps) == 0 && s.checks(part):
+		return s.checkStored(part)
+	case len(part.Steps) == 0:
+		return copyAll(discard{}, storedOf(part))
+	}
+	for step := range part.Steps {
+		if err := s.decodeStep(part, step, discard{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // key names the part's bytes after its first steps. It holds the digest only
 // if that is checked, so a mount that does not verify never vouches for one that does.
-func (s *Store) key(file source.File, part *tensor.Part, steps int) string {
-	key := fmt.Sprintf("%s range(%d,%d)", file.Identity(), part.Offset, part.Length)
+func (s *Store) key(part *tensor.Part, steps int) string {
+	key := fmt.Sprintf("%s range(%d,%d)", fileOf(part).Identity(), part.Offset, part.Length)
 	if s.checks(part) {
 		key += fmt.Sprintf(" checked(%q)", part.Digest)
 	}
@@ -97,31 +123,42 @@ func (s *Store) key(file source.File, part *tensor.Part, steps int) string {
 
 func (s *Store) checks(part *tensor.Part) bool { return s.verify && Checkable(part.Digest) }
 
-func (s *Store) checkStored(file source.File, part *tensor.Part) error {
-	if !s.checks(part) {
+// checkStored checks a digest of the stored bytes, if the part has one.
+func (s *Store) checkStored(part *tensor.Part) error {
+	if !s.checks(part) || part.Digest.Decoded && len(part.Steps) > 0 {
 		return nil
 	}
-	return s.verdicts.once(s.key(file, part, 0), func() error {
-		return checkDigest(part.Digest, newStored(file, part.Offset, part.Length))
+	_, err := s.digests.once(s.key(part, 0), func() (struct{}, error) {
+		return struct{}{}, checked(part.Digest, discard{}, func(dst io.WriterAt) error { return copyAll(dst, storedOf(part)) })
 	})
+	return err
 }
 
-// decodeStored runs the first step while another core checks the digest.
-func (s *Store) decodeStored(file source.File, part *tensor.Part, dst io.WriterAt) error {
-	checked := make(chan error, 1)
-	go func() { checked <- s.checkStored(file, part) }()
-	err := s.decode(part.Steps[0], dst, newStored(file, part.Offset, part.Length))
-	return cmp.Or(<-checked, err)
+// decodeFirst runs the first step and checks the digest, of its input on another core.
+func (s *Store) decodeFirst(part *tensor.Part, dst io.WriterAt) error {
+	decode := func(dst io.WriterAt) error { return s.decode(part.Steps[0], dst, storedOf(part)) }
+	if s.checks(part) && part.Digest.Decoded {
+		return checked(part.Digest, dst, decode)
+	}
+	verdict := make(chan error, 1)
+	go func() { verdict <- s.checkStored(part) }()
+	err := decode(dst)
+	return cmp.Or(<-verdict, err)
 }
 
-func (s *Store) decode(step tensor.Step, dst io.WriterAt, input Reader) (err error) {
+func (s *Store) decode(step tensor.Step, dst io.WriterAt, input Reader) error {
+	return s.run(step.Name(), func() error { return step.Decode(dst, Section(input)) })
+}
+
+// run gives a decoder its slot.
+func (s *Store) run(name string, decoder func() error) (err error) {
 	s.decoders <- struct{}{}
 	defer func() {
 		<-s.decoders
 		// Decoders read strangers' bytes: a slip in one costs that part, not the server.
 		if cause := recover(); cause != nil {
-			err = fault.Corrupt("the %s decoder failed: %v", step.Name(), cause)
+			err = fault.Corrupt("the %s decoder failed: %v", name, cause)
 		}
 	}()
-	return step.Decode(dst, io.NewSectionReader(input, 0, input.Size()))
+	return decoder()
 }

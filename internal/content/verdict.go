@@ -7,28 +7,26 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// verdicts remembers, for each key, whether its data proved sound.
-type verdicts struct{ byKey sync.Map }
+// verdicts remembers, for each key, what a look at its data found.
+type verdicts[T any] struct{ byKey sync.Map }
 
-// once runs check unless an earlier run for key found the data sound or
-// damaged. Any other failure, such as a full disk, may pass, and is not kept.
-func (v *verdicts) once(key string, check func() error) error {
-	shared, _ := v.byKey.LoadOrStore(key, &verdict{})
-	return shared.(*verdict).settle(check)
-}
-
-type verdict struct {
+type verdict[T any] struct {
 	mu      sync.Mutex
 	settled bool
+	found   T
 	err     error
 }
 
-func (v *verdict) settle(check func() error) error {
+// once runs look unless an earlier run for key found the data sound or
+// damaged. Any other failure, such as a full disk, may pass, and is not kept.
+func (all *verdicts[T]) once(key string, look func() (T, error)) (T, error) {
+	shared, _ := all.byKey.LoadOrStore(key, &verdict[T]{})
+	v := shared.(*verdict[T])
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if !v.settled {
-		v.err = check()
+		v.found, v.err = look()
 		v.settled = v.err == nil || errors.Is(v.err, tensor.ErrCorrupt)
 	}
-	return v.err
+	return v.found, v.err
 }

@@ -1,19 +1,51 @@
 package model
 
 import (
+	"bytes"
+	"regexp"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
+// wrappers are what a model may have been packed into.
+var wrappers = []struct {
+	offset              int
+	magic, what, unpack string
+}{
+	{0, "\x1f\x8b\x08", "gzip-compressed file", "`gunzip`, or `tar -xf` for a .tar.gz"},
+	{0, "\x28\xb5\x2f\xfd", "zstd-compressed file", "`unzstd`, or `tar -xf` for a .tar.zst"},
+	{0, "\xfd7zXZ\x00", "xz-compressed file", "`unxz`, or `tar -xf` for a .tar.xz"},
+	{0, "BZh", "bzip2-compressed file", "`bunzip2`, or `tar -xf` for a .tar.bz2"},
+	{0, "\x04\x22\x4d\x18", "lz4-compressed file", "`unlz4`"},
+	{0, "7z\xbc\xaf\x27\x1c", "7z archive", "`7z x`"},
+	{0, "Rar!\x1a\x07", "RAR archive", "`unrar x`"},
+	{0, "PK\x03\x04", "zip archive", "`unzip`"},
+	{257, "ustar", "tar archive", "`tar -xf`"},
+}
+
+var (
+	lfsPointer = regexp.MustCompile(`^(\x{feff})?version https://git-lfs`)
+	htmlPage   = regexp.MustCompile(`(?is)^(\x{feff})?\s*(<\?xml.*?>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|meta|title|script)\b`)
+)
+
 // notAModel says what a file is instead, and what to do about it.
 func notAModel(head []byte, file tensor.File) error {
+	for _, w := range wrappers {
+		if len(head) > w.offset && bytes.HasPrefix(head[w.offset:], []byte(w.magic)) {
+			return fault.Unsupported("this %s is not a model itself; unpack it first with %s", w.what, w.unpack)
+		}
+	}
 	switch {
 	case file.Size() == 0:
 		return fault.Truncated("the file is empty")
-	case strings.HasPrefix(string(head), "version https://git-lfs"):
+	case lfsPointer.Match(head):
 		return fault.Malformed("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
+	case htmlPage.Match(head):
+		return fault.Malformed("this is an HTML page, not a model; download the file itself (on Hugging Face, /resolve/ in place of /blob/)")
+	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
+		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
 	}
 	return fault.Malformed("not a model in a known format (%s); it starts with %q", formatNames(), head[:min(len(head), 16)])
 }

@@ -107,8 +107,9 @@ func (m *Model) parseShard(name string, joined *tensor.Model) (shard, error) {
 		return shard{}, fmt.Errorf("shard %q: %w", name, err)
 	}
 	if joined.Format == "" {
-		joined.Format, joined.Version = header.Format, header.Version
+		joined.Format, joined.Version, joined.Rules = header.Format, header.Version, header.Rules
 	}
+	joined.Guarded = append(joined.Guarded, header.Guarded...)
 	addMissing(joined.Metadata, header.Metadata)
 	return shard{header, file}, nil
 }

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/internal/term"
+	"tensorfs/internal/verify"
+)
+
+func newVerify() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify SOURCE",
+		Short: "Read a whole model and check it",
+		Long: `Read and decode every tensor, and check every checksum and the format's rules
+for data. It names each failure and says what had no checksum to check.
+The exit status is 1 if anything failed.`,
+		Example: `  tensorfs verify model.zt
+  tensorfs verify --json model.zt | jq .failed`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			defer m.Close()
+			report := verify.Run(m.Header(), m.Content())
+			if asJSON {
+				err = term.PrintJSON(cmd.OutOrStdout(), report)
+			} else {
+				err = report.Print(cmd.OutOrStdout())
+			}
+			if !report.OK { // also on a closed pipe
+				return fmt.Errorf("%s: %s", args[0], term.Count(len(report.Failed), "check failed", "checks failed"))
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return cmd
+}

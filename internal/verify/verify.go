@@ -1,0 +1,113 @@
+// Package verify reads a whole model and checks all that can be checked:
+// digests, that each part decodes, and the format's rules for data.
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+)
+
+// Report is the outcome. Each tensor is either checked or in one of the lists.
+type Report struct {
+	OK      bool  `json:"ok"`
+	Tensors int   `json:"tensors"`
+	Bytes   int64 `json:"bytes"`
+	// Checked counts the tensors that a checksum showed to be as they were written.
+	Checked   int       `json:"checked"`
+	Failed    []Finding `json:"failed"`
+	Unchecked []Finding `json:"unchecked"`
+}
+
+// Finding is about a tensor, or about a file that has a checksum of its own.
+type Finding struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+const noChecksum = "no checksum"
+
+// Run verifies model, on all cores.
+func Run(model *tensor.Model, store *content.Store) *Report {
+	guardErrs, errs := make([]error, len(model.Guarded)), make([]error, len(model.Tensors))
+	var workers errgroup.Group
+	workers.SetLimit(runtime.NumCPU())
+	for i := range model.Guarded {
+		workers.Go(func() error { guardErrs[i] = store.Verify(&model.Guarded[i]); return nil })
+	}
+	for i := range model.Tensors {
+		workers.Go(func() error { errs[i] = check(model, store, &model.Tensors[i]); return nil })
+	}
+	_ = workers.Wait() // the errors are in the slices
+
+	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
+	for i, err := range guardErrs {
+		if err != nil {
+			report.Failed = append(report.Failed, Finding{model.Guarded[i].Name, err.Error()})
+		}
+	}
+	guards := newGuards(model.Guarded, guardErrs)
+	for i := range model.Tensors {
+		report.add(&model.Tensors[i], errs[i], guards)
+	}
+	report.OK = len(report.Failed) == 0
+	return report
+}
+
+func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
+	switch {
+	case t.Size() == 0 && errors.Is(t.Err(), tensor.ErrUnsupported):
+		// Strings and objects are no arrays of numbers, and no damage either.
+		r.Unchecked = append(r.Unchecked, Finding{t.Name, "not read: " + t.Err().Error()})
+		return
+	case err != nil:
+		r.Failed = append(r.Failed, Finding{t.Name, err.Error()})
+		return
+	}
+	r.Bytes += t.Size()
+	for i := range t.Parts {
+		if reason := guards.whyUnchecked(&t.Parts[i]); reason != "" {
+			r.Unchecked = append(r.Unchecked, Finding{t.Name, reason})
+			return
+		}
+	}
+	r.Checked++
+}
+
+func check(model *tensor.Model, store *content.Store, t *tensor.Tensor) error {
+	for i := range t.Parts {
+		if err := store.Verify(&t.Parts[i]); err != nil {
+			return inPart(&t.Parts[i], err)
+		}
+	}
+	if model.Rules == nil {
+		return nil
+	}
+	var opened []content.Reader
+	defer func() {
+		for _, reader := range opened {
+			reader.Close()
+		}
+	}()
+	return model.Rules(t, func(part *tensor.Part) (*io.SectionReader, error) {
+		reader, err := store.Open(part)
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, reader)
+		return content.Section(reader), nil
+	})
+}
+
+func inPart(part *tensor.Part, err error) error {
+	if part.Name == "" {
+		return err
+	}
+	return fmt.Errorf("part %q: %w", part.Name, err)
+}
