@@ -13,11 +13,14 @@ const (
 	narrowestNames = 20
 	typeWidth      = 24 // of a dtype or a layout, which a file may spell as it likes
 	errorWidth     = 400
+	nodeWidth      = 200
+	nodeColumn     = 5 // the last, and there only if a node takes one of the tensors
 )
 
 // Print writes the picked tensors as a table, between the model's format and
 // their totals. Where the table is wider than columns, names are folded under
-// headings; with columns 0, every row starts with a whole name.
+// headings, and the node that takes a tensor goes beneath its row. With columns 0,
+// every row starts with a whole name and ends with that node.
 func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns int) error {
 	out := bufio.NewWriter(w)
 	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
@@ -29,6 +32,10 @@ func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns in
 	line("")
 
 	table := measure(model.Tensors, picked)
+	nodesBeneath := len(table) > nodeColumn && columns > 0 && table.Width() > columns
+	if nodesBeneath {
+		table = table[:nodeColumn]
+	}
 	var names *folder
 	if excess := table.Width() - columns; columns > 0 && excess > 0 && table[0].Width > narrowestNames {
 		table[0].Width = max(table[0].Width-excess, narrowestNames)
@@ -47,10 +54,19 @@ func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns in
 				under += indent
 			}
 		}
+		if len(table) > nodeColumn {
+			rows[0] = append(rows[0], usedBy(t, nodeWidth))
+		}
 		line(table.Row(rows[0]))
 		for _, part := range rows[1:] {
 			part[0] = under + strings.TrimPrefix(part[0], indent)
 			line(table.Row(part))
+		}
+		if nodesBeneath {
+			lead := under + "^ used by "
+			if node := usedBy(t, columns-len(lead)); node != "" {
+				line(lead + node)
+			}
 		}
 		if first, tied := ties.TiedTo(i); tied {
 			line(under + "^ tied to " + term.Safe(model.Tensors[first].Name))
@@ -69,10 +85,16 @@ func measure(tensors []tensor.Tensor, picked []int) term.Table {
 		{Title: "NAME"}, {Title: "DTYPE"}, {Title: "SHAPE"}, {Title: "SIZE", Right: true}, {Title: "ENCODING"},
 	}
 	table.Fit(table.Titles())
+	nodes := term.Column{Title: "USED BY"}
 	for _, i := range picked {
 		for _, row := range rowsOf(&tensors[i]) {
 			table.Fit(row)
 		}
+		nodes.Width = max(nodes.Width, term.Width(usedBy(&tensors[i], nodeWidth)))
+	}
+	if nodes.Width > 0 {
+		nodes.Width = max(nodes.Width, len(nodes.Title))
+		table = append(table, nodes)
 	}
 	return table
 }
