@@ -19,8 +19,10 @@ const (
 	majorArray    = 4
 	majorMap      = 5
 	majorTag      = 6
+	majorSimple   = 7
 
 	indefiniteMapByte = 0xbf
+	falseByte         = 0xf4
 	nullByte          = 0xf6
 	undefinedByte     = 0xf7
 	breakByte         = 0xff

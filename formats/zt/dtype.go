@@ -1,6 +1,8 @@
 package zt
 
 import (
+	"slices"
+
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
@@ -63,4 +65,32 @@ func width(dtype tensor.DType) int64 {
 		return block.Bytes
 	}
 	return 1
+}
+
+// Version 2 has only the short names of the number types as dtypes.
+var dtypesV2 = []string{"f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u64", "u32", "u16", "u8"}
+
+// bytewiseTypesV2 are the logical types that version 2 adds, all stored as u8.
+var bytewiseTypesV2 = map[string]tensor.DType{
+	"bool": tensor.Bool, "f8_e8m0": tensor.Float8E8M0FNU, "f4_e2m1": tensor.Float4E2M1FN,
+}
+
+func elementTypeV2(storage string, logical item) (tensor.DType, error) {
+	if !slices.Contains(dtypesV2, storage) {
+		return "", fault.Malformed("unknown dtype %.40q", storage)
+	}
+	if logical == nil {
+		return storageTypes[storage], nil
+	}
+	name := logical.text()
+	meaning, known := logicalTypes[name]
+	if dtype, added := bytewiseTypesV2[name]; added {
+		meaning.dtype, meaning.storage = dtype, tensor.Uint8
+	} else if !known {
+		return tensor.Unknown(name), nil
+	}
+	if storageTypes[storage] != meaning.storage {
+		return "", fault.Malformed("type %q is stored as %s, not as %q", name, meaning.storage, storage)
+	}
+	return meaning.dtype, nil
 }

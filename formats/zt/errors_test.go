@@ -35,7 +35,6 @@ func TestRefusedFiles(t *testing.T) {
 	}
 	for kind, cases := range map[error]map[string][]byte{
 		tensor.ErrUnsupported: {
-			"version 2":         []byte("\x89ZT2\r\n\x1a\n"),
 			"65 dimensions":     shaped(make([]int, 65)),
 			"levels of nesting": nested(0x81),
 			"over the limit":    nested(0xc6),

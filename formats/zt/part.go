@@ -124,15 +124,15 @@ func parseDigest(text string) *tensor.Digest {
 		return nil
 	}
 	algorithm, sum, _ := strings.Cut(text, ":")
-	digits := 0
+	length := 0
 	switch strings.ToLower(algorithm) {
 	case "crc32c":
-		digits = 8
+		length = 8
 	case "sha256":
-		digits = 64
+		length = 64
 	default:
 		return &tensor.Digest{Algorithm: algorithm, Sum: sum}
 	}
 	sum = strings.TrimPrefix(strings.ToLower(sum), "0x")
-	return &tensor.Digest{Algorithm: strings.ToLower(algorithm), Sum: strings.Repeat("0", max(0, digits-len(sum))) + sum}
+	return &tensor.Digest{Algorithm: strings.ToLower(algorithm), Sum: strings.Repeat("0", max(0, length-len(sum))) + sum}
 }

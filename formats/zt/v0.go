@@ -21,7 +21,7 @@ type entry struct {
 }
 
 func parseV0(file tensor.File) (*tensor.Model, error) {
-	model := &tensor.Model{Format: "zt", Version: "0.1"}
+	model := &tensor.Model{Format: "zt", Version: "0.1", Rules: dataRules{}.check}
 	if file.Size() == 2*wordSize {
 		// A manifest of no bytes is 0.1's second way to hold no tensors.
 		length, err := readAt(file, wordSize, wordSize)

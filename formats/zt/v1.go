@@ -88,7 +88,9 @@ func parseV1(file tensor.File) (*tensor.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tensor.Model{Format: "zt", Version: top.Version, Metadata: metadata, Tensors: p.tensors}, nil
+	return &tensor.Model{
+		Format: "zt", Version: top.Version, Metadata: metadata, Tensors: p.tensors, Rules: dataRules{}.check,
+	}, nil
 }
 
 func (p *parser) addObject(name string, o *object) (err error) {

@@ -1,7 +1,9 @@
-// Package zt parses zTensor files of versions 0.1, 1.0, 1.1 and 1.2.
+// Package zt parses zTensor files of versions 0.1, 1.0, 1.1, 1.2 and 2.
 //
 // A manifest that cannot be read, or that points outside the file's data, refuses
-// the file. Any other fault in a tensor is left in the Err of the part that has it.
+// the file, and so does all that version 2 calls invalid. Any other fault in a
+// tensor is left in the Err of the part that has it or, where the part's bytes can
+// still be served, is reported by the model's Rules.
 package zt
 
 import (
@@ -21,8 +23,8 @@ const (
 
 // Parse describes the tensors of a .zt file. It reads only the manifest, and the
 // compressed parts whose decoded size is neither declared nor given by a shape.
-// Versions before 2 name no other files, so they leave the folder unused.
-func Parse(file tensor.File, _ tensor.Folder) (*tensor.Model, error) {
+// It opens the shards of a version 2 file in folder, which may be nil if there are none.
+func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if file.Size() < wordSize {
 		return nil, fault.TooShort(file.Size(), 2*wordSize)
 	}
@@ -36,7 +38,7 @@ func Parse(file tensor.File, _ tensor.Folder) (*tensor.Model, error) {
 	case magic1:
 		return parseV1(file)
 	case magic2:
-		return nil, fault.Unsupported("zTensor version 2 is not supported, only 0.1 to 1.2")
+		return parseV2(file, folder)
 	}
 	return nil, fault.Malformed("not a zTensor file: it starts with %q", magic)
 }
