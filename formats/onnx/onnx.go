@@ -1,0 +1,139 @@
+// Package onnx describes the tensors of an ONNX model.
+//
+// It walks the protobuf by offset and steps over payloads, so the time that it
+// takes follows the number of nodes and tensors, and a file may pass 2 GiB.
+package onnx
+
+import (
+	"strconv"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+)
+
+// ModelProto and TrainingInfoProto.
+const (
+	modelIRVersion       = 1<<3 | varint
+	modelProducerName    = 2<<3 | delimited
+	modelProducerVersion = 3<<3 | delimited
+	modelDomain          = 4<<3 | delimited
+	modelVersion         = 5<<3 | varint
+	modelDocString       = 6<<3 | delimited
+	modelGraph           = 7<<3 | delimited
+	modelOpset           = 8<<3 | delimited
+	modelProperty        = 14<<3 | delimited
+	modelTraining        = 20<<3 | delimited
+	modelFunction        = 25<<3 | delimited
+
+	trainingInitialization = 1<<3 | delimited
+	trainingAlgorithm      = 2<<3 | delimited
+)
+
+// Parse describes the initializers and Constant nodes of a model, in all its
+// graphs and functions. It opens external data through folder; that such a file
+// is long enough is left to the caller, who can see it from the parts' ranges.
+func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
+	p := &parser{reader: reader{src: file, size: file.Size()}, file: file, folder: folder}
+	model := &tensor.Model{Format: "onnx"}
+	about, main, hasGraph := newMetadata(), newScope(), false
+	for f := range p.walk(message{span{0, p.size}, true}) {
+		switch f.key {
+		case modelIRVersion:
+			model.Version = strconv.FormatInt(int64(f.number), 10)
+		case modelGraph:
+			hasGraph = true
+			p.graph(f.span, main, about)
+		case modelTraining:
+			p.training(f.span, main)
+		case modelFunction:
+			p.function(f.span)
+		default:
+			p.describe(f, about)
+		}
+	}
+	if !hasGraph {
+		p.fail(fault.Truncated("it ends at %d bytes, without a graph", p.size))
+	}
+	p.resolve(main, nil)
+	if p.err != nil {
+		return nil, p.err
+	}
+	model.Metadata, model.Tensors = about.flatten(), p.tensors
+	return model, nil
+}
+
+type parser struct {
+	reader
+	file    tensor.File
+	folder  tensor.Folder
+	tensors []tensor.Tensor
+	depth   uint64
+	kept    uint64 // bytes of memory that the header has claimed so far
+}
+
+// training reads a TrainingInfoProto, whose algorithm continues the main graph.
+func (p *parser) training(s span, main *scope) {
+	initialization, algorithm := newScope(), newScope()
+	for f := range p.fields(s) {
+		switch f.key {
+		case trainingInitialization:
+			p.graph(f.span, initialization, nil)
+		case trainingAlgorithm:
+			p.graph(f.span, algorithm, nil)
+		}
+	}
+	p.resolve(initialization, nil)
+	p.resolve(algorithm, main)
+}
+
+// Two bytes of protobuf can stand for a string or a map, which cost about this much memory.
+const (
+	stringCost = 64
+	mapCost    = 384
+)
+
+// keep counts bytes against the limit on a header's size.
+func (p *parser) keep(bytes int64) {
+	p.kept += uint64(bytes)
+	p.fail(limit.HeaderBytes.Check(p.kept))
+}
+
+// descend counts a level of nesting, until the returned function is called.
+func (p *parser) descend() (ascend func()) {
+	p.depth++
+	p.fail(limit.Nesting.Check(p.depth))
+	return func() { p.depth-- }
+}
+
+func (p *parser) text(f field) string {
+	p.keep(stringCost + f.size())
+	data := p.peek(f.start, f.size())
+	if p.err != nil {
+		return ""
+	}
+	return string(data[:f.size()])
+}
+
+func (p *parser) name(f field) string {
+	p.fail(limit.NameBytes.Check(uint64(f.size())))
+	return p.text(f)
+}
+
+// StringStringEntryProto.
+const (
+	entryKey   = 1<<3 | delimited
+	entryValue = 2<<3 | delimited
+)
+
+func (p *parser) entry(s span) (key, value string) {
+	for f := range p.fields(s) {
+		switch f.key {
+		case entryKey:
+			key = p.text(f)
+		case entryValue:
+			value = p.text(f)
+		}
+	}
+	return key, value
+}
