@@ -2,10 +2,10 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"strings"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
@@ -30,15 +30,20 @@ var (
 	htmlPage   = regexp.MustCompile(`(?is)^(\x{feff})?\s*(<\?xml.*?>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|meta|title|script)\b`)
 )
 
-// notAModel says what a file is instead, and what to do about it.
-func notAModel(head []byte, file tensor.File) error {
+func notAModel(head []byte) error {
+	return cmp.Or(foreign(head),
+		fault.Malformed("not a model in a known format (%s); it starts with %q", formatNames(), head[:min(len(head), 16)]))
+}
+
+// foreign says what a file is instead of a model, and what to do about it, if it can tell.
+func foreign(head []byte) error {
 	for _, w := range wrappers {
 		if len(head) > w.offset && bytes.HasPrefix(head[w.offset:], []byte(w.magic)) {
 			return fault.Unsupported("this %s is not a model itself; unpack it first with %s", w.what, w.unpack)
 		}
 	}
 	switch {
-	case file.Size() == 0:
+	case len(head) == 0:
 		return fault.Truncated("the file is empty")
 	case lfsPointer.Match(head):
 		return fault.Malformed("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
@@ -47,7 +52,7 @@ func notAModel(head []byte, file tensor.File) error {
 	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
 		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
 	}
-	return fault.Malformed("not a model in a known format (%s); it starts with %q", formatNames(), head[:min(len(head), 16)])
+	return nil
 }
 
 func formatNames() string {

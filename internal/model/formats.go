@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"strings"
 
+	"tensorfs/formats/onnx"
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
@@ -22,10 +24,11 @@ type format struct {
 }
 
 // table lists the formats in the order in which a folder's files are preferred.
-// No content matches two rows.
+// The first row that matches a file wins, so ONNX, which is told by guesswork, is tried last.
 var table = []format{
 	{"safetensors", []string{".safetensors"}, isSafetensors, alone(safetensors.Parse)},
 	{"zt", []string{".zt"}, startsWith("ZTEN0001", "ZTEN1000", "\x89ZT2\r\n\x1a\n"), zt.Parse},
+	{"onnx", []string{".onnx"}, isONNX, onnx.Parse},
 }
 
 // headSize is how much of a file's start tells what it is.
@@ -49,7 +52,7 @@ func (m *Model) parse(file tensor.File, chosen bool) (*tensor.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if detect(head, file) == nil && isJSON(head) {
+	if detect(head, file) == nil && foreign(head) == nil && (isJSON(head) || strings.HasSuffix(file.Name(), ".json")) {
 		return m.joinShards(file)
 	}
 	return parseFile(file, m.folder)
@@ -62,7 +65,7 @@ func parseFile(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	}
 	format := detect(head, file)
 	if format == nil {
-		return nil, notAModel(head, file)
+		return nil, notAModel(head)
 	}
 	header, err := format.parse(file, folder)
 	if err != nil {
@@ -106,12 +109,10 @@ func isSafetensors(head []byte, file tensor.File) bool {
 	return length >= 2 && length <= uint64(max(limit.HeaderBytes.Max, file.Size())) && isJSON(head[8:])
 }
 
-const byteOrderMark = "\ufeff"
-
 // isJSON reports whether text starts as a JSON object does.
 func isJSON(text []byte) bool {
 	const space = " \t\r\n"
-	text = bytes.TrimLeft(bytes.TrimPrefix(text, []byte(byteOrderMark)), space)
+	text = bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\ufeff")), space)
 	rest, isObject := bytes.CutPrefix(text, []byte("{"))
 	rest = bytes.TrimLeft(rest, space)
 	return isObject && (len(rest) == 0 || rest[0] == '"' || rest[0] == '}')

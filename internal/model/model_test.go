@@ -125,7 +125,10 @@ func TestShardIndexes(t *testing.T) {
 	t.Run("saved on Windows", func(t *testing.T) {
 		m := mustOpen(t, model("\ufeff\r\n{\r\n\t\"weight_map\": {\"a\": \"one\", \"b\": \"./one\"}\r\n}\r\n"))
 		wantContents(t, m, map[string]string{"a": "a1", "b": "b1"})
+		utf16 := "\xff\xfe" + strings.Join(strings.Split(`{"weight_map": {"a": "one", "b": "one"}}`, ""), "\x00") + "\x00"
+		wantContents(t, mustOpen(t, model(utf16)), map[string]string{"a": "a1", "b": "b1"})
 	})
+	wantRefusal(t, model("// a comment\n{}"), tensor.ErrMalformed, "not a valid shard index", "'/'")
 	wantRefusal(t, model(`{"weight_map": {"a": "gone"}}`), fs.ErrNotExist, "gone")
 	wantRefusal(t, model(`{"weight_map": {"a": "cut"}}`), tensor.ErrTruncated, `"cut"`, "68")
 	wantRefusal(t, model(`{"weight_map": {"c": "one"}}`), tensor.ErrMalformed, `"c"`, `"one"`)

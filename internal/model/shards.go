@@ -1,12 +1,14 @@
 package model
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
@@ -23,11 +25,8 @@ func readIndex(file tensor.File) (*shardIndex, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
-	if err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte(byteOrderMark))))
+	// Windows tools save with a byte order mark, and some as UTF-16.
+	decoder := json.NewDecoder(transform.NewReader(io.NewSectionReader(file, 0, file.Size()), unicode.BOMOverride(transform.Nop)))
 	decoder.UseNumber()
 	var index shardIndex
 	if err := decoder.Decode(&index); err != nil {

@@ -1,0 +1,82 @@
+package content_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"tensorfs/cache"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
+	"tensorfs/internal/content"
+	"tensorfs/internal/fixture"
+)
+
+const frameSize = 100_000
+
+var framedData = fixture.Random(4, 10*frameSize+17)
+
+func seekablePart(t *testing.T, stored []byte) *tensor.Part {
+	part := storedPart(t, stored, codec.SeekableZstd(int64(len(framedData))))
+	part.Size = int64(len(framedData))
+	return part
+}
+
+func mustOpen(t *testing.T, c *cache.Cache, part *tensor.Part) content.Reader {
+	reader, err := content.NewStore(c, true, true).Open(part)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { reader.Close() })
+	return reader
+}
+
+func TestFramesReadAtAnyOffset(t *testing.T) {
+	for _, size := range []int{1000, frameSize} {
+		reader := mustOpen(t, cache.New(t.TempDir(), 3*frameSize), seekablePart(t, fixture.Seekable(framedData, size)))
+		rapid.Check(t, func(t *rapid.T) {
+			offset := rapid.IntRange(0, len(framedData)).Draw(t, "offset")
+			got := make([]byte, rapid.IntRange(0, 3*frameSize).Draw(t, "length"))
+			n, err := reader.ReadAt(got, int64(offset))
+			if want := framedData[offset:min(offset+len(got), len(framedData))]; !bytes.Equal(got[:n], want) || n < len(got) != errors.Is(err, io.EOF) {
+				t.Fatalf("got %d bytes, %v", n, err)
+			}
+		})
+	}
+}
+
+func TestAReadDecodesOnlyItsFrames(t *testing.T) {
+	stored := fixture.Seekable(framedData, frameSize)
+	stored[100] ^= 1
+	c := cache.New(t.TempDir(), 1)
+	reader, piece := mustOpen(t, c, seekablePart(t, stored)), make([]byte, 4096)
+	for offset := int64(5*frameSize - 10); offset < 5*frameSize+50_000; offset += 4096 {
+		if _, err := reader.ReadAt(piece, offset); err != nil || !bytes.Equal(piece, framedData[offset:][:4096]) {
+			t.Fatalf("wrong bytes, or %v", err)
+		}
+	}
+	if written := c.Stats().BytesWritten; written != 2*frameSize {
+		t.Errorf("decoded %d bytes, want two frames", written)
+	}
+	if _, err := reader.ReadAt(piece, 0); !errors.Is(err, tensor.ErrCorrupt) {
+		t.Errorf("the damaged frame gives %v", err)
+	}
+}
+
+func TestADigestOfDecodedBytesIsCheckedAtOpen(t *testing.T) {
+	part := seekablePart(t, fixture.Seekable(framedData, frameSize))
+	for _, limit := range []int64{0, frameSize} {
+		part.Digest = &tensor.Digest{Algorithm: "sha256", Sum: fixture.SHA256(framedData), Decoded: true}
+		store := content.NewStore(cache.New(t.TempDir(), limit), true, true)
+		if got, err := readAll(store, part); !bytes.Equal(got, framedData) {
+			t.Errorf("limit %d: wrong bytes, or %v", limit, err)
+		}
+		part.Digest.Sum = fixture.SHA256(nil)
+		if _, err := store.Open(part); !errors.Is(err, tensor.ErrCorrupt) {
+			t.Errorf("limit %d: got %v", limit, err)
+		}
+	}
+}
