@@ -39,6 +39,7 @@ var (
 )
 
 const (
+	onnxVersionKey   = 0x08
 	onnxMaxIRVersion = 64
 	onnxVersionScore = 3 // a likely IR version; any other known field scores 1
 	onnxEnoughScore  = 5
@@ -51,7 +52,7 @@ const (
 func isONNX(head []byte, file tensor.File) bool {
 	s := onnxSniffer{head: head, file: file}
 	s.walk(onnxModel, 0, math.MaxInt64)
-	cutEarly := s.ended && !s.unknown && s.score > onnxVersionScore && head[0] == byte(protowire.EncodeTag(1, protowire.VarintType))
+	cutEarly := s.ended && !s.unknown && (s.graph || s.label) && head[0] == onnxVersionKey
 	return s.convinced() || cutEarly
 }
 
@@ -59,9 +60,9 @@ type onnxSniffer struct {
 	head          []byte
 	file          tensor.File
 	fields, score int
-	// What the walk has met: the graph, a key that is no character of text,
-	// a field that the schema lacks, and the file's end.
-	graph, binary, unknown, ended bool
+	// What the walk has met: the graph, a producer or domain, a key that is no
+	// character of text, a field that the schema lacks, and the file's end.
+	graph, label, binary, unknown, ended bool
 }
 
 func (s *onnxSniffer) convinced() bool { return s.graph && s.binary && s.score >= onnxEnoughScore }
@@ -122,6 +123,7 @@ func (s *onnxSniffer) fits(schema *protoMessage, number protowire.Number, wire p
 		s.score += onnxVersionScore - 1
 		return value <= onnxMaxIRVersion
 	case isLabel:
+		s.label = true
 		label := s.read(at, int64(min(value, headSize)))
 		return !bytes.ContainsFunc(label, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 	case inner != nil:
