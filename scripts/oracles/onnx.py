@@ -1,6 +1,6 @@
 """Prints what `onnx` reads from a model: initializers and Constant nodes, in subgraphs too, but no strings.
 
-That library refuses external data behind a symlink.
+It leaves out functions and training graphs. The library refuses external data behind a symlink.
 """
 
 import json

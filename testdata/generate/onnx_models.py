@@ -36,7 +36,7 @@ def sample(dtype: np.dtype[Any]) -> Array:
     if dtype.kind == "c":
         return np.asarray(floats(3, 5) + 1j * floats(3, 5), dtype)
     if "int" in dtype.name:
-        limits = ml_dtypes.iinfo(dtype)
+        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         low, high = int(limits.min), int(limits.max)
         return np.array([low + (high - low) * step // 14 for step in range(15)], dtype).reshape(3, 5)
     return (abs(floats(3, 5)) if "e8m0" in dtype.name else floats(3, 5)).astype(dtype)
@@ -71,12 +71,14 @@ def graph(tensors: Sequence[TensorProto], nodes: Sequence[NodeProto] = (), **mor
     return helper.make_graph(nodes, "graph", [], [], tensors, **more)
 
 
-def write(case: str, body: GraphProto, tensors: Iterable[answers.Answer], **options: Any) -> None:
+def write(case: str, body: GraphProto, tensors: Iterable[answers.Answer], **external: Any) -> None:
+    """A model with external data gets a folder."""
     model = helper.make_model(body, producer_name="tensorfs fixtures")
     helper.set_model_props(model, METADATA)
-    path = FOLDER / f"{case}.onnx"
-    onnx.save(model, path, **options)
-    answers.write(path, f"onnx {onnx.__version__}", tensors, metadata=METADATA)
+    path = FOLDER / (f"{case}/model.onnx" if external else f"{case}.onnx")
+    path.parent.mkdir(exist_ok=True)
+    onnx.save(model, path, **external)
+    answers.write(path.parent if external else path, f"onnx {onnx.__version__}", tensors, metadata=METADATA)
 
 
 def write_types() -> None:
@@ -92,14 +94,14 @@ def write_types() -> None:
 
 
 def write_sparse() -> None:
-    tensors, wanted = zip(
+    cases = (
         sparse("positions", (4, 50), floats(3), np.array([0, 7, 199])),
         sparse("coordinates", (2, 3, 4), floats(2).astype(np.float16), np.array([[0, 1, 3], [1, 2, 0]])),
         sparse("all_zero", (3, 3), floats(0), np.zeros(0, np.int64)),
-        strict=True,
     )
     bias = {"bias": floats(4)}
-    write("sparse", graph(raw(bias), sparse_initializer=tensors), [*dense(bias), *wanted])
+    body = graph(raw(bias), sparse_initializer=[tensor for tensor, _ in cases])
+    write("sparse", body, [*dense(bias), *(wanted for _, wanted in cases)])
 
 
 def write_constants() -> None:
@@ -145,11 +147,11 @@ def write_strings() -> None:
 def write_external(case: str, **options: Any) -> None:
     """The bias is under the threshold, so it stays in the model's own file."""
     arrays = {
-        f"{case}.weight": floats(8, 9),
-        f"{case}.quantized": np.tile(sample(np.dtype(ml_dtypes.int4)), 31),
-        f"{case}.bias": floats(2),
+        "weight": floats(8, 9),
+        "quantized": np.tile(sample(np.dtype(ml_dtypes.int4)), 31),
+        "bias": floats(2),
     }
-    table = {f"{case}.table": np.arange(-20, 20)}
+    table = {"table": np.arange(-20, 20)}
     nodes = [constant(tensor.name, value=tensor) for tensor in raw(table)]
     options |= {"save_as_external_data": True, "size_threshold": 128, "convert_attribute": True}
     write(case, graph(raw(arrays), nodes), dense(arrays | table), **options)
@@ -164,7 +166,7 @@ def main() -> None:
     write_constants()
     write_subgraphs()
     write_strings()
-    write_external("external-one", location="external-one.onnx_data")
+    write_external("external-one", location="model.onnx_data")
     write_external("external-many", all_tensors_to_one_file=False)
 
 
