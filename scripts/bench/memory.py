@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from answers import Answer
 from bench import synthetic
 from harness import same
 from harness.clients import sha256
@@ -18,24 +19,29 @@ _INTERVAL = 0.005  # seconds between samples
 
 def memory_raw() -> None:
     """peak RssAnon while every tensor of a 4 GiB raw model is read"""
-    _read_all(synthetic.llama(layers=36), limit_mib=64)
+    _measure(synthetic.llama(layers=36), limit_mib=64)
 
 
 def memory_zstd() -> None:
     """peak RssAnon while a 2 GiB zstd part is decoded and read"""
-    _read_all(synthetic.zstd_part(gibibytes=2), limit_mib=256)
+    _measure(synthetic.zstd_part(gibibytes=2), limit_mib=256)
 
 
-def _read_all(model: Path, limit_mib: int) -> None:
+def _measure(model: Path, limit_mib: int) -> None:
     tensors = expected(model)["tensors"]
     with mounted(model) as root:
+        read_all(root, tensors, limit_mib)
 
-        def read() -> None:
-            for want in tensors:
-                array = np.fromfile(root / f"{want['name']}.bin", np.uint8, want["nbytes"])
-                same(repr(want["name"]), sha256(array), want["sha256"])
 
-        samples = _sample(read_json(root / ".tensorfs/status.json")["pid"], read)
+def read_all(root: Path, tensors: list[Answer], limit_mib: int) -> None:
+    """Reads and checks each tensor of a mount, and prints its server's peak RssAnon."""
+
+    def read() -> None:
+        for want in tensors:
+            array = np.fromfile(root / f"{want['name']}.bin", np.uint8, want["nbytes"])
+            same(repr(want["name"]), sha256(array), want["sha256"])
+
+    samples = _sample(server(root), read)
     verdict = "met" if max(samples) < limit_mib else "MISSED"
     print(f"  read {sum(want['nbytes'] for want in tensors) / 2**30:.2f} GiB, with {len(samples)} samples")
     print(f"  RssAnon {samples[0]:.1f} MiB at first, {max(samples):.1f} at most, target under {limit_mib}: {verdict}")
@@ -43,12 +49,12 @@ def _read_all(model: Path, limit_mib: int) -> None:
 
 def _sample(pid: int, work: Callable[[], None]) -> list[float]:
     """The RssAnon of a process, in MiB, from before `work` until after it."""
-    samples = [_rss_anon(pid)]
+    samples = [mebibytes(pid, "RssAnon")]
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(_INTERVAL):
-            samples.append(_rss_anon(pid))
+            samples.append(mebibytes(pid, "RssAnon"))
 
     with ThreadPoolExecutor() as pool:
         watcher = pool.submit(watch)
@@ -57,12 +63,18 @@ def _sample(pid: int, work: Callable[[], None]) -> list[float]:
         finally:
             done.set()
         watcher.result()
-    return [*samples, _rss_anon(pid)]
+    return [*samples, mebibytes(pid, "RssAnon")]
 
 
-def _rss_anon(pid: int) -> float:
+def server(root: Path) -> int:
+    """The id of the process that serves a mount."""
+    return int(read_json(root / ".tensorfs/status.json")["pid"])
+
+
+def mebibytes(pid: int, field: str) -> float:
+    """A size in the kernel's status of a process."""
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["RssAnon"].removesuffix("kB")) / 1024
+    return int(fields[field].removesuffix("kB")) / 1024
 
 
 JOBS = (memory_raw, memory_zstd)

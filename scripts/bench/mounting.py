@@ -1,0 +1,92 @@
+"""Rows that measure what mounting a 1 GiB file costs. A format needs only a writer, listed in JOBS."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import answers
+from bench import memory
+from harness import WORK, CheckError, models
+from harness.cli import Job
+from harness.clients import Array
+from harness.mount import mounted
+from oracles import expected
+
+Tensors = Iterator[tuple[str, Array]]
+Writer = Callable[[Tensors, Path], None]
+
+_COUNT, _SHAPE = 256, (1024, 1024)  # of float32 tensors
+_READ_LIMIT = 0.01
+_MEMORY_LIMIT_MIB = 64
+
+
+def _onnx(tensors: Tensors, path: Path) -> None:
+    model = onnx.helper.make_model(onnx.GraphProto(name="chain"))
+    for n, (name, array) in enumerate(tensors):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        model.graph.node.append(onnx.helper.make_node("MatMul", [f"x{n}", name], [f"x{n + 1}"], f"/layers.{n}/MatMul"))
+    onnx.save(model, path, "protobuf")
+
+
+def _row(writer: Writer) -> Job:
+    """The row for a writer, whose name is its format's extension."""
+    extension = writer.__name__.removeprefix("_")
+
+    def row() -> None:
+        _measure(_model(f"mounting-{extension}.{extension}", writer))
+
+    row.__name__ = f"mounting_{extension}"
+    row.__doc__ = f"the share of a cold 1 GiB .{extension} file that mounting reads, and peak RssAnon"
+    return row
+
+
+def _model(name: str, writer: Writer) -> Path:
+    wanted = []
+
+    def tensors() -> Tensors:
+        random = np.random.default_rng(0)
+        for key in (f"layers.{n}.weight" for n in range(_COUNT)):
+            array = random.random(_SHAPE, np.float32)
+            wanted.append(answers.dense(key, array))
+            yield key, array
+        answers.write(WORK / name, "numpy", wanted)
+
+    return models.kept(name, lambda path: writer(tensors(), path))
+
+
+def _measure(model: Path) -> None:
+    tensors = expected(model)["tensors"]
+    _evict(model)
+    with mounted(model) as root:
+        share = _cached_share(model)
+        verdict = "met" if share < _READ_LIMIT else "MISSED"
+        print(f"  mounting read {share:.3%} of the file, target under {_READ_LIMIT:.0%}: {verdict}")
+        # The kernel keeps no peak of RssAnon, but that of all resident memory bounds it.
+        print(f"  peak RSS while mounting, files included: {memory.mebibytes(memory.server(root), 'VmHWM'):.1f} MiB")
+        memory.read_all(root, tensors, _MEMORY_LIMIT_MIB)
+        print(f"  {_cached_share(model):.1%} of the file is cached afterwards")
+
+
+def _evict(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if share := _cached_share(path):
+        raise CheckError(f"{share:.3%} of {path} stays cached; it must be on a disk, and mapped by no process")
+
+
+def _cached_share(path: Path) -> float:
+    """The share of a file's pages that are in the page cache."""
+    mapping = np.memmap(path, mode="r")
+    pages = np.zeros(-(-mapping.size // mmap.PAGESIZE), np.uint8)
+    if ctypes.CDLL(None, use_errno=True).mincore(mapping.ctypes, ctypes.c_size_t(mapping.size), pages.ctypes):
+        raise OSError(ctypes.get_errno(), "mincore failed", str(path))
+    return float(np.mean(pages & 1))
+
+
+JOBS = tuple(_row(writer) for writer in (_onnx,))
