@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,20 +13,20 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	paths, err := filepath.Glob(fixture.Path("onnx/*"))
-	if err != nil || len(paths) == 0 {
-		f.Fatalf("no seeds: %v", err)
-	}
 	var folder fixture.Folder
-	for _, path := range paths {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			f.Fatal(err)
+	err := filepath.WalkDir(fixture.Path("onnx"), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
 		}
-		folder = append(folder, fixture.File(filepath.Base(path), data))
+		data, err := os.ReadFile(path)
+		folder = append(folder, fixture.File(entry.Name(), data))
 		if filepath.Ext(path) == ".onnx" {
 			f.Add(data)
 		}
+		return err
+	})
+	if err != nil {
+		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file := fixture.File("model.onnx", data)
