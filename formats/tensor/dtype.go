@@ -81,7 +81,7 @@ func (d DType) Block() (Block, bool) {
 	return block, known
 }
 
-// Size returns the bytes of a dense array of this type, with a last, partial block padded.
+// Size returns the bytes of a dense array of this type, with the last byte padded.
 // It reports false for an unknown type, a negative dimension or an overflow.
 func (d DType) Size(shape Shape) (int64, bool) {
 	block, known := d.Block()
@@ -89,12 +89,10 @@ func (d DType) Size(shape Shape) (int64, bool) {
 	if !known || !valid {
 		return 0, false
 	}
-	count := elements / block.Elements
-	if elements%block.Elements != 0 {
-		count++
-	}
-	if count > math.MaxInt64/block.Bytes {
+	whole, rest := elements/block.Elements, elements%block.Elements
+	tail := (rest*block.Bytes + block.Elements - 1) / block.Elements
+	if whole > (math.MaxInt64-tail)/block.Bytes {
 		return 0, false
 	}
-	return count * block.Bytes, true
+	return whole*block.Bytes + tail, true
 }
