@@ -134,9 +134,9 @@ func TestManifestCap(t *testing.T) {
 	checkError(t, err, tensor.ErrUnsupported, "bytes of header")
 }
 
-func fixtures(tb testing.TB) map[string][]byte {
+func fixtures(tb testing.TB, folder string) map[string][]byte {
 	files := map[string][]byte{}
-	for _, path := range must(filepath.Glob("../../testdata/zt1/*.zt")) {
+	for _, path := range must(filepath.Glob(fixture.Path(folder + "/*.zt"))) {
 		files[path] = must(os.ReadFile(path))
 	}
 	if len(files) == 0 {
@@ -146,7 +146,7 @@ func fixtures(tb testing.TB) map[string][]byte {
 }
 
 func TestEveryCutSaysTruncated(t *testing.T) {
-	for path, data := range fixtures(t) {
+	for path, data := range fixtures(t, "zt1") {
 		for size := range data {
 			if size == 16 && bytes.HasPrefix(data, []byte("ZTEN0001")) {
 				continue // The magic and eight zeros are a whole 0.1 file.
@@ -159,31 +159,45 @@ func TestEveryCutSaysTruncated(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, data := range fixtures(f) {
+	for _, data := range fixtures(f, "zt1") {
 		f.Add(data)
 	}
+	f.Add(v2(m{"objects": m{"w": denseV2(nil)}}))
 	f.Add(v0(make([]byte, 20), entry(m{"layout": "sparsecoo", "size": 12, "note": pairs{1, cbor.Tag{Number: 9, Content: 1}}})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		model, err := parse(data)
-		if err != nil {
-			if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) && !errors.Is(err, tensor.ErrUnsupported) {
-				t.Fatalf("an error of no kind: %v", err)
-			}
-			return
-		}
-		for _, found := range model.Tensors {
-			for _, part := range found.Parts {
-				if part.Err != nil || part.Size > 1<<20 || len(part.Steps) > 0 && part.Steps[0].Size() > 1<<20 {
-					continue
-				}
-				if size, known := part.DType.Size(part.Shape); known && size != part.Size {
-					t.Fatalf("%s %s has %d bytes", part.DType, part.Shape, part.Size)
-				}
-				got, err := fixture.Bytes(&part)
-				if err == nil && int64(len(got)) != part.Size || err != nil && len(part.Steps) == 0 {
-					t.Fatalf("read %d of %d bytes: %v", len(got), part.Size, err)
-				}
-			}
-		}
+		checkFuzzed(t, model, err)
 	})
+}
+
+func checkFuzzed(t *testing.T, model *tensor.Model, err error) {
+	if err != nil {
+		if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) && !errors.Is(err, tensor.ErrUnsupported) {
+			t.Fatalf("an error of no kind: %v", err)
+		}
+		return
+	}
+	for _, found := range model.Tensors {
+		readable := true
+		for _, part := range found.Parts {
+			if part.Err != nil || part.Size > 1<<20 || len(part.Steps) > 0 && part.Steps[0].Size() > 1<<20 {
+				readable = false
+				continue
+			}
+			if size, known := part.DType.Size(part.Shape); known && size != part.Size {
+				t.Fatalf("%s %s has %d bytes", part.DType, part.Shape, part.Size)
+			}
+			got, err := fixture.Bytes(&part)
+			if err == nil && int64(len(got)) != part.Size || err != nil && len(part.Steps) == 0 {
+				t.Fatalf("read %d of %d bytes: %v", len(got), part.Size, err)
+			}
+			readable = readable && err == nil
+		}
+		if !readable {
+			continue
+		}
+		if err := model.Rules(&found, openPart); err != nil && !errors.Is(err, tensor.ErrMalformed) {
+			t.Fatalf("a breach of no rule: %v", err)
+		}
+	}
 }
