@@ -1,5 +1,6 @@
 """distilgpt2 as ztensor 2.x writes it, compared with what that package reads back."""
 
+import functools
 from pathlib import Path
 
 import ztensor
@@ -12,6 +13,7 @@ from oracles import from_library
 SHARDS = ("00001", "00002", "00003")
 
 
+@functools.cache
 def _original() -> Path:
     return models.snapshot(models.DISTILGPT2) / "model.safetensors"
 

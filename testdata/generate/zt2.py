@@ -131,7 +131,7 @@ def write_layouts() -> None:
     csr = {"values": noise(3), "indices": np.array([0, 2, 1], np.uint32), "indptr": np.array([0, 2, 2, 3], np.uint32)}
     coo = {"values": noise(3), "coords": np.array([[2, 0, 0], [1, 3, 0]], np.uint64)}
     mx = {"data": noise(2, 64).astype("float8_e4m3fn"), "scales": np.full((2, 2), 4, ml_dtypes.float8_e8m0fnu)}
-    grouped = {
+    grouped: Arrays = {
         "data": np.arange(16, dtype=np.uint32) * 0x01234567,
         "scales": noise(4).astype(np.float16),
         "zeros": np.array([8, 7, 8, 9], np.uint8),
