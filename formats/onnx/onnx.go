@@ -59,7 +59,7 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	model.Metadata, model.Tensors = about.flatten(), p.tensors
+	model.Metadata, model.Tensors, model.Rules = about.flatten(), p.tensors, checkSparse
 	return model, nil
 }
 

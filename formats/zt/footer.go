@@ -37,7 +37,7 @@ func readFooter(file tensor.File) (f footer, err error) {
 	}
 	switch {
 	case string(f.Magic[:]) != magic2:
-		return f, fault.Truncated("it does not end with a zTensor footer")
+		return f, fault.Truncated("it has %d bytes, and does not end with the zTensor footer that would tell its full size", file.Size())
 	case f.Version != 2:
 		return f, fault.Unsupported("zTensor version %d is not supported, only 0.1 to 2", f.Version)
 	case f.Length == 0 && (f.Offset != 0 || f.Hash != 0):

@@ -60,14 +60,15 @@ func decompress(name string, dst io.WriterAt, src io.Reader, size int64, run fun
 }
 
 // consume gives run a buffered src, and tells a failed read from damaged data.
-func consume(name string, src io.Reader, run func(io.Reader) error) error {
+func consume(name string, src io.Reader, run func(io.Reader) error) (err error) {
+	defer Contain(name, &err)
 	in := &input{Reader: src}
 	buffered := readers.Get().(*bufio.Reader)
 	buffered.Reset(in)
 	defer readers.Put(buffered)
 	defer buffered.Reset(nil)
 
-	err := run(buffered)
+	err = run(buffered)
 	switch {
 	case in.err != nil:
 		return in.err
@@ -75,6 +76,14 @@ func consume(name string, src io.Reader, run func(io.Reader) error) error {
 		return fault.Corrupt("broken %s data: %w", name, err)
 	}
 	return nil
+}
+
+// Contain, when deferred, turns a panic into *err. Decoders read strangers'
+// bytes, and a slip in one must cost that part, not the process.
+func Contain(name string, err *error) {
+	if cause := recover(); cause != nil {
+		*err = fault.Corrupt("the %s decoder failed: %v", name, cause)
+	}
 }
 
 // readAt fills p. An input that ends early is damaged: its length was declared.

@@ -15,7 +15,6 @@ import (
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 )
 
@@ -153,12 +152,7 @@ func (s *Store) decode(step tensor.Step, dst io.WriterAt, input Reader) error {
 // run gives a decoder its slot.
 func (s *Store) run(name string, decoder func() error) (err error) {
 	s.decoders <- struct{}{}
-	defer func() {
-		<-s.decoders
-		// Decoders read strangers' bytes: a slip in one costs that part, not the server.
-		if cause := recover(); cause != nil {
-			err = fault.Corrupt("the %s decoder failed: %v", name, cause)
-		}
-	}()
+	defer func() { <-s.decoders }()
+	defer codec.Contain(name, &err)
 	return decoder()
 }

@@ -40,11 +40,10 @@ func TestSafetensorsAsPeopleWriteThem(t *testing.T) {
 func TestTheExtensionDoesNotMatter(t *testing.T) {
 	for _, c := range fixture.Cases(t) {
 		data, err := os.ReadFile(c.Source)
-		if err != nil || len(data) < 16 { // a folder
-			continue
+		if err != nil || run(t, binary, "ls", fixture.Write(t, data, t.TempDir(), filepath.Base(c.Source))).status != 0 {
+			continue // it has several files
 		}
-		want := succeed(t, binary, "ls", c.Source)
-		format, _, _ := strings.Cut(want, "\n")
+		format, _, _ := strings.Cut(succeed(t, binary, "ls", c.Source), "\n")
 		for _, name := range []string{"model", "model.safetensors", "model.zt"} {
 			if got := succeed(t, binary, "ls", fixture.Write(t, data, t.TempDir(), name)); !strings.HasPrefix(got, format) {
 				t.Errorf("%s as %s:\n%s", c.Name, name, got)

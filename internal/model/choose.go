@@ -1,7 +1,9 @@
 package model
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -29,12 +31,14 @@ func (m *Model) choose() (string, error) {
 	}
 	ranks := m.rank(files)
 	if len(ranks) == 0 {
-		return m.descend(folders)
+		return m.descend(files, folders)
 	}
-	candidates := m.withoutShards(ranks[0])
+	candidates, incomplete := m.withoutShards(ranks[0])
 	if len(candidates) > 1 {
 		usual := slices.IndexFunc(candidates, hasUsualName)
-		if usual < 0 {
+		if usual < 0 && incomplete != "" {
+			return incomplete, nil // the others may be its pieces, and its error names the missing one
+		} else if usual < 0 {
 			return "", ambiguous(candidates)
 		}
 		candidates = slices.Insert(slices.Delete(slices.Clone(candidates), usual, usual+1), 0, candidates[usual])
@@ -42,20 +46,18 @@ func (m *Model) choose() (string, error) {
 	for _, rank := range ranks[1:] {
 		candidates = append(candidates, firstShards(rank)...)
 	}
-	if len(candidates) > 1 {
-		m.note("using %s; the folder also holds %s", m.folder.Path(candidates[0]), someOf(candidates[1:]))
-	}
+	m.others = candidates[1:]
 	return candidates[0], nil
 }
 
-func (m *Model) descend(folders []string) (string, error) {
+func (m *Model) descend(files, folders []string) (string, error) {
 	folders = slices.DeleteFunc(folders, func(folder string) bool {
 		files, _, _ := m.folder.List(folder)
 		return strings.HasPrefix(folder, ".") || len(group(files, formatByName)) == 0
 	})
 	switch len(folders) {
 	case 0:
-		return "", fault.Malformed("the folder holds no model file (%s)", formatNames())
+		return "", m.noModel(files)
 	case 1:
 		m.note("using the subfolder %s", m.folder.Path(folders[0]))
 		if err := m.folder.Enter(folders[0]); err != nil {
@@ -64,6 +66,18 @@ func (m *Model) descend(folders []string) (string, error) {
 		return m.choose()
 	}
 	return "", ambiguous(folders)
+}
+
+// noModel points at a file that may be the model in disguise, if there is one.
+func (m *Model) noModel(files []string) error {
+	for _, name := range files {
+		if file, err := m.folder.File(name); err == nil && file.Size() > 0 && !notWeights.MatchString(name) {
+			if head, _ := readHead(file); foreign(head) != nil {
+				return fmt.Errorf("the folder holds no model file, but %s: %w", name, foreign(head))
+			}
+		}
+	}
+	return fault.Malformed("the folder holds no model file (%s)", formatNames())
 }
 
 func ambiguous(candidates []string) error {
@@ -126,41 +140,47 @@ func hasUsualName(name string) bool {
 }
 
 // withoutShards drops the files that are only a piece of another candidate.
-func (m *Model) withoutShards(candidates []string) []string {
+// It also returns a candidate that names a missing file, if there is one.
+func (m *Model) withoutShards(candidates []string) (whole []string, incomplete string) {
 	if len(candidates) == 1 {
-		return candidates
+		return candidates, ""
 	}
 	pieces := map[string]bool{}
 	for _, name := range candidates {
 		if _, numbered := parseShardName(name); !numbered {
-			for _, piece := range m.namedBy(name) {
+			named, err := m.namedBy(name)
+			if errors.Is(err, fs.ErrNotExist) {
+				incomplete = name
+			}
+			for _, piece := range named {
 				pieces[path.Clean(piece)] = path.Clean(piece) != name
 			}
 		}
 	}
-	whole := slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return pieces[name] })
+	whole = slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return pieces[name] })
 	if len(whole) == 0 {
 		whole = candidates
 	}
-	return firstShards(whole)
+	return firstShards(whole), incomplete
 }
 
 // namedBy returns the files that a candidate names. A candidate that cannot
 // be read stays one, and its error shows if it is chosen.
-func (m *Model) namedBy(name string) []string {
+func (m *Model) namedBy(name string) ([]string, error) {
 	file, err := m.folder.File(name)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	if indexSuffix.MatchString(name) {
-		if index, err := readIndex(file); err == nil {
-			return index.files()
+		index, err := readIndex(file)
+		if err != nil {
+			return nil, err
 		}
-		return nil
+		return index.files(), nil
 	}
 	folder := &watchedFolder{Folder: m.folder}
-	_, _ = parseFile(file, folder)
-	return folder.opened
+	_, err = parseFile(file, folder)
+	return folder.opened, err
 }
 
 type watchedFolder struct {

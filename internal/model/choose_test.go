@@ -2,6 +2,7 @@ package model
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -47,4 +48,34 @@ func TestAFolderStandsForOneModel(t *testing.T) {
 	if notes := mustOpen(t, filepath.Join(partial, first)).Notes(); len(notes) != 1 {
 		t.Errorf("a lone shard gives the notes %q", notes)
 	}
+}
+
+func TestBrokenDownloadsInAFolder(t *testing.T) {
+	pointer := []byte("version https://git-lfs.github.com/spec/v1\n")
+	wantRefusal(t, files{"model.tar.gz": []byte("\x1f\x8b\x08...")}.write(t), tensor.ErrUnsupported, "model.tar.gz", "gzip")
+	wantRefusal(t, files{"model.safetensors": pointer, "model.zt": nil}.write(t), tensor.ErrMalformed, "Git LFS", "also holds model.zt")
+	wantRefusal(t, files{"model.safetensors.index.json": []byte(`{"weight_map": {`)}.write(t), tensor.ErrTruncated, "16 bytes")
+
+	copyOf := func(pattern string) (dir string, paths []string) {
+		dir = t.TempDir()
+		paths, _ = filepath.Glob(fixture.Path(pattern))
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			fixture.Write(t, data, dir, filepath.Base(path))
+		}
+		paths, _ = filepath.Glob(dir + "/*")
+		return dir, paths
+	}
+	dir, paths := copyOf("onnx/external-one/*")
+	fixture.Write(t, []byte("<html>"+strings.Repeat(" ", 100_000)), paths[1])
+	wantRefusal(t, dir, tensor.ErrMalformed, "HTML", filepath.Base(paths[1]))
+
+	dir, paths = copyOf("zt2/sharded*.zt")
+	if err := os.Remove(paths[0]); err != nil {
+		t.Fatal(err)
+	}
+	wantRefusal(t, dir, fs.ErrNotExist, filepath.Base(paths[0]))
 }

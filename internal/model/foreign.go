@@ -3,9 +3,11 @@ package model
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"regexp"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
@@ -45,14 +47,41 @@ func foreign(head []byte) error {
 	switch {
 	case len(head) == 0:
 		return fault.Truncated("the file is empty")
+	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
+		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
+	}
+	return standIn(head)
+}
+
+// standIn knows what a failed download leaves in a file's place.
+func standIn(head []byte) error {
+	switch {
 	case lfsPointer.Match(head):
 		return fault.Malformed("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
 	case htmlPage.Match(head):
 		return fault.Malformed("this is an HTML page, not a model; download the file itself (on Hugging Face, /resolve/ in place of /blob/)")
-	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
-		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
 	}
 	return nil
+}
+
+// waryFolder refuses stand-ins. A file of bare data has no header that would give one away.
+type waryFolder struct {
+	tensor.Folder
+	cleared map[tensor.File]bool
+}
+
+func (d waryFolder) Open(name string) (tensor.File, error) {
+	const largestStandIn = 4 << 20
+	file, err := d.Folder.Open(name)
+	if err != nil || d.cleared[file] || file.Size() > largestStandIn {
+		return file, err
+	}
+	head, err := readHead(file)
+	if err = cmp.Or(err, standIn(head)); err != nil {
+		return nil, fmt.Errorf("its file %q: %w", name, err)
+	}
+	d.cleared[file] = true
+	return file, nil
 }
 
 func formatNames() string {

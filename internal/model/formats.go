@@ -67,7 +67,7 @@ func parseFile(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if format == nil {
 		return nil, notAModel(head)
 	}
-	header, err := format.parse(file, folder)
+	header, err := format.parse(file, waryFolder{folder, map[tensor.File]bool{}})
 	if err != nil {
 		return nil, err
 	}

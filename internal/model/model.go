@@ -29,6 +29,7 @@ type Model struct {
 	source  string
 	modTime time.Time
 	notes   []string
+	others  []string // the folder's models that were passed over
 	folder  *source.Folder
 	cache   *cache.Cache
 	store   *content.Store
@@ -65,8 +66,18 @@ func (m *Model) load(location, name string) (err error) {
 		m.modTime = file.ModTime()
 		m.header, err = m.parse(file, chosen)
 	}
+	if len(m.others) > 0 {
+		others := "the folder also holds " + someOf(m.others)
+		m.note("using %s; %s", m.folder.Path(name), others)
+		if err != nil {
+			err = fmt.Errorf("%w (%s)", err, others)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.folder.Path(name), err)
+	}
+	if len(m.header.Tensors) == 0 {
+		m.note("%s holds no tensors; if it is a shard, give the model's main file", m.folder.Path(name))
 	}
 	m.folder.HeadersRead()
 	sortByName(m.header.Tensors)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -29,7 +30,9 @@ func readIndex(file tensor.File) (*shardIndex, error) {
 	decoder := json.NewDecoder(transform.NewReader(io.NewSectionReader(file, 0, file.Size()), unicode.BOMOverride(transform.Nop)))
 	decoder.UseNumber()
 	var index shardIndex
-	if err := decoder.Decode(&index); err != nil {
+	if err := decoder.Decode(&index); errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, fault.Truncated("it has %d bytes, and ends in the middle of its JSON", file.Size())
+	} else if err != nil {
 		return nil, fault.Malformed("not a valid shard index: %w", err)
 	}
 	if index.WeightMap == nil {
