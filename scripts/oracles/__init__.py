@@ -37,6 +37,10 @@ ORACLES = (
     Oracle("oracles.zt2", "models", lambda path: _has(path, 0, b"\x89ZT2")),
     Oracle("oracles.safetensors", "test", _is_safetensors),
     Oracle("oracles.onnx", "models", lambda path: path.suffix == ".onnx"),
+    Oracle("oracles.gguf", "models", lambda path: _has(path, 0, b"GGUF")),
+    Oracle("oracles.numpy", "test", lambda path: path.suffix in (".npy", ".npz")),
+    Oracle("oracles.hdf5", "models", lambda path: path.suffix == ".keras" or _has(path, 0, b"\x89HDF")),
+    Oracle("oracles.torch", "frameworks", lambda path: _has(path, 0, b"PK", b"\x80")),
 )
 
 
