@@ -73,7 +73,7 @@ func TestBrokenDownloadsInAFolder(t *testing.T) {
 	fixture.Write(t, []byte("<html>"+strings.Repeat(" ", 100_000)), paths[1])
 	wantRefusal(t, dir, tensor.ErrMalformed, "HTML", filepath.Base(paths[1]))
 
-	dir, paths = copyOf("zt2/sharded*.zt")
+	dir, paths = copyOf("zt2/v2-sharded*.zt")
 	if err := os.Remove(paths[0]); err != nil {
 		t.Fatal(err)
 	}
