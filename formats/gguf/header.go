@@ -1,0 +1,107 @@
+package gguf
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+)
+
+const (
+	magic            = "GGUF"
+	alignmentKey     = "general.alignment"
+	defaultAlignment = 32
+	leastRecord      = leastString + 4 + 4 + 8
+	// No sum of a header's length, an offset, a size and their padding overflows below this.
+	maxExtent = 1 << 61
+)
+
+// header is what one file says.
+type header struct {
+	file      tensor.File
+	version   uint32
+	bigEndian bool
+	metadata  map[string]any
+	records   []record // by offset
+	length    int64    // without the padding
+	alignment int64
+}
+
+// record is one entry of the table of tensors.
+type record struct {
+	name   string
+	shape  tensor.Shape
+	dtype  tensor.DType
+	offset int64 // from the start of the data
+	size   int64 // 0 for an unknown type
+}
+
+func readHeader(file tensor.File) (*header, error) {
+	r, h := newReader(file), &header{file: file}
+	if start := r.next(len(magic)); r.err == nil && string(start) != magic {
+		return nil, fault.Malformed("not a GGUF file: it starts with %q", start)
+	}
+	// Only the version shows the byte order.
+	if h.version = r.uint32(); h.version&0xFFFF == 0 {
+		h.version, h.bigEndian, r.order = bits.ReverseBytes32(h.version), true, binary.BigEndian
+	}
+	if r.err == nil && h.version != 2 && h.version != 3 {
+		return nil, fault.Unsupported("GGUF version %d is not supported, only 2 and 3; convert the model again", h.version)
+	}
+	tensors, pairs := r.uint64(), r.uint64()
+	var err error
+	if h.metadata, err = r.metadata(pairs); err != nil {
+		return nil, err
+	}
+	if h.alignment, err = setting(h.metadata, alignmentKey, defaultAlignment); err != nil {
+		return nil, err
+	} else if h.alignment == 0 {
+		return nil, fault.Malformed("%s is 0", alignmentKey)
+	}
+	if h.records, err = r.records(tensors); err != nil {
+		return nil, err
+	}
+	h.length = r.offset
+	return h, nil
+}
+
+func (r *reader) records(count uint64) ([]record, error) {
+	n := r.claim(count, leastRecord, "tensors")
+	r.fail(limit.Tensors.Check(count))
+	var records []record
+	for len(records) < n {
+		name := r.text(limit.NameBytes)
+		if r.err != nil {
+			break
+		}
+		if records = append(records, r.record(name)); r.err != nil {
+			return nil, fmt.Errorf("tensor %.100q: %w", name, r.err)
+		}
+	}
+	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.size, b.size)) })
+	return records, r.err
+}
+
+func (r *reader) record(name string) record {
+	rank := uint64(r.uint32())
+	r.fail(limit.Rank.Check(rank))
+	shape := make(tensor.Shape, r.claim(rank, 8, "dimensions"))
+	for i := range slices.Backward(shape) {
+		shape[i] = int64(r.uint64())
+	}
+	dtype, offset := dtypeOf(r.uint32()), r.uint64()
+	_, valid := shape.Elements()
+	_, known := dtype.Block()
+	size, sized := dtype.Size(shape)
+	if !valid || known && !sized || size > maxExtent || offset > maxExtent {
+		r.fail(fault.Malformed("the shape %v or the offset %d overflows", shape, offset))
+	}
+	return record{name, shape, dtype, int64(offset), size}
+}
+
+func padded(length, alignment int64) int64 { return (length + alignment - 1) / alignment * alignment }

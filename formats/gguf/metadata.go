@@ -1,0 +1,147 @@
+package gguf
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+)
+
+const (
+	stringKind = 8
+	arrayKind  = 9
+
+	// The fewest bytes that each takes in a file.
+	leastString = 8
+	leastArray  = 4 + 8
+	leastPair   = leastString + 4 + 1
+
+	// A larger array of strings grows as they arrive.
+	usualVocabulary = 1 << 19
+)
+
+// valueLimit bounds the values that take more room in memory than in the file.
+var valueLimit = limit.Limit{Max: 1 << 23, Unit: "keys, strings and arrays of metadata"}
+
+// numberKind reads one type of number, alone or as an array.
+type numberKind struct {
+	one  func(r *reader) any
+	many func(r *reader, count uint64) any
+}
+
+var numberKinds = map[uint32]numberKind{
+	0:  number(1, integer[uint16]), // a []uint8 would stand for a byte string
+	1:  number(1, integer[int8]),
+	2:  number(2, integer[uint16]),
+	3:  number(2, integer[int16]),
+	4:  number(4, integer[uint32]),
+	5:  number(4, integer[int32]),
+	6:  number(4, func(bits uint64) float32 { return math.Float32frombits(uint32(bits)) }),
+	7:  number(1, func(bits uint64) bool { return bits != 0 }),
+	10: number(8, integer[uint64]),
+	11: number(8, integer[int64]),
+	12: number(8, math.Float64frombits),
+}
+
+func integer[T int8 | int16 | int32 | int64 | uint16 | uint32 | uint64](bits uint64) T {
+	return T(bits)
+}
+
+func number[T any](width int64, fromBits func(uint64) T) numberKind {
+	return numberKind{
+		one: func(r *reader) any { return fromBits(r.unsigned(width)) },
+		many: func(r *reader, count uint64) any {
+			numbers := make([]T, r.claim(count, width, "numbers"))
+			for i := range numbers {
+				numbers[i] = fromBits(r.unsigned(width))
+			}
+			return numbers
+		},
+	}
+}
+
+func (r *reader) claimValues(count uint64, width int64, things string) int {
+	n := r.claim(count, width, things)
+	r.values += uint64(n)
+	if r.fail(valueLimit.Check(r.values)); r.err != nil {
+		return 0
+	}
+	return n
+}
+
+func (r *reader) metadata(count uint64) (map[string]any, error) {
+	metadata := map[string]any{}
+	for range r.claimValues(count, leastPair, "metadata keys") {
+		key := r.text(limit.NameBytes)
+		if r.err != nil {
+			break
+		}
+		if _, again := metadata[key]; again {
+			return nil, fault.Malformed("the metadata has the key %.100q twice", key)
+		}
+		if metadata[key] = r.value(r.uint32()); r.err != nil {
+			return nil, fmt.Errorf("metadata %.100q: %w", key, r.err)
+		}
+	}
+	return metadata, r.err
+}
+
+func (r *reader) value(kind uint32) any {
+	switch kind {
+	case stringKind:
+		return r.text(limit.HeaderBytes)
+	case arrayKind:
+		return r.array(1)
+	}
+	if numbers, known := r.numberKind(kind); known {
+		return numbers.one(r)
+	}
+	return nil
+}
+
+func (r *reader) array(depth uint64) any {
+	r.fail(limit.Nesting.Check(depth))
+	kind, count := r.uint32(), r.uint64()
+	switch kind {
+	case stringKind:
+		n := r.claimValues(count, leastString, "strings")
+		texts := make([]string, 0, min(n, usualVocabulary))
+		for len(texts) < n && r.err == nil {
+			texts = append(texts, r.text(limit.HeaderBytes))
+		}
+		return texts
+	case arrayKind:
+		arrays := []any{}
+		for n := r.claimValues(count, leastArray, "arrays"); len(arrays) < n && r.err == nil; {
+			arrays = append(arrays, r.array(depth+1))
+		}
+		return arrays
+	}
+	if numbers, known := r.numberKind(kind); known {
+		return numbers.many(r, count)
+	}
+	return nil
+}
+
+func (r *reader) numberKind(kind uint32) (numberKind, bool) {
+	numbers, known := numberKinds[kind]
+	if !known {
+		r.fail(fault.Malformed("unknown value type %d before byte %d", kind, r.offset))
+	}
+	return numbers, known
+}
+
+// setting returns the whole number under key, of any width, or fallback if the key is absent.
+func setting(metadata map[string]any, key string, fallback int64) (int64, error) {
+	switch value := reflect.ValueOf(metadata[key]); {
+	case !value.IsValid():
+		return fallback, nil
+	case value.CanUint() && value.Uint() <= math.MaxUint32:
+		return int64(value.Uint()), nil
+	case value.CanInt() && uint64(value.Int()) <= math.MaxUint32:
+		return value.Int(), nil
+	}
+	return 0, fault.Malformed("%s is not a whole number from 0 to %d", key, uint32(math.MaxUint32))
+}

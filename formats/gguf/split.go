@@ -1,0 +1,100 @@
+package gguf
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+)
+
+var partName = regexp.MustCompile(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)
+
+// split is a file's place in a split model.
+type split struct {
+	number, count int64 // number counts from 1, as names do
+	tensors       int64 // of the whole model, or -1 if the file does not say
+}
+
+func (h *header) split() (split, error) {
+	index, indexErr := setting(h.metadata, "split.no", 0)
+	count, countErr := setting(h.metadata, "split.count", 1)
+	tensors, tensorsErr := setting(h.metadata, "split.tensors.count", -1)
+	return split{index + 1, count, tensors}, cmp.Or(indexErr, countErr, tensorsErr)
+}
+
+// allParts returns the headers of the model's files, in order.
+func allParts(given *header, folder tensor.Folder) ([]*header, error) {
+	own, err := given.split()
+	if err != nil || own.count <= 1 {
+		return []*header{given}, err
+	}
+	if own.number > own.count {
+		return nil, fault.Malformed("split.no makes it part %d of only %d", own.number, own.count)
+	}
+	match := partName.FindStringSubmatch(given.file.Name())
+	nameOf := func(number int64) string {
+		return fmt.Sprintf("%s-%05d-of-%05d%s", match[1], number, own.count, match[2])
+	}
+	if match == nil || nameOf(own.number) != given.file.Name() {
+		return nil, fault.Malformed("it is part %d of %d of a split model; to find the others, its name must end in -%05[1]d-of-%05[2]d.gguf",
+			own.number, own.count)
+	}
+	var parts []*header
+	for place := (split{1, own.count, own.tensors}); place.number <= own.count; place.number++ {
+		part := given
+		if place != own {
+			if part, err = openPart(folder, nameOf(place.number), place); err != nil {
+				return nil, err
+			}
+		}
+		parts = append(parts, part)
+	}
+	if held := countTensors(parts); own.tensors >= 0 && held != own.tensors {
+		return nil, fault.Malformed("its %d parts hold %d tensors, but split.tensors.count is %d", own.count, held, own.tensors)
+	}
+	return parts, nil
+}
+
+func openPart(folder tensor.Folder, name string, place split) (*header, error) {
+	file, err := folder.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("part %d of %d: %w", place.number, place.count, err)
+	}
+	part, err := readHeader(file)
+	if err == nil {
+		err = part.checkPlace(place)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its part %q: %w", name, err)
+	}
+	return part, nil
+}
+
+func (h *header) checkPlace(want split) error {
+	switch got, err := h.split(); {
+	case err != nil:
+		return err
+	case got.number != want.number || got.count != want.count:
+		return fault.Malformed("it says that it is part %d of %d", got.number, got.count)
+	case got.tensors != want.tensors:
+		return fault.Malformed("its split.tensors.count is %d, not %d; the parts may come from different models", got.tensors, want.tensors)
+	}
+	return nil
+}
+
+// inheritAlignment settles the alignment of a part that names none. The gguf package pads
+// it as it does the first part, and llama.cpp by the default; the file's size tells which.
+func (h *header) inheritAlignment(first *header) {
+	if _, named := h.metadata[alignmentKey]; named || len(h.records) == 0 {
+		return
+	}
+	last := h.records[len(h.records)-1]
+	sizeWith := func(alignment int64) int64 {
+		return padded(h.length, alignment) + last.offset + padded(last.size, alignment)
+	}
+	if size := h.file.Size(); size == sizeWith(first.alignment) || size != sizeWith(defaultAlignment) {
+		h.alignment = first.alignment
+	}
+}
