@@ -32,6 +32,15 @@ def _is_safetensors(path: Path) -> bool:
     return path.name.endswith(".safetensors.index.json") or any(path.glob("*.safetensors")) or _has(path, 8, b"{")
 
 
+def _is_hdf5(path: Path) -> bool:
+    return path.suffix in (".keras", ".h5", ".hdf5") or _has(path, 0, b"\x89HDF")  # a user block hides the magic
+
+
+def _is_torch(path: Path) -> bool:
+    sharded = path.name.endswith(".bin.index.json") or (path / "pytorch_model.bin.index.json").exists()
+    return sharded or _has(path, 0, b"PK", b"\x80")
+
+
 ORACLES = (
     Oracle("oracles.zt1", "ztensor1", lambda path: _has(path, 0, b"ZTEN0001", b"ZTEN1000")),
     Oracle("oracles.zt2", "models", lambda path: _has(path, 0, b"\x89ZT2")),
@@ -39,8 +48,8 @@ ORACLES = (
     Oracle("oracles.onnx", "models", lambda path: path.suffix == ".onnx"),
     Oracle("oracles.gguf", "models", lambda path: _has(path, 0, b"GGUF")),
     Oracle("oracles.numpy", "test", lambda path: path.suffix in (".npy", ".npz")),
-    Oracle("oracles.hdf5", "models", lambda path: path.suffix == ".keras" or _has(path, 0, b"\x89HDF")),
-    Oracle("oracles.torch", "frameworks", lambda path: _has(path, 0, b"PK", b"\x80")),
+    Oracle("oracles.hdf5", "models", _is_hdf5),
+    Oracle("oracles.torch", "frameworks", _is_torch),
 )
 
 

@@ -33,8 +33,8 @@ def values(dataset: h5py.Dataset) -> Array | None:
         return None
     kind = dataset.id.get_type()
     if isinstance(kind, h5py.h5t.TypeFloatID) and kind.get_fields() == BFLOAT16_FIELDS:
-        return np.asarray(dataset.astype("float32")[()]).astype(ml_dtypes.bfloat16)
-    array = np.asarray(dataset[()])
+        return np.asarray(dataset.astype("float32")[()], ml_dtypes.bfloat16)
+    array: Array = np.asarray(dataset[()])
     if array.dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16":  # as Keras marks it
         return array.view(ml_dtypes.bfloat16)
     return array if array.dtype.kind in "biufc" else None
@@ -78,7 +78,7 @@ def floats(*shape: int) -> Array:
 def dtypes(file: h5py.File) -> None:
     file["bool"] = floats(3, 5) < 0
     for order, prefix in (("<", "little"), (">", "big")):
-        for code in "i1 i2 i4 i8 u1 u2 u4 u8".split():
+        for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"):
             file[f"{prefix}/{code}"] = np.frombuffer(RANDOM.bytes(24), order + code)
         for code in ("f2", "f4", "f8"):
             file[f"{prefix}/{code}"] = floats(3, 5).astype(order + code)

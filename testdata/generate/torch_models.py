@@ -8,6 +8,7 @@ import argparse
 import collections
 import datetime
 import json
+import math
 import os
 import shutil
 import zipfile
@@ -73,10 +74,18 @@ def tensors(tree: object, stem: str, *keys: str) -> Iterator[Answer]:
         yield answers.dense(name, tree)
 
 
-def describe(source: Path, tree: object) -> None:
+def plain_values(tree: object) -> dict[str, object]:
+    """The numbers and texts at the top of a checkpoint, as far as JSON holds them."""
     items = tree.items() if isinstance(tree, dict) else ()
-    metadata = {key: value for key, value in items if type(value) in (str, int, float, bool)}
-    answers.write(source, ORIGIN, tensors(tree, source.stem), metadata=metadata)
+    return {
+        str(key): value
+        for key, value in items
+        if type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
+    }
+
+
+def describe(source: Path, tree: object) -> None:
+    answers.write(source, ORIGIN, tensors(tree, source.stem), metadata=plain_values(tree))
 
 
 def save(name: str, tree: object, **options: Any) -> None:
@@ -220,7 +229,8 @@ def repack(source: Path, target: Path, method: int) -> None:
 
 
 def save_sharded() -> None:
-    folder, state, weight_map = FOLDER / "sharded", network().state_dict(), {}
+    folder, state = FOLDER / "sharded", network().state_dict()
+    weight_map: dict[str, str] = {}
     folder.mkdir()
     for number, names in enumerate((list(state)[:3], list(state)[3:]), 1):
         file = f"pytorch_model-{number:05}-of-00002.bin"

@@ -1,0 +1,31 @@
+"""Prints what `torch.load` gives for a checkpoint, or for the shards of an index or its folder.
+
+It loads with `weights_only`, which runs no code. Whole modules, TorchScript and most foreign objects
+therefore need an expect file.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import torch
+
+from torch_models import plain_values, tensors
+
+
+def load(path: Path) -> object:
+    if path.is_dir():
+        path /= "pytorch_model.bin.index.json"
+    if path.name.endswith(".index.json"):
+        files = json.loads(path.read_bytes())["weight_map"]
+        shards = (torch.load(path.parent / file, "cpu", weights_only=True) for file in set(files.values()))
+        return {name: tensor for shard in shards for name, tensor in shard.items()}
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        return torch.load(path, "cpu", weights_only=True)
+
+
+if __name__ == "__main__":
+    model = Path(sys.argv[1])
+    tree = load(model)
+    json.dump({"tensors": list(tensors(tree, model.stem)), "metadata": plain_values(tree)}, sys.stdout)
