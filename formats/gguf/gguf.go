@@ -30,7 +30,9 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	}
 	tensors := make([]tensor.Tensor, 0, count)
 	for _, part := range parts {
-		part.inheritAlignment(first)
+		if err := part.inheritAlignment(first); err != nil {
+			return nil, err
+		}
 		tensors = part.appendTensors(tensors)
 	}
 	if err := checkUnique(tensors); err != nil {

@@ -86,15 +86,17 @@ func (h *header) checkPlace(want split) error {
 
 // inheritAlignment settles the alignment of a part that names none. The gguf package pads
 // it as it does the first part, and llama.cpp by the default; the file's size tells which.
-func (h *header) inheritAlignment(first *header) {
-	if _, named := h.metadata[alignmentKey]; named || len(h.records) == 0 {
-		return
+func (h *header) inheritAlignment(first *header) error {
+	if _, named := h.metadata[alignmentKey]; named || len(h.records) == 0 || h.alignment == first.alignment {
+		return nil
 	}
 	last := h.records[len(h.records)-1]
-	sizeWith := func(alignment int64) int64 {
-		return padded(h.length, alignment) + last.offset + padded(last.size, alignment)
+	for _, alignment := range []int64{defaultAlignment, first.alignment} {
+		if h.file.Size() == padded(h.length, alignment)+last.offset+padded(last.size, alignment) {
+			h.alignment = alignment
+			return nil
+		}
 	}
-	if size := h.file.Size(); size == sizeWith(first.alignment) || size != sizeWith(defaultAlignment) {
-		h.alignment = first.alignment
-	}
+	return fault.Malformed("its part %q may be cut: it names no alignment, and its size fits neither %d nor the first part's %d",
+		h.file.Name(), defaultAlignment, first.alignment)
 }
