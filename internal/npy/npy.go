@@ -56,8 +56,10 @@ func ParseType(descr string) (Type, bool) {
 		return Type{}, false
 	case numbers[code] != "":
 		return Type{numbers[code], count, bigEndian && count > 1}, true
-	case code == "f1": // of all the types of ml_dtypes, only this one is not saved as void
+	case code == "f1": // of the types of ml_dtypes, only this and the next are not saved as void
 		return Type{tensor.Float8E5M2, count, false}, true
+	case code == "c4":
+		return Type{tensor.Unknown("complex32"), count, bigEndian}, true
 	case kind == "S" || kind == "V":
 		return Type{tensor.Unknown("|" + code), count, false}, true
 	case kind == "U" && count <= MaxWidth/runeWidth:

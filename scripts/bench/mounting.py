@@ -3,9 +3,12 @@
 import ctypes
 import mmap
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import gguf
+import h5py
 import numpy as np
 import onnx
 
@@ -14,6 +17,7 @@ from bench import memory
 from harness import WORK, CheckError, models
 from harness.cli import Job
 from harness.clients import Array
+from harness.environment import run_module
 from harness.mount import mounted
 from oracles import expected
 
@@ -33,14 +37,54 @@ def _onnx(tensors: Tensors, path: Path) -> None:
     onnx.save(model, path, "protobuf")
 
 
-def _row(writer: Writer) -> Job:
-    """The row for a writer, whose name is its format's extension."""
-    extension = writer.__name__.removeprefix("_")
+def _npz(tensors: Tensors, path: Path) -> None:
+    with path.open("wb") as file:
+        np.savez(file, allow_pickle=False, **dict(tensors))
+
+
+def _npz_deflated(tensors: Tensors, path: Path) -> None:
+    with path.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **dict(tensors))
+
+
+def _gguf(tensors: Tensors, path: Path) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    for name, array in tensors:
+        writer.add_tensor(name, array)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _torch(tensors: Tensors, path: Path, container: str = "zip") -> None:
+    with tempfile.NamedTemporaryFile() as arrays:
+        _npz(tensors, Path(arrays.name))
+        run_module("frameworks", "harness.npz_to_torch", arrays.name, path, container)
+
+
+def _torch_legacy(tensors: Tensors, path: Path) -> None:
+    _torch(tensors, path, "legacy")
+
+
+def _hdf5(tensors: Tensors, path: Path, chunks: bool | None = None) -> None:
+    with h5py.File(path, "w") as file:
+        for name, array in tensors:
+            file.create_dataset(name, data=array, chunks=chunks)
+
+
+def _hdf5_chunked(tensors: Tensors, path: Path) -> None:
+    _hdf5(tensors, path, chunks=True)
+
+
+def _row(writer: Writer, extension: str) -> Job:
+    """The row that is named after a writer."""
+    name = writer.__name__.removeprefix("_")
 
     def row() -> None:
-        _measure(_model(f"mounting-{extension}.{extension}", writer))
+        _measure(_model(f"mounting-{name}.{extension}", writer))
 
-    row.__name__ = f"mounting_{extension}"
+    row.__name__ = f"mounting_{name}"
     row.__doc__ = f"the share of a cold 1 GiB .{extension} file that mounting reads, and peak RssAnon"
     return row
 
@@ -89,4 +133,13 @@ def _cached_share(path: Path) -> float:
     return float(np.mean(pages & 1))
 
 
-JOBS = tuple(_row(writer) for writer in (_onnx,))
+JOBS = (
+    _row(_onnx, "onnx"),
+    _row(_npz, "npz"),
+    _row(_npz_deflated, "npz"),
+    _row(_gguf, "gguf"),
+    _row(_torch, "pt"),
+    _row(_torch_legacy, "pt"),
+    _row(_hdf5, "h5"),
+    _row(_hdf5_chunked, "h5"),
+)
