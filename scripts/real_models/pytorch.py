@@ -3,6 +3,7 @@
 Run as a program, it writes one such file: python -m real_models.pytorch KIND FOLDER TARGET
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from harness import models, same
 from harness.clients import check_tree
 from harness.environment import run_module
 from harness.mount import index, mounted
-from oracles import from_library
 
 
 def torch_zip() -> None:
@@ -32,8 +32,9 @@ def _check(kind: str, prefix: str = "") -> None:
     folder = models.snapshot(models.DISTILGPT2)
     name = f"distilgpt2-{folder.name[:12]}-{kind}.pt"
     model = models.kept(name, lambda path: run_module("frameworks", __name__, kind, folder, path))
+    case = json.loads(run_module("frameworks", "oracles.torch", model, "--trusted"))  # written just above
     with mounted(model) as root:
-        check_tree(root, from_library(model))
+        check_tree(root, case)
         tied = {frozenset((name, entry["tied_to"])) for name, entry in index(root).items() if "tied_to" in entry}
         same("tied weights", tied, {frozenset((f"{prefix}lm_head.weight", f"{prefix}transformer.wte.weight"))})
 
