@@ -1,0 +1,121 @@
+package chunks
+
+import (
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+)
+
+// The kinds of index, as a layout message numbers them.
+const (
+	btree1Index = iota
+	singleIndex
+	implicitIndex
+	fixedArrayIndex
+	extensibleArrayIndex
+	btree2Index
+)
+
+const (
+	chunkedClass       = 2
+	rawEdgesFlag       = 1
+	filteredSingleFlag = 2
+)
+
+// layout is a data layout message of the chunked class.
+type layout struct {
+	chunk      []int64 // elements along each dimension
+	chunkBytes int64
+	index      uint64
+	address    uint64 // of the index
+	single     entry
+	rawEdges   bool // chunks that reach past the dataset are not filtered
+}
+
+func parseLayout(d *Dataset) (layout, error) {
+	var l layout
+	var class, flags uint64
+	var dims tensor.Shape // the last is the size of an element
+	f := fields{rest: d.Layout}
+	takeDims := func(count, size uint64) {
+		for range count {
+			dims = append(dims, int64(f.number(int(size))))
+		}
+	}
+	switch version, second := f.number(1), f.number(1); version {
+	case 1, 2:
+		class = f.number(1)
+		f.take(5)
+		l.address = f.address(d.OffsetSize)
+		takeDims(second, 4)
+	case 3:
+		count := f.number(1)
+		class, l.address = second, f.address(d.OffsetSize)
+		takeDims(count, 4)
+	case 4, 5:
+		class, flags = second, f.number(1)
+		takeDims(f.number(1), f.number(1))
+		if err := l.parseIndex(&f, flags, d); err != nil {
+			return l, err
+		}
+	default:
+		return l, fault.Unsupported("data layout version %d", version)
+	}
+	rank := len(d.Shape)
+	if f.short || class != chunkedClass || flags > rawEdgesFlag|filteredSingleFlag {
+		return l, fault.Malformed("the chunked layout message is damaged")
+	}
+	l.chunkBytes, _ = dims.Elements()
+	if rank == 0 || len(dims) != rank+1 || dims[rank] != d.Width || l.chunkBytes == 0 {
+		return l, fault.Malformed("chunks of %v do not fit the shape %v with elements of %d bytes", dims, d.Shape, d.Width)
+	}
+	l.chunk, l.rawEdges = slices.Clip(dims[:rank]), flags&rawEdgesFlag != 0
+	if flags&filteredSingleFlag == 0 {
+		l.single.length = uint64(l.chunkBytes)
+	}
+	for i, dim := range d.Shape {
+		if l.index == singleIndex && dim > l.chunk[i] {
+			return l, fault.Malformed("a single chunk of %v cannot hold the shape %v", l.chunk, d.Shape)
+		}
+	}
+	return l, nil
+}
+
+// parseIndex skips the parameters that the index repeats in its own header.
+func (l *layout) parseIndex(f *fields, flags uint64, d *Dataset) error {
+	switch l.index = f.number(1); l.index {
+	case singleIndex:
+		if flags&filteredSingleFlag != 0 {
+			l.single.length, l.single.skipped = f.number(d.LengthSize), uint32(f.number(4))
+		}
+	case implicitIndex:
+	case fixedArrayIndex:
+		f.take(1)
+	case extensibleArrayIndex:
+		f.take(5)
+	case btree2Index:
+		f.take(6)
+	default:
+		if !f.short {
+			return fault.Unsupported("chunk index type %d", l.index)
+		}
+	}
+	l.address = f.address(d.OffsetSize)
+	l.single.address = l.address
+	return nil
+}
+
+// parseEntry reads a chunk's record in an array or a version 2 B-tree. The width of a filtered chunk's length
+// depends on the layout version and the chunk's size, and is whatever the other fields leave.
+func (s *step) parseEntry(record []byte) (entry, error) {
+	f := fields{rest: record}
+	e := entry{address: f.address(s.OffsetSize), length: uint64(s.chunkBytes)}
+	if len(s.Filters) > 0 {
+		e.length, e.skipped = f.number(max(len(f.rest)-4, 1)), uint32(f.number(4))
+	}
+	if f.short || len(f.rest) > 0 {
+		return e, fault.Corrupt("the chunk index has entries of %d bytes, which do not fit the dataset", len(record))
+	}
+	return e, nil
+}

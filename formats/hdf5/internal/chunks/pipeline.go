@@ -1,0 +1,246 @@
+package chunks
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/klauspost/compress/zlib"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+)
+
+const (
+	deflateFilter  = 1
+	shuffleFilter  = 2
+	fletcherFilter = 3
+	lzfFilter      = 32000
+
+	everyFilter = math.MaxUint32
+	unknownSize = -1
+	readBytes   = 64 << 10
+)
+
+var (
+	filterNames = map[uint16]string{
+		deflateFilter: "deflate", shuffleFilter: "shuffle", fletcherFilter: "fletcher32", lzfFilter: "lzf",
+	}
+	// The library's other filters, whose names a file need not store.
+	unsupportedNames = map[uint16]string{4: "szip", 5: "nbit", 6: "scaleoffset"}
+
+	shuffledWidth = limit.Limit{Max: 32, Unit: "bytes in a shuffled element of a large chunk"}
+
+	errTooLong = errors.New("it holds more data than a chunk does")
+)
+
+func checkFilters(filters []Filter, chunkBytes int64) error {
+	for i, f := range filters {
+		name, known := filterNames[f.ID]
+		if !known {
+			if f.Name == "" {
+				f.Name = unsupportedNames[f.ID]
+			}
+			return fault.Unsupported("unsupported HDF5 filter %d %q", f.ID, f.Name)
+		}
+		// Repeats would multiply the work that a few stored bytes can ask for.
+		if slices.ContainsFunc(filters[:i], func(earlier Filter) bool { return earlier.ID == f.ID }) {
+			return fault.Unsupported("the %s filter is applied more than once", name)
+		}
+		if f.ID != shuffleFilter {
+			continue
+		}
+		if len(f.Values) != 1 || f.Values[0] == 0 {
+			return fault.Malformed("the shuffle filter has no element size")
+		}
+		if err := shuffledWidth.Check(uint64(f.Values[0])); err != nil && chunkBytes > bandBytes {
+			return err
+		}
+	}
+	return nil
+}
+
+// pipeline reads one chunk after another through the filters, reusing its buffers.
+type pipeline struct {
+	*step
+	file   *file
+	stored uint64 // by all chunks so far
+
+	cell     []int64
+	entry    entry
+	applied  []Filter
+	out      *bufio.Reader
+	offset   int64
+	inflated *bufio.Reader // the input of the inflater that reaches the chunk's end
+
+	buffers   spares[bufio.Reader]
+	inflaters spares[io.ReadCloser]
+	lzfs      spares[lzfReader]
+	shuffle   unshuffler
+}
+
+func newPipeline(s *step, f *file) *pipeline { return &pipeline{step: s, file: f} }
+
+// spares hands out values, the same ones again after used is set to 0.
+type spares[T any] struct {
+	all  []*T
+	used int
+}
+
+func (s *spares[T]) get() *T {
+	if s.used == len(s.all) {
+		s.all = append(s.all, new(T))
+	}
+	s.used++
+	return s.all[s.used-1]
+}
+
+func (p *pipeline) start(cell []int64, e entry) error {
+	if err := p.file.holds("a chunk", e.address, e.length); err != nil {
+		return err
+	}
+	if p.stored += e.length; p.stored > uint64(p.file.size) {
+		return fault.Corrupt("the chunks overlap: together they are larger than the file")
+	}
+	p.cell, p.entry, p.offset, p.applied, p.inflated = cell, e, 0, p.applied[:0], nil
+	p.buffers.used, p.inflaters.used, p.lzfs.used = 0, 0, 0
+	for i, f := range p.Filters {
+		if e.skipped>>i&1 == 0 {
+			p.applied = append(p.applied, f)
+		}
+	}
+	r, err := p.open(0)
+	p.out = p.buffered(r)
+	return p.explain(err)
+}
+
+// readAt fills b from the decoded chunk. It only moves forward.
+func (p *pipeline) readAt(b []byte, offset int64) error {
+	_, err := p.out.Discard(int(offset - p.offset))
+	if err == nil {
+		_, err = io.ReadFull(p.out, b)
+	}
+	p.offset = offset + int64(len(b))
+	return p.explain(err)
+}
+
+// finish reads to the end of the chunk, where the checksums are.
+func (p *pipeline) finish() error {
+	if err := p.readAt(nil, p.chunkBytes); err != nil {
+		return err
+	}
+	if err := expectEnd(p.out); err != nil {
+		return p.explain(err)
+	}
+	// The inflater stops at its own end marker, before a checksum beneath it has been compared.
+	if p.inflated == nil {
+		return nil
+	}
+	_, err := p.inflated.Discard(math.MaxInt)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return p.explain(err)
+}
+
+func (p *pipeline) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case p.file.err != nil:
+		return p.file.err
+	case errors.Is(err, tensor.ErrUnsupported):
+		return err
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		err = fmt.Errorf("it ends before its %d bytes are complete", p.chunkBytes)
+	}
+	return fault.Corrupt("chunk %v is damaged: %w", tensor.Shape(p.cell), err)
+}
+
+// open returns a new reader of what the writer gave to applied[level], or of the stored bytes after the last.
+func (p *pipeline) open(level int) (io.Reader, error) {
+	if level == len(p.applied) {
+		return io.NewSectionReader(p.file, int64(p.entry.address), int64(p.entry.length)), nil
+	}
+	f := p.applied[level]
+	below := func() (io.Reader, error) { return p.open(level + 1) }
+	if f.ID == shuffleFilter {
+		size, err := p.sizeAt(level + 1)
+		if err != nil {
+			return nil, err
+		}
+		return &p.shuffle, p.shuffle.reset(below, size, int64(f.Values[0]), p.bandBytes)
+	}
+	r, err := below()
+	if err != nil {
+		return nil, err
+	}
+	switch f.ID {
+	case fletcherFilter:
+		return &fletcherReader{src: p.buffered(r)}, nil
+	case lzfFilter:
+		z := p.lzfs.get()
+		*z = lzfReader{src: p.buffered(r), out: z.out[:0]}
+		return z, nil
+	}
+	z := p.inflaters.get()
+	p.inflated = p.buffered(r)
+	if used, ok := (*z).(zlib.Resetter); ok {
+		return *z, used.Reset(p.inflated, nil)
+	}
+	*z, err = zlib.NewReader(p.inflated)
+	return *z, err
+}
+
+// sizeAt returns the length of what open(level) reads. Only between two compressors does that take a pass.
+func (p *pipeline) sizeAt(level int) (int64, error) {
+	if added := growth(p.applied[:level]); added != unknownSize {
+		return p.chunkBytes + added, nil
+	}
+	if added := growth(p.applied[level:]); added != unknownSize {
+		return max(int64(p.entry.length)-added, 0), nil
+	}
+	r, err := p.open(level)
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(io.Discard, r)
+}
+
+// growth returns the bytes that filters add to their input.
+func growth(filters []Filter) (added int64) {
+	for _, f := range filters {
+		switch f.ID {
+		case fletcherFilter:
+			added += checksumSize
+		case deflateFilter, lzfFilter:
+			return unknownSize
+		}
+	}
+	return added
+}
+
+func (p *pipeline) buffered(r io.Reader) *bufio.Reader {
+	b := p.buffers.get()
+	if b.Size() == 0 {
+		*b = *bufio.NewReaderSize(nil, readBytes)
+	}
+	b.Reset(r)
+	return b
+}
+
+func expectEnd(r io.Reader) error {
+	var one [1]byte
+	_, err := io.ReadFull(r, one[:])
+	switch {
+	case err == nil:
+		return errTooLong
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,91 @@
+package chunks
+
+import (
+	"math"
+
+	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/internal/fault"
+)
+
+const (
+	anyLevel = -1
+
+	plainChunkRecord    = 10
+	filteredChunkRecord = 11
+)
+
+type btree1 struct {
+	*step
+	file      *file
+	visit     visitor
+	bytesRead int64
+}
+
+// node visits the chunks under a node. Each child is one level lower, which rules out cycles.
+func (t *btree1) node(address uint64, wantLevel int) error {
+	headSize := int64(8 + 2*t.OffsetSize)
+	head, err := t.file.read(address, headSize)
+	if err != nil {
+		return err
+	}
+	f := fields{rest: head}
+	signature, level, count := string(f.take(5)), int(f.number(1)), int64(f.number(2))
+	if signature != "TREE\x01" || wantLevel != anyLevel && level != wantLevel {
+		return fault.Corrupt("the chunk index has no fitting B-tree node at %d", address)
+	}
+	entrySize := int64(8 + 8*(len(t.chunk)+1) + t.OffsetSize)
+	if t.bytesRead += headSize + count*entrySize; t.bytesRead > t.file.size {
+		return fault.Corrupt("the chunk index is larger than the file")
+	}
+	if err := blockBytes.Check(uint64(count * entrySize)); err != nil {
+		return err
+	}
+	if f.rest, err = t.file.read(address+uint64(headSize), count*entrySize); err != nil {
+		return err
+	}
+	cell := make([]int64, len(t.chunk))
+	for range count {
+		e := entry{length: f.number(4), skipped: uint32(f.number(4))}
+		offsets := fields{rest: f.take(8 * (len(cell) + 1))}
+		e.address = f.address(t.OffsetSize)
+		if level > 0 {
+			err = t.node(e.address, level-1)
+		} else if err = t.locate(cell, offsets); err == nil {
+			err = t.visit(cell, e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *btree1) locate(cell []int64, offsets fields) error {
+	for i, dim := range t.chunk {
+		offset := int64(offsets.number(8))
+		if offset < 0 || offset%dim != 0 {
+			return fault.Corrupt("a chunk starts at %d in a dimension whose chunks are %d long", uint64(offset), dim)
+		}
+		cell[i] = offset / dim
+	}
+	return nil
+}
+
+func (s *step) walkBtree2(f *file, visit visitor) error {
+	cell := make([]int64, len(s.chunk))
+	return btree2.Walk(f, f.size, s.address, s.OffsetSize, s.LengthSize, func(kind uint8, record []byte) error {
+		split := len(record) - 8*len(cell)
+		if kind != plainChunkRecord && kind != filteredChunkRecord || split < 0 {
+			return fault.Corrupt("the chunk index holds records of type %d and %d bytes", kind, len(record))
+		}
+		e, err := s.parseEntry(record[:split])
+		if err != nil {
+			return err
+		}
+		place := fields{rest: record[split:]}
+		for i := range cell {
+			cell[i] = int64(min(place.number(8), math.MaxInt64))
+		}
+		return visit(cell, e)
+	})
+}
