@@ -33,11 +33,10 @@ def values(dataset: h5py.Dataset) -> Array | None:
         return None
     kind = dataset.id.get_type()
     if isinstance(kind, h5py.h5t.TypeFloatID) and kind.get_fields() == BFLOAT16_FIELDS:
-        narrowed: Array = np.asarray(dataset.astype("float32")[()], ml_dtypes.bfloat16)
-        return narrowed
+        return np.asarray(dataset.astype("float32")[()], ml_dtypes.bfloat16)
     array: Array = np.asarray(dataset[()])
     if array.dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16":  # as Keras marks it
-        return array.view(ml_dtypes.bfloat16)
+        return np.asarray(array.view(ml_dtypes.bfloat16))
     return array if array.dtype.kind in "biufc" else None
 
 
