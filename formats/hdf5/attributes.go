@@ -1,0 +1,87 @@
+package hdf5
+
+import "fmt"
+
+// attributes returns an object's attributes, or nil.
+// One whose value cannot be read holds {"error": why}, so that it costs no tensor.
+func (r *reader) attributes(h header) (map[string]any, error) {
+	var attributes map[string]any
+	add := func(m *message) error {
+		a, err := r.parseAttribute(m)
+		if err != nil {
+			return err
+		}
+		value, err := r.attributeValue(a)
+		if isContentFault(err) {
+			value, err = map[string]any{"error": err.Error()}, r.spend(valueCost)
+		}
+		if err != nil {
+			return fmt.Errorf("attribute %.100q: %w", a.name, err)
+		}
+		if attributes == nil {
+			attributes = map[string]any{}
+		}
+		attributes[a.name] = value
+		return nil
+	}
+	for i := range h {
+		if h[i].kind == attributeMessage {
+			if err := add(&h[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	err := r.denseStorage(h.find(attributeInfoMessage), 2, attributeNameTree, func(heap *fractalHeap, record *fields) error {
+		id, flags := record.take(8), record.uint(1)
+		if flags&sharedFlag != 0 {
+			return inSharedTable("attribute")
+		}
+		body, err := heap.object(id)
+		if err != nil {
+			return err
+		}
+		return add(&message{kind: attributeMessage, body: body})
+	})
+	return attributes, err
+}
+
+type attribute struct {
+	name           string
+	element, space message
+	data           []byte
+}
+
+func (r *reader) parseAttribute(m *message) (*attribute, error) {
+	const sharedType, sharedSpace = 1, 2
+	f, err := r.open("attribute", m)
+	if err != nil {
+		return nil, err
+	}
+	version, err := f.version(1, 3)
+	if err != nil {
+		return nil, err
+	}
+	flags, nameSize, typeSize, spaceSize := f.uint(1), f.uint(2), f.uint(2), f.uint(2)
+	f.takeIf(version == 3, 1) // the name's character set
+	next := f.bytes
+	if version == 1 {
+		next, flags = f.padded, 0
+	}
+	a := &attribute{name: untilZero(next(nameSize))}
+	a.element = message{kind: datatypeMessage, isShared: flags&sharedType != 0, body: next(typeSize)}
+	a.space = message{kind: dataspaceMessage, isShared: flags&sharedSpace != 0, body: next(spaceSize)}
+	a.data = f.take(f.left())
+	return a, f.err()
+}
+
+func (r *reader) attributeValue(a *attribute) (any, error) {
+	element, err := r.datatype(&a.element)
+	if err != nil {
+		return nil, err
+	}
+	space, err := r.dataspace(&a.space)
+	if err != nil || space.isNull {
+		return nil, err
+	}
+	return r.array(element, space.shape, a.data, 0)
+}

@@ -1,0 +1,216 @@
+package hdf5
+
+import (
+	"bytes"
+
+	"tensorfs/formats/hdf5/internal/chunks"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
+	"tensorfs/internal/fault"
+)
+
+// The classes of data layout.
+const (
+	compactLayout = iota
+	contiguousLayout
+	chunkedLayout
+	virtualLayout
+)
+
+// dataset works out the part that holds one dataset's elements.
+type dataset struct {
+	*reader
+	messages header
+	element  *datatype
+	space    dataspace
+	part     tensor.Part
+}
+
+// dataset returns the one part of a dataset. A fault in its messages costs that part alone.
+func (r *reader) dataset(h header, attributes map[string]any) ([]tensor.Part, error) {
+	d := dataset{reader: r, messages: h, part: tensor.Part{DType: tensor.Unknown("unknown")}}
+	err := d.describe()
+	if err != nil && !isContentFault(err) {
+		return nil, err
+	}
+	// h5py stores bfloat16 as two opaque bytes, and Keras notes what they are.
+	if t := d.element; t != nil && t.class == opaqueClass && t.size == 2 && attributes["dtype"] == any("bfloat16") {
+		d.part.DType = tensor.BFloat16
+	}
+	if err != nil {
+		d.part = tensor.Part{DType: d.part.DType, Shape: d.part.Shape, Size: d.part.Size, Err: err}
+	}
+	return []tensor.Part{d.part}, nil
+}
+
+func (d *dataset) describe() (err error) {
+	if d.element, err = d.datatype(d.messages.find(datatypeMessage)); err != nil {
+		return err
+	}
+	d.part.DType = d.element.dtype()
+	if d.space, err = d.dataspace(d.messages.find(dataspaceMessage)); err != nil {
+		return err
+	}
+	size, err := byteSize(d.space.shape, d.element.size)
+	if err != nil {
+		return err
+	}
+	d.part.Shape = d.space.shape
+	switch {
+	case d.element.hasPointers:
+		return fault.Unsupported("its elements are of variable length or are references, so they have no raw form")
+	case d.messages.find(externalFilesMessage) != nil:
+		return fault.Unsupported("its data is in external files, which are not read")
+	}
+	d.part.File, d.part.Size = d.file, size
+	if err := d.place(); err != nil {
+		return err
+	}
+	if d.element.swap > 0 && size > 0 {
+		d.part.Steps = append(d.part.Steps, codec.Swap(size, d.element.swap))
+	}
+	return nil
+}
+
+// place reads the layout message, and sets where the part is stored.
+func (d *dataset) place() error {
+	m := d.messages.find(layoutMessage)
+	f, err := d.open("data layout", m)
+	if err != nil {
+		return err
+	}
+	version, err := f.version(1, 5)
+	if err != nil {
+		return err
+	}
+	class, stored := d.parseLayout(f, version, m.address)
+	switch {
+	case f.overrun:
+		return f.err()
+	case class == virtualLayout:
+		d.part.Size = 0
+		return fault.Unsupported("it is a virtual dataset, whose sources are not read")
+	case class > virtualLayout || m.isShared:
+		return fault.Unsupported("its data layout has the unknown class %d, or is shared", class)
+	case d.part.Size == 0:
+		return nil
+	case class == chunkedLayout:
+		return d.placeChunks(f.data)
+	case stored.length != uint64(d.part.Size):
+		return fault.Malformed("it has %d bytes, but %s %v takes %d", stored.length, d.part.DType, d.part.Shape, d.part.Size)
+	case stored.address == undefined:
+		fill, err := d.fill()
+		d.part.Steps = []tensor.Step{chunks.Constant(d.part.Size, fill)}
+		return err
+	}
+	d.part.Offset, d.part.Length = d.start+d.base+int64(stored.address), d.part.Size
+	return d.checkRange("data", stored.address, stored.length)
+}
+
+// parseLayout returns the class of the layout message at address, and where compact or contiguous data is.
+func (d *dataset) parseLayout(f *fields, version, address uint64) (class uint64, stored extent) {
+	isOld, rank := version < 3, 0
+	if isOld {
+		rank = int(f.uint(1))
+	}
+	class = f.uint(1)
+	f.takeIf(isOld, 5)
+	switch {
+	case class == contiguousLayout && isOld:
+		stored = extent{f.address(), uint64(d.part.Size)}
+	case class == contiguousLayout:
+		stored = extent{f.address(), f.length()}
+	case class == compactLayout:
+		lengthSize := 2
+		if f.take(4 * rank); isOld {
+			lengthSize = 4
+		}
+		stored.length = f.uint(lengthSize)
+		stored.address = address + uint64(f.at)
+		f.bytes(stored.length)
+	}
+	return class, stored
+}
+
+func (d *dataset) placeChunks(layout []byte) error {
+	fill, err := d.fill()
+	if err != nil {
+		return err
+	}
+	filters, err := d.filters()
+	if err != nil {
+		return err
+	}
+	step, err := chunks.New(chunks.Dataset{
+		Layout: bytes.Clone(layout), Filters: filters, Fill: fill,
+		Shape: d.space.shape, MaxShape: d.space.maxShape, Width: d.element.size,
+		OffsetSize: d.offsetSize, LengthSize: d.lengthSize, Base: d.base,
+	})
+	d.part.Offset, d.part.Length, d.part.Steps = d.start, d.length, []tensor.Step{step}
+	return err
+}
+
+// fill returns the element that stands where nothing was written, or nil for zeros.
+func (d *dataset) fill() ([]byte, error) {
+	m := d.messages.find(fillMessage)
+	if m == nil {
+		if m = d.messages.find(oldFillMessage); m == nil {
+			return nil, nil
+		}
+	}
+	f, err := d.open("fill value", m)
+	if err != nil {
+		return nil, err
+	}
+	if m.kind == fillMessage {
+		const hasValue = 0x20
+		version, err := f.version(1, 3)
+		if err != nil {
+			return nil, err
+		}
+		f.takeIf(version < 3, 2) // when to allocate and to fill
+		if flags := f.uint(1); flags == 0 || version == 3 && flags&hasValue == 0 {
+			return nil, f.err()
+		}
+	}
+	size := int64(int32(f.uint(4))) // -1 is undefined
+	if size <= 0 {
+		return nil, f.err()
+	}
+	if size != d.element.size {
+		return nil, fault.Malformed("its fill value has %d bytes, and its elements %d", size, d.element.size)
+	}
+	value := bytes.Clone(f.take(int(size)))
+	return value, f.err()
+}
+
+func (d *dataset) filters() ([]chunks.Filter, error) {
+	const firstNamedID = 256
+	m := d.messages.find(filtersMessage)
+	if m == nil {
+		return nil, nil
+	}
+	f, err := d.open("filter pipeline", m)
+	if err != nil {
+		return nil, err
+	}
+	version, err := f.version(1, 2)
+	if err != nil {
+		return nil, err
+	}
+	filters := make([]chunks.Filter, f.uint(1))
+	f.takeIf(version == 1, 6)
+	for i := range filters {
+		filter, nameSize := &filters[i], uint64(0)
+		if filter.ID = uint16(f.uint(2)); version == 1 || filter.ID >= firstNamedID {
+			nameSize = f.uint(2)
+		}
+		_, count := f.uint(2), int(f.uint(2))
+		filter.Name = untilZero(f.bytes(nameSize))
+		for len(filter.Values) < count && !f.overrun {
+			filter.Values = append(filter.Values, uint32(f.uint(4)))
+		}
+		f.takeIf(version == 1 && count%2 == 1, 4)
+	}
+	return filters, f.err()
+}

@@ -1,0 +1,218 @@
+package hdf5
+
+import (
+	"math/bits"
+
+	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/internal/fault"
+)
+
+// fractalHeap holds the links of a large group, or an object's many attributes.
+// Its blocks form a table whose rows double in size from the third on.
+// A block too large to be direct is such a table again.
+type fractalHeap struct {
+	*reader
+	isSummed           bool // direct blocks have checksums
+	positionSize       int  // of an offset into the heap
+	objectSize         int  // of an object's length
+	width              uint64
+	startSize, maxSize uint64 // of direct blocks
+	root, rootRows     uint64
+	hugeIndex          uint64
+	huge               map[uint64]extent
+	directs, indirects map[extent][]byte
+}
+
+type extent struct{ address, length uint64 }
+
+// The kinds of heap ID.
+const (
+	managedID = iota
+	hugeID
+	tinyID
+)
+
+// The types of version 2 B-tree.
+const (
+	hugeObjectTree    = 1
+	linkNameTree      = 5
+	attributeNameTree = 8
+)
+
+// denseStorage visits each record of the index that a link info or attribute info message names.
+// The message's optional counter has counterSize bytes.
+func (r *reader) denseStorage(info *message, counterSize int, tree uint8, visit func(*fractalHeap, *fields) error) error {
+	if info == nil {
+		return nil
+	}
+	f := r.fields("message on dense storage", info.body)
+	if _, err := f.version(0, 0); err != nil {
+		return err
+	}
+	f.takeIf(f.uint(1)&1 != 0, counterSize)
+	address, index := f.address(), f.address()
+	if f.overrun || address == undefined {
+		return f.err()
+	}
+	heap, err := r.fractalHeap(address)
+	if err != nil {
+		return err
+	}
+	return r.records(index, tree, func(record *fields) error { return visit(heap, record) })
+}
+
+func (r *reader) fractalHeap(address uint64) (*fractalHeap, error) {
+	const what = "fractal heap"
+	f, err := r.readSigned(what, "FRHP", address, 9)
+	if err != nil {
+		return nil, err
+	}
+	if f.take(3); f.uint(2) != 0 {
+		return nil, fault.Unsupported("the fractal heap at address %d is compressed", address)
+	}
+	if f, err = r.readSummed(what, "FRHP\x00", address, uint64(26+12*r.lengthSize+3*r.offsetSize)); err != nil {
+		return nil, err
+	}
+	h := &fractalHeap{reader: r, directs: map[extent][]byte{}, indirects: map[extent][]byte{}}
+	f.take(4) // the sizes of IDs and of filters
+	h.isSummed = f.uint(1)&2 != 0
+	maxManaged := f.uint(4)
+	f.length() // the next huge ID
+	h.hugeIndex = f.address()
+	f.take(9*r.lengthSize + r.offsetSize) // free space and statistics
+	h.width, h.startSize, h.maxSize = f.uint(2), f.length(), f.length()
+	h.positionSize = int(f.uint(2)+7) / 8
+	h.objectSize = min(bytesFor(h.maxSize-1), bytesFor(maxManaged))
+	f.take(2) // the rows that a root starts with
+	h.root, h.rootRows = f.address(), f.uint(2)
+	if bits.OnesCount64(h.width) != 1 || bits.OnesCount64(h.startSize) != 1 || bits.OnesCount64(h.maxSize) != 1 ||
+		h.startSize > h.maxSize || h.maxSize > 1<<32 || h.positionSize > 8 {
+		return nil, fault.Malformed("the fractal heap at address %d has impossible block sizes", address)
+	}
+	return h, nil
+}
+
+// object returns the bytes that a heap ID stands for.
+func (h *fractalHeap) object(id []byte) ([]byte, error) {
+	f := h.fields("heap ID", id)
+	switch first := f.uint(1); first >> 4 {
+	case managedID:
+		position, length := f.uint(h.positionSize), f.uint(h.objectSize)
+		if err := f.err(); err != nil {
+			return nil, err
+		}
+		return h.managed(position, length)
+	case hugeID:
+		return h.hugeObject(f)
+	case tinyID:
+		data := f.bytes(first&0x0F + 1)
+		return data, f.err()
+	}
+	return nil, fault.Malformed("the heap ID %x is of no known kind", id)
+}
+
+func (h *fractalHeap) managed(position, length uint64) ([]byte, error) {
+	block, rows := extent{h.root, h.startSize}, h.rootRows
+	for rows > 0 { // each level has fewer rows than the last
+		row := uint64(bits.Len64(position / (h.startSize * h.width)))
+		if row >= rows {
+			return nil, fault.Malformed("an object lies outside its fractal heap")
+		}
+		children, err := h.indirect(block.address, rows)
+		if err != nil {
+			return nil, err
+		}
+		if block.length = h.startSize; row > 0 {
+			block.length <<= row - 1
+			position -= block.length * h.width
+		}
+		children.take(int(row*h.width+position/block.length) * h.offsetSize)
+		block.address, position, rows = children.address(), position%block.length, 0
+		if block.length > h.maxSize {
+			rows = uint64(bits.Len64(block.length / (h.startSize * h.width)))
+		}
+	}
+	f, err := h.direct(block)
+	if err != nil {
+		return nil, err
+	}
+	f.bytes(position)
+	data := f.bytes(length)
+	if err := f.err(); err != nil {
+		return nil, err
+	}
+	return data, h.spend(length)
+}
+
+// blockPrefix is the size of a block's signature, version, heap address and position.
+func (h *fractalHeap) blockPrefix() int { return 5 + h.offsetSize + h.positionSize }
+
+// indirect returns the addresses of a block's children.
+func (h *fractalHeap) indirect(address, rows uint64) (*fields, error) {
+	const what = "indirect heap block"
+	block := extent{address, uint64(h.blockPrefix()) + rows*h.width*uint64(h.offsetSize) + checksumSize}
+	if h.indirects[block] == nil {
+		f, err := h.readSummed(what, "FHIB\x00", block.address, block.length)
+		if err != nil {
+			return nil, err
+		}
+		h.indirects[block] = f.data[h.blockPrefix():]
+	}
+	return h.fields(what, h.indirects[block]), nil
+}
+
+// direct returns a whole block, since positions count its prefix too.
+func (h *fractalHeap) direct(block extent) (*fields, error) {
+	const what = "direct heap block"
+	if h.directs[block] == nil {
+		f, err := h.readSigned(what, "FHDB\x00", block.address, block.length)
+		if err != nil {
+			return nil, err
+		}
+		if h.isSummed { // the sum covers the block with zeros in its own place
+			f.take(h.blockPrefix() - f.at)
+			stored := f.take(checksumSize)
+			sum := h.fields(what, stored).uint(checksumSize)
+			clear(stored)
+			if uint64(btree2.Checksum(f.data)) != sum {
+				return nil, failedChecksum(what, block.address)
+			}
+		}
+		h.directs[block] = f.data
+	}
+	return h.fields(what, h.directs[block]), nil
+}
+
+// hugeObject reads an object that lies outside the blocks.
+// Its ID holds its place if that fits, or else a key into a B-tree.
+func (h *fractalHeap) hugeObject(id *fields) ([]byte, error) {
+	var place extent
+	if id.left() >= h.offsetSize+h.lengthSize {
+		place = extent{id.address(), id.length()}
+	} else {
+		if err := h.readHugeIndex(); err != nil {
+			return nil, err
+		}
+		var found bool
+		if place, found = h.huge[id.uint(min(id.left(), 8))]; !found {
+			return nil, fault.Malformed("a huge object is missing from its fractal heap")
+		}
+	}
+	f, err := h.read("huge heap object", place.address, place.length)
+	if err != nil {
+		return nil, err
+	}
+	return f.data, nil
+}
+
+func (h *fractalHeap) readHugeIndex() error {
+	if h.huge != nil {
+		return nil
+	}
+	h.huge = map[uint64]extent{}
+	return h.records(h.hugeIndex, hugeObjectTree, func(record *fields) error {
+		place := extent{record.address(), record.length()}
+		h.huge[record.length()] = place
+		return record.err()
+	})
+}

@@ -1,0 +1,191 @@
+package hdf5
+
+import (
+	"slices"
+
+	"tensorfs/internal/fault"
+)
+
+type messageKind uint16
+
+const (
+	dataspaceMessage     messageKind = 0x01
+	linkInfoMessage      messageKind = 0x02
+	datatypeMessage      messageKind = 0x03
+	oldFillMessage       messageKind = 0x04
+	fillMessage          messageKind = 0x05
+	linkMessage          messageKind = 0x06
+	externalFilesMessage messageKind = 0x07
+	layoutMessage        messageKind = 0x08
+	filtersMessage       messageKind = 0x0B
+	attributeMessage     messageKind = 0x0C
+	continuationMessage  messageKind = 0x10
+	symbolTableMessage   messageKind = 0x11
+	attributeInfoMessage messageKind = 0x15
+)
+
+const (
+	headerName = "object header"
+	sharedFlag = 0x02 // of a message
+
+	// Flags of a version 2 object header.
+	headerHasOrder      = 0x04
+	headerHasThresholds = 0x10
+	headerHasTimes      = 0x20
+)
+
+type message struct {
+	kind     messageKind
+	isShared bool // the body only says where the real one is
+	body     []byte
+	address  uint64 // of the body
+}
+
+// header is the messages that describe one object.
+type header []message
+
+func (h header) find(kind messageKind) *message {
+	if i := slices.IndexFunc(h, func(m message) bool { return m.kind == kind }); i >= 0 {
+		return &h[i]
+	}
+	return nil
+}
+
+// headerBlock is one run of messages.
+type headerBlock struct {
+	*fields
+	address uint64
+	isOld   bool // of a version 1 header
+	flags   uint64
+}
+
+// header reads an object header with all its continuations.
+func (r *reader) header(address uint64) (header, error) {
+	block, err := r.firstBlock(address)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := r.appendMessages(nil, block)
+	seen := map[uint64]bool{block.address: true}
+	for i := 0; err == nil && i < len(messages); i++ {
+		if messages[i].kind != continuationMessage {
+			continue
+		}
+		f := r.fields("continuation message", messages[i].body)
+		block.address = f.address()
+		length := f.length()
+		switch {
+		case f.overrun:
+			err = f.err()
+		case seen[block.address]:
+			err = fault.Malformed("the object header at address %d continues in a cycle", address)
+		case block.isOld:
+			block.fields, err = r.read(headerName, block.address, length)
+		default:
+			block.fields, err = r.readSummed(headerName, "OCHK", block.address, length)
+		}
+		if err == nil {
+			seen[block.address] = true
+			messages, err = r.appendMessages(messages, block)
+		}
+	}
+	return messages, err
+}
+
+func (r *reader) firstBlock(address uint64) (block headerBlock, err error) {
+	const shortestPrefix, oldPrefix, longestPrefix = 7, 16, 34
+	if err := r.checkRange(headerName, address, shortestPrefix); err != nil {
+		return block, err
+	}
+	f, err := r.read(headerName, address, min(longestPrefix, uint64(r.size())-address))
+	if err != nil {
+		return block, err
+	}
+	if f.data[0] == 1 {
+		f.take(8) // version, number of messages and of links
+		block = headerBlock{address: address + oldPrefix, isOld: true}
+		block.fields, err = r.read(headerName, block.address, f.uint(4))
+		return block, err
+	}
+	if string(f.take(5)) != "OHDR\x02" {
+		return block, fault.Malformed("there is no object header at address %d", address)
+	}
+	block = headerBlock{address: address, flags: f.uint(1)}
+	f.takeIf(block.flags&headerHasTimes != 0, 16)
+	f.takeIf(block.flags&headerHasThresholds != 0, 4)
+	size := f.uint(1 << (block.flags & 3))
+	if err := r.checkRange(headerName, address, size); err != nil {
+		return block, err
+	}
+	if block.fields, err = r.readSummed(headerName, "OHDR", address, uint64(f.at)+size+checksumSize); err == nil {
+		block.at = f.at
+	}
+	return block, err
+}
+
+func (r *reader) appendMessages(messages header, block headerBlock) (header, error) {
+	const messageCost = 64
+	kindSize, extra := 1, 0
+	if block.isOld {
+		kindSize, extra = 2, 3
+	} else if block.flags&headerHasOrder != 0 {
+		extra = 2
+	}
+	for block.left() >= kindSize+3+extra { // a gap too small for a message may follow
+		kind, size, flags := messageKind(block.uint(kindSize)), block.uint(2), block.uint(1)
+		block.take(extra)
+		address := block.address + uint64(block.at)
+		if body := block.bytes(size); kind != 0 {
+			if err := r.spend(messageCost); err != nil {
+				return nil, err
+			}
+			messages = append(messages, message{kind, flags&sharedFlag != 0, body, address})
+		}
+	}
+	return messages, block.err()
+}
+
+type sharedKey struct {
+	kind    messageKind
+	address uint64
+}
+
+// open returns the fields of a message, wherever they are kept.
+func (r *reader) open(what string, m *message) (*fields, error) {
+	if m == nil {
+		return nil, fault.Malformed("it has no %s", what)
+	}
+	f := r.fields(what, m.body)
+	if !m.isShared {
+		return f, nil
+	}
+	const inHeap = 1
+	version, err := f.version(1, 3)
+	if err != nil {
+		return nil, err
+	}
+	if place := f.uint(1); version == 3 && place == inHeap {
+		return nil, inSharedTable(what)
+	}
+	f.takeIf(version == 1, 6+r.lengthSize)
+	key := sharedKey{m.kind, f.address()}
+	if err := f.err(); err != nil {
+		return nil, err
+	}
+	body, known := r.shared[key]
+	if !known {
+		owner, err := r.header(key.address)
+		if err != nil {
+			return nil, err
+		}
+		if m = owner.find(key.kind); m == nil || m.isShared {
+			return nil, fault.Malformed("there is no %s to share at address %d", what, key.address)
+		}
+		body, r.shared[key] = m.body, m.body
+	}
+	return r.fields(what, body), r.spend(uint64(len(body)))
+}
+
+func inSharedTable(what string) error {
+	return fault.Unsupported("its %s is in a table of shared messages, which is not read", what)
+}
