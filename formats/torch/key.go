@@ -1,0 +1,54 @@
+package torch
+
+import (
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"tensorfs/internal/pickle"
+)
+
+const maxKeyItems = 16
+
+// keyName spells a dict's key. The items of a tuple are joined like nested keys.
+func keyName(key pickle.Value, position int) string {
+	tuple, ok := key.(*pickle.Tuple)
+	if !ok || len(tuple.Items) == 0 || len(tuple.Items) > maxKeyItems {
+		return simpleKeyName(key, position)
+	}
+	segments := make([]string, len(tuple.Items))
+	for i, item := range tuple.Items {
+		segments[i] = simpleKeyName(item, position)
+	}
+	return strings.Join(segments, ".")
+}
+
+// simpleKeyName falls back on the position for objects, such as the parameters that key an optimizer's state.
+func simpleKeyName(key pickle.Value, position int) string {
+	switch key := key.(type) {
+	case nil:
+		return "None"
+	case bool:
+		if key {
+			return "True"
+		}
+		return "False"
+	case int64, float64, *big.Int:
+		return fmt.Sprint(key)
+	case *pickle.Global:
+		return key.Name
+	case *pickle.String:
+		if key.Length <= pickle.MaxString {
+			return key.Value
+		}
+	case *pickle.Object:
+		if data, ok := byteString(at(key.Args, 1)); ok && className(key) == numpyScalar {
+			return fmt.Sprint(scalar(key.Args[0], data))
+		}
+		if data, ok := byteString(key); ok {
+			return string(bytesOf(data))
+		}
+	}
+	return strconv.Itoa(position)
+}

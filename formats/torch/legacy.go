@@ -1,0 +1,131 @@
+package torch
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+	"math/big"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/pickle"
+)
+
+const (
+	legacyMagic    = "1950a86a20f9469cfc6c"
+	legacyProtocol = int64(1001)
+	countBytes     = 8 // before each storage's elements
+)
+
+// span is a region of a file, from start.
+type span struct {
+	file  tensor.File
+	start int64
+}
+
+func (s *span) Place(part *tensor.Part, offset, length int64) error {
+	part.File, part.Offset, part.Length = s.file, s.start+offset, length
+	return nil
+}
+
+// record is a storage as it follows the pickles. Its start is 0 until it is located.
+type record struct {
+	span
+	size, width int64
+}
+
+type legacyFile struct {
+	file    tensor.File
+	records map[string]*record
+}
+
+func parseLegacy(file tensor.File) (*tensor.Model, error) {
+	l := legacyFile{file, map[string]*record{}}
+	options := pickle.Options{Memory: allowance(file), Persistent: l.persistent}
+	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), options)
+	magic, err := decoder.Decode()
+	if err != nil {
+		return nil, err
+	}
+	if n, ok := magic.(*big.Int); !ok || n.Text(16) != legacyMagic {
+		return nil, fault.Malformed("it is a pickle that torch.save did not write")
+	}
+	var protocol, host, root, keys pickle.Value
+	for _, value := range []*pickle.Value{&protocol, &host, &root, &keys} {
+		if *value, err = decoder.Decode(); err != nil {
+			return nil, err
+		}
+	}
+	if protocol != legacyProtocol {
+		return nil, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
+	}
+	if err := l.locate(keys, decoder.Offset()); err != nil {
+		return nil, err
+	}
+	w := newWalker(file)
+	metadata := w.walk(root, &span{file, 0})
+	if w.err != nil {
+		return nil, w.err
+	}
+	return &tensor.Model{Format: "torch", Version: "legacy", Metadata: metadata, Tensors: w.tensors}, nil
+}
+
+func (l *legacyFile) persistent(id pickle.Value) (pickle.Value, error) {
+	fields, _ := pickle.Items(id)
+	if pickle.Str(at(fields, 0)) == "module" { // a class, with its source code
+		return at(fields, 1), nil
+	}
+	s, key, err := parseStorage(id)
+	if err != nil {
+		return nil, err
+	}
+	width := s.element.width
+	if width == 0 {
+		return nil, fault.Unsupported("the storage type %.100q is unknown, which hides where the others lie", s.element.dtype)
+	}
+	if l.records[key] == nil {
+		l.records[key] = &record{span{file: l.file}, s.size, width}
+	}
+	if s.size != l.records[key].size {
+		return nil, fault.Malformed("the storage %.100q has two sizes", key)
+	}
+	s.region = l.records[key]
+	if window, ok := pickle.Items(at(fields, 5)); ok {
+		offset, count := natural(at(window, 1)), natural(at(window, 2))
+		if offset < 0 || count < 0 || count > s.size/width-offset {
+			return nil, fault.Malformed("a view lies outside the storage %.100q", key)
+		}
+		s.offset, s.size = offset*width, count*width
+	}
+	return s, nil
+}
+
+// locate finds the records, which follow one another from offset in the order of keys.
+func (l *legacyFile) locate(keys pickle.Value, offset int64) error {
+	order, _ := pickle.Items(keys)
+	for _, key := range order {
+		r := l.records[pickle.Str(key)]
+		if r == nil || r.start != 0 || r.size > math.MaxInt64-countBytes-offset {
+			return fault.Malformed("the storage %.100q is unused, repeated or too large", pickle.Str(key))
+		}
+		r.start = offset + countBytes
+		offset = r.start + r.size
+	}
+	if len(order) != len(l.records) {
+		return fault.Malformed("it uses %d storages and holds %d", len(l.records), len(order))
+	}
+	if offset > l.file.Size() {
+		return fault.TooShort(l.file.Size(), offset)
+	}
+	for _, key := range order {
+		r := l.records[pickle.Str(key)]
+		var count int64
+		if err := binary.Read(io.NewSectionReader(l.file, r.start-countBytes, countBytes), binary.LittleEndian, &count); err != nil {
+			return err
+		}
+		if count != r.size/r.width {
+			return fault.Malformed("the storage %.100q has %d elements and should have %d", pickle.Str(key), count, r.size/r.width)
+		}
+	}
+	return nil
+}

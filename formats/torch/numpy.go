@@ -1,0 +1,138 @@
+package torch
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/x448/float16"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/npy"
+	"tensorfs/internal/pickle"
+)
+
+const numpyScalar = "numpy.core.multiarray.scalar"
+
+// descr spells a pickled numpy.dtype as a .npy header would.
+func descr(v pickle.Value) string {
+	o, ok := v.(*pickle.Object)
+	if !ok {
+		return "unknown"
+	}
+	state, _ := pickle.Items(o.State)
+	order, code := pickle.Str(at(state, 1)), pickle.Str(at(o.Args, 0))
+	if len(order)+len(code) > 32 || code == "" {
+		return "unknown"
+	}
+	return order + code
+}
+
+// numericType leaves out strings, records and dates, which a pickle spells otherwise than a .npy header.
+func numericType(descr string) (npy.Type, bool) {
+	t, ok := npy.ParseType(descr)
+	_, known := t.DType.Block()
+	return t, ok && known && !strings.ContainsAny(descr, "SUVOMm")
+}
+
+// byteString returns the string that holds a bytes value. If that is text, it has a character for each byte.
+func byteString(v pickle.Value) (*pickle.String, bool) {
+	if o, ok := v.(*pickle.Object); ok {
+		switch pickle.Name(o.Class) {
+		case "_codecs.encode":
+			if encoding := pickle.Str(at(o.Args, 1)); encoding == "latin1" || encoding == "latin-1" {
+				v = o.Args[0]
+			}
+		case "__builtin__.bytes", "builtins.bytes":
+			return &pickle.String{Kind: pickle.Bytes}, len(o.Args) == 0
+		}
+	}
+	s, ok := v.(*pickle.String)
+	return s, ok
+}
+
+// bytesOf returns the bytes that a short string stands for.
+func bytesOf(s *pickle.String) []byte {
+	if s.Kind != pickle.Text {
+		return []byte(s.Value)
+	}
+	data := make([]byte, 0, len(s.Value))
+	for _, character := range s.Value {
+		data = append(data, byte(character))
+	}
+	return data
+}
+
+// ndarray describes an array whose bytes lie in the pickle.
+func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Value) (tensor.Part, error) {
+	spelling := descr(dtype)
+	shape, err := naturals(size)
+	if dtype == nil { // a subclass with a state of its own
+		return unservable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
+	} else if err != nil {
+		return tensor.Part{}, err
+	}
+	element, numeric := numericType(spelling)
+	s, found := byteString(data)
+	if !numeric || !found {
+		return unservable(tensor.Unknown(spelling), shape, "it is a NumPy array of %q, which are no plain numbers", spelling), nil
+	}
+	part := tensor.Part{DType: element.DType, Shape: shape}
+	var valid bool
+	part.Size, valid = element.DType.Size(shape)
+	if spare := s.Length - part.Size; !valid || spare < 0 || spare > part.Size || spare > 0 && s.Kind != pickle.Text {
+		return part, fault.Malformed("its %d bytes are not those of %s %v", s.Length, part.DType, part.Shape)
+	}
+	if err := w.pickle.Place(&part, s.Offset, s.Length); err != nil || part.Size == 0 {
+		return part, err
+	}
+	if s.Kind == pickle.Text {
+		part.Steps = append(part.Steps, latin1(part.Size))
+	}
+	part.Steps = append(part.Steps, element.Steps(shape, fortran)...)
+	return part, nil
+}
+
+// scalar returns the value of a NumPy scalar: a number, or else its bytes.
+func scalar(dtype pickle.Value, s *pickle.String) any {
+	data := bytesOf(s)
+	element, numeric := numericType(descr(dtype))
+	if size, _ := element.DType.Size(nil); !numeric || size != int64(len(data)) {
+		if strings.HasPrefix(descr(dtype), "<U") {
+			characters := make([]rune, len(data)/4)
+			_, _ = binary.Decode(data, binary.LittleEndian, characters) // data is long enough
+			return string(characters)
+		}
+		return data
+	}
+	switch half := len(data) / 2; element.DType {
+	case tensor.Complex64:
+		return []any{number(tensor.Float32, data[:half], element.BigEndian), number(tensor.Float32, data[half:], element.BigEndian)}
+	case tensor.Complex128:
+		return []any{number(tensor.Float64, data[:half], element.BigEndian), number(tensor.Float64, data[half:], element.BigEndian)}
+	}
+	return number(element.DType, data, element.BigEndian)
+}
+
+func number(dtype tensor.DType, data []byte, bigEndian bool) any {
+	var padded [8]byte
+	if copy(padded[:], data); bigEndian {
+		slices.Reverse(padded[:len(data)])
+	}
+	bits, spare := binary.LittleEndian.Uint64(padded[:]), 64-8*len(data)
+	switch dtype {
+	case tensor.Bool:
+		return bits != 0
+	case tensor.Int8, tensor.Int16, tensor.Int32, tensor.Int64:
+		return int64(bits) << spare >> spare
+	case tensor.Float16:
+		return float64(float16.Frombits(uint16(bits)).Float32())
+	case tensor.Float32:
+		return float64(math.Float32frombits(uint32(bits)))
+	case tensor.Float64:
+		return math.Float64frombits(bits)
+	}
+	return bits
+}

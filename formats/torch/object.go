@@ -1,0 +1,161 @@
+package torch
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/pickle"
+)
+
+// object visits a tensor, a value that pickle spells as a call, or a foreign object.
+func (w *walker) object(o *pickle.Object) any {
+	if w.seen[o] == open {
+		return absent{}
+	}
+	inner, states := unwrap(o)
+	t, err := w.rebuild(inner)
+	isTensor := t.Parts != nil || err != nil
+	if isTensor {
+		w.add(t, err)
+	} else if strings.HasPrefix(pickle.Name(inner.Class), rebuildPrefix) {
+		why := "it is made by %.100q in an unknown way; the tensors within are named after it"
+		w.add(dense(unservable(tensor.Unknown("unknown"), nil, why, pickle.Name(inner.Class))), nil)
+	}
+	switch {
+	case isTensor && states == nil:
+		return absent{}
+	case states == nil:
+		return w.enter(o, func() any { return w.foreign(inner) })
+	}
+	return w.enter(o, func() any {
+		plain := map[string]any{}
+		if !isTensor {
+			w.visit(inner)
+		}
+		for _, state := range states {
+			w.state(plain, state, nil, true)
+		}
+		if len(plain) == 0 {
+			return absent{}
+		}
+		return plain
+	})
+}
+
+func (w *walker) foreign(o *pickle.Object) any {
+	if data, ok := byteString(o); ok {
+		return w.text(data, true)
+	}
+	switch className(o) {
+	case numpyScalar:
+		if data, ok := byteString(at(o.Args, 1)); ok {
+			w.spend(len(data.Value))
+			return scalar(o.Args[0], data)
+		}
+	case "numpy.dtype":
+		return descr(o)
+	case "torch.jit._pickle.restore_type_tag":
+		return w.visit(at(o.Args, 0))
+	case "collections.OrderedDict":
+		return w.mapping(func(into map[string]any) { w.orderedDict(into, o) })
+	}
+	if o.State == nil && o.Pairs == nil {
+		switch {
+		case len(o.Args) == 0 && o.Items == nil:
+			return w.visit(o.Class)
+		case len(o.Args) == 1 && o.Items == nil && !isObject(o.Args[0]): // a set, a size, an enum's member
+			return w.visit(o.Args[0])
+		case o.Items == nil:
+			return w.sequence(o.Args)
+		}
+		w.sequence(o.Args)
+		return w.sequence(o.Items)
+	}
+	return w.mapping(func(into map[string]any) {
+		w.sequence(o.Args) // for its tensors: the rest says how to make the object, not what it holds
+		for i := 0; i < len(o.Items) && w.err == nil; i++ {
+			w.field(into, strconv.Itoa(i), o.Items[i])
+		}
+		w.pairs(into, o.Pairs)
+		w.state(into, o.State, o.Pairs, false)
+	})
+}
+
+func isObject(v pickle.Value) bool {
+	_, ok := v.(*pickle.Object)
+	return ok
+}
+
+func (w *walker) orderedDict(into map[string]any, o *pickle.Object) {
+	entries, _ := pickle.Items(at(o.Args, 0)) // as Python 2 passes them
+	for i := 0; i < len(entries) && w.err == nil; i++ {
+		pair, _ := pickle.Items(entries[i])
+		w.field(into, keyName(at(pair, 0), i), at(pair, 1))
+	}
+	w.pairs(into, o.Pairs)
+	w.state(into, o.State, nil, true)
+}
+
+// pairsOf returns the keys and values of a dict or an OrderedDict, and reports whether v is one.
+func pairsOf(v pickle.Value) ([]pickle.Value, bool) {
+	switch v := v.(type) {
+	case *pickle.Dict:
+		return v.Pairs, true
+	case *pickle.Object:
+		return v.Pairs, pickle.Name(v.Class) == "collections.OrderedDict" && len(v.Args) == 0
+	}
+	return nil, false
+}
+
+// state visits an object's state: its attributes, these and its slots, or what its class chose.
+// entries are the object's own as a dict.
+func (w *walker) state(into map[string]any, state pickle.Value, entries []pickle.Value, publicOnly bool) {
+	items, isSequence := pickle.Items(state)
+	attributes, isDict := pairsOf(at(items, 0))
+	slots, hasSlots := pairsOf(at(items, 1))
+	if len(items) == 2 && hasSlots && (isDict || items[0] == nil) {
+		w.attributes(into, attributes, entries, publicOnly)
+		w.attributes(into, slots, entries, publicOnly)
+	} else if attributes, isDict := pairsOf(state); isDict {
+		w.attributes(into, attributes, entries, publicOnly)
+	} else if isSequence {
+		for i := 0; i < len(items) && w.err == nil; i++ {
+			w.field(into, strconv.Itoa(i), items[i])
+		}
+	} else if state != nil {
+		w.field(into, "state", state)
+	}
+}
+
+// attributes names a module's tensors as its state_dict does. With publicOnly, and in
+// modules, plain values whose names start with "_" are PyTorch's bookkeeping and are left out.
+func (w *walker) attributes(into map[string]any, pairs, entries []pickle.Value, publicOnly bool) {
+	w.spend(len(pairs) + len(entries))
+	if w.err != nil {
+		return
+	}
+	isModule := slices.ContainsFunc(pairs, func(v pickle.Value) bool { return pickle.Str(v) == "_modules" })
+	// Dicts that offer their keys as attributes save each twice.
+	entered := map[string]pickle.Value{}
+	for i := 0; i < len(entries) && len(pairs) > 0; i += 2 {
+		entered[pickle.Str(entries[i])] = entries[i+1]
+	}
+	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
+		name, value := keyName(pairs[i], i/2), pairs[i+1]
+		twin, twice := entered[name]
+		switch {
+		case twice && twin == value:
+			w.spend(valueCost + len(name))
+		case isModule && (name == "_parameters" || name == "_buffers" || name == "_modules"):
+			members, _ := w.visit(value).(map[string]any)
+			maps.Copy(into, members)
+		case (publicOnly || isModule) && strings.HasPrefix(name, "_"):
+			w.child(name, value)
+		default:
+			w.field(into, name, value)
+		}
+	}
+}

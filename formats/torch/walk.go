@@ -1,0 +1,223 @@
+package torch
+
+import (
+	"fmt"
+	"math/big"
+	"path"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+	"tensorfs/internal/pickle"
+)
+
+// A shared container is walked at each of its places, which can take exponential
+// time. These bound the values that are visited again: past the first, containers
+// without tensors are cut; past the second, the file is refused.
+const (
+	plainRepeats = 1 << 16
+	allRepeats   = 1 << 19
+)
+
+// Roughly what things take in memory, or in the JSON that they become.
+const (
+	valueCost = 32
+	partCost  = 384
+	axisCost  = 16
+)
+
+// absent is the plain value of what leaves nothing in the metadata, such as a tensor.
+type absent struct{}
+
+// progress is what is known of a container.
+type progress uint8
+
+const (
+	unseen progress = iota
+	open
+	withoutTensors
+	withTensors
+)
+
+// walker names the tensors in an object tree, and returns the rest as plain values.
+// After its first failure it keeps that error and visits nothing.
+type walker struct {
+	file    tensor.File
+	pickle  region // where the strings of the tree lie
+	tensors []tensor.Tensor
+	err     error
+
+	path      []string
+	depth     int
+	seen      map[pickle.Value]progress
+	repeating bool
+	repeats   int
+	allowance int64
+}
+
+func newWalker(file tensor.File) *walker {
+	return &walker{file: file, seen: map[pickle.Value]progress{}, allowance: allowance(file)}
+}
+
+// walk gathers the tensors under root, and returns the metadata.
+func (w *walker) walk(root pickle.Value, from region) map[string]any {
+	w.pickle = from
+	switch plain := w.visit(root).(type) {
+	case absent:
+		return nil
+	case map[string]any:
+		return plain
+	default:
+		return map[string]any{w.stem(): plain}
+	}
+}
+
+func (w *walker) stem() string {
+	base := path.Base(w.file.Name())
+	return strings.TrimSuffix(base, path.Ext(base))
+}
+
+func (w *walker) fail(err error) {
+	if w.err == nil {
+		w.err = err
+	}
+}
+
+func (w *walker) spend(bytes int) {
+	if w.allowance -= int64(bytes); w.allowance < 0 && w.err == nil {
+		w.err = fault.Unsupported("its names and values unfold to over %d MiB, the limit for a file of this size", allowance(w.file)>>20)
+	}
+}
+
+func (w *walker) child(key string, v pickle.Value) any {
+	w.spend(len(key))
+	w.path = append(w.path, key)
+	plain := w.visit(v)
+	w.path = w.path[:len(w.path)-1]
+	return plain
+}
+
+func (w *walker) visit(v pickle.Value) any {
+	if w.repeating {
+		if w.repeats++; w.repeats > allRepeats && w.err == nil {
+			w.err = fault.Unsupported("its containers are shared so often that they repeat over %d values", allRepeats)
+		}
+	}
+	if w.spend(valueCost); w.err != nil {
+		return absent{}
+	}
+	switch v := v.(type) {
+	case *pickle.String:
+		return w.text(v, v.Kind == pickle.Bytes || !utf8.ValidString(v.Value) && v.Kind == pickle.Python2)
+	case *pickle.Global:
+		w.spend(len(v.Name))
+		return v.Name
+	case *big.Int:
+		w.spend(v.BitLen())
+	case *pickle.Tuple:
+		return w.enter(v, func() any { return w.sequence(v.Items) })
+	case *pickle.List:
+		return w.enter(v, func() any { return w.sequence(v.Items) })
+	case *pickle.Dict:
+		return w.enter(v, func() any { return w.mapping(func(into map[string]any) { w.pairs(into, v.Pairs) }) })
+	case *pickle.Object:
+		return w.object(v)
+	case *storage:
+		whole := view{storage: v, element: v.element, shape: tensor.Shape{v.size / max(v.element.width, 1)}, strides: []int64{1}}
+		part, err := whole.part()
+		w.add(dense(part), err)
+		return absent{}
+	}
+	return v
+}
+
+func (w *walker) text(s *pickle.String, binary bool) any {
+	w.spend(len(s.Value))
+	switch {
+	case s.Length > pickle.MaxString:
+		return fmt.Sprintf("<%d bytes left out>", s.Length)
+	case binary:
+		return bytesOf(s)
+	}
+	return s.Value
+}
+
+// enter runs inside for a container, unless it is within itself or has been repeated enough.
+func (w *walker) enter(container pickle.Value, inside func() any) any {
+	before := w.seen[container]
+	switch {
+	case before == open:
+		return absent{}
+	case before == withoutTensors && w.repeats > plainRepeats:
+		return "<repeat left out>"
+	}
+	if err := limit.Nesting.Check(uint64(w.depth + 1)); err != nil {
+		w.fail(err)
+		return absent{}
+	}
+	tensors, repeating := len(w.tensors), w.repeating
+	w.seen[container], w.repeating = open, before != unseen
+	w.depth++
+	plain := inside()
+	w.depth--
+	w.seen[container], w.repeating = withoutTensors, repeating
+	if len(w.tensors) > tensors || before == withTensors {
+		w.seen[container] = withTensors
+	}
+	return plain
+}
+
+// sequence keeps positions: where some items are plain, the others become nil.
+func (w *walker) sequence(items []pickle.Value) any {
+	plain, kept := []any{}, len(items) == 0
+	for i := 0; i < len(items) && w.err == nil; i++ {
+		item := w.child(strconv.Itoa(i), items[i])
+		if item == (absent{}) {
+			item = nil
+		} else {
+			kept = true
+		}
+		plain = append(plain, item)
+	}
+	if !kept {
+		return absent{}
+	}
+	return plain
+}
+
+// mapping returns what fill finds, or nothing if that is only tensors.
+func (w *walker) mapping(fill func(into map[string]any)) any {
+	plain, tensors := map[string]any{}, len(w.tensors)
+	if fill(plain); len(plain) == 0 && len(w.tensors) > tensors {
+		return absent{}
+	}
+	return plain
+}
+
+func (w *walker) pairs(into map[string]any, pairs []pickle.Value) {
+	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
+		w.field(into, keyName(pairs[i], i/2), pairs[i+1])
+	}
+}
+
+func (w *walker) field(into map[string]any, key string, v pickle.Value) {
+	if plain := w.child(key, v); plain != (absent{}) {
+		into[key] = plain
+	}
+}
+
+func (w *walker) add(t tensor.Tensor, err error) {
+	if t.Name = strings.Join(w.path, "."); len(w.path) == 0 {
+		t.Name = w.stem()
+	}
+	if err != nil {
+		w.fail(fmt.Errorf("tensor %.100q: %w", t.Name, err))
+		return
+	}
+	w.spend(len(t.Name) + len(t.Parts)*(partCost+axisCost*len(t.Shape)))
+	w.tensors = append(w.tensors, t)
+	w.fail(limit.Tensors.Check(uint64(len(w.tensors))))
+}
