@@ -128,3 +128,19 @@ func TestWhatIsNoModelIsNamed(t *testing.T) {
 		wantGone(t, dir)
 	}
 }
+
+func TestAPickleThatNamesOsSystemRunsNothing(t *testing.T) {
+	// The fixture's command is swapped for one of the same length that shows in this test's own folder.
+	const command = "touch /tmp/tensorfs-pickle-ran"
+	data, err := os.ReadFile(fixture.Path("torch/system.pt"))
+	if check(t, err); !bytes.Contains(data, []byte("system\n")) || !bytes.Contains(data, []byte(command)) {
+		t.Fatal("the fixture names no command")
+	}
+	dir := t.TempDir()
+	t.Setenv("D", dir)
+	m := mount(t, writeModel(t, bytes.ReplaceAll(data, []byte(command), fmt.Appendf(nil, "%-*s", len(command), "touch $D/ran"))))
+	succeed(t, "cp", "-r", m.root, t.TempDir())
+	if ran, _ := os.ReadDir(dir); len(ran) > 0 || len(m.index()) == 0 {
+		t.Errorf("it made %v, and serves %v", ran, m.index())
+	}
+}

@@ -103,8 +103,8 @@ func (m *Model) rank(files []string) [][]string {
 		if err != nil {
 			return nil
 		}
-		head, _ := readHead(file)
-		return detect(head, file)
+		format, _ := detect(file)
+		return format
 	})
 }
 

@@ -5,17 +5,28 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
-// wrappers are what a model may have been packed into.
-var wrappers = []struct {
+type wrapper struct {
 	offset              int
 	magic, what, unpack string
-}{
+}
+
+func (w wrapper) wraps(head []byte) bool {
+	return len(head) > w.offset && bytes.HasPrefix(head[w.offset:], []byte(w.magic))
+}
+
+func isWrapped(head []byte) bool {
+	return slices.ContainsFunc(wrappers, func(w wrapper) bool { return w.wraps(head) })
+}
+
+// wrappers are what a model may have been packed into.
+var wrappers = []wrapper{
 	{0, "\x1f\x8b\x08", "gzip-compressed file", "`gunzip`, or `tar -xf` for a .tar.gz"},
 	{0, "\x28\xb5\x2f\xfd", "zstd-compressed file", "`unzstd`, or `tar -xf` for a .tar.zst"},
 	{0, "\xfd7zXZ\x00", "xz-compressed file", "`unxz`, or `tar -xf` for a .tar.xz"},
@@ -40,13 +51,15 @@ func notAModel(head []byte) error {
 // foreign says what a file is instead of a model, and what to do about it, if it can tell.
 func foreign(head []byte) error {
 	for _, w := range wrappers {
-		if len(head) > w.offset && bytes.HasPrefix(head[w.offset:], []byte(w.magic)) {
+		if w.wraps(head) {
 			return fault.Unsupported("this %s is not a model itself; unpack it first with %s", w.what, w.unpack)
 		}
 	}
 	switch {
 	case len(head) == 0:
 		return fault.Truncated("the file is empty")
+	case len(head) > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5:
+		return fault.Unsupported("this is a Python pickle that torch.save did not write; save its arrays with torch.save or np.savez")
 	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
 		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
 	}

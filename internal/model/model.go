@@ -77,7 +77,7 @@ func (m *Model) load(location, name string) (err error) {
 		return fmt.Errorf("%s: %w", m.folder.Path(name), err)
 	}
 	if len(m.header.Tensors) == 0 {
-		m.note("%s holds no tensors; if it is a shard, give the model's main file", m.folder.Path(name))
+		m.note("%s holds no tensors, only metadata or the data of another file", m.folder.Path(name))
 	}
 	m.folder.HeadersRead()
 	sortByName(m.header.Tensors)

@@ -1,0 +1,111 @@
+package model
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/archive"
+	"tensorfs/internal/limit"
+)
+
+// headSize is how much of a file's start tells what it is.
+const headSize = 4096
+
+func readHead(file tensor.File) ([]byte, error) {
+	head := make([]byte, headSize)
+	n, err := file.ReadAt(head, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head[:n], err
+}
+
+// detect returns the format of a file, or an error that says what it is instead.
+func detect(file tensor.File) (*format, error) {
+	head, err := readHead(file)
+	if err != nil {
+		return nil, err
+	}
+	matches := func(f format) bool { return f.matches != nil && f.matches(head, file) }
+	if i := slices.IndexFunc(table, matches); i >= 0 {
+		return &table[i], nil
+	}
+	if startsWith("PK\x03\x04", "PK\x05\x06")(head, file) {
+		members, err := archive.Members(file)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(table, func(f format) bool { return f.zipped != nil && f.zipped(members) }); i >= 0 {
+			return &table[i], nil
+		}
+	}
+	return nil, notAModel(head)
+}
+
+func startsWith(magics ...string) func([]byte, tensor.File) bool {
+	return func(head []byte, _ tensor.File) bool {
+		return slices.ContainsFunc(magics, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) })
+	}
+}
+
+// isSafetensors has no magic to go by: it looks for a likely length, then a JSON object.
+// The length may pass the file's end, so that a cut file is reported as one.
+func isSafetensors(head []byte, file tensor.File) bool {
+	if len(head) <= 8 {
+		return false
+	}
+	length := binary.LittleEndian.Uint64(head)
+	return length >= 2 && length <= uint64(max(limit.HeaderBytes.Max, file.Size())) && isJSON(head[8:])
+}
+
+// isJSON reports whether text starts as a JSON object does.
+func isJSON(text []byte) bool {
+	const space = " \t\r\n"
+	text = bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\ufeff")), space)
+	rest, isObject := bytes.CutPrefix(text, []byte("{"))
+	rest = bytes.TrimLeft(rest, space)
+	return isObject && (len(rest) == 0 || rest[0] == '"' || rest[0] == '}')
+}
+
+// isLegacyTorch looks for the magic number, which a pickle spells in binary
+// from protocol 2, behind a frame header from 4, and in digits before that.
+func isLegacyTorch(head []byte, file tensor.File) bool {
+	const magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
+	return startsWith("L119547037146038801333356")(head, file) ||
+		startsWith("\x80")(head, file) && bytes.Contains(head[:min(len(head), 32)], []byte(magic))
+}
+
+// isHDF5 also looks behind a user block, whose size is a power of two from 512.
+func isHDF5(head []byte, file tensor.File) bool {
+	const magic = "\x89HDF\r\n\x1a\n"
+	if bytes.HasPrefix(head, []byte(magic)) {
+		return true
+	}
+	// The first member of an archive may be such a file, and lie just there.
+	if isWrapped(head) {
+		return false
+	}
+	var found [len(magic)]byte
+	for offset := int64(512); offset < file.Size() && offset > 0; offset *= 2 {
+		if n, _ := file.ReadAt(found[:], offset); string(found[:n]) == magic {
+			return true
+		}
+	}
+	return false
+}
+
+func hasMember(name string) func([]*archive.Member) bool {
+	return func(members []*archive.Member) bool {
+		return slices.ContainsFunc(members, func(m *archive.Member) bool { return path.Base(m.Name) == name })
+	}
+}
+
+func isNPZ(members []*archive.Member) bool {
+	return len(members) == 0 || slices.ContainsFunc(members, func(m *archive.Member) bool { return strings.HasSuffix(m.Name, ".npy") })
+}
