@@ -57,6 +57,8 @@ func (d *dataset) describe() (err error) {
 	}
 	d.part.Shape = d.space.shape
 	switch {
+	case d.space.isNull:
+		return fault.Unsupported("its dataspace is null, so it holds no array")
 	case d.element.hasPointers:
 		return fault.Unsupported("its elements are of variable length or are references, so they have no raw form")
 	case d.messages.find(externalFilesMessage) != nil:

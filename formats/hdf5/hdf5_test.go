@@ -53,7 +53,10 @@ func wantRefusal(t *testing.T, data []byte, kind error, words string) {
 }
 
 // from returns data from the first place that holds mark.
-func from(data []byte, mark string) []byte { return data[bytes.Index(data, []byte(mark)):] }
+func from(data []byte, mark string) []byte {
+	before, _, _ := bytes.Cut(data, []byte(mark))
+	return data[len(before):]
+}
 
 func TestAttributes(t *testing.T) {
 	want := map[string]any{
@@ -88,9 +91,7 @@ func TestUnservable(t *testing.T) {
 	for name, words := range map[string]string{"strings": "variable length", "dangling": `"/nowhere"`, "outside": `"absent.h5"`} {
 		wantError(t, tensors[name].Err(), tensor.ErrUnsupported, words)
 	}
-	if null := tensors["null"]; null.Err() != nil || null.Size() != 0 || null.Shape.String() != "[0]" {
-		t.Errorf("the null dataspace gives %+v", null)
-	}
+	wantError(t, tensors["null"].Err(), tensor.ErrUnsupported, "dataspace is null")
 }
 
 func TestTruncated(t *testing.T) {
