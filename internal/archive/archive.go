@@ -3,6 +3,7 @@ package archive
 
 import (
 	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -74,7 +75,26 @@ func (m *Member) Open() (io.Reader, error) {
 	if m.IsStored() {
 		return stored, nil
 	}
-	return io.LimitReader(flate.NewReader(stored), m.Size), nil
+	// An inflater fills its 32 KiB window before it gives a byte. Cut short, it
+	// gives what it has, which is enough for most headers.
+	const glimpse = 2 << 10
+	start, _ := io.ReadAll(io.LimitReader(flate.NewReader(io.NewSectionReader(stored, 0, glimpse)), glimpse))
+	rest := &skipping{flate.NewReader(stored), int64(len(start))}
+	return io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), m.Size), nil
+}
+
+// skipping drops the first bytes of a reader, once it is read.
+type skipping struct {
+	io.Reader
+	skip int64
+}
+
+func (s *skipping) Read(p []byte) (int, error) {
+	n, err := io.CopyN(io.Discard, s.Reader, s.skip)
+	if s.skip -= n; err != nil {
+		return 0, err
+	}
+	return s.Reader.Read(p)
 }
 
 // Place makes length bytes of the member, from offset, the stored bytes of part:

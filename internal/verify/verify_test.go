@@ -34,8 +34,18 @@ func wantLines(t *testing.T, m *model.Model, starts ...string) {
 func TestOnlyUnreadableFixturesFail(t *testing.T) {
 	for _, c := range fixture.Cases(t) {
 		m := open(t, c.Source)
-		if report := verify.Run(m.Header(), m.Content()); report.OK != (len(c.Unreadable) == 0) {
-			t.Errorf("%s: %+v", c.Name, report.Failed)
+		report := verify.Run(m.Header(), m.Content())
+		for _, failure := range report.Failed {
+			if !slices.Contains(c.Unreadable, failure.Name) {
+				t.Errorf("%s: %+v", c.Name, failure)
+			}
+		}
+		for _, name := range c.Unreadable {
+			if !slices.ContainsFunc(slices.Concat(report.Failed, report.Unchecked), func(f verify.Finding) bool {
+				return f.Name == name && f.Reason != "no checksum"
+			}) {
+				t.Errorf("%s: %q is not named", c.Name, name)
+			}
 		}
 	}
 }
