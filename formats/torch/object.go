@@ -33,7 +33,7 @@ func (w *walker) object(o *pickle.Object) any {
 	return w.enter(o, func() any {
 		plain := map[string]any{}
 		if !isTensor {
-			w.visit(inner)
+			w.foreign(inner)
 		}
 		for _, state := range states {
 			w.state(plain, state, nil, true)
@@ -133,7 +133,7 @@ func (w *walker) state(into map[string]any, state pickle.Value, entries []pickle
 // attributes names a module's tensors as its state_dict does. With publicOnly, and in
 // modules, plain values whose names start with "_" are PyTorch's bookkeeping and are left out.
 func (w *walker) attributes(into map[string]any, pairs, entries []pickle.Value, publicOnly bool) {
-	w.spend(len(pairs) + len(entries))
+	w.spend(valueCost * (len(pairs) + len(entries)) / 2)
 	if w.err != nil {
 		return
 	}

@@ -16,10 +16,10 @@ import (
 
 // A shared container is walked at each of its places, which can take exponential
 // time. These bound the values that are visited again: past the first, containers
-// without tensors are cut; past the second, the file is refused.
+// without tensors are cut; past the second, in those with tensors, the file is refused.
 const (
-	plainRepeats = 1 << 16
-	allRepeats   = 1 << 19
+	plainRepeats  = 1 << 16
+	tensorRepeats = 1 << 19
 )
 
 // Roughly what things take in memory, or in the JSON that they become.
@@ -53,8 +53,8 @@ type walker struct {
 	path      []string
 	depth     int
 	seen      map[pickle.Value]progress
-	repeating bool
-	repeats   int
+	within    progress             // what the innermost container was when it was entered
+	visits    [withTensors + 1]int // by the value of within
 	allowance int64
 }
 
@@ -101,10 +101,8 @@ func (w *walker) child(key string, v pickle.Value) any {
 }
 
 func (w *walker) visit(v pickle.Value) any {
-	if w.repeating {
-		if w.repeats++; w.repeats > allRepeats && w.err == nil {
-			w.err = fault.Unsupported("its containers are shared so often that they repeat over %d values", allRepeats)
-		}
+	if w.visits[w.within]++; w.visits[withTensors] > tensorRepeats && w.err == nil {
+		w.err = fault.Unsupported("its containers are shared so often that they repeat over %d values", tensorRepeats)
 	}
 	if w.spend(valueCost); w.err != nil {
 		return absent{}
@@ -151,19 +149,19 @@ func (w *walker) enter(container pickle.Value, inside func() any) any {
 	switch {
 	case before == open:
 		return absent{}
-	case before == withoutTensors && w.repeats > plainRepeats:
+	case before == withoutTensors && w.visits[withoutTensors] > plainRepeats:
 		return "<repeat left out>"
 	}
 	if err := limit.Nesting.Check(uint64(w.depth + 1)); err != nil {
 		w.fail(err)
 		return absent{}
 	}
-	tensors, repeating := len(w.tensors), w.repeating
-	w.seen[container], w.repeating = open, before != unseen
+	tensors, outer := len(w.tensors), w.within
+	w.seen[container], w.within = open, before
 	w.depth++
 	plain := inside()
 	w.depth--
-	w.seen[container], w.repeating = withoutTensors, repeating
+	w.seen[container], w.within = withoutTensors, outer
 	if len(w.tensors) > tensors || before == withTensors {
 		w.seen[container] = withTensors
 	}
