@@ -12,12 +12,11 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	paths, _ := filepath.Glob(fixture.Path("torch/*.pt"))
-	if len(paths) == 0 {
-		f.Fatal("no seeds")
-	}
-	for _, path := range paths {
-		data, err := os.ReadFile(path)
+	for _, c := range fixture.Cases(f) {
+		if filepath.Ext(c.Source) != ".pt" {
+			continue
+		}
+		data, err := os.ReadFile(c.Source)
 		if err != nil {
 			f.Fatal(err)
 		}

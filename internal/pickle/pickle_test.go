@@ -74,12 +74,11 @@ func TestBadInput(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	paths, _ := filepath.Glob(fixture.Path("torch/*.pt"))
-	if len(paths) == 0 {
-		f.Fatal("no seeds")
-	}
-	for _, path := range paths {
-		archive, err := zip.OpenReader(path)
+	for _, c := range fixture.Cases(f) {
+		if filepath.Ext(c.Source) != ".pt" {
+			continue
+		}
+		archive, err := zip.OpenReader(c.Source)
 		if err != nil {
 			continue // the legacy format
 		}
