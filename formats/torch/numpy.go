@@ -9,12 +9,16 @@ import (
 	"github.com/x448/float16"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/npy"
 	"tensorfs/internal/pickle"
 )
 
-const numpyScalar = "numpy.core.multiarray.scalar"
+const (
+	numpyScalar = "numpy.core.multiarray.scalar"
+	numpyArray  = "numpy.core.multiarray._reconstruct"
+)
 
 // descr spells a pickled numpy.dtype as a .npy header would.
 func descr(v pickle.Value) string {
@@ -93,6 +97,38 @@ func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Val
 	}
 	part.Steps = append(part.Steps, element.Steps(shape, fortran)...)
 	return part, nil
+}
+
+// permute applies the order of axes that protocol 5 saves beside a transposed array.
+func permute(part *tensor.Part, order pickle.Value) error {
+	axes, err := naturals(order)
+	if err != nil {
+		return err
+	}
+	for i, axis := range slices.Sorted(slices.Values(axes)) {
+		if axis != int64(i) || len(axes) != len(part.Shape) {
+			return fault.Malformed("%v is no order of the axes of %v", axes, part.Shape)
+		}
+	}
+	block, _ := part.DType.Block()
+	stored, shape, strides := codec.RowMajor(part.Shape, block.Bytes), slices.Clone(part.Shape), make([]int64, len(axes))
+	for i, axis := range axes {
+		shape[i], strides[i] = part.Shape[axis], stored[axis]
+	}
+	if part.Shape = shape; part.Size > 0 && len(axes) > 0 {
+		part.Steps = append(part.Steps, codec.Gather(block.Bytes, 0, shape, strides))
+	}
+	return nil
+}
+
+// objectsOf returns the list that a NumPy array of objects holds, and nil for anything else.
+func objectsOf(o *pickle.Object) pickle.Value {
+	if state, _ := pickle.Items(o.State); className(o) == numpyArray {
+		if _, isList := pickle.Items(at(state, 4)); isList {
+			return state[4]
+		}
+	}
+	return nil
 }
 
 // scalar returns the value of a NumPy scalar: a number, or else its bytes.

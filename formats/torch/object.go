@@ -24,6 +24,9 @@ func (w *walker) object(o *pickle.Object) any {
 		why := "it is made by %.100q in an unknown way; the tensors within are named after it"
 		w.add(dense(unservable(tensor.Unknown("unknown"), nil, why, pickle.Name(inner.Class))), nil)
 	}
+	if objects := objectsOf(inner); objects != nil {
+		states = append(states, objects)
+	}
 	switch {
 	case isTensor && states == nil:
 		return absent{}

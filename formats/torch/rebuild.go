@@ -69,13 +69,13 @@ func (w *walker) array(o *pickle.Object) (part tensor.Part, ok bool, err error) 
 		part, err = hollow(at(args, 0), at(args, 1), "it was saved from the meta device, without data")
 	case rebuildPrefix + "wrapper_subclass":
 		part, err = hollow(at(args, 1), at(args, 2), "it is a "+pickle.Name(at(args, 0))+", whose data is in the tensors named after it")
-	case "numpy.core.multiarray._reconstruct":
+	case numpyArray:
 		state, _ := pickle.Items(o.State)
 		part, err = w.ndarray(at(state, 1), at(state, 2), at(state, 3) == true, at(state, 4))
 	case "numpy.core.numeric._frombuffer":
 		part, err = w.ndarray(at(args, 2), at(args, 1), pickle.Str(at(args, 3)) == "F", at(args, 0))
-		if at(args, 4) != nil {
-			part = unservable(part.DType, part.Shape, "it is a NumPy array with permuted axes")
+		if err == nil && at(args, 4) != nil {
+			err = permute(&part, args[4])
 		}
 	default:
 		return part, false, nil

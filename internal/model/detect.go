@@ -32,20 +32,22 @@ func detect(file tensor.File) (*format, error) {
 	if err != nil {
 		return nil, err
 	}
-	matches := func(f format) bool { return f.matches != nil && f.matches(head, file) }
-	if i := slices.IndexFunc(table, matches); i >= 0 {
-		return &table[i], nil
-	}
-	if startsWith("PK\x03\x04", "PK\x05\x06")(head, file) {
+	found := slices.IndexFunc(table, func(f format) bool { return f.signed != nil && f.signed(head, file) })
+	switch {
+	case found >= 0:
+	case startsWith("PK\x03\x04", "PK\x05\x06")(head, file):
 		members, err := archive.Members(file)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(table, func(f format) bool { return f.zipped != nil && f.zipped(members) }); i >= 0 {
-			return &table[i], nil
-		}
+		found = slices.IndexFunc(table, func(f format) bool { return f.zipped != nil && f.zipped(members) })
+	case !isWrapped(head): // the first member of a tar archive lies where a user block would end
+		found = slices.IndexFunc(table, func(f format) bool { return f.resembles != nil && f.resembles(head, file) })
 	}
-	return nil, notAModel(head)
+	if found < 0 {
+		return nil, notAModel(head)
+	}
+	return &table[found], nil
 }
 
 func startsWith(magics ...string) func([]byte, tensor.File) bool {
@@ -81,19 +83,13 @@ func isLegacyTorch(head []byte, file tensor.File) bool {
 		startsWith("\x80")(head, file) && bytes.Contains(head[:min(len(head), 32)], []byte(magic))
 }
 
-// isHDF5 also looks behind a user block, whose size is a power of two from 512.
-func isHDF5(head []byte, file tensor.File) bool {
-	const magic = "\x89HDF\r\n\x1a\n"
-	if bytes.HasPrefix(head, []byte(magic)) {
-		return true
-	}
-	// The first member of an archive may be such a file, and lie just there.
-	if isWrapped(head) {
-		return false
-	}
-	var found [len(magic)]byte
+const hdf5Magic = "\x89HDF\r\n\x1a\n"
+
+// hasHDF5UserBlock looks for the magic behind a block whose size is a power of two from 512.
+func hasHDF5UserBlock(_ []byte, file tensor.File) bool {
+	var found [len(hdf5Magic)]byte
 	for offset := int64(512); offset < file.Size() && offset > 0; offset *= 2 {
-		if n, _ := file.ReadAt(found[:], offset); string(found[:n]) == magic {
+		if n, _ := file.ReadAt(found[:], offset); string(found[:n]) == hdf5Magic {
 			return true
 		}
 	}

@@ -19,7 +19,9 @@ type format struct {
 	name string
 	// suffixes pick files from a folder. What a file is, its content decides.
 	suffixes []string
-	matches  func(head []byte, file tensor.File) bool
+	// signed knows the format's start. resembles, for a format that need not
+	// have one, is tried only on files that no format has claimed.
+	signed, resembles func(head []byte, file tensor.File) bool
 	// zipped tells the format by the members of a zip archive, if it can be one.
 	zipped func([]*archive.Member) bool
 	parse  func(tensor.File, tensor.Folder) (*tensor.Model, error)
@@ -27,14 +29,14 @@ type format struct {
 
 // table lists the formats in the order in which a folder's files are preferred.
 var table = []format{
-	{"safetensors", []string{".safetensors"}, isSafetensors, nil, alone(safetensors.Parse)},
-	{"zt", []string{".zt"}, startsWith("ZTEN0001", "ZTEN1000", "\x89ZT2\r\n\x1a\n"), nil, zt.Parse},
-	{"gguf", []string{".gguf"}, startsWith("GGUF"), nil, gguf.Parse},
-	{"torch", []string{".pt", ".pth", ".bin", ".ckpt"}, isLegacyTorch, hasMember("data.pkl"), alone(torch.Parse)},
-	{"onnx", []string{".onnx"}, isONNX, nil, onnx.Parse},
-	{"hdf5", []string{".keras", ".h5", ".hdf5"}, isHDF5, hasMember("model.weights.h5"), alone(hdf5.Parse)},
-	{"npz", []string{".npz"}, nil, isNPZ, alone(numpy.Parse)},
-	{"npy", []string{".npy"}, startsWith("\x93NUMPY"), nil, alone(numpy.Parse)},
+	{"safetensors", []string{".safetensors"}, isSafetensors, nil, nil, alone(safetensors.Parse)},
+	{"zt", []string{".zt"}, startsWith("ZTEN0001", "ZTEN1000", "\x89ZT2\r\n\x1a\n"), nil, nil, zt.Parse},
+	{"gguf", []string{".gguf"}, startsWith("GGUF"), nil, nil, gguf.Parse},
+	{"torch", []string{".pt", ".pth", ".bin", ".ckpt"}, isLegacyTorch, nil, hasMember("data.pkl"), alone(torch.Parse)},
+	{"onnx", []string{".onnx"}, nil, isONNX, nil, onnx.Parse},
+	{"hdf5", []string{".keras", ".h5", ".hdf5"}, startsWith(hdf5Magic), hasHDF5UserBlock, hasMember("model.weights.h5"), alone(hdf5.Parse)},
+	{"npz", []string{".npz"}, nil, nil, isNPZ, alone(numpy.Parse)},
+	{"npy", []string{".npy"}, startsWith("\x93NUMPY"), nil, nil, alone(numpy.Parse)},
 }
 
 // alone adapts the parser of a format whose files name no others.

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -151,4 +152,10 @@ func TestSortByNameIsStable(t *testing.T) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
+}
+
+func TestAPayloadDoesNotDecideTheFormat(t *testing.T) {
+	payload := strings.Repeat(hdf5Magic, 100)
+	header := fmt.Sprintf("\x93NUMPY\x01\x00\x76\x00%-117s\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (800,)}")
+	wantContents(t, mustOpen(t, files{"a.npy": []byte(header + payload)}.write(t)), map[string]string{"a": payload})
 }

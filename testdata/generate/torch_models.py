@@ -62,7 +62,7 @@ def tensors(tree: object, stem: str, *keys: str) -> Iterator[Answer]:
         tree = tree.state_dict()
     elif isinstance(tree, argparse.Namespace):
         tree = vars(tree)
-    elif isinstance(tree, list | tuple):
+    elif isinstance(tree, list | tuple) or (isinstance(tree, np.ndarray) and tree.dtype == object):
         tree = dict(enumerate(tree))
 
     if isinstance(tree, Mapping):
@@ -269,6 +269,10 @@ def main() -> None:
     save("system.pt", {"command": Command(), "weight": torch.randn(2, 3)})
     for protocol in (1, 4, 5):
         save(f"protocol{protocol}.pt", foreign(), pickle_protocol=protocol)
+    ragged = np.empty(2, object)
+    ragged[0], ragged[1] = torch.ones(2), np.arange(3)
+    permuted = np.arange(60.0).reshape(3, 4, 5).transpose(1, 2, 0)
+    save("numpy-arrays.pt", {"ragged": ragged, "permuted": permuted}, pickle_protocol=5)
     repack(FOLDER / "views.pt", FOLDER / "deflated.pt", zipfile.ZIP_DEFLATED)
     describe(FOLDER / "deflated.pt", trees["views"])
     save_torchscript()
