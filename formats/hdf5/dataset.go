@@ -2,6 +2,7 @@ package hdf5
 
 import (
 	"bytes"
+	"slices"
 
 	"tensorfs/formats/hdf5/internal/chunks"
 	"tensorfs/formats/tensor"
@@ -56,7 +57,12 @@ func (d *dataset) describe() (err error) {
 		return err
 	}
 	d.part.Shape = d.space.shape
+	if d.element.known != "" && d.element.class == arrayClass { // as h5py loads it
+		d.part.Shape = slices.Concat(d.space.shape, d.element.shape)
+	}
 	switch {
+	case d.element.hasBigEndianInside():
+		return fault.Unsupported("its elements are records of big-endian numbers, which have no little-endian raw form")
 	case d.space.isNull:
 		return fault.Unsupported("its dataspace is null, so it holds no array")
 	case d.element.hasPointers:
@@ -165,13 +171,17 @@ func (d *dataset) fill() ([]byte, error) {
 		return nil, err
 	}
 	if m.kind == fillMessage {
-		const hasValue = 0x20
+		const hasValue, never = 0x20, 1
 		version, err := f.version(1, 3)
 		if err != nil {
 			return nil, err
 		}
-		f.takeIf(version < 3, 2) // when to allocate and to fill
-		if flags := f.uint(1); flags == 0 || version == 3 && flags&hasValue == 0 {
+		flags := f.uint(1)
+		when, defined := flags>>2&3, flags&hasValue != 0
+		if version < 3 { // that byte said when to allocate
+			when, defined = f.uint(1), f.uint(1) != 0
+		}
+		if !defined || when == never {
 			return nil, f.err()
 		}
 	}

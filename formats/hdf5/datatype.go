@@ -82,6 +82,12 @@ func (t *datatype) dtype() tensor.DType {
 	return tensor.Unknown(fmt.Sprintf("%s[%d]", classNames[t.class], t.size))
 }
 
+// hasBigEndianInside reports whether a type that is served as stored holds big-endian numbers.
+func (t *datatype) hasBigEndianInside() bool {
+	isBig := func(inner *datatype) bool { return inner != nil && (inner.swap > 0 || inner.hasBigEndianInside()) }
+	return t.known == "" && (isBig(t.base) || slices.ContainsFunc(t.members, func(m member) bool { return isBig(m.datatype) }))
+}
+
 // isText reports whether the type is a string of variable length.
 func (t *datatype) isText() bool { return t.class == variableClass && t.flags&0x0F == 1 }
 
@@ -210,6 +216,10 @@ func (t *datatype) parseDerived(f *fields, version, depth uint64) (err error) {
 		return t.parseEnum(f, version)
 	case t.class == complexClass && t.flags&complexForm == 0:
 		t.setComplex(t.base)
+	case t.class == arrayClass && t.base.class != arrayClass:
+		if size, fits := t.base.known.Size(t.shape); fits && size == t.size {
+			t.known, t.swap = t.base.known, t.base.swap
+		}
 	}
 	return nil
 }

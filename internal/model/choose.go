@@ -126,6 +126,9 @@ func group(files []string, formatOf func(name string) *format) (ranks [][]string
 
 func formatByName(name string) *format {
 	suffix := strings.ToLower(path.Ext(indexSuffix.ReplaceAllString(name, "")))
+	if strings.HasSuffix(name, ".weights.json") { // Keras's index
+		suffix = ".h5"
+	}
 	for i := range table {
 		if slices.Contains(table[i].suffixes, suffix) {
 			return &table[i]
@@ -171,7 +174,7 @@ func (m *Model) namedBy(name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if indexSuffix.MatchString(name) {
+	if path.Ext(name) == ".json" {
 		index, err := readIndex(file)
 		if err != nil {
 			return nil, err

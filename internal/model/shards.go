@@ -16,10 +16,23 @@ import (
 	"tensorfs/internal/limit"
 )
 
-// shardIndex is Hugging Face's model.safetensors.index.json.
+// shardIndex is Hugging Face's model.safetensors.index.json, or Keras's model.weights.json.
 type shardIndex struct {
-	Metadata  any               `json:"metadata"`
-	WeightMap map[string]string `json:"weight_map"`
+	Metadata  any              `json:"metadata"`
+	WeightMap map[string]homes `json:"weight_map"`
+}
+
+// homes is a tensor's file or, as Keras has it, the files of a group of tensors.
+type homes struct {
+	tensor string
+	group  []string
+}
+
+func (h *homes) UnmarshalJSON(text []byte) error {
+	if text[0] == '[' {
+		return json.Unmarshal(text, &h.group)
+	}
+	return json.Unmarshal(text, &h.tensor)
 }
 
 func readIndex(file tensor.File) (*shardIndex, error) {
@@ -44,8 +57,13 @@ func readIndex(file tensor.File) (*shardIndex, error) {
 // files returns the names of the shards, sorted.
 func (index *shardIndex) files() []string {
 	names := map[string]bool{}
-	for _, name := range index.WeightMap {
-		names[name] = true
+	for _, homes := range index.WeightMap {
+		if homes.group == nil {
+			names[homes.tensor] = true
+		}
+		for _, name := range homes.group {
+			names[name] = true
+		}
 	}
 	return slices.Sorted(maps.Keys(names))
 }
@@ -62,6 +80,8 @@ func (m *Model) joinShards(file tensor.File) (*tensor.Model, error) {
 	}
 	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(index.WeightMap))}
 	missing, unlisted := maps.Clone(index.WeightMap), 0
+	maps.DeleteFunc(missing, func(_ string, h homes) bool { return h.group != nil })
+	listsTensors := len(missing) > 0
 	parsed := map[tensor.File]bool{}
 	for _, name := range index.files() {
 		shard, err := m.parseShard(name, joined)
@@ -69,7 +89,7 @@ func (m *Model) joinShards(file tensor.File) (*tensor.Model, error) {
 			return nil, err
 		}
 		for _, t := range shard.Tensors {
-			if home, listed := index.WeightMap[t.Name]; home == name || !listed && !parsed[shard.file] {
+			if home, listed := index.WeightMap[t.Name]; home.tensor == name || !listed && !parsed[shard.file] {
 				joined.Tensors = append(joined.Tensors, t)
 				delete(missing, t.Name)
 				if !listed {
@@ -82,9 +102,9 @@ func (m *Model) joinShards(file tensor.File) (*tensor.Model, error) {
 	if len(missing) > 0 {
 		name := slices.Min(slices.Collect(maps.Keys(missing)))
 		return nil, fault.Malformed("the index puts tensor %q in %q, which does not hold it; they may come from different versions of the model",
-			name, missing[name])
+			name, missing[name].tensor)
 	}
-	if unlisted > 0 {
+	if unlisted > 0 && listsTensors {
 		m.note("the shards hold %d tensors that %s does not list; they are served too", unlisted, file.Name())
 	}
 	if metadata, isObject := index.Metadata.(map[string]any); isObject {

@@ -145,6 +145,23 @@ def unservable(file: h5py.File) -> None:
     file["outside"] = h5py.ExternalLink("absent.h5", "/weight")
 
 
+def array_types(file: h5py.File) -> None:
+    for name, order in (("little", "<"), ("big", ">")):
+        file.create_dataset(name, (2,), np.dtype((f"{order}f4", (3,))))[...] = np.arange(6).reshape(2, 3)
+    file.create_dataset("never-filled", (5,), "f4", chunks=(2,), fillvalue=3, fill_time="never")[:2] = 1
+
+
+def save_keras_shards() -> None:
+    import keras
+
+    folder = FOLDER / "keras-sharded"
+    folder.mkdir(exist_ok=True)
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8), keras.layers.Dense(8)])
+    model.save_weights(folder / "model.weights.h5", max_shard_size=300 / 2**30)
+    found = [tensor for shard in sorted(folder.glob("*.h5")) for tensor in read(shard)["tensors"]]
+    answers.write(folder, f"Keras {keras.__version__}", found)
+
+
 def save_keras() -> None:
     os.environ["KERAS_BACKEND"] = "torch"
     import keras  # reads the variable as it loads
@@ -178,7 +195,9 @@ def main() -> None:
     save("user-block-latest.h5", storage, userblock_size=2048, libver="latest")
     save("bfloat16.h5", bfloat16)
     save("unservable.h5", unservable)
+    save("array-types.h5", array_types)
     save_keras()
+    save_keras_shards()
 
 
 if __name__ == "__main__":
