@@ -1,0 +1,52 @@
+#include "textflag.h"
+
+// func vectorFloat16(dst []float32, src []byte)
+TEXT ·vectorFloat16(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         src_base+24(FP), SI
+	MOVL         $0x00400000, AX     // the quiet bit of a float32
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	XORL         AX, AX
+	JMP          check
+
+loop:
+	VCVTPH2PS (SI)(AX*2), Y0
+
+	// The conversion sets the quiet bit of every NaN: clear it where the source has it clear.
+	VPMOVZXWD (SI)(AX*2), Y1
+	VPSLLD    $13, Y1, Y1
+	VPANDN    Y3, Y1, Y1
+	VCMPPS    $3, Y0, Y0, Y2 // unordered: all ones for a NaN
+	VPAND     Y2, Y1, Y1
+	VPXOR     Y1, Y0, Y0
+
+	VMOVDQU Y0, (DI)(AX*4)
+	ADDQ    $8, AX
+
+check:
+	CMPQ AX, CX
+	JLT  loop
+	VZEROUPPER
+	RET
+
+// func vectorBFloat16(dst []float32, src []byte)
+TEXT ·vectorBFloat16(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ src_base+24(FP), SI
+	XORL AX, AX
+	JMP  check
+
+loop:
+	VPMOVZXWD (SI)(AX*2), Y0
+	VPSLLD    $16, Y0, Y0
+	VMOVDQU   Y0, (DI)(AX*4)
+	ADDQ      $8, AX
+
+check:
+	CMPQ AX, CX
+	JLT  loop
+	VZEROUPPER
+	RET
