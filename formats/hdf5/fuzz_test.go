@@ -13,7 +13,7 @@ import (
 
 func FuzzParse(f *testing.F) {
 	for _, each := range fixture.Cases(f) {
-		if name, ours := strings.CutPrefix(each.Source, fixture.Path("hdf5")+"/"); ours {
+		if name, ours := strings.CutPrefix(each.Source, fixture.Path("hdf5")+"/"); ours && strings.Contains(name, ".") { // not a folder
 			f.Add(load(f, name))
 		}
 	}
