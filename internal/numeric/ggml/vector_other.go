@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package ggml
+
+import "tensorfs/formats/tensor"
+
+func vectorKernels() map[tensor.DType]kernel { return nil }
