@@ -8,7 +8,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
 	"tensorfs/internal/tree"
 )
@@ -22,7 +21,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	switch f.tree.Kind(node) {
 	case tree.Data:
-		reader, err := f.openPart(cancel, in.Pid, f.tree.Part(node))
+		reader, err := f.openData(cancel, in.Pid, node)
 		if errors.Is(err, unix.EINTR) {
 			return fuse.EINTR
 		} else if err != nil {
@@ -44,9 +43,9 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	return fuse.OK
 }
 
-func (f *fileSystem) openPart(cancel <-chan struct{}, thread uint32, part *tensor.Part) (content.Reader, error) {
-	open := func() (content.Reader, error) { return f.model.Content().Open(part) }
-	if len(part.Steps) == 0 && part.Digest == nil {
+func (f *fileSystem) openData(cancel <-chan struct{}, thread uint32, node tree.Node) (content.Reader, error) {
+	open := func() (content.Reader, error) { return f.tree.Open(node, f.model.Content()) }
+	if part := f.tree.Part(node); part != nil && len(part.Steps) == 0 && part.Digest == nil {
 		return open()
 	}
 	return openPatiently(cancel, thread, open)
@@ -61,8 +60,8 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 	offset := min(int64(in.Offset), h.Size())
 	data, err := read(h.Reader, buffer[:min(int64(in.Size), h.Size()-offset)], offset)
 	if err != nil {
-		if h.counted {
-			err = content.Blame(f.tree.Part(h.node), err)
+		if part := f.tree.Part(h.node); part != nil {
+			err = content.Blame(part, err)
 		}
 		return nil, f.journal.fail(f.tree.Path(h.node), err)
 	}

@@ -20,9 +20,8 @@ func (f *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEn
 func (f *fileSystem) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	f.list(in, func(entry fuse.DirEntry) bool {
 		described := out.AddDirLookupEntry(entry)
-		// Sizing the index renders all of it, so that waits until someone asks.
 		node := tree.Node(entry.Ino)
-		if described != nil && entry.Name != "." && entry.Name != ".." && f.tree.Kind(node) != tree.Index {
+		if described != nil && entry.Name != "." && entry.Name != ".." && !f.tree.IsCostlyToSize(node) {
 			f.describeEntry(node, described)
 		}
 		return described != nil

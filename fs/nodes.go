@@ -39,7 +39,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 	f := &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
 		model:         m,
-		tree:          tree.New(m.Header(), nest),
+		tree:          tree.New(m.Header(), nest, m.Companions()...),
 		mountpoint:    mountpoint,
 		warmer:        make(warmer, runtime.NumCPU()/2),
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},

@@ -30,7 +30,15 @@ func newMount(programArgs []string) *cobra.Command {
 background until the folder is unmounted.
 
 SOURCE is a model file, a shard index or a model folder. DIR is created if it is
-missing, and then removed at unmount.`,
+missing, and then removed at unmount.
+
+DIR/.tensorfs is never listed, but opens by name. It has three views, computed as
+they are read:
+
+  float32/NAME.bin   any real tensor as float32: bfloat16, float8, quantised, sparse
+  npy/NAME.npy       for np.load; types that numpy lacks come as float32
+  safetensors/       the whole model as model.safetensors, with its config and
+                     tokenizer, for from_pretrained`,
 		Example: `  tensorfs mount model.zt /mnt/m
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
@@ -38,7 +46,8 @@ missing, and then removed at unmount.`,
   # Then, in Python:
   meta = json.load(open(f"/mnt/m/{name}.json"))
   x = np.fromfile(f"/mnt/m/{name}.bin", meta["dtype"], count=meta["numel"])
-  x = x.reshape(meta["shape"])`,
+  x = x.reshape(meta["shape"])
+  x = np.load(f"/mnt/m/.tensorfs/npy/{name}.npy")  # any type`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			config.Source, config.Dir = args[0], args[1]
@@ -116,6 +125,8 @@ func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 		"  list:     ls " + term.Word(ready.Dir),
 		"  read:     NAME.bin is the raw bytes; NAME.json has dtype, shape and numel",
 		"            np.fromfile(path, dtype, count=numel).reshape(shape)",
+		"  views:    ls " + term.Word(ready.Dir+"/.tensorfs"),
+		"            float32/ and npy/ for any type, safetensors/ for loaders",
 		"  unmount:  " + howToUnmount,
 	} {
 		cmd.Println(term.Safe(line))

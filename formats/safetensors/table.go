@@ -9,6 +9,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/limit"
+	"tensorfs/internal/stheader"
 )
 
 // The number of tensors is known only at the end of the header. Slabs never
@@ -39,7 +40,7 @@ func (t *table) add(e *entry) error {
 		t.parts = append(t.parts, new([slabParts]tensor.Part))
 	}
 	part := &t.part(t.count)[0]
-	part.Name, part.DType, part.Shape = t.keepName(e.name), dtypeOf(e.dtype), t.keepShape(e.shape)
+	part.Name, part.DType, part.Shape = t.keepName(e.name), stheader.DType(e.dtype), t.keepShape(e.shape)
 	part.Offset, part.Length = e.offsets[0], e.offsets[1]-e.offsets[0]
 	t.count++
 	return nil

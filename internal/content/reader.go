@@ -18,6 +18,9 @@ type Reader interface {
 // Section returns all of r, with a cursor of its own.
 func Section(r Reader) *io.SectionReader { return io.NewSectionReader(r, 0, r.Size()) }
 
+// Warm is [Slicer.Warm] for a part without steps, which need not be open.
+func Warm(part *tensor.Part, offset, length int64) { storedOf(part).Warm(offset, length) }
+
 // A Slicer is a Reader that may have its bytes in a mapping.
 type Slicer interface {
 	// Slice returns bytes that lie within Size without copying them, or nil if

@@ -42,12 +42,15 @@ func (s *Store) Open(part *tensor.Part) (Reader, error) {
 	if part.Err != nil {
 		return nil, part.Err
 	}
-	if err := fileOf(part).Check(); err != nil {
-		return nil, Blame(part, err)
+	if err := CheckSource(part); err != nil {
+		return nil, err
 	}
 	reader, err := s.open(part, len(part.Steps))
 	return reader, Blame(part, err)
 }
+
+// CheckSource fails once the part's file has been cut or rewritten.
+func CheckSource(part *tensor.Part) error { return Blame(part, fileOf(part).Check()) }
 
 // Blame puts the name of the part's file before err, unless err is nil.
 func Blame(part *tensor.Part, err error) error {

@@ -67,6 +67,9 @@ func checkTensor(m mounted, entry indexEntry, want fixture.Answer, unreadable bo
 	if got.Name != want.Name || got.Layout != want.Layout || !slices.Equal(got.Shape, want.Shape) || len(got.Parts) != len(want.Parts) {
 		m.t.Errorf("sidecar %+v, want %+v", got, want)
 	}
+	if want.Float32 != "" && fixture.SHA256(m.read(".tensorfs/float32/"+entry.Path+".bin")) != want.Float32 {
+		m.t.Errorf("%s: wrong values as float32", entry.Path)
+	}
 	if entry.Parts == nil {
 		entry.Parts, want.Parts = map[string]indexEntry{"": entry}, map[string]fixture.Answer{"": want}
 	}

@@ -2,6 +2,7 @@
 package npy
 
 import (
+	"encoding/binary"
 	"math"
 	"regexp"
 	"slices"
@@ -72,14 +73,30 @@ func ParseType(descr string) (Type, bool) {
 
 // Descr returns the little-endian descr of a type. It reports false if NumPy lacks the type, or it is unknown.
 func Descr(dtype tensor.DType) (string, bool) {
-	for code, each := range numbers {
-		if each == dtype && code[1:] == "1" {
-			return "|" + code, true
-		} else if each == dtype {
-			return "<" + code, true
+	descr, found := descrs[dtype]
+	return descr, found
+}
+
+var descrs = func() map[tensor.DType]string {
+	inverse := map[tensor.DType]string{}
+	for code, dtype := range numbers {
+		if inverse[dtype] = "<" + code; code[1:] == "1" {
+			inverse[dtype] = "|" + code
 		}
 	}
-	return "", false
+	return inverse
+}()
+
+// Header returns the start of a .npy file of version 1.0 that holds a C-order array.
+func Header(descr string, shape tensor.Shape) []byte {
+	const magic, lengthSize, alignment = "\x93NUMPY\x01\x00", 2, 64
+	dims := strings.Trim(shape.String(), "[]")
+	if len(shape) == 1 {
+		dims += ","
+	}
+	text := "{'descr': '" + descr + "', 'fortran_order': False, 'shape': (" + dims + "), }"
+	text += strings.Repeat(" ", -(len(magic)+lengthSize+len(text)+1)&(alignment-1)) + "\n"
+	return append(binary.LittleEndian.AppendUint16([]byte(magic), uint16(len(text))), text...)
 }
 
 // Size returns the bytes of an array. It reports false for a negative dimension or an overflow.

@@ -3,6 +3,7 @@ package tree
 import (
 	"iter"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -24,7 +25,10 @@ type fixedFile struct {
 
 var (
 	rootFiles   = []fixedFile{{indexName, indexNode}, {metadataName, metadataNode}}
-	hiddenFiles = []fixedFile{{statusName, statusNode}}
+	hiddenFiles = []fixedFile{
+		{viewNames[inFloat32], inFloat32 | Root}, {viewNames[inNPY], inNPY | Root}, {viewNames[inSafetensors], inSafetensors | Root},
+		{statusName, statusNode},
+	}
 )
 
 func fixedFiles(folder Node) []fixedFile {
@@ -56,6 +60,9 @@ func (t *Tree) Lookup(parent Node, name string) (Node, bool) {
 	if t.Kind(parent) != Folder {
 		return 0, false
 	}
+	if parent.view() != 0 {
+		return t.lookupInView(parent, name)
+	}
 	if node, found := reserved(parent, name); found {
 		return node, true
 	}
@@ -73,6 +80,10 @@ func (t *Tree) Lookup(parent Node, name string) (Node, bool) {
 			}
 		}
 	}
+	return t.findFolder(f, name)
+}
+
+func (t *Tree) findFolder(f *folder, name string) (Node, bool) {
 	i, found := slices.BinarySearchFunc(t.folders[f.subfolders.start:f.subfolders.end], name,
 		func(sub folder, name string) int { return strings.Compare(sub.name, name) })
 	if !found {
@@ -97,11 +108,21 @@ func (t *Tree) findStem(stems []uint32, name string) (uint32, bool) {
 
 // Parent returns the folder that holds a folder. The parent of [Root] is itself.
 func (t *Tree) Parent(folder Node) Node {
-	return newNode(t.folders[folder.id()].parent, tagFolder)
+	if folder.view() != 0 && folder.id() == rootFolder {
+		return hiddenNode
+	}
+	return folder.view() | newNode(t.folders[folder.id()].parent, tagFolder)
 }
 
 // Subfolders returns how many folders a folder lists.
 func (t *Tree) Subfolders(folder Node) int {
+	if folder == hiddenNode {
+		return len(viewNames)
+	}
+	if folder.view() != 0 {
+		entries := t.entriesInView(folder) // files, then folders
+		return len(entries) - sort.Search(len(entries), func(i int) bool { return t.Kind(entries[i]) == Folder })
+	}
 	subfolders := t.folders[folder.id()].subfolders
 	return int(subfolders.end - subfolders.start)
 }
@@ -119,6 +140,12 @@ func (t *Tree) List(folder Node, from int) iter.Seq2[string, Node] {
 }
 
 func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
+	if folder.view() != 0 {
+		if entries := t.entriesInView(folder); position < len(entries) {
+			return entries[position], true
+		}
+		return 0, false
+	}
 	fixed := fixedFiles(folder)
 	if position < len(fixed) {
 		return fixed[position].node, true
@@ -137,15 +164,18 @@ func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
 	}
 	position -= len(withParts)
 
-	return newNode(f.subfolders.start+uint32(position), tagFolder), position < t.Subfolders(folder)
+	return newNode(f.subfolders.start+uint32(position), tagFolder), position < int(f.subfolders.end-f.subfolders.start)
 }
 
 func (t *Tree) name(node Node) string {
 	switch t.Kind(node) {
 	case Folder:
+		if node.view() != 0 && node.id() == rootFolder {
+			return viewNames[node.view()]
+		}
 		return t.folders[node.id()].name
 	case Data:
-		return t.stems[node.id()].name + dataExtension
+		return t.dataName(node)
 	case Sidecar:
 		return t.stems[node.id()].name + sidecarExtension
 	case Index:
@@ -157,19 +187,35 @@ func (t *Tree) name(node Node) string {
 	}
 }
 
+func (t *Tree) dataName(node Node) string {
+	switch {
+	case node == wholeModelNode:
+		return wholeModelName
+	case node.view() == inSafetensors:
+		return t.companionOf(node).File.Name()
+	case node.view() == inNPY:
+		return t.stems[node.id()].name + npyExtension
+	}
+	return t.stems[node.id()].name + dataExtension
+}
+
 // Path returns a node's path relative to [Root], whose own path is ".".
 func (t *Tree) Path(node Node) string {
-	parent := uint32(rootFolder)
-	switch t.Kind(node) {
-	case Folder:
-		parent = t.folders[node.id()].parent
-	case Data, Sidecar:
-		parent = t.stems[node.id()].folder
-	case Status:
-		parent = hiddenFolder
-	case Index, Metadata:
+	parent := Root
+	switch kind := t.Kind(node); {
+	case kind == Folder:
+		parent = t.Parent(node)
+	case kind == Status:
+		parent = hiddenNode
+	case node.view() == inSafetensors:
+		parent = inSafetensors | Root
+	case kind == Data || kind == Sidecar:
+		parent = node.view() | newNode(t.stems[node.id()].folder, tagFolder)
 	}
-	return t.pathIn(parent, t.name(node))
+	if parent == Root {
+		return t.name(node)
+	}
+	return t.Path(parent) + "/" + t.name(node)
 }
 
 func (t *Tree) pathIn(folder uint32, name string) string {

@@ -93,8 +93,8 @@ func walk(t failer, files *tree.Tree, folder tree.Node, found map[string]tree.No
 	position, subfolders := 0, 0
 	for name, node := range files.List(folder, 0) {
 		full := path.Join(files.Path(folder), name)
-		if _, twice := found[full]; twice || len(name) > 255 || node >= 1<<40 {
-			t.Fatalf("%q, node %d, is listed twice or out of bounds", full, node)
+		if _, twice := found[full]; twice || len(name) > 255 {
+			t.Fatalf("%q, node %d, is listed twice or too long", full, node)
 		}
 		found[full] = node
 		if again, _ := files.Lookup(folder, name); again != node || files.Path(node) != full {

@@ -82,6 +82,8 @@ func TestFixedEntries(t *testing.T) {
 	walk(t, files, resolve(t, files, ".tensorfs"), found)
 	want := map[string]tree.Kind{
 		"__index__.json": tree.Index, "__metadata__.json": tree.Metadata, ".tensorfs/status.json": tree.Status,
+		".tensorfs/float32": tree.Folder, ".tensorfs/npy": tree.Folder, ".tensorfs/safetensors": tree.Folder,
+		".tensorfs/safetensors/model.safetensors": tree.Data,
 	}
 	if len(found) != len(want) {
 		t.Errorf("listed %v", found)

@@ -7,6 +7,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/jsontext"
+	"tensorfs/internal/view"
 )
 
 // usualSidecar is room enough for most sidecars, in bytes.
@@ -18,17 +19,21 @@ func (t *Tree) renderMetadata() []byte {
 	return append(w.Text, '\n')
 }
 
-func (t *Tree) renderSidecar(stem uint32) []byte {
+func (t *Tree) renderSidecar(node Node) []byte {
 	w := jsontext.Writer{Text: make([]byte, 0, usualSidecar), Multiline: true}
 	w.Open()
-	t.describe(&w, stem, false)
+	if node.view() == inFloat32 {
+		subject := t.asFloat32(node.id())
+		writeSubject(&w, &subject)
+	} else {
+		t.describe(&w, node.id(), false)
+	}
 	w.Close()
 	return append(w.Text, '\n')
 }
 
-// describe writes the keys of a sidecar and, with located, its path and storage.
-func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
-	subject := t.tensorOf(stem)
+// writeSubject writes the keys that do not depend on where a tensor stands.
+func writeSubject(w *jsontext.Writer, subject *tensor.Tensor) {
 	w.Key("name").String(subject.Name)
 	w.Key("dtype").String(subject.DType.String())
 	w.Key("shape").Ints(subject.Shape)
@@ -43,6 +48,15 @@ func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
 	}
 	if err := subject.Err(); err != nil {
 		w.Key("error").String(err.Error())
+	}
+}
+
+// describe writes the keys of a sidecar and, with located, its path and storage.
+func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
+	subject := t.tensorOf(stem)
+	writeSubject(w, &subject)
+	if view.IsWidened(&subject) {
+		w.Key("npy").String(npyPath(t.pathIn(t.stems[stem].folder, t.stems[stem].name)))
 	}
 	if len(subject.Attributes) > 0 {
 		w.Key("attributes").Value(subject.Attributes)

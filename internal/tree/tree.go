@@ -1,22 +1,21 @@
 // Package tree lays a model out as folders and files: a .bin and a .json
-// sidecar for each tensor, an index and the model's metadata.
+// sidecar for each tensor, an index, the model's metadata, and the views.
 //
-// It knows nothing of FUSE and reads no tensor data. Every tensor is reachable
+// It knows nothing of FUSE, and only [Tree.Open] reads data. Every tensor is reachable
 // whatever its name, and the same model always gives the same paths and nodes.
 // A [Tree] never changes, and is safe for concurrent use.
 package tree
 
 import (
-	"bytes"
-	"io"
 	"sort"
 	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/view"
 )
 
 // Node identifies a file or folder, and serves as its inode number.
-// It is below 2^40. Methods take only nodes that the same [Tree] gave out.
+// Methods take only nodes that the same [Tree] gave out.
 type Node uint64
 
 // The low bits of a node say which table the high bits index.
@@ -47,7 +46,7 @@ const (
 )
 
 func newNode(id uint32, tag Node) Node { return Node(id)<<tagBits | tag }
-func (n Node) id() uint32              { return uint32(n >> tagBits) }
+func (n Node) id() uint32              { return uint32(n &^ viewMask >> tagBits) }
 
 // Kind says what a node is.
 type Kind uint8
@@ -55,7 +54,7 @@ type Kind uint8
 // The kinds of node.
 const (
 	Folder   Kind = iota
-	Data          // a .bin
+	Data          // a .bin, or a file of data in a view
 	Sidecar       // the .json of a tensor or part
 	Index         // __index__.json
 	Metadata      // __metadata__.json
@@ -70,6 +69,10 @@ type Tree struct {
 	folders []folder  // siblings are adjacent, sorted by name
 	listing []uint32  // indexes of stems, folder by folder
 
+	companions   []tensor.Part // config and tokenizer files
+	viewListings sync.Map      // of folders in views, to their entries
+
+	wholeModel   func() (*view.Safetensors, error)
 	metadata     func() []byte
 	owners       func() []uint32
 	indexOffsets func() []int64
@@ -100,8 +103,13 @@ type span struct{ start, end uint32 }
 
 // New lays out a model whose tensors are sorted by name, bytewise and stably.
 // With nest, the dots in a name make folders as its slashes do.
-func New(model *tensor.Model, nest bool) *Tree {
+// The companions stand beside the model in the safetensors view.
+func New(model *tensor.Model, nest bool, companions ...tensor.File) *Tree {
 	t := &Tree{model: model}
+	for _, file := range companions {
+		t.companions = append(t.companions, tensor.Part{File: file, Length: file.Size(), Size: file.Size()})
+	}
+	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(model) })
 	t.metadata = sync.OnceValue(t.renderMetadata)
 	t.owners = sync.OnceValue(func() []uint32 { return findOwners(model.Tensors) })
 	t.indexOffsets = sync.OnceValue(t.measureIndex)
@@ -125,44 +133,6 @@ func (t *Tree) Kind(node Node) Kind {
 	default:
 		return Status
 	}
-}
-
-// Size returns the exact length of a file, and 0 for a [Folder] or [Status].
-func (t *Tree) Size(node Node) int64 {
-	if part := t.Part(node); part != nil {
-		return part.Size
-	}
-	if text := t.Text(node); text != nil {
-		return text.Size()
-	}
-	return 0
-}
-
-// Part returns what a [Data] node holds, and nil for other kinds.
-func (t *Tree) Part(node Node) *tensor.Part {
-	if t.Kind(node) != Data {
-		return nil
-	}
-	return t.partOf(node.id())
-}
-
-// Text returns the content of a [Sidecar], [Index] or [Metadata] node, and nil for other kinds.
-func (t *Tree) Text(node Node) *io.SectionReader {
-	switch t.Kind(node) {
-	case Sidecar:
-		return sectionOf(t.renderSidecar(node.id()))
-	case Metadata:
-		return sectionOf(t.metadata())
-	case Index:
-		index := indexReader{t, t.indexOffsets()}
-		return io.NewSectionReader(index, 0, index.size())
-	default:
-		return nil
-	}
-}
-
-func sectionOf(text []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text)))
 }
 
 func (t *Tree) isPart(stem uint32) bool { return int(stem) >= len(t.model.Tensors) }

@@ -1,4 +1,4 @@
-package safetensors
+package stheader
 
 import "tensorfs/formats/tensor"
 
@@ -27,9 +27,26 @@ var dtypes = map[string]tensor.DType{
 	"U64":         tensor.Uint64,
 }
 
-func dtypeOf(spelling []byte) tensor.DType {
+// DType returns the type that a header's spelling stands for.
+func DType(spelling []byte) tensor.DType {
 	if dtype, known := dtypes[string(spelling)]; known {
 		return dtype
 	}
 	return tensor.Unknown(string(spelling))
+}
+
+var spellings = func() map[tensor.DType]string {
+	inverse := map[tensor.DType]string{}
+	for spelling, dtype := range dtypes {
+		inverse[dtype] = spelling
+	}
+	return inverse
+}()
+
+// Holds reports whether safetensors can hold a dense tensor: it has the type,
+// and the elements fill whole bytes.
+func Holds(dtype tensor.DType, shape tensor.Shape) bool {
+	block, _ := dtype.Block()
+	elements, _ := shape.Elements()
+	return spellings[dtype] != "" && elements%block.Elements == 0
 }

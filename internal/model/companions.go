@@ -1,0 +1,25 @@
+package model
+
+import "tensorfs/formats/tensor"
+
+// companionNames are the files that loaders expect beside the weights. They are
+// named one by one, as a model may lie in a folder full of private files.
+var companionNames = []string{
+	"adapter_config.json", "added_tokens.json", "bpe.codes", "chat_template.jinja", "chat_template.json",
+	"config.json", "generation_config.json", "merges.txt", "normalizer.json", "preprocessor_config.json",
+	"processor_config.json", "quantize_config.json", "sentence_bert_config.json", "sentencepiece.bpe.model",
+	"sentencepiece.model", "source.spm", "special_tokens_map.json", "spiece.model", "spm.model", "target.spm",
+	"tekken.json", "tiktoken.model", "tokenizer.json", "tokenizer.model", "tokenizer_config.json",
+	"video_preprocessor_config.json", "vocab.json", "vocab.txt",
+}
+
+// Companions opens the config and tokenizer files that stand beside the model.
+func (m *Model) Companions() (files []tensor.File) {
+	for _, name := range companionNames {
+		if file, err := m.folder.Open(name); err == nil {
+			files = append(files, file)
+		}
+	}
+	m.folder.HeadersRead()
+	return files
+}

@@ -1,0 +1,143 @@
+package view
+
+import (
+	"io"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"tensorfs/internal/content"
+)
+
+// A member stays open for a while after a read, since the next is likely to
+// follow, and a part that the cache has no room for would be decoded again.
+const (
+	maxIdle  = 4
+	idleTime = 2 * time.Second
+)
+
+// joined reads the data of a safetensors file, and opens members as reads reach them.
+type joined struct {
+	*Safetensors
+	store *content.Store
+
+	mu    sync.Mutex
+	open  []*openMember // least recently used first
+	timer *time.Timer
+}
+
+type openMember struct {
+	content.Reader
+	index int
+	users int // guarded by joined.mu
+}
+
+func (r *joined) Size() int64 { return r.start(len(r.members)) }
+
+// at returns the member that holds a byte.
+func (r *joined) at(offset int64) int {
+	return sort.Search(len(r.ends), func(i int) bool { return r.ends[i] > offset })
+}
+
+func (r *joined) ReadAt(p []byte, offset int64) (n int, err error) {
+	for n < len(p) {
+		at := offset + int64(n)
+		i := r.at(at)
+		if i == len(r.members) {
+			return n, io.EOF
+		}
+		member, err := r.acquire(i)
+		if err != nil {
+			return n, err
+		}
+		piece := p[n:][:min(int64(len(p)-n), r.ends[i]-at)]
+		got, err := member.ReadAt(piece, at-r.start(i))
+		r.release(member)
+		if n += got; got < len(piece) {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+// raw returns the member that holds all of a range, if it is stored as it is
+// served. Only such a member's mapping outlives its being open.
+func (r *joined) raw(offset, length int64) (int, bool) {
+	i := r.at(offset)
+	return i, i < len(r.members) && offset+length <= r.ends[i] && !r.members[i].Widened && len(r.members[i].Source.Parts[0].Steps) == 0
+}
+
+func (r *joined) Slice(offset, length int64) ([]byte, error) {
+	i, isRaw := r.raw(offset, length)
+	if !isRaw {
+		return nil, nil
+	}
+	member, err := r.acquire(i)
+	if err != nil {
+		return nil, err
+	}
+	defer r.release(member)
+	return member.Reader.(content.Slicer).Slice(offset-r.start(i), length)
+}
+
+func (r *joined) Warm(offset, length int64) {
+	if i, isRaw := r.raw(offset, length); isRaw {
+		content.Warm(&r.members[i].Source.Parts[0], offset-r.start(i), length)
+	}
+}
+
+func (r *joined) acquire(index int) (*openMember, error) {
+	r.mu.Lock()
+	if i := slices.IndexFunc(r.open, func(m *openMember) bool { return m.index == index }); i >= 0 {
+		member := r.open[i]
+		member.users++
+		r.open = append(slices.Delete(r.open, i, i+1), member)
+		r.mu.Unlock()
+		return member, nil
+	}
+	r.mu.Unlock()
+
+	// Reads that get here together share one decode in the store.
+	reader, err := r.members[index].Open(r.store)
+	if err != nil {
+		return nil, err
+	}
+	member := &openMember{reader, index, 1}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open = append(r.open, member)
+	return member, nil
+}
+
+func (r *joined) release(member *openMember) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	member.users--
+	r.closeIdle(maxIdle)
+	if r.timer == nil {
+		r.timer = time.AfterFunc(idleTime, func() { r.Close() })
+	}
+	r.timer.Reset(idleTime)
+}
+
+// closeIdle closes the oldest members that no read is using, until keep are open.
+func (r *joined) closeIdle(keep int) {
+	excess := len(r.open) - keep
+	r.open = slices.DeleteFunc(r.open, func(m *openMember) bool {
+		if excess <= 0 || m.users > 0 {
+			return false
+		}
+		excess--
+		m.Close()
+		return true
+	})
+}
+
+// Close also serves the timer: a later read opens what it needs again.
+func (r *joined) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closeIdle(0)
+	return nil
+}
