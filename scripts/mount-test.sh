@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # usage: scripts/mount-test.sh [MODEL...]
 #
-# Mounts each model, or a few fixtures, and compares what numpy, ls, cat and dd get with known values.
+# Mounts each model, or fixtures of every format, and compares what numpy, safetensors, ls, cat and dd get
+# from the tree and its views with known values.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"

@@ -36,19 +36,25 @@ def _measure(model: Path, limit_mib: int) -> None:
 def read_all(root: Path, tensors: list[Answer], limit_mib: int) -> None:
     """Reads and checks each tensor of a mount, and prints its server's peak RssAnon."""
 
-    def read() -> None:
+    def read() -> int:
         for want in tensors:
             array = np.fromfile(root / f"{want['name']}.bin", np.uint8, want["nbytes"])
             same(repr(want["name"]), sha256(array), want["sha256"])
+        return sum(want["nbytes"] for want in tensors)
 
-    samples = _sample(server(root), read)
+    watch_reading(root, read, limit_mib)
+
+
+def watch_reading(root: Path, read: Callable[[], int], limit_mib: int) -> None:
+    """Prints the peak RssAnon of a mount's server during `read`, which returns how many bytes it read."""
+    size, samples = _sample(server(root), read)
     verdict = "met" if max(samples) < limit_mib else "MISSED"
-    print(f"  read {sum(want['nbytes'] for want in tensors) / 2**30:.2f} GiB, with {len(samples)} samples")
+    print(f"  read {size / 2**30:.2f} GiB, with {len(samples)} samples")
     print(f"  RssAnon {samples[0]:.1f} MiB at first, {max(samples):.1f} at most, target under {limit_mib}: {verdict}")
 
 
-def _sample(pid: int, work: Callable[[], None]) -> list[float]:
-    """The RssAnon of a process, in MiB, from before `work` until after it."""
+def _sample(pid: int, work: Callable[[], int]) -> tuple[int, list[float]]:
+    """What `work` returns, and the RssAnon of a process, in MiB, from before it until after it."""
     samples = [mebibytes(pid, "RssAnon")]
     done = threading.Event()
 
@@ -59,11 +65,11 @@ def _sample(pid: int, work: Callable[[], None]) -> list[float]:
     with ThreadPoolExecutor() as pool:
         watcher = pool.submit(watch)
         try:
-            work()
+            result = work()
         finally:
             done.set()
         watcher.result()
-    return [*samples, mebibytes(pid, "RssAnon")]
+    return result, [*samples, mebibytes(pid, "RssAnon")]
 
 
 def server(root: Path) -> int:

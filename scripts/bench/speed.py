@@ -25,7 +25,7 @@ def fromfile_llama() -> None:
 
 
 def _first_fromfile(model: Path) -> None:
-    spans = _spans(model)
+    spans = spans_of(model)
 
     @contextlib.contextmanager
     def native() -> Iterator[Work]:
@@ -39,7 +39,7 @@ def _first_fromfile(model: Path) -> None:
     race({"native": native, "tensorfs": tensorfs}, expected(model), targets={"native": 0.5})
 
 
-def _spans(model: Path) -> dict[str, range]:
+def spans_of(model: Path) -> dict[str, range]:
     """Where each tensor lies in a safetensors file, in file order. The library does not tell."""
     with model.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))

@@ -1,9 +1,10 @@
-"""Models of random bfloat16 weights, each with an expect file beside it."""
+"""Models of random weights. Those in bfloat16 have an expect file beside them."""
 
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import gguf
 import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
@@ -27,6 +28,8 @@ _LAYER: Shapes = {
     "mlp.down_proj": (2048, 8192),
 }
 _CHUNK = 1 << 20  # values drawn at a time
+# How many float16 scales a block starts with. Random bytes there would include NaNs.
+_LEADING_SCALES = {gguf.GGMLQuantizationType.Q4_K: 2, gguf.GGMLQuantizationType.Q8_0: 1}
 
 
 def llama(layers: int) -> Path:
@@ -46,7 +49,37 @@ def zstd_part(gibibytes: int) -> Path:
         finally:
             plain.unlink(missing_ok=True)
 
-    return _model(f"zstd-{gibibytes}-gib.zt", {"weight": (gibibytes << 15, 1 << 14)}, save)
+    return _model(f"zstd-{gibibytes}-gib.zt", _one_tensor(gibibytes), save)
+
+
+def raw_part(gibibytes: int) -> Path:
+    """A safetensors file with one tensor."""
+    return _model(f"raw-{gibibytes}-gib.safetensors", _one_tensor(gibibytes), save_file)
+
+
+def quantized(kind: gguf.GGMLQuantizationType) -> Path:
+    """A GGUF file with two of Llama's large matrices, as random blocks: the `gguf` package cannot quantise to Q4_K."""
+    elements, size = gguf.GGML_QUANT_SIZES[kind]
+    scales = _LEADING_SCALES[kind]
+
+    def write(path: Path) -> None:
+        random = np.random.default_rng(0)
+        writer = gguf.GGUFWriter(path, "llama")
+        for name in ("mlp.up_proj", "mlp.down_proj"):
+            rows, columns = _LAYER[name]
+            blocks = random.integers(256, size=(rows * columns // elements, size), dtype=np.uint8)
+            blocks[:, : 2 * scales] = random.uniform(1e-4, 1e-3, (len(blocks), scales)).astype("<f2").view(np.uint8)
+            writer.add_tensor(name, blocks.reshape(rows, -1), raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+
+    return models.kept(f"random-{kind.name.lower()}.gguf", write)
+
+
+def _one_tensor(gibibytes: int) -> Shapes:
+    return {"weight": (gibibytes << 15, 1 << 14)}
 
 
 def _model(name: str, shapes: Shapes, save: Callable[[dict[str, Array], Path], None]) -> Path:

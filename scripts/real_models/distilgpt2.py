@@ -37,10 +37,14 @@ def zt1_zstd() -> None:
     _check_zt1("zstd")
 
 
-def _check_zt1(encoding: str) -> None:
+def as_zt1(encoding: str) -> Path:
+    """distilgpt2 as a .zt 1.x file in the work folder."""
     name = f"distilgpt2-{_folder().name[:12]}-{encoding}.zt"
-    model = models.kept(name, lambda path: models.write_zt1(_folder() / "model.safetensors", path, encoding))
-    with mounted(model) as root:
+    return models.kept(name, lambda path: models.write_zt1(_folder() / "model.safetensors", path, encoding))
+
+
+def _check_zt1(encoding: str) -> None:
+    with mounted(as_zt1(encoding)) as root:
         same("encodings", {entry["storage"].get("encoding", "raw") for entry in index(root).values()}, {encoding})
         check_tree(root, _original())
 

@@ -11,8 +11,9 @@ from safetensors.numpy import load_file
 
 from answers import Answer
 from harness import CHECKOUT, TENSORFS, CheckError, models, same
-from harness.clients import check_tree
+from harness.clients import check_tree, sha256
 from harness.mount import index, mounted, read_json
+from harness.views import check_views
 from oracles import from_library
 
 PREFIX = CHECKOUT / ".tools/llama.cpp"
@@ -78,6 +79,17 @@ def gguf_quantized() -> None:
     same("ls leaves the vocabulary out", len(listing) < 100 * (tensors + 10), True)
 
 
+def gguf_views() -> None:
+    """the same through the views, against gguf.quants.dequantize bit for bit"""
+    tensors = [
+        {"name": tensor.name, "f32_sha256": sha256(gguf.quants.dequantize(tensor.data, tensor.tensor_type))}
+        for tensor in gguf.GGUFReader(quantized()).tensors
+    ]
+    with mounted(quantized()) as root:
+        same("names", sorted(index(root)), sorted(tensor["name"] for tensor in tensors))
+        check_views(root, {"tensors": tensors})
+
+
 def gguf_split() -> None:
     """the same in parts by llama-gguf-split, from the folder and from the last part"""
     with tempfile.TemporaryDirectory() as scratch:
@@ -93,4 +105,4 @@ def gguf_split() -> None:
                 check_tree(root, case)
 
 
-JOBS = (gguf_quantized, gguf_split)
+JOBS = (gguf_quantized, gguf_views, gguf_split)

@@ -1,0 +1,102 @@
+"""Rows that measure the views: the speed of widening and dequantising, and the server's memory."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import gguf
+import ml_dtypes
+import numpy as np
+from gguf.quants import dequantize
+
+import answers
+from bench import memory, synthetic
+from bench.race import Work, race
+from bench.speed import spans_of
+from harness import same
+from harness.clients import Array
+from harness.mount import mounted
+from oracles import expected
+
+_MEMORY_LIMIT_MIB = 128
+_CHUNK = 1 << 22  # values compared at a time
+
+
+def float32_bfloat16() -> None:
+    """the first read of a bfloat16 Llama layer as float32, against np.fromfile and astype with ml_dtypes"""
+    model = synthetic.llama(layers=1)
+    spans = spans_of(model)
+
+    def widen() -> dict[str, Array]:
+        return {
+            name: np.fromfile(model, ml_dtypes.bfloat16, len(at) // 2, offset=at.start).astype(np.float32)
+            for name, at in spans.items()
+        }
+
+    _race_float32(model, "astype", widen, target=0.5)
+
+
+def float32_q4_k() -> None:
+    """the first read of Q4_K as float32, against gguf.quants.dequantize on data in memory"""
+    _race_dequantize(gguf.GGMLQuantizationType.Q4_K)
+
+
+def float32_q8_0() -> None:
+    """the same for Q8_0"""
+    _race_dequantize(gguf.GGMLQuantizationType.Q8_0)
+
+
+def _race_dequantize(kind: gguf.GGMLQuantizationType) -> None:
+    model = synthetic.quantized(kind)
+    blocks = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(model).tensors}
+    _race_float32(model, "gguf", lambda: {name: dequantize(data, kind) for name, data in blocks.items()}, target=3)
+
+
+def _race_float32(model: Path, rival: str, work: Work, target: float) -> None:
+    """Races the float32 view against `work`, which also gives the right values."""
+    tensors = [answers.dense(name, array) for name, array in work().items()]
+
+    @contextlib.contextmanager
+    def tensorfs() -> Iterator[Work]:
+        with mounted(model) as root:
+            view = root / ".tensorfs/float32"
+            yield lambda: {t["name"]: np.fromfile(view / f"{t['name']}.bin", "<f4", t["nbytes"] // 4) for t in tensors}
+
+    race({rival: lambda: contextlib.nullcontext(work), "tensorfs": tensorfs}, {"tensors": tensors}, {rival: target})
+
+
+def memory_float32() -> None:
+    """peak RssAnon while a 2 GiB bfloat16 tensor is read as float32"""
+    model = synthetic.raw_part(gibibytes=2)
+    ((name, at),) = spans_of(model).items()
+    source = np.memmap(model, ml_dtypes.bfloat16, "r", at.start, len(at) // 2)
+
+    def read() -> int:
+        with (root / f".tensorfs/float32/{name}.bin").open("rb") as file:
+            for start in range(0, source.size, _CHUNK):
+                got, want = np.frombuffer(file.read(4 * _CHUNK), "<u4"), source[start : start + _CHUNK].astype("<f4")
+                same(f"values from {start} are right", np.array_equal(got, want.view("<u4")), True)
+            return file.tell()
+
+    with mounted(model) as root:
+        memory.watch_reading(root, read, _MEMORY_LIMIT_MIB)
+
+
+def memory_safetensors() -> None:
+    """peak RssAnon while the safetensors view of a 2 GiB zstd part is read"""
+    model = synthetic.zstd_part(gibibytes=2)
+    (want,) = expected(model)["tensors"]
+
+    def read() -> int:
+        view = root / ".tensorfs/safetensors/model.safetensors"
+        with view.open("rb") as file:
+            file.seek(spans_of(view)[want["name"]].start)
+            same(repr(want["name"]), hashlib.file_digest(file, "sha256").hexdigest(), want["sha256"])
+            return file.tell()
+
+    with mounted(model) as root:
+        memory.watch_reading(root, read, _MEMORY_LIMIT_MIB)
+
+
+JOBS = (float32_bfloat16, float32_q4_k, float32_q8_0, memory_float32, memory_safetensors)
