@@ -76,7 +76,11 @@ def _is_real(entry: Answer) -> bool:
 
 
 def _numpy_has(entry: Answer) -> bool:
-    return _is_dense(entry) and entry["dtype"] in np.sctypeDict and np.dtype(entry["dtype"]).type.__module__ == "numpy"
+    """Whether numpy alone has the type. Strings, dates and records go by its spelling, such as `<U2`."""
+    try:
+        return _is_dense(entry) and np.dtype(entry["dtype"]).type.__module__ == "numpy"
+    except TypeError:
+        return False
 
 
 def _safetensors_type(entry: Answer) -> str | None:

@@ -25,6 +25,7 @@ FIXTURES = (
     "onnx/string-tensor.onnx",
     "numpy/version1.npy",
     "numpy/deflated.npz",
+    "numpy/other-types.npz",
     "torch/checkpoint.pt",
     "torch/dtypes.pt",
     "torch/quantized.pt",
