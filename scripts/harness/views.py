@@ -71,7 +71,7 @@ def _is_real(entry: Answer) -> bool:
     if not _is_dense(entry):
         return entry["layout"] in _COMPUTED_LAYOUTS and all(map(_is_real, entry["parts"].values()))
     if "block" in entry:  # a big-endian GGUF file leaves the byte order of scales open
-        return entry.get("attributes", {}).get("byte_order") != "big"
+        return bool(entry.get("attributes", {}).get("byte_order") != "big")
     return entry["dtype"] in np.sctypeDict and np.dtype(entry["dtype"]).kind != "c"
 
 
