@@ -61,7 +61,7 @@ func findGrouping(t *tensor.Tensor, q profile.QuantGroup, count int64) (grouping
 		switch lanes := split.outer * split.inner; {
 		case count == split.elements():
 			size = 1
-		case count == lanes && count == split.along:
+		case count == lanes && lanes == split.along:
 			return grouping{}, fault.Unsupported(
 				"with group_size 0, the layout %s leaves open whether the %d scales of shape %v run along axis %d or across it; read the parts themselves",
 				t.Layout, count, t.Shape, q.Axis)
