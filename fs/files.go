@@ -17,7 +17,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 		return fuse.EROFS // root may have remounted the tree read-write
 	}
 	node := tree.Node(in.NodeId)
-	h := &handle{node: node}
+	h := &handle{node: node, ahead: ahead{buffers: f.buffers}}
 	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	switch f.tree.Kind(node) {
 	case tree.Data:
@@ -58,7 +58,7 @@ func (text) Close() error { return nil }
 func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	h := f.handles.get(in.Fh)
 	offset := min(int64(in.Offset), h.Size())
-	data, err := read(h.Reader, buffer[:min(int64(in.Size), h.Size()-offset)], offset)
+	data, err := h.read(buffer[:min(int64(in.Size), h.Size()-offset)], offset)
 	if err != nil {
 		if part := f.tree.Part(h.node); part != nil {
 			err = content.Blame(part, err)
@@ -73,20 +73,6 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 		f.warmer.after(h.Reader, offset, len(data))
 	}
 	return fuse.ReadResultData(data), fuse.OK
-}
-
-// read returns all of len(buffer) bytes, from a mapping where there is one.
-// The kernel would take a short reply for the end of the file.
-func read(reader content.Reader, buffer []byte, offset int64) ([]byte, error) {
-	if slicer, ok := reader.(content.Slicer); ok {
-		if data, err := slicer.Slice(offset, int64(len(buffer))); data != nil || err != nil {
-			return data, err
-		}
-	}
-	if n, err := reader.ReadAt(buffer, offset); n < len(buffer) {
-		return nil, err
-	}
-	return buffer, nil
 }
 
 // Release comes only after the kernel has copied every reply, so a mapping may go.

@@ -15,6 +15,27 @@ type handle struct {
 	counted    bool // it holds tensor data, which counts as served
 	direct     bool // it was opened past the page cache
 	smallReads atomic.Int32
+	ahead      ahead
+}
+
+// read returns all of len(buffer) bytes, from a mapping where there is one.
+func (h *handle) read(buffer []byte, offset int64) ([]byte, error) {
+	if slicer, ok := h.Reader.(content.Slicer); ok {
+		if data, err := slicer.Slice(offset, int64(len(buffer))); data != nil || err != nil {
+			return data, err
+		}
+	}
+	if !h.direct { // the kernel reads ahead itself
+		return buffer, readFull(h.Reader, buffer, offset)
+	}
+	return buffer, h.ahead.read(h.Reader, buffer, offset)
+}
+
+func (h *handle) Close() error {
+	h.ahead.mu.Lock()
+	defer h.ahead.mu.Unlock()
+	h.ahead.drop()
+	return h.Reader.Close()
 }
 
 // handles maps the kernel's file handles to open files.

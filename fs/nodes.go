@@ -32,6 +32,7 @@ type fileSystem struct {
 	handles handles
 	policy  cachePolicy
 	warmer  warmer
+	buffers *aheadBuffers
 	journal journal
 }
 
@@ -42,6 +43,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		tree:          tree.New(m.Header(), nest, m.Companions()...),
 		mountpoint:    mountpoint,
 		warmer:        make(warmer, runtime.NumCPU()/2),
+		buffers:       newAheadBuffers(),
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
 	f.journal.started = time.Now()

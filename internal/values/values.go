@@ -22,7 +22,16 @@ type opener func(*content.Store) (Reader[float32], error)
 // layouts has, for each layout that defines its values, the function that checks
 // a tensor's header against it. That reads no data, and trusts no attribute or shape.
 var layouts = map[string]func(*tensor.Tensor) (opener, error){
-	tensor.Dense: planDense,
+	tensor.Dense:         planDense,
+	tensor.SparseCOO:     planSparse,
+	tensor.SparseCSR:     planSparse,
+	"sparse_csc":         planSparse,
+	"sparse_bsr":         planSparse,
+	"sparse_bsc":         planSparse,
+	"mx":                 planMX,
+	"quant_group":        planQuantGroup,
+	"per_tensor_affine":  planPerTensorAffine,
+	"per_channel_affine": planPerChannelAffine,
 }
 
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.
