@@ -3,6 +3,8 @@ package fs
 import (
 	"sync"
 
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"tensorfs/internal/content"
 )
 
@@ -11,12 +13,13 @@ const aheadChunks = 3
 
 // aheadBuffers bounds that work, and its memory, for all readers together.
 type aheadBuffers struct {
+	spare *spareCore
 	slots chan struct{}
 	pool  sync.Pool
 }
 
-func newAheadBuffers() *aheadBuffers {
-	return &aheadBuffers{make(chan struct{}, 4*aheadChunks), sync.Pool{New: func() any { return new([requestSize]byte) }}}
+func newAheadBuffers(spare *spareCore) *aheadBuffers {
+	return &aheadBuffers{spare, make(chan struct{}, 4*aheadChunks), sync.Pool{New: func() any { return new([requestSize]byte) }}}
 }
 
 // ahead serves a file that has no mapping to slice. Once its reader goes through
@@ -31,6 +34,7 @@ type ahead struct {
 }
 
 type chunk struct {
+	owner  *aheadBuffers
 	offset int64
 	buffer *[requestSize]byte
 	data   []byte
@@ -38,11 +42,22 @@ type chunk struct {
 	failed bool
 }
 
-// read fills p, which lies within the file.
-func (a *ahead) read(reader content.Reader, p []byte, offset int64) error {
+// A chunk can be a reply. With Slices, go-fuse calls Done only after it has been sent.
+func (c *chunk) Slices() ([][]byte, fuse.Status)    { return [][]byte{c.data}, fuse.OK }
+func (c *chunk) Bytes([]byte) ([]byte, fuse.Status) { return c.data, fuse.OK }
+func (c *chunk) Size() int                          { return len(c.data) }
+
+func (c *chunk) Done() {
+	c.done.Wait()
+	c.owner.pool.Put(c.buffer)
+	<-c.owner.slots
+}
+
+// read returns len(p) bytes that lie within the file, in p or in a chunk.
+func (a *ahead) read(reader content.Reader, p []byte, offset int64) (fuse.ReadResult, error) {
 	// A second thread on the same open file does not wait for the first.
 	if !a.mu.TryLock() {
-		return readFull(reader, p, offset)
+		return fuse.ReadResultData(p), readFull(reader, p, offset)
 	}
 	defer a.mu.Unlock()
 	if offset != a.next {
@@ -50,31 +65,43 @@ func (a *ahead) read(reader content.Reader, p []byte, offset int64) error {
 		a.drop()
 	}
 	a.next, a.run = offset+int64(len(p)), a.run+int64(len(p))
-	n := a.take(p, offset)
+	whole, n := a.take(p, offset)
 	if a.run > requestSize && len(p) >= directSize {
 		a.extend(reader)
 	}
 	// At least the last bytes are read afresh, which fails if the source has changed meanwhile.
 	n = max(min(n, len(p)-8), 0)
-	return readFull(reader, p[n:], offset+int64(n))
+	err := readFull(reader, p[n:], offset+int64(n))
+	switch {
+	case whole == nil:
+		return fuse.ReadResultData(p), err
+	case err != nil:
+		whole.Done()
+	}
+	return whole, err
 }
 
-// take copies what has been computed of p, and returns how much that is.
-func (a *ahead) take(p []byte, offset int64) (n int) {
+// take returns how much of p has been computed. It hands over a chunk that is
+// just those bytes, and otherwise copies them.
+func (a *ahead) take(p []byte, offset int64) (whole *chunk, n int) {
 	for len(a.chunks) > 0 && n < len(p) {
 		c := a.chunks[0]
 		if c.done.Wait(); c.failed {
 			a.drop() // the read itself will meet the error, if it reaches that far
 			break
 		}
+		if c.offset == offset && len(c.data) == len(p) {
+			a.chunks = a.chunks[1:]
+			return c, len(p)
+		}
 		rest := c.data[offset+int64(n)-c.offset:]
 		copied := copy(p[n:], rest)
 		if n += copied; copied == len(rest) {
-			a.release(c)
+			c.Done()
 			a.chunks = a.chunks[1:]
 		}
 	}
-	return n
+	return nil, n
 }
 
 func (a *ahead) extend(reader content.Reader) {
@@ -91,9 +118,11 @@ func (a *ahead) extend(reader content.Reader) {
 		default:
 			return
 		}
-		c := &chunk{offset: offset, buffer: a.buffers.pool.Get().(*[requestSize]byte)}
+		c := &chunk{owner: a.buffers, offset: offset, buffer: a.buffers.pool.Get().(*[requestSize]byte)}
 		c.data = c.buffer[:min(requestSize, reader.Size()-offset)]
-		c.done.Go(func() {
+		c.done.Add(1)
+		a.buffers.spare.run(func() {
+			defer c.done.Done()
 			c.failed = true
 			defer func() { _ = recover() }() // likewise left to the read itself
 			c.failed = readFull(reader, c.data, c.offset) != nil
@@ -102,16 +131,10 @@ func (a *ahead) extend(reader content.Reader) {
 	}
 }
 
-func (a *ahead) release(c *chunk) {
-	c.done.Wait()
-	a.buffers.pool.Put(c.buffer)
-	<-a.buffers.slots
-}
-
 // drop returns once nothing reads from the file any more.
 func (a *ahead) drop() {
 	for _, c := range a.chunks {
-		a.release(c)
+		c.Done()
 	}
 	a.chunks = nil
 }

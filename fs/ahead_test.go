@@ -31,7 +31,7 @@ func (f *flaky) ReadAt(p []byte, offset int64) (int, error) {
 var aheadData = fixture.Random(1, 9*requestSize+77)
 
 func TestReadingAheadGivesTheSameBytes(t *testing.T) {
-	buffers, got := newAheadBuffers(), make([]byte, requestSize)
+	buffers, got := newAheadBuffers(&spareCore{}), make([]byte, requestSize)
 	rapid.Check(t, func(t *rapid.T) {
 		reader, a, offset := &flaky{Reader: bytes.NewReader(aheadData)}, ahead{buffers: buffers}, 0
 		for range 20 {
@@ -39,9 +39,12 @@ func TestReadingAheadGivesTheSameBytes(t *testing.T) {
 				offset = rapid.IntRange(0, len(aheadData)).Draw(t, "offset")
 			}
 			length := min(rapid.SampledFrom([]int{requestSize, requestSize - 16, 300_001, 5}).Draw(t, "length"), len(aheadData)-offset)
-			if err := a.read(reader, got[:length], int64(offset)); err != nil || !bytes.Equal(got[:length], aheadData[offset:][:length]) {
+			reply, err := a.read(reader, got[:length], int64(offset))
+			if data, _ := reply.Bytes(nil); err != nil || !bytes.Equal(data, aheadData[offset:][:length]) {
 				t.Fatalf("wrong bytes at %d, or %v", offset, err)
 			}
+			reply.Done()
+			buffers.spare.sawLargeRead(1)
 			offset += length
 		}
 		if a.drop(); len(buffers.slots) != 0 {
@@ -51,17 +54,17 @@ func TestReadingAheadGivesTheSameBytes(t *testing.T) {
 }
 
 func TestBytesComputedAheadDoNotOutliveTheSource(t *testing.T) {
-	reader, a, got := &flaky{Reader: bytes.NewReader(aheadData)}, ahead{buffers: newAheadBuffers()}, make([]byte, requestSize)
+	reader, a, got := &flaky{Reader: bytes.NewReader(aheadData)}, ahead{buffers: newAheadBuffers(&spareCore{})}, make([]byte, requestSize)
 	defer a.drop()
-	if err := a.read(reader, got, 0); err != nil || reader.read.Load() != requestSize || a.chunks != nil {
+	if _, err := a.read(reader, got, 0); err != nil || reader.read.Load() != requestSize || a.chunks != nil {
 		t.Fatalf("one read alone reads ahead, or %v", err)
 	}
-	if err := a.read(reader, got, requestSize); err != nil {
+	if _, err := a.read(reader, got, requestSize); err != nil {
 		t.Fatal(err)
 	}
 	a.chunks[0].done.Wait()
 	reader.broken.Store(true)
-	if err := a.read(reader, got, 2*requestSize); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := a.read(reader, got, 2*requestSize); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -58,7 +58,11 @@ func (text) Close() error { return nil }
 func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	h := f.handles.get(in.Fh)
 	offset := min(int64(in.Offset), h.Size())
-	data, err := h.read(buffer[:min(int64(in.Size), h.Size()-offset)], offset)
+	buffer = buffer[:min(int64(in.Size), h.Size()-offset)]
+	if h.direct && len(buffer) >= directSize {
+		f.spare.sawLargeRead(in.Pid)
+	}
+	reply, err := h.read(buffer, offset)
 	if err != nil {
 		if part := f.tree.Part(h.node); part != nil {
 			err = content.Blame(part, err)
@@ -66,13 +70,13 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 		return nil, f.journal.fail(f.tree.Path(h.node), err)
 	}
 	if h.counted {
-		f.journal.bytesServed.Add(int64(len(data)))
+		f.journal.bytesServed.Add(int64(len(buffer)))
 	}
 	if h.direct {
 		f.policy.observe(h, in)
-		f.warmer.after(h.Reader, offset, len(data))
+		f.warmer.after(h.Reader, offset, len(buffer))
 	}
-	return fuse.ReadResultData(data), fuse.OK
+	return reply, fuse.OK
 }
 
 // Release comes only after the kernel has copied every reply, so a mapping may go.

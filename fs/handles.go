@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"tensorfs/internal/content"
 	"tensorfs/internal/tree"
 )
@@ -19,16 +21,16 @@ type handle struct {
 }
 
 // read returns all of len(buffer) bytes, from a mapping where there is one.
-func (h *handle) read(buffer []byte, offset int64) ([]byte, error) {
+func (h *handle) read(buffer []byte, offset int64) (fuse.ReadResult, error) {
 	if slicer, ok := h.Reader.(content.Slicer); ok {
 		if data, err := slicer.Slice(offset, int64(len(buffer))); data != nil || err != nil {
-			return data, err
+			return fuse.ReadResultData(data), err
 		}
 	}
 	if !h.direct { // the kernel reads ahead itself
-		return buffer, readFull(h.Reader, buffer, offset)
+		return fuse.ReadResultData(buffer), readFull(h.Reader, buffer, offset)
 	}
-	return buffer, h.ahead.read(h.Reader, buffer, offset)
+	return h.ahead.read(h.Reader, buffer, offset)
 }
 
 func (h *handle) Close() error {

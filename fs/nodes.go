@@ -31,6 +31,7 @@ type fileSystem struct {
 
 	handles handles
 	policy  cachePolicy
+	spare   spareCore
 	warmer  warmer
 	buffers *aheadBuffers
 	journal journal
@@ -42,10 +43,10 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		model:         m,
 		tree:          tree.New(m.Header(), nest, m.Companions()...),
 		mountpoint:    mountpoint,
-		warmer:        make(warmer, runtime.NumCPU()/2),
-		buffers:       newAheadBuffers(),
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
+	f.warmer = warmer{&f.spare, make(chan struct{}, runtime.NumCPU()/2)}
+	f.buffers = newAheadBuffers(&f.spare)
 	f.journal.started = time.Now()
 	return f
 }

@@ -2,10 +2,11 @@ package fs
 
 import "tensorfs/internal/content"
 
-// warmer readies the bytes that a large read will ask for next. A reader and
-// the server take turns, so each reader leaves a core idle for this.
-// It has a slot for each such core.
-type warmer chan struct{}
+// warmer readies the bytes that a large read will ask for next.
+type warmer struct {
+	spare *spareCore
+	slots chan struct{} // more work than spare cores would only be in the way
+}
 
 func (w warmer) after(reader content.Reader, offset int64, length int) {
 	// The kernel cuts a large read into requests; one that starts inside a page is a page short.
@@ -16,11 +17,11 @@ func (w warmer) after(reader content.Reader, offset int64, length int) {
 		return
 	}
 	select {
-	case w <- struct{}{}:
-		go func() {
-			defer func() { <-w }()
+	case w.slots <- struct{}{}:
+		w.spare.run(func() {
+			defer func() { <-w.slots }()
 			slicer.Warm(next, min(requestSize, reader.Size()-next))
-		}()
+		})
 	default:
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -45,6 +46,10 @@ type Ready struct {
 // when ctx ends or ready fails. The process should exit afterwards: that is what
 // lets go of the clients of a busy mount.
 func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
+	// A thread in a long system call, or waiting for work, must not hold up the next request.
+	if cores := runtime.GOMAXPROCS(0); cores > 1 {
+		runtime.GOMAXPROCS(cores + 1)
+	}
 	m, err := open(ctx, config)
 	if err != nil {
 		return err

@@ -7,10 +7,11 @@ import "tensorfs/formats/tensor"
 var companionNames = []string{
 	"adapter_config.json", "added_tokens.json", "bpe.codes", "chat_template.jinja", "chat_template.json",
 	"config.json", "generation_config.json", "merges.txt", "normalizer.json", "preprocessor_config.json",
-	"processor_config.json", "quantize_config.json", "sentence_bert_config.json", "sentencepiece.bpe.model",
+	"processor_config.json", "quantization_config.json", "quantize_config.json", "qwen.tiktoken",
+	"sentence_bert_config.json", "sentencepiece.bpe.model",
 	"sentencepiece.model", "source.spm", "special_tokens_map.json", "spiece.model", "spm.model", "target.spm",
-	"tekken.json", "tiktoken.model", "tokenizer.json", "tokenizer.model", "tokenizer_config.json",
-	"video_preprocessor_config.json", "vocab.json", "vocab.txt",
+	"tekken.json", "tiktoken.model", "tokenizer.json", "tokenizer.model", "tokenizer.model.v3", "tokenizer.model.v7",
+	"tokenizer_config.json", "video_preprocessor_config.json", "vocab.json", "vocab.txt",
 }
 
 // Companions opens the config and tokenizer files that stand beside the model.

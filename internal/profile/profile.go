@@ -56,7 +56,9 @@ var mxElements = []tensor.DType{tensor.Float4E2M1FN, tensor.Float8E4M3FN, tensor
 func ReadMX(t *tensor.Tensor, data, scales tensor.DType) (MX, error) {
 	var s settings
 	mx := MX{Axis: int64(len(t.Shape) - 1), Size: s.number(t.Attributes, "block_size", 2, math.MaxInt64)}
-	s.choice(t.Attributes, "scale_form", scaleExponent)
+	if _, given := t.Attributes["scale_form"]; given { // the profile's first text has no such attribute
+		s.choice(t.Attributes, "scale_form", scaleExponent)
+	}
 	if _, given := t.Attributes["axis"]; given {
 		mx.Axis = s.number(t.Attributes, "axis", 0, mx.Axis)
 	}

@@ -58,7 +58,8 @@ func Text(metadata map[string]any) map[string]string {
 }
 
 // Encode returns all that stands before the data of count entries, which follows in their order.
-func Encode(metadata map[string]string, count int, entry func(int) *Entry) ([]byte, error) {
+// Spaces pad it to a multiple of alignment, a power of two.
+func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment int) ([]byte, error) {
 	const lengthSize = 8
 	w := jsontext.Writer{Text: make([]byte, lengthSize)}
 	w.Open()
@@ -83,7 +84,7 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry) ([]by
 		end += e.Size()
 	}
 	w.Close()
-	header := append(w.Text, "       "[:-len(w.Text)&7]...)
+	header := append(w.Text, strings.Repeat(" ", -len(w.Text)&(alignment-1))...)
 	if len(header)-lengthSize > maxLength {
 		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header", maxLength)
 	}

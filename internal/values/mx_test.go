@@ -13,7 +13,7 @@ func mxTensor(shape tensor.Shape) *tensor.Tensor {
 	count, _ := shape.Elements()
 	return &tensor.Tensor{
 		Layout: "mx", Shape: shape,
-		Attributes: map[string]any{"block_size": uint64(32), "scale_form": "e8m0_exponent", "axis": uint64(1)},
+		Attributes: map[string]any{"block_size": uint64(32), "axis": uint64(1)},
 		Parts: []tensor.Part{
 			scaledPart("data", tensor.Float4E2M1FN, fixture.Random(1, int(count/2))),
 			scaledPart("scales", tensor.Float8E8M0FNU, slices.Repeat([]byte{127}, int(count/32))),

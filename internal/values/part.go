@@ -54,7 +54,7 @@ func (r *partReader[T]) Read(dst []T, first int64) error {
 	for len(dst) > 0 {
 		skip := first % r.block.Elements
 		count := min(int64(len(dst)), pieceBytes/r.block.Bytes*r.block.Elements)
-		into := dst[:count]
+		var into []T
 		if whole := count - count%r.block.Elements; skip == 0 && whole > 0 {
 			count, into = whole, dst[:whole]
 		} else { // a piece of one block, which may be the short last one

@@ -4,6 +4,8 @@
 package values
 
 import (
+	"strings"
+
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
 	"tensorfs/internal/fault"
@@ -36,7 +38,7 @@ var layouts = map[string]func(*tensor.Tensor) (opener, error){
 
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.
 func IsComplex(t *tensor.Tensor) bool {
-	return t.DType == tensor.Complex64 || t.DType == tensor.Complex128
+	return strings.Contains(t.DType.String(), "complex") || strings.HasPrefix(t.DType.String(), "<c") // as numpy spells long ones
 }
 
 // Check returns why the header shows that t has no float32 form, or nil.

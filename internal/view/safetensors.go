@@ -84,7 +84,9 @@ func NewSafetensors(model *tensor.Model) (*Safetensors, error) {
 	}
 	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Entry, &b.Entry) })
 	s := &Safetensors{members: members, ends: make([]int64, len(members))}
-	s.header, err = stheader.Encode(Metadata(model), len(members), func(i int) *stheader.Entry { return &members[i].Entry })
+	// With pages of its own, the header can be mapped without touching a tensor.
+	const page = 4096
+	s.header, err = stheader.Encode(Metadata(model), len(members), func(i int) *stheader.Entry { return &members[i].Entry }, page)
 	var end int64
 	for i := range members {
 		end += members[i].Size()
