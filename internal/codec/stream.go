@@ -78,7 +78,7 @@ func consume(name string, src io.Reader, run func(io.Reader) error) (err error) 
 	return nil
 }
 
-// Contain, when deferred, turns a panic into *err. Decoders read strangers'
+// Contain turns a panic into *err, when deferred. Decoders read strangers'
 // bytes, and a slip in one must cost that part, not the process.
 func Contain(name string, err *error) {
 	if cause := recover(); cause != nil {

@@ -84,7 +84,8 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry, align
 		end += e.Size()
 	}
 	w.Close()
-	header := append(w.Text, strings.Repeat(" ", -len(w.Text)&(alignment-1))...)
+	header := w.Text
+	header = append(header, strings.Repeat(" ", -len(header)&(alignment-1))...)
 	if len(header)-lengthSize > maxLength {
 		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header", maxLength)
 	}
