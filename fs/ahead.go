@@ -105,12 +105,13 @@ func (a *ahead) take(p []byte, offset int64) (whole *chunk, n int) {
 }
 
 func (a *ahead) extend(reader content.Reader) {
+	end := content.PieceEnd(reader, a.next-1)
 	for len(a.chunks) < aheadChunks {
 		offset := a.next
 		if n := len(a.chunks); n > 0 {
-			offset = a.chunks[n-1].offset + requestSize
+			offset = a.chunks[n-1].offset + int64(len(a.chunks[n-1].data))
 		}
-		if offset >= reader.Size() {
+		if offset >= end {
 			return
 		}
 		select {
@@ -119,7 +120,7 @@ func (a *ahead) extend(reader content.Reader) {
 			return
 		}
 		c := &chunk{owner: a.buffers, offset: offset, buffer: a.buffers.pool.Get().(*[requestSize]byte)}
-		c.data = c.buffer[:min(requestSize, reader.Size()-offset)]
+		c.data = c.buffer[:min(requestSize, end-offset)]
 		c.done.Add(1)
 		a.buffers.spare.run(func() {
 			defer c.done.Done()

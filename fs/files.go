@@ -28,7 +28,10 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 			return f.journal.fail(f.tree.Path(node), err)
 		}
 		h.Reader, h.counted = reader, true
-		if h.direct = f.policy.direct(node, reader.Size()); h.direct {
+		if out.BackingID = f.passthrough.open(h); out.BackingID != 0 {
+			out.OpenFlags = fuse.FOPEN_PASSTHROUGH
+			f.journal.passedThrough.Add(1)
+		} else if h.direct = f.policy.direct(node, reader.Size(), in.Pid); h.direct {
 			out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 		}
 	case tree.Status:
@@ -44,7 +47,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 }
 
 func (f *fileSystem) openData(cancel <-chan struct{}, thread uint32, node tree.Node) (content.Reader, error) {
-	open := func() (content.Reader, error) { return f.tree.Open(node, f.model.Content()) }
+	open := func() (content.Reader, error) { return f.tree.Open(node, f.model.Content(), f.follower.Opened) }
 	if part := f.tree.Part(node); part != nil && len(part.Steps) == 0 && part.Digest == nil {
 		return open()
 	}
@@ -74,13 +77,21 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 	}
 	if h.direct {
 		f.policy.observe(h, in)
-		f.warmer.after(h.Reader, offset, len(buffer))
+	}
+	if slicer, mapped := h.Reader.(content.Slicer); mapped {
+		h.puller.after(slicer, offset, int64(len(buffer)), h.Size())
+		if next := offset + int64(len(buffer)); len(buffer) >= largeRequest && next < h.Size() {
+			f.warmer.warm(slicer, next, h.Size())
+		}
 	}
 	return reply, fuse.OK
 }
 
 // Release comes only after the kernel has copied every reply, so a mapping may go.
-func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) { f.handles.close(in.Fh) }
+func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	f.passthrough.release(f.handles.get(in.Fh))
+	f.handles.close(in.Fh)
+}
 
 // Flush answers ENOSYS so that kernels which do not know FOPEN_NOFLUSH stop asking.
 func (f *fileSystem) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }

@@ -18,6 +18,7 @@ type handle struct {
 	direct     bool // it was opened past the page cache
 	smallReads atomic.Int32
 	ahead      ahead
+	puller     puller
 }
 
 // read returns all of len(buffer) bytes, from a mapping where there is one.

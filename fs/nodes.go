@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/model"
+	"tensorfs/internal/prefetch"
 	"tensorfs/internal/tree"
 )
 
@@ -29,12 +30,14 @@ type fileSystem struct {
 	mountpoint string
 	owner      fuse.Owner
 
-	handles handles
-	policy  cachePolicy
-	spare   spareCore
-	warmer  warmer
-	buffers *aheadBuffers
-	journal journal
+	handles     handles
+	policy      cachePolicy
+	spare       spareCore
+	warmer      warmer
+	buffers     *aheadBuffers
+	passthrough passthrough
+	follower    *prefetch.Follower
+	journal     journal
 }
 
 func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
@@ -47,6 +50,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 	}
 	f.warmer = warmer{&f.spare, make(chan struct{}, runtime.NumCPU()/2)}
 	f.buffers = newAheadBuffers(&f.spare)
+	f.passthrough.files = map[tree.Node]*backing{}
 	f.journal.started = time.Now()
 	return f
 }
@@ -54,10 +58,18 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 func (f *fileSystem) String() string { return "tensorfs" }
 
 func (f *fileSystem) Init(server *fuse.Server) {
-	f.policy.mayGoDirect = server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+	offered := server.KernelSettings().Flags64()
+	f.policy.mayGoDirect = offered&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+	if offered&fuse.CAP_PASSTHROUGH != 0 && mayMount() {
+		f.passthrough.server = server
+	}
+	f.follower = prefetch.New(f.model.Header().Tensors, f.model.Content().Prepare, f.model.Cache().Stats().Limit/4, runtime.NumCPU())
 }
 
-func (f *fileSystem) OnUnmount() { f.handles.closeAll() }
+func (f *fileSystem) OnUnmount() {
+	f.follower.Close()
+	f.handles.closeAll()
+}
 
 func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	node, found := f.tree.Lookup(tree.Node(in.NodeId), name)
@@ -100,6 +112,9 @@ func (f *fileSystem) describe(node tree.Node, attr *fuse.Attr) time.Duration {
 	}
 	// With too few blocks, tar -S and cp take the file for holes.
 	attr.Blocks = (attr.Size + 511) / 512
+	if attr.Size >= directSize {
+		attr.Blksize = smallRead // stdio and Python size their buffers by it
+	}
 	attr.SetTimes(&modified, &modified, &modified)
 	return holds
 }

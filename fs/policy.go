@@ -11,7 +11,7 @@ import (
 const (
 	// directSize is the size from which a file is first read past the page cache.
 	directSize = 128 << 10
-	// A run of smallRun reads under smallRead bytes marks a reader that pays more
+	// A run of smallRun reads of up to smallRead bytes marks a reader that pays more
 	// for round trips than for copies.
 	smallRead = 32 << 10
 	smallRun  = 8
@@ -28,12 +28,12 @@ type cachePolicy struct {
 	cached      sync.Map
 }
 
-func (p *cachePolicy) direct(node tree.Node, size int64) bool {
+func (p *cachePolicy) direct(node tree.Node, size int64, thread uint32) bool {
 	if !p.mayGoDirect || size < directSize {
 		return false
 	}
 	_, cached := p.cached.Load(node)
-	return !cached
+	return !cached && !readsSmall(thread)
 }
 
 // observe learns from a read of a direct file.
@@ -41,7 +41,7 @@ func (p *cachePolicy) observe(h *handle, in *fuse.ReadIn) {
 	switch {
 	case in.ReadFlags&fuse.READ_LOCKOWNER == 0: // only the page cache reads without an owner
 		p.cached.Store(h.node, true)
-	case in.Size >= smallRead:
+	case in.Size > smallRead:
 		h.smallReads.Store(0)
 	case h.smallReads.Add(1) == smallRun:
 		p.cached.Store(h.node, true)

@@ -19,8 +19,8 @@ const recentErrors = 20
 
 // journal keeps what status.json tells of the server's work.
 type journal struct {
-	started     time.Time
-	bytesServed atomic.Int64
+	started                    time.Time
+	bytesServed, passedThrough atomic.Int64
 
 	mu     sync.Mutex
 	errors []status.Error
@@ -54,16 +54,17 @@ func (j *journal) recent() []status.Error {
 func (f *fileSystem) report() []byte {
 	header := f.model.Header()
 	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
-		PID:         os.Getpid(),
-		Source:      f.model.Source(),
-		Mountpoint:  f.mountpoint,
-		Format:      header.Format,
-		Tensors:     len(header.Tensors),
-		Started:     f.journal.started.Truncate(time.Second),
-		OpenFiles:   f.handles.countData(),
-		BytesServed: f.journal.bytesServed.Load(),
-		Cache:       status.Cache(f.model.Cache().Stats()),
-		Errors:      f.journal.recent(),
+		PID:              os.Getpid(),
+		Source:           f.model.Source(),
+		Mountpoint:       f.mountpoint,
+		Format:           header.Format,
+		Tensors:          len(header.Tensors),
+		Started:          f.journal.started.Truncate(time.Second),
+		OpenFiles:        f.handles.countData(),
+		BytesServed:      f.journal.bytesServed.Load(),
+		PassthroughOpens: f.journal.passedThrough.Load(),
+		Cache:            status.Cache(f.model.Cache().Stats()),
+		Errors:           f.journal.recent(),
 	}, "", "  ")
 	return append(text, '\n')
 }

@@ -2,6 +2,7 @@ package content
 
 import (
 	"io"
+	"os"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/source"
@@ -18,8 +19,16 @@ type Reader interface {
 // Section returns all of r, with a cursor of its own.
 func Section(r Reader) *io.SectionReader { return io.NewSectionReader(r, 0, r.Size()) }
 
-// Warm is [Slicer.Warm] for a part without steps, which need not be open.
-func Warm(part *tensor.Part, offset, length int64) { storedOf(part).Warm(offset, length) }
+// Stored returns a part's stored bytes, unchecked, for hints about a part that need not be open.
+func Stored(part *tensor.Part) Slicer { return storedOf(part) }
+
+// PieceEnd returns how far r can be read on from the byte at offset without opening another tensor.
+func PieceEnd(r Reader, offset int64) int64 {
+	if pieces, ok := r.(interface{ PieceEnd(int64) int64 }); ok {
+		return pieces.PieceEnd(offset)
+	}
+	return r.Size()
+}
 
 // A Slicer is a Reader that may have its bytes in a mapping.
 type Slicer interface {
@@ -29,6 +38,14 @@ type Slicer interface {
 	Slice(offset, length int64) ([]byte, error)
 	// Warm is [source.Mapping.Warm].
 	Warm(offset, length int64)
+	// Pull is [source.Mapping.Pull].
+	Pull(offset, length int64)
+}
+
+// An Entry is a Reader whose bytes are all of one file of the cache.
+type Entry interface {
+	// File is valid until Close.
+	File() *os.File
 }
 
 // stored reads a range of a model file.
@@ -53,6 +70,8 @@ func (r *stored) Slice(offset, length int64) ([]byte, error) {
 
 func (r *stored) Warm(offset, length int64) { r.file.Warm(r.offset+offset, length) }
 
+func (r *stored) Pull(offset, length int64) { r.file.Pull(r.offset+offset, length) }
+
 func (r *stored) Close() error { return nil }
 
 // decoded reads a cache entry. Its bytes would stay right after the source
@@ -63,6 +82,10 @@ type decoded struct {
 }
 
 func (r *decoded) Warm(offset, length int64) { r.mapping.Warm(offset, length) }
+
+func (r *decoded) Pull(offset, length int64) { r.mapping.Pull(offset, length) }
+
+func (r *decoded) File() *os.File { return r.mapping.File }
 
 func (r *decoded) Size() int64 { return r.size }
 

@@ -3,7 +3,9 @@ package content_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -129,5 +131,16 @@ func TestDigests(t *testing.T) {
 		if _, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part); !errors.Is(err, want) {
 			t.Errorf("%v: got %v, want %v", digest, err, want)
 		}
+	}
+}
+
+func TestACutEntryIsAnError(t *testing.T) {
+	reader := mustOpen(t, cache.New(t.TempDir(), 0), storedPart(t, []byte("abcd"), codec.Swap(4, 2)))
+	if err := os.Truncate(fmt.Sprint("/proc/self/fd/", reader.(content.Entry).File().Fd()), 3); err != nil {
+		t.Fatal(err)
+	}
+	_, sliceErr := reader.(content.Slicer).Slice(0, 4)
+	if _, err := reader.ReadAt(make([]byte, 4), 0); err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
+		t.Errorf("got %v and %v", err, sliceErr)
 	}
 }

@@ -64,12 +64,34 @@ func TestAPartLargerThanTheDiskGivesENOSPC(t *testing.T) {
 	m.wantRefused("huge.bin", unix.ENOSPC, "space")
 }
 
-func TestACutEntryGivesEIO(t *testing.T) {
-	cache := t.TempDir()
-	held := mount(t, writeModel(t, rawAndZstd(weights)), "--cache-dir", cache).open("zstd.bin")
-	succeed(t, "find", cache, "-size", "+1M", "-exec", "truncate", "-s", "-100", "{}", "+")
-	if _, err := held.ReadAt(make([]byte, 100), int64(len(weights))-100); !errors.Is(err, unix.EIO) {
-		t.Errorf("got %v, want EIO", err)
+func TestTheKernelReadsFinishedEntriesItselfWhereItMay(t *testing.T) {
+	m := mount(t, writeModel(t, rawAndZstd(weights)))
+	held := m.open("zstd.bin")
+	check(t, readAround(held.Name(), weights, 0))
+	held.Close()
+	m.wantBytes("zstd.bin", weights)
+	if report := m.status(); (report.PassthroughOpens == 3) == (report.BytesServed > 0) {
+		t.Errorf("%d opens passed through, and the server gave %d bytes", report.PassthroughOpens, report.BytesServed)
+	}
+}
+
+func TestAWalkDecodesAheadAndOneTensorDoesNot(t *testing.T) {
+	blobs := map[string]fixture.Blob{}
+	for _, name := range []string{"a", "b", "c", "d"} {
+		blobs[name] = fixture.Blob{Data: weights, Zstd: true}
+	}
+	m := mount(t, writeModel(t, fixture.ZT(blobs)))
+	for range 3 {
+		m.wantBytes("a.bin", weights)
+	}
+	if misses := m.status().Cache.Misses; misses != 1 {
+		t.Errorf("one tensor decoded %d", misses)
+	}
+	m.wantBytes("b.bin", weights)
+	await(t, func() bool { return m.status().Cache.Misses == 4 })
+	m.wantBytes("d.bin", weights)
+	if misses := m.status().Cache.Misses; misses != 4 {
+		t.Errorf("four tensors decoded %d", misses)
 	}
 }
 

@@ -72,7 +72,7 @@ func readAround(path string, want []byte, seed uint64) error {
 }
 
 func TestOnlyMappedAndSmallReadsFillThePageCache(t *testing.T) {
-	m := mount(t, writeModel(t, fixture.Safetensors(map[string][]byte{"whole": weights, "mapped": weights, "pieces": weights})))
+	m := mount(t, writeModel(t, fixture.Safetensors(map[string][]byte{"whole": weights, "mapped": weights, "pieces": weights, "dd": weights})))
 	servedAgain := func(name string) bool {
 		m.wantBytes(name, weights)
 		before := m.status().BytesServed
@@ -80,7 +80,18 @@ func TestOnlyMappedAndSmallReadsFillThePageCache(t *testing.T) {
 		return m.status().BytesServed > before
 	}
 	check(t, readAround(m.path("mapped.bin"), weights, 0))
-	succeed(t, "dd", "bs=4k", "count=64", "of=/dev/null", "if="+m.path("pieces.bin"))
+	pieces := m.open("pieces.bin")
+	for range 64 {
+		_, err := pieces.Read(make([]byte, 4096))
+		check(t, err)
+	}
+	dd := func() int64 {
+		succeed(t, "dd", "bs=4k", "of=/dev/null", "if="+m.path("dd.bin"))
+		return m.status().BytesServed
+	}
+	if first := dd(); dd() != first {
+		t.Error("dd with small blocks is not cached from the start")
+	}
 	if servedAgain("mapped.bin") || servedAgain("pieces.bin") {
 		t.Error("a file that was mapped or read in pieces is not cached")
 	}

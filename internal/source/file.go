@@ -31,6 +31,8 @@ type File interface {
 	Slice(offset, length int64) []byte
 	// Warm is [Mapping.Warm].
 	Warm(offset, length int64)
+	// Pull is [Mapping.Pull].
+	Pull(offset, length int64)
 }
 
 type localFile struct {

@@ -17,9 +17,11 @@ type Report struct {
 	Started     time.Time `json:"started"`
 	OpenFiles   int64     `json:"open_files"`
 	BytesServed int64     `json:"bytes_served"`
-	Cache       Cache     `json:"cache"`
-	Network     Network   `json:"network"`
-	Errors      []Error   `json:"errors"` // the most recent, oldest first
+	// The kernel reads these files from the cache itself, so their bytes are not counted.
+	PassthroughOpens int64   `json:"passthrough_opens"`
+	Cache            Cache   `json:"cache"`
+	Network          Network `json:"network"`
+	Errors           []Error `json:"errors"` // the most recent, oldest first
 }
 
 // Cache counts what this server asked of the cache.

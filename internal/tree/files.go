@@ -47,8 +47,11 @@ func (t *Tree) Part(node Node) *tensor.Part {
 	return t.companionOf(node)
 }
 
-// Open returns the content of a [Data] node.
-func (t *Tree) Open(node Node, store *content.Store) (content.Reader, error) {
+// Open returns the content of a [Data] node. It tells opening of each tensor that it opens.
+func (t *Tree) Open(node Node, store *content.Store, opening func(name string)) (content.Reader, error) {
+	if node.view() != inSafetensors {
+		opening(t.model.Tensors[t.refOf(node.id()).tensor].Name)
+	}
 	if part := t.Part(node); part != nil {
 		return store.Open(part)
 	}
@@ -57,7 +60,7 @@ func (t *Tree) Open(node Node, store *content.Store) (content.Reader, error) {
 		if err != nil {
 			return nil, err
 		}
-		return file.Open(store)
+		return file.Open(store, opening)
 	}
 	subject := t.tensorOf(node.id())
 	if node.view() == inNPY {

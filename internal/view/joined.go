@@ -20,7 +20,8 @@ const (
 // joined reads the data of a safetensors file, and opens members as reads reach them.
 type joined struct {
 	*Safetensors
-	store *content.Store
+	store   *content.Store
+	opening func(name string)
 
 	mu    sync.Mutex
 	open  []*openMember // least recently used first
@@ -39,6 +40,8 @@ func (r *joined) Size() int64 { return r.start(len(r.members)) }
 func (r *joined) at(offset int64) int {
 	return sort.Search(len(r.ends), func(i int) bool { return r.ends[i] > offset })
 }
+
+func (r *joined) PieceEnd(offset int64) int64 { return r.ends[r.at(offset)] }
 
 func (r *joined) ReadAt(p []byte, offset int64) (n int, err error) {
 	for n < len(p) {
@@ -83,7 +86,14 @@ func (r *joined) Slice(offset, length int64) ([]byte, error) {
 
 func (r *joined) Warm(offset, length int64) {
 	if i, isRaw := r.raw(offset, length); isRaw {
-		content.Warm(&r.members[i].Source.Parts[0], offset-r.start(i), length)
+		content.Stored(&r.members[i].Source.Parts[0]).Warm(offset-r.start(i), length)
+	}
+}
+
+// Pull stops at the member's end. Whoever follows the opening of members sees to the next.
+func (r *joined) Pull(offset, length int64) {
+	if i, isRaw := r.raw(offset, 1); isRaw {
+		content.Stored(&r.members[i].Source.Parts[0]).Pull(offset-r.start(i), min(length, r.ends[i]-offset))
 	}
 }
 
@@ -98,6 +108,7 @@ func (r *joined) acquire(index int) (*openMember, error) {
 	}
 	r.mu.Unlock()
 
+	r.opening(r.members[index].Source.Name)
 	// Reads that get here together share one decode in the store.
 	reader, err := r.members[index].Open(r.store)
 	if err != nil {

@@ -71,6 +71,13 @@ func (r *prefixed) start() int64 { return int64(len(r.header)) }
 func (r *prefixed) Size() int64  { return r.start() + r.data.Size() }
 func (r *prefixed) Close() error { return r.data.Close() }
 
+func (r *prefixed) PieceEnd(offset int64) int64 {
+	if offset < r.start() {
+		return r.start()
+	}
+	return r.start() + content.PieceEnd(r.data, offset-r.start())
+}
+
 func (r *prefixed) ReadAt(p []byte, offset int64) (int, error) {
 	n := copy(p, r.header[min(offset, r.start()):])
 	if n == len(p) {
@@ -93,5 +100,11 @@ func (r *prefixed) Slice(offset, length int64) ([]byte, error) {
 func (r *prefixed) Warm(offset, length int64) {
 	if slicer, ok := r.data.(content.Slicer); ok && offset >= r.start() {
 		slicer.Warm(offset-r.start(), length)
+	}
+}
+
+func (r *prefixed) Pull(offset, length int64) {
+	if slicer, ok := r.data.(content.Slicer); ok && offset >= r.start() {
+		slicer.Pull(offset-r.start(), length)
 	}
 }

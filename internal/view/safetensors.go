@@ -114,8 +114,9 @@ func (s *Safetensors) start(member int) int64 {
 	return s.ends[member-1]
 }
 
-// Open returns the file. Each tensor is checked and decoded when a read first touches it.
-func (s *Safetensors) Open(store *content.Store) (content.Reader, error) {
+// Open returns the file. Each tensor is checked and decoded when a read first touches it,
+// and its name is then given to opening.
+func (s *Safetensors) Open(store *content.Store, opening func(name string)) (content.Reader, error) {
 	var last tensor.File
 	for i := range s.members {
 		for j := range s.members[i].Source.Parts {
@@ -127,5 +128,5 @@ func (s *Safetensors) Open(store *content.Store) (content.Reader, error) {
 			}
 		}
 	}
-	return &prefixed{s.header, &joined{Safetensors: s, store: store}}, nil
+	return &prefixed{s.header, &joined{Safetensors: s, store: store, opening: opening}}, nil
 }

@@ -55,7 +55,7 @@ func TestReadsAtAnyOffset(t *testing.T) {
 			}
 		}
 		if file, err := view.NewSafetensors(m.Header()); err == nil {
-			reader, err := file.Open(m.Content())
+			reader, err := file.Open(m.Content(), func(string) {})
 			if err != nil {
 				t.Fatal(err)
 			}
