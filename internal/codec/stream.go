@@ -13,7 +13,8 @@ import (
 
 const bufferSize = 256 << 10
 
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bufferSize) }}
+// Small, so that most of a zstd block is read past it, without a copy.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
 
 // input remembers its own failure, which a decompressor would report as bad data.
 type input struct {

@@ -43,8 +43,9 @@ func copyZstd(w io.Writer, r io.Reader) (int64, error) {
 	decoder, _ := zstdDecoders.Get().(*zstd.Decoder)
 	if decoder == nil {
 		// Without goroutines of its own, a decoder can be dropped by the pool unclosed.
+		// Saving memory would have it move its whole window after each MiB.
 		var err error
-		decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1),
+		decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false),
 			zstd.WithDecoderMaxWindow(uint64(limit.ZstdWindow.Max)))
 		if err != nil {
 			return 0, err
