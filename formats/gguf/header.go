@@ -73,7 +73,10 @@ func readHeader(file tensor.File) (*header, error) {
 func (r *reader) records(count uint64) ([]record, error) {
 	n := r.claim(count, leastRecord, "tensors")
 	r.fail(limit.Tensors.Check(count))
-	var records []record
+	if r.err != nil {
+		return nil, r.err
+	}
+	records := make([]record, 0, n)
 	for len(records) < n {
 		name := r.text(limit.NameBytes)
 		if r.err != nil {

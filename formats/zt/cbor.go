@@ -7,6 +7,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/limit"
 )
@@ -115,13 +116,27 @@ func (it item) each(major byte, visit func(at item) (item, error)) (item, error)
 	return rest, nil
 }
 
+// intern spares a copy of the words that nearly every tensor has.
+func intern(text []byte) string {
+	switch string(text) {
+	case partData:
+		return partData
+	case tensor.Dense:
+		return tensor.Dense
+	}
+	return string(text)
+}
+
 // eachNamed is each for a map whose keys must be text.
 func (it item) eachNamed(visit func(name string, value item) (item, error)) error {
-	var name string
 	_, err := it.each(majorMap, func(key item) (item, error) {
 		if key.major() != majorText {
 			return nil, fault.Malformed("a name in the manifest is not text")
 		}
+		if length, indefinite, rest := key.head(); !indefinite {
+			return visit(intern(rest[:length]), rest[length:])
+		}
+		var name string
 		value, err := key.decode(&name)
 		if err != nil {
 			return nil, err

@@ -68,8 +68,10 @@ func makeDense(t *tensor.Tensor, dtype tensor.DType) {
 	t.Parts[0].Name, t.Parts[0].DType, t.Parts[0].Shape = "", dtype, t.Shape
 }
 
+var onlyData = []string{partData}
+
 func layDense(t *tensor.Tensor) error {
-	if err := exactParts(t, partData); err != nil {
+	if err := exactParts(t, onlyData...); err != nil {
 		return err
 	}
 	if err := reshape(&t.Parts[0], t.Shape...); err != nil {

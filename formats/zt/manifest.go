@@ -68,6 +68,7 @@ type parser struct {
 	dataEnd int64 // where the manifest starts
 	tensors []tensor.Tensor
 
+	component     component // here so that each does not escape to the heap
 	attributes    attributeReader
 	measured      map[extent]measurement
 	measuredBytes int64

@@ -82,7 +82,7 @@ func (it item) content() []byte {
 	return rest[:length]
 }
 
-func (it item) text() string { return string(it.content()) }
+func (it item) text() string { return intern(it.content()) }
 
 func (it item) unsigned() uint64 {
 	if it == nil {

@@ -122,13 +122,14 @@ func (p *parser) components(o *object, t *tensor.Tensor) ([]tensor.Part, error) 
 	}
 	var parts []tensor.Part
 	err := o.Components.eachNamed(func(name string, value item) (item, error) {
-		var c component
-		rest, err := value.decode(&c)
+		c := &p.component
+		*c = component{}
+		rest, err := value.decode(c)
 		if err != nil {
 			return nil, err
 		}
 		c.DType = cmp.Or(c.DType, impliedDType(o, name))
-		part, err := p.part(&c, impliedShape(t, name))
+		part, err := p.part(c, impliedShape(t, name))
 		part.Name = name
 		parts = append(parts, part)
 		return rest, err

@@ -19,8 +19,9 @@ const (
 // A parserV2 adds to parser what only version 2 has.
 type parserV2 struct {
 	parser
-	root   *blobFile
-	shards map[string]*blobFile
+	current tensor.Tensor // here so that each does not escape to the heap
+	root    *blobFile
+	shards  map[string]*blobFile
 	// offLayout says, by name, how a tensor that is served all the same departs from its layout.
 	offLayout map[string]error
 }
@@ -58,6 +59,7 @@ func parseV2(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if err := p.reserve(objects); err != nil {
 		return nil, err
 	}
+	p.root.blobs = slices.Grow(p.root.blobs, cap(p.tensors))
 	err = objects.eachEntry("tensor", func(name string, value item) error { return inTensor(name, p.addTensor(name, value)) })
 	if err != nil {
 		return nil, err
@@ -92,7 +94,8 @@ func (p *parserV2) addTensor(name string, value item) (err error) {
 	if r.err != nil {
 		return r.err
 	}
-	t := tensor.Tensor{Name: name}
+	t := &p.current
+	*t = tensor.Tensor{Name: name}
 	if t.Shape, err = parseShape(shape); err != nil {
 		return err
 	}
@@ -114,7 +117,7 @@ func (p *parserV2) addTensor(name string, value item) (err error) {
 		return fault.Malformed("it has no parts")
 	}
 	slices.SortFunc(t.Parts, func(a, b tensor.Part) int { return strings.Compare(a.Name, b.Name) })
-	if err := applyLayout(&t, layout); err != nil {
+	if err := applyLayout(t, layout); err != nil {
 		err = fault.Malformed("layout %.80q: %w", layout, err)
 		if enforced(layout) {
 			return err
@@ -124,7 +127,7 @@ func (p *parserV2) addTensor(name string, value item) (err error) {
 	for i := range t.Parts {
 		fit(&t.Parts[i])
 	}
-	return p.add(t)
+	return p.add(*t)
 }
 
 // readPart describes a part as a vector. Its File is a blobFile until resolveFiles.

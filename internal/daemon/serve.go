@@ -50,10 +50,12 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	if cores := runtime.GOMAXPROCS(0); cores > 1 {
 		runtime.GOMAXPROCS(cores + 1)
 	}
+	settle := steerCollector()
 	m, err := open(ctx, config)
 	if err != nil {
 		return err
 	}
+	dropHeader(len(m.Header().Tensors))
 	point, dir, err := claim(config, m.Source())
 	if err != nil {
 		_ = m.Close()
@@ -80,6 +82,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 		return exit.Mount.Wrap(err)
 	}
 
+	time.AfterFunc(settleDelay, settle)
 	header := m.Header()
 	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), notes(m)}); err == nil {
 		select {

@@ -175,11 +175,11 @@ func (m *Model) namedBy(name string) ([]string, error) {
 		return nil, err
 	}
 	if path.Ext(name) == ".json" {
-		index, err := readIndex(file)
+		index, err := m.readIndex(file)
 		if err != nil {
 			return nil, err
 		}
-		return index.files(), nil
+		return index.WeightMap.files(), nil
 	}
 	folder := &watchedFolder{Folder: m.folder}
 	_, err = parseFile(file, folder)

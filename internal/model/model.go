@@ -29,7 +29,8 @@ type Model struct {
 	source  string
 	modTime time.Time
 	notes   []string
-	others  []string // the folder's models that were passed over
+	others  []string                    // the folder's models that were passed over
+	indexes map[tensor.File]*shardIndex // only while loading
 	folder  *source.Folder
 	cache   *cache.Cache
 	store   *content.Store
@@ -55,6 +56,8 @@ func (m *Model) load(location, name string) (err error) {
 	if m.source, err = filepath.Abs(location); err != nil {
 		return fmt.Errorf("%s: %w", location, err)
 	}
+	m.indexes = map[tensor.File]*shardIndex{}
+	defer clear(m.indexes)
 	chosen := name == ""
 	if chosen {
 		if name, err = m.choose(); err != nil {

@@ -123,6 +123,10 @@ func TestShardIndexes(t *testing.T) {
 			t.Errorf("notes %q, metadata %v", m.Notes(), m.Header().Metadata)
 		}
 	})
+	t.Run("escapes, and a tensor listed twice", func(t *testing.T) {
+		m := mustOpen(t, model(`{"weight_map": {"b": "one", "\u0061" : ".\/one", "g\"}": [ "two" ], "b": "tw\u006f" }}`))
+		wantContents(t, m, map[string]string{"a": "a1", "b": "b2", "c": "c2"})
+	})
 	t.Run("saved on Windows", func(t *testing.T) {
 		m := mustOpen(t, model("\ufeff\r\n{\r\n\t\"weight_map\": {\"a\": \"one\", \"b\": \"./one\"}\r\n}\r\n"))
 		wantContents(t, m, map[string]string{"a": "a1", "b": "b1"})
