@@ -1,6 +1,18 @@
 package content
 
-import "tensorfs/formats/tensor"
+import (
+	"time"
+
+	"tensorfs/formats/tensor"
+)
+
+// Drain gives decoders a moment to end and remove their unfinished entries.
+// One may be waiting for another process, so it does not insist.
+func (s *Store) Drain() {
+	for start := time.Now(); s.entries.loading.Load() > 0 && time.Since(start) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // Prepare does for the first length bytes of a part what would keep its reader
 // waiting: it checks, decodes, or reads from the disk. Failures are left for that reader to meet.

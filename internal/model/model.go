@@ -130,7 +130,10 @@ func (m *Model) Cache() *cache.Cache { return m.cache }
 func (m *Model) Content() *content.Store { return m.store }
 
 // Close closes the model's files.
-func (m *Model) Close() error { return m.folder.Close() }
+func (m *Model) Close() error {
+	defer m.store.Drain() // decoders fail at their next read
+	return m.folder.Close()
+}
 
 func (m *Model) note(format string, args ...any) {
 	m.notes = append(m.notes, fmt.Sprintf(format, args...))
