@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# usage: scripts/bench.sh [ROW...]
+# usage: scripts/bench.sh [--rounds N] [--report DIR] [ROW...]
 #
-# Measures speed against a baseline in the same run, and memory. --help lists the rows.
+# Measures speed against baselines and peers in the same run, and memory. --help lists the rows.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-run_python models bench "$@"
+require bindfs command -v bindfs
+require squashfuse command -v squashfuse_ll
+require squashfs-tools command -v mksquashfs
+run_python bench bench "$@"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from answers import Answer
-from bench import synthetic
+from bench import results, synthetic
 from harness import same
 from harness.clients import sha256
 from harness.mount import mounted, read_json
@@ -47,13 +47,12 @@ def read_all(root: Path, tensors: list[Answer], limit_mib: int) -> None:
 
 def watch_reading(root: Path, read: Callable[[], int], limit_mib: int) -> None:
     """Prints the peak RssAnon of a mount's server during `read`, which returns how many bytes it read."""
-    size, samples = _sample(server(root), read)
-    verdict = "met" if max(samples) < limit_mib else "MISSED"
-    print(f"  read {size / 2**30:.2f} GiB, with {len(samples)} samples")
-    print(f"  RssAnon {samples[0]:.1f} MiB at first, {max(samples):.1f} at most, target under {limit_mib}: {verdict}")
+    size, samples = sample(server(root), read)
+    print(f"  read {size / 2**30:.2f} GiB; RssAnon was {samples[0]:.1f} MiB in the first of {len(samples)} samples")
+    results.limit("peak RssAnon", max(samples), limit_mib, "MiB")
 
 
-def _sample(pid: int, work: Callable[[], int]) -> tuple[int, list[float]]:
+def sample(pid: int, work: Callable[[], int]) -> tuple[int, list[float]]:
     """What `work` returns, and the RssAnon of a process, in MiB, from before it until after it."""
     samples = [mebibytes(pid, "RssAnon")]
     done = threading.Event()

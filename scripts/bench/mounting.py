@@ -1,8 +1,5 @@
 """Rows that measure what mounting a 1 GiB file costs. A format needs only a writer, listed in JOBS."""
 
-import ctypes
-import mmap
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,8 +10,8 @@ import numpy as np
 import onnx
 
 import answers
-from bench import memory
-from harness import WORK, CheckError, models
+from bench import memory, pagecache, results
+from harness import WORK, models
 from harness.cli import Job
 from harness.clients import Array
 from harness.environment import run_module
@@ -25,7 +22,7 @@ Tensors = Iterator[tuple[str, Array]]
 Writer = Callable[[Tensors, Path], None]
 
 _COUNT, _SHAPE = 256, (1024, 1024)  # of float32 tensors
-_READ_LIMIT = 0.01
+_READ_LIMIT_PERCENT = 1
 _MEMORY_LIMIT_MIB = 64
 
 
@@ -105,32 +102,14 @@ def _model(name: str, writer: Writer) -> Path:
 
 def _measure(model: Path) -> None:
     tensors = expected(model)["tensors"]
-    _evict(model)
+    pagecache.evict(model)
     with mounted(model) as root:
-        share = _cached_share(model)
-        verdict = "met" if share < _READ_LIMIT else "MISSED"
-        print(f"  mounting read {share:.3%} of the file, target under {_READ_LIMIT:.0%}: {verdict}")
+        share = pagecache.share(model)
+        results.limit("share of the file that mounting reads", 100 * share, _READ_LIMIT_PERCENT, "%")
         # The kernel keeps no peak of RssAnon, but that of all resident memory bounds it.
         print(f"  peak RSS while mounting, files included: {memory.mebibytes(memory.server(root), 'VmHWM'):.1f} MiB")
         memory.read_all(root, tensors, _MEMORY_LIMIT_MIB)
-        print(f"  {_cached_share(model):.1%} of the file is cached afterwards")
-
-
-def _evict(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    if share := _cached_share(path):
-        raise CheckError(f"{share:.3%} of {path} stays cached; it must be on a disk, and mapped by no process")
-
-
-def _cached_share(path: Path) -> float:
-    """The share of a file's pages that are in the page cache."""
-    mapping = np.memmap(path, mode="r")
-    pages = np.zeros(-(-mapping.size // mmap.PAGESIZE), np.uint8)
-    if ctypes.CDLL(None, use_errno=True).mincore(mapping.ctypes, ctypes.c_size_t(mapping.size), pages.ctypes):
-        raise OSError(ctypes.get_errno(), "mincore failed", str(path))
-    return float(np.mean(pages & 1))
+        print(f"  {pagecache.share(model):.1%} of the file is cached afterwards")
 
 
 JOBS = (

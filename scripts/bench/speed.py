@@ -1,52 +1,89 @@
-"""Rows that compare the speed of reads."""
+"""Rows that read every tensor of a raw model."""
 
-import contextlib
-import json
-from collections.abc import Iterator
-from pathlib import Path
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.synchronize import Barrier
 
 import numpy as np
 
-from bench import synthetic
-from bench.race import Work, race
-from harness import models
-from harness.mount import mounted
-from oracles import expected
+from bench import contenders, pagecache
+from bench.contenders import Places, files, packages, read_once
+from bench.race import race
+from bench.subjects import Subject, on_both
+from bench.timing import Arrays, Digests, Sample, clock, digests, touch_memory
 
 
-def fromfile_distilgpt2() -> None:
-    """the first np.fromfile of each tensor of distilgpt2"""
-    _first_fromfile(models.snapshot(models.DISTILGPT2) / "model.safetensors")
+def fromfile(subject: Subject) -> None:
+    """first np.fromfile of every tensor, source in the page cache"""
+    race(files(subject, read_once) | packages(subject), subject.digests, {"bindfs": 2.0, "native": 0.5})
 
 
-def fromfile_llama() -> None:
-    """the first np.fromfile of each tensor of a 0.9 GiB model with Llama's proportions"""
-    _first_fromfile(synthetic.llama(layers=8))
+def evicted(subject: Subject) -> None:
+    """first np.fromfile of every tensor, source evicted"""
+    everyone = files(subject, read_once, pagecache.evict) | packages(subject, pagecache.evict)
+    race(everyone, subject.digests, {"native": 0.8})
 
 
-def _first_fromfile(model: Path) -> None:
-    spans = spans_of(model)
+def memmap_kept(subject: Subject) -> None:
+    """np.memmap of every tensor, second pass over the same mappings"""
 
-    @contextlib.contextmanager
-    def native() -> Iterator[Work]:
-        yield lambda: {name: np.fromfile(model, np.uint8, len(at), offset=at.start) for name, at in spans.items()}
+    def read(places: Places) -> Sample:
+        mappings = _map(places)
+        digests(mappings)
+        seconds, found = clock(lambda: digests(mappings))
+        return Sample(seconds, _size(places), found)
 
-    @contextlib.contextmanager
-    def tensorfs() -> Iterator[Work]:
-        with mounted(model) as root:
-            yield lambda: {name: np.fromfile(f"{root}/{name}.bin", np.uint8, len(at)) for name, at in spans.items()}
-
-    race({"native": native, "tensorfs": tensorfs}, expected(model), targets={"native": 0.5})
+    everyone = files(subject, read)
+    race({name: everyone[name] for name in ("native", "tensorfs")}, subject.digests, {"native": 0.9})
 
 
-def spans_of(model: Path) -> dict[str, range]:
-    """Where each tensor lies in a safetensors file, in file order. The library does not tell."""
-    with model.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        base = file.tell()
-    header.pop("__metadata__", None)
-    offsets = sorted((entry["data_offsets"], name) for name, entry in header.items())
-    return {name: range(base + start, base + end) for (start, end), name in offsets}
+def memmap_anew(subject: Subject) -> None:
+    """np.memmap of every tensor, second pass with new mappings"""
+
+    def read(places: Places) -> Sample:
+        digests(_map(places))
+        seconds, found = clock(lambda: digests(_map(places)))
+        return Sample(seconds, _size(places), found)
+
+    race(files(subject, read), subject.digests, {"native": 0.9})
 
 
-JOBS = (fromfile_distilgpt2, fromfile_llama)
+def two_readers(subject: Subject) -> None:
+    """two processes at once, each with np.fromfile on its half of the tensors"""
+    race(files(subject, _read_halves), subject.digests, {"bindfs": 2.0})
+
+
+def _map(places: Places) -> Arrays:
+    return {name: np.memmap(at.file, np.uint8, "r", at.offset, at.size) for name, at in places.items()}
+
+
+def _size(places: Places) -> int:
+    return sum(at.size for at in places.values())
+
+
+def _read_halves(places: Places) -> Sample:
+    items = list(places.items())
+    ends = np.cumsum([at.size for at in places.values()])
+    middle = int(np.abs(ends - ends[-1] / 2).argmin()) + 1
+    fork = multiprocessing.get_context("fork")
+    touch_memory()
+    with ProcessPoolExecutor(2, fork, _barriers.append, (fork.Barrier(2, timeout=120),)) as pool:
+        starts, stops, found = zip(*pool.map(_read_half, (dict(items[:middle]), dict(items[middle:]))), strict=True)
+    return Sample(max(stops) - min(starts), _size(places), found[0] | found[1])
+
+
+_barriers: list[Barrier] = []  # a barrier reaches a worker only when that starts
+
+
+def _read_half(places: Places) -> tuple[float, float, Digests]:
+    (barrier,) = _barriers
+    barrier.wait()
+    start = time.monotonic()
+    arrays = contenders.fromfile(places)
+    stop = time.monotonic()
+    barrier.wait()  # checking would take a core from the other reader
+    return start, stop, digests(arrays)
+
+
+JOBS = on_both(fromfile, evicted, memmap_kept, memmap_anew, two_readers)

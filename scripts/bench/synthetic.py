@@ -38,6 +38,17 @@ def llama(layers: int) -> Path:
     return _model(f"llama-{layers}-layers.safetensors", shapes, save_file)
 
 
+def many(count: int) -> Path:
+    """A safetensors file of tiny tensors."""
+    tiny = np.arange(4, dtype=np.uint8)
+    return models.kept(f"many-{count}.safetensors", lambda path: save_file(dict.fromkeys(names(count), tiny), path))
+
+
+def names(count: int) -> list[str]:
+    """The tensors of `many`."""
+    return [f"layers.{n}.weight" for n in range(count)]
+
+
 def zstd_part(gibibytes: int) -> Path:
     """A .zt 1.x file whose only tensor is one zstd frame."""
 

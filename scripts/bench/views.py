@@ -1,8 +1,6 @@
 """Rows that measure the views: the speed of widening and dequantising, and the server's memory."""
 
-import contextlib
 import hashlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
@@ -10,10 +8,10 @@ import ml_dtypes
 import numpy as np
 from gguf.quants import dequantize
 
-import answers
-from bench import memory, synthetic
-from bench.race import Work, race
-from bench.speed import spans_of
+from bench import memory, pagecache, synthetic
+from bench.race import race
+from bench.subjects import LLAMA, spans_of
+from bench.timing import Sample, Work, digests, timed
 from harness import same
 from harness.clients import Array
 from harness.mount import mounted
@@ -24,8 +22,8 @@ _CHUNK = 1 << 22  # values compared at a time
 
 
 def float32_bfloat16() -> None:
-    """the first read of a bfloat16 Llama layer as float32, against np.fromfile and astype with ml_dtypes"""
-    model = synthetic.llama(layers=1)
+    """the first read of the bfloat16 Llama-like model as float32, against np.fromfile and astype with ml_dtypes"""
+    model = LLAMA.file
     spans = spans_of(model)
 
     def widen() -> dict[str, Array]:
@@ -34,7 +32,7 @@ def float32_bfloat16() -> None:
             for name, at in spans.items()
         }
 
-    _race_float32(model, "astype", widen, target=0.5)
+    _race_float32(model, "astype", widen, target=0.8)
 
 
 def float32_q4_k() -> None:
@@ -55,15 +53,19 @@ def _race_dequantize(kind: gguf.GGMLQuantizationType) -> None:
 
 def _race_float32(model: Path, rival: str, work: Work, target: float) -> None:
     """Races the float32 view against `work`, which also gives the right values."""
-    tensors = [answers.dense(name, array) for name, array in work().items()]
+    sizes = {name: array.size for name, array in work().items()}
 
-    @contextlib.contextmanager
-    def tensorfs() -> Iterator[Work]:
+    def tensorfs() -> Sample:
+        pagecache.warm(model)
         with mounted(model) as root:
             view = root / ".tensorfs/float32"
-            yield lambda: {t["name"]: np.fromfile(view / f"{t['name']}.bin", "<f4", t["nbytes"] // 4) for t in tensors}
+            return timed(lambda: {name: np.fromfile(view / f"{name}.bin", "<f4", n) for name, n in sizes.items()})
 
-    race({rival: lambda: contextlib.nullcontext(work), "tensorfs": tensorfs}, {"tensors": tensors}, {rival: target})
+    def baseline() -> Sample:
+        pagecache.warm(model)
+        return timed(work)
+
+    race({rival: baseline, "tensorfs": tensorfs}, digests(work()), {rival: target})
 
 
 def memory_float32() -> None:

@@ -1,6 +1,7 @@
 """Picks jobs from the command line, and runs them."""
 
 import argparse
+import fnmatch
 import importlib
 import pkgutil
 import subprocess
@@ -21,17 +22,21 @@ def jobs_of(package: ModuleType) -> list[Job]:
 
 def choose(program: str, jobs: Iterable[Job]) -> dict[str, Job]:
     """The jobs that the command line names, or all. A job's name is that of its function."""
+    return parse(argparse.ArgumentParser(prog=program), jobs)[0]
+
+
+def parse(parser: argparse.ArgumentParser, jobs: Iterable[Job]) -> tuple[dict[str, Job], argparse.Namespace]:
+    """As `choose`, for a program with options of its own."""
     known = {job.__name__.replace("_", "-"): job for job in jobs}
-    parser = argparse.ArgumentParser(
-        prog=program,
-        epilog="names:\n" + "\n".join(f"  {name:21} {job.__doc__}" for name, job in known.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run; everything by default")
-    names = parser.parse_args().names or known
-    if unknown := [name for name in names if name not in known]:
+    width = max(map(len, known))
+    parser.epilog = "names:\n" + "\n".join(f"  {name:{width}}  {job.__doc__}" for name, job in known.items())
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run, with * as a wildcard; all by default")
+    options = parser.parse_args()
+    matches = {pattern: fnmatch.filter(known, pattern) for pattern in options.names or ["*"]}
+    if unknown := [pattern for pattern, names in matches.items() if not names]:
         parser.error(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
-    return {name: known[name] for name in names}
+    return {name: known[name] for names in matches.values() for name in names}, options
 
 
 def run(title: str, jobs: Mapping[str, Job]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import ztensor
 from huggingface_hub import snapshot_download
 
 from harness import WORK
@@ -31,3 +32,10 @@ def kept(name: str, write: Callable[[Path], object]) -> Path:
 def write_zt1(source: Path, target: Path, encoding: str) -> None:
     """Has ztensor 1.x write the tensors of a safetensors file, `raw` or with `zstd`."""
     run_module("ztensor1", "harness.write_zt1", source, target, encoding)
+
+
+def write_zt2(source: Path, target: Path, share: slice = slice(None), encoding: str | None = None) -> None:
+    """Has ztensor 2.x write a share of the tensors of a safetensors file."""
+    with ztensor.open(str(source)) as model, ztensor.Writer(str(target), canonical=False) as writer:
+        for tensor in model.values()[share]:
+            writer.add(tensor.name, tensor.tobytes(), tensor.shape, tensor.dtype, tensor.logical, encoding)

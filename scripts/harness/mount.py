@@ -36,12 +36,16 @@ def index(root: Path) -> dict[str, Any]:
     return {entry["name"]: entry for entry in read_json(root / "__index__.json")["tensors"]}
 
 
+def exit_on_signals() -> None:
+    """Left to their default, SIGTERM and SIGHUP would end the process without unmounting."""
+    for fatal in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(fatal, lambda number, _: sys.exit(128 + number))
+
+
 @contextlib.contextmanager
 def mounted(source: Path, *flags: str) -> Iterator[Path]:
     """Yields the root of a fresh mount with an empty cache of its own."""
-    # Left to their default, these would end the process without unmounting.
-    for fatal in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(fatal, lambda number, _: sys.exit(128 + number))
+    exit_on_signals()
     with tempfile.TemporaryDirectory(prefix="tensorfs-") as scratch:
         root = Path(scratch, "mnt")
         try:
