@@ -71,9 +71,9 @@ def scale_bytes() -> None:
 
 def memory_tensors() -> None:
     """RssAnon for each further tensor, from 1,000 to 1,000,000"""
-    few, most = _footprint(_FEW), _footprint(_MOST)
-    for when in few:
-        results.limit(when, (most[when] - few[when]) * 2**20 / (_MOST - _FEW), _BYTES_PER_TENSOR, "bytes")
+    base = min(_footprint(_FEW).values())
+    for when, mebibytes in _footprint(_MOST).items():
+        results.limit(when, (mebibytes - base) * 2**20 / (_MOST - _FEW), _BYTES_PER_TENSOR, "bytes")
 
 
 def memory_page_cache() -> None:
