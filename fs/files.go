@@ -78,10 +78,12 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 	if h.direct {
 		f.policy.observe(h, in)
 	}
-	if slicer, mapped := h.Reader.(content.Slicer); mapped {
-		h.puller.after(slicer, offset, int64(len(buffer)), h.Size())
-		if next := offset + int64(len(buffer)); len(buffer) >= largeRequest && next < h.Size() {
-			f.warmer.warm(slicer, next, h.Size())
+	if slicer, mapped := h.Reader.(content.Slicer); mapped && len(buffer) > 0 {
+		next := offset + int64(len(buffer))
+		end := content.PieceEnd(h.Reader, next-1)
+		h.puller.after(slicer, offset, int64(len(buffer)), end)
+		if len(buffer) >= largeRequest && next < end {
+			f.warmer.warm(slicer, next, end)
 		}
 	}
 	return reply, fuse.OK

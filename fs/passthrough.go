@@ -28,7 +28,7 @@ type backing struct {
 
 func entryOf(h *handle) (content.Entry, bool) {
 	entry, isEntry := h.Reader.(content.Entry)
-	return entry, isEntry && h.Size() >= directSize
+	return entry, isEntry && entry.File() != nil && h.Size() >= directSize
 }
 
 // open returns the id of the backing file for h, or 0. Each call is paired with release.

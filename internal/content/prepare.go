@@ -3,6 +3,8 @@ package content
 import (
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"tensorfs/formats/tensor"
 )
 
@@ -19,6 +21,11 @@ func (s *Store) Drain() {
 func (s *Store) Prepare(part *tensor.Part, length int64) {
 	if len(part.Steps) == 0 && !s.checks(part) {
 		fileOf(part).Pull(part.Offset, length)
+		return
+	}
+	// Work that nobody has asked for must not take the last of the disk from work that somebody has.
+	var disk unix.Statfs_t
+	if len(part.Steps) > 0 && unix.Statfs(s.entries.cache.Stats().Dir, &disk) == nil && int64(disk.Bavail)*disk.Frsize < 4*length+1<<30 {
 		return
 	}
 	reader, err := s.Open(part)

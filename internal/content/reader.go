@@ -44,7 +44,7 @@ type Slicer interface {
 
 // An Entry is a Reader whose bytes are all of one file of the cache.
 type Entry interface {
-	// File is valid until Close.
+	// File is valid until Close. It is nil if every read is to be checked.
 	File() *os.File
 }
 
@@ -85,7 +85,12 @@ func (r *decoded) Warm(offset, length int64) { r.mapping.Warm(offset, length) }
 
 func (r *decoded) Pull(offset, length int64) { r.mapping.Pull(offset, length) }
 
-func (r *decoded) File() *os.File { return r.mapping.File }
+func (r *decoded) File() *os.File {
+	if !r.owner.mapped {
+		return nil
+	}
+	return r.mapping.File
+}
 
 func (r *decoded) Size() int64 { return r.size }
 

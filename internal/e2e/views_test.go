@@ -98,3 +98,23 @@ func TestTheWholeModelDecodesOnlyWhatIsRead(t *testing.T) {
 		t.Errorf("the damaged tensor gives %v", err)
 	}
 }
+
+func TestMappingOneTensorOfTheWholeModelStartsNoWalk(t *testing.T) {
+	blobs := map[string]fixture.Blob{}
+	for i := range 9 {
+		blobs[fmt.Sprint(i)] = fixture.Blob{Data: weights, Zstd: true}
+	}
+	m := mount(t, writeModel(t, fixture.ZT(blobs)))
+	file := m.open(wholeModel)
+	info, err := file.Stat()
+	check(t, err)
+	mapped, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	check(t, err)
+	if !bytes.Equal(mapped[len(mapped)-7*len(weights):][:len(weights)], weights) {
+		t.Error("wrong bytes")
+	}
+	check(t, unix.Munmap(mapped))
+	if misses := m.status().Cache.Misses; misses > 3 {
+		t.Errorf("decoded %d tensors, more than one and its neighbours", misses)
+	}
+}

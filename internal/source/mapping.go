@@ -48,7 +48,12 @@ func (m *Mapping) Warm(offset, length int64) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }() // the file was cut: the read that follows will say so
 	var sum byte
-	data := m.Slice(offset, length)
+	skew := offset % int64(os.Getpagesize())
+	data := m.Slice(offset-skew, length+skew)
+	// Wait for the disk in a system call: a page fault would hold up the garbage collector, and with it every request.
+	if unix.Madvise(data, unix.MADV_POPULATE_READ) != nil {
+		return
+	}
 	for i := 0; i < len(data); i += cacheLine {
 		sum += data[i]
 	}

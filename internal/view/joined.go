@@ -26,12 +26,18 @@ type joined struct {
 	mu    sync.Mutex
 	open  []*openMember // least recently used first
 	timer *time.Timer
+	// Bytes served in all, and the most from one member.
+	served, most int64
 }
 
 type openMember struct {
 	content.Reader
 	index int
-	users int // guarded by joined.mu
+
+	// Guarded by joined.mu.
+	users  int
+	served int64
+	told   bool
 }
 
 func (r *joined) Size() int64 { return r.start(len(r.members)) }
@@ -56,7 +62,7 @@ func (r *joined) ReadAt(p []byte, offset int64) (n int, err error) {
 		}
 		piece := p[n:][:min(int64(len(p)-n), r.ends[i]-at)]
 		got, err := member.ReadAt(piece, at-r.start(i))
-		r.release(member)
+		r.release(member, int64(got))
 		if n += got; got < len(piece) {
 			return n, err
 		}
@@ -80,7 +86,7 @@ func (r *joined) Slice(offset, length int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.release(member)
+	defer r.release(member, length)
 	return member.Reader.(content.Slicer).Slice(offset-r.start(i), length)
 }
 
@@ -108,28 +114,40 @@ func (r *joined) acquire(index int) (*openMember, error) {
 	}
 	r.mu.Unlock()
 
-	r.opening(r.members[index].Source.Name)
 	// Reads that get here together share one decode in the store.
 	reader, err := r.members[index].Open(r.store)
 	if err != nil {
 		return nil, err
 	}
-	member := &openMember{reader, index, 1}
+	member := &openMember{Reader: reader, index: index, users: 1}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.open = append(r.open, member)
 	return member, nil
 }
 
-func (r *joined) release(member *openMember) {
+func (r *joined) release(member *openMember, served int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	member.users--
+	r.count(member, served)
 	r.closeIdle(maxIdle)
 	if r.timer == nil {
 		r.timer = time.AfterFunc(idleTime, func() { r.Close() })
 	}
 	r.timer.Reset(idleTime)
+}
+
+// count tells of a member once it is clearly wanted. A reader of one tensor
+// also touches its neighbours, by shared pages and the kernel's readahead.
+func (r *joined) count(member *openMember, served int64) {
+	const readAround = 4 << 20
+	member.served += served
+	r.served, r.most = r.served+served, max(r.most, member.served)
+	if !member.told && member.served >= min(member.Size(), readAround) && r.served-r.most > readAround {
+		member.told = true
+		r.opening(r.members[member.index].Source.Name)
+	}
 }
 
 // closeIdle closes the oldest members that no read is using, until keep are open.

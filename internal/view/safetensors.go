@@ -115,7 +115,7 @@ func (s *Safetensors) start(member int) int64 {
 }
 
 // Open returns the file. Each tensor is checked and decoded when a read first touches it,
-// and its name is then given to opening.
+// and opening is told of those that a reader of several goes through.
 func (s *Safetensors) Open(store *content.Store, opening func(name string)) (content.Reader, error) {
 	var last tensor.File
 	for i := range s.members {
