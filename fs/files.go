@@ -82,7 +82,8 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fu
 		next := offset + int64(len(buffer))
 		end := content.PieceEnd(h.Reader, next-1)
 		h.puller.after(slicer, offset, int64(len(buffer)), end)
-		if len(buffer) >= largeRequest && next < end {
+		// A reader in smaller steps gets the same help once for each MiB.
+		if h.puller.run.Load() >= largeRequest && next < end && (len(buffer) >= largeRequest || offset/requestSize != next/requestSize) {
 			f.warmer.warm(slicer, next, end)
 		}
 	}
