@@ -1,10 +1,44 @@
-// Package formats opens a model of any supported format.
+// Package formats reads a model of any supported format, with no mount.
 //
-// The format is told by a file's content. Opening reads headers only; the
-// packages beneath this one parse them, and package fs mounts the result.
+// The format is told by a file's content, and opening reads headers only. The
+// packages beneath this one parse them; safetensors and zt also write, and
+// package fs mounts an open [Model].
+//
+// # Errors
+//
+// Errors name the file. With [errors.Is] they match [ErrNotFound], [ErrType],
+// one of the kinds in package tensor, or an error of io/fs such as ErrNotExist
+// or, after [Model.Close], ErrClosed.
+//
+// # How long bytes stay valid
+//
+// [Tensor.Bytes], [Slice] and [Tensor.Float32] make no copy of data that is
+// stored as it is served. Treat what they return as read-only, and as valid
+// until [Model.Close]. As with any mapping, touching it after the file has been
+// cut short raises SIGBUS, and a rewrite in place shows through. [Tensor.Open]
+// and [Options].NoMmap have neither risk.
 package formats
 
-import "tensorfs/internal/model"
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/listing"
+	"tensorfs/internal/model"
+	"tensorfs/internal/tree"
+)
+
+var (
+	// ErrNotFound is for a tensor or a part that the model does not have.
+	ErrNotFound = errors.New("formats: not found")
+	// ErrType is for a tensor whose type or layout is not the one asked for.
+	ErrType = errors.New("formats: wrong type")
+)
 
 // Options change how a model is read. The zero value gives the defaults.
 type Options struct {
@@ -19,18 +53,90 @@ type Options struct {
 	NoMmap bool
 }
 
-// Model is an open model. It is safe for concurrent use until it is closed.
+func (o *Options) internal() model.Options {
+	if o == nil {
+		return model.Options{}
+	}
+	return model.Options(*o)
+}
+
+// Model is an open model. It and its tensors are safe for concurrent use, up to the call of Close.
 type Model model.Model
 
 // Open opens a model file, a shard index or a model's folder. options may be nil.
-// Errors name the file, and match the kinds in package tensor or io/fs.
 func Open(source string, options *Options) (*Model, error) {
-	if options == nil {
-		options = &Options{}
-	}
-	m, err := model.Open(source, model.Options(*options))
+	m, err := model.Open(source, options.internal())
 	return (*Model)(m), err
 }
 
+// OpenBytes opens a model of one file that is in memory. It makes no copy, so
+// data must not change until Close. A lone array is named "model". options may be nil.
+func OpenBytes(data []byte, options *Options) (*Model, error) {
+	m, err := model.OpenBytes(data, options.internal())
+	return (*Model)(m), err
+}
+
+func (m *Model) inner() *model.Model   { return (*model.Model)(m) }
+func (m *Model) header() *tensor.Model { return m.inner().Header() }
+
 // Close releases the model's files. Unmount it first.
-func (m *Model) Close() error { return (*model.Model)(m).Close() }
+func (m *Model) Close() error { return m.inner().Close() }
+
+// Format returns the format's name, such as "zt" or "gguf", and its version, if it has one.
+func (m *Model) Format() (name, version string) { return m.header().Format, m.header().Version }
+
+// Len returns the number of tensors.
+func (m *Model) Len() int { return len(m.header().Tensors) }
+
+// Names returns the tensors' names, sorted bytewise. Some formats allow a name to repeat.
+func (m *Model) Names() []string {
+	names := make([]string, 0, m.Len())
+	for t := range m.Tensors() {
+		names = append(names, t.Name())
+	}
+	return names
+}
+
+// Tensors returns all tensors, in the order of [Model.Names].
+func (m *Model) Tensors() iter.Seq[*Tensor] {
+	return func(yield func(*Tensor) bool) {
+		for i := range m.header().Tensors {
+			if !yield(&Tensor{m.inner(), &m.header().Tensors[i]}) {
+				return
+			}
+		}
+	}
+}
+
+// Has reports whether a tensor has that name.
+func (m *Model) Has(name string) bool {
+	_, found := m.inner().Find(name)
+	return found
+}
+
+// Tensor returns the tensor of that name, or the first in the file if there are several.
+func (m *Model) Tensor(name string) (*Tensor, error) {
+	t, found := m.inner().Find(name)
+	if !found {
+		return nil, fmt.Errorf("%s: tensor %q: %w", m.inner().Source(), name, ErrNotFound)
+	}
+	return &Tensor{m.inner(), t}, nil
+}
+
+// Metadata returns the value for a key of the file's own metadata, which the
+// caller must not change. [tensor.Model] lists the kinds of value.
+func (m *Model) Metadata(key string) (value any, found bool) {
+	value, found = m.header().Metadata[key]
+	return value, found
+}
+
+// MetadataKeys returns the keys of the file's own metadata, sorted.
+func (m *Model) MetadataKeys() []string { return slices.Sorted(maps.Keys(m.header().Metadata)) }
+
+// Summary returns the table that `tensorfs ls` prints. It is for people, and its form may change.
+func (m *Model) Summary() string {
+	var text strings.Builder
+	all, _ := listing.Select(m.header().Tensors, nil)
+	_ = listing.Print(&text, m.header(), all, tree.New(m.header(), false), 0) // a Builder cannot fail
+	return text.String()
+}

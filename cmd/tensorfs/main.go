@@ -69,6 +69,15 @@ func open(cmd *cobra.Command, source string) (*model.Model, error) {
 	return m, nil
 }
 
+// stopSignals returns the signals on which a command cleans up and ends.
+func stopSignals(detached bool) []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if detached || !signal.Ignored(syscall.SIGHUP) { // nohup means what it says
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
 func newRoot(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tensorfs",

@@ -2,11 +2,9 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -90,11 +88,7 @@ func applyOptions(cmd *cobra.Command, options []string) (others []string, err er
 }
 
 func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArgs []string) error {
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if daemon.IsChild() || !signal.Ignored(syscall.SIGHUP) { // nohup means what it says
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
+	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(daemon.IsChild())...)
 	defer stop()
 
 	switch {

@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"fmt"
 	"math"
 	"strings"
 )
@@ -71,6 +72,15 @@ const unknownMark = "?"
 
 // Unknown returns the type that stands for a spelling which a parser does not know.
 func Unknown(spelling string) DType { return DType(unknownMark + spelling) }
+
+// ParseDType returns the known type of that name, in any case. Its error matches [ErrUnsupported].
+func ParseDType(name string) (DType, error) {
+	dtype := DType(strings.ToLower(name))
+	if _, known := dtype.Block(); !known {
+		return "", fmt.Errorf("%w type %q", ErrUnsupported, name)
+	}
+	return dtype, nil
+}
 
 // String returns the type's name, or the source's spelling of an unknown type.
 func (d DType) String() string { return strings.TrimPrefix(string(d), unknownMark) }

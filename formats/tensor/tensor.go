@@ -6,7 +6,10 @@
 // returns is changed afterwards, so all of it is safe for concurrent use.
 package tensor
 
-import "io"
+import (
+	"io"
+	"strings"
+)
 
 // Model is what the header of a model file says.
 type Model struct {
@@ -59,6 +62,18 @@ type Part struct {
 	// Err says why the header shows that this part cannot be served.
 	// File may then be nil.
 	Err error
+}
+
+// Encoding returns "raw", or the names of the steps joined by "+".
+func (p *Part) Encoding() string {
+	if len(p.Steps) == 0 {
+		return "raw"
+	}
+	names := make([]string, len(p.Steps))
+	for i, step := range p.Steps {
+		names[i] = step.Name()
+	}
+	return strings.Join(names, "+")
 }
 
 // Size returns the bytes of all parts together.

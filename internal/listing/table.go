@@ -121,15 +121,8 @@ func row(name string, dtype tensor.DType, shape tensor.Shape, size int64, encodi
 }
 
 func encoding(part *tensor.Part) string {
-	switch {
-	case part.Err != nil:
+	if part.Err != nil {
 		return "-"
-	case len(part.Steps) == 0:
-		return "raw"
 	}
-	names := make([]string, len(part.Steps))
-	for i, step := range part.Steps {
-		names[i] = step.Name()
-	}
-	return strings.Join(names, "+")
+	return part.Encoding()
 }

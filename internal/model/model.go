@@ -4,6 +4,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ type Options struct {
 type Model struct {
 	header  *tensor.Model
 	source  string
-	modTime time.Time
+	main    source.File
 	notes   []string
 	others  []string                    // the folder's models that were passed over
 	indexes map[tensor.File]*shardIndex // only while loading
@@ -43,7 +44,23 @@ func Open(location string, options Options) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
-	m := &Model{folder: folder, cache: cache.New(options.CacheDir, options.CacheSize)}
+	absolute, err := filepath.Abs(location)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", location, err)
+	}
+	return open(folder, location, absolute, name, options)
+}
+
+// OpenBytes reads the header of a model of one file that is in memory.
+func OpenBytes(data []byte, options Options) (*Model, error) {
+	if options.CacheSize == 0 {
+		options.CacheSize = 1 // no later open could find what this one decodes
+	}
+	return open(source.InMemory(data), source.MemoryName, source.MemoryName, source.MemoryName, options)
+}
+
+func open(folder *source.Folder, location, absolute, name string, options Options) (*Model, error) {
+	m := &Model{source: absolute, folder: folder, cache: cache.New(options.CacheDir, options.CacheSize)}
 	m.store = content.NewStore(m.cache, !options.NoVerify, !options.NoMmap)
 	if err := m.load(location, name); err != nil {
 		folder.Close()
@@ -53,9 +70,6 @@ func Open(location string, options Options) (*Model, error) {
 }
 
 func (m *Model) load(location, name string) (err error) {
-	if m.source, err = filepath.Abs(location); err != nil {
-		return fmt.Errorf("%s: %w", location, err)
-	}
 	m.indexes = map[tensor.File]*shardIndex{}
 	defer clear(m.indexes)
 	chosen := name == ""
@@ -66,7 +80,7 @@ func (m *Model) load(location, name string) (err error) {
 	}
 	file, err := m.folder.File(name)
 	if err == nil {
-		m.modTime = file.ModTime()
+		m.main = file
 		m.header, err = m.parse(file, chosen)
 	}
 	if len(m.others) > 0 {
@@ -114,11 +128,33 @@ func sortByName(tensors []tensor.Tensor) {
 // Header returns what the files say, with the tensors sorted bytewise by name.
 func (m *Model) Header() *tensor.Model { return m.header }
 
+// Find returns the first tensor of that name.
+func (m *Model) Find(name string) (*tensor.Tensor, bool) {
+	i, found := slices.BinarySearchFunc(m.header.Tensors, name, func(t tensor.Tensor, name string) int { return strings.Compare(t.Name, name) })
+	if !found {
+		return nil, false
+	}
+	return &m.header.Tensors[i], true
+}
+
+// Paths returns where the model's files are.
+func (m *Model) Paths() []string {
+	paths := map[string]bool{m.main.Path(): true}
+	for i := range m.header.Tensors {
+		for _, part := range m.header.Tensors[i].Parts {
+			if file, ok := part.File.(source.File); ok {
+				paths[file.Path()] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(paths))
+}
+
 // Source returns the absolute path that was opened.
 func (m *Model) Source() string { return m.source }
 
 // ModTime returns when the model's main file was last written.
-func (m *Model) ModTime() time.Time { return m.modTime }
+func (m *Model) ModTime() time.Time { return m.main.ModTime() }
 
 // Notes returns what the user should be told about how the source was read.
 func (m *Model) Notes() []string { return m.notes }

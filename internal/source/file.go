@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,9 +41,10 @@ type localFile struct {
 	name, path string
 	fd         int
 	opened     unix.Stat_t
+	closed     atomic.Bool
 }
 
-func openLocal(name, path string, mapped bool) (*localFile, error) {
+func openLocal(name, path string, mapped bool) (heldFile, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
@@ -61,6 +63,8 @@ func openLocal(name, path string, mapped bool) (*localFile, error) {
 	} else {
 		f.Mapping = NewMapping(file, 0)
 	}
+	// Readahead would pull in the tensor data that lies between headers.
+	f.advise(unix.FADV_RANDOM)
 	return f, nil
 }
 
@@ -77,6 +81,9 @@ func (f *localFile) Identity() string {
 
 // Check leaves ctime out: deleting or renaming the file changes it, and is harmless.
 func (f *localFile) Check() error {
+	if f.closed.Load() {
+		return os.ErrClosed
+	}
 	var now unix.Stat_t
 	if err := unix.Fstat(f.fd, &now); err != nil {
 		return err
@@ -90,9 +97,6 @@ func (f *localFile) Check() error {
 // ReadAt checks after it reads: a writer sets mtime before its bytes show.
 func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.Mapping.ReadAt(p, offset)
-	if errors.Is(err, os.ErrClosed) {
-		return 0, err
-	}
 	if err := f.Check(); err != nil {
 		return 0, err
 	}
@@ -100,6 +104,13 @@ func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
 		return n, fault.Changed("the file ends before its size of %d bytes", f.Size())
 	}
 	return n, err
+}
+
+func (f *localFile) headersRead() { f.advise(unix.FADV_SEQUENTIAL) }
+
+func (f *localFile) Close() error {
+	f.closed.Store(true)
+	return f.Mapping.Close()
 }
 
 // advise is a hint, so its failure does not matter.

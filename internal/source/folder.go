@@ -3,73 +3,55 @@ package source
 import (
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 )
 
+// A place is where a folder's files come from. Paths in it are relative and use slashes.
+type place interface {
+	// path spells a path as the user would write it.
+	path(relative string) string
+	// list returns the names of the files and of the folders in a folder, each sorted.
+	list(relative string) (files, folders []string, err error)
+	// open gives the file that name. Its errors leave the naming to the caller.
+	open(relative, name string) (heldFile, error)
+}
+
+type heldFile interface {
+	File
+	io.Closer
+	// headersRead says that reads are for data from now on.
+	headersRead()
+}
+
 // Folder is the folder that a model's files are in, and owns those that are open.
 type Folder struct {
-	prefix string // as the user gave it: empty, or with its final slash
-	mapped bool
+	place  place
+	inside string // the subfolder of place that was entered: empty, or with its final slash
 
 	mu    sync.Mutex
-	files map[string]*localFile
+	files map[string]heldFile
 }
 
 var _ tensor.Folder = (*Folder)(nil)
 
-var hubCommit = regexp.MustCompile(`^[0-9a-f]+\s*$`)
-
-// Locate returns the folder that source is or lies in, and in the second case
-// the file's name. A symlink is not resolved first: in the Hugging Face cache,
-// a file's siblings stand beside the link and not beside its target.
-func Locate(source string, mapped bool) (folder *Folder, name string, err error) {
-	info, err := os.Stat(source)
-	if err != nil {
-		return nil, "", errors.Unwrap(err)
-	}
-	prefix, name := path.Split(source)
-	if info.IsDir() {
-		prefix, name = strings.TrimSuffix(source, "/")+"/", ""
-		// A repository in the Hugging Face cache stands for its current snapshot.
-		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit.Match(commit) {
-			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
-		}
-	}
-	return &Folder{prefix: prefix, mapped: mapped, files: map[string]*localFile{}}, name, nil
-}
-
 // Path returns where the file of that name is, as the user would write it.
-func (d *Folder) Path(name string) string { return d.prefix + name }
+func (d *Folder) Path(name string) string { return d.place.path(d.inside + name) }
 
 // List returns the names of the files and of the folders in a subfolder, or in "", each sorted.
 func (d *Folder) List(subfolder string) (files, folders []string, err error) {
-	entries, err := os.ReadDir(d.Path(subfolder))
-	if err != nil {
-		return nil, nil, errors.Unwrap(err)
-	}
-	for _, entry := range entries {
-		if info, err := os.Stat(d.Path(path.Join(subfolder, entry.Name()))); err == nil && info.IsDir() {
-			folders = append(folders, entry.Name())
-		} else {
-			files = append(files, entry.Name())
-		}
-	}
-	return files, folders, nil
+	return d.place.list(d.inside + subfolder)
 }
 
 // Enter closes all files and makes d its subfolder.
 func (d *Folder) Enter(subfolder string) error {
-	d.prefix += subfolder + "/"
+	d.inside += subfolder + "/"
 	return d.Close()
 }
 
@@ -92,12 +74,10 @@ func (d *Folder) File(name string) (File, error) {
 	if file, open := d.files[name]; open {
 		return file, nil
 	}
-	file, err := openLocal(name, d.Path(name), d.mapped)
+	file, err := d.place.open(d.inside+name, name)
 	if err != nil {
 		return nil, err
 	}
-	// Readahead would pull in the tensor data that lies between headers.
-	file.advise(unix.FADV_RANDOM)
 	d.files[name] = file
 	return file, nil
 }
@@ -107,7 +87,7 @@ func (d *Folder) HeadersRead() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, file := range d.files {
-		file.advise(unix.FADV_SEQUENTIAL)
+		file.headersRead()
 	}
 }
 

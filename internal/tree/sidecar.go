@@ -3,7 +3,6 @@ package tree
 import (
 	"math/big"
 	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/jsontext"
@@ -120,20 +119,9 @@ func writeStorage(w *jsontext.Writer, subject *tensor.Tensor) {
 	w.Key("length").Int(part.Length)
 	// A part in an unknown encoding has no steps either, but is not raw.
 	if part.Err == nil || len(part.Steps) > 0 {
-		w.Key("encoding").String(encoding(part.Steps))
+		w.Key("encoding").String(part.Encoding())
 	}
 	if part.Digest != nil {
 		w.Key("digest").String(part.Digest.String())
 	}
-}
-
-func encoding(steps []tensor.Step) string {
-	if len(steps) == 0 {
-		return "raw"
-	}
-	names := make([]string, len(steps))
-	for i, step := range steps {
-		names[i] = step.Name()
-	}
-	return strings.Join(names, "+")
 }

@@ -1,0 +1,155 @@
+package formats
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/values"
+)
+
+// Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.
+type Reader struct {
+	mu   sync.RWMutex
+	data content.Reader // nil once closed
+	size int64
+}
+
+// Open checks and decodes a dense tensor or a part, without holding it in memory.
+// The caller closes the reader, before the model.
+func (t *Tensor) Open() (*Reader, error) {
+	part, err := t.data()
+	if err != nil {
+		return nil, err
+	}
+	data, err := t.model.Content().Open(part)
+	if err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", t.about.Name, err)
+	}
+	return &Reader{data: data, size: part.Size}, nil
+}
+
+// Size returns the number of bytes.
+func (r *Reader) Size() int64 { return r.size }
+
+// ReadAt implements [io.ReaderAt].
+func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	switch {
+	case r.data == nil:
+		return 0, fs.ErrClosed
+	case offset < 0:
+		return 0, fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid)
+	}
+	return r.data.ReadAt(p, offset)
+}
+
+// Close lets the cache drop what was decoded for this reader.
+func (r *Reader) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	data := r.data
+	if r.data = nil; data == nil {
+		return fs.ErrClosed
+	}
+	return data.Close()
+}
+
+// Array returns a dense tensor or a part for a writer, which streams it. The model must stay open until then.
+func (t *Tensor) Array() tensor.Array {
+	return tensor.Array{DType: t.DType(), Shape: t.Shape(), Size: t.Size(), Open: func() (io.ReadCloser, error) {
+		reader, err := t.Open()
+		if err != nil {
+			return nil, err
+		}
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.NewSectionReader(reader, 0, reader.Size()), reader}, nil
+	}}
+}
+
+// Bytes returns the little-endian, C-order bytes of a dense tensor or a part.
+// It makes no copy if they are stored raw; see the package's comment.
+func (t *Tensor) Bytes() ([]byte, error) { return load[byte](t) }
+
+// Slice returns the elements of a dense tensor or a part whose type is exactly T.
+// It makes no copy if they are stored raw and aligned; see the package's comment.
+func Slice[T tensor.Number](t *Tensor) ([]T, error) {
+	if want := tensor.DTypeOf[T](); t.DType() != want {
+		return nil, t.fail(fmt.Errorf("%w: it is %s, not %s", ErrType, t.DType(), want))
+	}
+	return load[T](t)
+}
+
+func load[T tensor.Number](t *Tensor) ([]T, error) {
+	reader, err := t.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	count := t.Size() / int64(unsafe.Sizeof(*new(T)))
+	// Only the source's mapping outlives the reader.
+	if part := &t.about.Parts[0]; len(part.Steps) == 0 {
+		mapped, err := content.Stored(part).Slice(0, part.Size)
+		start := unsafe.Pointer(unsafe.SliceData(mapped))
+		if err == nil && len(mapped) > 0 && uintptr(start)%unsafe.Alignof(*new(T)) == 0 {
+			return unsafe.Slice((*T)(start), count), nil
+		}
+	}
+	elements, err := allocate[T](count)
+	if err != nil {
+		return nil, t.fail(err)
+	}
+	into := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), t.Size())
+	if n, err := reader.ReadAt(into, 0); n < len(into) {
+		return nil, t.fail(err)
+	}
+	return elements, nil
+}
+
+// Float32 returns the values of any real-valued tensor in C order: narrow types widened,
+// wide ones rounded to nearest even, quantised ones dequantised and sparse ones made dense.
+func (t *Tensor) Float32() ([]float32, error) {
+	switch {
+	case values.IsComplex(t.about):
+		return nil, t.fail(fmt.Errorf("%w: it is %s, not real", ErrType, t.DType()))
+	case t.DType() == tensor.Float32 && t.Layout() == tensor.Dense:
+		return load[float32](t)
+	}
+	reader, err := values.Open(t.model.Content(), t.about)
+	if err != nil {
+		return nil, t.fail(err)
+	}
+	defer reader.Close()
+	floats, err := allocate[float32](t.Elements())
+	if err == nil {
+		err = reader.Read(floats, 0)
+	}
+	if err != nil {
+		return nil, t.fail(err)
+	}
+	return floats, nil
+}
+
+// allocate refuses what the machine cannot hold. A tiny file can claim a huge
+// tensor, and a failed allocation would end the program.
+func allocate[T any](count int64) ([]T, error) {
+	var machine unix.Sysinfo_t
+	if err := unix.Sysinfo(&machine); err != nil {
+		return nil, err
+	}
+	memory := uint64(machine.Totalram) * uint64(machine.Unit) //nolint:unconvert // narrower on 32-bit machines
+	if uint64(count) > memory/uint64(unsafe.Sizeof(*new(T))) {
+		return nil, fault.Unsupported("its %d elements do not fit this machine's memory; read it in pieces", count)
+	}
+	return make([]T, count), nil
+}

@@ -1,0 +1,62 @@
+package source
+
+import (
+	"errors"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+)
+
+// disk is a folder of this machine.
+type disk struct {
+	prefix string // as the user gave it: empty, or with its final slash
+	mapped bool
+}
+
+var hubCommit = regexp.MustCompile(`^[0-9a-f]+\s*$`)
+
+// Locate returns the folder that source is or lies in, and in the second case
+// the file's name. A symlink is not resolved first: in the Hugging Face cache,
+// a file's siblings stand beside the link and not beside its target.
+func Locate(source string, mapped bool) (folder *Folder, name string, err error) {
+	info, err := os.Stat(source)
+	if err != nil {
+		return nil, "", errors.Unwrap(err)
+	}
+	prefix, name := path.Split(source)
+	if info.IsDir() {
+		prefix, name = strings.TrimSuffix(source, "/")+"/", ""
+		// A repository in the Hugging Face cache stands for its current snapshot.
+		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit.Match(commit) {
+			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
+		}
+	}
+	return &Folder{place: disk{prefix, mapped}, files: map[string]heldFile{}}, name, nil
+}
+
+func (d disk) path(relative string) string { return d.prefix + relative }
+
+func (d disk) list(relative string) (files, folders []string, err error) {
+	entries, err := os.ReadDir(d.path(path.Clean(relative)))
+	if err != nil {
+		return nil, nil, errors.Unwrap(err)
+	}
+	for _, entry := range entries {
+		isFolder := entry.IsDir()
+		if entry.Type()&os.ModeSymlink != 0 {
+			info, err := os.Stat(d.path(path.Join(relative, entry.Name())))
+			isFolder = err == nil && info.IsDir()
+		}
+		if isFolder {
+			folders = append(folders, entry.Name())
+		} else {
+			files = append(files, entry.Name())
+		}
+	}
+	return files, folders, nil
+}
+
+func (d disk) open(relative, name string) (heldFile, error) {
+	return openLocal(name, d.path(relative), d.mapped)
+}

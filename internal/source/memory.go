@@ -1,0 +1,63 @@
+package source
+
+import (
+	"bytes"
+	"crypto/rand"
+	"io/fs"
+	"sync/atomic"
+	"time"
+)
+
+// MemoryName is the name of a model that is in memory.
+const MemoryName = "model"
+
+// InMemory returns a folder that holds only data, as [MemoryName].
+func InMemory(data []byte) *Folder {
+	file := &memoryFile{data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}
+	return &Folder{place: nowhere{}, files: map[string]heldFile{MemoryName: file}}
+}
+
+type nowhere struct{}
+
+func (nowhere) path(name string) string               { return name }
+func (nowhere) list(string) (_, _ []string, _ error)  { return nil, nil, fs.ErrNotExist }
+func (nowhere) open(string, string) (heldFile, error) { return nil, fs.ErrNotExist }
+
+type memoryFile struct {
+	data     []byte
+	identity string
+	opened   time.Time
+	closed   atomic.Bool
+}
+
+func (f *memoryFile) Name() string       { return MemoryName }
+func (f *memoryFile) Path() string       { return MemoryName }
+func (f *memoryFile) Size() int64        { return int64(len(f.data)) }
+func (f *memoryFile) Identity() string   { return f.identity }
+func (f *memoryFile) ModTime() time.Time { return f.opened }
+func (f *memoryFile) Warm(_, _ int64)    {}
+func (f *memoryFile) Pull(_, _ int64)    {}
+func (f *memoryFile) headersRead()       {}
+
+func (f *memoryFile) Slice(offset, length int64) []byte {
+	return f.data[offset : offset+length : offset+length]
+}
+
+func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
+	if err := f.Check(); err != nil {
+		return 0, err
+	}
+	return bytes.NewReader(f.data).ReadAt(p, offset)
+}
+
+func (f *memoryFile) Check() error {
+	if f.closed.Load() {
+		return fs.ErrClosed
+	}
+	return nil
+}
+
+func (f *memoryFile) Close() error {
+	f.closed.Store(true)
+	return nil
+}
