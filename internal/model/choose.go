@@ -23,11 +23,14 @@ var (
 )
 
 // choose picks the file that stands for the model in the folder, or in its only
-// subfolder that has one. It may change m.folder.
+// subfolder that has one. It may change m.folder. A copied mount has no such file, and gives "".
 func (m *Model) choose() (string, error) {
 	files, folders, err := m.folder.List("")
 	if err != nil {
 		return "", err
+	}
+	if m.isTree(files) {
+		return "", nil
 	}
 	ranks := m.rank(files)
 	if len(ranks) == 0 {
@@ -53,7 +56,7 @@ func (m *Model) choose() (string, error) {
 func (m *Model) descend(files, folders []string) (string, error) {
 	folders = slices.DeleteFunc(folders, func(folder string) bool {
 		files, _, _ := m.folder.List(folder)
-		return strings.HasPrefix(folder, ".") || len(group(files, formatByName)) == 0
+		return strings.HasPrefix(folder, ".") || len(group(files, formatByName)) == 0 && !hasTreeMark(files)
 	})
 	switch len(folders) {
 	case 0:

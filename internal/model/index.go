@@ -10,9 +10,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/limit"
@@ -44,8 +41,7 @@ func (m *Model) readIndex(file tensor.File) (*shardIndex, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
 		return nil, err
 	}
-	// Windows tools save with a byte order mark, and some as UTF-16.
-	decoder := json.NewDecoder(transform.NewReader(io.NewSectionReader(file, 0, file.Size()), unicode.BOMOverride(transform.Nop)))
+	decoder := json.NewDecoder(textOf(io.NewSectionReader(file, 0, file.Size())))
 	decoder.UseNumber()
 	var index shardIndex
 	if err := decoder.Decode(&index); errors.Is(err, io.ErrUnexpectedEOF) {

@@ -37,7 +37,7 @@ type Model struct {
 	store   *content.Store
 }
 
-// Open reads the headers of a file, a shard index or a model folder.
+// Open reads the headers of a file, a shard index, a model folder or a copied mount.
 // Its errors name the file.
 func Open(location string, options Options) (*Model, error) {
 	folder, name, err := source.Locate(location, !options.NoMmap)
@@ -78,6 +78,19 @@ func (m *Model) load(location, name string) (err error) {
 			return fmt.Errorf("%s: %w", location, err)
 		}
 	}
+	if name == "" {
+		err = m.loadTree()
+	} else {
+		err = m.loadFile(name, chosen)
+	}
+	if err == nil {
+		m.folder.HeadersRead()
+		sortByName(m.header.Tensors)
+	}
+	return err
+}
+
+func (m *Model) loadFile(name string, chosen bool) error {
 	file, err := m.folder.File(name)
 	if err == nil {
 		m.main = file
@@ -96,8 +109,6 @@ func (m *Model) load(location, name string) (err error) {
 	if len(m.header.Tensors) == 0 {
 		m.note("%s holds no tensors, only metadata or the data of another file", m.folder.Path(name))
 	}
-	m.folder.HeadersRead()
-	sortByName(m.header.Tensors)
 	return nil
 }
 

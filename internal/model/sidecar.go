@@ -1,0 +1,115 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"math/big"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
+)
+
+// A sidecar is the JSON beside a .bin, as a mount wrote it or a user left it.
+type sidecar struct {
+	Name       *string
+	DType      *string
+	Shape      []int64
+	Layout     string
+	NBytes     *int64
+	Error      string
+	Attributes map[string]any
+	Parts      map[string]sidecar
+}
+
+// textOf decodes a text file. Windows tools save with a byte order mark, and some as UTF-16.
+func textOf(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// readJSON does not keep the file open, as a tree has one for each tensor.
+func readJSON(path string, into any) error {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer file.Close()
+	decoder := json.NewDecoder(textOf(io.LimitReader(file, limit.HeaderBytes.Max)))
+	decoder.UseNumber()
+	if err := decoder.Decode(into); err != nil {
+		return fault.Malformed("its JSON is not valid: %w", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return fault.Malformed("text follows its JSON")
+	}
+	return nil
+}
+
+// isSidecar tells a sidecar from other JSON, such as config.json, which may have a "dtype" too.
+func isSidecar(path string) (bool, error) {
+	var value any
+	err := readJSON(path, &value)
+	keys, _ := value.(map[string]any)
+	return keys["shape"] != nil && (keys["dtype"] != nil || keys["parts"] != nil), err
+}
+
+func readSidecar(path string) (s sidecar, err error) {
+	if err := readJSON(path, &s); err != nil {
+		return s, err
+	}
+	s.Layout = cmp.Or(s.Layout, tensor.Dense)
+	switch {
+	case s.DType == nil || s.Shape == nil:
+		return s, fault.Malformed(`a sidecar needs a "dtype" and a "shape"`)
+	case (s.Layout == tensor.Dense) != (s.Parts == nil):
+		return s, fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, s.Layout)
+	}
+	typeNumbers(s.Attributes)
+	return s, nil
+}
+
+func (s *sidecar) dtype() tensor.DType {
+	if dtype, err := tensor.ParseDType(*s.DType); err == nil {
+		return dtype
+	}
+	return tensor.Unknown(*s.DType)
+}
+
+// typeNumbers gives numbers, in place, the types that the format parsers give them.
+func typeNumbers(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key := range value {
+			value[key] = typeNumbers(value[key])
+		}
+	case []any:
+		for i := range value {
+			value[i] = typeNumbers(value[i])
+		}
+	case json.Number:
+		if strings.ContainsAny(value.String(), ".eE") {
+			if f, err := value.Float64(); err == nil {
+				return f
+			}
+		} else if n, ok := new(big.Int).SetString(value.String(), 10); ok {
+			return narrowest(n)
+		}
+	}
+	return value
+}
+
+func narrowest(n *big.Int) any {
+	switch {
+	case n.IsUint64():
+		return n.Uint64()
+	case n.IsInt64():
+		return n.Int64()
+	}
+	return n
+}
