@@ -1,7 +1,9 @@
 package zt
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
@@ -28,13 +30,27 @@ var storageTypes = map[string]tensor.DType{
 	"complex64": tensor.Complex64, "complex128": tensor.Complex128,
 }
 
-var logicalTypes = map[string]struct{ dtype, storage tensor.DType }{
+type logicalType struct{ dtype, storage tensor.DType }
+
+var logicalTypes = map[string]logicalType{
 	"f8_e4m3fn":   {tensor.Float8E4M3FN, tensor.Uint8},
 	"f8_e4m3fnuz": {tensor.Float8E4M3FNUZ, tensor.Uint8},
 	"f8_e5m2":     {tensor.Float8E5M2, tensor.Uint8},
 	"f8_e5m2fnuz": {tensor.Float8E5M2FNUZ, tensor.Uint8},
 	"complex64":   {tensor.Complex64, tensor.Float32},
 	"complex128":  {tensor.Complex128, tensor.Float64},
+}
+
+// ownTypePrefix marks the logical types, all stored as u8, that we write for what a version does not register.
+const ownTypePrefix = "tensorfs."
+
+func logicalMeaning(name string) (logicalType, bool) {
+	if own, found := strings.CutPrefix(name, ownTypePrefix); found {
+		_, known := tensor.DType(own).Block()
+		return logicalType{tensor.DType(own), tensor.Uint8}, known
+	}
+	meaning, known := logicalTypes[name]
+	return meaning, known
 }
 
 // elementType returns the type that a dtype and an optional logical type stand for.
@@ -49,7 +65,7 @@ func elementType(storage, logical string) (tensor.DType, error) {
 		}
 		return tensor.Unknown(storage), nil
 	}
-	meaning, known := logicalTypes[logical]
+	meaning, known := logicalMeaning(logical)
 	if !known {
 		return tensor.Unknown(logical), nil
 	}
@@ -65,6 +81,12 @@ func width(dtype tensor.DType) int64 {
 		return block.Bytes
 	}
 	return 1
+}
+
+// vectorShape returns the shape of as many elements as a part has room for.
+func vectorShape(part *tensor.Part) tensor.Shape {
+	block, _ := part.DType.Block()
+	return tensor.Shape{part.Size / width(part.DType) * cmp.Or(block.Elements, 1)}
 }
 
 // Version 2 has only the short names of the number types as dtypes.
@@ -83,7 +105,7 @@ func elementTypeV2(storage string, logical item) (tensor.DType, error) {
 		return storageTypes[storage], nil
 	}
 	name := logical.text()
-	meaning, known := logicalTypes[name]
+	meaning, known := logicalMeaning(name)
 	if dtype, added := bytewiseTypesV2[name]; added {
 		meaning.dtype, meaning.storage = dtype, tensor.Uint8
 	} else if !known {

@@ -75,7 +75,7 @@ func (p *parser) decodedSize(c *component, part *tensor.Part) (int64, error) {
 // fit makes a part's shape and size agree, and faults the part if the file's did not.
 func fit(part *tensor.Part) {
 	if part.Shape == nil {
-		part.Shape = tensor.Shape{part.Size / width(part.DType)}
+		part.Shape = vectorShape(part)
 	}
 	if _, known := part.DType.Block(); !known {
 		return

@@ -92,15 +92,20 @@ func (it item) unsigned() uint64 {
 	return value
 }
 
+const longestNameV2 = 1024
+
+func validNameV2(name string) bool {
+	return name != "" && len(name) <= longestNameV2 && !strings.ContainsRune(name, 0)
+}
+
 // eachEntry visits a map of objects, parts, shards or attributes, whose keys obey the rule for names.
 func (it item) eachEntry(what string, visit func(name string, value item) error) error {
-	const longestName = 1024
 	if it == nil {
 		return nil
 	}
 	return it.eachNamed(func(name string, value item) (item, error) {
-		if name == "" || len(name) > longestName || strings.ContainsRune(name, 0) {
-			return nil, fault.Malformed("the %s name %.80q is empty, over %d bytes or holds NUL", what, name, longestName)
+		if !validNameV2(name) {
+			return nil, fault.Malformed("the %s name %.80q is empty, over %d bytes or holds NUL", what, name, longestNameV2)
 		}
 		return value.skip(), visit(name, value)
 	})

@@ -1,7 +1,6 @@
 package zt
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -162,8 +161,7 @@ func (p *parserV2) readPart(name string, value item) (tensor.Part, error) {
 	if encoding != nil {
 		setEncoding(&part, encoding.text(), int64(decoded.unsigned()))
 	}
-	block, _ := part.DType.Block()
-	part.Shape = tensor.Shape{part.Size / width(part.DType) * cmp.Or(block.Elements, 1)}
+	part.Shape = vectorShape(&part)
 	return part, nil
 }
 

@@ -1,4 +1,4 @@
-// Package zt parses zTensor files of versions 0.1, 1.0, 1.1, 1.2 and 2.
+// Package zt parses zTensor files of versions 0.1, 1.0, 1.1, 1.2 and 2, and writes 1.2 and 2.
 //
 // A manifest that cannot be read, or that points outside the file's data, refuses
 // the file, and so does all that version 2 calls invalid. Any other fault in a

@@ -1,0 +1,49 @@
+package zt
+
+import (
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+)
+
+// A spelling is a type as a manifest has it.
+type spelling struct {
+	dtype            tensor.DType
+	storage, logical string
+}
+
+var shortNames = func() map[tensor.DType]string {
+	names := map[tensor.DType]string{}
+	for _, name := range dtypesV2 {
+		names[storageTypes[name]] = name
+	}
+	return names
+}()
+
+// spell returns the spelling that the parser reads back as dtype.
+func spell(dtype tensor.DType, v2 bool) (spelling, error) {
+	if name, found := shortNames[dtype]; found {
+		return spelling{dtype, name, ""}, nil
+	}
+	if dtype == tensor.Bool && !v2 {
+		return spelling{dtype, "bool", ""}, nil
+	}
+	for name, meaning := range logicalTypes {
+		if meaning.dtype == dtype {
+			return spelling{dtype, shortNames[meaning.storage], name}, nil
+		}
+	}
+	for name, added := range bytewiseTypesV2 {
+		if v2 && added == dtype {
+			return spelling{dtype, "u8", name}, nil
+		}
+	}
+	name := dtype.String()
+	if _, known := dtype.Block(); known {
+		return spelling{dtype, "u8", ownTypePrefix + name}, nil
+	}
+	_, registered := logicalMeaning(name)
+	if _, added := bytewiseTypesV2[name]; registered || v2 && added || name == "" || name == "u8" {
+		return spelling{}, fault.Unsupported("in .zt, the unknown type %.40q would be read as another", name)
+	}
+	return spelling{dtype, "u8", name}, nil
+}
