@@ -99,7 +99,7 @@ read as a model, 4 mounting or unmounting failed.`,
 		RunE:                       needCommand,
 	}
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newVerify(), newCache())
+	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newVerify(), newConvert(), newCache())
 	return root
 }
 

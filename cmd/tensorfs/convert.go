@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/zt"
+	"tensorfs/internal/convert"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/listing"
+	"tensorfs/internal/term"
+)
+
+func newConvert() *cobra.Command {
+	var options convert.Options
+	var ztOptions zt.Options
+	var overlay string
+	cmd := &cobra.Command{
+		Use:   "convert SOURCE OUT [GLOB...]",
+		Short: "Write a model as .safetensors or .zt",
+		Long: `Write a model, or the tensors that match a GLOB, in the format that OUT's
+extension names. What the target cannot hold as it is gets a note on standard
+error. OUT appears whole or not at all.
+
+SOURCE may also be a tree of .bin and .json files copied from a mount.`,
+		Example: `  tensorfs convert model.pt model.safetensors
+  tensorfs convert model.gguf out/model.safetensors --max-shard-size 5GB
+  tensorfs convert model.safetensors model.zt --zt-version 2 --zstd
+  tensorfs convert model.zt patched.zt --overlay edits/`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options.Out, options.Progress = args[1], cmd.ErrOrStderr()
+			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
+				return exit.Usage.Wrap(err)
+			}
+			return runConvert(cmd, args[0], args[2:], overlay, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
+	flags.StringVar(&overlay, "overlay", "", "take the .bin files in `DIR` in place of the source's")
+	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
+	flags.StringVar(&ztOptions.Version, "zt-version", "1.2", "zt: the `VERSION`, 1.2 or 2")
+	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
+	flags.IntVar(&ztOptions.Level, "level", 0, "zt: compress at zstd's level `N`, 1 to 22 (default 3)")
+	flags.StringVar(&ztOptions.Digest, "digest", "", "zt: none, crc32c or sha256 in 1.2 (default none); none, xxh3 or sha256 in 2 (default xxh3)")
+	return cmd
+}
+
+func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Options) error {
+	switch strings.ToLower(filepath.Ext(options.Out)) {
+	case ".safetensors":
+		for _, flag := range []string{"zt-version", "zstd", "level", "digest"} {
+			if cmd.Flags().Changed(flag) {
+				return fmt.Errorf("--%s is for .zt, not for .safetensors", flag)
+			}
+		}
+		return nil
+	case ".zt":
+		if options.MaxShardSize > 0 {
+			return errors.New("--max-shard-size is for .safetensors, not for .zt")
+		}
+		ztOptions.Zstd = ztOptions.Zstd || cmd.Flags().Changed("level")
+		options.ZT = ztOptions
+		_, err := zt.NewWriter(ztOptions)
+		return err
+	}
+	return fmt.Errorf("%s: OUT must end in .safetensors or .zt", options.Out)
+}
+
+func runConvert(cmd *cobra.Command, source string, globs []string, overlay string, options convert.Options) error {
+	m, err := open(cmd, source)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	if overlay != "" {
+		folder, err := convert.Overlay(m.Header(), overlay)
+		if err != nil {
+			return exit.Source.Wrap(err)
+		}
+		defer folder.Close()
+	}
+	picked, unmatched := listing.Select(m.Header().Tensors, globs)
+	if len(unmatched) > 0 {
+		return noMatch(source, unmatched)
+	}
+	slices.Sort(picked)
+	tensors := make([]tensor.Tensor, len(picked))
+	for i, index := range picked {
+		tensors[i] = m.Header().Tensors[index]
+	}
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(false)...)
+	defer stop()
+	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, writing is to fail and clean up
+	result, err := convert.Run(ctx, m, tensors, options)
+	if err != nil {
+		return err
+	}
+	for _, note := range result.Notes {
+		tell(cmd, note)
+	}
+	if term.Columns(cmd.OutOrStdout()) > 0 {
+		cmd.Println("Wrote", term.Count(len(tensors), "tensor", "tensors"), "to", term.Safe(result.Files[len(result.Files)-1]))
+	}
+	return nil
+}

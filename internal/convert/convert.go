@@ -1,0 +1,154 @@
+// Package convert writes a model's tensors as safetensors or as .zt.
+package convert
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/zt"
+	"tensorfs/internal/content"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/model"
+	"tensorfs/internal/prefetch"
+	"tensorfs/internal/progress"
+	"tensorfs/internal/term"
+)
+
+// Options say what to write, and how.
+type Options struct {
+	Out          string
+	Force        bool
+	ZT           *zt.Options // nil for safetensors
+	MaxShardSize int64       // 0 for one file
+	Progress     io.Writer
+}
+
+// Result is what was written.
+type Result struct {
+	Files []string
+	Notes []string // what the target could not hold as it was
+}
+
+// job is one conversion.
+type job struct {
+	ctx      context.Context
+	store    *content.Store
+	metadata map[string]any
+	tensors  []tensor.Tensor // sorted by name
+	follower *prefetch.Follower
+	bar      *progress.Bar
+	total    int64
+
+	changes []*change
+}
+
+// Run writes tensors, which are some of m's, sorted by name. Its errors carry an exit status.
+func Run(ctx context.Context, m *model.Model, tensors []tensor.Tensor, options Options) (Result, error) {
+	j := &job{ctx: ctx, store: m.Content(), metadata: m.Header().Metadata, tensors: tensors}
+	j.follower = prefetch.New(tensors, j.store.Prepare, m.Cache().Stats().Limit/4, runtime.NumCPU())
+	defer j.follower.Close()
+
+	var outputs []output
+	var err error
+	if options.ZT != nil {
+		outputs = []output{{path: options.Out}}
+		outputs[0].content, err = j.planZT(options.ZT)
+	} else {
+		outputs, err = j.planSafetensors(options.Out, options.MaxShardSize)
+	}
+	if err != nil {
+		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w; leave it out by naming the other tensors with globs", m.Source(), err))
+	}
+	if err := checkPlaces(outputs, m, options.Force); err != nil {
+		return Result{}, exit.Usage.Wrap(err)
+	}
+	j.bar = progress.Start(options.Progress, "converting", j.total)
+	files, err := write(ctx, outputs, options.Force)
+	j.bar.Stop()
+	if ctx.Err() != nil && err != nil {
+		return Result{}, errors.New("interrupted; nothing was written")
+	}
+	return Result{files, j.notes()}, err
+}
+
+// array streams what open gives for the tensor of that name.
+func (j *job) array(name string, dtype tensor.DType, shape tensor.Shape, size int64, open func() (content.Reader, error)) tensor.Array {
+	j.total += size
+	return tensor.Array{DType: dtype, Shape: shape, Size: size, Open: func() (io.ReadCloser, error) {
+		j.follower.Opened(name)
+		reader, err := untilDone(j.ctx, open)
+		if err != nil {
+			return nil, exit.Source.Wrap(err)
+		}
+		return &stream{content.Section(reader), reader, j}, nil
+	}}
+}
+
+// untilDone does not keep an interrupted user waiting for a long decode.
+func untilDone(ctx context.Context, open func() (content.Reader, error)) (content.Reader, error) {
+	var reader content.Reader
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		reader, err = open()
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		return reader, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+type stream struct {
+	section *io.SectionReader
+	io.Closer
+	job *job
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if err := s.job.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := s.section.Read(p)
+	s.job.bar.Add(int64(n))
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = exit.Source.Wrap(err)
+	}
+	return n, err
+}
+
+const renamed = "renamed, since the name repeats or is not allowed"
+
+// A change is one way in which the output differs from the source, and the names that it concerns.
+type change struct {
+	what, first string
+	count       int
+}
+
+// changed records that what, a clause such as "written as float32", holds for a tensor or a key.
+func (j *job) changed(name, what string) {
+	for _, c := range j.changes {
+		if c.what == what {
+			c.count++
+			return
+		}
+	}
+	j.changes = append(j.changes, &change{what, name, 1})
+}
+
+func (j *job) notes() (notes []string) {
+	for _, c := range j.changes {
+		who := fmt.Sprintf("%.100q", c.first)
+		if c.count > 1 {
+			who += " and " + term.Count(c.count-1, "other", "others")
+		}
+		notes = append(notes, who+": "+c.what)
+	}
+	return notes
+}
