@@ -39,6 +39,7 @@ type job struct {
 	store    *content.Store
 	metadata map[string]any
 	tensors  []tensor.Tensor // sorted by name
+	strict   bool            // the source is a .zt 2, and keeps that version's rules for data
 	follower *prefetch.Follower
 	bar      *progress.Bar
 	total    int64
@@ -49,6 +50,7 @@ type job struct {
 // Run writes tensors, which are some of m's, sorted by name. Its errors carry an exit status.
 func Run(ctx context.Context, m *model.Model, tensors []tensor.Tensor, options Options) (Result, error) {
 	j := &job{ctx: ctx, store: m.Content(), metadata: m.Header().Metadata, tensors: tensors}
+	j.strict = m.Header().Format == "zt" && m.Header().Version == "2"
 	j.follower = prefetch.New(tensors, j.store.Prepare, m.Cache().Stats().Limit/4, runtime.NumCPU())
 	defer j.follower.Close()
 

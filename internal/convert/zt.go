@@ -41,6 +41,9 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
 		}
+		if options.Version == "2" && (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !j.strict {
+			j.changed(t.Name, "indices copied as they are; version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
+		}
 		before := j.total
 		object := j.object(t)
 		if first, tied := ties.TiedTo(i); tied && len(t.Parts) == 1 && j.tensors[first].Layout == t.Layout {
