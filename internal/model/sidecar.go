@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"math/big"
 	"os"
 	"strings"
@@ -25,6 +26,7 @@ type sidecar struct {
 	Shape      []int64
 	Layout     string
 	NBytes     *int64
+	Block      any
 	Error      string
 	Attributes map[string]any
 	Parts      map[string]sidecar
@@ -42,7 +44,10 @@ func readJSON(path string, into any) error {
 	defer file.Close()
 	decoder := json.NewDecoder(textOf(io.LimitReader(file, limit.HeaderBytes.Max)))
 	decoder.UseNumber()
-	if err := decoder.Decode(into); err != nil {
+	err = decoder.Decode(into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fault.Malformed("%q cannot hold a JSON %s", strings.ToLower(cmp.Or(wrong.Field, "the file")), wrong.Value)
+	} else if err != nil {
 		return fault.Malformed("its JSON is not valid: %w", err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
@@ -71,10 +76,21 @@ func readSidecar(path string) (s sidecar, err error) {
 		return s, fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, s.Layout)
 	}
 	typeNumbers(s.Attributes)
+	if strings.HasSuffix(s.Layout, "_affine") { // PyTorch's integers are signed
+		for key, value := range s.Attributes {
+			if n, ok := value.(uint64); ok && n <= math.MaxInt64 {
+				s.Attributes[key] = int64(n)
+			}
+		}
+	}
 	return s, nil
 }
 
 func (s *sidecar) dtype() tensor.DType {
+	// Some GGUF files have q8_1 blocks of another size. A mount shows that type without a "block".
+	if size, _ := tensor.DType("q8_1").Size(s.Shape); *s.DType == "q8_1" && s.Block == nil && s.NBytes != nil && *s.NBytes != size {
+		return tensor.Unknown(*s.DType)
+	}
 	if dtype, err := tensor.ParseDType(*s.DType); err == nil {
 		return dtype
 	}

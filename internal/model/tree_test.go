@@ -70,3 +70,13 @@ func TestAModelFolderIsNoTree(t *testing.T) {
 	folder := files{"pytorch_model.bin": shardOf("a", "1"), "pytorch_model.json": []byte("{}"), "config.json": []byte(oneByte)}
 	wantContents(t, mustOpen(t, folder.write(t)), map[string]string{"a": "1"})
 }
+
+func TestATreeKeepsWhatOneFormatAloneHas(t *testing.T) {
+	tensors := mustOpen(t, textFiles(map[string]string{
+		"gguf.json": `{"dtype": "q8_1", "shape": [32], "nbytes": 40}`, "gguf.bin": string(make([]byte, 40)),
+		"torch.json": `{"dtype": "int8", "shape": [], "layout": "per_tensor_affine", "attributes": {"zero_point": 3}, "parts": {}}`,
+	}).write(t)).Header().Tensors
+	if tensors[0].DType != tensor.Unknown("q8_1") || tensors[1].Attributes["zero_point"] != int64(3) {
+		t.Errorf("got %+v", tensors)
+	}
+}
