@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -19,7 +20,7 @@ import (
 type Reader struct {
 	mu   sync.RWMutex
 	data content.Reader // nil once closed
-	size int64
+	of   *Tensor
 }
 
 // Open checks and decodes a dense tensor or a part, without holding it in memory.
@@ -31,13 +32,13 @@ func (t *Tensor) Open() (*Reader, error) {
 	}
 	data, err := t.model.Content().Open(part)
 	if err != nil {
-		return nil, fmt.Errorf("tensor %q: %w", t.about.Name, err)
+		return nil, fmt.Errorf("%s: %w", t.label(), err) // err names the file
 	}
-	return &Reader{data: data, size: part.Size}, nil
+	return &Reader{data: data, of: t}, nil
 }
 
 // Size returns the number of bytes.
-func (r *Reader) Size() int64 { return r.size }
+func (r *Reader) Size() int64 { return r.of.Size() }
 
 // ReadAt implements [io.ReaderAt].
 func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
@@ -45,11 +46,15 @@ func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
 	defer r.mu.RUnlock()
 	switch {
 	case r.data == nil:
-		return 0, fs.ErrClosed
+		return 0, r.of.fail(fs.ErrClosed)
 	case offset < 0:
-		return 0, fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid)
+		return 0, r.of.fail(fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid))
 	}
-	return r.data.ReadAt(p, offset)
+	n, err := r.data.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) && offset+int64(n) >= r.Size() {
+		return n, io.EOF // callers compare it with ==
+	}
+	return n, r.of.fail(err)
 }
 
 // Close lets the cache drop what was decoded for this reader.
@@ -91,27 +96,36 @@ func Slice[T tensor.Number](t *Tensor) ([]T, error) {
 }
 
 func load[T tensor.Number](t *Tensor) ([]T, error) {
+	part, err := t.data()
+	if err != nil {
+		return nil, err
+	}
+	count := part.Size / int64(unsafe.Sizeof(*new(T)))
+	if len(part.Steps) > 0 {
+		if err := fits[T](count); err != nil { // before decoding fills the disk
+			return nil, t.fail(err)
+		}
+	}
 	reader, err := t.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	count := t.Size() / int64(unsafe.Sizeof(*new(T)))
 	// Only the source's mapping outlives the reader.
-	if part := &t.about.Parts[0]; len(part.Steps) == 0 {
+	if len(part.Steps) == 0 {
 		mapped, err := content.Stored(part).Slice(0, part.Size)
 		start := unsafe.Pointer(unsafe.SliceData(mapped))
 		if err == nil && len(mapped) > 0 && uintptr(start)%unsafe.Alignof(*new(T)) == 0 {
 			return unsafe.Slice((*T)(start), count), nil
 		}
 	}
-	elements, err := allocate[T](count)
-	if err != nil {
+	if err := fits[T](count); err != nil {
 		return nil, t.fail(err)
 	}
+	elements := make([]T, count)
 	into := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), t.Size())
 	if n, err := reader.ReadAt(into, 0); n < len(into) {
-		return nil, t.fail(err)
+		return nil, err
 	}
 	return elements, nil
 }
@@ -125,31 +139,31 @@ func (t *Tensor) Float32() ([]float32, error) {
 	case t.DType() == tensor.Float32 && t.Layout() == tensor.Dense:
 		return load[float32](t)
 	}
+	if err := fits[float32](t.Elements()); err != nil {
+		return nil, t.fail(err)
+	}
 	reader, err := values.Open(t.model.Content(), t.about)
 	if err != nil {
 		return nil, t.fail(err)
 	}
 	defer reader.Close()
-	floats, err := allocate[float32](t.Elements())
-	if err == nil {
-		err = reader.Read(floats, 0)
-	}
-	if err != nil {
+	floats := make([]float32, t.Elements())
+	if err := reader.Read(floats, 0); err != nil {
 		return nil, t.fail(err)
 	}
 	return floats, nil
 }
 
-// allocate refuses what the machine cannot hold. A tiny file can claim a huge
+// fits refuses what the machine cannot hold. A tiny file can claim a huge
 // tensor, and a failed allocation would end the program.
-func allocate[T any](count int64) ([]T, error) {
+func fits[T any](count int64) error {
 	var machine unix.Sysinfo_t
 	if err := unix.Sysinfo(&machine); err != nil {
-		return nil, err
+		return err
 	}
 	memory := uint64(machine.Totalram) * uint64(machine.Unit) //nolint:unconvert // narrower on 32-bit machines
 	if uint64(count) > memory/uint64(unsafe.Sizeof(*new(T))) {
-		return nil, fault.Unsupported("its %d elements do not fit this machine's memory; read it in pieces", count)
+		return fault.Unsupported("its %d elements do not fit this machine's memory; read it in pieces", count)
 	}
-	return make([]T, count), nil
+	return nil
 }

@@ -35,9 +35,9 @@ import (
 
 var (
 	// ErrNotFound is for a tensor or a part that the model does not have.
-	ErrNotFound = errors.New("formats: not found")
+	ErrNotFound = errors.New("not found")
 	// ErrType is for a tensor whose type or layout is not the one asked for.
-	ErrType = errors.New("formats: wrong type")
+	ErrType = errors.New("wrong type")
 )
 
 // Options change how a model is read. The zero value gives the defaults.
@@ -101,7 +101,7 @@ func (m *Model) Names() []string {
 func (m *Model) Tensors() iter.Seq[*Tensor] {
 	return func(yield func(*Tensor) bool) {
 		for i := range m.header().Tensors {
-			if !yield(&Tensor{m.inner(), &m.header().Tensors[i]}) {
+			if !yield(&Tensor{model: m.inner(), about: &m.header().Tensors[i]}) {
 				return
 			}
 		}
@@ -120,7 +120,7 @@ func (m *Model) Tensor(name string) (*Tensor, error) {
 	if !found {
 		return nil, fmt.Errorf("%s: tensor %q: %w", m.inner().Source(), name, ErrNotFound)
 	}
-	return &Tensor{m.inner(), t}, nil
+	return &Tensor{model: m.inner(), about: t}, nil
 }
 
 // Metadata returns the value for a key of the file's own metadata, which the

@@ -107,16 +107,16 @@ func (t *Tensor) indices(name string) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := fits[int64](part.Elements()); err != nil {
+		return nil, part.fail(err)
+	}
 	reader, err := values.OpenInt64(t.model.Content(), part.about)
 	if err != nil {
-		return nil, t.fail(err)
+		return nil, part.fail(err)
 	}
 	defer reader.Close()
-	integers, err := allocate[int64](part.Elements())
-	if err == nil {
-		err = reader.Read(integers, 0)
-	}
-	return integers, t.fail(err)
+	integers := make([]int64, part.Elements())
+	return integers, part.fail(reader.Read(integers, 0))
 }
 
 func within(indices []int64, size int64) bool {

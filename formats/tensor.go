@@ -12,6 +12,7 @@ import (
 type Tensor struct {
 	model *model.Model
 	about *tensor.Tensor
+	whole *Tensor // of a part
 }
 
 // Name returns the name of the tensor, or of the part.
@@ -45,7 +46,7 @@ func (t *Tensor) Parts() []*Tensor {
 	}
 	parts := make([]*Tensor, len(t.about.Parts))
 	for i, part := range t.about.Parts {
-		parts[i] = &Tensor{t.model, &tensor.Tensor{
+		parts[i] = &Tensor{model: t.model, whole: t, about: &tensor.Tensor{
 			Name: part.Name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: t.about.Parts[i : i+1],
 		}}
 	}
@@ -96,5 +97,12 @@ func (t *Tensor) fail(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: tensor %q: %w", t.model.Source(), t.about.Name, err)
+	return fmt.Errorf("%s: %s: %w", t.model.Source(), t.label(), err)
+}
+
+func (t *Tensor) label() string {
+	if t.whole != nil {
+		return fmt.Sprintf("%s, part %q", t.whole.label(), t.about.Name)
+	}
+	return fmt.Sprintf("tensor %q", t.about.Name)
 }

@@ -50,7 +50,7 @@ func (w *Writer) Add(name string, data tensor.Array) error {
 	switch {
 	case err != nil:
 	case w.names[name]:
-		err = fs.ErrExist
+		err = fmt.Errorf("the name is taken%.0w", fs.ErrExist) // its own text speaks of a file
 	case name == stheader.MetadataKey || !utf8.ValidString(name):
 		err = fault.Unsupported("safetensors does not allow that name")
 	case !stheader.Holds(data.DType, data.Shape):

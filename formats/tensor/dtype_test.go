@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"errors"
 	"math"
 	"testing"
 )
@@ -26,6 +27,14 @@ func TestSize(t *testing.T) {
 	} {
 		if got, ok := c.dtype.Size(c.shape); ok != (c.want >= 0) || ok && got != c.want {
 			t.Errorf("%s %v: got %d, %t; want %d", c.dtype, c.shape, got, ok, c.want)
+		}
+	}
+}
+
+func TestParseDType(t *testing.T) {
+	for name, want := range map[string]DType{"BFloat16": BFloat16, "Q4_K": "q4_k", "float": "", "": ""} {
+		if got, err := ParseDType(name); got != want || errors.Is(err, ErrUnsupported) != (want == "") {
+			t.Errorf("%q: got %q, %v", name, got, err)
 		}
 	}
 }

@@ -12,13 +12,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var errNotRegular = errors.New("not a regular file")
+
 // Draft is a finished file under a hidden name beside its place.
 type Draft struct{ hidden, path string }
 
 // Prepare writes content for path, as far as the disk. If it fails, it leaves nothing.
 func Prepare(path string, content io.WriterTo) (Draft, error) {
-	d := Draft{filepath.Join(filepath.Dir(path), ".tensorfs-"+rand.Text()+".tmp"), path}
-	file, err := os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	dir, _ := filepath.Split(path) // not cleaned, as ".." may follow a link
+	d := Draft{dir + ".tensorfs-" + rand.Text() + ".tmp", path}
+	mode := fs.FileMode(0o666)
+	if old, err := os.Stat(path); err == nil {
+		if !old.Mode().IsRegular() { // a rename would take the place of a device or a pipe
+			return d, &fs.PathError{Op: "write", Path: path, Err: errNotRegular}
+		}
+		mode = old.Mode().Perm() // a private file stays private
+	}
+	file, err := os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return d, d.rename(err)
 	}
@@ -49,7 +59,11 @@ func (d Draft) Publish(replace bool) error {
 		err = unix.Renameat2(unix.AT_FDCWD, d.hidden, unix.AT_FDCWD, d.path, unix.RENAME_NOREPLACE)
 	}
 	if errors.Is(err, unix.EINVAL) { // NFS has no such flag
-		err = unix.Rename(d.hidden, d.path)
+		if _, missing := os.Lstat(d.path); replace || missing != nil {
+			err = unix.Rename(d.hidden, d.path)
+		} else {
+			err = unix.EEXIST
+		}
 	}
 	if err != nil {
 		d.Discard()
