@@ -19,3 +19,4 @@ else
   CGO_ENABLED=0 go test -count=1 ./...
 fi
 scripts/mount-test.sh
+scripts/convert-test.sh

@@ -21,10 +21,11 @@ class CommandError(CheckError):
         self.status = status
 
 
-def tensorfs(command: str, *arguments: str | Path) -> None:
+def tensorfs(command: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     run = subprocess.run([TENSORFS, command, *arguments], capture_output=True, text=True, errors="replace", timeout=120)
     if run.returncode:
         raise CommandError(command, run.returncode, run.stderr)
+    return run
 
 
 def read_json(path: Path) -> Any:

@@ -43,7 +43,7 @@ def _is_torch(path: Path) -> bool:
 
 ORACLES = (
     Oracle("oracles.zt1", "ztensor1", lambda path: _has(path, 0, b"ZTEN0001", b"ZTEN1000")),
-    Oracle("oracles.zt2", "models", lambda path: _has(path, 0, b"\x89ZT2")),
+    Oracle("oracles.zt2", "ztensor2", lambda path: _has(path, 0, b"\x89ZT2")),
     Oracle("oracles.safetensors", "test", _is_safetensors),
     Oracle("oracles.onnx", "models", lambda path: path.suffix == ".onnx"),
     Oracle("oracles.gguf", "models", lambda path: _has(path, 0, b"GGUF")),

@@ -1,0 +1,72 @@
+"""Rows that convert a warm 2 GiB safetensors model without compression, until the output is on disk."""
+
+import contextlib
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from bench import memory, pagecache, results, synthetic
+from bench.race import race
+from bench.timing import Digests, Sample, clock, digests
+from harness import TENSORFS, same
+from harness.mount import index, mounted
+
+_INTERVAL = 0.005  # seconds between samples
+
+
+def convert_zt() -> None:
+    """raw conversion of a 2 GiB safetensors model to .zt"""
+    _measure("model.zt")
+
+
+def convert_safetensors() -> None:
+    """raw conversion of a 2 GiB safetensors model to .safetensors"""
+    _measure("model.safetensors")
+
+
+def _measure(name: str) -> None:
+    source = synthetic.llama(layers=18)
+    with safetensors.safe_open(source, "numpy") as opened:
+        want = {key: digests({key: opened.get_tensor(key)})[key] for key in opened.offset_keys()}
+    anonymous: list[float] = []
+
+    def write(command: list[str | Path], samples: list[float]) -> Sample:
+        with tempfile.TemporaryDirectory(prefix="convert-") as scratch:
+            out = Path(scratch, name)
+            subprocess.check_call(["sync"])  # what others wrote is not to be timed
+            pagecache.warm(source)
+            seconds, taken = clock(lambda: _run_and_sync([*command, source, out]))
+            samples.extend(taken)
+            return Sample(seconds, source.stat().st_size, _digests(out))
+
+    everyone = {
+        "cp and sync": lambda: write(["cp", "--reflink=never"], []),
+        "tensorfs": lambda: write([TENSORFS, "convert"], anonymous),
+    }
+    race(everyone, want, {"cp and sync": 0.8})
+    results.limit("peak RssAnon", max(anonymous), 256, "MiB")
+
+
+def _run_and_sync(command: list[str | Path]) -> list[float]:
+    """Returns samples of the command's RssAnon, in MiB."""
+    samples = []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(KeyError):  # a process that has just ended has no sizes
+                samples.append(memory.mebibytes(process.pid, "RssAnon"))
+            time.sleep(_INTERVAL)
+    same(f"exit status of {command[0]}", process.returncode, 0)
+    subprocess.check_call(["sync"])
+    return samples
+
+
+def _digests(model: Path) -> Digests:
+    with mounted(model) as root:
+        return {name: digests({name: np.fromfile(root / f"{name}.bin", np.uint8)})[name] for name in index(root)}
+
+
+JOBS = (convert_zt, convert_safetensors)
