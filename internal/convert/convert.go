@@ -63,7 +63,7 @@ func Run(ctx context.Context, m *model.Model, tensors []tensor.Tensor, options O
 		outputs, err = j.planSafetensors(options.Out, options.MaxShardSize)
 	}
 	if err != nil {
-		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w; leave it out by naming the other tensors with globs", m.Source(), err))
+		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w", m.Source(), err))
 	}
 	if err := checkPlaces(outputs, m, options.Force); err != nil {
 		return Result{}, exit.Usage.Wrap(err)

@@ -34,6 +34,8 @@ func checkPlaces(outputs []output, m *model.Model, force bool) error {
 			return fmt.Errorf("%s is a file of the source; choose another name", out.path)
 		case err == nil && !info.Mode().IsRegular():
 			return fmt.Errorf("%s is not a regular file; choose another name", out.path)
+		case !force && out.content == nil:
+			return fmt.Errorf("%s exists, and would be taken for the new model; pass --force to remove it", out.path)
 		case !force:
 			return fmt.Errorf("%s exists; pass --force to replace it", out.path)
 		}

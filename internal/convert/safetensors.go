@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +21,7 @@ import (
 func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) {
 	members, err := view.Members(j.tensors)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; write a .zt, or pick the other tensors with globs", err)
 	}
 	// Shards hold neighbouring layers, as loaders go through them.
 	slices.SortStableFunc(members, func(a, b view.Member) int { return listing.Compare(a.Name, b.Name) })
@@ -45,12 +47,27 @@ func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) 
 		}
 		outputs = append(outputs, output{path, writer})
 	}
+	outputs = append(outputs, oldShards(out, len(shards))...)
 	if len(shards) == 1 {
 		return append(outputs, output{path: indexPath}), nil
 	}
 	index := jsontext.Writer{Multiline: true}
 	index.Value(map[string]any{"metadata": map[string]any{"total_size": j.total}, "weight_map": homes})
 	return append(outputs, output{indexPath, bytes.NewReader(append(index.Text, '\n'))}, output{path: out}), nil
+}
+
+// oldShards returns the shards that an earlier conversion to out left, in a set of another size.
+func oldShards(out string, count int) (old []output) {
+	extension := filepath.Ext(out)
+	pattern := regexp.MustCompile(`^` + regexp.QuoteMeta(strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(out), extension), "?")) +
+		`-\d{5}-of-(\d{5})` + regexp.QuoteMeta(extension) + `$`)
+	entries, _ := os.ReadDir(filepath.Dir(out)) // writing reports a folder that is missing
+	for _, entry := range entries {
+		if match := pattern.FindStringSubmatch(entry.Name()); match != nil && (count == 1 || match[1] != fmt.Sprintf("%05d", count)) {
+			old = append(old, output{path: filepath.Join(filepath.Dir(out), entry.Name())})
+		}
+	}
+	return old
 }
 
 // split fills shards in order. A tensor larger than the limit has one to itself.

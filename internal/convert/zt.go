@@ -14,6 +14,7 @@ import (
 	"tensorfs/formats/zt"
 	"tensorfs/internal/content"
 	"tensorfs/internal/tree"
+	"tensorfs/internal/values"
 	"tensorfs/internal/view"
 )
 
@@ -43,6 +44,9 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 		}
 		if options.Version == "2" && (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !j.strict {
 			j.changed(t.Name, "indices copied as they are; version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
+		}
+		if block, _ := t.DType.Block(); options.Version != "2" && t.Layout == tensor.Dense && (block.Elements != 1 || values.IsComplex(t)) {
+			j.changed(t.Name, "kept whole, but ztensor 1.2 cannot load packed, complex or unknown types; --zt-version 2 suits them")
 		}
 		before := j.total
 		object := j.object(t)

@@ -131,3 +131,22 @@ func TestConvertReportsWhatTheTargetCannotHold(t *testing.T) {
 	fixture.Write(t, []byte("1"), dir, "w.bin")
 	wantFailure(t, run(t, binary, "convert", dir, dir+"/o.safetensors"), 0, `"w": attributes left out`, `"step": metadata written as JSON`)
 }
+
+func TestForceRemovesOldShards(t *testing.T) {
+	dir := t.TempDir()
+	succeed(t, binary, "convert", "--max-shard-size", "600", example, dir+"/m.safetensors")
+	succeed(t, binary, "convert", "--force", example, dir+"/m.safetensors")
+	if listed := succeed(t, "ls", "-A", dir); listed != "m.safetensors\n" {
+		t.Errorf("the folder holds %q", listed)
+	}
+}
+
+func TestQuantisedTensorsKeepTheirValuesThroughZT(t *testing.T) {
+	source, out := fixture.Path("torch/quantized.pt"), t.TempDir()+"/m.zt"
+	succeed(t, binary, "convert", source, out)
+	before, after := mount(t, source), mount(t, out)
+	for _, entry := range before.index() {
+		path := ".tensorfs/float32/" + entry.Path + ".bin"
+		after.wantBytes(path, before.read(path))
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"math"
 	"math/big"
 	"os"
 	"strings"
@@ -76,13 +75,6 @@ func readSidecar(path string) (s sidecar, err error) {
 		return s, fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, s.Layout)
 	}
 	typeNumbers(s.Attributes)
-	if strings.HasSuffix(s.Layout, "_affine") { // PyTorch's integers are signed
-		for key, value := range s.Attributes {
-			if n, ok := value.(uint64); ok && n <= math.MaxInt64 {
-				s.Attributes[key] = int64(n)
-			}
-		}
-	}
 	return s, nil
 }
 

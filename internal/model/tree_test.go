@@ -76,7 +76,7 @@ func TestATreeKeepsWhatOneFormatAloneHas(t *testing.T) {
 		"gguf.json": `{"dtype": "q8_1", "shape": [32], "nbytes": 40}`, "gguf.bin": string(make([]byte, 40)),
 		"torch.json": `{"dtype": "int8", "shape": [], "layout": "per_tensor_affine", "attributes": {"zero_point": 3}, "parts": {}}`,
 	}).write(t)).Header().Tensors
-	if tensors[0].DType != tensor.Unknown("q8_1") || tensors[1].Attributes["zero_point"] != int64(3) {
+	if tensors[0].DType != tensor.Unknown("q8_1") || tensors[1].Attributes["zero_point"] != uint64(3) {
 		t.Errorf("got %+v", tensors)
 	}
 }

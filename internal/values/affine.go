@@ -3,6 +3,7 @@ package values
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -27,7 +28,7 @@ func planPerTensorAffine(t *tensor.Tensor) (opener, error) {
 		return nil, err
 	}
 	scale, hasScale := t.Attributes["scale"].(float64)
-	zero, hasZero := t.Attributes["zero_point"].(int64)
+	zero, hasZero := integer(t.Attributes["zero_point"])
 	if !hasScale || !hasZero || zero != int64(int32(zero)) {
 		return nil, fault.Malformed(`it needs a float "scale" and a 32-bit "zero_point"`)
 	}
@@ -55,7 +56,7 @@ func planPerChannelAffine(t *tensor.Tensor) (opener, error) {
 	if err := cmp.Or(err, zerosErr); err != nil {
 		return nil, err
 	}
-	axis, hasAxis := t.Attributes["axis"].(int64)
+	axis, hasAxis := integer(t.Attributes["axis"])
 	if !hasAxis || axis < 0 || axis >= int64(len(t.Shape)) {
 		return nil, fault.Malformed(`attribute "axis" is missing or out of range`)
 	}
@@ -74,4 +75,13 @@ func planPerChannelAffine(t *tensor.Tensor) (opener, error) {
 	}
 	wide, err := planFloat64(scales)
 	return openScaled(channels, codes, zeros, wide, &groups64), err
+}
+
+// integer takes either kind, as a .zt gives back as unsigned what PyTorch gave as signed.
+func integer(attribute any) (int64, bool) {
+	if n, unsigned := attribute.(uint64); unsigned {
+		return int64(n), n <= math.MaxInt64
+	}
+	n, signed := attribute.(int64)
+	return n, signed
 }

@@ -4,7 +4,6 @@
 package values
 
 import (
-	"cmp"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -52,15 +51,6 @@ func Check(t *tensor.Tensor) error {
 func Open(store *content.Store, t *tensor.Tensor) (Reader[float32], error) {
 	open, err := plan(t)
 	if err != nil {
-		return nil, err
-	}
-	return open(store)
-}
-
-// OpenInt64 returns the elements of a dense tensor of integers. A uint64 keeps its bits.
-func OpenInt64(store *content.Store, t *tensor.Tensor) (Reader[int64], error) {
-	open, err := planInt64(&t.Parts[0])
-	if err = cmp.Or(t.Err(), err); err != nil {
 		return nil, err
 	}
 	return open(store)
