@@ -26,7 +26,7 @@ The exit status is 1 if anything failed.`,
 				return err
 			}
 			defer m.Close()
-			report := verify.Run(m.Header(), m.Content())
+			report := verify.Run(m.Header(), m.Content(), cmd.ErrOrStderr())
 			if asJSON {
 				err = term.PrintJSON(cmd.OutOrStdout(), report)
 			} else {

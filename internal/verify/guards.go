@@ -31,23 +31,24 @@ func newGuards(guarded []tensor.Part, errs []error) guards {
 	return all
 }
 
-// whyUnchecked returns "" if a checksum vouches for a part that read without an error.
-func (all guards) whyUnchecked(part *tensor.Part) string {
+// doubt returns "" if a checksum vouches for a part that read without an error.
+// It reports whether the only checksum that covers the part failed.
+func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
 	if content.Checkable(part.Digest) {
-		return ""
+		return "", false
 	}
 	ranges := all[part.File]
 	if i := sort.Search(len(ranges), func(i int) bool { return ranges[i].Offset > part.Offset }) - 1; i >= 0 {
 		switch around := ranges[i]; {
 		case part.Offset+part.Length > around.Offset+around.Length:
 		case around.err != nil:
-			return fmt.Sprintf("stored in %s, which failed", around.Name)
+			return fmt.Sprintf("stored in %s, which failed", around.Name), true
 		default:
-			return ""
+			return "", false
 		}
 	}
 	if part.Digest != nil {
-		return fmt.Sprintf("unknown digest algorithm %.40q", part.Digest.Algorithm)
+		return fmt.Sprintf("unknown digest algorithm %.40q", part.Digest.Algorithm), false
 	}
-	return noChecksum
+	return noChecksum, false
 }

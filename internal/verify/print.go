@@ -32,7 +32,7 @@ func (r *Report) Print(w io.Writer) error {
 			which += " and " + term.Count(count-1, "other", "others")
 		}
 		if reason == noChecksum {
-			reason += ", so changed values would go unnoticed"
+			reason += ", so changed values can go unnoticed"
 		}
 		fmt.Fprintf(&text, "unchecked %s: %s\n", which, term.Clip(reason, reasonWidth))
 	}

@@ -3,6 +3,7 @@
 package verify
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
+	"tensorfs/internal/progress"
 )
 
 // Report is the outcome. Each tensor is either checked or in one of the lists.
@@ -34,15 +36,34 @@ type Finding struct {
 const noChecksum = "no checksum"
 
 // Run verifies model, on all cores.
-func Run(model *tensor.Model, store *content.Store) *Report {
+// It shows its progress on screen, if that is a terminal.
+func Run(model *tensor.Model, store *content.Store, screen io.Writer) *Report {
+	var total int64
+	for i := range model.Guarded {
+		total += model.Guarded[i].Size
+	}
+	for i := range model.Tensors {
+		total += model.Tensors[i].Size()
+	}
+	bar := progress.Start(screen, "verifying", total)
+	defer bar.Stop()
+
 	guardErrs, errs := make([]error, len(model.Guarded)), make([]error, len(model.Tensors))
 	var workers errgroup.Group
 	workers.SetLimit(runtime.NumCPU())
 	for i := range model.Guarded {
-		workers.Go(func() error { guardErrs[i] = store.Verify(&model.Guarded[i]); return nil })
+		workers.Go(func() error {
+			guardErrs[i] = store.Verify(&model.Guarded[i])
+			bar.Add(model.Guarded[i].Size)
+			return nil
+		})
 	}
 	for i := range model.Tensors {
-		workers.Go(func() error { errs[i] = check(model, store, &model.Tensors[i]); return nil })
+		workers.Go(func() error {
+			errs[i] = check(model, store, &model.Tensors[i])
+			bar.Add(model.Tensors[i].Size())
+			return nil
+		})
 	}
 	_ = workers.Wait() // the errors are in the slices
 
@@ -71,11 +92,18 @@ func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 		return
 	}
 	r.Bytes += t.Size()
+	var unchecked string
 	for i := range t.Parts {
-		if reason := guards.whyUnchecked(&t.Parts[i]); reason != "" {
-			r.Unchecked = append(r.Unchecked, Finding{t.Name, reason})
+		reason, failed := guards.doubt(&t.Parts[i])
+		if failed {
+			r.Failed = append(r.Failed, Finding{t.Name, reason})
 			return
 		}
+		unchecked = cmp.Or(unchecked, reason)
+	}
+	if unchecked != "" {
+		r.Unchecked = append(r.Unchecked, Finding{t.Name, unchecked})
+		return
 	}
 	r.Checked++
 }

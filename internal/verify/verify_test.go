@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func open(t *testing.T, source string) *model.Model {
 func wantLines(t *testing.T, m *model.Model, starts ...string) {
 	t.Helper()
 	var text strings.Builder
-	if err := verify.Run(m.Header(), m.Content()).Print(&text); err != nil {
+	if err := verify.Run(m.Header(), m.Content(), io.Discard).Print(&text); err != nil {
 		t.Fatal(err)
 	}
 	if lines := strings.Split(strings.TrimSpace(text.String()), "\n"); !slices.EqualFunc(lines, starts, strings.HasPrefix) {
@@ -34,7 +35,7 @@ func wantLines(t *testing.T, m *model.Model, starts ...string) {
 func TestOnlyUnreadableFixturesFail(t *testing.T) {
 	for _, c := range fixture.Cases(t) {
 		m := open(t, c.Source)
-		report := verify.Run(m.Header(), m.Content())
+		report := verify.Run(m.Header(), m.Content(), io.Discard)
 		for _, failure := range report.Failed {
 			if !slices.Contains(c.Unreadable, failure.Name) {
 				t.Errorf("%s: %+v", c.Name, failure)
@@ -77,5 +78,5 @@ func TestAGuardedRangeVouchesForWhatLiesInIt(t *testing.T) {
 	m.Header().Guarded = []tensor.Part{guard}
 	wantLines(t, m, "unchecked b: no checksum", "ok: 2 tensors, 2 B read; 1 checked")
 	guard.Digest.Sum = fixture.SHA256(nil)
-	wantLines(t, m, "FAILED the range:", "unchecked a: stored in the range, which failed", "unchecked b", "1 failure")
+	wantLines(t, m, "FAILED the range:", "FAILED a: stored in the range, which failed", "unchecked b", "2 failures")
 }
