@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/heatmap"
+	"tensorfs/internal/listing"
+	"tensorfs/internal/progress"
+	"tensorfs/internal/stats"
+	"tensorfs/internal/term"
+)
+
+func newStats() *cobra.Command {
+	var asJSON bool
+	var png string
+	cmd := &cobra.Command{
+		Use:   "stats SOURCE [GLOB...]",
+		Short: "Sum up each tensor's values, and find NaN and Inf",
+		Long: `Print each tensor's min, max, mean, standard deviation and histogram, over its
+finite values, and count its zeros, NaNs and Infs. A GLOB is as in ls.
+
+The exit status is 1 if there is a NaN or Inf or a GLOB matches nothing, and 3
+if a tensor cannot be read.`,
+		Example: `  tensorfs stats model.safetensors '*.layers.0.*'
+  tensorfs stats --json model.zt | jq '.tensors[] | select(.nan > 0)'
+  tensorfs stats --png head.png model.zt lm_head.weight`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			defer func() { _ = m.Close() }()
+			all, out := m.Header().Tensors, cmd.OutOrStdout()
+			picked, unmatched := listing.Select(all, args[1:])
+			if len(unmatched) > 0 && png == "" {
+				return noMatch(args[0], unmatched)
+			}
+			if png != "" && (len(picked) != 1 || len(unmatched) > 0) {
+				err = fmt.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
+				if len(unmatched) > 0 {
+					err = noMatch(args[0], unmatched)
+				}
+				return exit.Usage.Wrap(err)
+			}
+			var size int64
+			tensors := make([]*tensor.Tensor, len(picked))
+			for i, index := range picked {
+				tensors[i] = &all[index]
+				size += tensors[i].Size()
+			}
+			bar := progress.Start(cmd.ErrOrStderr(), "reading", size)
+			report := stats.Run(m.Content(), tensors, bar)
+			bar.Stop()
+			if asJSON {
+				err = term.PrintJSON(out, report)
+			} else {
+				err = report.Print(out, term.Columns(out))
+			}
+			verdict := judgeStats(cmd, args[0], report)
+			if png != "" && len(report.Unreadable) == 0 {
+				bar = progress.Start(cmd.ErrOrStderr(), "drawing", size)
+				defer bar.Stop()
+				if err := heatmap.Write(png, m.Content(), tensors[0], bar); err != nil {
+					return err
+				}
+			}
+			if verdict != nil { // also on a closed pipe
+				return verdict
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the rows as JSON")
+	cmd.Flags().StringVar(&png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
+	return cmd
+}
+
+// judgeStats names the tensors that got no row, and returns the error that sets the exit status.
+func judgeStats(cmd *cobra.Command, source string, report *stats.Report) error {
+	for _, err := range slices.Concat(report.NotNumbers, report.Unreadable) {
+		tell(cmd, err.Error())
+	}
+	if n := len(report.Unreadable); n > 0 {
+		return exit.Source.Wrap(fmt.Errorf("%s: %s could not be read", source, term.Count(n, "tensor", "tensors")))
+	}
+	nonFinite := 0
+	for _, row := range report.Rows {
+		if row.NaN+row.Inf > 0 {
+			nonFinite++
+		}
+	}
+	if nonFinite > 0 {
+		return fmt.Errorf("%s: NaN or Inf in %s", source, term.Count(nonFinite, "tensor", "tensors"))
+	}
+	return nil
+}
