@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
 	"tensorfs/internal/fixture"
+	"tensorfs/internal/model"
 )
 
 func TestRowsMatchClosedForms(t *testing.T) {
@@ -35,10 +35,15 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		{tensor.BFloat16, tensor.Shape{n / 2, 2}, halves, "0 2 1 1 2097152 1 1 [1048576 1]"},
 	} {
 		data, _ := binary.Append(nil, binary.LittleEndian, c.data)
-		size := int64(len(data))
-		part := tensor.Part{DType: c.dtype, Shape: c.shape, Size: size, Length: size, File: fixture.File("m", data)}
+		m, err := model.Open(fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": data}), t.TempDir(), "m.safetensors"), model.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = m.Close() })
+		part := m.Header().Tensors[0].Parts[0]
+		part.DType, part.Shape = c.dtype, c.shape
 		subject := &tensor.Tensor{DType: c.dtype, Shape: c.shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
-		report := Run(content.NewStore(nil, false, false), []*tensor.Tensor{subject}, nil)
+		report := Run(m.Content(), []*tensor.Tensor{subject}, nil)
 		if len(report.Rows) != 1 {
 			t.Fatalf("%s %v: %+v", c.dtype, c.shape, report)
 		}
