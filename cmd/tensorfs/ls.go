@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/exit"
 	"tensorfs/internal/listing"
 	"tensorfs/internal/term"
 	"tensorfs/internal/tree"
@@ -15,6 +16,7 @@ import (
 
 func newLs() *cobra.Command {
 	var asJSON, nest bool
+	var depth int
 	cmd := &cobra.Command{
 		Use:   "ls SOURCE [GLOB...]",
 		Short: "List a model's tensors, without mounting it",
@@ -25,9 +27,13 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 [0-3] one of a set. The exit status is 1 if a GLOB matches nothing.`,
 		Example: `  tensorfs ls model.safetensors
   tensorfs ls model.zt '*.layers.0.*' '*embed*'
+  tensorfs ls --depth 3 model.zt
   tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("depth") && depth < 1 {
+				return exit.Usage.Wrap(fmt.Errorf("--depth must be 1 or more, not %d", depth))
+			}
 			m, err := open(cmd, args[0])
 			if err != nil {
 				return err
@@ -36,9 +42,16 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			header, out := m.Header(), cmd.OutOrStdout()
 			paths := tree.New(header, nest)
 			picked, unmatched := listing.Select(header.Tensors, args[1:])
-			if asJSON {
+			switch {
+			case asJSON && depth > 0:
+				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, paths, depth)})
+			case asJSON:
 				err = printIndex(out, paths, header, picked)
-			} else if len(picked) > 0 || len(unmatched) == 0 {
+			case len(picked) == 0 && len(unmatched) > 0: // the error says it all
+			case depth > 0:
+				groups := listing.Groups(header.Tensors, picked, paths, depth)
+				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, paths))
+			default:
 				err = listing.Print(out, header, picked, paths, term.Columns(out))
 			}
 			if len(unmatched) > 0 {
@@ -47,7 +60,8 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print what a mount's __index__.json holds")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print what a mount's __index__.json holds, or the sums of --depth")
+	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name, split at . and /")
 	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
 	return cmd
 }
