@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/exit"
+	"tensorfs/internal/show"
+	"tensorfs/internal/term"
+)
+
+func newCat() *cobra.Command {
+	var text, all, asFloat32 bool
+	var request show.Request
+	cmd := &cobra.Command{
+		Use:   "cat SOURCE NAME",
+		Short: "Write one tensor's bytes, or print its values",
+		Long: `Write the bytes of a tensor's .bin, or with --text print its values as numpy
+does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
+
+--rows picks from the first axis as Python does: 100:111, 100:, :10, 7 or -1.`,
+		Example: `  tensorfs cat --text model.zt model.norm.weight
+  tensorfs cat --text --rows 100:111 model.gguf token_embd.weight
+  tensorfs cat --float32 model.gguf output.weight > output.f32`,
+		Args: operands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := cmd.OutOrStdout()
+			switch {
+			case text && asFloat32:
+				return exit.Usage.Wrap(errors.New("give --text or --float32, not both"))
+			case all && !text:
+				return exit.Usage.Wrap(errors.New("--all needs --text"))
+			case !text && term.Columns(out) > 0:
+				return exit.Usage.Wrap(errors.New("not writing binary to a terminal; add --text, or redirect the output"))
+			}
+			m, err := open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			defer func() { _ = m.Close() }()
+			if request.Tensor, err = show.Find(m.Header(), args[1]); err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			request.Store = m.Content()
+			if isFile(out) { // the reader of a pipe may be using the terminal
+				request.Progress = cmd.ErrOrStderr()
+			}
+			switch {
+			case text:
+				err = request.Text(out, term.Columns(out), all)
+				if err == nil && isRounded(request.Tensor) {
+					tell(cmd, "these values are rounded to float32; the tensor's parts have the exact ones")
+				}
+			case asFloat32:
+				err = request.Float32(out)
+			default:
+				err = request.Bytes(out)
+			}
+			if err != nil {
+				return fmt.Errorf("tensor %q: %w", args[1], err)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&text, "text", false, "print the values, cut in the middle past 1,000")
+	cmd.Flags().BoolVar(&all, "all", false, "with --text, print every value")
+	cmd.Flags().BoolVar(&asFloat32, "float32", false, "write the values as little-endian float32")
+	cmd.Flags().Var(&request.Rows, "rows", "only rows A up to, but without, B")
+	return cmd
+}
+
+// isRounded reports whether a tensor's values pass through a float32 that may not hold them.
+func isRounded(t *tensor.Tensor) bool {
+	block, _ := t.DType.Block()
+	return t.Layout != tensor.Dense && (block.Bytes == 8 || t.DType == tensor.Int32 || t.DType == tensor.Uint32)
+}
+
+func isFile(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}

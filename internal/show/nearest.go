@@ -1,0 +1,94 @@
+package show
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+)
+
+const (
+	shortlist     = 200 // names that get the costly comparison
+	comparedBytes = 256
+	suggestions   = 3
+)
+
+type candidate struct {
+	name string
+	cost int
+}
+
+func byCost(a, b candidate) int { return cmp.Compare(a.cost, b.cost) }
+
+// nearest returns the names most like a wrong one. One linear pass keeps those
+// that share the most pairs of letters with it, and edit distance ranks them.
+func nearest(tensors []tensor.Tensor, wrong string) []string {
+	wrong = folded(wrong)
+	var pairs [1 << 16]int16
+	count(&pairs, wrong, 1)
+	var best []candidate
+	for i := range tensors {
+		if i > 0 && tensors[i].Name == tensors[i-1].Name {
+			continue
+		}
+		name := folded(tensors[i].Name)
+		shared := count(&pairs, name, -1)
+		count(&pairs, name, 1)
+		c := candidate{tensors[i].Name, len(name) - 3*shared}
+		if len(best) < shortlist || c.cost < best[shortlist-1].cost {
+			at, _ := slices.BinarySearchFunc(best, candidate{cost: c.cost + 1}, byCost)
+			best = slices.Insert(best, at, c)
+			best = best[:min(len(best), shortlist)]
+		}
+	}
+	for i := range best {
+		name := folded(best[i].name)
+		best[i].cost = distance(name, wrong)
+		// A prefix that is missing or too much is one mistake.
+		if strings.Contains(name, wrong) || name != "" && strings.HasSuffix(wrong, "."+name) {
+			best[i].cost = min(best[i].cost, 1)
+		}
+	}
+	slices.SortStableFunc(best, byCost)
+	var names []string
+	for _, c := range best[:min(len(best), suggestions)] {
+		if c.cost <= min(best[0].cost+1, len(wrong)/2+1) {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
+
+func folded(name string) string { return strings.ToLower(name[max(len(name)-comparedBytes, 0):]) }
+
+// count adds step for each pair of bytes in text, and returns how many were in stock.
+func count(pairs *[1 << 16]int16, text string, step int16) (found int) {
+	for i := 1; i < len(text); i++ {
+		stock := &pairs[uint16(text[i-1])<<8|uint16(text[i])]
+		if *stock > 0 {
+			found++
+		}
+		*stock += step
+	}
+	return found
+}
+
+// distance is Levenshtein's, in bytes.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
