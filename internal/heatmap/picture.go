@@ -62,10 +62,10 @@ func picture(t *tensor.Tensor, g *grid) image.Image {
 		}
 	}
 	c.axes()
-	c.markers(whole)
 	for _, i := range s.outliers[:min(len(s.outliers), mostRings)] {
 		c.ring(atLeast(c.area(i), ringSide))
 	}
+	c.markers(whole)
 	at := image.Pt(plot.Max.X+3*letterWidth, plotTop)
 	if finite {
 		c.colourBar(at, s, whole)
