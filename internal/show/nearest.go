@@ -46,6 +46,9 @@ func nearest(tensors []tensor.Tensor, wrong string) []string {
 		name := folded(best[i].name)
 		best[i].cost = distance(name, wrong)
 		// A prefix that is missing or too much is one mistake.
+		for _, rest, ok := strings.Cut(name, "."); ok; _, rest, ok = strings.Cut(rest, ".") {
+			best[i].cost = min(best[i].cost, 1+distance(rest, wrong))
+		}
 		if strings.Contains(name, wrong) || name != "" && strings.HasSuffix(wrong, "."+name) {
 			best[i].cost = min(best[i].cost, 1)
 		}

@@ -11,16 +11,21 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
 	"tensorfs/internal/exit"
 	"tensorfs/internal/fixture"
+	"tensorfs/internal/model"
 )
 
 func request(dtype tensor.DType, values any, rows string, shape ...int64) *Request {
 	data, _ := binary.Append(nil, binary.LittleEndian, values)
 	size := int64(len(data))
-	part := tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size, File: fixture.File("m", data)}
-	r := &Request{Store: content.NewStore(nil, true, false), Tensor: asDense("w", part)}
+	m, err := model.OpenBytes(fixture.Safetensors(map[string][]byte{"w": data}), model.Options{})
+	if err != nil {
+		panic(err)
+	}
+	stored := m.Header().Tensors[0].Parts[0]
+	part := tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size, File: stored.File, Offset: stored.Offset}
+	r := &Request{Store: m.Content(), Tensor: asDense("w", part)}
 	if rows != "" {
 		_ = r.Rows.Set(rows)
 	}
@@ -85,11 +90,11 @@ func TestClosedPipe(t *testing.T) {
 }
 
 func TestFindRepeatedName(t *testing.T) {
-	model := &tensor.Model{Tensors: []tensor.Tensor{
+	m := &tensor.Model{Tensors: []tensor.Tensor{
 		*request(tensor.Uint8, []byte("a"), "", 1).Tensor, *request(tensor.Uint8, []byte("bc"), "", 2).Tensor,
 	}}
 	for name, i := range map[string]int{"w": 0, "w.bin": 0, "w~2": 1, "w~2.bin": 1} {
-		if got, err := Find(model, name); got != &model.Tensors[i] {
+		if got, err := Find(m, name); got != &m.Tensors[i] {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
@@ -101,6 +106,13 @@ func TestNearestAmongAMillion(t *testing.T) {
 		tensors[i].Name = fmt.Sprintf("model.layers.%d.weight", i)
 	}
 	if got := nearest(tensors, "model.layers.765432.wieght"); len(got) == 0 || got[0] != tensors[765432].Name {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestNearestWithoutPrefix(t *testing.T) {
+	tensors := []tensor.Tensor{{Name: "transformer.h.0.ln_1.weight"}, {Name: "wte.weight"}}
+	if got := nearest(tensors, "h.0.ln1.weight"); len(got) != 1 || got[0] != tensors[0].Name {
 		t.Errorf("got %q", got)
 	}
 }
