@@ -1,0 +1,154 @@
+package diff
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/jsontext"
+	"tensorfs/internal/values"
+)
+
+type comparer struct {
+	a, b      *content.Store
+	tolerance Tolerance
+	cores     chan struct{} // holds a token for each segment at work
+}
+
+// compare returns nil if two tensors of one shape have equal values.
+func (c *comparer) compare(p Pair) (*Change, error) {
+	if err := cmp.Or(p.A.Err(), p.B.Err()); err != nil {
+		return nil, err
+	}
+	parts := matchParts(p)
+	if !hasValues(p.A) || !hasValues(p.B) {
+		return c.compareOpaque(p, parts)
+	}
+	var unequal []partPair
+	for _, part := range parts {
+		count, err := c.unequalBytes(part, true)
+		if err != nil {
+			return nil, err
+		}
+		if count > 0 {
+			unequal = append(unequal, part)
+		}
+	}
+	if parts != nil && unequal == nil {
+		return nil, nil
+	}
+	elements, _ := p.A.Shape.Elements()
+	roundsA, errA := losesDigits(c.a, p.A)
+	roundsB, errB := losesDigits(c.b, p.B)
+	if err := cmp.Or(errA, errB); err != nil {
+		return nil, err
+	}
+	if !roundsA && !roundsB {
+		return c.compareValues(p, elements, openExact)
+	}
+	if len(unequal) == 1 && unequal[0].a == wideValues(p.A) { // at the same positions
+		return c.compareValues(Pair{asTensor(unequal[0].a), asTensor(unequal[0].b)}, elements, openExact)
+	}
+	change, err := c.compareValues(p, elements, openRounded)
+	if change == nil && err == nil {
+		err = errors.New("the two agree as float32, but are stored differently and hold more digits than that")
+	}
+	return change, err
+}
+
+func hasValues(t *tensor.Tensor) bool { return values.Check(values.Pairs(t)) == nil }
+
+type partPair struct{ a, b *tensor.Part }
+
+// matchParts returns nil unless equal bytes in the two tensors' parts would mean equal values.
+func matchParts(p Pair) []partPair {
+	if p.retyped() || p.A.Layout != p.B.Layout || len(p.A.Parts) != len(p.B.Parts) {
+		return nil
+	}
+	if p.A.Layout != tensor.Dense && len(p.A.Attributes)+len(p.B.Attributes) > 0 && // they may hold a scale
+		!bytes.Equal(jsontext.Append(nil, p.A.Attributes), jsontext.Append(nil, p.B.Attributes)) {
+		return nil
+	}
+	parts := make([]partPair, len(p.A.Parts))
+	for i := range parts {
+		a := &p.A.Parts[i]
+		j := slices.IndexFunc(p.B.Parts, func(b tensor.Part) bool {
+			return a.Name == b.Name && a.DType == b.DType && a.Size == b.Size && slices.Equal(a.Shape, b.Shape)
+		})
+		if j < 0 {
+			return nil
+		}
+		parts[i] = partPair{a, &p.B.Parts[j]}
+	}
+	return parts
+}
+
+// compareOpaque counts unequal bytes. Where the parts do not line up, all of them count.
+func (c *comparer) compareOpaque(p Pair, parts []partPair) (*Change, error) {
+	nan, size := math.NaN(), max(p.A.Size(), p.B.Size())
+	change := &Change{MaxAbsError: nan, RelativeError: nan, Cosine: nan, InBytes: true}
+	if parts == nil {
+		change.Changed, change.Share = size, 1
+		return change, nil
+	}
+	for _, part := range parts {
+		count, err := c.unequalBytes(part, false)
+		if err != nil {
+			return nil, err
+		}
+		change.Changed += count
+	}
+	if change.Changed == 0 {
+		return nil, nil
+	}
+	change.Share = float64(change.Changed) / float64(size)
+	return change, nil
+}
+
+// wideValues returns the part of a sparse tensor whose type has more digits than float32, or nil.
+func wideValues(t *tensor.Tensor) *tensor.Part {
+	wide := []tensor.DType{tensor.Float64, tensor.Int32, tensor.Uint32, tensor.Int64, tensor.Uint64}
+	for i, part := range t.Parts {
+		if strings.HasPrefix(t.Layout, "sparse_") && part.Name == "values" && slices.Contains(wide, part.DType) {
+			return &t.Parts[i]
+		}
+	}
+	return nil
+}
+
+// losesDigits reports whether a tensor stores a value that filling it out, as float32, would round.
+func losesDigits(store *content.Store, t *tensor.Tensor) (bool, error) {
+	part := wideValues(t)
+	if part == nil {
+		return false, nil
+	}
+	r, err := openExact(store, asTensor(part))
+	if err != nil {
+		return false, err
+	}
+	defer r.Close()
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	count, _ := part.Shape.Elements()
+	for first := int64(0); first < count; first += pieceLength {
+		n := int(min(pieceLength, count-first))
+		if err := r.read(&s.a, n, first, true); err != nil {
+			return false, err
+		}
+		for i, x := range s.a.real[:n] {
+			if s.a.rest[i] != 0 || float64(float32(x)) != x && !math.IsNaN(x) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+func asTensor(part *tensor.Part) *tensor.Tensor {
+	return &tensor.Tensor{DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{*part}}
+}

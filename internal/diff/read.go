@@ -1,0 +1,88 @@
+package diff
+
+import (
+	"io"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/values"
+)
+
+// piece holds values of any type exactly, each as real + rest + i*imag.
+// rest is what float64 drops of a 64-bit integer.
+type piece struct {
+	real, rest, imag [pieceLength]float64
+
+	pairs    [2 * pieceLength]float64
+	integers [pieceLength]int64
+	narrow   [pieceLength]float32
+}
+
+func (p *piece) clearExtras(n int) {
+	clear(p.rest[:n])
+	clear(p.imag[:n])
+}
+
+type reader struct {
+	io.Closer
+	fill      func(p *piece, n int, first int64) error
+	hasExtras bool
+}
+
+func (r *reader) plain() bool { return !r.hasExtras }
+
+// read fills p.real, and with extras the rest of p too.
+func (r *reader) read(p *piece, n int, first int64, extras bool) error {
+	if extras {
+		p.clearExtras(n)
+	}
+	return r.fill(p, n, first)
+}
+
+type opener func(*content.Store, *tensor.Tensor) (*reader, error)
+
+func openExact(store *content.Store, t *tensor.Tensor) (*reader, error) {
+	if values.IsInteger(t) && (t.DType == tensor.Int64 || t.DType == tensor.Uint64) {
+		return openIntegers(store, t)
+	}
+	r, err := values.OpenFloat64(store, values.Pairs(t))
+	if !values.IsComplex(t) {
+		return &reader{r, func(p *piece, n int, first int64) error { return r.Read(p.real[:n], first) }, false}, err
+	}
+	return &reader{r, func(p *piece, n int, first int64) error {
+		err := r.Read(p.pairs[:2*n], 2*first)
+		for i := range n {
+			p.real[i], p.imag[i] = p.pairs[2*i], p.pairs[2*i+1]
+		}
+		return err
+	}, true}, err
+}
+
+func openIntegers(store *content.Store, t *tensor.Tensor) (*reader, error) {
+	r, err := values.OpenInt64(store, t)
+	unsigned := t.DType == tensor.Uint64
+	return &reader{r, func(p *piece, n int, first int64) error {
+		err := r.Read(p.integers[:n], first)
+		for i, v := range p.integers[:n] {
+			upper, lower := float64(v>>32<<32), float64(uint32(v))
+			if unsigned && v < 0 {
+				upper += 0x1p64
+			}
+			p.real[i] = upper + lower
+			p.rest[i] = lower - (p.real[i] - upper)
+		}
+		return err
+	}, true}, err
+}
+
+// openRounded rounds to float32, as a sparse tensor is when it is filled out.
+func openRounded(store *content.Store, t *tensor.Tensor) (*reader, error) {
+	r, err := values.Open(store, t)
+	return &reader{r, func(p *piece, n int, first int64) error {
+		err := r.Read(p.narrow[:n], first)
+		for i, v := range p.narrow[:n] {
+			p.real[i] = float64(v)
+		}
+		return err
+	}, false}, err
+}
