@@ -30,10 +30,10 @@ background until the folder is unmounted.
 SOURCE is a model file, a shard index or a model folder. DIR is created if it is
 missing, and then removed at unmount.
 
-DIR/.tensorfs is never listed, but opens by name. It has three views, computed as
-they are read:
+DIR/.tensorfs is never listed, but opens by name. It has three views, computed
+as they are read:
 
-  float32/NAME.bin   any real tensor as float32: bfloat16, float8, quantised, sparse
+  float32/NAME.bin   as float32: bfloat16, float8, quantised or sparse alike
   npy/NAME.npy       for np.load; types that numpy lacks come as float32
   safetensors/       the whole model as model.safetensors, with its config and
                      tokenizer, for from_pretrained`,
