@@ -99,7 +99,7 @@ read as a model, 4 mounting or unmounting failed.`,
 		RunE:                       needCommand,
 	}
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newVerify(), newConvert(), newCache())
+	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newDiff(), newVerify(), newConvert(), newCache())
 	return root
 }
 
