@@ -49,7 +49,11 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 		return nil, err
 	}
 	if !roundsA && !roundsB {
-		return c.compareValues(p, elements, openExact)
+		change, err := c.compareValues(p, elements, openExact)
+		if change != nil || err != nil || p.A.Layout == tensor.Dense || wideValues(p.A) != nil {
+			return change, err
+		}
+		return c.compareScales(unequal)
 	}
 	if len(unequal) == 1 && unequal[0].a == wideValues(p.A) { // at the same positions
 		return c.compareValues(Pair{asTensor(unequal[0].a), asTensor(unequal[0].b)}, elements, openExact)
@@ -59,6 +63,21 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 		err = errors.New("the two agree as float32, but are stored differently and hold more digits than that")
 	}
 	return change, err
+}
+
+// compareScales finds a difference in float64 parts that dequantising to float32 rounds away.
+func (c *comparer) compareScales(parts []partPair) (*Change, error) {
+	for _, part := range parts {
+		if part.a.DType != tensor.Float64 {
+			continue
+		}
+		elements, _ := part.a.Shape.Elements()
+		change, err := c.compareValues(Pair{asTensor(part.a), asTensor(part.b)}, elements, openExact)
+		if change != nil || err != nil {
+			return change, err
+		}
+	}
+	return nil, nil
 }
 
 func hasValues(t *tensor.Tensor) bool { return values.Check(values.Pairs(t)) == nil }

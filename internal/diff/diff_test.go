@@ -24,7 +24,12 @@ func (f fake) Header() *tensor.Model { return &tensor.Model{Tensors: f.tensors} 
 func part[T tensor.Number](name string, v ...T) tensor.Part {
 	data, _ := binary.Append(nil, binary.LittleEndian, v)
 	size := int64(len(data))
-	return tensor.Part{Name: name, DType: tensor.DTypeOf[T](), Shape: tensor.Shape{int64(len(v))}, Size: size, Length: size, File: fixture.File("f", data)}
+	m, err := model.OpenBytes(fixture.Safetensors(map[string][]byte{"x": data}), model.Options{})
+	if err != nil {
+		panic(err)
+	}
+	p := m.Header().Tensors[0].Parts[0]
+	return tensor.Part{Name: name, DType: tensor.DTypeOf[T](), Shape: tensor.Shape{int64(len(v))}, Size: size, Length: size, File: p.File, Offset: p.Offset}
 }
 
 func vector[T tensor.Number](v ...T) tensor.Tensor {
