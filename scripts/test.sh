@@ -8,6 +8,7 @@ source "$(dirname "$0")/lib.sh"
 cd "$root" || exit
 
 require fuse3 command -v fusermount3
+require jq command -v jq
 build
 venv=$(scripts/venv.sh test)
 export PATH=$venv/bin:$PATH

@@ -1,9 +1,7 @@
 """Rows that convert a warm 2 GiB safetensors model without compression, until the output is on disk."""
 
-import contextlib
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +10,8 @@ import safetensors
 from bench import memory, pagecache, results, synthetic
 from bench.race import race
 from bench.timing import Digests, Sample, clock, digests
-from harness import TENSORFS, same
+from harness import TENSORFS
 from harness.mount import index, mounted
-
-_INTERVAL = 0.005  # seconds between samples
 
 
 def convert_zt() -> None:
@@ -53,13 +49,7 @@ def _measure(name: str) -> None:
 
 def _run_and_sync(command: list[str | Path]) -> list[float]:
     """Returns samples of the command's RssAnon, in MiB."""
-    samples = []
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with contextlib.suppress(KeyError):  # a process that has just ended has no sizes
-                samples.append(memory.mebibytes(process.pid, "RssAnon"))
-            time.sleep(_INTERVAL)
-    same(f"exit status of {command[0]}", process.returncode, 0)
+    samples = memory.run(command)
     subprocess.check_call(["sync"])
     return samples
 

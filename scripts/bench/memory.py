@@ -1,6 +1,9 @@
 """Rows that measure the server's peak anonymous memory, which leaves out the page cache."""
 
+import contextlib
+import subprocess
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -69,6 +72,18 @@ def sample(pid: int, work: Callable[[], int]) -> tuple[int, list[float]]:
             done.set()
         watcher.result()
     return result, [*samples, mebibytes(pid, "RssAnon")]
+
+
+def run(command: list[str | Path], stdout: int = subprocess.DEVNULL, status: int = 0) -> list[float]:
+    """Runs a command that must end with `status`, and returns samples of its RssAnon, in MiB."""
+    samples = []
+    with subprocess.Popen(command, stdout=stdout) as process:
+        while process.poll() is None:
+            with contextlib.suppress(KeyError):  # a process that has just ended has no sizes
+                samples.append(mebibytes(process.pid, "RssAnon"))
+            time.sleep(_INTERVAL)
+    same(f"exit status of {command[0]}", process.returncode, status)
+    return samples
 
 
 def server(root: Path) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import ml_dtypes
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 import answers
 from harness import WORK, models
@@ -36,6 +36,19 @@ def llama(layers: int) -> Path:
     """A safetensors file with Llama's proportions."""
     shapes = {f"model.layers.{n}.{name}.weight": shape for n in range(layers) for name, shape in _LAYER.items()}
     return _model(f"llama-{layers}-layers.safetensors", shapes, save_file)
+
+
+def tuned_llama(layers: int) -> Path:
+    """`llama` with a little noise, which changes most values of every tensor."""
+
+    def write(path: Path) -> None:
+        noise = np.random.default_rng(1).standard_normal(max(map(math.prod, _LAYER.values())), np.float32) * 0.001
+        tensors = load_file(llama(layers))
+        for name, array in tensors.items():
+            tensors[name] = (array.astype(np.float32) + noise[: array.size].reshape(array.shape)).astype(array.dtype)
+        save_file(tensors, path)
+
+    return models.kept(f"llama-{layers}-layers-tuned.safetensors", write)
 
 
 def many(count: int) -> Path:

@@ -31,7 +31,8 @@ def _run_tool(name: str, *arguments: str | Path) -> None:
         raise CheckError(f"{name} ended with {done.returncode}: {done.stderr[-500:]!r}")
 
 
-def _write_floats(folder: Path, target: Path) -> None:
+def write_floats(folder: Path, target: Path) -> None:
+    """Writes a GPT-2 model as a float32 GGUF file."""
     config, vocabulary = read_json(folder / "config.json"), read_json(folder / "vocab.json")
     writer = gguf.GGUFWriter(target, "gpt2")
     writer.add_block_count(config["n_layer"])
@@ -63,7 +64,7 @@ def quantized() -> Path:
     def write(target: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             floats = Path(scratch, "floats.gguf")
-            _write_floats(folder, floats)
+            write_floats(folder, floats)
             _run_tool("llama-quantize", floats, target, "Q4_K_M")
 
     return models.kept(f"distilgpt2-{folder.name[:12]}-q4_k_m.gguf", write)
