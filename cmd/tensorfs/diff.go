@@ -70,6 +70,9 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, options diff.Options, 
 	if report.Hint != "" {
 		tell(cmd, "names differ by a prefix; add --rename "+term.Word(report.Hint))
 	}
+	for _, name := range report.Skipped {
+		tell(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))
+	}
 	for _, failure := range report.Failures {
 		tell(cmd, failure.Error())
 	}

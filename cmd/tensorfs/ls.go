@@ -60,7 +60,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print what a mount's __index__.json holds, or the sums of --depth")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
 	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name, split at . and /")
 	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
 	return cmd

@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,6 +49,9 @@ if a tensor cannot be read.`,
 					err = noMatch(args[0], unmatched)
 				}
 				return exit.Usage.Wrap(err)
+			}
+			if png != "" && !strings.EqualFold(filepath.Ext(png), ".png") { // or a slip could replace the model
+				return exit.Usage.Wrap(fmt.Errorf("--png needs a file name that ends in .png, not %q", png))
 			}
 			var size int64
 			tensors := make([]*tensor.Tensor, len(picked))

@@ -14,6 +14,7 @@ import (
 	"tensorfs/internal/content"
 	"tensorfs/internal/listing"
 	"tensorfs/internal/progress"
+	"tensorfs/internal/values"
 )
 
 // Model is one side of a comparison.
@@ -49,8 +50,10 @@ type Report struct {
 	Reshaped, Retyped []Pair
 	Changed           []Change // worst first
 	Same              int
-	Failures          []error // one for each pair that could not be compared
-	Hint              string  // a value for --rename that would match more names
+	Failures          []error  // one for each pair that could not be compared
+	Failed            []string // their names
+	Skipped           []string // strings and objects on both sides, which have no bytes to compare
+	Hint              string   // a value for --rename that would match more names
 }
 
 // Equal reports whether everything was compared and nothing differs.
@@ -96,7 +99,10 @@ func Run(a, b Model, options Options) *Report {
 
 	for i, p := range alike {
 		switch {
+		case errs[i] != nil && values.HoldsNoNumbers(p.A) && values.HoldsNoNumbers(p.B) && p.A.Size()+p.B.Size() == 0:
+			report.Skipped = append(report.Skipped, p.B.Name)
 		case errs[i] != nil:
+			report.Failed = append(report.Failed, p.B.Name)
 			report.Failures = append(report.Failures, fmt.Errorf("tensor %q: %w", p.B.Name, errs[i]))
 		case changes[i] != nil:
 			changes[i].Name = p.B.Name

@@ -36,7 +36,12 @@ func (r *Report) PrintJSON(w io.Writer) error {
 		Retyped  []string `json:"retyped"`
 		Changed  []change `json:"changed"`
 		Same     int      `json:"same"`
-	}{r.Equal(), append([]string{}, r.Added...), append([]string{}, r.Removed...), names(r.Reshaped), names(r.Retyped), changed, r.Same})
+		Skipped  []string `json:"skipped"`
+		Failed   []string `json:"failed"`
+	}{
+		r.Equal(), append([]string{}, r.Added...), append([]string{}, r.Removed...), names(r.Reshaped), names(r.Retyped), changed, r.Same,
+		append([]string{}, r.Skipped...), append([]string{}, r.Failed...),
+	})
 }
 
 func names(pairs []Pair) []string {

@@ -166,3 +166,19 @@ func TestAnOrdinaryUserMountsThroughFusermount(t *testing.T) {
 	wantFailure(t, asOrdinaryUser(t, hide, `"$0" mount a,b.zt m`), 4, "install", "fuse3")
 	wantFailure(t, asOrdinaryUser(t, "rm /dev/fuse", `"$0" mount a,b.zt m`), 4, "--device /dev/fuse")
 }
+
+func TestAHeatMapNeverReplacesTheModel(t *testing.T) {
+	data := fixture.Safetensors(map[string][]byte{"w": {1}})
+	source := writeModel(t, data)
+	wantFailure(t, run(t, binary, "stats", source, "w", "--png", source), 2, ".png")
+	mounted{t, filepath.Dir(source)}.wantBytes("model", data)
+}
+
+func TestStringsAreSkippedByName(t *testing.T) {
+	source := fixture.Path("onnx/string-tensor.onnx")
+	for _, args := range [][]string{{"stats", "--json", source}, {"diff", "--json", source, source}} {
+		if report := succeed(t, binary, args...); !strings.Contains(report, "\"skipped\": [\n") {
+			t.Errorf("%s:\n%s", args[0], report)
+		}
+	}
+}

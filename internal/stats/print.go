@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -62,7 +63,12 @@ func short(value any) string {
 	if _, isFloat := value.(float64); isFloat {
 		return fmt.Sprintf("%.3g", value)
 	}
-	return fmt.Sprint(value)
+	const widest = 9 // --json has every digit
+	text := fmt.Sprint(value)
+	if rounded, err := strconv.ParseFloat(text, 64); err == nil && len(text) > widest {
+		return short(rounded)
+	}
+	return text
 }
 
 // blocks draws a histogram. Only an empty bin is a dot, so that one outlier shows.

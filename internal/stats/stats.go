@@ -41,6 +41,9 @@ type Report struct {
 	Rows       []Row   `json:"tensors"`
 	NotNumbers []error `json:"-"` // strings and objects
 	Unreadable []error `json:"-"`
+	// The names of those two kinds.
+	Skipped []string `json:"skipped"`
+	Failed  []string `json:"failed"`
 }
 
 // Run sums up the tensors, in their order, and adds the size of each to bar.
@@ -64,14 +67,16 @@ func Run(store *content.Store, tensors []*tensor.Tensor, bar *progress.Bar) *Rep
 	}
 	_ = group.Wait() // the errors are in errs
 
-	report := &Report{Rows: rows[:0]}
+	report := &Report{Rows: rows[:0], Skipped: []string{}, Failed: []string{}}
 	for i, t := range subjects {
 		switch err := errs[i]; {
 		case err == nil:
 			report.Rows = append(report.Rows, rows[i])
-		case t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported):
+		case values.HoldsNoNumbers(t):
+			report.Skipped = append(report.Skipped, t.Name)
 			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, err))
 		default:
+			report.Failed = append(report.Failed, t.Name)
 			report.Unreadable = append(report.Unreadable, fmt.Errorf("cannot read %q: %w", t.Name, err))
 		}
 	}

@@ -4,6 +4,7 @@
 package values
 
 import (
+	"errors"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -39,6 +40,16 @@ var layouts = map[string]func(*tensor.Tensor) (opener, error){
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.
 func IsComplex(t *tensor.Tensor) bool {
 	return strings.Contains(t.DType.String(), "complex") || strings.HasPrefix(t.DType.String(), "<c") // as numpy spells long ones
+}
+
+// HoldsNoNumbers reports whether a tensor is of strings, objects, dates or a type
+// that is unknown. That is no damage, but leaves nothing to compute with.
+func HoldsNoNumbers(t *tensor.Tensor) bool {
+	if err := t.Err(); err != nil {
+		return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported)
+	}
+	_, known := t.DType.Block()
+	return !known && t.Layout == tensor.Dense
 }
 
 // Check returns why the header shows that t has no float32 form, or nil.
