@@ -3,7 +3,9 @@ package fs
 import (
 	"encoding/json"
 	"errors"
+	"log"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +21,7 @@ const recentErrors = 20
 
 // journal keeps what status.json tells of the server's work.
 type journal struct {
+	log                        *log.Logger // or nil
 	started                    time.Time
 	bytesServed, passedThrough atomic.Int64
 
@@ -35,6 +38,8 @@ func (j *journal) fail(path string, err error) fuse.Status {
 	if i := slices.IndexFunc(j.errors, same); i >= 0 {
 		latest.Count += j.errors[i].Count
 		j.errors = slices.Delete(j.errors, i, i+1)
+	} else if j.log != nil {
+		j.log.Printf("%q: %v", path, err)
 	}
 	j.errors = append(j.errors[max(0, len(j.errors)-recentErrors+1):], latest)
 
@@ -61,6 +66,7 @@ func (f *fileSystem) report() []byte {
 		Tensors:          len(header.Tensors),
 		Started:          f.journal.started.Truncate(time.Second),
 		OpenFiles:        f.handles.countData(),
+		Goroutines:       runtime.NumGoroutine(),
 		BytesServed:      f.journal.bytesServed.Load(),
 		PassthroughOpens: f.journal.passedThrough.Load(),
 		Cache:            status.Cache(f.model.Cache().Stats()),

@@ -16,6 +16,7 @@ type Report struct {
 	Tensors     int       `json:"tensors"`
 	Started     time.Time `json:"started"`
 	OpenFiles   int64     `json:"open_files"`
+	Goroutines  int       `json:"goroutines"`
 	BytesServed int64     `json:"bytes_served"`
 	// The kernel reads these files from the cache itself, so their bytes are not counted.
 	PassthroughOpens int64   `json:"passthrough_opens"`
