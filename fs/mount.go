@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -32,6 +33,8 @@ type Options struct {
 	// MountOptions are words as for mount -o, such as "noexec" or "fsname=weights".
 	// An unknown one gives an error that matches [os.ErrInvalid].
 	MountOptions []string
+	// ErrorLog, if set, is told why a request failed, once for a run of like failures.
+	ErrorLog *log.Logger
 }
 
 // Server serves one mount.
@@ -74,7 +77,8 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
 		Logger:                   log.New(io.Discard, "", 0),
 	}
-	if err := applyMountOptions(settings, options.MountOptions); err != nil {
+	owner := fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}
+	if err := applyMountOptions(settings, &owner, options.MountOptions); err != nil {
 		return nil, err
 	}
 	if err := checkHost(settings); err != nil {
@@ -87,7 +91,11 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	}
 
 	tree := newFileSystem(m, dir, options.Nest)
+	tree.owner, tree.journal.log = owner, options.ErrorLog
 	settings.PanicHandler = func(cause any) fuse.Status {
+		if options.ErrorLog != nil {
+			options.ErrorLog.Printf("panic: %v\n%s", cause, debug.Stack())
+		}
 		return tree.journal.fail(".", fmt.Errorf("internal error: %v", cause))
 	}
 	// A cache that cannot be used matters only to the parts that need it.

@@ -3,6 +3,7 @@ package fs
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -12,10 +13,23 @@ import (
 
 // applyMountOptions takes the words of mount -o. It passes on only those that
 // it knows, as a wrong one makes the kernel refuse with no more than EINVAL.
-func applyMountOptions(settings *fuse.MountOptions, words []string) error {
+func applyMountOptions(settings *fuse.MountOptions, owner *fuse.Owner, words []string) error {
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
+		if strings.HasPrefix(strings.ToLower(key), "x-") {
+			continue // meant for systemd and the like
+		}
 		switch key {
+		case "uid", "gid":
+			id, err := strconv.ParseUint(value, 10, 32)
+			if err != nil {
+				return fmt.Errorf("%w: mount option %q needs a number", os.ErrInvalid, word)
+			}
+			if key == "uid" {
+				owner.Uid = uint32(id)
+			} else {
+				owner.Gid = uint32(id)
+			}
 		case "allow_other":
 			settings.AllowOther = true
 		case "fsname":
@@ -25,7 +39,8 @@ func applyMountOptions(settings *fuse.MountOptions, words []string) error {
 			settings.Options = append(settings.Options, word)
 		case "noatime":
 			settings.DirectMountFlags |= unix.MS_NOATIME
-		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime", "auto", "noauto", "nofail", "user", "users", "_netdev":
+		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime",
+			"auto", "noauto", "nofail", "user", "users", "nouser", "owner", "group", "comment", "_netdev":
 			// So by default, or meant for mount(8).
 		case "rw", "dev", "suid":
 			// mount(8) adds these unasked. The tree stays read-only, and has no such files.

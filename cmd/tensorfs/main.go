@@ -31,6 +31,9 @@ func main() {
 }
 
 func run(args []string, stdout, stderr io.Writer) exit.Status {
+	if isHelperCall(args) {
+		args = adoptHelperCall(args)
+	}
 	root := newRoot(args)
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -25,7 +25,8 @@ func newMount(programArgs []string) *cobra.Command {
 		Use:   "mount SOURCE DIR",
 		Short: "Mount a model on a folder",
 		Long: `Mount a model on DIR, and return once it can be read. The server stays in the
-background until the folder is unmounted.
+background until the folder is unmounted, and logs its errors in
+$XDG_STATE_HOME/tensorfs/server.log (by default under ~/.local/state).
 
 SOURCE is a model file, a shard index or a model folder. DIR is created if it is
 missing, and then removed at unmount.
@@ -40,6 +41,7 @@ as they are read:
 		Example: `  tensorfs mount model.zt /mnt/m
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
+  mount -t fuse.tensorfs -o allow_other,cache_size=2G model.zt /mnt/m
 
   # Then, in Python:
   meta = json.load(open(f"/mnt/m/{name}.json"))

@@ -105,7 +105,13 @@ func ServeParent(ctx context.Context, config Config) error {
 		defer func() { _ = pipe.Close() }()
 		return gob.NewEncoder(pipe).Encode(result)
 	}
+	logger := startLog(config.Dir)
+	config.FS.ErrorLog = logger
 	err := Serve(ctx, config, func(ready Ready) error {
+		logger.Printf("mounted %q", ready.Source)
+		for _, note := range ready.Notes {
+			logger.Print(note)
+		}
 		// Relative paths are resolved by now, and the caller's folder must not stay busy.
 		if err := os.Chdir("/"); err != nil {
 			return err
@@ -113,7 +119,10 @@ func ServeParent(ctx context.Context, config Config) error {
 		return send(outcome{Ready: ready}) // fails, and so unmounts, if the parent was killed
 	})
 	if err != nil {
+		logger.Print(err)
 		_ = send(outcome{Error: err.Error(), Status: exit.Of(err)})
+		return err
 	}
-	return err
+	logger.Print("unmounted")
+	return nil
 }

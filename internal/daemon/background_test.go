@@ -17,6 +17,7 @@ import (
 // TestMain plays the server when Start runs this binary again.
 func TestMain(m *testing.M) {
 	if !IsChild() {
+		os.Setenv("XDG_STATE_HOME", os.DevNull) // no log in the real home
 		os.Exit(m.Run())
 	}
 	switch os.Args[1] {
