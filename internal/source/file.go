@@ -42,6 +42,7 @@ type localFile struct {
 	fd         int
 	opened     unix.Stat_t
 	closed     atomic.Bool
+	changed    atomic.Bool // for good, since a writer may put the old size and mtime back
 }
 
 func openLocal(name, path string, mapped bool) (heldFile, error) {
@@ -89,6 +90,9 @@ func (f *localFile) Check() error {
 		return err
 	}
 	if now.Size != f.opened.Size || now.Mtim != f.opened.Mtim {
+		f.changed.Store(true)
+	}
+	if f.changed.Load() {
 		return fault.Changed("the file was cut or rewritten while in use; mount or open it again")
 	}
 	return nil
