@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/mounts"
 )
 
 const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` (and, under AppArmor, `--security-opt apparmor=unconfined`)"
@@ -36,7 +37,7 @@ func checkHost(settings *fuse.MountOptions) error {
 	if os.Geteuid() == 0 {
 		return errors.New("root lacks CAP_SYS_ADMIN here: " + containerHint)
 	}
-	if !slices.ContainsFunc([]string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"}, isProgram) {
+	if mounts.Helper() == "" {
 		return errors.New("fusermount3 is missing: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
 	}
 	if settings.AllowOther {
@@ -45,11 +46,6 @@ func checkHost(settings *fuse.MountOptions) error {
 		}
 	}
 	return nil
-}
-
-func isProgram(name string) bool {
-	_, err := exec.LookPath(name)
-	return err == nil
 }
 
 // mayMount reports whether this process has CAP_SYS_ADMIN.
@@ -70,4 +66,16 @@ func explainRefusal(err error, dir string) error {
 		return errors.New("an ordinary user can mount only on a folder that they may write to")
 	}
 	return fmt.Errorf("%s: mount on a folder of your own, or %s", strings.TrimSpace(err.Error()), containerHint)
+}
+
+// withholdDevice keeps the connection from child processes, as go-fuse does only
+// when fusermount3 has opened it. Their copies would make readers hang once the server is gone.
+func withholdDevice() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if target, _ := os.Readlink("/proc/self/fd/" + entry.Name()); target == "/dev/fuse" {
+			unix.CloseOnExec(fd)
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/codec"
 	"tensorfs/internal/content"
 )
 
@@ -23,6 +24,7 @@ func openPatiently(cancel <-chan struct{}, thread uint32, open func() (content.R
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer codec.Contain("tensor's", &err) // go-fuse guards only its own goroutines
 		reader, err = open()
 	}()
 	select {

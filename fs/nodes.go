@@ -81,11 +81,7 @@ func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 }
 
 func (f *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	node := tree.Node(in.NodeId)
-	out.SetTimeout(f.describe(node, &out.Attr))
-	if f.tree.Kind(node) == tree.Status && in.Flags()&fuse.FUSE_GETATTR_FH != 0 {
-		out.Size = uint64(f.handles.get(in.Fh()).Size())
-	}
+	out.SetTimeout(f.describe(tree.Node(in.NodeId), &out.Attr))
 	return fuse.OK
 }
 
@@ -105,7 +101,7 @@ func (f *fileSystem) describe(node tree.Node, attr *fuse.Attr) time.Duration {
 	case tree.Folder:
 		attr.Mode, attr.Nlink = unix.S_IFDIR|0o755, uint32(2+f.tree.Subfolders(node))
 	case tree.Status:
-		holds, modified = 0, time.Now()
+		holds, modified = 0, f.journal.started
 		attr.Size = uint64(len(f.report()))
 	default:
 		attr.Size = uint64(f.tree.Size(node))

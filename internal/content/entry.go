@@ -9,6 +9,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
 	"tensorfs/internal/source"
 )
 
@@ -52,6 +53,7 @@ func (t *entries) get(key string, size int64, fill func(io.WriterAt) error) (*en
 	e.load.Do(func() {
 		t.loading.Add(1)
 		defer t.loading.Add(-1)
+		defer codec.Contain("part's", &e.err)
 		file, err := t.cache.Get(key, size, fill)
 		if e.err = err; err != nil {
 			return

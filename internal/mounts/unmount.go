@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -78,13 +79,23 @@ func (m Mount) unmount(lazy bool) error {
 	return nil
 }
 
+// Helper returns the program that go-fuse mounts with for an ordinary user, or "" if there is none.
+func Helper() string {
+	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
 // fusermount unmounts through the setuid helper, as an ordinary user must.
 func fusermount(dir string, lazy bool) error {
 	flags := "-u"
 	if lazy {
 		flags = "-uz"
 	}
-	helper := exec.Command("fusermount3", flags, "--", dir)
+	helper := exec.Command(cmp.Or(Helper(), "fusermount3"), flags, "--", dir)
 	helper.Env = append(os.Environ(), "LC_ALL=C") // its message is all that tells why it failed
 	output, err := helper.CombinedOutput()
 	message := strings.TrimSpace(string(output))
