@@ -22,6 +22,7 @@ import (
 
 	"tensorfs/formats"
 	"tensorfs/internal/model"
+	"tensorfs/internal/mounts"
 )
 
 // Options change how a model is mounted. The zero value gives the defaults.
@@ -39,8 +40,9 @@ type Options struct {
 
 // Server serves one mount.
 type Server struct {
-	fuse *fuse.Server
-	done chan struct{}
+	fuse  *fuse.Server
+	mount mounts.Mount
+	done  chan struct{}
 }
 
 // Mount mounts m on the folder dir, and returns once the tree can be read.
@@ -106,7 +108,8 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	if err != nil {
 		return nil, explainRefusal(err, dir)
 	}
-	server := &Server{connection, make(chan struct{})}
+	withholdDevice()
+	server := &Server{fuse: connection, done: make(chan struct{})}
 	go func() {
 		defer close(server.done)
 		connection.Serve()
@@ -115,6 +118,7 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		_ = server.Unmount() // the first failure is the one to tell
 		return nil, err
 	}
+	server.mount, _ = mounts.Find(dir) // without it, Unmount goes by the path alone
 	return server, nil
 }
 
@@ -126,8 +130,14 @@ func (s *Server) Wait() { <-s.done }
 func (s *Server) Unmount() error {
 	select {
 	case <-s.done:
-		return nil // the folder may hold another mount by now
+		return nil
 	default:
+	}
+	if s.mount.Dir != "" {
+		if now, _ := mounts.Find(s.mount.Dir); now != s.mount {
+			s.Wait() // someone else was quicker, and the folder may hold another mount by now
+			return nil
+		}
 	}
 	if err := s.fuse.Unmount(); err != nil {
 		return fmt.Errorf("cannot unmount: %s", strings.Join(strings.Fields(err.Error()), " "))

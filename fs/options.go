@@ -39,7 +39,7 @@ func applyMountOptions(settings *fuse.MountOptions, owner *fuse.Owner, words []s
 			settings.Options = append(settings.Options, word)
 		case "noatime":
 			settings.DirectMountFlags |= unix.MS_NOATIME
-		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime",
+		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime", "strictatime", "lazytime", "sync", "nosymfollow",
 			"auto", "noauto", "nofail", "user", "users", "nouser", "owner", "group", "comment", "_netdev":
 			// So by default, or meant for mount(8).
 		case "rw", "dev", "suid":

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,9 +70,12 @@ as they are read:
 	return cmd
 }
 
+// Commas part the words of -o, except in quotes, as SELinux contexts have them.
+var optionWord = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
+
 // applyOptions sets the flags that -o words name, and returns the other words.
 func applyOptions(cmd *cobra.Command, options []string) (others []string, err error) {
-	for word := range strings.FieldsFuncSeq(strings.Join(options, ","), func(r rune) bool { return r == ',' }) {
+	for _, word := range optionWord.FindAllString(strings.Join(options, ","), -1) {
 		key, value, hasValue := strings.Cut(word, "=")
 		name := strings.ReplaceAll(key, "_", "-")
 		if !slices.Contains(optionFlags, name) {
