@@ -5,6 +5,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 tensorfs=$root/bin/tensorfs
+# The servers that these scripts start log here, not in the home folder.
+export XDG_STATE_HOME=$root/.tools/state
 
 die() {
   echo "${0##*/}: $*" >&2
