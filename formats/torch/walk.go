@@ -197,7 +197,12 @@ func (w *walker) mapping(fill func(into map[string]any)) any {
 
 func (w *walker) pairs(into map[string]any, pairs []pickle.Value) {
 	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
+		before := len(w.tensors)
 		w.field(into, keyName(pairs[i], i/2), pairs[i+1])
+		// A key too long to load stands as its position, which must not pass for a tensor's name.
+		if key, ok := pairs[i].(*pickle.String); ok && len(w.tensors) > before {
+			w.fail(limit.NameBytes.Check(uint64(key.Length)))
+		}
 	}
 }
 
