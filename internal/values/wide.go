@@ -11,7 +11,9 @@ import (
 )
 
 // IsInteger reports whether [OpenInt64] takes t.
-func IsInteger(t *tensor.Tensor) bool { return t.Layout == tensor.Dense && numeric.Int64(t.DType) != nil }
+func IsInteger(t *tensor.Tensor) bool {
+	return t.Layout == tensor.Dense && numeric.Int64(t.DType) != nil
+}
 
 // OpenInt64 returns the elements of a dense tensor of integers. A uint64 keeps its bits.
 func OpenInt64(store *content.Store, t *tensor.Tensor) (Reader[int64], error) {
