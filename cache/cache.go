@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -106,6 +107,18 @@ func (c *Cache) Get(key string, size int64, fill func(io.WriterAt) error) (*os.F
 	part.publish()
 	file, err = reopen(flight.file)
 	return file, c.wrap(err)
+}
+
+// Has reports whether a whole entry for key is there now.
+func (c *Cache) Has(key string) (found bool) {
+	_ = c.inExistingFolder(func(f *folder) error { // without a folder, it is not
+		found = slices.ContainsFunc(f.wholeNames(identify(key, 0).hash), func(name string) bool {
+			_, err := f.Lstat(name)
+			return err == nil
+		})
+		return nil
+	})
+	return found
 }
 
 // Tidy removes what dead writers and earlier boots left, and enforces the limit.

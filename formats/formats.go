@@ -63,7 +63,8 @@ func (o *Options) internal() model.Options {
 // Model is an open model. It and its tensors are safe for concurrent use, up to the call of Close.
 type Model model.Model
 
-// Open opens a model file, a shard index or a model's folder. options may be nil.
+// Open opens a model file, a shard index or a model's folder, by its path or by an
+// http://, https://, hf:// or s3:// address. options may be nil.
 func Open(source string, options *Options) (*Model, error) {
 	m, err := model.Open(source, options.internal())
 	return (*Model)(m), err

@@ -63,7 +63,7 @@ func (f *fileSystem) Init(server *fuse.Server) {
 	if offered&fuse.CAP_PASSTHROUGH != 0 && mayMount() {
 		f.passthrough.server = server
 	}
-	f.follower = prefetch.New(f.model.Header().Tensors, f.model.Content().Prepare, f.model.Cache().Stats().Limit/4, runtime.NumCPU())
+	f.follower = f.model.Follow(f.model.Header().Tensors)
 }
 
 func (f *fileSystem) OnUnmount() {

@@ -58,6 +58,7 @@ func (j *journal) recent() []status.Error {
 // report renders status.json.
 func (f *fileSystem) report() []byte {
 	header := f.model.Header()
+	requests, fetched := f.model.Traffic()
 	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
 		PID:              os.Getpid(),
 		Source:           f.model.Source(),
@@ -70,6 +71,7 @@ func (f *fileSystem) report() []byte {
 		BytesServed:      f.journal.bytesServed.Load(),
 		PassthroughOpens: f.journal.passedThrough.Load(),
 		Cache:            status.Cache(f.model.Cache().Stats()),
+		Network:          status.Network{Requests: requests, BytesFetched: fetched},
 		Errors:           f.journal.recent(),
 	}, "", "  ")
 	return append(text, '\n')

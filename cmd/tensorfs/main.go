@@ -15,6 +15,7 @@ import (
 
 	"tensorfs/internal/exit"
 	"tensorfs/internal/model"
+	"tensorfs/internal/remote"
 	"tensorfs/internal/term"
 )
 
@@ -57,7 +58,7 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 
 // tell prints one line on standard error.
 func tell(cmd *cobra.Command, message string) {
-	cmd.PrintErrln("tensorfs:", term.Clip(message, messageWidth))
+	cmd.PrintErrln("tensorfs:", term.Clip(remote.Redact(message), messageWidth))
 }
 
 // open opens the model for a command that needs no mount.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
@@ -51,7 +50,7 @@ type job struct {
 func Run(ctx context.Context, m *model.Model, tensors []tensor.Tensor, options Options) (Result, error) {
 	j := &job{ctx: ctx, store: m.Content(), metadata: m.Header().Metadata, tensors: tensors}
 	j.strict = m.Header().Format == "zt" && m.Header().Version == "2"
-	j.follower = prefetch.New(tensors, j.store.Prepare, m.Cache().Stats().Limit/4, runtime.NumCPU())
+	j.follower = m.Follow(tensors)
 	defer j.follower.Close()
 
 	var outputs []output

@@ -39,7 +39,7 @@ func Overlay(header *tensor.Model, dir string) (_ *source.Folder, err error) {
 	if err == nil && len(replaced) == 0 {
 		err = fmt.Errorf("%s: the overlay holds no .bin file", dir)
 	}
-	folder.HeadersRead()
+	folder.HeadersRead(nil)
 	return folder, err
 }
 

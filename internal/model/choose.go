@@ -26,11 +26,17 @@ var (
 // subfolder that has one. It may change m.folder. A copied mount has no such file, and gives "".
 func (m *Model) choose() (string, error) {
 	files, folders, err := m.folder.List("")
-	if err != nil {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return m.guess()
+	} else if err != nil {
 		return "", err
 	}
-	if m.isTree(files) {
+	if !m.IsRemote() && m.isTree(files) {
 		return "", nil
+	}
+	const mostLooks = 32 // at remote files whose names tell nothing
+	if m.IsRemote() && len(files) > mostLooks {
+		files = slices.DeleteFunc(files, func(name string) bool { return formatByName(name) == nil })
 	}
 	ranks := m.rank(files)
 	if len(ranks) == 0 {
@@ -151,9 +157,10 @@ func (m *Model) withoutShards(candidates []string) (whole []string, incomplete s
 	if len(candidates) == 1 {
 		return candidates, ""
 	}
-	pieces := map[string]bool{}
+	pieces, hasUsual := map[string]bool{}, slices.ContainsFunc(candidates, hasUsualName)
 	for _, name := range candidates {
-		if _, numbered := parseShardName(name); !numbered {
+		// Beside a model of the usual name, another need not be read to be passed over.
+		if _, numbered := parseShardName(name); !numbered && (!hasUsual || hasUsualName(name) || path.Ext(name) == ".json") {
 			named, err := m.namedBy(name)
 			if errors.Is(err, fs.ErrNotExist) {
 				incomplete = name

@@ -1,6 +1,10 @@
 package model
 
-import "tensorfs/formats/tensor"
+import (
+	"slices"
+
+	"tensorfs/formats/tensor"
+)
 
 // companionNames are the files that loaders expect beside the weights. They are
 // named one by one, as a model may lie in a folder full of private files.
@@ -15,12 +19,9 @@ var companionNames = []string{
 }
 
 // Companions opens the config and tokenizer files that stand beside the model.
-func (m *Model) Companions() (files []tensor.File) {
-	for _, name := range companionNames {
-		if file, err := m.folder.Open(name); err == nil {
-			files = append(files, file)
-		}
-	}
-	m.folder.HeadersRead()
-	return files
+func (m *Model) Companions() []tensor.File {
+	files := make([]tensor.File, len(companionNames))
+	m.atOnce(companionNames, func(i int) { files[i], _ = m.folder.Open(companionNames[i]) })
+	m.folder.HeadersRead(nil)
+	return slices.DeleteFunc(files, func(file tensor.File) bool { return file == nil })
 }

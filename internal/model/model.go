@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
+	"tensorfs/internal/prefetch"
+	"tensorfs/internal/remote"
 	"tensorfs/internal/source"
 )
 
@@ -35,11 +38,15 @@ type Model struct {
 	folder  *source.Folder
 	cache   *cache.Cache
 	store   *content.Store
+	traffic *remote.Traffic // nil for a local model
 }
 
 // Open reads the headers of a file, a shard index, a model folder or a copied mount.
 // Its errors name the file.
 func Open(location string, options Options) (*Model, error) {
+	if remote.IsAddress(location) {
+		return openRemote(location, options)
+	}
 	folder, name, err := source.Locate(location, !options.NoMmap)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
@@ -61,9 +68,13 @@ func OpenBytes(data []byte, options Options) (*Model, error) {
 
 func open(folder *source.Folder, location, absolute, name string, options Options) (*Model, error) {
 	m := &Model{source: absolute, folder: folder, cache: cache.New(options.CacheDir, options.CacheSize)}
+	return m.open(location, name, options)
+}
+
+func (m *Model) open(location, name string, options Options) (*Model, error) {
 	m.store = content.NewStore(m.cache, !options.NoVerify, !options.NoMmap)
 	if err := m.load(location, name); err != nil {
-		folder.Close()
+		m.folder.Close()
 		return nil, err
 	}
 	return m, nil
@@ -84,7 +95,7 @@ func (m *Model) load(location, name string) (err error) {
 		err = m.loadFile(name, chosen)
 	}
 	if err == nil {
-		m.folder.HeadersRead()
+		m.folder.HeadersRead(m.header.Tensors)
 		sortByName(m.header.Tensors)
 	}
 	return err
@@ -139,6 +150,15 @@ func sortByName(tensors []tensor.Tensor) {
 // Header returns what the files say, with the tensors sorted bytewise by name.
 func (m *Model) Header() *tensor.Model { return m.header }
 
+// Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
+func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
+	limits := prefetch.Limits{Room: m.cache.Stats().Limit / 4, Workers: runtime.NumCPU(), Metered: m.IsRemote()}
+	if limits.Metered {
+		limits.Workers = max(limits.Workers, 8) // they mostly wait
+	}
+	return prefetch.New(tensors, m.store.Prepare, limits)
+}
+
 // Find returns the first tensor of that name.
 func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 	i, found := slices.BinarySearchFunc(m.header.Tensors, name, func(t tensor.Tensor, name string) int { return strings.Compare(t.Name, name) })
@@ -161,7 +181,7 @@ func (m *Model) Paths() []string {
 	return slices.Collect(maps.Keys(paths))
 }
 
-// Source returns the absolute path that was opened.
+// Source returns the absolute path that was opened, or the address without its secrets.
 func (m *Model) Source() string { return m.source }
 
 // ModTime returns when the model's main file was last written.

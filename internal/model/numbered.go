@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +12,9 @@ import (
 )
 
 var shardPattern = regexp.MustCompile(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)
+
+// The count in a name is only a claim.
+const mostShardsAtOnce = 256
 
 // shardName is a name such as model-00002-of-00003.safetensors.
 type shardName struct {
@@ -45,6 +49,17 @@ func firstShards(names []string) []string {
 // parseNumbered reads a file whose name says that it is one of a set. From a
 // folder the whole set is meant, index or not; otherwise only that file.
 func (m *Model) parseNumbered(file tensor.File, set shardName, whole bool) (*tensor.Model, error) {
+	if m.IsRemote() && (whole || path.Ext(file.Name()) == ".gguf") {
+		names := make([]string, min(set.count, mostShardsAtOnce))
+		for i := range names {
+			names[i] = set.numbered(i + 1)
+		}
+		m.atOnce(names, func(i int) {
+			if shard, err := m.folder.Open(names[i]); err == nil {
+				_, _ = readHead(shard)
+			}
+		})
+	}
 	folder := &watchedFolder{Folder: m.folder}
 	header, err := parseFile(file, folder)
 	switch {

@@ -20,6 +20,7 @@ func (m *Model) joinShards(file tensor.File) (*tensor.Model, error) {
 	if len(files) == 0 {
 		return nil, fault.Malformed(`the index's "weight_map" names no shard`)
 	}
+	m.fetchHeaders(files)
 	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(homes))}
 	found, unlisted := make([]bool, len(homes)), 0
 	parsed := map[tensor.File]bool{}

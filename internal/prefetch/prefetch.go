@@ -25,12 +25,21 @@ const (
 // Prepare does for the first length bytes of a part what would keep its reader waiting.
 type Prepare func(part *tensor.Part, length int64)
 
+// Limits bound the work ahead.
+type Limits struct {
+	Room    int64 // how much may be decoded ahead, so that the cache keeps it until it is read
+	Workers int
+	// Metered says that the bytes cross a network. Several machines may then each
+	// want a share of the model, so what one fetches in vain is kept small.
+	Metered bool
+}
+
 // Follower follows the readers of one model.
 type Follower struct {
 	tensors []tensor.Tensor
 	prepare Prepare
-	room    int64 // how much may be decoded ahead
-	cores   int
+	Limits
+	total int64 // of all tensors, once a walk may begin
 
 	opens chan int
 	stop  chan struct{}
@@ -46,11 +55,10 @@ type wish struct {
 	length int64
 }
 
-// New follows tensors, which are sorted by name, until Close. It decodes at most
-// room bytes ahead, so that the cache keeps them until they are read.
-func New(tensors []tensor.Tensor, prepare Prepare, room int64, cores int) *Follower {
+// New follows tensors, which are sorted by name, until Close.
+func New(tensors []tensor.Tensor, prepare Prepare, limits Limits) *Follower {
 	f := &Follower{
-		tensors: tensors, prepare: prepare, room: room, cores: cores,
+		tensors: tensors, prepare: prepare, Limits: limits,
 		opens: make(chan int, waitingOpens), stop: make(chan struct{}),
 	}
 	go f.follow()
@@ -83,6 +91,9 @@ func (f *Follower) follow() {
 				first = index
 			default:
 				orders = newOrders(f.tensors)
+				for i := range f.tensors {
+					f.total += f.tensors[i].Size()
+				}
 				f.step(orders, first)
 				f.step(orders, index)
 			}
@@ -93,8 +104,12 @@ func (f *Follower) follow() {
 func (f *Follower) step(orders []*order, index int) {
 	var best *order
 	var longest walk
+	stride := maxStride
+	if f.Metered {
+		stride = 1
+	}
 	for _, o := range orders {
-		if w := o.step(index, f.tensors[index].Size()); w.opens > longest.opens {
+		if w := o.step(index, f.tensors[index].Size(), stride); w.opens > longest.opens {
 			best, longest = o, w
 		}
 	}
@@ -106,10 +121,18 @@ func (f *Follower) step(orders []*order, index int) {
 	if longest.opens < 2 {
 		return
 	}
-	f.wishFor(best.tensors[longest.position+1:], min(max(4*min(longest.bytes, mostAhead), leastAhead), mostAhead))
-	for ; f.workers < min(f.cores, len(f.wishes)); f.workers++ {
+	f.wishFor(best.tensors[longest.position+1:], f.lead(longest.bytes))
+	for ; f.workers < min(f.Workers, len(f.wishes)); f.workers++ {
 		go f.work()
 	}
+}
+
+// lead returns how far to work ahead of a walk that has read so much.
+func (f *Follower) lead(walked int64) int64 {
+	if f.Metered { // who has read a third of a model is likely to read the rest
+		return min(max(4*min(walked-f.total/3, mostAhead), f.total/24), mostAhead, f.Room)
+	}
+	return min(max(4*min(walked, mostAhead), leastAhead), mostAhead)
 }
 
 func (f *Follower) wishFor(next []int32, budget int64) {
@@ -117,7 +140,7 @@ func (f *Follower) wishFor(next []int32, budget int64) {
 	for _, index := range next[:min(len(next), mostTensors)] {
 		for i := range f.tensors[index].Parts {
 			part := &f.tensors[index].Parts[i]
-			w, most := wish{part, part.Size}, min(budget, f.room)
+			w, most := wish{part, part.Size}, min(budget, f.Room)
 			if len(part.Steps) == 0 && part.Digest == nil {
 				most = min(budget, mostRawAhead)
 				w.length = min(w.length, most-ahead)
@@ -166,7 +189,7 @@ func (f *Follower) take() (wish, bool) {
 	}
 	urgent, before, slack := f.wishes[0], int64(0), int64(0)
 	for _, w := range f.wishes {
-		if spare := before/int64(f.cores) - w.length; len(w.part.Steps) > 0 && f.workers > 1 && spare < min(slack, -leastAhead/2) {
+		if spare := before/int64(f.Workers) - w.length; len(w.part.Steps) > 0 && f.workers > 1 && spare < min(slack, -leastAhead/2) {
 			urgent, slack = w, spare
 		}
 		before += w.length

@@ -29,7 +29,7 @@ func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
 			mu.Lock()
 			defer mu.Unlock()
 			layers = append(layers, int(200-part.Offset))
-		}, room, 2)
+		}, Limits{Room: room, Workers: 2})
 		defer follower.Close()
 		for _, layer := range opened {
 			follower.Opened(fmt.Sprint("layer.", layer))

@@ -65,11 +65,11 @@ func newOrders(tensors []tensor.Tensor) []*order {
 }
 
 // step records the opening of a tensor, and returns the walk that it continues or begins.
-func (o *order) step(index int, size int64) walk {
+func (o *order) step(index int, size int64, mostStride int) walk {
 	next := walk{int(o.positions[index]), 1, size}
 	continued := -1
 	for i, w := range o.walks {
-		if stride := next.position - w.position; stride >= 0 && stride <= maxStride && (continued < 0 || w.opens > o.walks[continued].opens) {
+		if stride := next.position - w.position; stride >= 0 && stride <= mostStride && (continued < 0 || w.opens > o.walks[continued].opens) {
 			continued = i
 		}
 	}

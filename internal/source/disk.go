@@ -32,7 +32,7 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
 		}
 	}
-	return &Folder{place: disk{prefix, mapped}, files: map[string]heldFile{}}, name, nil
+	return newFolder(disk{prefix, mapped}), name, nil
 }
 
 func (d disk) path(relative string) string { return d.prefix + relative }

@@ -110,7 +110,7 @@ func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-func (f *localFile) headersRead() { f.advise(unix.FADV_SEQUENTIAL) }
+func (f *localFile) headersRead(func(tensor.File) []int64) { f.advise(unix.FADV_SEQUENTIAL) }
 
 func (f *localFile) Close() error {
 	f.closed.Store(true)

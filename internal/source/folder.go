@@ -27,7 +27,8 @@ type heldFile interface {
 	File
 	io.Closer
 	// headersRead says that reads are for data from now on.
-	headersRead()
+	// edges gives the offsets at which a file's tensors begin and end.
+	headersRead(edges func(tensor.File) []int64)
 }
 
 // Folder is the folder that a model's files are in, and owns those that are open.
@@ -36,8 +37,17 @@ type Folder struct {
 	inside string // the subfolder of place that was entered: empty, or with its final slash
 
 	mu    sync.Mutex
-	files map[string]heldFile
+	files map[string]*opening
 }
+
+// An opening is shared by all who ask for one file, and does not hold up those who ask for others.
+type opening struct {
+	once sync.Once
+	file heldFile
+	err  error
+}
+
+func newFolder(p place) *Folder { return &Folder{place: p, files: map[string]*opening{}} }
 
 var _ tensor.Folder = (*Folder)(nil)
 
@@ -52,7 +62,7 @@ func (d *Folder) List(subfolder string) (files, folders []string, err error) {
 // Enter closes all files and makes d its subfolder.
 func (d *Folder) Enter(subfolder string) error {
 	d.inside += subfolder + "/"
-	return d.Close()
+	return d.closeFiles()
 }
 
 // Open implements [tensor.Folder]. Its errors name the file.
@@ -70,34 +80,54 @@ func (d *Folder) Open(name string) (tensor.File, error) {
 // File opens a file that the user chose. Its errors leave the naming to the caller.
 func (d *Folder) File(name string) (File, error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if file, open := d.files[name]; open {
-		return file, nil
+	o := d.files[name]
+	if o == nil {
+		o = &opening{}
+		d.files[name] = o
 	}
-	file, err := d.place.open(d.inside+name, name)
-	if err != nil {
-		return nil, err
-	}
-	d.files[name] = file
-	return file, nil
+	d.mu.Unlock()
+	o.once.Do(func() { o.file, o.err = d.place.open(d.inside+name, name) })
+	return o.file, o.err
 }
 
-// HeadersRead turns readahead on for the files opened so far.
-func (d *Folder) HeadersRead() {
+// HeadersRead turns readahead on for the files opened so far, which hold these tensors.
+// No file may be being opened.
+func (d *Folder) HeadersRead(tensors []tensor.Tensor) {
+	all := sync.OnceValue(func() map[tensor.File][]int64 {
+		edges := map[tensor.File][]int64{}
+		for i := range tensors {
+			for _, part := range tensors[i].Parts {
+				edges[part.File] = append(edges[part.File], part.Offset, part.Offset+part.Length)
+			}
+		}
+		return edges
+	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, file := range d.files {
-		file.headersRead()
+	for _, o := range d.files {
+		if o.err == nil {
+			o.file.headersRead(func(file tensor.File) []int64 { return all()[file] })
+		}
 	}
 }
 
 // Close closes every file. Slices of their mappings must no longer be used.
 func (d *Folder) Close() error {
+	err := d.closeFiles()
+	if connected, ok := d.place.(io.Closer); ok {
+		err = errors.Join(err, connected.Close())
+	}
+	return err
+}
+
+func (d *Folder) closeFiles() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var errs []error
-	for _, file := range d.files {
-		errs = append(errs, file.Close())
+	for _, o := range d.files {
+		if o.err == nil {
+			errs = append(errs, o.file.Close())
+		}
 	}
 	clear(d.files)
 	return errors.Join(errs...)

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"sync/atomic"
 	"time"
+
+	"tensorfs/formats/tensor"
 )
 
 // MemoryName is the name of a model that is in memory.
@@ -13,15 +15,20 @@ const MemoryName = "model"
 
 // InMemory returns a folder that holds only data, as [MemoryName].
 func InMemory(data []byte) *Folder {
-	file := &memoryFile{data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}
-	return &Folder{place: nowhere{}, files: map[string]heldFile{MemoryName: file}}
+	return newFolder(memory{&memoryFile{data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}})
 }
 
-type nowhere struct{}
+type memory struct{ file *memoryFile }
 
-func (nowhere) path(name string) string               { return name }
-func (nowhere) list(string) (_, _ []string, _ error)  { return nil, nil, fs.ErrNotExist }
-func (nowhere) open(string, string) (heldFile, error) { return nil, fs.ErrNotExist }
+func (memory) path(name string) string              { return name }
+func (memory) list(string) (_, _ []string, _ error) { return nil, nil, fs.ErrNotExist }
+
+func (m memory) open(relative, _ string) (heldFile, error) {
+	if relative != MemoryName {
+		return nil, fs.ErrNotExist
+	}
+	return m.file, nil
+}
 
 type memoryFile struct {
 	data     []byte
@@ -30,14 +37,14 @@ type memoryFile struct {
 	closed   atomic.Bool
 }
 
-func (f *memoryFile) Name() string       { return MemoryName }
-func (f *memoryFile) Path() string       { return MemoryName }
-func (f *memoryFile) Size() int64        { return int64(len(f.data)) }
-func (f *memoryFile) Identity() string   { return f.identity }
-func (f *memoryFile) ModTime() time.Time { return f.opened }
-func (f *memoryFile) Warm(_, _ int64)    {}
-func (f *memoryFile) Pull(_, _ int64)    {}
-func (f *memoryFile) headersRead()       {}
+func (f *memoryFile) Name() string                          { return MemoryName }
+func (f *memoryFile) Path() string                          { return MemoryName }
+func (f *memoryFile) Size() int64                           { return int64(len(f.data)) }
+func (f *memoryFile) Identity() string                      { return f.identity }
+func (f *memoryFile) ModTime() time.Time                    { return f.opened }
+func (f *memoryFile) Warm(_, _ int64)                       {}
+func (f *memoryFile) Pull(_, _ int64)                       {}
+func (f *memoryFile) headersRead(func(tensor.File) []int64) {}
 
 func (f *memoryFile) Slice(offset, length int64) []byte {
 	return f.data[offset : offset+length : offset+length]

@@ -1,0 +1,63 @@
+// Package remote reads ranges of objects on web servers, on the Hugging Face
+// hub and in S3. Each object is pinned to the version that was first seen.
+//
+// No error or address that it gives holds a password, a token or a query.
+package remote
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// A Site is a folder somewhere else. Paths in it are relative and use slashes.
+type Site interface {
+	// Address spells a path for people.
+	Address(path string) string
+	// List returns the names of the files and of the folders in a folder, each sorted.
+	List(ctx context.Context, path string) (files, folders []string, err error)
+	// Stat pins an object. For one that is missing, its error matches fs.ErrNotExist.
+	Stat(ctx context.Context, path string) (*Object, error)
+}
+
+// An Object is one version of a file.
+type Object struct {
+	Size    int64
+	ModTime time.Time
+	// Identity differs between any two versions of any two objects.
+	Identity string
+
+	// open makes one attempt at a range. If the version is gone, its error matches tensor.ErrChanged.
+	open func(ctx context.Context, offset, length int64) (io.ReadCloser, error)
+}
+
+// Traffic counts what a site has asked for and received.
+type Traffic struct{ Requests, Bytes atomic.Int64 }
+
+var addressPattern = regexp.MustCompile(`(?i)^(https?|hf|s3)://`)
+
+// IsAddress reports whether source is for this package, and not a path.
+func IsAddress(source string) bool { return addressPattern.MatchString(source) }
+
+// Locate returns the folder that an address is or lies in, and in the second case the file's name.
+func Locate(ctx context.Context, address string, traffic *Traffic) (site Site, name string, err error) {
+	scheme, rest, _ := strings.Cut(address, "://")
+	switch strings.ToLower(scheme) {
+	case "hf":
+		return locateHub(ctx, rest, traffic)
+	case "s3":
+		return locateS3(ctx, rest, traffic)
+	case "http", "https":
+		return locateWeb(address, traffic)
+	}
+	return nil, "", fmt.Errorf("unknown scheme %q", scheme)
+}
+
+var secrets = regexp.MustCompile(`(?i)(https?://)(?:[^/?#\s]*@)?([^?#\s]*)(?:[?#]\S*[^\s:;,"])?`)
+
+// Redact returns text with the web addresses in it cut down to their host and path.
+func Redact(text string) string { return secrets.ReplaceAllString(text, "$1$2") }
