@@ -44,13 +44,20 @@ def exit_on_signals() -> None:
 
 
 @contextlib.contextmanager
-def mounted(source: Path, *flags: str) -> Iterator[Path]:
-    """Yields the root of a fresh mount with an empty cache of its own."""
+def mounted(source: Path | str, *flags: str) -> Iterator[Path]:
+    """Yields the root of a fresh mount of a path or an address, with an empty cache of its own."""
     exit_on_signals()
     with tempfile.TemporaryDirectory(prefix="tensorfs-") as scratch:
         root = Path(scratch, "mnt")
         try:
-            tensorfs("mount", "--cache-dir", Path(scratch, "cache"), *flags, source.absolute(), root)
+            tensorfs(
+                "mount",
+                "--cache-dir",
+                Path(scratch, "cache"),
+                *flags,
+                source if isinstance(source, str) else source.absolute(),
+                root,
+            )
             yield root
             tensorfs("unmount", root)
         except BaseException:

@@ -27,6 +27,12 @@ def hub_folder() -> None:
         check_tree(root, _original())
 
 
+def hub_address() -> None:
+    """distilgpt2 read from the hub through hf://"""
+    with mounted(f"hf://{models.DISTILGPT2}") as root:
+        check_tree(root, _original())
+
+
 def zt1_raw() -> None:
     """distilgpt2 as ztensor 1.x writes it"""
     _check_zt1("raw")
@@ -49,4 +55,4 @@ def _check_zt1(encoding: str) -> None:
         check_tree(root, _original())
 
 
-JOBS = (hub_folder, zt1_raw, zt1_zstd)
+JOBS = (hub_folder, hub_address, zt1_raw, zt1_zstd)
