@@ -21,7 +21,11 @@ var companionNames = []string{
 // Companions opens the config and tokenizer files that stand beside the model.
 func (m *Model) Companions() []tensor.File {
 	files := make([]tensor.File, len(companionNames))
-	m.atOnce(companionNames, func(i int) { files[i], _ = m.folder.Open(companionNames[i]) })
+	errs := make([]error, len(companionNames))
+	m.atOnce(companionNames, func(i int) { files[i], errs[i] = m.folder.Open(companionNames[i]) })
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isAbsent(err) }); i >= 0 {
+		m.note("the safetensors view is incomplete: %v", errs[i])
+	}
 	m.folder.HeadersRead(nil)
 	return slices.DeleteFunc(files, func(file tensor.File) bool { return file == nil })
 }

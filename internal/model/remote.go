@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,7 +14,7 @@ import (
 )
 
 func openRemote(address string, options Options) (*Model, error) {
-	shown, c, traffic := remote.Redact(strings.ReplaceAll(address, " ", "%20")), cache.New(options.CacheDir, options.CacheSize), &remote.Traffic{}
+	shown, c, traffic := remote.Shown(address), cache.New(options.CacheDir, options.CacheSize), &remote.Traffic{}
 	folder, name, err := source.LocateRemote(address, c, traffic)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", shown, err)
@@ -58,6 +56,11 @@ func (m *Model) fetchHeaders(names []string) {
 	}
 }
 
+// isAbsent counts a refusal too: stores that may not be listed give it for what is not there.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}
+
 // guess picks a file of a folder that cannot be listed, as on a web server.
 func (m *Model) guess() (string, error) {
 	names := []string{
@@ -66,8 +69,10 @@ func (m *Model) guess() (string, error) {
 	}
 	errs := make([]error, len(names))
 	m.atOnce(names, func(i int) { _, errs[i] = m.folder.File(names[i]) })
-	if i := slices.Index(errs, nil); i >= 0 {
-		return names[i], nil
+	for i, err := range errs {
+		if !isAbsent(err) {
+			return names[i], err
+		}
 	}
 	if !errors.Is(errs[0], fs.ErrNotExist) {
 		return "", errs[0]

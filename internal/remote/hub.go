@@ -115,7 +115,11 @@ func hubToken() string {
 	}
 	caches, _ := os.UserCacheDir()
 	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(caches, "huggingface"))
-	saved, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most people have none
+	path := cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		path = "$HOME/" + rest
+	}
+	saved, _ := os.ReadFile(os.ExpandEnv(path)) // most people have none
 	return cmp.Or(strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))), strings.TrimSpace(string(saved)))
 }
 
@@ -167,8 +171,6 @@ func (h *hub) Stat(ctx context.Context, path string) (*Object, error) {
 	}
 	pinned, _ := versionOf(response)
 	mark := cmp.Or(h.commit, pinned.tag, rand.Text())
-	if h.commit != "" {
-		pinned.tag = "" // a commit's files never change, but the servers behind the hub spell their tags differently
-	}
+	pinned.immutable = h.commit != "" // the servers behind the hub spell their tags differently
 	return h.object(address, response, pinned, mark), nil
 }

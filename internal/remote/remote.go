@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -61,3 +62,15 @@ var secrets = regexp.MustCompile(`(?i)(https?://)(?:[^/?#\s]*@)?([^?#\s]*)(?:[?#
 
 // Redact returns text with the web addresses in it cut down to their host and path.
 func Redact(text string) string { return secrets.ReplaceAllString(text, "$1$2") }
+
+// Shown returns one address as [Redact] would, also if it is too malformed for that to find its password.
+func Shown(address string) string {
+	scheme, rest, _ := strings.Cut(address, "://")
+	if !strings.HasPrefix(strings.ToLower(scheme), "http") {
+		return address
+	}
+	if _, err := url.Parse(address); err != nil {
+		address = scheme + "://" + rest[strings.LastIndexByte(rest, '@')+1:]
+	}
+	return Redact(strings.ReplaceAll(address, " ", "%20"))
+}

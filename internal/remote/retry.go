@@ -48,8 +48,8 @@ func (a *attempts) again(ctx context.Context, err error) error {
 	if !mayPass {
 		return err
 	}
-	pause := max(a.pauses.NextBackOff(), failure.wait)
-	if time.Since(a.since)+pause > patience {
+	pause := min(max(a.pauses.NextBackOff(), failure.wait), patience-time.Since(a.since))
+	if pause <= 0 {
 		return fmt.Errorf("%w; gave up after %v, so try again later", failure.error, time.Since(a.since).Round(time.Second))
 	}
 	select {

@@ -20,6 +20,7 @@ import (
 type bucket struct {
 	client    *s3.Client
 	transport *transport
+	anonymous bool
 	name      string
 	folder    string // empty, or with its final slash
 }
@@ -33,10 +34,11 @@ func locateS3(ctx context.Context, address string, traffic *Traffic) (Site, stri
 	if err != nil {
 		return nil, "", fmt.Errorf("the AWS configuration: %w", err)
 	}
-	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
+	_, unsigned := settings.Credentials.Retrieve(ctx)
+	if unsigned != nil {
 		settings.Credentials = aws.AnonymousCredentials{} // the bucket may be public
 	}
-	b := &bucket{name: bucketName, transport: &transport{inner: roundTripper{settings.HTTPClient}, traffic: traffic}}
+	b := &bucket{name: bucketName, anonymous: unsigned != nil, transport: &transport{inner: roundTripper{settings.HTTPClient}, traffic: traffic}}
 	b.connect(settings, cmp.Or(settings.Region, "us-east-1"))
 
 	name := key[strings.LastIndexByte(key, '/')+1:]
@@ -100,10 +102,18 @@ func (b *bucket) explain(err error) error {
 		return movedBucket(region)
 	case code == http.StatusPreconditionFailed || code == http.StatusRequestedRangeNotSatisfiable:
 		return errReplaced
+	case code == http.StatusBadRequest:
+		return errors.New("the store answers 400 Bad Request; check AWS_REGION, and whether the session's token has expired")
+	case code == http.StatusForbidden && b.anonymous:
+		return kinded{"access is denied, and no credentials could be loaded; set AWS_ACCESS_KEY_ID, or check AWS_PROFILE and log in again", fs.ErrPermission}
 	case code == http.StatusForbidden:
 		return kinded{"access is denied; check the name, and the credentials in AWS_ACCESS_KEY_ID or AWS_PROFILE", fs.ErrPermission}
 	case code/100 == 2:
 		return passing{error: errors.New("the server's answer was cut short")}
+	}
+	// The SDK has tried as often as its settings say.
+	if failure, mayPass := errors.AsType[passing](refusal(response)); mayPass {
+		return fmt.Errorf("%w; try again later, or raise AWS_MAX_ATTEMPTS", failure.error)
 	}
 	return refusal(response)
 }

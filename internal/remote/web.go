@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -32,7 +34,7 @@ type web struct {
 func locateWeb(address string, traffic *Traffic) (Site, string, error) {
 	given, err := url.Parse(address)
 	if err != nil || given.Host == "" {
-		return nil, "", errors.New("not a valid address")
+		return nil, "", errors.New("not a valid address; percent-encode the special characters of a password")
 	}
 	name := given.Path[strings.LastIndexByte(given.Path, '/')+1:]
 	base := *given
@@ -83,10 +85,17 @@ func (w *web) send(ctx context.Context, method string, address *url.URL, byteRan
 type version struct {
 	size int64
 	tag  string // its ETag or else its date; "" if the server gives neither
+	// A weak ETag may outlast a change, so the date counts too.
+	weakDate  string
+	immutable bool // the address itself names the version
 }
 
 func versionOf(response *http.Response) (v version, start int64) {
-	v = version{response.ContentLength, cmp.Or(response.Header.Get("ETag"), response.Header.Get("Last-Modified"))}
+	tag, weak := strings.CutPrefix(response.Header.Get("ETag"), "W/")
+	date := response.Header.Get("Last-Modified")
+	if v = (version{size: response.ContentLength, tag: cmp.Or(tag, date)}); weak {
+		v.weakDate = date
+	}
 	byteRange := response.Header.Get("Content-Range")
 	var last int64
 	switch response.StatusCode {
@@ -113,10 +122,10 @@ func (w *web) describe(ctx context.Context, address *url.URL) (*http.Response, e
 		if response.StatusCode == http.StatusOK && response.ContentLength >= 0 {
 			return response, nil
 		}
-		if err := w.refusal(response); errors.Is(err, fs.ErrNotExist) || errors.As(err, &passing{}) {
+		if err := w.refusal(response); errors.Is(err, fs.ErrNotExist) && address != w.given || errors.As(err, &passing{}) {
 			return nil, err
 		}
-		// An address that is signed for GET refuses HEAD.
+		// An address that is signed or routed for GET refuses HEAD.
 		if response, err = w.send(ctx, http.MethodGet, address, "bytes=0-0"); err != nil {
 			return nil, err
 		}
@@ -138,25 +147,27 @@ func (w *web) Stat(ctx context.Context, path string) (*Object, error) {
 		return nil, err
 	}
 	pinned, _ := versionOf(response)
-	return w.object(address, response, pinned, cmp.Or(pinned.tag, rand.Text())), nil
+	return w.object(address, response, pinned, cmp.Or(pinned.tag+pinned.weakDate, rand.Text())), nil
 }
 
 // object reads from address for as long as it gives the pinned version. mark tells that version in the cache.
 func (w *web) object(address *url.URL, described *http.Response, pinned version, mark string) *Object {
 	modified, _ := http.ParseTime(described.Header.Get("Last-Modified"))
-	// A date or a short tag tells apart the versions of one object, but not two objects behind one path.
-	where := Redact(address.String())
-	if len(mark) < 32 {
-		where = address.String()
-	}
+	// A query may say which object is meant. Only its signature changes while the object stays.
+	query := address.Query()
+	maps.DeleteFunc(query, func(key string, _ []string) bool { return signatureKey.MatchString(key) })
+	where := Redact(address.String()) + "?" + query.Encode()
 	r := &webReader{web: w, origin: address, pinned: pinned}
 	return &Object{Size: pinned.size, ModTime: modified, Identity: fmt.Sprintf("web(%q,%q,%d)", where, mark, pinned.size), open: r.open}
 }
+
+var signatureKey = regexp.MustCompile(`^(?i:x-amz-.*|x-goog-.*|expires|signature|policy|key-pair-id|awsaccesskeyid|sig|se|st)$`)
 
 type webReader struct {
 	*web
 	origin *url.URL
 	pinned version
+	tag    atomic.Pointer[string]  // of the first range, which pins what the headers alone left open
 	target atomic.Pointer[url.URL] // where origin last redirected to, which saves a round trip until it expires
 }
 
@@ -183,6 +194,15 @@ func (r *webReader) open(ctx context.Context, offset, length int64) (io.ReadClos
 	return response.Body, nil
 }
 
+func (r *webReader) isPinned(got version) bool {
+	if r.pinned.immutable {
+		return true
+	}
+	r.tag.CompareAndSwap(nil, &got.tag)
+	return got.tag == *r.tag.Load() && (r.pinned.tag == "" || got.tag == r.pinned.tag) &&
+		(got.weakDate == "" || r.pinned.weakDate == "" || got.weakDate == r.pinned.weakDate)
+}
+
 func (r *webReader) check(response *http.Response, offset, length int64) error {
 	got, start := versionOf(response)
 	switch code := response.StatusCode; {
@@ -192,7 +212,7 @@ func (r *webReader) check(response *http.Response, offset, length int64) error {
 		return passing{error: refusal(response)}
 	case code/100 != 2:
 		return r.refusal(response)
-	case got.size >= 0 && got.size != r.pinned.size || r.pinned.tag != "" && got.tag != r.pinned.tag:
+	case got.size >= 0 && got.size != r.pinned.size || !r.isPinned(got):
 		return errReplaced
 	case code != http.StatusPartialContent && length != r.pinned.size:
 		return errNoRanges

@@ -257,3 +257,41 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestIdentityIgnoresOnlySignatures(t *testing.T) {
+	address := start(t, serveData) + "/m?v="
+	identity := func(query string) string {
+		object, err := stat(t, address+query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return object.Identity
+	}
+	if identity("A") == identity("B") || identity("A&X-Amz-Signature=1") != identity("A&X-Amz-Signature=2") {
+		t.Error("the query does not tell objects apart, or its signature does")
+	}
+}
+
+func TestTheFirstRangePinsWhatHeadDoesNot(t *testing.T) {
+	var gets atomic.Int64
+	object, err := stat(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			w.Header().Set("ETag", fmt.Sprintf(`"%d"`, gets.Add(1)))
+		}
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+	})+"/m")
+	if err == nil {
+		err = readRange(t, object)
+	}
+	if err != nil || !errors.Is(readRange(t, object), tensor.ErrChanged) {
+		t.Errorf("the first read gives %v, or the second takes another version", err)
+	}
+}
+
+func TestAMalformedAddressKeepsItsPassword(t *testing.T) {
+	for _, address := range []string{"http://u:SEC%zz/RET@host/m", "http://u:SEC#RET@host/m"} {
+		if got := Shown(address); got != "http://host/m" {
+			t.Errorf("got %q", got)
+		}
+	}
+}

@@ -23,6 +23,8 @@ const (
 	heldBlocks = 256
 )
 
+var errGivenUp = errors.New("not fetched, after another fetch failed")
+
 // An extent is a block's place in its object.
 type extent struct{ start, end int64 }
 
@@ -32,9 +34,10 @@ type fetcher struct {
 	cache *cache.Cache
 	ahead chan struct{}
 
-	mu     sync.Mutex
-	blocks map[blockID]*block
-	held   []*block // those that have arrived, oldest first
+	mu       sync.Mutex
+	blocks   map[blockID]*block
+	failures int
+	held     []*block // those that have arrived, oldest first
 }
 
 type blockID struct {
@@ -48,6 +51,7 @@ func (id blockID) key() string {
 
 type block struct {
 	blockID
+	want    func() // says that a reader is waiting, which takes the block's request out of the queue
 	arrived chan struct{}
 	file    *os.File
 	err     error
@@ -59,35 +63,51 @@ func (f *fetcher) request(object *remote.Object, extents []extent, waiting bool)
 	blocks := make([]*block, len(extents))
 	var fresh []*block
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	for i, place := range extents {
 		id := blockID{object, place}
 		if blocks[i] = f.blocks[id]; blocks[i] == nil {
 			blocks[i] = &block{blockID: id, arrived: make(chan struct{})}
 			f.blocks[id], fresh = blocks[i], append(fresh, blocks[i])
+		} else if waiting {
+			blocks[i].want()
 		}
 	}
-	f.mu.Unlock()
-
 	for len(fresh) > 0 {
 		n := 1
 		for n < len(fresh) && fresh[n].start == fresh[n-1].end && fresh[n].end-fresh[0].start <= spanBytes {
 			n++
 		}
-		go f.fetch(fresh[:n], waiting)
+		wanted := make(chan struct{})
+		want := sync.OnceFunc(func() { close(wanted) })
+		for _, b := range fresh[:n] {
+			b.want = want
+		}
+		if waiting {
+			want()
+		}
+		go f.fetch(fresh[:n], wanted, f.failures)
 		fresh = fresh[n:]
 	}
 	return blocks
 }
 
 // fetch fills a span of adjacent blocks, with one request for each run that the cache lacks.
-func (f *fetcher) fetch(span []*block, waiting bool) {
-	if !waiting {
-		f.ahead <- struct{}{}
+// Work ahead is given up if any fetch has failed since it was asked for.
+func (f *fetcher) fetch(span []*block, wanted <-chan struct{}, failures int) {
+	var failure error
+	select {
+	case <-wanted:
+	case f.ahead <- struct{}{}:
 		defer func() { <-f.ahead }()
+		f.mu.Lock()
+		if f.failures != failures {
+			failure = errGivenUp
+		}
+		f.mu.Unlock()
 	}
 	var stream io.ReadCloser
 	var at, end int64
-	var failure error
 	for i, b := range span {
 		if failure != nil {
 			f.finish(b, nil, failure)
@@ -143,6 +163,9 @@ func (f *fetcher) finish(b *block, file *os.File, err error) {
 	close(b.arrived)
 	if err != nil {
 		delete(f.blocks, b.blockID)
+		if !errors.Is(err, errGivenUp) {
+			f.failures++
+		}
 		return
 	}
 	f.held = append(f.held, b)
@@ -163,17 +186,18 @@ func (f *fetcher) dropOldest(count int) {
 // read copies from a block, at an offset in its object.
 func (f *fetcher) read(b *block, p []byte, offset int64) error {
 	for {
-		if <-b.arrived; b.err != nil {
-			return b.err
+		<-b.arrived
+		err := b.err
+		if err == nil {
+			_, err = b.file.ReadAt(p, offset-b.start)
 		}
-		_, err := b.file.ReadAt(p, offset-b.start)
 		switch {
-		case errors.Is(err, io.EOF):
+		case b.err == nil && errors.Is(err, io.EOF):
 			return errors.New("its entry in the cache was cut short")
-		case !errors.Is(err, os.ErrClosed) || f.ctx.Err() != nil:
+		case !errors.Is(err, os.ErrClosed) && !errors.Is(err, errGivenUp) || f.ctx.Err() != nil:
 			return err
 		}
-		b = f.request(b.object, []extent{b.extent}, true)[0] // it was dropped meanwhile
+		b = f.request(b.object, []extent{b.extent}, true)[0] // it was dropped or given up meanwhile
 	}
 }
 
