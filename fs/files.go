@@ -51,22 +51,30 @@ func (f *fileSystem) openData(cancel <-chan struct{}, thread uint32, node tree.N
 	if part := f.tree.Part(node); part != nil && len(part.Steps) == 0 && part.Digest == nil {
 		return open()
 	}
-	return openPatiently(cancel, thread, open)
+	return patiently(cancel, thread, open, func(reader content.Reader) { reader.Close() })
 }
 
 type text struct{ *io.SectionReader }
 
 func (text) Close() error { return nil }
 
-func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	h := f.handles.get(in.Fh)
 	offset := min(int64(in.Offset), h.Size())
 	buffer = buffer[:min(int64(in.Size), h.Size()-offset)]
 	if h.direct && len(buffer) >= directSize {
 		f.spare.sawLargeRead(in.Pid)
 	}
-	reply, err := h.read(buffer, offset)
-	if err != nil {
+	var reply fuse.ReadResult
+	var err error
+	if h.counted && (f.model.IsRemote() || f.tree.DecodesOnRead(h.node)) {
+		reply, err = h.readPatiently(cancel, in.Pid, len(buffer), offset)
+	} else {
+		reply, err = h.read(buffer, offset)
+	}
+	if errors.Is(err, unix.EINTR) {
+		return nil, fuse.EINTR
+	} else if err != nil {
 		if part := f.tree.Part(h.node); part != nil {
 			err = content.Blame(part, err)
 		}

@@ -18,6 +18,7 @@ type handle struct {
 	direct     bool // it was opened past the page cache
 	smallReads atomic.Int32
 	ahead      ahead
+	reads      sync.WaitGroup // those that may outlast their request
 	puller     puller
 }
 
@@ -35,6 +36,7 @@ func (h *handle) read(buffer []byte, offset int64) (fuse.ReadResult, error) {
 }
 
 func (h *handle) Close() error {
+	h.reads.Wait()
 	h.ahead.mu.Lock()
 	defer h.ahead.mu.Unlock()
 	h.ahead.drop()

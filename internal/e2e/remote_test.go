@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -175,4 +176,28 @@ func TestAReplacedObjectGivesEIOAndKeepsItsSecret(t *testing.T) {
 			t.Errorf("a secret shows in %s", text)
 		}
 	}
+}
+
+func TestAReaderThatWaitsForTheNetworkCanBeStopped(t *testing.T) {
+	tensors, dir := vectors(1, 1<<20), t.TempDir()
+	fixture.Write(t, fixture.Safetensors(tensors), dir, "m")
+	var stalled atomic.Pointer[chan struct{}]
+	var waiting atomic.Bool
+	m := mount(t, serve(t, dir, func(*http.Request) {
+		if gate := stalled.Load(); gate != nil {
+			waiting.Store(true)
+			<-*gate
+		}
+	}).url+"/m")
+	gate := make(chan struct{})
+	stalled.Store(&gate)
+	cat := exec.Command("cat", m.path("w00.bin"))
+	check(t, cat.Start())
+	await(t, waiting.Load)
+	check(t, cat.Process.Signal(unix.SIGINT))
+	if cat.Wait() == nil || len(m.status().Errors) > 0 {
+		t.Error("the reader was not stopped before its read ended")
+	}
+	close(gate)
+	m.wantBytes("w00.bin", tensors["w00"])
 }

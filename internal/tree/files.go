@@ -36,6 +36,9 @@ func (t *Tree) Size(node Node) int64 {
 // IsCostlyToSize reports whether a file's size takes a pass over the whole model.
 func (t *Tree) IsCostlyToSize(node Node) bool { return node == indexNode || node == wholeModelNode }
 
+// DecodesOnRead reports whether a read of a file may have to wait for a whole tensor to be decoded or checked.
+func (t *Tree) DecodesOnRead(node Node) bool { return node == wholeModelNode }
+
 // Part returns the part that a file is, and nil for any other node.
 func (t *Tree) Part(node Node) *tensor.Part {
 	switch {
