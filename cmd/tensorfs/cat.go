@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/exit"
 	"tensorfs/internal/show"
 	"tensorfs/internal/term"
@@ -53,9 +52,6 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 			switch {
 			case text:
 				err = request.Text(out, term.Columns(out), all)
-				if err == nil && isRounded(request.Tensor) {
-					tell(cmd, "these values are rounded to float32; the tensor's parts have the exact ones")
-				}
 			case asFloat32:
 				err = request.Float32(out)
 			default:
@@ -72,12 +68,6 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 	cmd.Flags().BoolVar(&asFloat32, "float32", false, "write the values as little-endian float32")
 	cmd.Flags().Var(&request.Rows, "rows", "only rows A up to, but without, B")
 	return cmd
-}
-
-// isRounded reports whether a tensor's values pass through a float32 that may not hold them.
-func isRounded(t *tensor.Tensor) bool {
-	block, _ := t.DType.Block()
-	return t.Layout != tensor.Dense && (block.Bytes == 8 || t.DType == tensor.Int32 || t.DType == tensor.Uint32)
 }
 
 func isFile(w io.Writer) bool {

@@ -3,10 +3,8 @@ package diff
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
@@ -43,26 +41,11 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 		return nil, nil
 	}
 	elements, _ := p.A.Shape.Elements()
-	roundsA, errA := losesDigits(c.a, p.A)
-	roundsB, errB := losesDigits(c.b, p.B)
-	if err := cmp.Or(errA, errB); err != nil {
-		return nil, err
+	change, err := c.compareValues(p, elements)
+	if change != nil || err != nil || p.A.Layout == tensor.Dense || values.IsSparse(p.A) {
+		return change, err
 	}
-	if !roundsA && !roundsB {
-		change, err := c.compareValues(p, elements, openExact)
-		if change != nil || err != nil || p.A.Layout == tensor.Dense || wideValues(p.A) != nil {
-			return change, err
-		}
-		return c.compareScales(unequal)
-	}
-	if len(unequal) == 1 && unequal[0].a == wideValues(p.A) { // at the same positions
-		return c.compareValues(Pair{asTensor(unequal[0].a), asTensor(unequal[0].b)}, elements, openExact)
-	}
-	change, err := c.compareValues(p, elements, openRounded)
-	if change == nil && err == nil {
-		err = errors.New("the two agree as float32, but are stored differently and hold more digits than that")
-	}
-	return change, err
+	return c.compareScales(unequal)
 }
 
 // compareScales finds a difference in float64 parts that dequantising to float32 rounds away.
@@ -72,7 +55,7 @@ func (c *comparer) compareScales(parts []partPair) (*Change, error) {
 			continue
 		}
 		elements, _ := part.a.Shape.Elements()
-		change, err := c.compareValues(Pair{asTensor(part.a), asTensor(part.b)}, elements, openExact)
+		change, err := c.compareValues(Pair{asTensor(part.a), asTensor(part.b)}, elements)
 		if change != nil || err != nil {
 			return change, err
 		}
@@ -127,45 +110,6 @@ func (c *comparer) compareOpaque(p Pair, parts []partPair) (*Change, error) {
 	}
 	change.Share = float64(change.Changed) / float64(size)
 	return change, nil
-}
-
-// wideValues returns the part of a sparse tensor whose type has more digits than float32, or nil.
-func wideValues(t *tensor.Tensor) *tensor.Part {
-	wide := []tensor.DType{tensor.Float64, tensor.Int32, tensor.Uint32, tensor.Int64, tensor.Uint64}
-	for i, part := range t.Parts {
-		if strings.HasPrefix(t.Layout, "sparse_") && part.Name == "values" && slices.Contains(wide, part.DType) {
-			return &t.Parts[i]
-		}
-	}
-	return nil
-}
-
-// losesDigits reports whether a tensor stores a value that filling it out, as float32, would round.
-func losesDigits(store *content.Store, t *tensor.Tensor) (bool, error) {
-	part := wideValues(t)
-	if part == nil {
-		return false, nil
-	}
-	r, err := openExact(store, asTensor(part))
-	if err != nil {
-		return false, err
-	}
-	defer r.Close()
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-	count, _ := part.Shape.Elements()
-	for first := int64(0); first < count; first += pieceLength {
-		n := int(min(pieceLength, count-first))
-		if err := r.read(&s.a, n, first, true); err != nil {
-			return false, err
-		}
-		for i, x := range s.a.real[:n] {
-			if s.a.rest[i] != 0 || float64(float32(x)) != x && !math.IsNaN(x) {
-				return true, nil
-			}
-		}
-	}
-	return false, nil
 }
 
 func asTensor(part *tensor.Part) *tensor.Tensor {

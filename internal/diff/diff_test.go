@@ -64,6 +64,11 @@ func TestValues(t *testing.T) {
 		return tensor.Tensor{DType: tensor.Float64, Shape: tensor.Shape{2, 2}, Layout: layout,
 			Parts: []tensor.Part{part("values", x), part[uint64]("indices", 1), part[uint64]("indptr", 0, 1, 1)}}
 	}
+	// Both values lie in the second of two cells, and add up.
+	repeated := func(values tensor.Part) tensor.Tensor {
+		return tensor.Tensor{DType: values.DType, Shape: tensor.Shape{2}, Layout: tensor.SparseCOO,
+			Parts: []tensor.Part{values, part[uint64]("indices", 1, 1)}}
+	}
 	for name, c := range map[string]struct {
 		a, b      tensor.Tensor
 		tolerance Tolerance
@@ -87,6 +92,10 @@ func TestValues(t *testing.T) {
 		"int to float": {a: vector[int64](1<<53 + 1), b: vector(0x1p53), want: []float64{1, 1, 0x1p-53, 1}},
 		"complex":      {a: vector(3 + 4i), b: vector[float32](3), want: []float64{1, 4, 0.8, 0.6}},
 		"sparse":       {a: parts(tensor.SparseCSR, 1), b: parts(tensor.SparseCSR, 1+0x1p-40), want: []float64{1, 0x1p-40, 0x1p-40, 1}},
+		"coo float64":  {a: repeated(part("values", 1, 0x1p-40)), b: vector(0, 1+0x1p-40)},
+		"coo int64":    {a: repeated(part[int64]("values", 1<<62, 1)), b: vector[int64](0, 1<<62), want: []float64{1, 1, 0x1p-62, 1}},
+		"coo uint64":   {a: repeated(part[uint64]("values", 1<<63, 1)), b: vector[uint64](0, 1<<63+1)},
+		"coo wraps":    {a: repeated(part[int8]("values", 127, 1)), b: vector[int8](0, -128)},
 		"no values":    {a: parts("other", 1), b: parts("other", -1), want: []float64{1, nan, nan, nan}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -15,7 +15,6 @@ type piece struct {
 
 	pairs    [2 * pieceLength]float64
 	integers [pieceLength]int64
-	narrow   [pieceLength]float32
 }
 
 func (p *piece) clearExtras(n int) {
@@ -38,8 +37,6 @@ func (r *reader) read(p *piece, n int, first int64, extras bool) error {
 	}
 	return r.fill(p, n, first)
 }
-
-type opener func(*content.Store, *tensor.Tensor) (*reader, error)
 
 func openExact(store *content.Store, t *tensor.Tensor) (*reader, error) {
 	if values.IsInteger(t) && (t.DType == tensor.Int64 || t.DType == tensor.Uint64) {
@@ -73,16 +70,4 @@ func openIntegers(store *content.Store, t *tensor.Tensor) (*reader, error) {
 		}
 		return err
 	}, true}, err
-}
-
-// openRounded rounds to float32, as a sparse tensor is when it is filled out.
-func openRounded(store *content.Store, t *tensor.Tensor) (*reader, error) {
-	r, err := values.Open(store, t)
-	return &reader{r, func(p *piece, n int, first int64) error {
-		err := r.Read(p.narrow[:n], first)
-		for i, v := range p.narrow[:n] {
-			p.real[i] = float64(v)
-		}
-		return err
-	}, false}, err
 }

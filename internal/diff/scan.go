@@ -82,13 +82,13 @@ func (c *comparer) unequalBytes(p partPair, firstOnly bool) (int64, error) {
 }
 
 // compareValues returns nil if all values are close. The share that changed is of so many elements.
-func (c *comparer) compareValues(p Pair, elements int64, open opener) (*Change, error) {
-	a, err := open(c.a, p.A)
+func (c *comparer) compareValues(p Pair, elements int64) (*Change, error) {
+	a, err := openExact(c.a, p.A)
 	if err != nil {
 		return nil, err
 	}
 	defer a.Close()
-	b, err := open(c.b, p.B)
+	b, err := openExact(c.b, p.B)
 	if err != nil {
 		return nil, err
 	}

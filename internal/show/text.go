@@ -43,7 +43,7 @@ func (r *Request) Text(w io.Writer, columns int, all bool) error {
 		return exit.Source.Wrap(err)
 	}
 	dtype := reals.DType
-	if t.Layout != tensor.Dense {
+	if t.Layout != tensor.Dense && (!values.IsSparse(t) || dtype != tensor.Float64) {
 		dtype = tensor.Float32
 	}
 	switch {

@@ -28,16 +28,21 @@ type sparse[T number] struct {
 func planSparse(t *tensor.Tensor) (opener, error) { return planSparseWithin(t, extsort.Default) }
 
 func planSparseWithin(t *tensor.Tensor, limits extsort.Limits) (opener, error) {
+	return planSparseAs[float32](t, limits)
+}
+
+// planSparseAs converts each cell's sum to Out once, so a wide Out loses no digits.
+func planSparseAs[Out output](t *tensor.Tensor, limits extsort.Limits) (func(*content.Store) (Reader[Out], error), error) {
 	p, err := place(t)
 	if err != nil {
 		return nil, err
 	}
-	if _, isInteger := integerBits[p.values.DType]; isInteger {
+	if bits, isInteger := integerBits[p.values.DType]; isInteger {
 		integers, err := planIntegers(p.values)
-		return (&sparse[int64]{p, integers, t, limits}).open, err
+		return openSums(&sparse[int64]{p, integers, t, limits}, wrapped[Out](bits)), err
 	}
 	floats, err := planFloats(p.values)
-	return (&sparse[float64]{p, floats, t, limits}).open, err
+	return openSums(&sparse[float64]{p, floats, t, limits}, func(sum float64) Out { return Out(sum) }), err
 }
 
 func (s *sparse[T]) hasLongRuns() bool { return s.width >= longRun }
@@ -59,19 +64,21 @@ func (s *sparse[T]) indexName() string {
 	return name + ")"
 }
 
-func (s *sparse[T]) open(store *content.Store) (Reader[float32], error) {
-	values, err := s.openValues(store)
-	if err != nil {
-		return nil, err
+func openSums[T number, Out output](s *sparse[T], round func(sum T) Out) func(*content.Store) (Reader[Out], error) {
+	return func(store *content.Store) (Reader[Out], error) {
+		values, err := s.openValues(store)
+		if err != nil {
+			return nil, err
+		}
+		index, err := store.Derive(s.tensor, s.indexName(), s.pairCount()*extsort.PairSize, func(dst io.WriterAt) error {
+			return s.writeIndex(dst, store, values)
+		})
+		if err != nil {
+			values.Close()
+			return nil, err
+		}
+		return &sparseReader[T, Out]{s, index, values, round}, nil
 	}
-	index, err := store.Derive(s.tensor, s.indexName(), s.pairCount()*extsort.PairSize, func(dst io.WriterAt) error {
-		return s.writeIndex(dst, store, values)
-	})
-	if err != nil {
-		values.Close()
-		return nil, err
-	}
-	return &sparseReader[T]{s, index, values}, nil
 }
 
 func (s *sparse[T]) writeIndex(dst io.WriterAt, store *content.Store, values Reader[T]) error {
@@ -154,15 +161,16 @@ func (s *sparse[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
 	return err
 }
 
-type sparseReader[T number] struct {
+type sparseReader[T number, Out output] struct {
 	*sparse[T]
 	index  content.Reader
 	stored Reader[T]
+	round  func(sum T) Out
 }
 
-func (r *sparseReader[T]) Close() error { return errors.Join(r.index.Close(), r.stored.Close()) }
+func (r *sparseReader[T, Out]) Close() error { return errors.Join(r.index.Close(), r.stored.Close()) }
 
-func (r *sparseReader[T]) Read(dst []float32, first int64) error {
+func (r *sparseReader[T, Out]) Read(dst []Out, first int64) error {
 	clear(dst)
 	if r.hasLongRuns() {
 		return r.readRuns(dst, first)
@@ -174,7 +182,7 @@ func (r *sparseReader[T]) Read(dst []float32, first int64) error {
 }
 
 // readRuns relies on runs starting at multiples of their width: two coincide or lie apart.
-func (r *sparseReader[T]) readRuns(dst []float32, first int64) error {
+func (r *sparseReader[T, Out]) readRuns(dst []Out, first int64) error {
 	const window = 64 << 10
 	room := min(r.width, window, int64(len(dst)))
 	sums, run := make([]T, room), make([]T, room)
@@ -209,7 +217,7 @@ func (r *sparseReader[T]) readRuns(dst []float32, first int64) error {
 }
 
 // scan visits the pairs whose positions lie from first up to end.
-func (r *sparseReader[T]) scan(first, end int64, visit func(position int64, value uint64) error) error {
+func (r *sparseReader[T, Out]) scan(first, end int64, visit func(position int64, value uint64) error) error {
 	count := r.pairCount()
 	start, err := extsort.Search(r.index, count, uint64(first))
 	if err != nil {

@@ -9,12 +9,13 @@ import (
 
 type number interface{ int64 | float64 }
 
+type output interface{ number | float32 }
+
 // arithmetic adds up the values of one cell as PyTorch does: from zero, in
 // stored order and in their own type. A stored -0.0 therefore reads as 0.0.
 type arithmetic[T number] struct {
 	openValues func(*content.Store) (Reader[T], error)
 	add        func(sum, value T) T
-	round      func(sum T) float32
 	toBits     func(T) uint64
 	fromBits   func(uint64) T
 }
@@ -25,17 +26,19 @@ var integerBits = map[tensor.DType]int{
 	tensor.Uint2: 2, tensor.Uint4: 4, tensor.Uint8: 8, tensor.Uint16: 16, tensor.Uint32: 32, tensor.Uint64: 64,
 }
 
-func planIntegers(part *tensor.Part) (arithmetic[int64], error) {
-	bits := integerBits[part.DType]
-	round := func(sum int64) float32 { return float32(uint64(sum) << (64 - bits) >> (64 - bits)) }
+// wrapped cuts a sum to a width from integerBits.
+func wrapped[Out output](bits int) func(sum int64) Out {
 	if bits < 0 {
-		round = func(sum int64) float32 { return float32(sum << (64 + bits) >> (64 + bits)) }
+		return func(sum int64) Out { return Out(sum << (64 + bits) >> (64 + bits)) }
 	}
+	return func(sum int64) Out { return Out(uint64(sum) << (64 - bits) >> (64 - bits)) }
+}
+
+func planIntegers(part *tensor.Part) (arithmetic[int64], error) {
 	open, err := planInt64(part)
 	return arithmetic[int64]{
 		openValues: open,
 		add:        func(sum, value int64) int64 { return sum + value },
-		round:      round,
 		toBits:     func(value int64) uint64 { return uint64(value) },
 		fromBits:   func(bits uint64) int64 { return int64(bits) },
 	}, err
@@ -55,8 +58,7 @@ func planFloats(part *tensor.Part) (arithmetic[float64], error) {
 		add = math.Max
 	}
 	open, err := planFloat64(part)
-	round := func(sum float64) float32 { return float32(sum) }
-	return arithmetic[float64]{open, add, round, math.Float64bits, math.Float64frombits}, err
+	return arithmetic[float64]{open, add, math.Float64bits, math.Float64frombits}, err
 }
 
 // narrowAdd adds in a type of so many fraction bits, whose numbers lie below limit.

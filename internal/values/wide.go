@@ -3,20 +3,46 @@ package values
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
+	"tensorfs/internal/extsort"
 	"tensorfs/internal/numeric"
 )
 
 // IsInteger reports whether [OpenInt64] takes t.
 func IsInteger(t *tensor.Tensor) bool {
+	if IsSparse(t) {
+		part, err := find(t, "values")
+		_, adds := integerBits[t.DType]
+		return err == nil && adds && part.DType == t.DType
+	}
 	return t.Layout == tensor.Dense && numeric.Int64(t.DType) != nil
 }
 
-// OpenInt64 returns the elements of a dense tensor of integers. A uint64 keeps its bits.
+// IsSparse reports whether t has a sparse layout that can be filled out.
+func IsSparse(t *tensor.Tensor) bool {
+	return strings.HasPrefix(t.Layout, "sparse_") && layouts[t.Layout] != nil
+}
+
+func openSparseAs[Out output](store *content.Store, t *tensor.Tensor) (Reader[Out], error) {
+	if err := Check(t); err != nil {
+		return nil, err
+	}
+	open, err := planSparseAs[Out](t, extsort.Default)
+	if err != nil {
+		return nil, err
+	}
+	return open(store)
+}
+
+// OpenInt64 returns the elements of a tensor of integers. A uint64 keeps its bits.
 func OpenInt64(store *content.Store, t *tensor.Tensor) (Reader[int64], error) {
+	if IsSparse(t) {
+		return openSparseAs[int64](store, t)
+	}
 	open, err := planInt64(&t.Parts[0])
 	if err = cmp.Or(t.Err(), err); err != nil {
 		return nil, err
@@ -24,8 +50,11 @@ func OpenInt64(store *content.Store, t *tensor.Tensor) (Reader[int64], error) {
 	return open(store)
 }
 
-// OpenFloat64 is [Open] without the rounding of a dense tensor's wide elements to float32.
+// OpenFloat64 is [Open] without the rounding of wide elements to float32.
 func OpenFloat64(store *content.Store, t *tensor.Tensor) (Reader[float64], error) {
+	if IsSparse(t) {
+		return openSparseAs[float64](store, t)
+	}
 	if err := Check(t); err != nil {
 		return nil, err
 	}
