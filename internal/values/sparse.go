@@ -25,11 +25,7 @@ type sparse[T number] struct {
 	limits extsort.Limits
 }
 
-func planSparse(t *tensor.Tensor) (opener, error) { return planSparseWithin(t, extsort.Default) }
-
-func planSparseWithin(t *tensor.Tensor, limits extsort.Limits) (opener, error) {
-	return planSparseAs[float32](t, limits)
-}
+func planSparse(t *tensor.Tensor) (opener, error) { return planSparseAs[float32](t, extsort.Default) }
 
 // planSparseAs converts each cell's sum to Out once, so a wide Out loses no digits.
 func planSparseAs[Out output](t *tensor.Tensor, limits extsort.Limits) (func(*content.Store) (Reader[Out], error), error) {

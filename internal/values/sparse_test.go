@@ -61,7 +61,7 @@ func sparseTensor(t testing.TB, layout string, shape tensor.Shape, parts ...spar
 }
 
 func openSparse(c *cache.Cache, t *tensor.Tensor, limits extsort.Limits) (Reader[float32], error) {
-	open, err := planSparseWithin(t, limits)
+	open, err := planSparseAs[float32](t, limits)
 	if err != nil {
 		return nil, err
 	}
