@@ -48,7 +48,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		mountpoint:    mountpoint,
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
-	f.warmer = warmer{&f.spare, make(chan struct{}, runtime.NumCPU()/2)}
+	f.warmer = warmer{&f.spare, make(chan struct{}, runtime.GOMAXPROCS(0)/2)}
 	f.buffers = newAheadBuffers(&f.spare)
 	f.passthrough.files = map[tree.Node]*backing{}
 	f.journal.started = time.Now()

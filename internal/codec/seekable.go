@@ -124,7 +124,7 @@ func (s seekableStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 		err    error
 		busy   sync.WaitGroup
 	}
-	slots := make([]slot, min(runtime.NumCPU()+1, 5, len(frames)))
+	slots := make([]slot, min(runtime.GOMAXPROCS(0)+1, 5, len(frames)))
 	start := func(i int) {
 		slot, frame := &slots[i%len(slots)], frames[i]
 		if int64(cap(slot.buffer)) < frame.Size {

@@ -33,7 +33,7 @@ func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 		entries: entries{cache: c, mapped: mapped, byKey: map[string]*entry{}},
 		verify:  verify,
 		// More slots than cores, so that a small part need not wait for large ones.
-		decoders: make(chan struct{}, runtime.NumCPU()+2),
+		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)+2),
 	}
 }
 

@@ -152,7 +152,7 @@ func (m *Model) Header() *tensor.Model { return m.header }
 
 // Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
 func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
-	limits := prefetch.Limits{Room: m.cache.Stats().Limit / 4, Workers: runtime.NumCPU(), Metered: m.IsRemote()}
+	limits := prefetch.Limits{Room: m.cache.Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
 	}

@@ -50,7 +50,7 @@ func Run(model *tensor.Model, store *content.Store, screen io.Writer) *Report {
 
 	guardErrs, errs := make([]error, len(model.Guarded)), make([]error, len(model.Tensors))
 	var workers errgroup.Group
-	workers.SetLimit(runtime.NumCPU())
+	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range model.Guarded {
 		workers.Go(func() error {
 			guardErrs[i] = store.Verify(&model.Guarded[i])
