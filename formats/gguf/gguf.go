@@ -28,12 +28,14 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if err := limit.Tensors.Check(uint64(count)); err != nil {
 		return nil, err
 	}
-	tensors := make([]tensor.Tensor, 0, count)
 	for _, part := range parts {
 		if err := part.inheritAlignment(first); err != nil {
 			return nil, err
 		}
-		tensors = part.appendTensors(tensors)
+	}
+	tensors, types := make([]tensor.Tensor, 0, count), weighBlockTypes(parts)
+	for _, part := range parts {
+		tensors = part.appendTensors(tensors, types)
 	}
 	if err := checkUnique(tensors); err != nil {
 		return nil, err

@@ -97,7 +97,7 @@ func TestRefusals(t *testing.T) {
 		"nesting":              {unsupported, build(0, 1, 64, "k", kindArray, bytes.Repeat(pack(kindArray, 1), 1000))},
 		"value type 13":        {malformed, build(0, 1, 64, "k", uint32(13))},
 		"value type 14":        {malformed, build(0, 1, 64, "k", kindArray, uint32(14), 0)},
-		`"k" twice`:            {malformed, build(0, 2, 0, "k", kindString, "", "k", kindString, "")},
+		`"k" twice`:            {malformed, build(0, 2, 0, "k", kindString, "", "k", kindString, "x")},
 		"alignment is 0":       {malformed, build(0, 1, 0, "general.alignment", kindU32, uint32(0))},
 		"not a whole number":   {malformed, build(0, 1, 0, "general.alignment", kindString, "32")},
 		"bytes in a name":      {unsupported, build(1, 0, 0, vector(strings.Repeat("n", 1<<17), 0, f32, 0))},
@@ -138,6 +138,71 @@ func TestABadTensorCostsOnlyItself(t *testing.T) {
 		wantError(t, tensors[0].Err(), c.kind, text)
 		if got, err := fixture.Bytes(&tensors[1].Parts[0]); err != nil || !bytes.Equal(got, fixture.Random(0, 64)[32:]) {
 			t.Errorf("%s: the good tensor gives %x, %v", text, got, err)
+		}
+	}
+}
+
+func TestAKeyMayRepeatItsValue(t *testing.T) {
+	const kindF32, kindU64, nan = uint32(6), uint32(10), uint32(0x7fc00000)
+	pairs := pack("text", kindString, "a", "nans", kindArray, kindF32, 1, nan)
+	m := mustParse(t, build(0, 6, 0, pairs, "count", kindU32, uint32(7), pairs, "count", kindU64, 7))
+	if len(m.Metadata) != 3 || m.Metadata["text"] != "a" || m.Metadata["count"] != uint32(7) {
+		t.Errorf("got %v", m.Metadata)
+	}
+}
+
+func refused(m *tensor.Model) (names string) {
+	for _, each := range m.Tensors {
+		if each.Err() != nil {
+			names += each.Name
+		}
+	}
+	return names
+}
+
+func TestBlocksMustFitTheirRoom(t *testing.T) {
+	// In q4_0, 32 elements take 18 bytes, and 1024 take 576.
+	small := func(name string, offset int) []byte { return vector(name, 32, q40, offset) }
+	large := func(name string, offset int) []byte { return vector(name, 1024, q40, offset) }
+	plain := func(name string, offset int) []byte { return vector(name, 8, f32, offset) }
+	for name, c := range map[string]struct {
+		data    []byte
+		refused string
+	}{
+		"padded":                       {build(2, 0, 64, small("a", 0), small("b", 32)), ""},
+		"no last padding":              {build(2, 0, 50, small("a", 0), small("b", 32)), ""},
+		"wide alignment":               {build(2, 1, 256, "general.alignment", kindU32, uint32(128), small("a", 0), small("b", 128)), ""},
+		"plain types may have gaps":    {build(2, 0, 999, plain("a", 0), plain("b", 128)), ""},
+		"bytes after a confirmed type": {build(2, 0, 999, large("a", 0), small("b", 576)), ""},
+		"larger blocks":                {build(2, 0, 672, large("a", 0), plain("b", 640)), "a"},
+		"larger blocks, last":          {build(2, 0, 672, plain("a", 0), large("b", 32)), "b"},
+		"larger blocks, under padding": {build(2, 0, 672, small("a", 0), large("b", 32)), "ab"},
+		"smaller blocks, last":         {build(2, 0, 1024, large("a", 0), large("b", 512)), "ab"},
+		"a gap after a confirmed type": {build(3, 0, 672, large("a", 0), small("b", 576), small("c", 640)), "b"},
+		"q8_1 of neither size":         {build(1, 0, 8*48, vector("a", 8*32, q81, 0)), "a"},
+	} {
+		if got := refused(mustParse(t, c.data)); got != c.refused {
+			t.Errorf("%s: refused %q, want %q", name, got, c.refused)
+		}
+	}
+	folder := fixture.Folder{
+		part(1, build(1, 3, 32, splitKeys(0, 2, 2), small("a", 0))),
+		part(2, build(1, 3, 640, splitKeys(1, 2, 2), large("b", 0))),
+	}
+	m, err := gguf.Parse(folder[0], folder)
+	if err != nil || refused(m) != "ab" {
+		t.Fatalf("split: %v, %v", m, err)
+	}
+	wantError(t, m.Tensors[1].Err(), tensor.ErrMalformed, "takes 576 bytes, but the file gives it 640")
+}
+
+func TestAPartWhoseSizeFitsBothAlignments(t *testing.T) {
+	first := part(1, build(0, 4, 0, splitKeys(0, 2, 2), "general.alignment", kindU32, uint32(64)))
+	for _, second := range []int{32, 64} {
+		data := build(2, 3, second+64, splitKeys(1, 2, 2), vector("a", 32, q40, 0), vector("b", 16, f32, second))
+		m, err := gguf.Parse(first, fixture.Folder{part(2, data)})
+		if err != nil || refused(m) != "" {
+			t.Errorf("padded to %d: %v, %v", second, m, err)
 		}
 	}
 }

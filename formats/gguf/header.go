@@ -50,8 +50,10 @@ func readHeader(file tensor.File) (*header, error) {
 	if h.version = r.uint32(); h.version&0xFFFF == 0 {
 		h.version, h.bigEndian, r.order = bits.ReverseBytes32(h.version), true, binary.BigEndian
 	}
-	if r.err == nil && h.version != 2 && h.version != 3 {
-		return nil, fault.Unsupported("GGUF version %d is not supported, only 2 and 3; convert the model again", h.version)
+	if r.err == nil && h.version == 1 {
+		return nil, fault.Unsupported("GGUF version 1 is not supported, only 2 and 3; convert the original model with a current llama.cpp")
+	} else if r.err == nil && h.version != 2 && h.version != 3 {
+		return nil, fault.Unsupported("GGUF version %d is not supported, only 2 and 3", h.version)
 	}
 	tensors, pairs := r.uint64(), r.uint64()
 	var err error

@@ -1,11 +1,13 @@
 package gguf
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"reflect"
 
 	"tensorfs/internal/fault"
+	"tensorfs/internal/jsontext"
 	"tensorfs/internal/limit"
 )
 
@@ -78,11 +80,15 @@ func (r *reader) metadata(count uint64) (map[string]any, error) {
 		if r.err != nil {
 			break
 		}
-		if _, again := metadata[key]; again {
-			return nil, fault.Malformed("the metadata has the key %.100q twice", key)
-		}
-		if metadata[key] = r.value(r.uint32()); r.err != nil {
+		value := r.value(r.uint32())
+		if r.err != nil {
 			return nil, fmt.Errorf("metadata %.100q: %w", key, r.err)
+		}
+		// As text, NaN equals itself, and so do integers of different widths.
+		if earlier, again := metadata[key]; !again {
+			metadata[key] = value
+		} else if !bytes.Equal(jsontext.Append(nil, earlier), jsontext.Append(nil, value)) {
+			return nil, fault.Malformed("the metadata has the key %.100q twice, with different values", key)
 		}
 	}
 	return metadata, r.err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
@@ -38,7 +39,8 @@ func allParts(given *header, folder tensor.Folder) ([]*header, error) {
 		return fmt.Sprintf("%s-%05d-of-%05d%s", match[1], number, own.count, match[2])
 	}
 	if match == nil || nameOf(own.number) != given.file.Name() {
-		return nil, fault.Malformed("it is part %d of %d of a split model; to find the others, its name must end in -%05[1]d-of-%05[2]d.gguf",
+		return nil, fault.Malformed("it is part %d of %d of a split model; put all parts in one folder, "+
+			"under names that differ only in their number, this one as NAME-%05[1]d-of-%05[2]d.gguf",
 			own.number, own.count)
 	}
 	var parts []*header
@@ -90,12 +92,16 @@ func (h *header) inheritAlignment(first *header) error {
 	if _, named := h.metadata[alignmentKey]; named || len(h.records) == 0 || h.alignment == first.alignment {
 		return nil
 	}
-	last := h.records[len(h.records)-1]
-	for _, alignment := range []int64{defaultAlignment, first.alignment} {
-		if h.file.Size() == padded(h.length, alignment)+last.offset+padded(last.size, alignment) {
-			h.alignment = alignment
-			return nil
+	last, settled := h.records[len(h.records)-1], false
+	for _, alignment := range []int64{min(defaultAlignment, first.alignment), max(defaultAlignment, first.alignment)} {
+		fits := h.file.Size() == padded(h.length, alignment)+last.offset+padded(last.size, alignment)
+		// If the size fits both, the data starts at the same byte, and the offsets tell how it is padded.
+		if fits && (!settled || !slices.ContainsFunc(h.records, func(r record) bool { return r.offset%alignment != 0 })) {
+			h.alignment, settled = alignment, true
 		}
+	}
+	if settled {
+		return nil
 	}
 	return fault.Malformed("its part %q may be cut: it names no alignment, and its size fits neither %d nor the first part's %d",
 		h.file.Name(), defaultAlignment, first.alignment)
