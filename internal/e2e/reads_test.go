@@ -3,9 +3,11 @@ package e2e
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -95,9 +97,19 @@ func TestOnlyMappedAndSmallReadsFillThePageCache(t *testing.T) {
 	if servedAgain("mapped.bin") || servedAgain("pieces.bin") {
 		t.Error("a file that was mapped or read in pieces is not cached")
 	}
+	need(t, kernelIsAtLeast(t, 6, 6), "Linux 6.6, the first that maps direct files")
 	if !servedAgain("whole.bin") {
-		t.Skip("this kernel cannot map direct files, so it caches all")
+		t.Error("a file that was read whole is cached, and so in memory twice")
 	}
+}
+
+func kernelIsAtLeast(t *testing.T, major, minor int) bool {
+	var system unix.Utsname
+	check(t, unix.Uname(&system))
+	version := make([]int, 2)
+	_, err := fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &version[0], &version[1])
+	check(t, err)
+	return slices.Compare(version, []int{major, minor}) >= 0
 }
 
 func TestDamageCostsOnePart(t *testing.T) {
