@@ -14,16 +14,20 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/mounts"
 )
+
+// How long a server whose tree is unmounted may take to stop.
+const stopPatience = 3 * time.Second
 
 // Options change how a model is mounted. The zero value gives the defaults.
 type Options struct {
@@ -95,10 +99,7 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	tree := newFileSystem(m, dir, options.Nest)
 	tree.owner, tree.journal.log = owner, options.ErrorLog
 	settings.PanicHandler = func(cause any) fuse.Status {
-		if options.ErrorLog != nil {
-			options.ErrorLog.Printf("panic: %v\n%s", cause, debug.Stack())
-		}
-		return tree.journal.fail(".", fmt.Errorf("internal error: %v", cause))
+		return tree.journal.fail(".", fault.Bug("the server", cause))
 	}
 	// A cache that cannot be used matters only to the parts that need it.
 	if err := m.Cache().Tidy(); err != nil {
@@ -126,17 +127,20 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 func (s *Server) Wait() { <-s.done }
 
 // Unmount unmounts the tree and waits for the server to stop.
-// It fails, and the server goes on, while a file of the tree is in use.
+// It fails, and the server goes on, while a file of the tree is in use or another mount covers it.
 func (s *Server) Unmount() error {
 	select {
 	case <-s.done:
 		return nil
 	default:
 	}
-	if s.mount.Dir != "" {
-		if now, _ := mounts.Find(s.mount.Dir); now != s.mount {
-			s.Wait() // someone else was quicker, and the folder may hold another mount by now
+	if s.mount.Dir != "" && !s.mount.Current() {
+		// Someone else was quicker, and the folder may hold another mount by now.
+		select {
+		case <-s.done:
 			return nil
+		case <-time.After(stopPatience):
+			return fmt.Errorf("cannot unmount %s: the tree was detached and is still in use, or was moved or covered by another mount", s.mount.Dir)
 		}
 	}
 	if err := s.fuse.Unmount(); err != nil {

@@ -79,11 +79,11 @@ func consume(name string, src io.Reader, run func(io.Reader) error) (err error) 
 	return nil
 }
 
-// Contain turns a panic into *err, when deferred. Decoders read strangers'
-// bytes, and a slip in one must cost that part, not the process.
+// Contain turns a panic into a [fault.Bug] in *err, when deferred. Decoders read
+// strangers' bytes, and a slip in one must cost that part, not the process.
 func Contain(name string, err *error) {
 	if cause := recover(); cause != nil {
-		*err = fault.Corrupt("the %s decoder failed: %v", name, cause)
+		*err = fault.Bug("the "+name+" decoder", cause)
 	}
 }
 

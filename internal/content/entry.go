@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"tensorfs/cache"
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/codec"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 )
 
@@ -92,7 +92,7 @@ func (e *entry) Close() error {
 	t := e.owner
 	t.mu.Lock()
 	e.users--
-	last := e.users == 0 && !errors.Is(e.err, tensor.ErrCorrupt)
+	last := e.users == 0 && !fault.Recurs(e.err)
 	if last {
 		delete(t.byKey, e.key)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,7 +98,9 @@ func TestAStepThatPanicsIsNotRunAgain(t *testing.T) {
 	step := &spy{Step: codec.Swap(4, 2), instead: func() error { panic("slip") }}
 	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(cache.New(t.TempDir(), 0), true, true)
 	for range 2 {
-		if got, err := readAll(store, part); !errors.Is(err, tensor.ErrCorrupt) {
+		got, err := readAll(store, part)
+		told := regexp.MustCompile(`a bug in tensorfs.*slip.*TestAStepThatPanics.*store_test\.go:\d+`)
+		if err == nil || errors.Is(err, tensor.ErrCorrupt) || !told.MatchString(err.Error()) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}

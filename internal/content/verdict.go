@@ -1,10 +1,9 @@
 package content
 
 import (
-	"errors"
 	"sync"
 
-	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 )
 
 // verdicts remembers, for each key, what a look at its data found.
@@ -26,7 +25,7 @@ func (all *verdicts[T]) once(key string, look func() (T, error)) (T, error) {
 	defer v.mu.Unlock()
 	if !v.settled {
 		v.found, v.err = look()
-		v.settled = v.err == nil || errors.Is(v.err, tensor.ErrCorrupt)
+		v.settled = v.err == nil || fault.Recurs(v.err)
 	}
 	return v.found, v.err
 }

@@ -64,7 +64,7 @@ func vacate(dir string) error {
 	if health.State == Dead {
 		return mount.Detach()
 	}
-	if !mount.current() {
+	if !mount.Current() {
 		return nil
 	}
 	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first", dir, health.Source, term.Word(dir))

@@ -53,13 +53,14 @@ func awaitExit(pid int) {
 
 // Detach unmounts lazily, unless the folder has passed to another mount.
 func (m Mount) Detach() error {
-	if !m.current() {
+	if !m.Current() {
 		return nil
 	}
 	return m.unmount(true)
 }
 
-func (m Mount) current() bool {
+// Current reports whether the folder still shows this mount. If the table cannot be read, it is taken to.
+func (m Mount) Current() bool {
 	table, err := readTable()
 	return err != nil || table[m.Dir] == m
 }
@@ -73,7 +74,7 @@ func (m Mount) unmount(lazy bool) error {
 	if errors.Is(err, unix.EPERM) {
 		err = fusermount(m.Dir, lazy)
 	}
-	if err != nil && m.current() { // otherwise someone else was quicker
+	if err != nil && m.Current() { // otherwise someone else was quicker
 		return fmt.Errorf("%s: cannot unmount: %w", m.Dir, err)
 	}
 	return nil
