@@ -23,6 +23,12 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 	if err := cmp.Or(p.A.Err(), p.B.Err()); err != nil {
 		return nil, err
 	}
+	for _, t := range []*tensor.Tensor{p.A, p.B} {
+		// Beside a sparse tensor stands another, whose stored cells are compared, or one that passes this check.
+		if err := values.CheckScan(t); err != nil && t.Layout == tensor.Dense {
+			return nil, err
+		}
+	}
 	parts := matchParts(p)
 	if !hasValues(p.A) || !hasValues(p.B) {
 		return c.compareOpaque(p, parts)

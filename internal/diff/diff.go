@@ -40,6 +40,7 @@ type Pair struct{ A, B *tensor.Tensor }
 type Change struct {
 	Name                                      string
 	Changed                                   int64
+	NonFinite                                 int64 // of those, the ones that are NaN or infinite on either side, and stay out of the measures
 	Share, MaxAbsError, RelativeError, Cosine float64
 	InBytes                                   bool // the tensor has no values, so bytes were counted
 }
@@ -119,5 +120,5 @@ func (p Pair) retyped() bool { return p.A.DType != p.B.DType }
 
 func worstFirst(x, y Change) int {
 	// Negated rather than swapped, so that NaN stays first.
-	return cmp.Or(cmp.Compare(-x.RelativeError, -y.RelativeError), listing.Compare(x.Name, y.Name))
+	return cmp.Or(cmp.Compare(min(y.NonFinite, 1), min(x.NonFinite, 1)), cmp.Compare(-x.RelativeError, -y.RelativeError), listing.Compare(x.Name, y.Name))
 }

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"math"
 	"reflect"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"tensorfs/formats/tensor"
@@ -82,8 +85,8 @@ func TestValues(t *testing.T) {
 		"rtol is of b": {vector(2.0), vector(1.0), Tolerance{Relative: 0.5}, []float64{1, 1, 0.5, 1}},
 		"scalar":       {a: scalar(2), b: scalar(-1), want: []float64{1, 3, 1.5, -1}},
 		"beside NaN":   {a: vector(3, nan, 4), b: vector(4, nan, 3), want: []float64{2, 1, math.Sqrt2 / 5, 0.96}},
-		"new NaN":      {a: vector(1.0), b: vector(nan), want: []float64{1, nan, nan, nan}},
-		"new inf":      {vector(1.0), vector(inf), Tolerance{Relative: 1}, []float64{1, inf, inf, nan}},
+		"new NaN":      {a: vector(3, 1.0, 4), b: vector(4, nan, 3), want: []float64{3, 1, math.Sqrt2 / 5, 0.96}},
+		"new inf":      {vector(1.0), vector(inf), Tolerance{Relative: 1}, []float64{1, 0, 0, nan}},
 		"huge":         {a: vector(3e200, 4e200), b: vector(4e200, 3e200), want: []float64{2, 1e200, math.Sqrt2 / 5, 0.96}},
 		"tiny":         {a: vector(3e-200, 4e-200), b: vector(4e-200, 3e-200), want: []float64{2, 1e-200, math.Sqrt2 / 5, 0.96}},
 		"uint64":       {a: vector[uint64](1<<64 - 1), b: vector[uint64](1<<64 - 2), want: []float64{1, 1, 0x1p-64, 1}},
@@ -147,5 +150,20 @@ func TestHintPairsRepeatedNamesInOrder(t *testing.T) {
 		if len(pairs) != 3 || pairs[1] != (Pair{&a[0], &b[1]}) && pairs[1] != (Pair{&b[1], &a[0]}) {
 			t.Errorf("got %v", pairs)
 		}
+	}
+}
+
+func TestNewNaNIsCountedAndComesFirst(t *testing.T) {
+	nan := math.NaN()
+	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), Tolerance{})
+	r.Changed = append([]Change{{Name: "far", Changed: 1, RelativeError: 9}}, r.Changed...)
+	slices.SortFunc(r.Changed, worstFirst)
+	var table, report bytes.Buffer
+	if err := errors.Join(r.Print(&table, 0), r.PrintJSON(&report)); err != nil {
+		t.Fatal(err)
+	}
+	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF NAME 60.0% 0 0 1.000000 3 <0.1% 0 9 0.000000 0 far"
+	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasPrefix(got, want) || !strings.Contains(report.String(), `"nonfinite": 3`) {
+		t.Errorf("got %s\n%s", got, &report)
 	}
 }

@@ -8,7 +8,7 @@ type measure struct {
 	maxError                float64
 	normA, normB, normError float64
 	cosine                  float64 // 0 while a norm is
-	unbounded               float64 // the sum of the errors that are NaN or infinite
+	nonFinite               int64   // the changed values that are NaN or infinite on either side
 }
 
 func (m *measure) add(next measure) {
@@ -19,21 +19,22 @@ func (m *measure) add(next measure) {
 	m.normA, m.normB, m.normError = normA, normB, math.Hypot(m.normError, next.normError)
 	m.changed += next.changed
 	m.maxError = max(m.maxError, next.maxError)
-	m.unbounded += next.unbounded
+	m.nonFinite += next.nonFinite
 }
 
 func (m *measure) change(elements int64) *Change {
 	c := &Change{
 		Changed:       m.changed,
 		Share:         float64(m.changed) / float64(elements),
-		MaxAbsError:   m.maxError + m.unbounded,
+		MaxAbsError:   m.maxError,
+		NonFinite:     m.nonFinite,
 		RelativeError: m.normError / m.normA,
 		Cosine:        max(-1, min(1, m.cosine)),
 	}
-	if m.unbounded != 0 {
-		c.RelativeError = m.unbounded
+	if m.normError == 0 {
+		c.RelativeError = 0
 	}
-	if m.unbounded != 0 || m.normA == 0 || m.normB == 0 {
+	if m.normA == 0 || m.normB == 0 {
 		c.Cosine = math.NaN()
 	}
 	return c
@@ -106,7 +107,7 @@ func measureAny(a, b *piece, n int, t Tolerance) (m measure) {
 		}
 		if !identical(a.real[i], b.real[i]) || !identical(a.imag[i], b.imag[i]) {
 			m.changed++
-			m.unbounded += d
+			m.nonFinite++
 		}
 		errs[i], a.real[i], a.imag[i], b.real[i], b.imag[i] = 0, 0, 0, 0, 0
 	}

@@ -19,6 +19,7 @@ func (r *Report) PrintJSON(w io.Writer) error {
 	type change struct {
 		Name          string          `json:"name"`
 		Changed       int64           `json:"changed"`
+		NonFinite     int64           `json:"nonfinite"`
 		Share         json.RawMessage `json:"share"`
 		MaxAbsError   json.RawMessage `json:"max_abs_error"`
 		RelativeError json.RawMessage `json:"relative_error"`
@@ -26,7 +27,7 @@ func (r *Report) PrintJSON(w io.Writer) error {
 	}
 	changed := make([]change, len(r.Changed))
 	for i, c := range r.Changed {
-		changed[i] = change{c.Name, c.Changed, number(c.Share), number(c.MaxAbsError), number(c.RelativeError), number(c.Cosine)}
+		changed[i] = change{c.Name, c.Changed, c.NonFinite, number(c.Share), number(c.MaxAbsError), number(c.RelativeError), number(c.Cosine)}
 	}
 	return term.PrintJSON(w, struct {
 		Equal    bool     `json:"equal"`
@@ -96,9 +97,13 @@ func (r *Report) printChanges(w io.Writer, columns int) {
 		return
 	}
 	table := term.Table{{Title: "CHANGED", Right: true}, {Title: "MAX ABS", Right: true}, {Title: "RELATIVE", Right: true}, {Title: "COSINE", Right: true}}
+	if r.Changed[0].NonFinite > 0 { // such rows come first
+		table = append(table, term.Column{Title: "NAN/INF", Right: true})
+	}
+	cells := func(c Change) []string { return append(c.cells(), fmt.Sprint(c.NonFinite))[:len(table)] }
 	table.Fit(table.Titles())
 	for _, c := range r.Changed {
-		table.Fit(c.cells())
+		table.Fit(cells(c))
 	}
 	room := math.MaxInt
 	if columns > 0 {
@@ -107,7 +112,7 @@ func (r *Report) printChanges(w io.Writer, columns int) {
 	fmt.Fprintf(w, "%s  NAME\n", table.Row(table.Titles()))
 	for _, c := range r.Changed {
 		name := fold(term.Safe(c.Name), room, table.Width()+4)
-		fmt.Fprintf(w, "%s  %s\n", table.Row(c.cells()), name)
+		fmt.Fprintf(w, "%s  %s\n", table.Row(cells(c)), name)
 	}
 	if slices.ContainsFunc(r.Changed, func(c Change) bool { return c.InBytes }) {
 		fmt.Fprintln(w, "A row with dashes counts bytes: that tensor's values cannot be computed.")

@@ -24,6 +24,7 @@ func (p *piece) clearExtras(n int) {
 
 type reader struct {
 	io.Closer
+	cells     *values.Cells // if set, only these are read
 	fill      func(p *piece, n int, first int64) error
 	hasExtras bool
 }
@@ -43,23 +44,27 @@ func openExact(store *content.Store, t *tensor.Tensor) (*reader, error) {
 		return openIntegers(store, t)
 	}
 	r, err := values.OpenFloat64(store, values.Pairs(t))
+	exact := &reader{Closer: r, hasExtras: values.IsComplex(t)}
 	if !values.IsComplex(t) {
-		return &reader{r, func(p *piece, n int, first int64) error { return r.Read(p.real[:n], first) }, false}, err
+		exact.fill = func(p *piece, n int, first int64) error { return values.Only(exact.cells, r).Read(p.real[:n], first) }
+		return exact, err
 	}
-	return &reader{r, func(p *piece, n int, first int64) error {
+	exact.fill = func(p *piece, n int, first int64) error {
 		err := r.Read(p.pairs[:2*n], 2*first)
 		for i := range n {
 			p.real[i], p.imag[i] = p.pairs[2*i], p.pairs[2*i+1]
 		}
 		return err
-	}, true}, err
+	}
+	return exact, err
 }
 
 func openIntegers(store *content.Store, t *tensor.Tensor) (*reader, error) {
 	r, err := values.OpenInt64(store, t)
 	unsigned := t.DType == tensor.Uint64
-	return &reader{r, func(p *piece, n int, first int64) error {
-		err := r.Read(p.integers[:n], first)
+	exact := &reader{Closer: r, hasExtras: true}
+	exact.fill = func(p *piece, n int, first int64) error {
+		err := values.Only(exact.cells, r).Read(p.integers[:n], first)
 		for i, v := range p.integers[:n] {
 			upper, lower := float64(v>>32<<32), float64(uint32(v))
 			if unsigned && v < 0 {
@@ -69,5 +74,6 @@ func openIntegers(store *content.Store, t *tensor.Tensor) (*reader, error) {
 			p.rest[i] = lower - (p.real[i] - upper)
 		}
 		return err
-	}, true}, err
+	}
+	return exact, err
 }

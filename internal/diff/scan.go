@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"tensorfs/internal/content"
+	"tensorfs/internal/values"
 )
 
 const (
@@ -93,7 +94,15 @@ func (c *comparer) compareValues(p Pair, elements int64) (*Change, error) {
 		return nil, err
 	}
 	defer b.Close()
-	length, _ := p.A.Shape.Elements()
+	length := elements
+	cells, err := values.FindCells(c.a, a.Closer, b.Closer)
+	if cells != nil {
+		defer cells.Close()
+		a.cells, b.cells, length = cells, cells, cells.Count
+	}
+	if err != nil {
+		return nil, err
+	}
 	plain := a.plain() && b.plain()
 	segments, err := inSegments(c, length, func(s *scratch, first, end int64) (sum measure, _ error) {
 		for ; first < end; first += pieceLength {

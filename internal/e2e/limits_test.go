@@ -53,6 +53,8 @@ func TestLimits(t *testing.T) {
 	t.Run("huge tensors in tiny files", tight.refusesHugeTensors)
 	t.Run("streams longer than declared", tight.stopsAtDeclaredSize)
 	t.Run("a huge sparse tensor", tight.servesHugeSparseTensor)
+	t.Run("stats and diff of huge sparse tensors", tight.answersFromStoredValues)
+	t.Run("scans without end", tight.refusesEndlessScans)
 	t.Run("a terabyte", tight.servesTerabyte)
 	t.Run("a million tensors", capped{program, 1024, 60}.servesMillionTensors)
 }

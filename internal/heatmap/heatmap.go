@@ -4,6 +4,7 @@ package heatmap
 
 import (
 	"bytes"
+	"fmt"
 	"image/png"
 
 	"tensorfs/formats/tensor"
@@ -15,6 +16,9 @@ import (
 
 // Write draws t at path. It reads t once, and adds t.Size() to bar as it goes.
 func Write(path string, store *content.Store, t *tensor.Tensor, bar *progress.Bar) error {
+	if err := values.CheckScan(t); err != nil {
+		return fmt.Errorf("cannot draw %q: %w", t.Name, err)
+	}
 	reader, err := values.OpenFloat64(store, values.Pairs(t))
 	if err != nil {
 		return err

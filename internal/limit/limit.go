@@ -2,7 +2,12 @@
 // above what real models need; docs/formats.md lists them for users.
 package limit
 
-import "tensorfs/internal/fault"
+import (
+	"fmt"
+	"math"
+
+	"tensorfs/internal/fault"
+)
 
 // A Limit is the most of something that is accepted.
 type Limit struct {
@@ -26,4 +31,11 @@ func (l Limit) Check(claimed uint64) error {
 		return fault.Unsupported("%d %s, over the limit of %d", claimed, l.Unit, l.Max)
 	}
 	return nil
+}
+
+// Expansion returns the most that a command goes through, value by value or byte by byte, for so many stored bytes.
+// No compression reaches the ratio: only a sparse shape, an expanded view or a fill value does.
+func Expansion(stored int64, unit string) Limit {
+	const allowance, ratio = 1 << 32, 1 << 16
+	return Limit{allowance + min(stored, math.MaxInt64/ratio/2)*ratio, fmt.Sprintf("%s made from %d stored bytes", unit, stored)}
 }

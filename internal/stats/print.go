@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +77,7 @@ func blocks(counts []int64) string {
 	levels, tallest := []rune("·▁▂▃▄▅▆▇█"), slices.Max(counts)
 	var text strings.Builder
 	for _, n := range counts {
-		text.WriteRune(levels[(n*8+tallest-1)/tallest])
+		text.WriteRune(levels[int(math.Ceil(8*float64(n)/float64(tallest)))])
 	}
 	return text.String()
 }

@@ -34,15 +34,17 @@ func (s *scan) run() error {
 		return err
 	}
 	s.count, _ = s.tensor.Shape.Elements()
-	switch {
+	switch err := values.CheckScan(s.tensor); {
+	case err != nil && !values.IsSparse(s.tensor):
+		return err
 	case s.hasFewPatterns():
 		return s.byPatterns()
 	case values.IsInteger(s.tensor) && s.tensor.DType == tensor.Uint64:
-		return twoPasses(s, openUint64)
+		return twoPasses(s, values.OpenInt64, asUnsigned)
 	case values.IsInteger(s.tensor):
-		return twoPasses(s, values.OpenInt64)
+		return twoPasses(s, values.OpenInt64, asItIs)
 	}
-	return twoPasses(s, values.OpenFloat64)
+	return twoPasses(s, values.OpenFloat64, asItIs)
 }
 
 // stripes runs work on every stripe of the tensor, and returns the results in order.
@@ -79,26 +81,44 @@ func pass[T number, R any](s *scan, r values.Reader[T], add func(result *R, chun
 }
 
 // twoPasses reads a tensor twice, since the histogram's bins depend on its range.
-func twoPasses[T number](s *scan, open func(*content.Store, *tensor.Tensor) (values.Reader[T], error)) error {
-	r, err := open(s.store, s.tensor)
+func twoPasses[S, T number](s *scan, open func(*content.Store, *tensor.Tensor) (values.Reader[S], error), as func(values.Reader[S]) values.Reader[T]) error {
+	all, err := open(s.store, s.tensor)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = r.Close() }()
+	defer func() { _ = all.Close() }()
+	cells, err := values.FindCells(s.store, all)
+	if err != nil {
+		return err
+	}
+	zero, unread := []T{0}, []int64{0}
+	var whole extent[T]
+	if cells != nil {
+		defer cells.Close()
+		unread[0], s.count = s.count-cells.Count, cells.Count
+		whole = survey(zero, unread, 0)
+	}
+	r := as(values.Only(cells, all))
 	extents, err := pass(s, r, func(e *extent[T], chunk []T, first int64) { e.merge(survey(chunk, nil, first)) })
 	if err != nil {
 		return err
 	}
-	var whole extent[T]
 	for _, e := range extents {
 		whole.merge(e)
 	}
 	if whole.nan+whole.inf > 0 {
-		s.row.FirstNonFinite = coordinates(s.tensor.Shape, whole.firstNonFinite)
+		at := []int64{whole.firstNonFinite}
+		if cells != nil {
+			if at, err = cells.Positions(at[0], 1); err != nil {
+				return err
+			}
+		}
+		s.row.FirstNonFinite = coordinates(s.tensor.Shape, at[0])
 	}
 	f := whole.frame()
 	spreads, err := pass(s, r, func(sum *spread, chunk []T, _ int64) { sum.merge(f.measure(chunk, nil)) })
 	var total spread
+	total.merge(f.measure(zero, unread)) // first, as a mean that moves towards zero loses its digits
 	for _, next := range spreads {
 		total.merge(next)
 	}
@@ -106,12 +126,11 @@ func twoPasses[T number](s *scan, open func(*content.Store, *tensor.Tensor) (val
 	return err
 }
 
+func asItIs[T any](r values.Reader[T]) values.Reader[T] { return r }
+
 type unsigned struct{ values.Reader[int64] }
 
-func openUint64(store *content.Store, t *tensor.Tensor) (values.Reader[uint64], error) {
-	r, err := values.OpenInt64(store, t)
-	return unsigned{r}, err
-}
+func asUnsigned(r values.Reader[int64]) values.Reader[uint64] { return unsigned{r} }
 
 var signedChunks = sync.Pool{New: func() any { return new([chunkSize]int64) }}
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
@@ -134,7 +133,6 @@ func (s *sparse[T]) pairs(indices []Reader[int64], values Reader[T]) extsort.Sou
 
 // writeSums writes one pair for each cell. The room that repeats leave is filled with pairs past any position.
 func (s *sparse[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
-	const nowhere = math.MaxUint64
 	var sum T
 	cell, room := uint64(nowhere), s.pairCount()
 	put := func() bool {

@@ -10,6 +10,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/limit"
 )
 
 // Reader gives a tensor's elements in C order. It is safe for concurrent use until Close.
@@ -56,6 +57,15 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 func Check(t *tensor.Tensor) error {
 	_, err := plan(t)
 	return err
+}
+
+// CheckScan refuses a pass over all elements of t if they are out of all proportion to its stored bytes.
+func CheckScan(t *tensor.Tensor) error {
+	var stored int64
+	for i := range t.Parts {
+		stored += t.Parts[i].Length
+	}
+	return limit.Expansion(stored, "values").Check(uint64(product(t.Shape)))
 }
 
 // Open returns the values of t.

@@ -13,6 +13,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
+	"tensorfs/internal/limit"
 	"tensorfs/internal/progress"
 )
 
@@ -110,8 +111,13 @@ func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 
 func check(model *tensor.Model, store *content.Store, t *tensor.Tensor) error {
 	for i := range t.Parts {
-		if err := store.Verify(&t.Parts[i]); err != nil {
-			return inPart(&t.Parts[i], err)
+		part := &t.Parts[i]
+		err := cmp.Or(part.Err, limit.Expansion(part.Length, "bytes").Check(uint64(part.Size)))
+		if err == nil {
+			err = store.Verify(part)
+		}
+		if err != nil {
+			return inPart(part, err)
 		}
 	}
 	if model.Rules == nil {
