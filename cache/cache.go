@@ -1,7 +1,8 @@
 // Package cache keeps decoded or fetched bytes on disk, bounded in size, least recently used out first.
 //
 // All processes of one user that name the same folder share its entries and its bound. An entry is whole or
-// absent, even after a kill or a power cut, and the folder may be deleted at any time.
+// absent, even after a kill or a power cut, and the folder may be deleted at any time. A process that is stopped
+// holds up the others for a few seconds at most.
 package cache
 
 import (
@@ -14,15 +15,16 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
-
-const defaultLimit = 10 << 30
 
 // Cache is one process's handle on a cache folder. It is safe for concurrent use and needs no closing.
 type Cache struct {
-	dir    string
-	dirErr error // why there is no dir; reported only when the cache is needed
-	limit  int64
+	dir     string
+	dirErr  error       // why there is no dir; reported only when the cache is needed
+	limit   int64       // 0 to follow the folder's
+	offered atomic.Bool // the folder has had its chance to take on limit
+	closed  atomic.Bool
 
 	flights  flights
 	settler  settler
@@ -40,7 +42,7 @@ type Usage struct {
 // Stats holds a Cache's settings and this process's counters.
 type Stats struct {
 	Dir          string
-	Limit        int64
+	Limit        int64 // in force: the Cache's own, or else the folder's
 	Hits         int64 // calls of Get served without a fill of their own
 	Misses       int64 // fills started
 	Evictions    int64 // entries removed to make room
@@ -48,12 +50,13 @@ type Stats struct {
 }
 
 // New returns a cache of at most limit bytes under dir, and touches no disk.
-// An empty dir means tensorfs under [os.UserCacheDir]; a limit of zero or less means 10 GiB.
+// An empty dir means tensorfs under [os.UserCacheDir].
+//
+// A limit of zero or less follows the one that the folder remembers, which is 10 GiB at first. A larger limit
+// raises the folder's, at the first fill or Tidy. A smaller one is enforced by this Cache alone, on the whole folder.
+// One below 4 KiB keeps nothing, and leaves what others keep.
 func New(dir string, limit int64) *Cache {
-	c := &Cache{limit: limit, settler: settler{delay: settleDelay}}
-	if limit <= 0 {
-		c.limit = defaultLimit
-	}
+	c := &Cache{limit: max(limit, 0), settler: settler{delay: settleDelay}}
 	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {
@@ -70,8 +73,8 @@ func New(dir string, limit int64) *Cache {
 // after eviction or deletion.
 //
 // If the entry is absent, fill must write all of it, in any order and from any number of goroutines. Others who
-// ask meanwhile wait for that fill, and try their own if it fails. Its error is returned as it is. A fill may call
-// Get for other keys.
+// ask meanwhile wait for that fill, and try their own if it fails or its process is stopped. Its error is returned
+// as it is. A fill may call Get for other keys.
 //
 // An entry that exceeds the limit, alone or with the fills under way, is served but neither kept nor shared with
 // other processes. One that cannot fit on the disk gives an error matching [syscall.ENOSPC] before fill is called.
@@ -82,6 +85,9 @@ func (c *Cache) Get(key string, size int64, fill func(io.WriterAt) error) (*os.F
 	id := identify(key, size)
 	flight := c.flights.join(id)
 	defer c.flights.leave(id, flight)
+	if c.closed.Load() {
+		return nil, c.wrap(fs.ErrClosed)
+	}
 	if flight.file != nil {
 		c.hits.Add(1)
 		file, err := reopen(flight.file)
@@ -101,7 +107,7 @@ func (c *Cache) Get(key string, size int64, fill func(io.WriterAt) error) (*os.F
 	if err := part.run(fill); err != nil {
 		return nil, err
 	}
-	if flight.file, err = reopen(part.file); err != nil {
+	if flight.file, err = reopen(part.file.File); err != nil {
 		return nil, c.wrap(err)
 	}
 	part.publish()
@@ -122,10 +128,19 @@ func (c *Cache) Has(key string) (found bool) {
 }
 
 // Tidy removes what dead writers and earlier boots left, and enforces the limit.
-// It creates nothing if the cache does not exist.
+// It creates nothing if the cache does not exist, unless it has a larger limit to remember.
 func (c *Cache) Tidy() error {
 	if c.dirErr != nil {
 		return nil
+	}
+	if c.limit > defaultLimit {
+		f, err := c.makeFolder()
+		if err != nil {
+			return c.wrap(err)
+		}
+		f.close()
+	} else {
+		defer c.offered.Store(true) // a folder that is made later starts with at least as much
 	}
 	return c.maintain(func(l *ledger) error {
 		entries, err := l.recount()
@@ -137,7 +152,11 @@ func (c *Cache) Tidy() error {
 				c.settleLater(e.hash)
 			}
 		}
-		return l.evictDownTo(c.limit, entries)
+		limit, err := l.limit()
+		if err != nil || c.keepsNothing() {
+			return err
+		}
+		return l.evictDownTo(limit, entries)
 	})
 }
 
@@ -157,7 +176,7 @@ func (c *Cache) Usage() (Usage, error) {
 	return usage, err
 }
 
-// Clear removes every entry. Open files and fills under way are not disturbed.
+// Clear removes every entry. Open files, fills under way and the folder's limit are not disturbed.
 func (c *Cache) Clear() error {
 	return c.maintain(func(l *ledger) error {
 		entries, err := l.recount()
@@ -177,12 +196,23 @@ func (c *Cache) Clear() error {
 func (c *Cache) Stats() Stats {
 	return Stats{
 		Dir:          c.dir,
-		Limit:        c.limit,
+		Limit:        c.limitInForce(),
 		Hits:         c.hits.Load(),
 		Misses:       c.misses.Load(),
 		Evictions:    c.evictions.Load(),
 		BytesWritten: c.bytesWritten.Load(),
 	}
+}
+
+// Close ends the flushing of new entries, which goes on in the background, and makes later calls of Get fail. It
+// gives those under way a second to end. Only a program that removes the folder afterwards needs it.
+func (c *Cache) Close() {
+	c.closed.Store(true)
+	for start := time.Now(); c.flights.any() && time.Since(start) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
+	c.settler.working.Lock()
+	defer c.settler.working.Unlock()
 }
 
 func (c *Cache) maintain(work func(*ledger) error) error {

@@ -16,7 +16,7 @@ import (
 
 func TestKeptBetweenHandles(t *testing.T) {
 	dir := t.TempDir()
-	c, later := New(dir, mib), New(dir, mib)
+	c, later := newCache(t, dir, mib), newCache(t, dir, mib)
 	for _, size := range []int64{0, 1, 4096, 4097} {
 		key := strconv.FormatInt(size, 10)
 		if !get(t, c, key, size) || get(t, c, key, size) || get(t, later, key, size) {
@@ -37,7 +37,7 @@ func TestDefaultsTouchNoDisk(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", home)
 	t.Chdir(home)
 	for dir, want := range map[string]string{"": "tensorfs", "relative": "relative"} {
-		c := New(dir, 0)
+		c := newCache(t, dir, 0)
 		must(t, errors.Join(c.Tidy(), c.Clear()))
 		if s := c.Stats(); s.Dir != filepath.Join(home, want) || s.Limit != 10<<30 || usage(t, c) != (Usage{}) {
 			t.Errorf("got %+v", s)
@@ -51,7 +51,7 @@ func TestDefaultsTouchNoDisk(t *testing.T) {
 func TestNoHome(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", "")
 	t.Setenv("HOME", "")
-	c := New("", 0)
+	c := newCache(t, "", 0)
 	must(t, c.Tidy())
 	if _, err := c.Get("a", 1, nil); err == nil || !strings.Contains(err.Error(), "HOME") {
 		t.Errorf("got %v", err)
@@ -60,7 +60,7 @@ func TestNoHome(t *testing.T) {
 
 func TestPrivateAndNamedByHash(t *testing.T) {
 	top := filepath.Join(t.TempDir(), "new")
-	c := New(filepath.Join(top, "deeper"), mib)
+	c := newCache(t, filepath.Join(top, "deeper"), mib)
 	get(t, c, "abc", 1)
 	if len(files(c, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad.*")) != 1 {
 		t.Errorf("got %q", files(c, "*"))
@@ -87,7 +87,7 @@ func TestRefusesFolderThatIsNotPrivate(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			c := New(t.TempDir(), mib)
+			c := newCache(t, t.TempDir(), mib)
 			get(t, c, "a", 1)
 			must(t, spoil(t, c.folderPath()))
 			_, getErr := c.Get("a", 1, nil)
@@ -103,7 +103,7 @@ func TestRefusesFolderThatIsNotPrivate(t *testing.T) {
 }
 
 func TestClearSparesOtherFilesReadersAndFills(t *testing.T) {
-	c := New(t.TempDir(), mib)
+	c := newCache(t, t.TempDir(), mib)
 	held, err := c.Get("a", kib, writes(content("a", kib)))
 	must(t, err)
 	others := []string{filepath.Join(c.dir, strings.Repeat("a", 64)), filepath.Join(c.folderPath(), "notes.part")}
@@ -124,7 +124,7 @@ func TestClearSparesOtherFilesReadersAndFills(t *testing.T) {
 func TestOneFillForManyGoroutines(t *testing.T) {
 	const askers = 32
 	for _, size := range []int64{kib, 64 * kib} { // under and over the limit
-		c := New(t.TempDir(), 8*kib)
+		c := newCache(t, t.TempDir(), 8*kib)
 		allAsked := func() bool {
 			c.flights.mu.Lock()
 			defer c.flights.mu.Unlock()
@@ -149,7 +149,7 @@ func TestBadFillLeavesNothing(t *testing.T) {
 		"long":  writes(make([]byte, kib+1)),
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := New(t.TempDir(), mib)
+			c := newCache(t, t.TempDir(), mib)
 			func() {
 				defer func() {
 					if panicked := recover() != nil; panicked != (name == "panic") {
@@ -171,7 +171,7 @@ func TestWriterIsBoundedAndConcurrent(t *testing.T) {
 	const size = 64 * kib
 	data := content("a", size)
 	var leaked io.WriterAt
-	file, err := New(t.TempDir(), mib).Get("a", size, func(w io.WriterAt) error {
+	file, err := newCache(t, t.TempDir(), mib).Get("a", size, func(w io.WriterAt) error {
 		leaked = w
 		for _, off := range []int64{-1, size - 1, size, math.MaxInt64} {
 			if n, err := w.WriteAt([]byte{1, 2}, off); n != 0 || err == nil {
@@ -193,7 +193,7 @@ func TestWriterIsBoundedAndConcurrent(t *testing.T) {
 }
 
 func TestImpossibleSizes(t *testing.T) {
-	c := New(t.TempDir(), math.MaxInt64)
+	c := newCache(t, t.TempDir(), math.MaxInt64)
 	if _, err := c.Get("a", -1, nil); err == nil {
 		t.Error("negative size accepted")
 	}
@@ -203,7 +203,7 @@ func TestImpossibleSizes(t *testing.T) {
 }
 
 func TestTruncatedEntryIsFilledAgain(t *testing.T) {
-	c := New(t.TempDir(), mib)
+	c := newCache(t, t.TempDir(), mib)
 	get(t, c, "a", 8*kib)
 	must(t, os.Truncate(files(c, "*")[0], 5))
 	if !get(t, c, "a", 8*kib) {
@@ -213,7 +213,7 @@ func TestTruncatedEntryIsFilledAgain(t *testing.T) {
 }
 
 func TestDeletedDuringFill(t *testing.T) {
-	c := New(t.TempDir(), mib)
+	c := newCache(t, t.TempDir(), mib)
 	getDuring(t, c, "a", kib, func() { must(t, os.RemoveAll(c.dir)) })
 	if !get(t, c, "a", kib) || get(t, c, "a", kib) {
 		t.Error("the cache did not come back")
@@ -221,7 +221,7 @@ func TestDeletedDuringFill(t *testing.T) {
 }
 
 func TestSuccessorsPartIsNotPublished(t *testing.T) {
-	c := New(t.TempDir(), mib)
+	c := newCache(t, t.TempDir(), mib)
 	getDuring(t, c, "a", kib, func() {
 		part := files(c, "*.part")[0]
 		must(t, errors.Join(os.Remove(part), os.WriteFile(part, make([]byte, kib), 0o600)))
@@ -237,11 +237,11 @@ func TestChurnWithDeletionLeaksNothing(t *testing.T) {
 		open, _ := os.ReadDir("/proc/self/fd")
 		return len(open)
 	}
-	get(t, New(dir, mib), "a", 1)
+	get(t, newCache(t, dir, mib), "a", 1)
 	before := descriptors()
 	var group sync.WaitGroup
 	for worker := range 8 {
-		c := New(dir, 32*kib)
+		c := newCache(t, dir, 32*kib)
 		group.Go(func() {
 			for i := range 150 {
 				key := (i*7 + worker) % 13

@@ -12,24 +12,34 @@ import (
 // freeDisk evicts until the disk has room for size bytes. If it never would, it evicts nothing.
 func (l *ledger) freeDisk(size int64) error {
 	need := charge(size)
-	if free, known := freeBytes(l.file); !known || free >= need {
+	free, known := freeBytes(l.file)
+	if !known || free >= need {
 		return nil
+	}
+	if l.known && l.total < need-free {
+		return noSpace(size, free)
 	}
 	entries, err := l.recount()
 	if err != nil {
 		return err
 	}
-	free, _ := freeBytes(l.file)
+	free, _ = freeBytes(l.file)
 	var victims []item
 	var gain int64
-	for _, e := range entries {
-		if free+gain < need && !l.folder.isOpen(e.name) {
+	passed := 0
+	for ; passed < len(entries) && free+gain < need; passed++ {
+		if e := entries[passed]; !l.folder.isOpen(e.name) {
 			victims = append(victims, e)
 			gain += e.disk
 		}
 	}
 	if free+gain < need {
 		return noSpace(size, free)
+	}
+	for _, e := range spare(entries, passed, l.total/spareShare) {
+		if !l.folder.isOpen(e.name) {
+			victims = append(victims, e)
+		}
 	}
 	for _, e := range victims {
 		if err := l.evict(e); err != nil {
@@ -42,9 +52,9 @@ func (l *ledger) freeDisk(size int64) error {
 // isOpen reports whether removing name would free nothing because someone reads it.
 // The kernel refuses a write lease on such a file.
 func (f *folder) isOpen(name string) bool {
-	file, err := f.Open(name)
+	file, err := f.openEntry(name)
 	if err != nil {
-		return false
+		return errors.Is(err, unix.EWOULDBLOCK)
 	}
 	defer func() { _ = file.Close() }()
 	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)

@@ -25,7 +25,7 @@ func mounted(t *testing.T, kind, options string) string {
 }
 
 func TestFullDisk(t *testing.T) {
-	c := New(mounted(t, "tmpfs", "size=1m"), 1536*kib)
+	c := newCache(t, mounted(t, "tmpfs", "size=1m"), 1536*kib)
 	held, err := c.Get("held", 300*kib, writes(content("held", 300*kib)))
 	must(t, err)
 	get(t, c, "b", 300*kib)
@@ -44,8 +44,36 @@ func TestFullDisk(t *testing.T) {
 	expectContent(t, held, "held", 300*kib)
 }
 
+func TestScansAreRareOnAFullDisk(t *testing.T) {
+	const capacity = 640 // and a block for the ledger
+	c := newCache(t, mounted(t, "tmpfs", "nr_blocks="+strconv.Itoa(capacity+1)), 0)
+	held, err := c.Get("held", 1, writes(content("held", 1)))
+	must(t, err)
+	scans := countScans(t, c, capacity+99, func(i int) { get(t, c, strconv.Itoa(i), 1) })
+	if entries := usage(t, c).Entries; scans != 5 || entries < capacity-20 || !c.Has("held") {
+		t.Errorf("%d scans, %d entries; want one scan for 21 inserts once full", scans, entries)
+	}
+	expectContent(t, held, "held", 1)
+	scans = countScans(t, c, 10, func(i int) {
+		if _, err := c.Get("large", 4*mib, nil); !errors.Is(err, unix.ENOSPC) {
+			t.Errorf("got %v", err)
+		}
+	})
+	if scans != 0 {
+		t.Errorf("%d scans for what could never fit", scans)
+	}
+}
+
+func TestALimitCanBeSetOnAFullDisk(t *testing.T) {
+	c := newCache(t, mounted(t, "tmpfs", "nr_blocks=3"), 0)
+	get(t, c, "a", 1)
+	get(t, c, "b", 1)
+	must(t, c.SetLimit(blockSize))
+	expectKept(t, c, "b")
+}
+
 func TestSpaceIsReservedBeforeTheFill(t *testing.T) {
-	c := New(mounted(t, "tmpfs", "size=1m"), mib)
+	c := newCache(t, mounted(t, "tmpfs", "size=1m"), mib)
 	getDuring(t, c, "a", 512*kib, func() {
 		if err := os.WriteFile(filepath.Join(c.dir, "other"), make([]byte, mib), 0o600); !errors.Is(err, unix.ENOSPC) {
 			t.Errorf("the disk did not fill: %v", err)
@@ -55,7 +83,7 @@ func TestSpaceIsReservedBeforeTheFill(t *testing.T) {
 }
 
 func TestWithoutFallocateOrStatedSize(t *testing.T) {
-	c := New(mounted(t, "ramfs", ""), mib)
+	c := newCache(t, mounted(t, "ramfs", ""), mib)
 	get(t, c, "a", 5*kib)
 	expectKept(t, c, "a")
 }
@@ -71,7 +99,7 @@ func BenchmarkFill(b *testing.B) {
 				}
 				return err
 			}
-			c := New(b.TempDir(), 0)
+			c := newCache(b, b.TempDir(), 0)
 			plain := filepath.Join(c.dir, "plain")
 			var plainTime, cacheTime float64
 			timed := func(total *float64, open func() (*os.File, error)) {

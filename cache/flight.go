@@ -34,6 +34,12 @@ func (s *flights) join(id entryID) *flight {
 	return f
 }
 
+func (s *flights) any() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.byID) > 0
+}
+
 func (s *flights) leave(id entryID, f *flight) {
 	f.turn.Unlock()
 	s.mu.Lock()

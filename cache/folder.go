@@ -101,6 +101,17 @@ func (c *Cache) openFolder() (*folder, error) {
 	return f, nil
 }
 
+func (c *Cache) makeFolder() (*folder, error) {
+	f, err := c.openFolder()
+	if errors.Is(err, fs.ErrNotExist) && c.dirErr == nil {
+		// MkdirAll says "exists" of a folder that another made and that is gone again.
+		if err = os.MkdirAll(c.folderPath(), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
+			return c.openFolder()
+		}
+	}
+	return f, err
+}
+
 func checkPrivate(info fs.FileInfo) error {
 	switch owner := info.Sys().(*syscall.Stat_t).Uid; {
 	case !info.IsDir():
@@ -120,11 +131,16 @@ func (f *folder) freshName(hash string) string { return hash + "." + f.boot }
 // wholeNames is in the order in which an entry bears them, so that a search cannot miss one that is being renamed.
 func (f *folder) wholeNames(hash string) []string { return []string{f.freshName(hash), hash} }
 
+// openEntry fails with EWOULDBLOCK where Open would wait for a process that was stopped in isOpen, with its lease.
+func (f *folder) openEntry(name string) (*os.File, error) {
+	return f.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
 // find opens a whole entry and marks it as used. It returns no file and no error if there is none.
 func (f *folder) find(id entryID) (*os.File, error) {
 	for _, name := range f.wholeNames(id.hash) {
-		file, err := f.Open(name)
-		if errors.Is(err, fs.ErrNotExist) {
+		file, err := f.openEntry(name)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EWOULDBLOCK) {
 			continue
 		}
 		if err != nil {
@@ -217,32 +233,6 @@ func (f *folder) rename(file *os.File, from, to string) error {
 		return errors.Join(errReplaced, f.Remove(to))
 	}
 	return nil
-}
-
-// lock opens name with the given extra flags and takes its lock. Only the holder may rename or remove a locked
-// file; if the last one did, the error is errReplaced.
-func (f *folder) lock(name string, openFlags, lockFlags int) (*os.File, error) {
-	file, err := f.OpenFile(name, os.O_RDWR|openFlags, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	err = uninterrupted(func() error { return unix.Flock(int(file.Fd()), unix.LOCK_EX|lockFlags) })
-	if err != nil {
-		err = &fs.PathError{Op: "flock", Path: name, Err: err}
-	} else if !f.leadsTo(name, file) {
-		err = errReplaced
-	}
-	if err != nil {
-		unlock(file)
-		return nil, err
-	}
-	return file, nil
-}
-
-// unlock does not leave it to Close, as a child between fork and exec shares the lock.
-func unlock(file *os.File) {
-	_ = unix.Flock(int(file.Fd()), unix.LOCK_UN)
-	_ = file.Close()
 }
 
 // reopen gives a read-only file with an offset of its own, even if the original has no name.

@@ -21,6 +21,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
+func newCache(t testing.TB, dir string, limit int64) *Cache {
+	c := New(dir, limit)
+	t.Cleanup(c.Close)
+	return c
+}
+
 func content(key string, size int64) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8(sha256.Sum256([]byte(key))).Read(data)
@@ -70,7 +76,7 @@ func get(t testing.TB, c *Cache, key string, size int64) (filled bool) {
 
 func files(c *Cache, pattern string) []string {
 	paths, _ := filepath.Glob(filepath.Join(c.folderPath(), pattern))
-	return slices.DeleteFunc(paths, func(p string) bool { return filepath.Base(p) == ledgerName })
+	return slices.DeleteFunc(paths, func(p string) bool { return slices.Contains([]string{ledgerName, limitName}, filepath.Base(p)) })
 }
 
 // expectKept checks, without touching them, that the folder holds these keys and nothing else.
@@ -101,6 +107,19 @@ func expectExactLedger(t *testing.T, c *Cache) {
 		}
 		return nil
 	}))
+}
+
+// countScans returns in how many of the steps the folder was scanned. Every scan sweeps an unlocked part, and so shows itself.
+func countScans(t *testing.T, c *Cache, steps int, step func(int)) (scans int) {
+	marker := filepath.Join(c.folderPath(), identify("marker", 0).hash+partSuffix)
+	for i := range steps {
+		must(t, os.WriteFile(marker, nil, 0o600))
+		step(i)
+		if os.Remove(marker) != nil {
+			scans++
+		}
+	}
+	return scans
 }
 
 func eventually(t *testing.T, what string, done func() bool) {

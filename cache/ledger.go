@@ -39,18 +39,36 @@ func charge(size int64) int64 {
 func (c *Cache) withLedger(f *folder, work func(*ledger) error) error {
 	c.ledgerMu.Lock()
 	defer c.ledgerMu.Unlock()
-	file, err := f.lock(ledgerName, os.O_CREATE, 0)
-	for errors.Is(err, errReplaced) {
-		file, err = f.lock(ledgerName, os.O_CREATE, 0)
+	overtaken, err := c.holdLedger(f, os.O_CREATE, work)
+	for overtaken { // the ledger in its place may have missed this work
+		overtaken, _ = c.holdLedger(f, 0, func(l *ledger) error {
+			l.known = false
+			return nil
+		})
+	}
+	return err
+}
+
+// holdLedger removes a ledger whose holder has stopped, and starts another. It reports whether that befell its own.
+func (c *Cache) holdLedger(f *folder, openFlags int, work func(*ledger) error) (overtaken bool, err error) {
+	file, err := f.lock(ledgerName, openFlags)
+	for errors.Is(err, errReplaced) || errors.Is(err, errStalled) {
+		if errors.Is(err, errStalled) {
+			if err := f.Remove(ledgerName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return false, err
+			}
+		}
+		file, err = f.lock(ledgerName, openFlags)
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	defer unlock(file)
-	l := &ledger{cache: c, folder: f, file: file}
+	defer file.unlock()
+	l := &ledger{cache: c, folder: f, file: file.File}
 	l.load()
 	defer l.store()
-	return work(l)
+	err = work(l)
+	return !f.leadsTo(ledgerName, l.file), err
 }
 
 // load distrusts another boot's total, which may not have reached the disk.
@@ -101,14 +119,14 @@ func (l *ledger) recount() ([]item, error) {
 }
 
 func (l *ledger) sweepPart(it item) error {
-	file, err := l.folder.lock(it.name, 0, unix.LOCK_NB)
+	file, err := l.folder.tryLock(it.name, 0)
 	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	defer unlock(file)
+	defer file.unlock()
 	return l.remove(it.name, it.size)
 }
 
@@ -142,9 +160,10 @@ func (l *ledger) evictDownTo(target int64, entries []item) error {
 
 // makeRoom evicts until size more bytes fit under the limit. If they never would, it evicts nothing.
 func (l *ledger) makeRoom(size int64) (fits bool, err error) {
-	target := l.cache.limit - charge(size)
-	if target < 0 {
-		return false, nil
+	limit, err := l.limit()
+	target := limit - charge(size)
+	if err != nil || target < 0 || limit < blockSize {
+		return false, err
 	}
 	if l.known && l.total <= target {
 		return true, nil
@@ -160,14 +179,22 @@ func (l *ledger) makeRoom(size int64) (fits bool, err error) {
 	if left > target {
 		return false, nil
 	}
-	if len(entries) > manyEntries {
-		floor := target - l.cache.limit/spareShare
-		for _, e := range entries[victims:min(victims+len(entries)/spareShare, len(entries))] {
-			if left-charge(e.size) < floor {
-				break
-			}
-			left -= charge(e.size)
-		}
+	for _, e := range spare(entries, victims, limit/spareShare-(target-left)) {
+		left -= charge(e.size)
 	}
 	return true, l.evictDownTo(left, entries)
+}
+
+// spare returns the entries to evict beyond the first few that must go, of at most so many bytes.
+func spare(entries []item, needed int, bytes int64) []item {
+	if len(entries) <= manyEntries {
+		return nil
+	}
+	extra := entries[needed:min(needed+len(entries)/spareShare, len(entries))]
+	for i, e := range extra {
+		if bytes -= charge(e.size); bytes < 0 {
+			return extra[:i]
+		}
+	}
+	return extra
 }

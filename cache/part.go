@@ -5,18 +5,21 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxAttempts ends the search in a folder that cannot be made or is deleted without pause.
 const maxAttempts = 1000
 
-// part is an entry that this process is filling. It holds the lock on HASH.part.
+// part is an entry that this process is filling. It holds the lock on its file.
 type part struct {
 	entryID
 	cache   *Cache
 	folder  *folder
-	file    *os.File
-	named   bool  // HASH.part is still ours to rename or remove
+	file    *lockedFile
+	name    string
+	named   bool  // name is still ours to rename or remove
 	charged int64 // its size as the ledger counts it
 }
 
@@ -33,13 +36,7 @@ func (c *Cache) findOrClaim(id entryID) (file *os.File, p *part, err error) {
 
 // attempt fails with fs.ErrNotExist when the folder changed under it.
 func (c *Cache) attempt(id entryID) (*os.File, *part, error) {
-	f, err := c.openFolder()
-	if errors.Is(err, fs.ErrNotExist) && c.dirErr == nil {
-		// MkdirAll says "exists" of a folder that another made and that is gone again.
-		if err = os.MkdirAll(c.folderPath(), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
-			f, err = c.openFolder()
-		}
-	}
+	f, err := c.makeFolder()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -52,7 +49,20 @@ func (c *Cache) attempt(id entryID) (*os.File, *part, error) {
 	return nil, p, nil
 }
 
-func (p *part) name() string { return p.hash + partSuffix }
+// lock waits for whoever is filling the entry. A stopped writer keeps its name, since it will rename that file when
+// it goes on. All who pass it by derive the same next name, and so share one fill again.
+func (p *part) lock() (err error) {
+	for hash := p.hash; ; hash = identify(hash+partSuffix, 0).hash {
+		p.name = hash + partSuffix
+		p.file, err = p.folder.tryLock(p.name, os.O_CREATE)
+		if errors.Is(err, unix.EWOULDBLOCK) && !p.folder.isSilent(p.name) {
+			p.file, err = p.folder.lock(p.name, os.O_CREATE)
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, errStalled) {
+			return err
+		}
+	}
+}
 
 // claim returns the whole entry if it turns out to need no fill.
 func (p *part) claim() (*os.File, error) {
@@ -60,7 +70,7 @@ func (p *part) claim() (*os.File, error) {
 	if file != nil || err != nil {
 		return file, err
 	}
-	if p.file, err = p.folder.lock(p.name(), os.O_CREATE, 0); err != nil {
+	if err := p.lock(); err != nil {
 		return nil, err
 	}
 	p.named = true
@@ -98,7 +108,7 @@ func (p *part) admit(l *ledger) error {
 	} else if err := p.unlink(l); err != nil {
 		return err
 	}
-	if err := reserve(p.file, p.size); err != nil {
+	if err := reserve(p.file.File, p.size); err != nil {
 		return errors.Join(err, p.unlink(l))
 	}
 	return nil
@@ -106,10 +116,10 @@ func (p *part) admit(l *ledger) error {
 
 func (p *part) unlink(l *ledger) error {
 	p.named = false
-	if !p.folder.leadsTo(p.name(), p.file) {
+	if !p.folder.leadsTo(p.name, p.file.File) {
 		return nil
 	}
-	return l.remove(p.name(), p.charged)
+	return l.remove(p.name, p.charged)
 }
 
 func (p *part) run(fill func(io.WriterAt) error) error {
@@ -127,9 +137,12 @@ func (p *part) publish() {
 	if !p.named {
 		return
 	}
-	p.folder.touch(p.name())
-	err := p.cache.withLedger(p.folder, func(*ledger) error {
-		return p.folder.rename(p.file, p.name(), p.folder.freshName(p.hash))
+	p.folder.touch(p.name)
+	err := p.cache.withLedger(p.folder, func(l *ledger) error {
+		if file, _ := p.folder.find(p.entryID); file != nil { // another filled it while this process was stopped
+			return errors.Join(file.Close(), p.unlink(l))
+		}
+		return p.folder.rename(p.file.File, p.name, p.folder.freshName(p.hash))
 	})
 	if err == nil {
 		p.named = false
@@ -143,7 +156,7 @@ func (p *part) release() {
 		_ = p.cache.withLedger(p.folder, p.unlink)
 	}
 	if p.file != nil {
-		unlock(p.file)
+		p.file.unlock()
 	}
 	p.folder.close()
 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const childLimit = 256 * kib
@@ -19,12 +23,18 @@ func TestChild(t *testing.T) {
 	if !ok {
 		return
 	}
-	c := New(dir, childLimit)
-	if role == "pause" {
-		getDuring(t, c, "shared", 64*kib, func() {
-			fmt.Println("started")
-			_, _ = io.Copy(io.Discard, os.Stdin)
-		})
+	c := newCache(t, dir, childLimit)
+	pause := func() {
+		fmt.Println("started")
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	}
+	switch role {
+	case "pause":
+		getDuring(t, c, "shared", 64*kib, pause)
+		return
+	case "ledger":
+		get(t, c, "first", kib)
+		must(t, c.maintain(func(*ledger) error { pause(); return nil }))
 		return
 	}
 	fmt.Println("started")
@@ -70,10 +80,12 @@ func getBehindChild(t *testing.T, c *Cache) (filled chan bool) {
 }
 
 func TestOneFillForTwoProcesses(t *testing.T) {
-	c := New(t.TempDir(), childLimit)
+	t.Parallel()
+	c := newCache(t, t.TempDir(), childLimit)
 	child, resume := startChild(t, "pause", c.dir)
 	must(t, c.Tidy())
 	filled := getBehindChild(t, c)
+	time.Sleep(patience + 3*beat) // a slow writer is not a stopped one
 	must(t, resume.Close())
 	if <-filled {
 		t.Error("filled twice")
@@ -82,8 +94,50 @@ func TestOneFillForTwoProcesses(t *testing.T) {
 	expectKept(t, c, "shared")
 }
 
+func TestAStoppedProcessBlocksNobody(t *testing.T) {
+	for role, kept := range map[string][]string{"pause": {"shared"}, "ledger": {"shared", "first"}} {
+		t.Run(role, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			c, other := newCache(t, dir, childLimit), newCache(t, dir, childLimit)
+			child, resume := startChild(t, role, dir)
+			must(t, child.Process.Signal(unix.SIGSTOP))
+			filled := make(chan bool)
+			go func() { filled <- get(t, other, "shared", 64*kib) }()
+			if get(t, c, "shared", 64*kib) == <-filled {
+				t.Error("those who went on did not share one fill")
+			}
+			must(t, errors.Join(child.Process.Signal(unix.SIGCONT), resume.Close(), child.Wait()))
+			if get(t, c, "shared", 64*kib) {
+				t.Error("the entry was lost")
+			}
+			expectKept(t, c, kept...)
+			must(t, c.maintain(func(l *ledger) error {
+				if l.known && l.total != usage(t, c).Bytes || role == "ledger" && l.known {
+					t.Errorf("the ledger trusts a total of %d", l.total)
+				}
+				return nil
+			}))
+		})
+	}
+}
+
+func TestALeaseBlocksNobody(t *testing.T) {
+	c := newCache(t, t.TempDir(), mib)
+	get(t, c, "a", kib)
+	leased, err := os.Open(files(c, "*")[0])
+	must(t, err)
+	defer leased.Close()
+	if _, err := unix.FcntlInt(leased.Fd(), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
+		t.Skipf("no lease: %v", err)
+	}
+	if !get(t, c, "a", kib) {
+		t.Error("waited until the kernel broke the lease")
+	}
+}
+
 func TestWaiterTakesOverFromKilledWriter(t *testing.T) {
-	c := New(t.TempDir(), childLimit)
+	c := newCache(t, t.TempDir(), childLimit)
 	child, _ := startChild(t, "pause", c.dir)
 	filled := getBehindChild(t, c)
 	must(t, child.Process.Kill())
@@ -96,7 +150,7 @@ func TestWaiterTakesOverFromKilledWriter(t *testing.T) {
 }
 
 func TestTidySweepsKilledWriter(t *testing.T) {
-	c := New(t.TempDir(), childLimit)
+	c := newCache(t, t.TempDir(), childLimit)
 	child, _ := startChild(t, "pause", c.dir)
 	must(t, child.Process.Kill())
 	_ = child.Wait()
@@ -109,7 +163,7 @@ func TestTidySweepsKilledWriter(t *testing.T) {
 }
 
 func TestBoundHoldsAcrossProcesses(t *testing.T) {
-	c := New(t.TempDir(), childLimit)
+	c := newCache(t, t.TempDir(), childLimit)
 	same, _ := startChild(t, "a", c.dir)
 	other, _ := startChild(t, "b", c.dir)
 	churn(t, c, "a")

@@ -17,7 +17,8 @@ const (
 // settler makes fresh entries lasting, in the background, so that no reader waits for the disk.
 // What it has not reached when the process ends is picked up after a later Tidy in the same boot.
 type settler struct {
-	delay time.Duration
+	delay   time.Duration
+	working sync.Mutex // held while it may change the folder
 
 	mu    sync.Mutex
 	queue []unsettled
@@ -41,6 +42,8 @@ func (c *Cache) settleLater(hash string) {
 }
 
 func (c *Cache) settleDue() {
+	c.settler.working.Lock()
+	defer c.settler.working.Unlock()
 	for hash, ok := c.nextDue(); ok; hash, ok = c.nextDue() {
 		// An entry that fails to settle is only lost at the next boot.
 		_ = c.inExistingFolder(func(f *folder) error { return c.settle(f, hash) })
@@ -52,7 +55,7 @@ func (c *Cache) nextDue() (hash string, ok bool) {
 	s := &c.settler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.queue) == 0 {
+	if len(s.queue) == 0 || c.closed.Load() {
 		s.queue, s.armed = nil, false
 		return "", false
 	}
@@ -67,7 +70,7 @@ func (c *Cache) nextDue() (hash string, ok bool) {
 
 func (c *Cache) settle(f *folder, hash string) error {
 	name := f.freshName(hash)
-	file, err := f.Open(name)
+	file, err := f.openEntry(name)
 	if err != nil {
 		return err
 	}
@@ -76,9 +79,9 @@ func (c *Cache) settle(f *folder, hash string) error {
 	if err != nil {
 		return err
 	}
-	flushErr := flush(file, info.Size())
-	if !f.leadsTo(name, file) {
-		return nil // cleared meanwhile: do not bring the ledger back
+	flushErr := c.flush(file, info.Size())
+	if c.closed.Load() || !f.leadsTo(name, file) {
+		return nil // if cleared meanwhile, do not bring the ledger back
 	}
 	return c.withLedger(f, func(l *ledger) error {
 		if flushErr != nil && f.leadsTo(name, file) {
@@ -89,8 +92,11 @@ func (c *Cache) settle(f *folder, hash string) error {
 }
 
 // flush works in steps because a process cannot end while one of its threads is in fsync.
-func flush(file *os.File, size int64) error {
+func (c *Cache) flush(file *os.File, size int64) error {
 	for off := int64(0); off < size; off += flushStep {
+		if c.closed.Load() {
+			return os.ErrClosed
+		}
 		err := uninterrupted(func() error {
 			return unix.SyncFileRange(int(file.Fd()), off, flushStep, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
 		})

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,7 +12,7 @@ const otherBoot = "00000000-0000-4000-8000-000000000000"
 
 func TestEntriesBecomeLasting(t *testing.T) {
 	dir := t.TempDir()
-	earlier, c := New(dir, 64*mib), New(dir, 64*mib)
+	earlier, c := newCache(t, dir, 64*mib), newCache(t, dir, 64*mib)
 	earlier.settler.delay, c.settler.delay = time.Hour, time.Millisecond
 	get(t, earlier, "left fresh", kib)
 	if len(files(c, identify("left fresh", 0).hash)) != 0 {
@@ -30,8 +31,20 @@ func TestEntriesBecomeLasting(t *testing.T) {
 	expectExactLedger(t, c)
 }
 
+func TestAClosedCacheLeavesTheFolderAlone(t *testing.T) {
+	c := newCache(t, t.TempDir(), mib)
+	c.settler.delay = time.Hour
+	get(t, c, "a", kib)
+	c.Close()
+	c.settler.queue[0].due = time.Now()
+	c.settleDue()
+	if _, err := c.Get("b", 1, nil); !errors.Is(err, os.ErrClosed) || len(files(c, "*.*")) != 1 {
+		t.Errorf("got %v and %q", err, files(c, "*"))
+	}
+}
+
 func TestOtherBootsEntryIsNotServed(t *testing.T) {
-	c := New(t.TempDir(), mib)
+	c := newCache(t, t.TempDir(), mib)
 	must(t, os.MkdirAll(c.folderPath(), 0o700))
 	for _, key := range []string{"a", "b"} {
 		path := filepath.Join(c.folderPath(), identify(key, 0).hash+"."+otherBoot)

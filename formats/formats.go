@@ -44,7 +44,8 @@ var (
 type Options struct {
 	// CacheDir is where decoded parts are kept: $XDG_CACHE_HOME/tensorfs if empty.
 	CacheDir string
-	// CacheSize is the cache's limit in bytes: 10 GiB if zero.
+	// CacheSize is the cache's limit in bytes. If zero, it is the one that the folder
+	// remembers, 10 GiB at first. A larger one raises that; a smaller one is not remembered.
 	CacheSize int64
 	// NoVerify serves parts without checking their digests.
 	NoVerify bool
@@ -72,6 +73,9 @@ func Open(source string, options *Options) (*Model, error) {
 
 // OpenBytes opens a model of one file that is in memory. It makes no copy, so
 // data must not change until Close. A lone array is named "model". options may be nil.
+//
+// A compressed tensor is decoded on the cache's disk and stays only while it is
+// open, since no later open could find it. So CacheSize has no effect.
 func OpenBytes(data []byte, options *Options) (*Model, error) {
 	m, err := model.OpenBytes(data, options.internal())
 	return (*Model)(m), err

@@ -14,22 +14,32 @@ type cacheCommand struct {
 	dir    dirFlag
 	asJSON bool
 	clear  bool
+	limit  *int64 // to set
 }
 
 func newCache() *cobra.Command {
 	var c cacheCommand
 	cmd := &cobra.Command{
 		Use:   "cache",
-		Short: "Show or clear the cache of decoded tensors",
+		Short: "Show, limit or clear the cache of decoded tensors",
 		Long: `Show where decoded tensors are kept, and how much space they take. The cache is
-in $XDG_CACHE_HOME/tensorfs, and can be cleared while models are mounted.`,
+in $XDG_CACHE_HOME/tensorfs, and can be cleared while models are mounted.
+
+The folder remembers its limit, 10 GiB at first, for every command and mount
+that names none. A mount's larger --cache-size raises it.`,
 		Example: `  tensorfs cache
+  tensorfs cache --cache-size 200G
   tensorfs cache clear`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.OutOrStdout()) },
 	}
 	cmd.PersistentFlags().Var(&c.dir, "cache-dir", cacheDirUsage)
 	cmd.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print a JSON object")
+	cmd.PersistentFlags().Func("cache-size", "set the folder's limit to `SIZE`: 512MiB, 8G", func(text string) error {
+		limit, err := parseSize(text)
+		c.limit = &limit
+		return err
+	})
 	cmd.Flags().BoolVar(&c.clear, "clear", false, "the same as cache clear")
 	cmd.AddCommand(&cobra.Command{
 		Use:     "clear",
@@ -46,11 +56,16 @@ in $XDG_CACHE_HOME/tensorfs, and can be cleared while models are mounted.`,
 
 func (c *cacheCommand) run(w io.Writer) error {
 	store := cache.New(string(c.dir), 0)
+	if c.limit != nil {
+		if err := store.SetLimit(*c.limit); err != nil {
+			return err
+		}
+	}
 	usage, err := store.Usage()
 	if err != nil {
 		return err
 	}
-	dir, verb := store.Stats().Dir, ""
+	stats, verb := store.Stats(), ""
 	if c.clear {
 		if err := store.Clear(); err != nil {
 			return err
@@ -59,10 +74,10 @@ func (c *cacheCommand) run(w io.Writer) error {
 	}
 	if c.asJSON {
 		return term.PrintJSON(w, map[string]any{
-			"dir": dir, "entries": usage.Entries, "bytes": usage.Bytes, "cleared": c.clear,
+			"dir": stats.Dir, "entries": usage.Entries, "bytes": usage.Bytes, "limit": stats.Limit, "cleared": c.clear,
 		})
 	}
-	_, err = fmt.Fprintf(w, "%s: %s%s, %s\n",
-		term.Safe(dir), verb, term.Count(usage.Entries, "entry", "entries"), term.Bytes(usage.Bytes))
+	_, err = fmt.Fprintf(w, "%s: %s%s, %s\nlimit: %s\n", term.Safe(stats.Dir), verb,
+		term.Count(usage.Entries, "entry", "entries"), term.Bytes(usage.Bytes), term.Bytes(stats.Limit))
 	return err
 }

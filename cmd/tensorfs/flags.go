@@ -47,6 +47,12 @@ func (s *sizeFlag) String() string {
 }
 
 func (s *sizeFlag) Set(text string) error {
+	size, err := parseSize(text)
+	*s = sizeFlag(max(size, 1))
+	return err
+}
+
+func parseSize(text string) (int64, error) {
 	// A bare letter is a power of 1024, as it is for du and dd.
 	if i := len(text) - 1; i > 0 && slices.Contains([]byte("kKmMgGtTpP"), text[i]) {
 		text += "iB"
@@ -54,10 +60,9 @@ func (s *sizeFlag) Set(text string) error {
 	size, err := humanize.ParseBytes(text)
 	// humanize drops commas, and would read 1,5G as 15G.
 	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
-		return errors.New("give a size such as 512MiB or 8G")
+		return 0, errors.New("give a size such as 512MiB or 8G")
 	}
-	*s = sizeFlag(max(size, 1))
-	return nil
+	return int64(size), nil
 }
 
 // dirFlag is a folder, made absolute so that it outlasts a change of working folder.

@@ -150,7 +150,8 @@ func TestOnlyAClosedPipeIsQuiet(t *testing.T) {
 func TestCache(t *testing.T) {
 	inScratch(t)
 	for _, clearing := range []string{"clear", "--clear"} {
-		file, err := cache.New("c", 0).Get("key", 1, func(w io.WriterAt) error {
+		c := cache.New("c", 0)
+		file, err := c.Get("key", 1, func(w io.WriterAt) error {
 			_, err := w.WriteAt([]byte{1}, 0)
 			return err
 		})
@@ -158,7 +159,11 @@ func TestCache(t *testing.T) {
 			t.Fatal(err)
 		}
 		file.Close()
-		for _, step := range [][2]string{{"", ": 1 entry"}, {clearing, "removed 1 entry"}, {"--json", `"entries": 0`}} {
+		c.Close()
+		for _, step := range [][2]string{
+			{"", ": 1 entry"}, {"--cache-size 200G", "limit: 200 GiB"}, {clearing, "removed 1 entry"},
+			{"--json", `"entries": 0`}, {"--json", `"limit": 214748364800`},
+		} {
 			if got, _ := invoke(t, exit.OK, "cache --cache-dir c "+step[0]); !strings.Contains(got, step[1]) {
 				t.Errorf("cache %s prints %q, want %q", step[0], got, step[1])
 			}

@@ -61,7 +61,7 @@ as they are read:
 	flags := cmd.Flags()
 	flags.BoolVarP(&foreground, "foreground", "f", false, "stay in the foreground; Ctrl-C unmounts")
 	flags.Var((*dirFlag)(&config.Model.CacheDir), "cache-dir", cacheDirUsage)
-	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size", "the cache's limit: 512MiB, 8G (default 10GiB)")
+	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size", "the cache's limit: 512MiB, 8G (default: the folder's)")
 	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
 	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"sync/atomic"
 
 	"tensorfs/cache"
 	"tensorfs/internal/codec"
@@ -20,8 +19,6 @@ var errEntryCut = errors.New("its entry in the cache was cut short; open the fil
 type entries struct {
 	cache  *cache.Cache
 	mapped bool
-
-	loading atomic.Int64
 
 	mu    sync.Mutex
 	byKey map[string]*entry
@@ -51,8 +48,6 @@ func (t *entries) get(key string, size int64, fill func(io.WriterAt) error) (*en
 	t.mu.Unlock()
 
 	e.load.Do(func() {
-		t.loading.Add(1)
-		defer t.loading.Add(-1)
 		defer codec.Contain("part's", &e.err)
 		file, err := t.cache.Get(key, size, fill)
 		if e.err = err; err != nil {

@@ -38,7 +38,7 @@ func (s *Store) byFrames(part *tensor.Part) (codec.Seekable, bool) {
 		return nil, false
 	}
 	step, seekable := part.Steps[0].(codec.Seekable)
-	return step, seekable && (!s.checks(part) || part.Size > s.entries.cache.Stats().Limit/2)
+	return step, seekable && (!s.checks(part) || part.Size > s.firstLimit()/2)
 }
 
 func (s *Store) openFramed(part *tensor.Part, step codec.Seekable) (Reader, error) {

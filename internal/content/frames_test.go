@@ -36,7 +36,7 @@ func mustOpen(t *testing.T, c *cache.Cache, part *tensor.Part) content.Reader {
 
 func TestFramesReadAtAnyOffset(t *testing.T) {
 	for _, size := range []int{1000, frameSize} {
-		reader := mustOpen(t, cache.New(t.TempDir(), 3*frameSize), seekablePart(t, fixture.Seekable(framedData, size)))
+		reader := mustOpen(t, fixture.Cache(t, 3*frameSize), seekablePart(t, fixture.Seekable(framedData, size)))
 		rapid.Check(t, func(t *rapid.T) {
 			offset := rapid.IntRange(0, len(framedData)).Draw(t, "offset")
 			got := make([]byte, rapid.IntRange(0, 3*frameSize).Draw(t, "length"))
@@ -51,7 +51,7 @@ func TestFramesReadAtAnyOffset(t *testing.T) {
 func TestAReadDecodesOnlyItsFrames(t *testing.T) {
 	stored := fixture.Seekable(framedData, frameSize)
 	stored[100] ^= 1
-	c := cache.New(t.TempDir(), 1)
+	c := fixture.Cache(t, 1)
 	reader, piece := mustOpen(t, c, seekablePart(t, stored)), make([]byte, 4096)
 	for offset := int64(5*frameSize - 10); offset < 5*frameSize+50_000; offset += 4096 {
 		if _, err := reader.ReadAt(piece, offset); err != nil || !bytes.Equal(piece, framedData[offset:][:4096]) {
@@ -70,7 +70,7 @@ func TestADigestOfDecodedBytesIsCheckedAtOpen(t *testing.T) {
 	part := seekablePart(t, fixture.Seekable(framedData, frameSize))
 	for _, limit := range []int64{0, frameSize} {
 		part.Digest = &tensor.Digest{Algorithm: "sha256", Sum: fixture.SHA256(framedData), Decoded: true}
-		store := content.NewStore(cache.New(t.TempDir(), limit), true, true)
+		store := content.NewStore(fixture.Cache(t, limit), true, true)
 		if got, err := readAll(store, part); !bytes.Equal(got, framedData) {
 			t.Errorf("limit %d: wrong bytes, or %v", limit, err)
 		}

@@ -1,19 +1,16 @@
 package content
 
 import (
-	"time"
-
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
 )
 
-// Drain gives decoders a moment to end and remove their unfinished entries.
-// One may be waiting for another process, so it does not insist.
-func (s *Store) Drain() {
-	for start := time.Now(); s.entries.loading.Load() > 0 && time.Since(start) < time.Second; {
-		time.Sleep(time.Millisecond)
-	}
+// hasRoomAhead keeps work that nobody has asked for from taking the last of the disk, or of a limit that has been lowered.
+func (s *Store) hasRoomAhead(length int64) bool {
+	var disk unix.Statfs_t
+	stats := s.entries.cache.Stats()
+	return length <= stats.Limit/4 && (unix.Statfs(stats.Dir, &disk) != nil || int64(disk.Bavail)*disk.Frsize >= 4*length+1<<30)
 }
 
 // Prepare does for the first length bytes of a part what would keep its reader
@@ -23,9 +20,7 @@ func (s *Store) Prepare(part *tensor.Part, length int64) {
 		fileOf(part).Pull(part.Offset, length)
 		return
 	}
-	// Work that nobody has asked for must not take the last of the disk from work that somebody has.
-	var disk unix.Statfs_t
-	if len(part.Steps) > 0 && unix.Statfs(s.entries.cache.Stats().Dir, &disk) == nil && int64(disk.Bavail)*disk.Frsize < 4*length+1<<30 {
+	if len(part.Steps) > 0 && !s.hasRoomAhead(length) {
 		return
 	}
 	reader, err := s.Open(part)

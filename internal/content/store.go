@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"sync"
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
@@ -25,13 +26,16 @@ type Store struct {
 	digests  verdicts[struct{}]
 	frames   verdicts[[]codec.Frame]
 	decoders chan struct{} // a slot for each step that may run at once, which bounds memory
+	// The cache's limit may change, but the kernel wants all opens of one file served in the same way.
+	firstLimit func() int64
 }
 
 // NewStore returns a store that decodes into c.
 func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	return &Store{
-		entries: entries{cache: c, mapped: mapped, byKey: map[string]*entry{}},
-		verify:  verify,
+		entries:    entries{cache: c, mapped: mapped, byKey: map[string]*entry{}},
+		verify:     verify,
+		firstLimit: sync.OnceValue(func() int64 { return c.Stats().Limit }),
 		// More slots than cores, so that a small part need not wait for large ones.
 		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)+2),
 	}

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"tensorfs/cache"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/codec"
 	"tensorfs/internal/content"
@@ -58,7 +57,7 @@ func (s *spy) Decode(dst io.WriterAt, src *io.SectionReader) error {
 
 func TestStepsApplyInOrder(t *testing.T) {
 	part := storedPart(t, []byte("abcdefgh"), codec.Swap(8, 2), codec.Gather(2, 2, tensor.Shape{2}, []int64{4}))
-	got, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part)
+	got, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part)
 	if string(got) != "dchg" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -67,7 +66,7 @@ func TestStepsApplyInOrder(t *testing.T) {
 func TestAPartTooLargeToKeepIsDecodedOnceWhileInUse(t *testing.T) {
 	data := fixture.Random(1, 1<<20)
 	step := &spy{Step: codec.Swap(1<<20, 1)}
-	part, store := storedPart(t, data, step), content.NewStore(cache.New(t.TempDir(), 4096), true, true)
+	part, store := storedPart(t, data, step), content.NewStore(fixture.Cache(t, 4096), true, true)
 	held, err := store.Open(part)
 	if err != nil {
 		t.Fatal(err)
@@ -89,14 +88,14 @@ func TestAPartTooLargeToKeepIsDecodedOnceWhileInUse(t *testing.T) {
 
 func TestAStepThatSkipsBytesServesNothing(t *testing.T) {
 	part := storedPart(t, []byte("abcd"), &spy{Step: codec.Swap(4, 2), instead: func() error { return nil }})
-	if got, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part); err == nil {
+	if got, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part); err == nil {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestAStepThatPanicsIsNotRunAgain(t *testing.T) {
 	step := &spy{Step: codec.Swap(4, 2), instead: func() error { panic("slip") }}
-	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(cache.New(t.TempDir(), 0), true, true)
+	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(fixture.Cache(t, 0), true, true)
 	for range 2 {
 		got, err := readAll(store, part)
 		told := regexp.MustCompile(`a bug in tensorfs.*slip.*TestAStepThatPanics.*store_test\.go:\d+`)
@@ -111,7 +110,7 @@ func TestAStepThatPanicsIsNotRunAgain(t *testing.T) {
 
 func TestAPassingFailureIsTriedAgain(t *testing.T) {
 	step := &spy{Step: codec.Swap(4, 2), instead: func() error { return io.ErrClosedPipe }}
-	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(cache.New(t.TempDir(), 0), true, true)
+	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(fixture.Cache(t, 0), true, true)
 	if _, err := readAll(store, part); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
@@ -131,14 +130,14 @@ func TestDigests(t *testing.T) {
 	} {
 		part := storedPart(t, []byte("123456789"))
 		part.Digest = &digest
-		if _, err := readAll(content.NewStore(cache.New(t.TempDir(), 0), true, true), part); !errors.Is(err, want) {
+		if _, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part); !errors.Is(err, want) {
 			t.Errorf("%v: got %v, want %v", digest, err, want)
 		}
 	}
 }
 
 func TestACutEntryIsAnError(t *testing.T) {
-	reader := mustOpen(t, cache.New(t.TempDir(), 0), storedPart(t, []byte("abcd"), codec.Swap(4, 2)))
+	reader := mustOpen(t, fixture.Cache(t, 0), storedPart(t, []byte("abcd"), codec.Swap(4, 2)))
 	if err := os.Truncate(fmt.Sprint("/proc/self/fd/", reader.(content.Entry).File().Fd()), 3); err != nil {
 		t.Fatal(err)
 	}

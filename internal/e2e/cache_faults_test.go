@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,26 @@ func cacheFiles(t *testing.T, cache, pattern string) []string {
 	files, err := filepath.Glob(filepath.Join(cache, "*", pattern))
 	check(t, err)
 	return files
+}
+
+// stallCache holds up every decode, as a process does that is busy with the cache's lock and shows that it runs.
+func stallCache(t *testing.T, cache string) (resume func()) {
+	ledger, err := os.Open(cacheFiles(t, cache, "ledger")[0])
+	check(t, err)
+	check(t, unix.Flock(int(ledger.Fd()), unix.LOCK_EX))
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for _, err := ledger.Stat(); err == nil; _, err = ledger.Stat() {
+			_ = os.Chtimes(ledger.Name(), time.Now(), time.Now())
+			time.Sleep(50 * time.Millisecond)
+		}
+	})
+	resume = func() {
+		ledger.Close()
+		beating.Wait()
+	}
+	t.Cleanup(resume)
+	return resume
 }
 
 // readTails reads each of the model's files through each mount, all at once.
@@ -173,16 +194,13 @@ func TestAReaderKilledInAReadDoesNotFailAnother(t *testing.T) {
 	data, cache := append(make([]byte, 1<<20), weights...), t.TempDir()
 	m := mount(t, writeModel(t, seekableZT(t, weights)), "--cache-dir", cache)
 	check(t, readPiece(m.open("w.bin"), weights, len(weights)-faultPiece))
-	// Holding the cache's lock stalls the decode of the next frame.
-	ledger, err := os.Open(cacheFiles(t, cache, "ledger")[0])
-	check(t, err)
-	defer ledger.Close()
-	check(t, unix.Flock(int(ledger.Fd()), unix.LOCK_EX))
+	resume := stallCache(t, cache)
 
 	killed, other := exec.Command("cat", m.path("w.bin")), exec.Command("cmp", m.path("w.bin"), writeModel(t, data))
 	check(t, killed.Start())
 	await(t, func() bool { return len(cacheFiles(t, cache, "*.part")) > 0 })
-	check(t, errors.Join(other.Start(), killed.Process.Kill(), ledger.Close()))
+	check(t, errors.Join(other.Start(), killed.Process.Kill()))
+	resume()
 	if killed.Wait() == nil {
 		t.Error("the reader was not killed")
 	}

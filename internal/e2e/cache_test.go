@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
@@ -108,11 +107,7 @@ func TestAWaitingReaderCanBeStopped(t *testing.T) {
 		"a": {Data: []byte("a"), Zstd: true}, "b": {Data: weights, Zstd: true},
 	})), "--cache-dir", cache)
 	m.read("a.bin")
-	// Holding the cache's lock stalls the next decode, as a stopped server would.
-	ledger, err := os.Open(strings.TrimSpace(succeed(t, "find", cache, "-name", "ledger")))
-	check(t, err)
-	defer ledger.Close()
-	check(t, unix.Flock(int(ledger.Fd()), unix.LOCK_EX))
+	resume := stallCache(t, cache)
 
 	stopped, signalled := exec.Command("cat", m.path("b.bin")), exec.Command("cat", m.path("b.bin"))
 	check(t, errors.Join(stopped.Start(), signalled.Start()))
@@ -121,7 +116,7 @@ func TestAWaitingReaderCanBeStopped(t *testing.T) {
 	if stopped.Wait() == nil {
 		t.Error("the reader was not stopped")
 	}
-	ledger.Close()
+	resume()
 	check(t, signalled.Wait())
 	m.wantBytes("b.bin", weights)
 }

@@ -60,9 +60,7 @@ func Open(location string, options Options) (*Model, error) {
 
 // OpenBytes reads the header of a model of one file that is in memory.
 func OpenBytes(data []byte, options Options) (*Model, error) {
-	if options.CacheSize == 0 {
-		options.CacheSize = 1 // no later open could find what this one decodes
-	}
+	options.CacheSize = 1 // keeps and evicts nothing: no later open could find what this one decodes
 	return open(source.InMemory(data), source.MemoryName, source.MemoryName, source.MemoryName, options)
 }
 
@@ -74,7 +72,7 @@ func open(folder *source.Folder, location, absolute, name string, options Option
 func (m *Model) open(location, name string, options Options) (*Model, error) {
 	m.store = content.NewStore(m.cache, !options.NoVerify, !options.NoMmap)
 	if err := m.load(location, name); err != nil {
-		m.folder.Close()
+		m.Close()
 		return nil, err
 	}
 	return m, nil
@@ -198,7 +196,7 @@ func (m *Model) Content() *content.Store { return m.store }
 
 // Close closes the model's files.
 func (m *Model) Close() error {
-	defer m.store.Drain() // decoders fail at their next read
+	defer m.cache.Close() // decoders fail at their next read
 	return m.folder.Close()
 }
 

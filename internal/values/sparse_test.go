@@ -94,7 +94,7 @@ func TestSparseAgreesWithNumpyAndTorch(t *testing.T) {
 		}
 		defer m.Close()
 		for _, limits := range []extsort.Limits{extsort.Default, tinySort} {
-			fresh, tensors := cache.New(t.TempDir(), 0), m.Header().Tensors
+			fresh, tensors := fixture.Cache(t, 0), m.Header().Tensors
 			for _, want := range c.Tensors {
 				made := &tensors[slices.IndexFunc(tensors, func(t tensor.Tensor) bool { return t.Name == want.Name })]
 				got := sparseWindow(t, fresh, made, limits, 0, product(made.Shape))
@@ -161,7 +161,7 @@ func randomSparse(t testing.TB, random *rand.Rand, layout string) (*tensor.Tenso
 }
 
 func TestSparseWindowsMatchASimpleDensifier(t *testing.T) {
-	random, c := rand.New(rand.NewPCG(5, 0)), cache.New(t.TempDir(), 0)
+	random, c := rand.New(rand.NewPCG(5, 0)), fixture.Cache(t, 0)
 	for round := range 200 {
 		layout := "sparse_" + []string{"coo", "csr", "csc", "bsr", "bsc"}[round%5]
 		limits := []extsort.Limits{extsort.Default, tinySort}[round%2]
@@ -187,7 +187,7 @@ func TestSparseRowsLongerThanAWindow(t *testing.T) {
 	}
 	made := sparseTensor(t, tensor.SparseCOO, tensor.Shape{3, width},
 		sparsePart{"values", values, tensor.Shape{3, width}}, indexPart("coords", tensor.Shape{1, 3}, rows...))
-	if got := sparseWindow(t, cache.New(t.TempDir(), 0), made, extsort.Default, 7, 3*width-7); !slices.Equal(got, want[7:]) {
+	if got := sparseWindow(t, fixture.Cache(t, 0), made, extsort.Default, 7, 3*width-7); !slices.Equal(got, want[7:]) {
 		t.Error("wrong values")
 	}
 }
@@ -204,7 +204,7 @@ func TestSparseCachesOnlyItsIndex(t *testing.T) {
 	} {
 		made := sparseTensor(t, tensor.SparseCOO, tensor.Shape{side, side},
 			sparsePart{"values", []float32{1, 2, 3, 4, 5, 6, 7}, tensor.Shape{7}}, indexPart("indices", tensor.Shape{7}, c.positions...))
-		kept := cache.New(t.TempDir(), 0)
+		kept := fixture.Cache(t, 0)
 		for range 2 {
 			got, stats := sparseWindow(t, kept, made, tinySort, middle-1, 4), kept.Stats()
 			if !slices.Equal(got, c.want) || stats.Misses != c.fills || stats.BytesWritten != c.fills*7*extsort.PairSize {
@@ -217,7 +217,7 @@ func TestSparseCachesOnlyItsIndex(t *testing.T) {
 func TestSparseTensorsThatSharePartsKeepTheirOwnIndex(t *testing.T) {
 	made := sparseTensor(t, tensor.SparseCSR, tensor.Shape{2, 2}, sparsePart{"values", []float32{7}, tensor.Shape{1}},
 		indexPart("indices", tensor.Shape{1}, 0), indexPart("indptr", tensor.Shape{3}, 0, 0, 1))
-	kept := cache.New(t.TempDir(), 0)
+	kept := fixture.Cache(t, 0)
 	for _, c := range []struct {
 		layout            string
 		columns, position int64
@@ -262,7 +262,7 @@ func TestSparseRefusals(t *testing.T) {
 		{"coo", coo(1, "coords", shape{3, 1}, 0, 0, 0), tensor.ErrMalformed, `"coords" is [3, 1]`},
 		{"coo", []sparsePart{zeroValues(1), {"coords", []float32{0, 0}, shape{2, 1}}}, tensor.ErrUnsupported, "as integers"},
 	} {
-		_, err := openSparse(cache.New(t.TempDir(), 0), sparseTensor(t, "sparse_"+c.layout, shape{2, 3}, c.parts...), tinySort)
+		_, err := openSparse(fixture.Cache(t, 0), sparseTensor(t, "sparse_"+c.layout, shape{2, 3}, c.parts...), tinySort)
 		if !errors.Is(err, c.kind) || !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("%s: got %v, want %v with %q", c.layout, err, c.kind, c.says)
 		}
