@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"syscall"
 
 	"tensorfs/cache"
 	"tensorfs/internal/codec"
@@ -17,8 +18,9 @@ var errEntryCut = errors.New("its entry in the cache was cut short; open the fil
 // entries shares open cache entries between readers, so that even one which
 // is too large for the cache to keep is decoded once while it is in use.
 type entries struct {
-	cache  *cache.Cache
-	mapped bool
+	cache   *cache.Cache
+	mapped  bool
+	holders holders
 
 	mu    sync.Mutex
 	byKey map[string]*entry
@@ -50,6 +52,9 @@ func (t *entries) get(key string, size int64, fill func(io.WriterAt) error) (*en
 	e.load.Do(func() {
 		defer codec.Contain("part's", &e.err)
 		file, err := t.cache.Get(key, size, fill)
+		if errors.Is(err, syscall.ENOSPC) && t.holders.shed() {
+			file, err = t.cache.Get(key, size, fill)
+		}
 		if e.err = err; err != nil {
 			return
 		}

@@ -3,21 +3,14 @@ package content
 import (
 	"fmt"
 	"io"
-	"slices"
 	"sort"
-	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/codec"
 )
 
-const (
-	// A smaller frame decodes faster than a cache entry is made.
-	smallFrame = 64 << 10
-	// An open file holds its latest frames, so that small reads do not decode
-	// them again even if the cache has no room.
-	heldFrames = 4
-)
+// A smaller frame decodes faster than a cache entry is made.
+const smallFrame = 64 << 10
 
 // framed reads a seekable part, and decodes only the frames that a read touches.
 type framed struct {
@@ -26,9 +19,7 @@ type framed struct {
 	stored *stored
 	frames []codec.Frame
 	size   int64
-
-	mu   sync.Mutex
-	held []*entry // oldest first
+	held   *Holder[*entry]
 }
 
 // byFrames reports whether a part is better read frame by frame. A digest needs
@@ -42,7 +33,7 @@ func (s *Store) byFrames(part *tensor.Part) (codec.Seekable, bool) {
 }
 
 func (s *Store) openFramed(part *tensor.Part, step codec.Seekable) (Reader, error) {
-	r := &framed{store: s, key: s.key(part, 1), stored: storedOf(part), size: part.Size}
+	r := &framed{store: s, key: s.key(part, 1), stored: storedOf(part), size: part.Size, held: NewHolder[*entry](s)}
 	var err error
 	r.frames, err = s.frames.once(r.key, func() ([]codec.Frame, error) {
 		if s.checks(part) {
@@ -72,7 +63,7 @@ func (r *framed) ReadAt(p []byte, offset int64) (n int, err error) {
 		}
 		frame := r.frames[i]
 		piece := p[n:][:min(int64(len(p)-n), frame.Start+frame.Size-at)]
-		if err := r.readFrame(frame, piece, at-frame.Start); err != nil {
+		if err := r.readFrame(i, piece, at-frame.Start); err != nil {
 			return n, err
 		}
 		n += len(piece)
@@ -80,40 +71,30 @@ func (r *framed) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-func (r *framed) readFrame(frame codec.Frame, p []byte, offset int64) error {
-	decode := func(dst io.WriterAt) error {
-		return r.store.run("zstd", func() error { return frame.Decode(dst, r.stored) })
-	}
+func (r *framed) readFrame(index int, p []byte, offset int64) error {
+	frame := r.frames[index]
 	if frame.Size < smallFrame {
 		decoded := make(codec.Buffer, frame.Size)
-		err := decode(decoded)
+		err := r.decode(frame, decoded)
 		copy(p, decoded[offset:])
 		return err
 	}
-	e, err := r.store.entries.get(fmt.Sprintf("%s frame(%d)", r.key, frame.Start), frame.Size, decode)
+	piece, err := r.held.Acquire(index, frame.Size, func() (*entry, error) { return r.open(frame) })
 	if err != nil {
 		return err
 	}
-	defer r.hold(e)
-	_, err = e.ReadAt(p, offset)
+	defer r.held.Release(piece, int64(len(p)))
+	_, err = piece.Open.ReadAt(p, offset)
 	return err
 }
 
-// hold takes over a use of e, and ends an earlier one.
-func (r *framed) hold(e *entry) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if i := slices.Index(r.held, e); i >= 0 || len(r.held) == heldFrames {
-		i = max(i, 0)
-		r.held[i].Close()
-		r.held = slices.Delete(r.held, i, i+1)
-	}
-	r.held = append(r.held, e)
+func (r *framed) open(frame codec.Frame) (*entry, error) {
+	key := fmt.Sprintf("%s frame(%d)", r.key, frame.Start)
+	return r.store.entries.get(key, frame.Size, func(dst io.WriterAt) error { return r.decode(frame, dst) })
 }
 
-func (r *framed) Close() error {
-	for _, e := range r.held {
-		e.Close()
-	}
-	return nil
+func (r *framed) decode(frame codec.Frame, dst io.WriterAt) error {
+	return r.store.run("zstd", func() error { return frame.Decode(dst, r.stored) })
 }
+
+func (r *framed) Close() error { return r.held.Close() }

@@ -30,9 +30,14 @@ func (s *Store) Prepare(part *tensor.Part, length int64) {
 	defer reader.Close()
 	if r, byFrames := reader.(*framed); byFrames {
 		for _, frame := range r.frames {
-			if frame.Size >= smallFrame && r.readFrame(frame, nil, 0) != nil {
+			if frame.Size < smallFrame {
+				continue
+			}
+			e, err := r.open(frame)
+			if err != nil {
 				return
 			}
+			e.Close()
 		}
 	}
 }

@@ -33,7 +33,7 @@ type Store struct {
 // NewStore returns a store that decodes into c.
 func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	return &Store{
-		entries:    entries{cache: c, mapped: mapped, byKey: map[string]*entry{}},
+		entries:    entries{cache: c, mapped: mapped, holders: holders{busy: map[io.Closer]bool{}}, byKey: map[string]*entry{}},
 		verify:     verify,
 		firstLimit: sync.OnceValue(func() int64 { return c.Stats().Limit }),
 		// More slots than cores, so that a small part need not wait for large ones.

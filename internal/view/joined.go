@@ -2,19 +2,10 @@ package view
 
 import (
 	"io"
-	"slices"
 	"sort"
 	"sync"
-	"time"
 
 	"tensorfs/internal/content"
-)
-
-// A member stays open for a while after a read, since the next is likely to
-// follow, and a part that the cache has no room for would be decoded again.
-const (
-	maxIdle  = 4
-	idleTime = 2 * time.Second
 )
 
 // joined reads the data of a safetensors file, and opens members as reads reach them.
@@ -22,10 +13,9 @@ type joined struct {
 	*Safetensors
 	store   *content.Store
 	opening func(name string)
+	held    *content.Holder[*openMember]
 
-	mu    sync.Mutex
-	open  []*openMember // least recently used first
-	timer *time.Timer
+	mu sync.Mutex
 	// Bytes served in all, and the most from one member.
 	served, most int64
 }
@@ -35,7 +25,6 @@ type openMember struct {
 	index int
 
 	// Guarded by joined.mu.
-	users  int
 	served int64
 	told   bool
 }
@@ -61,7 +50,7 @@ func (r *joined) ReadAt(p []byte, offset int64) (n int, err error) {
 			return n, err
 		}
 		piece := p[n:][:min(int64(len(p)-n), r.ends[i]-at)]
-		got, err := member.ReadAt(piece, at-r.start(i))
+		got, err := member.Open.ReadAt(piece, at-r.start(i))
 		r.release(member, int64(got))
 		if n += got; got < len(piece) {
 			return n, err
@@ -87,7 +76,7 @@ func (r *joined) Slice(offset, length int64) ([]byte, error) {
 		return nil, err
 	}
 	defer r.release(member, length)
-	return member.Reader.(content.Slicer).Slice(offset-r.start(i), length)
+	return member.Open.Reader.(content.Slicer).Slice(offset-r.start(i), length)
 }
 
 func (r *joined) Warm(offset, length int64) {
@@ -103,45 +92,28 @@ func (r *joined) Pull(offset, length int64) {
 	}
 }
 
-func (r *joined) acquire(index int) (*openMember, error) {
-	r.mu.Lock()
-	if i := slices.IndexFunc(r.open, func(m *openMember) bool { return m.index == index }); i >= 0 {
-		member := r.open[i]
-		member.users++
-		r.open = append(slices.Delete(r.open, i, i+1), member)
-		r.mu.Unlock()
-		return member, nil
+func (r *joined) acquire(index int) (*content.Piece[*openMember], error) {
+	cost := r.members[index].Size()
+	if _, isRaw := r.raw(r.start(index), cost); isRaw {
+		cost = 0
 	}
-	r.mu.Unlock()
-
-	// Reads that get here together share one decode in the store.
-	reader, err := r.members[index].Open(r.store)
-	if err != nil {
-		return nil, err
-	}
-	member := &openMember{Reader: reader, index: index, users: 1}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.open = append(r.open, member)
-	return member, nil
+	return r.held.Acquire(index, cost, func() (*openMember, error) {
+		reader, err := r.members[index].Open(r.store)
+		return &openMember{Reader: reader, index: index}, err
+	})
 }
 
-func (r *joined) release(member *openMember, served int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	member.users--
-	r.count(member, served)
-	r.closeIdle(maxIdle)
-	if r.timer == nil {
-		r.timer = time.AfterFunc(idleTime, func() { r.Close() })
-	}
-	r.timer.Reset(idleTime)
+func (r *joined) release(member *content.Piece[*openMember], served int64) {
+	r.count(member.Open, served)
+	r.held.Release(member, served)
 }
 
 // count tells of a member once it is clearly wanted. A reader of one tensor
 // also touches its neighbours, by shared pages and the kernel's readahead.
 func (r *joined) count(member *openMember, served int64) {
 	const readAround = 4 << 20
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	member.served += served
 	r.served, r.most = r.served+served, max(r.most, member.served)
 	if !member.told && member.served >= min(member.Size(), readAround) && r.served-r.most > readAround {
@@ -150,23 +122,4 @@ func (r *joined) count(member *openMember, served int64) {
 	}
 }
 
-// closeIdle closes the oldest members that no read is using, until keep are open.
-func (r *joined) closeIdle(keep int) {
-	excess := len(r.open) - keep
-	r.open = slices.DeleteFunc(r.open, func(m *openMember) bool {
-		if excess <= 0 || m.users > 0 {
-			return false
-		}
-		excess--
-		m.Close()
-		return true
-	})
-}
-
-// Close also serves the timer: a later read opens what it needs again.
-func (r *joined) Close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.closeIdle(0)
-	return nil
-}
+func (r *joined) Close() error { return r.held.Close() }

@@ -128,5 +128,5 @@ func (s *Safetensors) Open(store *content.Store, opening func(name string)) (con
 			}
 		}
 	}
-	return &prefixed{s.header, &joined{Safetensors: s, store: store, opening: opening}}, nil
+	return &prefixed{s.header, &joined{Safetensors: s, store: store, opening: opening, held: content.NewHolder[*openMember](store)}}, nil
 }
