@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/big"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/limit"
+	"tensorfs/internal/source"
 )
 
 // A sidecar is the JSON beside a .bin, as a mount wrote it or a user left it.
@@ -72,7 +74,7 @@ func readSidecar(path string) (s sidecar, err error) {
 	case s.DType == nil || s.Shape == nil:
 		return s, fault.Malformed(`a sidecar needs a "dtype" and a "shape"`)
 	case (s.Layout == tensor.Dense) != (s.Parts == nil):
-		return s, fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, s.Layout)
+		return s, wrongLayout(s.Layout)
 	}
 	typeNumbers(s.Attributes)
 	return s, nil
@@ -87,6 +89,54 @@ func (s *sidecar) dtype() tensor.DType {
 		return dtype
 	}
 	return tensor.Unknown(*s.DType)
+}
+
+var errDataBesideParts = fault.Malformed(`its sidecar has "parts", so it has no .bin of its own`)
+
+func wrongLayout(layout string) error {
+	return fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, layout)
+}
+
+func missingPart(stem, name string) error {
+	return fault.Malformed("its part %q has no sidecar and .bin in %q", name, stem+"/")
+}
+
+// about makes an error name a file of the folder.
+func about(folder *source.Folder, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", folder.Path(name), err)
+}
+
+// sizeOf goes by dtype and shape where it can: who edits those seldom mends "nbytes".
+func sizeOf(dtype tensor.DType, shape tensor.Shape, nbytes *int64) (int64, error) {
+	if _, known := dtype.Block(); known {
+		if size, fits := dtype.Size(shape); fits {
+			return size, nil
+		}
+		return 0, fault.Malformed("the shape %v is negative or overflows", shape)
+	}
+	if nbytes == nil {
+		return 0, fault.Unsupported(`the dtype %q is unknown; use a name such as float32, or give "nbytes"`, dtype)
+	}
+	return *nbytes, nil
+}
+
+// openData opens the .bin at stem, which must have the size of part.
+func openData(folder *source.Folder, stem string, part *tensor.Part) (source.File, error) {
+	file, err := folder.File(stem + ".bin")
+	if err == nil && file.Size() != part.Size {
+		err = fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)", file.Size(), part.Size, part.DType, part.Shape)
+	}
+	return file, about(folder, stem+".bin", err)
+}
+
+func readMetadata(folder *source.Folder) (map[string]any, error) {
+	metadata := map[string]any{}
+	err := readJSON(folder.Path(treeMetadata), &metadata)
+	typeNumbers(metadata)
+	return metadata, about(folder, treeMetadata, err)
 }
 
 // typeNumbers gives numbers, in place, the types that the format parsers give them.

@@ -1,0 +1,46 @@
+package tree
+
+import (
+	"strings"
+
+	"tensorfs/formats/tensor"
+)
+
+// At returns the position of the tensor whose files have that path, without
+// their extension. If they are the files of one of its parts, it returns that too.
+func (t *Tree) At(path string) (position int, part *tensor.Part, found bool) {
+	node, found := t.walk(path + sidecarExtension)
+	if !found || t.Kind(node) != Sidecar {
+		return 0, nil, false
+	}
+	if t.isPart(node.id()) {
+		part = t.partOf(node.id())
+	}
+	return int(t.refOf(node.id()).tensor), part, true
+}
+
+// HasFolder reports whether tensors lie in or below that path.
+func (t *Tree) HasFolder(path string) bool {
+	node, found := t.walk(path)
+	return found && t.Kind(node) == Folder
+}
+
+// walk does not enter the views.
+func (t *Tree) walk(path string) (node Node, found bool) {
+	node = Root
+	for name := range strings.SplitSeq(path, "/") {
+		if node, found = t.Lookup(node, name); !found || node == hiddenNode {
+			return 0, false
+		}
+	}
+	return node, true
+}
+
+// IsPathOf reports whether a tensor of that name has that path, if no other wants it.
+func IsPathOf(name, path string, nest bool) bool {
+	own, _ := naming{nest}.path(name, maxPath)
+	if nest {
+		own = strings.ReplaceAll(own, ".", "/")
+	}
+	return own == path
+}
