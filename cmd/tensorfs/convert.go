@@ -16,6 +16,7 @@ import (
 	"tensorfs/internal/convert"
 	"tensorfs/internal/exit"
 	"tensorfs/internal/listing"
+	"tensorfs/internal/model"
 	"tensorfs/internal/term"
 )
 
@@ -46,7 +47,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
-	flags.StringVar(&overlay, "overlay", "", "take the .bin files in `DIR` in place of the source's")
+	flags.StringVar(&overlay, "overlay", "", "apply the .bin and .json files in `DIR` to the source")
 	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
 	flags.StringVar(&ztOptions.Version, "zt-version", "1.2", "zt: the `VERSION`, 1.2 or 2")
 	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
@@ -82,27 +83,35 @@ func runConvert(cmd *cobra.Command, source string, globs []string, overlay strin
 		return err
 	}
 	defer m.Close()
+	header := m.Header()
 	if overlay != "" {
-		folder, err := convert.Overlay(m.Header(), overlay)
+		edits, err := model.OpenOverlay(overlay)
 		if err != nil {
 			return exit.Source.Wrap(err)
 		}
-		defer folder.Close()
+		defer edits.Close()
+		if header, err = edits.Apply(header); err != nil {
+			return exit.Source.Wrap(err)
+		}
+		for _, note := range edits.Notes() {
+			tell(cmd, note)
+		}
 	}
-	picked, unmatched := listing.Select(m.Header().Tensors, globs)
+	picked, unmatched := listing.Select(header.Tensors, globs)
 	if len(unmatched) > 0 {
 		return noMatch(source, unmatched)
 	}
 	slices.Sort(picked)
-	tensors := make([]tensor.Tensor, len(picked))
+	chosen := *header
+	chosen.Tensors = make([]tensor.Tensor, len(picked))
 	for i, index := range picked {
-		tensors[i] = m.Header().Tensors[index]
+		chosen.Tensors[i] = header.Tensors[index]
 	}
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(false)...)
 	defer stop()
 	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, writing is to fail and clean up
-	result, err := convert.Run(ctx, m, tensors, options)
+	result, err := convert.Run(ctx, m, &chosen, options)
 	if err != nil {
 		return err
 	}
@@ -110,7 +119,7 @@ func runConvert(cmd *cobra.Command, source string, globs []string, overlay strin
 		tell(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) > 0 {
-		cmd.Println("Wrote", term.Count(len(tensors), "tensor", "tensors"), "to", term.Safe(result.Files[len(result.Files)-1]))
+		cmd.Println("Wrote", term.Count(len(picked), "tensor", "tensors"), "to", term.Safe(result.File))
 	}
 	return nil
 }

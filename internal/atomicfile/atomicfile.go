@@ -1,59 +1,144 @@
-// Package atomicfile writes a file that appears whole or not at all.
+// Package atomicfile writes files that appear whole or not at all.
+//
+// A file is written as a draft without a name (O_TMPFILE), which vanishes with
+// its process. A draft has a hidden name only if the file system has no such
+// files, if descriptors run short, or for the instant before it replaces a
+// file. [Sweep] removes the hidden files of processes that were killed.
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
 var errNotRegular = errors.New("not a regular file")
 
-// Draft is a finished file under a hidden name beside its place.
-type Draft struct{ hidden, path string }
+// Batch holds drafts for files of one folder. The zero value is ready to use.
+type Batch struct {
+	drafts    []*Draft
+	claim     claim
+	namedOnly bool // the folder cannot have files without a name
+}
 
-// Prepare writes content for path, as far as the disk. If it fails, it leaves nothing.
-func Prepare(path string, content io.WriterTo) (Draft, error) {
-	dir, _ := filepath.Split(path) // not cleaned, as ".." may follow a link
-	d := Draft{dir + ".tensorfs-" + rand.Text() + ".tmp", path}
-	mode := fs.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
-		if !old.Mode().IsRegular() { // a rename would take the place of a device or a pipe
-			return d, &fs.PathError{Op: "write", Path: path, Err: errNotRegular}
-		}
+// Draft is a finished file that is not yet in its place.
+type Draft struct {
+	batch   *Batch
+	path    string
+	unnamed *os.File // nil once it has a name
+	hidden  string
+}
+
+// Folder returns the start of path that a sibling's name is added to: "./" at least.
+// It is not cleaned, as ".." may follow a link.
+func Folder(path string) string {
+	if dir, _ := filepath.Split(path); dir != "" {
+		return dir
+	}
+	return "./"
+}
+
+// Prepare writes content for path, as far as the disk.
+func (b *Batch) Prepare(path string, content io.WriterTo) (*Draft, error) {
+	d, mode := &Draft{batch: b, path: path}, fs.FileMode(0o666)
+	switch old, err := os.Stat(path); {
+	case errors.Is(err, unix.ENAMETOOLONG):
+		return nil, d.failure(err)
+	case err == nil && !old.Mode().IsRegular(): // a rename would take the place of a device or a pipe
+		return nil, d.failure(errNotRegular)
+	case err == nil:
 		mode = old.Mode().Perm() // a private file stays private
 	}
-	file, err := os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	b.drafts = append(b.drafts, d)
+	file, err := d.create(mode)
 	if err != nil {
-		return d, d.rename(err)
+		return nil, d.failure(err)
 	}
 	if _, err = content.WriteTo(&eager{file: file}); err == nil {
 		err = file.Sync()
 	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
+	if d.unnamed == nil {
+		if closeErr := file.Close(); err == nil {
+			err = closeErr
+		}
+	} else if err == nil && isScarce(file) {
+		return d, d.failure(d.hide())
 	}
-	if err != nil {
-		d.Discard()
+	if about, ok := errors.AsType[*fs.PathError](err); ok && about.Path == file.Name() {
+		err = d.failure(about)
 	}
-	return d, d.rename(err)
+	return d, err
 }
 
-// rename makes an error speak of the path that the user knows.
-func (d Draft) rename(err error) error {
-	if about, ok := errors.AsType[*fs.PathError](err); ok && about.Path == d.hidden {
-		return &fs.PathError{Op: "write", Path: d.path, Err: about.Err}
+func (d *Draft) create(mode fs.FileMode) (file *os.File, err error) {
+	if !d.batch.namedOnly {
+		if file, err = os.OpenFile(Folder(d.path), os.O_WRONLY|unix.O_TMPFILE, mode); err == nil {
+			if _, err = os.Stat(procPath(file)); err == nil {
+				d.unnamed = file
+				return file, nil
+			}
+			file.Close()
+		}
+		d.batch.namedOnly = true
+	}
+	if d.hidden, err = d.batch.claim.newName(Folder(d.path)); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+}
+
+// isScarce reports whether half of the process's descriptors are taken: the kernel gives out the lowest free one.
+func isScarce(file *os.File) bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil || uint64(file.Fd()) >= limit.Cur/2
+}
+
+// procPath is how an ordinary user can link a file that has no name.
+func procPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
+
+func (d *Draft) link(path string) error {
+	err := unix.Linkat(unix.AT_FDCWD, procPath(d.unnamed), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+	if err == nil {
+		d.unnamed.Close()
+		d.unnamed = nil
 	}
 	return err
 }
 
+func (d *Draft) hide() (err error) {
+	if d.hidden, err = d.batch.claim.newName(Folder(d.path)); err != nil {
+		return err
+	}
+	return d.link(d.hidden)
+}
+
+// failure makes an error speak of the path that the user knows.
+func (d *Draft) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	if about, ok := errors.AsType[*fs.PathError](err); ok {
+		err = about.Err
+	}
+	return &fs.PathError{Op: "write", Path: d.path, Err: err}
+}
+
 // Publish gives the draft its name. Unless replace is set, it fails if that is taken.
-func (d Draft) Publish(replace bool) error {
+func (d *Draft) Publish(replace bool) error {
+	if d.unnamed != nil {
+		if err := d.link(d.path); !replace || !errors.Is(err, unix.EEXIST) {
+			return d.failure(err)
+		}
+		if err := d.hide(); err != nil { // only a rename can replace a file
+			return d.failure(err)
+		}
+	}
 	var err error = unix.EINVAL
 	if !replace {
 		err = unix.Renameat2(unix.AT_FDCWD, d.hidden, unix.AT_FDCWD, d.path, unix.RENAME_NOREPLACE)
@@ -65,19 +150,36 @@ func (d Draft) Publish(replace bool) error {
 			err = unix.EEXIST
 		}
 	}
-	if err != nil {
-		d.Discard()
-		return &fs.PathError{Op: "write", Path: d.path, Err: err}
+	if err == nil {
+		d.hidden = ""
 	}
-	return nil
+	return d.failure(err)
 }
 
-// Discard removes a draft that has not been published.
-func (d Draft) Discard() { _ = os.Remove(d.hidden) }
+// Close discards the drafts that were not published.
+func (b *Batch) Close() {
+	for _, d := range b.drafts {
+		if d.unnamed != nil {
+			d.unnamed.Close()
+		}
+		if d.hidden != "" {
+			os.Remove(d.hidden)
+		}
+	}
+	b.claim.release()
+}
+
+// swept holds folders, so that a program that writes many files into one lists it once.
+var swept sync.Map
 
 // Write puts content at path, in place of what is there.
 func Write(path string, content io.WriterTo) error {
-	draft, err := Prepare(path, content)
+	if _, done := swept.LoadOrStore(Folder(path), true); !done {
+		Sweep(Folder(path))
+	}
+	var batch Batch
+	defer batch.Close()
+	draft, err := batch.Prepare(path, content)
 	if err != nil {
 		return err
 	}

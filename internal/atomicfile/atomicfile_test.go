@@ -32,10 +32,12 @@ func TestWholeOrNothing(t *testing.T) {
 		t.Errorf("broken content: %v", err)
 	}
 	holds("old")
-	draft, err := Prepare(path, strings.NewReader("new"))
+	var batch Batch
+	draft, err := batch.Prepare(path, strings.NewReader("new"))
 	if err != nil || !errors.Is(draft.Publish(false), fs.ErrExist) {
 		t.Errorf("a taken name was not refused: %v", err)
 	}
+	batch.Close()
 	holds("old")
 	if err := Write(path, strings.NewReader("new")); err != nil {
 		t.Fatal(err)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
@@ -28,7 +30,7 @@ type Options struct {
 
 // Result is what was written.
 type Result struct {
-	Files []string
+	File  string   // OUT, or the index of its shards
 	Notes []string // what the target could not hold as it was
 }
 
@@ -46,34 +48,57 @@ type job struct {
 	changes []*change
 }
 
-// Run writes tensors, which are some of m's, sorted by name. Its errors carry an exit status.
-func Run(ctx context.Context, m *model.Model, tensors []tensor.Tensor, options Options) (Result, error) {
-	j := &job{ctx: ctx, store: m.Content(), metadata: m.Header().Metadata, tensors: tensors}
-	j.strict = m.Header().Format == "zt" && m.Header().Version == "2"
-	j.follower = m.Follow(tensors)
+// Run writes header, which is m's or is made from it, with its tensors sorted by name. Its errors carry an exit status.
+func Run(ctx context.Context, m *model.Model, header *tensor.Model, options Options) (Result, error) {
+	j := start(ctx, m, header)
 	defer j.follower.Close()
 
-	var outputs []output
-	var err error
-	if options.ZT != nil {
-		outputs = []output{{path: options.Out}}
-		outputs[0].content, err = j.planZT(options.ZT)
-	} else {
-		outputs, err = j.planSafetensors(options.Out, options.MaxShardSize)
-	}
+	outputs, err := j.plan(options)
 	if err != nil {
 		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w", m.Source(), err))
 	}
-	if err := checkPlaces(outputs, m, options.Force); err != nil {
+	if err := checkPlaces(outputs, m.Paths(), options.Force); err != nil {
 		return Result{}, exit.Usage.Wrap(err)
 	}
+	least := j.total
+	if options.ZT != nil && options.ZT.Zstd {
+		least = 0 // only compressing tells
+	}
+	if err := makeRoom(options.Out, least); err != nil {
+		return Result{}, err
+	}
 	j.bar = progress.Start(options.Progress, "converting", j.total)
-	files, err := write(ctx, outputs, options.Force)
+	err = write(ctx, outputs, options.Force)
 	j.bar.Stop()
-	if ctx.Err() != nil && err != nil {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return Result{}, errors.New("interrupted; nothing was written")
 	}
-	return Result{files, j.notes()}, err
+	result := Result{options.Out, j.notes()}
+	if slices.Contains(outputs, output{path: options.Out}) {
+		result.File += indexSuffix
+	}
+	return result, err
+}
+
+func start(ctx context.Context, m *model.Model, header *tensor.Model) *job {
+	j := &job{ctx: ctx, store: m.Content(), metadata: header.Metadata, tensors: header.Tensors}
+	j.strict = header.Format == "zt" && header.Version == "2"
+	j.follower = m.Follow(header.Tensors)
+	return j
+}
+
+func (j *job) plan(options Options) ([]output, error) {
+	if err := checkReadable(j.tensors); err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
+		j.noteUnread(key, j.metadata[key])
+	}
+	if options.ZT == nil {
+		return j.planSafetensors(options.Out, options.MaxShardSize)
+	}
+	content, err := j.planZT(options.ZT)
+	return []output{{options.Out, content}}, err
 }
 
 // array streams what open gives for the tensor of that name.

@@ -36,11 +36,9 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 	names, ties := j.ztNames(options.Version == "2"), tree.New(&tensor.Model{Tensors: j.tensors}, false)
 	for i := range j.tensors {
 		t := &j.tensors[i]
-		if err := t.Err(); t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) {
-			j.changed(t.Name, "left out: "+err.Error())
+		if holdsNoNumbers(t) {
+			j.changed(t.Name, "left out: "+t.Err().Error())
 			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
 		}
 		if options.Version == "2" && (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !j.strict {
 			j.changed(t.Name, "indices copied as they are; version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -98,29 +99,66 @@ func TestConvertLeavesNothingOnAFullDisk(t *testing.T) {
 	dir := t.TempDir()
 	need(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() { check(t, unix.Unmount(dir, 0)) })
-	for _, out := range []string{"/o.zt", "/o.safetensors"} {
-		wantFailure(t, run(t, binary, "convert", hugeTree(t), dir+out), 1, out, "no space")
+	for _, out := range []string{"/o.zt", "/new/o.safetensors"} {
+		wantFailure(t, run(t, binary, "convert", hugeTree(t), dir+out), 1, out, "no space", "needs 4.0 GiB", "1.0 MiB are free")
 		wantFolder(t, dir)
 	}
+	zeros := writeModel(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, 2<<20)}))
+	noise := writeModel(t, fixture.Safetensors(map[string][]byte{"w": fixture.Random(1, 2<<20)}))
+	wantFailure(t, run(t, binary, "convert", "--zstd", noise, dir+"/o.zt"), 1, "o.zt", "no space")
+	wantFolder(t, dir)
+	succeed(t, binary, "convert", "--zstd", zeros, dir+"/o.zt")
 }
 
-func TestConvertLeavesNothingWhenInterrupted(t *testing.T) {
-	for _, out := range []string{"/o.zt", "/o.safetensors"} {
+func TestConvertLeavesNothingWhenInterruptedOrKilled(t *testing.T) {
+	for out, signal := range map[string]os.Signal{"/o.zt": os.Interrupt, "/o.safetensors": os.Interrupt, "/killed.zt": os.Kill} {
 		dir := t.TempDir()
 		command := exec.CommandContext(t.Context(), binary, "convert", hugeTree(t), dir+out)
 		check(t, command.Start())
+		isDraft := func(descriptor string) bool {
+			path, _ := os.Readlink(descriptor)
+			return filepath.Dir(path) == dir
+		}
 		for start := time.Now(); ; time.Sleep(time.Millisecond) {
-			if drafts, _ := os.ReadDir(dir); len(drafts) > 0 {
+			if open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", command.Process.Pid)); slices.ContainsFunc(open, isDraft) {
 				break
 			} else if time.Since(start) > time.Minute {
 				t.Fatal("no draft appeared")
 			}
 		}
-		check(t, command.Process.Signal(os.Interrupt))
+		check(t, command.Process.Signal(signal))
 		if command.Wait() == nil {
 			t.Error("an interrupted conversion succeeded")
 		}
 		wantFolder(t, dir)
+	}
+}
+
+func TestConvertMakesTheFolderAndMoreShardsThanItMayOpen(t *testing.T) {
+	tensors, out := map[string][]byte{}, t.TempDir()+"/new/folder"
+	for i := range 40 {
+		tensors[fmt.Sprint("w", i)] = []byte{byte(i)}
+	}
+	source := writeModel(t, fixture.Safetensors(tensors))
+	for range 2 {
+		succeed(t, "prlimit", "--nofile=32", binary, "convert", "--force", "--max-shard-size", "1", source, out+"/m.safetensors")
+		succeed(t, binary, "diff", source, out)
+		if files, _ := os.ReadDir(out); len(files) != len(tensors)+1 {
+			t.Errorf("the folder holds %v", files)
+		}
+	}
+}
+
+func TestConvertMovedFiles(t *testing.T) {
+	for flag, prefix := range map[string]string{"--nest=false": "/l.", "--nest": "/l/"} {
+		dir := t.TempDir()
+		succeed(t, "cp", "-r", mount(t, abc(t), flag).root, dir+"/copy")
+		for _, extension := range []string{".bin", ".json"} {
+			succeed(t, "mv", dir+"/copy"+prefix+"a"+extension, dir+"/copy"+prefix+"z"+extension)
+			succeed(t, "cp", dir+"/copy/c"+extension, dir+"/copy"+prefix+"a"+extension)
+		}
+		succeed(t, binary, "convert", dir+"/copy", dir+"/o.zt")
+		wantModel(t, dir+"/o.zt", map[string]string{"l.z": "aaa", "l.a": "ccc", "l.b": "bbb", "c": "ccc"})
 	}
 }
 

@@ -1,0 +1,55 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"tensorfs/formats/tensor"
+)
+
+// These go by text, which is all that a copied tree keeps of a type, an error or a value.
+var (
+	textOrObjects = regexp.MustCompile(`^(string|object|[<>|=]?[OSU]\d*)$`)
+	savedEmpty    = regexp.MustCompile(`from the meta device|dataspace is null|is a soft link to`)
+	placeholder   = regexp.MustCompile(`^<(\d+ bytes|repeat) left out>$`)
+)
+
+// holdsNoNumbers reports whether t has an error only because it is strings or
+// Python objects, or was saved without data. Any other error may hide weights.
+func holdsNoNumbers(t *tensor.Tensor) bool {
+	err := t.Err()
+	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
+		(textOrObjects.MatchString(t.DType.String()) || savedEmpty.MatchString(err.Error()))
+}
+
+// checkReadable refuses the first tensor that no target can do without.
+func checkReadable(tensors []tensor.Tensor) error {
+	for i := range tensors {
+		if t := &tensors[i]; t.Err() != nil && !holdsNoNumbers(t) {
+			return fmt.Errorf("tensor %.100q: %w; to go without it, pick the other tensors with globs", t.Name, t.Err())
+		}
+	}
+	return nil
+}
+
+// noteUnread notes the values at and below a key of the metadata that the parser gave a placeholder.
+func (j *job) noteUnread(key string, value any) {
+	switch value := value.(type) {
+	case string:
+		if placeholder.MatchString(value) {
+			j.changed(key, "metadata left out, since its bytes or text are too long to read; a placeholder stands for it")
+		}
+	case []any:
+		for i, item := range value {
+			j.noteUnread(key+"."+strconv.Itoa(i), item)
+		}
+	case map[string]any:
+		for _, inner := range slices.Sorted(maps.Keys(value)) {
+			j.noteUnread(key+"."+inner, value[inner])
+		}
+	}
+}
