@@ -54,7 +54,7 @@ func TestScansAreRareOnAFullDisk(t *testing.T) {
 		t.Errorf("%d scans, %d entries; want one scan for 21 inserts once full", scans, entries)
 	}
 	expectContent(t, held, "held", 1)
-	scans = countScans(t, c, 10, func(i int) {
+	scans = countScans(t, c, 10, func(int) {
 		if _, err := c.Get("large", 4*mib, nil); !errors.Is(err, unix.ENOSPC) {
 			t.Errorf("got %v", err)
 		}
