@@ -1,7 +1,9 @@
 package model
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -63,14 +65,24 @@ func (m *Model) parseNumbered(file tensor.File, set shardName, whole bool) (*ten
 	folder := &watchedFolder{Folder: m.folder}
 	header, err := parseFile(file, folder)
 	switch {
-	case err != nil || len(folder.opened) > 0 || set.count == 1: // some formats find their other files themselves
+	case err != nil || len(folder.opened) > 0 || set.count == 1 && file.Name() != set.numbered(0): // some formats find their other files themselves
 		return header, err
 	case !whole:
-		m.note("%s is one of %d shards; for the whole model, give its folder or index", file.Name(), set.count)
+		m.note("%s is one of %d shards; for the whole model, give its index or, if it has none, "+
+			"a folder with these shards and no other model (from a web server, download them first)", file.Name(), set.count)
 		return header, nil
 	}
 	joined := &tensor.Model{Metadata: map[string]any{}}
-	for number := 1; number <= set.count; number++ {
+	first, last := 1, set.count
+	if file.Name() == set.numbered(0) {
+		// Of the sets that start at 0, some end at their count, as gpt-oss does, and some one before it.
+		first = 0
+		if _, err := m.folder.Open(set.numbered(last)); errors.Is(err, fs.ErrNotExist) {
+			m.note("the shards are numbered from 0, and there is no %s; the %d before it are taken as the whole model", set.numbered(last), set.count)
+			last--
+		}
+	}
+	for number := first; number <= last; number++ {
 		shard, err := m.parseShard(set.numbered(number), joined)
 		if err != nil {
 			return nil, err

@@ -31,6 +31,9 @@ func Unmount(dir string, lazy bool) error {
 	if err == nil && !lazy && health.State == Live {
 		awaitExit(health.PID)
 	}
+	if errors.Is(err, unix.EBUSY) && health.State == Stuck { // the probe's own request keeps it busy
+		return fmt.Errorf("%s: the mount is busy: its server does not answer; run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
 			"close it, or run `tensorfs unmount --lazy %s`", dir, term.Word(dir))

@@ -58,7 +58,7 @@ func (t *transport) explain(err error) error {
 	case untrusted || errors.Is(err, errRedirects):
 		return err
 	case isNetwork && cause.Op != "read" && cause.Op != "write" && !t.reached.Load():
-		return fmt.Errorf("cannot reach the server: %w; check the address, the network and HTTPS_PROXY", err)
+		return fmt.Errorf("cannot reach the server: %w; check the address, the network, and HTTPS_PROXY or HTTP_PROXY", err)
 	}
 	return passing{error: err}
 }

@@ -108,9 +108,29 @@ func (h *hub) readListing(ctx context.Context, address *url.URL) error {
 	return err
 }
 
+func tokenIsDisabled() bool {
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+}
+
+func tokenOfEnvironment() string {
+	return strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
+}
+
+// tokenAdvice says how to have another token sent. Logging in does not help while a variable overrides it.
+func tokenAdvice() string {
+	advice := "set HF_TOKEN or run `hf auth login`"
+	if tokenOfEnvironment() != "" {
+		advice = "set HF_TOKEN to a token that may read it"
+	}
+	if tokenIsDisabled() {
+		return "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, and " + advice
+	}
+	return advice
+}
+
 // hubToken looks where huggingface_hub does.
 func hubToken() string {
-	if slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) {
+	if tokenIsDisabled() {
 		return ""
 	}
 	caches, _ := os.UserCacheDir()
@@ -120,11 +140,11 @@ func hubToken() string {
 		path = "$HOME/" + rest
 	}
 	saved, _ := os.ReadFile(os.ExpandEnv(path)) // most people have none
-	return cmp.Or(strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))), strings.TrimSpace(string(saved)))
+	return cmp.Or(tokenOfEnvironment(), strings.TrimSpace(string(saved)))
 }
 
 func hubRefusal(response *http.Response) error {
-	const logIn = "set HF_TOKEN or run `hf auth login`"
+	logIn := tokenAdvice()
 	switch code, err := response.Header.Get("X-Error-Code"), refusal(response); {
 	case code == "GatedRepo":
 		return kinded{"the model is gated; accept its terms on its page on the hub, then " + logIn, fs.ErrPermission}

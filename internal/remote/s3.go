@@ -105,7 +105,7 @@ func (b *bucket) explain(err error) error {
 	case code == http.StatusBadRequest:
 		return errors.New("the store answers 400 Bad Request; check AWS_REGION, and whether the session's token has expired")
 	case code == http.StatusForbidden && b.anonymous:
-		return kinded{"access is denied, and no credentials could be loaded; set AWS_ACCESS_KEY_ID, or check AWS_PROFILE and log in again", fs.ErrPermission}
+		return kinded{"access is denied, and no credentials could be loaded; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or check AWS_PROFILE and log in again", fs.ErrPermission}
 	case code == http.StatusForbidden:
 		return kinded{"access is denied; check the name, and the credentials in AWS_ACCESS_KEY_ID or AWS_PROFILE", fs.ErrPermission}
 	case code/100 == 2:

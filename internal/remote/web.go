@@ -34,7 +34,7 @@ type web struct {
 func locateWeb(address string, traffic *Traffic) (Site, string, error) {
 	given, err := url.Parse(address)
 	if err != nil || given.Host == "" {
-		return nil, "", errors.New("not a valid address; percent-encode the special characters of a password")
+		return nil, "", errors.New("not a valid address; write it as https://[user:password@]host[:port]/path, with special characters percent-encoded")
 	}
 	name := given.Path[strings.LastIndexByte(given.Path, '/')+1:]
 	base := *given
@@ -109,7 +109,7 @@ func versionOf(response *http.Response) (v version, start int64) {
 	return v, start
 }
 
-var errNoRanges = fault.Unsupported("the server does not serve byte ranges; download the file, or put it on a server that does")
+var errNoRanges = fault.Unsupported("the server does not serve byte ranges; download the model, or put it on a server that does")
 
 // describe asks for an object's headers.
 func (w *web) describe(ctx context.Context, address *url.URL) (*http.Response, error) {

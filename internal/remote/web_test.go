@@ -221,6 +221,21 @@ func TestTheHubIsReadAtOneCommitThroughExpiringLinks(t *testing.T) {
 	}
 }
 
+func TestTokenAdviceFitsTheEnvironment(t *testing.T) {
+	t.Setenv("HUGGING_FACE_HUB_TOKEN", "")
+	for want, values := range map[string][2]string{
+		"set HF_TOKEN or run `hf auth login`":  {"", ""},
+		"set HF_TOKEN to a token that may":     {"stale", ""},
+		"unset HF_HUB_DISABLE_IMPLICIT_TOKEN,": {"good", "1"},
+	} {
+		t.Setenv("HF_TOKEN", values[0])
+		t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", values[1])
+		if err := hubRefusal(&http.Response{StatusCode: http.StatusUnauthorized}); !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestHubTokensAndNames(t *testing.T) {
 	startHub(t, true)
 	if err := fetch(t, "hf://owner/repo/sub/m"); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "gated") {
