@@ -104,6 +104,12 @@ func TestTruncated(t *testing.T) {
 	}
 }
 
+func TestAPieceOfAFamilyIsNotCalledTruncated(t *testing.T) {
+	for _, name := range []string{"family-earliest-0.piece", "family-v110-0.piece"} {
+		wantRefusal(t, load(t, name), tensor.ErrUnsupported, "h5repack 'NAME%d.h5' OUT.h5")
+	}
+}
+
 func TestUserBlockAddedLater(t *testing.T) {
 	data := load(t, "storage.h5")
 	_, before := parse(t, data)

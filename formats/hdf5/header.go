@@ -21,6 +21,7 @@ const (
 	attributeMessage     messageKind = 0x0C
 	continuationMessage  messageKind = 0x10
 	symbolTableMessage   messageKind = 0x11
+	driverInfoMessage    messageKind = 0x14
 	attributeInfoMessage messageKind = 0x15
 )
 

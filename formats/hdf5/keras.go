@@ -37,7 +37,7 @@ func parseKeras(file tensor.File) (*tensor.Model, error) {
 		return nil, err
 	}
 	if !weights.IsStored() {
-		return nil, fault.Unsupported("the member %q is compressed; unzip the archive and use that file", kerasWeights)
+		return nil, fault.Unsupported("the member %q is compressed; unzip the archive and give that file", kerasWeights)
 	}
 	if end := place.Offset + place.Length; end > file.Size() {
 		return nil, fault.TooShort(file.Size(), end)

@@ -13,6 +13,10 @@ const (
 	openForWriting   = 0b101
 )
 
+// Given the name of a piece, h5repack fails.
+var errPiece = fault.Unsupported("it is one piece of a family or a split file; join a family with `h5repack 'NAME%%d.h5' OUT.h5`, " +
+	"where %%d stands for the number, and NAME-m.h5 and NAME-r.h5 with `h5repack NAME OUT.h5`")
+
 // findSuperblock sets the base. A user block may come first, whose size is a power of two.
 func (r *reader) findSuperblock() error {
 	for at := int64(0); at >= 0 && at <= r.length-int64(len(signature)); at = max(minUserBlock, 2*at) {
@@ -48,24 +52,33 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 		return 0, 0, err
 	}
 	f.take(fixed - len(signature))
-	base, _, end := f.address(), f.address(), f.address()
+	base, extension, end := f.address(), f.address(), f.address()
 	if version < 2 {
 		if driver := f.address(); driver != undefined {
-			return 0, 0, fault.Unsupported("it is one piece of a family or a split file; join the pieces with h5repack")
+			return 0, 0, errPiece
 		}
 		f.length() // the root's name
 	}
 	if version == 3 && f.data[fixed-1]&openForWriting != 0 {
-		return 0, 0, fault.Unsupported("it is open for writing, or was never closed; if its writer is gone, run h5clear -s on it")
+		return 0, 0, fault.Unsupported("it is open for writing, or was never closed; if its writer is gone, `h5clear -s` on it makes what was flushed readable")
 	}
 	// The declared base is stale if a user block was added or removed later.
 	if end < base || end-base > uint64(math.MaxInt64-r.base) {
 		return 0, 0, fault.Malformed("its end-of-file address %d is impossible", end)
 	}
 	if needs := r.base + int64(end-base); needs > r.length {
+		if version >= 2 && r.namesDriver(extension) {
+			return 0, 0, errPiece
+		}
 		return 0, 0, fault.TooShort(r.length, needs)
 	}
 	return version, f.address(), nil
+}
+
+// namesDriver reports whether the superblock's extension says that the file is stored in pieces.
+func (r *reader) namesDriver(extension uint64) bool {
+	messages, _ := r.header(extension) // most files have none
+	return messages.find(driverInfoMessage) != nil
 }
 
 // fieldSizes learns the sizes of addresses and lengths, and returns the superblock's version.

@@ -37,17 +37,25 @@ func ZstdSize(src *io.SectionReader) (size int64, err error) {
 	return size, err
 }
 
+// NewZstdDecoder returns a decoder of streams whose window is at most window bytes.
+// It has no goroutines of its own, so it can be dropped unclosed.
+func NewZstdDecoder(window int64) (*zstd.Decoder, error) {
+	// Saving memory would have it move its whole window after each MiB.
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(uint64(window)))
+}
+
+// IsOverZstdWindow reports whether a decoder refused a stream for the size of its window.
+func IsOverZstdWindow(err error) bool {
+	return errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded)
+}
+
 var zstdDecoders sync.Pool
 
 func copyZstd(w io.Writer, r io.Reader) (int64, error) {
 	decoder, _ := zstdDecoders.Get().(*zstd.Decoder)
 	if decoder == nil {
-		// Without goroutines of its own, a decoder can be dropped by the pool unclosed.
-		// Saving memory would have it move its whole window after each MiB.
 		var err error
-		decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false),
-			zstd.WithDecoderMaxWindow(uint64(limit.ZstdWindow.Max)))
-		if err != nil {
+		if decoder, err = NewZstdDecoder(limit.ZstdWindow.Max); err != nil {
 			return 0, err
 		}
 	}
@@ -56,7 +64,7 @@ func copyZstd(w io.Writer, r io.Reader) (int64, error) {
 		return 0, err
 	}
 	n, err := decoder.WriteTo(w)
-	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+	if IsOverZstdWindow(err) {
 		err = fmt.Errorf("%w (the limit is %d %s)", err, limit.ZstdWindow.Max, limit.ZstdWindow.Unit)
 	}
 	return n, err

@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["h5py>=3.16", "numpy"]
+# dependencies = ["h5py>=3.16", "hdf5plugin", "numpy"]
 # ///
 """Writes testdata/hdf5/chunks-*, a dataset for each chunk index and filter. The answers are what h5py reads back."""
 
@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import h5py
+import hdf5plugin
 import numpy as np
 import numpy.typing as npt
 from h5py import h5d, h5p, h5s, h5t, h5z
@@ -25,6 +26,7 @@ FILTERS: dict[str, Callable[[Any], object]] = {
     "fletcher32": lambda plist: plist.set_fletcher32(),
     "lzf": lambda plist: plist.set_filter(h5z.FILTER_LZF, h5z.FLAG_OPTIONAL),
 }
+PLUGINS = {"zstd": hdf5plugin.Zstd(), "lz4": hdf5plugin.LZ4(), "bzip2": hdf5plugin.BZip2(blocksize=1)}
 
 Array = npt.NDArray[Any]
 
@@ -38,7 +40,10 @@ def properties(chunk: Sequence[int], filters: Sequence[str] = ()) -> Any:
     plist.set_chunk(tuple(chunk))
     plist.set_obj_track_times(False)
     for name in filters:
-        FILTERS[name](plist)
+        if name in PLUGINS:
+            plist.set_filter(PLUGINS[name].filter_id, h5z.FLAG_OPTIONAL, PLUGINS[name].filter_options)
+        else:
+            FILTERS[name](plist)
     return plist
 
 
@@ -101,6 +106,18 @@ def filters(file: Any) -> None:
     create(file, "raw-edges", values(8, 10), edges)
 
 
+def plugins(file: Any) -> None:
+    for name in PLUGINS:
+        for order in (name,), ("shuffle", name, "fletcher32"), ("fletcher32", name, "shuffle"):
+            create(file, "+".join(order), values(9, 21, dtype="<f8"), properties((5, 16), order))
+    noise = RANDOM.integers(0, 256, 300, "u1")
+    blocks = np.concatenate([np.zeros(300, "u1"), noise, np.ones(333, "u1")])
+    file.create_dataset("lz4-blocks", data=blocks, chunks=blocks.shape, **hdf5plugin.LZ4(nbytes=100))
+    for name, plugin in PLUGINS.items():
+        file.create_dataset(f"{name}-noise", data=noise, chunks=(200,), **plugin)
+        file.create_dataset(f"{name}-long", data=np.tile(noise[:7], 20_000), chunks=(140_000,), **plugin)
+
+
 def write(name: str, libver: str, build: Callable[[Any], None]) -> None:
     path = FOLDER / f"chunks-{name}.h5"
     with h5py.File(path, "w", libver=(libver, "latest")) as file:
@@ -117,3 +134,4 @@ if __name__ == "__main__":
     write("layout5", "latest", indexes)
     write("large-indexes", "v110", large_indexes)
     write("filters", "v110", filters)
+    write("plugins", "v110", plugins)

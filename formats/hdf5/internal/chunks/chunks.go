@@ -1,7 +1,8 @@
 // Package chunks turns a chunked HDF5 dataset into one C-order array.
 //
 // The index is read as a stream, in the order of the grid of chunks, and each chunk is read through its filters
-// as a stream too. Memory therefore depends on neither the number of chunks nor their size.
+// as a stream too. Memory therefore depends on neither the number of chunks nor their size, except
+// that an LZ4 chunk is held whole.
 package chunks
 
 import (

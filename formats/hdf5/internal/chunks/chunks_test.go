@@ -102,15 +102,18 @@ func TestFailedReadIsNotDamage(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, edit := range map[string]func(*chunks.Dataset){
-		`filter 32001 "blosc"`: func(d *chunks.Dataset) { d.Filters[1] = chunks.Filter{ID: 32001, Name: "blosc"} },
-		"more than once":       func(d *chunks.Dataset) { d.Filters[0].ID = 1 },
-		"no element size":      func(d *chunks.Dataset) { d.Filters[0].Values = nil },
-		"version 6":            func(d *chunks.Dataset) { d.Layout[0] = 6 },
-		"damaged":              func(d *chunks.Dataset) { d.Layout = d.Layout[:12] },
-		"chunks of [0, 2, 4]":  func(d *chunks.Dataset) { d.Layout[11] = 0 },
-		"fit the shape [4]":    func(d *chunks.Dataset) { d.Shape = d.Shape[:1] },
-		"impossible":           func(d *chunks.Dataset) { d.Shape[0] = 1 << 62 },
-		"fill value":           func(d *chunks.Dataset) { d.Fill = []byte{1} },
+		`filter 32001 "blosc"`:   func(d *chunks.Dataset) { d.Filters[1] = chunks.Filter{ID: 32001} },
+		`filter 305 "lzo"`:       func(d *chunks.Dataset) { d.Filters[1] = chunks.Filter{ID: 305, Name: "lzo"} },
+		"both bzip2 and deflate": func(d *chunks.Dataset) { d.Filters[0].ID = 307 },
+		"bytes in an lz4 chunk":  func(d *chunks.Dataset) { d.Filters[1].ID, d.Layout[14] = 32004, 4 },
+		"more than once":         func(d *chunks.Dataset) { d.Filters[0].ID = 1 },
+		"no element size":        func(d *chunks.Dataset) { d.Filters[0].Values = nil },
+		"version 6":              func(d *chunks.Dataset) { d.Layout[0] = 6 },
+		"damaged":                func(d *chunks.Dataset) { d.Layout = d.Layout[:12] },
+		"chunks of [0, 2, 4]":    func(d *chunks.Dataset) { d.Layout[11] = 0 },
+		"fit the shape [4]":      func(d *chunks.Dataset) { d.Shape = d.Shape[:1] },
+		"impossible":             func(d *chunks.Dataset) { d.Shape[0] = 1 << 62 },
+		"fill value":             func(d *chunks.Dataset) { d.Fill = []byte{1} },
 	} {
 		d, _, _, _ := tiled(t, 4, 2)
 		edit(&d)

@@ -119,9 +119,12 @@ func TestDamageUnderChecksumsNeverGivesWrongBytes(t *testing.T) {
 	all := samples(t)
 	for _, name := range []string{
 		"fletcher32", "shuffle+deflate+fletcher32", "fletcher32+deflate+shuffle", "deflate+fletcher32+shuffle",
-		"shuffle+lzf+fletcher32",
+		"shuffle+lzf+fletcher32", "shuffle+zstd+fletcher32", "shuffle+lz4+fletcher32", "shuffle+bzip2+fletcher32",
 	} {
-		s := all["filters/"+name]
+		s, found := all["filters/"+name]
+		if !found {
+			s = all["plugins/"+name]
+		}
 		want, _ := decode(t, s.steps[0], s.file)
 		refused := 0
 		for i := 0; i < len(s.file); i += 13 {
@@ -136,6 +139,23 @@ func TestDamageUnderChecksumsNeverGivesWrongBytes(t *testing.T) {
 		}
 		if refused == 0 {
 			t.Errorf("%s: no damage was noticed", name)
+		}
+	}
+}
+
+func TestSizesInACompressedChunkAreChecked(t *testing.T) {
+	all := samples(t)
+	const lz4Start, zstdStart = "\x00\x00\x00\x00\x00\x00\x02\x80\x00\x00\x02\x80", "\x28\xb5\x2f\xfd\x60"
+	for _, c := range []struct{ name, old, edited, want string }{
+		{"lz4", lz4Start, "\x00\x00\x01" + lz4Start[3:], "claims 1099511628416 bytes"},
+		{"lz4", lz4Start, lz4Start[:10] + "\x00\x00", "blocks of 0"},
+		{"lz4", lz4Start + "\x00", lz4Start + "\x7f", "cannot be stored in"},
+		{"zstd", zstdStart + "\x80", zstdStart[:4] + "\x00\xa0", "zstd window over the limit"}, // 1 GiB
+	} {
+		s := all["plugins/"+c.name]
+		_, err := decode(t, s.steps[0], bytes.ReplaceAll(s.file, []byte(c.old), []byte(c.edited)))
+		if !explained(err) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
 }

@@ -2,67 +2,28 @@ package chunks
 
 import (
 	"bufio"
+	"bytes"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"slices"
 
 	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/codec"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
 )
 
 const (
-	deflateFilter  = 1
-	shuffleFilter  = 2
-	fletcherFilter = 3
-	lzfFilter      = 32000
-
 	everyFilter = math.MaxUint32
 	unknownSize = -1
 	readBytes   = 64 << 10
 )
 
-var (
-	filterNames = map[uint16]string{
-		deflateFilter: "deflate", shuffleFilter: "shuffle", fletcherFilter: "fletcher32", lzfFilter: "lzf",
-	}
-	// The library's other filters, whose names a file need not store.
-	unsupportedNames = map[uint16]string{4: "szip", 5: "nbit", 6: "scaleoffset"}
-
-	shuffledWidth = limit.Limit{Max: 32, Unit: "bytes in a shuffled element of a large chunk"}
-
-	errTooLong = errors.New("it holds more data than a chunk does")
-)
-
-func checkFilters(filters []Filter, chunkBytes int64) error {
-	for i, f := range filters {
-		name, known := filterNames[f.ID]
-		if !known {
-			if f.Name == "" {
-				f.Name = unsupportedNames[f.ID]
-			}
-			return fault.Unsupported("unsupported HDF5 filter %d %q", f.ID, f.Name)
-		}
-		// Repeats would multiply the work that a few stored bytes can ask for.
-		if slices.ContainsFunc(filters[:i], func(earlier Filter) bool { return earlier.ID == f.ID }) {
-			return fault.Unsupported("the %s filter is applied more than once", name)
-		}
-		if f.ID != shuffleFilter {
-			continue
-		}
-		if len(f.Values) != 1 || f.Values[0] == 0 {
-			return fault.Malformed("the shuffle filter has no element size")
-		}
-		if err := shuffledWidth.Check(uint64(f.Values[0])); err != nil && chunkBytes > bandBytes {
-			return err
-		}
-	}
-	return nil
-}
+var errTooLong = errors.New("it holds more data than a chunk does")
 
 // pipeline reads one chunk after another through the filters, reusing its buffers.
 type pipeline struct {
@@ -80,6 +41,8 @@ type pipeline struct {
 	buffers   spares[bufio.Reader]
 	inflaters spares[io.ReadCloser]
 	lzfs      spares[lzfReader]
+	zstds     spares[*zstd.Decoder]
+	lz4       lz4Chunk
 	shuffle   unshuffler
 }
 
@@ -107,7 +70,7 @@ func (p *pipeline) start(cell []int64, e entry) error {
 		return fault.Corrupt("the chunks overlap: together they are larger than the file")
 	}
 	p.cell, p.entry, p.offset, p.applied, p.inflated = cell, e, 0, p.applied[:0], nil
-	p.buffers.used, p.inflaters.used, p.lzfs.used = 0, 0, 0
+	p.buffers.used, p.inflaters.used, p.lzfs.used, p.zstds.used, p.lz4.decoded = 0, 0, 0, 0, false
 	for i, f := range p.Filters {
 		if e.skipped>>i&1 == 0 {
 			p.applied = append(p.applied, f)
@@ -155,6 +118,8 @@ func (p *pipeline) explain(err error) error {
 		return p.file.err
 	case errors.Is(err, tensor.ErrUnsupported):
 		return err
+	case codec.IsOverZstdWindow(err):
+		return fault.Unsupported("chunk %v asks for a zstd window over the limit of %d bytes", tensor.Shape(p.cell), zstdWindow(p.Filters))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		err = fmt.Errorf("it ends before its %d bytes are complete", p.chunkBytes)
 	}
@@ -186,6 +151,21 @@ func (p *pipeline) open(level int) (io.Reader, error) {
 		z := p.lzfs.get()
 		*z = lzfReader{src: p.buffered(r), out: z.out[:0]}
 		return z, nil
+	case bzip2Filter:
+		return bzip2.NewReader(p.buffered(r)), nil
+	case lz4Filter:
+		if !p.lz4.decoded {
+			err = p.lz4.decode(p.buffered(r), p.chunkBytes+growth(p.applied[:level]))
+		}
+		return bytes.NewReader(p.lz4.data), err
+	case zstdFilter:
+		z := p.zstds.get()
+		if *z == nil {
+			if *z, err = codec.NewZstdDecoder(zstdWindow(p.Filters)); err != nil {
+				return nil, err
+			}
+		}
+		return *z, (*z).Reset(p.buffered(r))
 	}
 	z := p.inflaters.get()
 	p.inflated = p.buffered(r)
@@ -214,10 +194,10 @@ func (p *pipeline) sizeAt(level int) (int64, error) {
 // growth returns the bytes that filters add to their input.
 func growth(filters []Filter) (added int64) {
 	for _, f := range filters {
-		switch f.ID {
-		case fletcherFilter:
+		switch {
+		case f.ID == fletcherFilter:
 			added += checksumSize
-		case deflateFilter, lzfFilter:
+		case f.compresses():
 			return unknownSize
 		}
 	}
