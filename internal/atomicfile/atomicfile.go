@@ -152,6 +152,7 @@ func (d *Draft) Publish(replace bool) error {
 	}
 	if err == nil {
 		d.hidden = ""
+		d.batch.claim.countPublished()
 	}
 	return d.failure(err)
 }

@@ -36,8 +36,8 @@ var ownPrefix = sync.OnceValue(func() string {
 
 // A claim marks a batch's hidden files as those of a live process.
 type claim struct {
-	lock  *os.File
-	names int
+	lock             *os.File
+	names, published int
 }
 
 func (c *claim) newName(folder string) (string, error) {
@@ -58,10 +58,18 @@ func (c *claim) newName(folder string) (string, error) {
 	return fmt.Sprintf("%s.%d.tmp", strings.TrimSuffix(c.lock.Name(), lockSuffix), c.names), nil
 }
 
+// countPublished gives up the claim with the last hidden name, so that a later kill leaves nothing.
+func (c *claim) countPublished() {
+	if c.published++; c.published == c.names {
+		c.release()
+	}
+}
+
 func (c *claim) release() {
 	if c.lock != nil {
 		c.lock.Close() // first, as NFS keeps a removed file that is open under another hidden name
 		os.Remove(c.lock.Name())
+		c.lock = nil
 	}
 }
 

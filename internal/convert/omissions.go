@@ -41,7 +41,7 @@ func (j *job) noteUnread(key string, value any) {
 	switch value := value.(type) {
 	case string:
 		if placeholder.MatchString(value) {
-			j.changed(key, "metadata left out, since its bytes or text are too long to read; a placeholder stands for it")
+			j.changed(key, "metadata left out, since it is bytes, text or a repeat too large to read; a placeholder stands for it")
 		}
 	case []any:
 		for i, item := range value {

@@ -49,7 +49,7 @@ func wantChanges(t *testing.T, before, after []string, want string) {
 	var got []string
 	for _, line := range before {
 		if !slices.Contains(after, line) {
-			got = append(got, "-"+line[:strings.Index(line, "=")])
+			got = append(got, "-"+strings.Split(line, "=")[0])
 		}
 	}
 	got = append(got, slices.DeleteFunc(after, func(line string) bool { return slices.Contains(before, line) })...)
