@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errObjects = fault.Unsupported("the array holds pickled Python objects, which are never loaded; save it with a numeric dtype")
+	errObjects = fault.Unsupported("the array holds pickled Python objects, which are never loaded; save the arrays of numbers within them with np.savez")
 	errDescr   = fault.Malformed("its descr is neither a type nor a list of fields")
 	errWide    = fault.Malformed("its records are wider than NumPy allows")
 )

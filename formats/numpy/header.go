@@ -2,7 +2,6 @@ package numpy
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 
@@ -34,7 +33,7 @@ type header struct {
 // readHeader reads no byte past the header. With an error, it returns as much as it has learnt.
 func readHeader(r io.Reader) (h header, err error) {
 	text, err := h.readText(r)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if isEnd(err) {
 		err = fault.Truncated("it ends inside a .npy header")
 	} else if err == nil {
 		err = h.parse(text)
@@ -44,7 +43,7 @@ func readHeader(r io.Reader) (h header, err error) {
 
 func (h *header) readText(r io.Reader) (string, error) {
 	var start [len(magic) + 2]byte
-	if _, err := io.ReadFull(r, start[:]); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := io.ReadFull(r, start[:]); err != nil && !isEnd(err) {
 		return "", err
 	} else if string(start[:len(magic)]) != magic {
 		return "", errNoMagic
@@ -128,3 +127,6 @@ func (h *header) tensor(name string, stored tensor.Part) tensor.Tensor {
 	}
 	return array
 }
+
+// isEnd tells the end of the data from a broken connection, which wraps the same errors.
+func isEnd(err error) bool { return err == io.EOF || err == io.ErrUnexpectedEOF } //nolint:errorlint // see above

@@ -20,7 +20,7 @@ import (
 // be served has its part's Err set, and a member that is no array is a vector of bytes.
 func Parse(file tensor.File) (*tensor.Model, error) {
 	var start [2]byte
-	if _, err := file.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := file.ReadAt(start[:], 0); err != nil && err != io.EOF { //nolint:errorlint // a broken connection wraps it
 		return nil, err
 	}
 	if string(start[:]) == "PK" {

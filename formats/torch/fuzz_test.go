@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"tensorfs/formats/tensor"
@@ -13,7 +14,7 @@ import (
 
 func FuzzParse(f *testing.F) {
 	for _, c := range fixture.Cases(f) {
-		if filepath.Ext(c.Source) != ".pt" {
+		if !strings.HasPrefix(filepath.Ext(c.Source), ".pt") {
 			continue
 		}
 		data, err := os.ReadFile(c.Source)

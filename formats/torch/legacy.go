@@ -1,6 +1,7 @@
 package torch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"math"
@@ -40,34 +41,55 @@ type legacyFile struct {
 }
 
 func parseLegacy(file tensor.File) (*tensor.Model, error) {
-	l := legacyFile{file, map[string]*record{}}
-	options := pickle.Options{Memory: allowance(file), Persistent: l.persistent}
-	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), options)
-	magic, err := decoder.Decode()
+	saved, err := readLegacy(file, allowance(file))
 	if err != nil {
 		return nil, err
 	}
-	if n, ok := magic.(*big.Int); !ok || n.Text(16) != legacyMagic {
-		return nil, fault.Malformed("it is a pickle that torch.save did not write")
-	}
-	var protocol, host, root, keys pickle.Value
-	for _, value := range []*pickle.Value{&protocol, &host, &root, &keys} {
-		if *value, err = decoder.Decode(); err != nil {
-			return nil, err
-		}
-	}
-	if protocol != legacyProtocol {
-		return nil, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
-	}
-	if err := l.locate(keys, decoder.Offset()); err != nil {
-		return nil, err
-	}
 	w := newWalker(file)
-	metadata := w.walk(root, &span{file, 0})
+	plain := w.walk(saved)
 	if w.err != nil {
 		return nil, w.err
 	}
-	return &tensor.Model{Format: "torch", Version: "legacy", Metadata: metadata, Tensors: w.tensors}, nil
+	return w.model("torch", "legacy", plain), nil
+}
+
+// readLegacy decodes the pickles, in so much memory, and locates the storages.
+func readLegacy(file tensor.File, memory int64) (pickled, error) {
+	l := legacyFile{file, map[string]*record{}}
+	options := pickle.Options{Memory: memory, Persistent: l.persistent}
+	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), options)
+	magic, err := decoder.Decode()
+	if err != nil {
+		return pickled{}, err
+	}
+	if n, ok := magic.(*big.Int); !ok || n.Text(16) != legacyMagic {
+		return pickled{}, fault.Malformed("it is a pickle that torch.save did not write")
+	}
+	magicSize := decoder.Offset()
+	var protocol, host, root, keys pickle.Value
+	for _, value := range []*pickle.Value{&protocol, &host, &root, &keys} {
+		if *value, err = decoder.Decode(); err != nil {
+			return pickled{}, err
+		}
+	}
+	if protocol != legacyProtocol {
+		return pickled{}, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
+	}
+	end, err := l.locate(keys, decoder.Offset())
+	if err == nil && end < file.Size() {
+		err = l.checkAlone(end, magicSize)
+	}
+	return pickled{root, decoder.Objects(), &span{file, 0}}, err
+}
+
+// checkAlone refuses a file that starts anew at end.
+func (l *legacyFile) checkAlone(end, magicSize int64) error {
+	size := min(magicSize, 64)
+	both, err := io.ReadAll(io.MultiReader(io.NewSectionReader(l.file, 0, size), io.NewSectionReader(l.file, end, size)))
+	if err == nil && bytes.Equal(both[:size], both[size:]) {
+		return fault.Unsupported("it is several checkpoints in a row, as when torch.save writes to an open file again; save each to a file of its own")
+	}
+	return err
 }
 
 func (l *legacyFile) persistent(id pickle.Value) (pickle.Value, error) {
@@ -100,32 +122,32 @@ func (l *legacyFile) persistent(id pickle.Value) (pickle.Value, error) {
 	return s, nil
 }
 
-// locate finds the records, which follow one another from offset in the order of keys.
-func (l *legacyFile) locate(keys pickle.Value, offset int64) error {
+// locate finds the records, which follow one another from offset in the order of keys. It returns their end.
+func (l *legacyFile) locate(keys pickle.Value, offset int64) (int64, error) {
 	order, _ := pickle.Items(keys)
 	for _, key := range order {
 		r := l.records[pickle.Str(key)]
 		if r == nil || r.start != 0 || r.size > math.MaxInt64-countBytes-offset {
-			return fault.Malformed("the storage %.100q is unused, repeated or too large", pickle.Str(key))
+			return 0, fault.Malformed("the storage %.100q is unused, repeated or too large", pickle.Str(key))
 		}
 		r.start = offset + countBytes
 		offset = r.start + r.size
 	}
 	if len(order) != len(l.records) {
-		return fault.Malformed("it uses %d storages and holds %d", len(l.records), len(order))
+		return 0, fault.Malformed("it uses %d storages and holds %d", len(l.records), len(order))
 	}
 	if offset > l.file.Size() {
-		return fault.TooShort(l.file.Size(), offset)
+		return 0, fault.TooShort(l.file.Size(), offset)
 	}
 	for _, key := range order {
 		r := l.records[pickle.Str(key)]
 		var count int64
 		if err := binary.Read(io.NewSectionReader(l.file, r.start-countBytes, countBytes), binary.LittleEndian, &count); err != nil {
-			return err
+			return 0, err
 		}
 		if count != r.size/r.width {
-			return fault.Malformed("the storage %.100q has %d elements and should have %d", pickle.Str(key), count, r.size/r.width)
+			return 0, fault.Malformed("the storage %.100q has %d elements and should have %d", pickle.Str(key), count, r.size/r.width)
 		}
 	}
-	return nil
+	return offset, nil
 }

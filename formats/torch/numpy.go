@@ -18,6 +18,8 @@ import (
 const (
 	numpyScalar = "numpy.core.multiarray.scalar"
 	numpyArray  = "numpy.core.multiarray._reconstruct"
+	numpyType   = "numpy.dtype"
+	mlTypes     = "ml_dtypes."
 )
 
 // descr spells a pickled numpy.dtype as a .npy header would.
@@ -28,6 +30,9 @@ func descr(v pickle.Value) string {
 	}
 	state, _ := pickle.Items(o.State)
 	order, code := pickle.Str(at(state, 1)), pickle.Str(at(o.Args, 0))
+	if class := pickle.Name(at(o.Args, 0)); strings.HasPrefix(class, mlTypes) {
+		code = class
+	}
 	if len(order)+len(code) > 32 || code == "" {
 		return "unknown"
 	}
@@ -36,6 +41,13 @@ func descr(v pickle.Value) string {
 
 // numericType leaves out strings, records and dates, which a pickle spells otherwise than a .npy header.
 func numericType(descr string) (npy.Type, bool) {
+	if order, name, found := strings.Cut(descr, mlTypes); found {
+		e := elements[name] // ml_dtypes and PyTorch agree on the names that both have
+		if e == nil || e.numbers != 1 {
+			return npy.Type{}, false
+		}
+		return npy.Type{DType: e.dtype, Width: e.width, BigEndian: order == ">"}, name == e.dtype.String()
+	}
 	t, ok := npy.ParseType(descr)
 	_, known := t.DType.Block()
 	return t, ok && known && !strings.ContainsAny(descr, "SUVOMm")
@@ -44,7 +56,7 @@ func numericType(descr string) (npy.Type, bool) {
 // byteString returns the string that holds a bytes value. If that is text, it has a character for each byte.
 func byteString(v pickle.Value) (*pickle.String, bool) {
 	if o, ok := v.(*pickle.Object); ok {
-		switch pickle.Name(o.Class) {
+		switch className(o) {
 		case "_codecs.encode":
 			if encoding := pickle.Str(at(o.Args, 1)); encoding == "latin1" || encoding == "latin-1" {
 				v = o.Args[0]
@@ -73,7 +85,7 @@ func bytesOf(s *pickle.String) []byte {
 func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Value) (tensor.Part, error) {
 	spelling := descr(dtype)
 	shape, err := naturals(size)
-	if dtype == nil { // a subclass with a state of its own
+	if !isObject(dtype) { // a subclass with a state of its own
 		return unservable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
 	} else if err != nil {
 		return tensor.Part{}, err
@@ -86,14 +98,15 @@ func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Val
 	part := tensor.Part{DType: element.DType, Shape: shape}
 	var valid bool
 	part.Size, valid = element.DType.Size(shape)
-	if spare := s.Length - part.Size; !valid || spare < 0 || spare > part.Size || spare > 0 && s.Kind != pickle.Text {
+	isText := s.Kind == pickle.Text || s.Escaped
+	if spare := s.Length - part.Size; !valid || spare < 0 || spare > part.Size && (!s.Escaped || part.Size == 0) || spare > 0 && !isText {
 		return part, fault.Malformed("its %d bytes are not those of %s %v", s.Length, part.DType, part.Shape)
 	}
 	if err := w.pickle.Place(&part, s.Offset, s.Length); err != nil || part.Size == 0 {
 		return part, err
 	}
-	if s.Kind == pickle.Text {
-		part.Steps = append(part.Steps, latin1(part.Size))
+	if isText {
+		part.Steps = append(part.Steps, latin1{part.Size, s.Escaped})
 	}
 	part.Steps = append(part.Steps, element.Steps(shape, fortran)...)
 	return part, nil
@@ -121,21 +134,41 @@ func permute(part *tensor.Part, order pickle.Value) error {
 	return nil
 }
 
-// objectsOf returns the list that a NumPy array of objects holds, and nil for anything else.
-func objectsOf(o *pickle.Object) pickle.Value {
-	if state, _ := pickle.Items(o.State); className(o) == numpyArray {
-		if _, isList := pickle.Items(at(state, 4)); isList {
-			return state[4]
-		}
+// masked describes a masked array, whose state is an array's and then its mask and its fill value.
+func masked(state pickle.Value) (tensor.Part, error) {
+	items, _ := pickle.Items(state)
+	if fill, ok := at(items, 6).(*pickle.Object); ok {
+		fill.Seen = true
 	}
-	return nil
+	dtype := tensor.Unknown(descr(at(items, 2)))
+	if element, numeric := numericType(descr(at(items, 2))); numeric {
+		dtype = element.DType
+	}
+	shape, err := naturals(at(items, 1))
+	return unservable(dtype, shape, "it is a masked array, whose data alone would mislead; save its filled(), or its data and its mask"), err
+}
+
+// contentsOf returns the values that a NumPy array holds: its objects, and what a subclass adds to its state.
+func contentsOf(o *pickle.Object) (contents []pickle.Value) {
+	const ownItems = 5
+	state, _ := pickle.Items(o.State)
+	if len(state) < ownItems || className(o) != numpyArray {
+		return nil
+	}
+	if _, isList := pickle.Items(state[4]); isList {
+		contents = append(contents, state[4])
+	}
+	if len(state) > ownItems {
+		contents = append(contents, &pickle.Tuple{Items: state[ownItems:]})
+	}
+	return contents
 }
 
 // scalar returns the value of a NumPy scalar: a number, or else its bytes.
 func scalar(dtype pickle.Value, s *pickle.String) any {
 	data := bytesOf(s)
 	element, numeric := numericType(descr(dtype))
-	if size, _ := element.DType.Size(nil); !numeric || size != int64(len(data)) {
+	if size, _ := element.DType.Size(nil); !numeric || size != int64(len(data)) || strings.Contains(descr(dtype), mlTypes) {
 		if strings.HasPrefix(descr(dtype), "<U") {
 			characters := make([]rune, len(data)/4)
 			_, _ = binary.Decode(data, binary.LittleEndian, characters) // data is long enough

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/pickle"
 )
 
@@ -15,22 +14,20 @@ func (w *walker) object(o *pickle.Object) any {
 	if w.seen[o] == open {
 		return absent{}
 	}
-	inner, states := unwrap(o)
-	t, err := w.rebuild(inner)
+	u := unwrap(o)
+	inner := u.Object
+	t, err := w.rebuild(u)
 	isTensor := t.Parts != nil || err != nil
 	if isTensor {
 		w.add(t, err)
-	} else if strings.HasPrefix(pickle.Name(inner.Class), rebuildPrefix) {
-		why := "it is made by %.100q in an unknown way; the tensors within are named after it"
-		w.add(dense(unservable(tensor.Unknown("unknown"), nil, why, pickle.Name(inner.Class))), nil)
+	} else if isArray(inner) || u.dtype != nil {
+		w.add(unknownWay(inner), nil)
 	}
-	if objects := objectsOf(inner); objects != nil {
-		states = append(states, objects)
-	}
+	states := slices.Concat(u.states, contentsOf(inner))
 	switch {
-	case isTensor && states == nil:
+	case isTensor && len(states) == 0:
 		return absent{}
-	case states == nil:
+	case len(states) == 0:
 		return w.enter(o, func() any { return w.foreign(inner) })
 	}
 	return w.enter(o, func() any {
@@ -58,7 +55,7 @@ func (w *walker) foreign(o *pickle.Object) any {
 			w.spend(len(data.Value))
 			return scalar(o.Args[0], data)
 		}
-	case "numpy.dtype":
+	case numpyType:
 		return descr(o)
 	case "torch.jit._pickle.restore_type_tag":
 		return w.visit(at(o.Args, 0))

@@ -11,43 +11,61 @@ import (
 
 const rebuildPrefix = "torch._utils._rebuild_"
 
-// unwrap looks through parameters, subclasses and moves between devices. It
-// returns the object within, and the attributes that the wrappers give it.
-func unwrap(o *pickle.Object) (inner *pickle.Object, states []pickle.Value) {
+// unwrapped is an object without the wrappers around it, and what they give it.
+type unwrapped struct {
+	*pickle.Object
+	states []pickle.Value // attributes
+	dtype  pickle.Value   // the type that it had on its device, or nil
+}
+
+// unwrap looks through parameters, subclasses, moves between devices, and the wrappers of dill and JAX.
+func unwrap(o *pickle.Object) unwrapped {
+	u := unwrapped{Object: o}
 	for range limit.Nesting.Max {
 		var next *pickle.Object
 		var state pickle.Value
-		switch pickle.Name(o.Class) {
+		u.Seen = true
+		switch args := u.Args; className(u.Object) {
 		case rebuildPrefix + "parameter_with_state":
-			state = at(o.Args, 3)
+			state = at(args, 3)
 			fallthrough
-		case rebuildPrefix + "parameter", "torch.nn.parameter.Parameter",
-			rebuildPrefix + "device_tensor_from_cpu_tensor", rebuildPrefix + "device_tensor_from_numpy", rebuildPrefix + "xla_tensor":
-			next, _ = at(o.Args, 0).(*pickle.Object)
+		case rebuildPrefix + "parameter", "torch.nn.parameter.Parameter":
+			next, _ = at(args, 0).(*pickle.Object)
+		case rebuildPrefix + "device_tensor_from_cpu_tensor", rebuildPrefix + "device_tensor_from_numpy", rebuildPrefix + "xla_tensor":
+			if next, _ = at(args, 0).(*pickle.Object); u.dtype == nil {
+				u.dtype = at(args, 1)
+			}
 		case "torch._tensor._rebuild_from_type_v2", "torch._tensor._rebuild_from_type", "torch.tensor._rebuild_from_type":
-			if args, ok := at(o.Args, 2).(*pickle.Tuple); ok {
-				next, state = &pickle.Object{Class: o.Args[0], Args: args.Items}, at(o.Args, 3)
+			if inner, ok := at(args, 2).(*pickle.Tuple); ok {
+				next, state = &pickle.Object{Class: args[0], Args: inner.Items}, at(args, 3)
+			}
+		case "dill._dill._create_array", "dill.dill._create_array":
+			state = at(args, 3)
+			fallthrough
+		case "jax._src.array._reconstruct_array":
+			if inner, ok := at(args, 1).(*pickle.Tuple); ok && isArrayMaker(args[0]) {
+				next = &pickle.Object{Class: args[0], Args: inner.Items, State: at(args, 2)}
 			}
 		}
 		if next == nil {
 			break
 		}
-		if o = next; state != nil {
-			states = append(states, state)
+		if u.Object = next; state != nil {
+			u.states = append(u.states, state)
 		}
 	}
-	return o, states
+	return u
 }
 
-// rebuild describes the tensor that an unwrapped object stands for. It has no parts if there is none.
-func (w *walker) rebuild(o *pickle.Object) (tensor.Tensor, error) {
-	switch pickle.Name(o.Class) {
+// rebuild describes the tensor that an object stands for. It has no parts if there is none.
+func (w *walker) rebuild(u unwrapped) (tensor.Tensor, error) {
+	switch pickle.Name(u.Class) {
 	case rebuildPrefix + "qtensor":
-		return w.quantized(o.Args)
+		return w.quantized(u.Args)
 	case rebuildPrefix + "sparse_tensor":
-		return w.sparse(o.Args)
+		return w.sparse(u.Args)
 	}
-	part, ok, err := w.array(o)
+	part, ok, err := w.array(u)
 	if !ok {
 		return tensor.Tensor{}, nil
 	}
@@ -58,38 +76,55 @@ func dense(part tensor.Part) tensor.Tensor {
 	return tensor.Tensor{DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 }
 
-// array describes an unwrapped object, and reports whether it is a dense tensor.
-func (w *walker) array(o *pickle.Object) (part tensor.Part, ok bool, err error) {
-	switch args := o.Args; className(o) {
+// array describes an object, and reports whether it is a dense tensor.
+func (w *walker) array(u unwrapped) (part tensor.Part, ok bool, err error) {
+	switch args := u.Args; className(u.Object) {
 	case rebuildPrefix + "tensor", rebuildPrefix + "tensor_v2":
-		part, err = strided(args, nil, at(args, 6))
+		part, err = w.strided(args, nil, at(args, 6))
 	case rebuildPrefix + "tensor_v3":
-		part, err = strided(args, at(args, 6), at(args, 7))
+		part, err = w.strided(args, at(args, 6), at(args, 7))
 	case rebuildPrefix + "meta_tensor_no_storage":
 		part, err = hollow(at(args, 0), at(args, 1), "it was saved from the meta device, without data")
 	case rebuildPrefix + "wrapper_subclass":
 		part, err = hollow(at(args, 1), at(args, 2), "it is a "+pickle.Name(at(args, 0))+", whose data is in the tensors named after it")
 	case numpyArray:
-		state, _ := pickle.Items(o.State)
-		part, err = w.ndarray(at(state, 1), at(state, 2), at(state, 3) == true, at(state, 4))
+		state, _ := pickle.Items(u.State)
+		part, err = w.ndarray(at(state, 1), at(state, 2), at(state, 3) == true || natural(at(state, 3)) > 0, at(state, 4))
+	case "numpy.ma.core._mareconstruct":
+		part, err = masked(u.State)
+	case storageFromBytes:
+		var s *storage
+		if s, err = w.storageOf(u.Object); err != nil {
+			part, err = withoutStorage(nil, err)
+		} else {
+			part, err = s.whole()
+		}
 	case "numpy.core.numeric._frombuffer":
 		part, err = w.ndarray(at(args, 2), at(args, 1), pickle.Str(at(args, 3)) == "F", at(args, 0))
-		if err == nil && at(args, 4) != nil {
+		if err == nil && part.Err == nil && at(args, 4) != nil {
 			err = permute(&part, args[4])
 		}
 	default:
 		return part, false, nil
 	}
+	if err == nil && u.dtype != nil {
+		part = onDevice(part, elementOf(u.dtype).dtype)
+	}
 	return part, true, err
 }
 
-// className gives NumPy's classes the names that they had before version 2.
-func className(o *pickle.Object) string {
-	name := pickle.Name(o.Class)
-	if rest, ok := strings.CutPrefix(name, "numpy._core."); ok {
-		return "numpy.core." + rest
+// onDevice gives a part the type that it had on its device. NumPy has no bfloat16, so that is saved as float32.
+func onDevice(part tensor.Part, dtype tensor.DType) tensor.Part {
+	switch {
+	case part.Err != nil || part.DType == dtype:
+		return part
+	case part.DType != tensor.Float32 || dtype != tensor.BFloat16:
+		return unservable(dtype, part.Shape, "it was saved as %s, to become %s on its device", part.DType, dtype)
 	}
-	return name
+	if part.DType, part.Size = dtype, part.Size/2; part.Size > 0 {
+		part.Steps = append(part.Steps, toBFloat16(part.Size))
+	}
+	return part
 }
 
 func hollow(dtype, size pickle.Value, why string) (tensor.Part, error) {
@@ -102,8 +137,7 @@ func (w *walker) addParts(t *tensor.Tensor, names []string, values ...pickle.Val
 	for i, name := range names {
 		part := unservable(tensor.Unknown("unknown"), nil, "its %s were not saved as a tensor", name)
 		if o, ok := values[i].(*pickle.Object); ok {
-			inner, _ := unwrap(o)
-			if found, ok, err := w.array(inner); err != nil {
+			if found, ok, err := w.array(unwrap(o)); err != nil {
 				return err
 			} else if ok {
 				part = found
@@ -139,7 +173,7 @@ func (w *walker) sparse(args []pickle.Value) (t tensor.Tensor, err error) {
 }
 
 func (w *walker) quantized(args []pickle.Value) (tensor.Tensor, error) {
-	data, err := strided(args, nil, nil)
+	data, err := w.strided(args, nil, nil)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}

@@ -2,6 +2,7 @@ package torch
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/pickle"
 )
 
 const chunkSize = 256 << 10
@@ -80,24 +82,41 @@ func (s negate) flip(number []byte) {
 	}
 }
 
-// latin1 gives so many bytes from text that has a character for each, as pickle's protocol 2 spells them.
-type latin1 int64
+// latin1 gives so many bytes from text that has a character for each, as pickle's protocols 0 to 2 spell them.
+type latin1 struct {
+	size    int64
+	escaped bool // as in protocol 0; else the text is UTF-8
+}
 
-func (s latin1) Name() string { return "latin1" }
-func (s latin1) Key() string  { return fmt.Sprintf("latin1(%d)", int64(s)) }
-func (s latin1) Size() int64  { return int64(s) }
+func (s latin1) Key() string { return fmt.Sprintf("%s(%d)", s.Name(), s.size) }
+func (s latin1) Size() int64 { return s.size }
+
+func (s latin1) Name() string {
+	if s.escaped {
+		return "unescape"
+	}
+	return "latin1"
+}
+
+func (s latin1) next(in *bufio.Reader) (rune, error) {
+	if s.escaped {
+		return pickle.ReadEscaped(in)
+	}
+	character, _, err := in.ReadRune()
+	return character, err
+}
 
 func (s latin1) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	buffer := int(min(src.Size(), chunkSize))
 	in, out := bufio.NewReaderSize(src, buffer), bufio.NewWriterSize(io.NewOffsetWriter(dst, 0), buffer)
-	for left := s.Size(); ; left-- {
-		character, _, err := in.ReadRune()
-		ended := errors.Is(err, io.EOF)
+	for left := s.size; ; left-- {
+		character, err := s.next(in)
+		ended := err == io.EOF //nolint:errorlint // a broken connection wraps it
 		switch {
-		case err != nil && !ended:
+		case err != nil && !ended && !errors.Is(err, pickle.ErrEscape):
 			return err
-		case ended != (left == 0) || character > 0xff:
-			return fault.Corrupt("the array's text does not spell %d bytes", s.Size())
+		case err != nil && !ended || ended != (left == 0) || character > 0xff:
+			return fault.Corrupt("the array's text does not spell %d bytes", s.size)
 		case ended:
 			return out.Flush()
 		}
@@ -105,4 +124,35 @@ func (s latin1) Decode(dst io.WriterAt, src *io.SectionReader) error {
 			return err
 		}
 	}
+}
+
+// toBFloat16 gives so many bytes of bfloat16 from float32, rounded to nearest even.
+type toBFloat16 int64
+
+func (s toBFloat16) Name() string { return "bfloat16" }
+func (s toBFloat16) Key() string  { return fmt.Sprintf("bfloat16(%d)", int64(s)) }
+func (s toBFloat16) Size() int64  { return int64(s) }
+
+func (s toBFloat16) Decode(dst io.WriterAt, src *io.SectionReader) error {
+	const sign, infinity, quiet = 1 << 31, 0x7f80_0000, 0x0040_0000
+	buffer := make([]byte, min(2*s.Size(), chunkSize))
+	for offset := int64(0); offset < 2*s.Size(); offset += chunkSize {
+		chunk := buffer[:min(chunkSize, 2*s.Size()-offset)]
+		if n, err := src.ReadAt(chunk, offset); n < len(chunk) {
+			return err
+		}
+		for i := 0; i < len(chunk); i += 4 {
+			bits := binary.LittleEndian.Uint32(chunk[i:])
+			if bits&^sign > infinity { // rounding could make a NaN infinite
+				bits |= quiet
+			} else {
+				bits += 0x7fff + bits>>16&1
+			}
+			binary.LittleEndian.PutUint16(chunk[i/2:], uint16(bits>>16))
+		}
+		if _, err := dst.WriteAt(chunk[:len(chunk)/2], offset/2); err != nil {
+			return err
+		}
+	}
+	return nil
 }

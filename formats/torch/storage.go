@@ -31,6 +31,12 @@ func parseStorage(id pickle.Value) (s *storage, key string, err error) {
 	return &storage{size: size, element: e}, key, nil
 }
 
+// whole describes a storage that was saved without a tensor.
+func (s *storage) whole() (tensor.Part, error) {
+	v := view{storage: s, element: s.element, shape: tensor.Shape{s.size / max(s.element.width, 1)}, strides: []int64{1}}
+	return v.part()
+}
+
 // at returns a value, or nil past the end.
 func at(values []pickle.Value, i int) pickle.Value {
 	if i < len(values) {

@@ -1,9 +1,8 @@
-// Package torch reads what torch.save and torch.jit.save write, in the zip and
-// the legacy format. The pickle inside is read as data; nothing in it is run.
+// Package torch reads what torch.save, torch.jit.save and torch.export.save write,
+// and plain pickles of arrays. A pickle is read as data; nothing in it is run.
 package torch
 
 import (
-	"errors"
 	"io"
 
 	"tensorfs/formats/tensor"
@@ -11,14 +10,17 @@ import (
 
 // Parse describes the tensors and plain values of a checkpoint.
 func Parse(file tensor.File) (*tensor.Model, error) {
-	var magic [2]byte
-	if _, err := file.ReadAt(magic[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	if zipped, err := isZip(file); err != nil {
 		return nil, err
-	}
-	if string(magic[:]) == "PK" {
+	} else if zipped {
 		return parseZip(file)
 	}
 	return parseLegacy(file)
+}
+
+func isZip(file tensor.File) (bool, error) {
+	magic, err := io.ReadAll(io.NewSectionReader(file, 0, 2))
+	return string(magic) == "PK", err
 }
 
 // allowance is about how many bytes a file's pickle may become, and again its

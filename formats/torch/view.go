@@ -1,6 +1,7 @@
 package torch
 
 import (
+	"errors"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -21,7 +22,7 @@ type view struct {
 
 // strided reads the arguments that the rebuild functions start with: storage,
 // offset, shape and strides. dtype and flags may be nil.
-func strided(args []pickle.Value, dtype, flags pickle.Value) (part tensor.Part, err error) {
+func (w *walker) strided(args []pickle.Value, dtype, flags pickle.Value) (part tensor.Part, err error) {
 	v := view{offset: natural(at(args, 1))}
 	if v.shape, err = naturals(at(args, 2)); err != nil {
 		return part, err
@@ -32,8 +33,8 @@ func strided(args []pickle.Value, dtype, flags pickle.Value) (part tensor.Part, 
 	if v.offset < 0 || len(v.strides) != len(v.shape) {
 		return part, fault.Malformed("its offset is impossible, or its strides do not match its shape")
 	}
-	if v.storage, _ = at(args, 0).(*storage); v.storage == nil {
-		return unservable(tensor.Unknown("unknown"), v.shape, "its storage is not one of the file's"), nil
+	if v.storage, err = w.storageOf(at(args, 0)); err != nil {
+		return withoutStorage(v.shape, err)
 	}
 	if v.element = v.storage.element; dtype != nil {
 		v.element = elementOf(dtype)
@@ -55,6 +56,14 @@ func strided(args []pickle.Value, dtype, flags pickle.Value) (part tensor.Part, 
 		}
 	}
 	return v.part()
+}
+
+// withoutStorage keeps to one tensor an error of storageOf that concerns no other.
+func withoutStorage(shape tensor.Shape, err error) (tensor.Part, error) {
+	if errors.Is(err, tensor.ErrUnsupported) {
+		return tensor.Part{DType: tensor.Unknown("unknown"), Shape: shape, Err: err}, nil
+	}
+	return tensor.Part{}, err
 }
 
 func unservable(dtype tensor.DType, shape tensor.Shape, format string, args ...any) tensor.Part {

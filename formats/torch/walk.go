@@ -56,23 +56,46 @@ type walker struct {
 	within    progress             // what the innermost container was when it was entered
 	visits    [withTensors + 1]int // by the value of within
 	allowance int64
+	storages  map[*pickle.String]func() (*storage, error) // what storageOf found in each
 }
 
 func newWalker(file tensor.File) *walker {
-	return &walker{file: file, seen: map[pickle.Value]progress{}, allowance: allowance(file)}
+	return &walker{
+		file: file, allowance: allowance(file),
+		seen: map[pickle.Value]progress{}, storages: map[*pickle.String]func() (*storage, error){},
+	}
 }
 
-// walk gathers the tensors under root, and returns the metadata.
-func (w *walker) walk(root pickle.Value, from region) map[string]any {
-	w.pickle = from
-	switch plain := w.visit(root).(type) {
-	case absent:
-		return nil
-	case map[string]any:
-		return plain
-	default:
-		return map[string]any{w.stem(): plain}
+// pickled is a decoded pickle.
+type pickled struct {
+	root    pickle.Value
+	objects []*pickle.Object
+	region  region // where its strings lie
+}
+
+// walk gathers a pickle's tensors, and returns its plain values.
+func (w *walker) walk(p pickled) any {
+	w.pickle = p.region
+	plain := w.visit(p.root)
+	w.addUnnamed(p.objects)
+	return plain
+}
+
+// model returns the tensors that were gathered, with plain as the metadata.
+func (w *walker) model(format, version string, plain any) *tensor.Model {
+	metadata, isMap := plain.(map[string]any)
+	if !isMap && plain != (absent{}) {
+		metadata = map[string]any{w.stem(): plain}
 	}
+	return &tensor.Model{Format: format, Version: version, Metadata: metadata, Tensors: w.tensors}
+}
+
+// name returns the name of the value that is being visited.
+func (w *walker) name() string {
+	if len(w.path) == 0 {
+		return w.stem()
+	}
+	return strings.Join(w.path, ".")
 }
 
 func (w *walker) stem() string {
@@ -124,8 +147,7 @@ func (w *walker) visit(v pickle.Value) any {
 	case *pickle.Object:
 		return w.object(v)
 	case *storage:
-		whole := view{storage: v, element: v.element, shape: tensor.Shape{v.size / max(v.element.width, 1)}, strides: []int64{1}}
-		part, err := whole.part()
+		part, err := v.whole()
 		w.add(dense(part), err)
 		return absent{}
 	}
@@ -213,10 +235,7 @@ func (w *walker) field(into map[string]any, key string, v pickle.Value) {
 }
 
 func (w *walker) add(t tensor.Tensor, err error) {
-	if t.Name = strings.Join(w.path, "."); len(w.path) == 0 {
-		t.Name = w.stem()
-	}
-	if err != nil {
+	if t.Name = w.name(); err != nil {
 		w.fail(fmt.Errorf("tensor %.100q: %w", t.Name, err))
 		return
 	}

@@ -4,6 +4,7 @@ package archive
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,11 +29,21 @@ type Member struct {
 
 // Members reads the central directory, and returns the members that are no folders, in its order.
 func Members(file tensor.File) ([]*Member, error) {
-	directory, err := zip.NewReader(file, file.Size())
-	if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if err := checkEnd(file); err != nil {
+		return nil, err
+	}
+	directory, err := zip.NewReader(marking{file}, file.Size())
+	if failure := readFailure(err); failure != nil {
+		return nil, failure
+	} else if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fault.Truncated("it has %d bytes, and does not end with the directory of a zip archive", file.Size())
 	} else if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fault.Malformed("its zip directory: %w", err)
+	}
+	if len(directory.File) > 0 {
+		if err := checkStart(file, directory.File[0]); err != nil {
+			return nil, err
+		}
 	}
 	members := make([]*Member, 0, len(directory.File))
 	for _, entry := range directory.File {
@@ -45,6 +56,25 @@ func Members(file tensor.File) ([]*Member, error) {
 		}
 	}
 	return members, nil
+}
+
+// marking marks the file's own errors, so that they can be told from those of package zip.
+type marking struct{ io.ReaderAt }
+
+type readError struct{ error }
+
+func (m marking) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := m.ReaderAt.ReadAt(p, offset)
+	if err != nil && err != io.EOF && offset >= 0 {
+		err = readError{err}
+	}
+	return n, err
+}
+
+// readFailure returns the file's own error, if err is one.
+func readFailure(err error) error {
+	failure, _ := errors.AsType[readError](err)
+	return failure.error
 }
 
 func isEncrypted(entry *zip.File) bool { return entry.Flags&1 != 0 }
@@ -60,7 +90,7 @@ func (m *Member) locate() (err error) {
 		return fault.Unsupported("the member %.100q uses zip method %d; only stored and deflated ones are read", m.Name, m.entry.Method)
 	case m.offset == 0:
 		if m.offset, err = m.entry.DataOffset(); err != nil {
-			return fault.Malformed("the header of the member %.100q: %w", m.Name, err)
+			return cmp.Or(readFailure(err), fault.Malformed("the header of the member %.100q: %w", m.Name, err))
 		}
 	}
 	return nil
@@ -120,7 +150,11 @@ func Guarded(members []*Member) []tensor.Part {
 	guarded := make([]tensor.Part, 0, len(members))
 	for _, m := range members {
 		part := tensor.Part{Name: m.Name, DType: tensor.Uint8, Shape: tensor.Shape{m.Size}, Size: m.Size}
-		if (m.entry.CRC32 != 0 || m.Size == 0) && m.Place(&part, 0, m.Size) == nil {
+		if m.entry.CRC32 == 0 && m.Size > 0 {
+			continue
+		}
+		// A member that could not be read stays, with its error, so that it does not pass for checked.
+		if part.Err = m.Place(&part, 0, m.Size); !errors.Is(part.Err, tensor.ErrUnsupported) && !errors.Is(part.Err, tensor.ErrMalformed) {
 			part.Digest = &tensor.Digest{Algorithm: "crc32", Sum: fmt.Sprintf("%08x", m.entry.CRC32), Decoded: true}
 			guarded = append(guarded, part)
 		}

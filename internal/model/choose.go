@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,14 +35,29 @@ func (m *Model) choose() (string, error) {
 	if !m.IsRemote() && m.isTree(files) {
 		return "", nil
 	}
+	// Beside the pieces, a trainer leaves small files such as common.pt, which are not the model.
+	if slices.ContainsFunc(files, isDistributed) && !slices.ContainsFunc(files, isJoinedModel) {
+		return "", m.refuseDistributed("")
+	}
 	const mostLooks = 32 // at remote files whose names tell nothing
 	if m.IsRemote() && len(files) > mostLooks {
-		files = slices.DeleteFunc(files, func(name string) bool { return formatByName(name) == nil })
+		files = slices.DeleteFunc(files, func(name string) bool { return anyFormatByName(name) == nil })
 	}
 	ranks := m.rank(files)
 	if len(ranks) == 0 {
 		return m.descend(files, folders)
 	}
+	return m.pick(ranks)
+}
+
+// isJoinedModel tells a model that was made of a distributed checkpoint from a file that is a part of one.
+func isJoinedModel(name string) bool {
+	format := formatByName(name)
+	return format != nil && !notWeights.MatchString(name) && (format.name != "torch" || hasUsualName(name) || path.Ext(name) == ".json")
+}
+
+// pick returns the one model of the first rank, and remembers the others.
+func (m *Model) pick(ranks [][]string) (string, error) {
 	candidates, incomplete := m.withoutShards(ranks[0])
 	if len(candidates) > 1 {
 		usual := slices.IndexFunc(candidates, hasUsualName)
@@ -60,33 +76,59 @@ func (m *Model) choose() (string, error) {
 }
 
 func (m *Model) descend(files, folders []string) (string, error) {
-	folders = slices.DeleteFunc(folders, func(folder string) bool {
-		files, _, _ := m.folder.List(folder)
-		return strings.HasPrefix(folder, ".") || len(group(files, formatByName)) == 0 && !hasTreeMark(files)
-	})
-	switch len(folders) {
-	case 0:
-		return "", m.noModel(files)
-	case 1:
-		m.note("using the subfolder %s", m.folder.Path(folders[0]))
-		if err := m.folder.Enter(folders[0]); err != nil {
-			return "", err
+	var withModels []string
+	for _, folder := range folders {
+		if strings.HasPrefix(folder, ".") {
+			continue
 		}
-		return m.choose()
+		files, _, err := m.folder.List(folder)
+		if isReadFailure(err) {
+			return "", fmt.Errorf("%s: %w", folder, err)
+		} else if len(group(files, formatByName)) > 0 || hasTreeMark(files) {
+			withModels = append(withModels, folder)
+		}
 	}
-	return "", ambiguous(folders)
+	if len(withModels) == 0 {
+		return m.chooseLastResort(files, folders)
+	}
+	return m.enter(withModels)
 }
 
-// noModel points at a file that may be the model in disguise, if there is one.
+// enter goes on in the only one of these subfolders.
+func (m *Model) enter(folders []string) (string, error) {
+	if len(folders) > 1 {
+		return "", ambiguous(folders)
+	}
+	m.note("using the subfolder %s", m.folder.Path(folders[0]))
+	if err := m.folder.Enter(folders[0]); err != nil {
+		return "", err
+	}
+	return m.choose()
+}
+
+// noModel points at a file that may be the model in disguise, or that could not be read, if there is one.
 func (m *Model) noModel(files []string) error {
-	for _, name := range files {
-		if file, err := m.folder.File(name); err == nil && file.Size() > 0 && !notWeights.MatchString(name) {
-			if head, _ := readHead(file); foreign(head) != nil {
-				return fmt.Errorf("the folder holds no model file, but %s: %w", name, foreign(head))
-			}
+	for _, name := range slices.DeleteFunc(files, notWeights.MatchString) {
+		var head []byte
+		file, err := m.folder.File(name)
+		if err == nil {
+			head, err = readHead(file)
+		}
+		if isReadFailure(err) {
+			return fmt.Errorf("%s: %w", name, err)
+		} else if len(head) > 0 && foreign(head) != nil {
+			_, err := detect(file) // it also looks into archives
+			return fmt.Errorf("the folder holds no model file, but %s: %w", name, cmp.Or(err, errNameIt))
 		}
 	}
 	return fault.Malformed("the folder holds no model file (%s)", formatNames())
+}
+
+var errNameIt = fault.Malformed("its extension does not show that it is a model; give its own path")
+
+// isReadFailure tells a failure of the disk or the network from a file that is absent or is no model.
+func isReadFailure(err error) bool {
+	return err != nil && !isAbsent(err) && !errors.Is(err, tensor.ErrMalformed)
 }
 
 func ambiguous(candidates []string) error {
@@ -112,8 +154,10 @@ func (m *Model) rank(files []string) [][]string {
 		if err != nil {
 			return nil
 		}
-		format, _ := detect(file)
-		return format
+		if format, err := detect(file); err == nil && !format.isLastResort() {
+			return format
+		}
+		return nil
 	})
 }
 
@@ -134,6 +178,13 @@ func group(files []string, formatOf func(name string) *format) (ranks [][]string
 }
 
 func formatByName(name string) *format {
+	if format := anyFormatByName(name); format != nil && !format.isLastResort() {
+		return format
+	}
+	return nil
+}
+
+func anyFormatByName(name string) *format {
 	suffix := strings.ToLower(path.Ext(indexSuffix.ReplaceAllString(name, "")))
 	if strings.HasSuffix(name, ".weights.json") { // Keras's index
 		suffix = ".h5"

@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/archive"
 	"tensorfs/internal/limit"
+	"tensorfs/internal/pickle"
 )
 
 // headSize is how much of a file's start tells what it is.
@@ -20,10 +22,24 @@ const headSize = 4096
 func readHead(file tensor.File) ([]byte, error) {
 	head := make([]byte, headSize)
 	n, err := file.ReadAt(head, 0)
-	if errors.Is(err, io.EOF) {
+	if err == io.EOF { //nolint:errorlint // a broken connection wraps it
 		err = nil
 	}
 	return head[:n], err
+}
+
+// watchedFile remembers a failed read, which its reader would take for a fault of the file.
+type watchedFile struct {
+	tensor.File
+	failure error
+}
+
+func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	if err != io.EOF { //nolint:errorlint // a broken connection wraps it
+		f.failure = cmp.Or(f.failure, err)
+	}
+	return n, err
 }
 
 // detect returns the format of a file, or an error that says what it is instead.
@@ -40,9 +56,15 @@ func detect(file tensor.File) (*format, error) {
 		if err != nil {
 			return nil, err
 		}
-		found = slices.IndexFunc(table, func(f format) bool { return f.zipped != nil && f.zipped(members) })
+		if found = slices.IndexFunc(table, func(f format) bool { return f.zipped != nil && f.zipped(members) }); found < 0 {
+			return nil, foreignZip(members)
+		}
 	case !isWrapped(head): // the first member of a tar archive lies where a user block would end
-		found = slices.IndexFunc(table, func(f format) bool { return f.resembles != nil && f.resembles(head, file) })
+		watched := &watchedFile{File: file}
+		found = slices.IndexFunc(table, func(f format) bool { return f.resembles != nil && f.resembles(head, watched) })
+		if watched.failure != nil {
+			return nil, watched.failure
+		}
 	}
 	if found < 0 {
 		return nil, notAModel(head)
@@ -96,11 +118,32 @@ func hasHDF5UserBlock(_ []byte, file tensor.File) bool {
 	return false
 }
 
-func hasMember(name string) func([]*archive.Member) bool {
+// isPickle knows protocols 2 to 5 by their first opcode. The older ones have
+// no mark, so their start must decode, for longer than text would by chance.
+func isPickle(head []byte, file tensor.File) bool {
+	const enough, memory = 32, 1 << 20
+	if hasPickleProtocol(head) {
+		return true
+	} else if !startsWith("(", "}", "]", "c")(head, file) {
+		return false
+	}
+	decoder := pickle.NewDecoder(bytes.NewReader(head), int64(len(head)), pickle.Options{Memory: memory})
+	_, err := decoder.Decode()
+	return err == nil || errors.Is(err, tensor.ErrTruncated) && decoder.Offset() >= enough ||
+		bytes.Contains(head, []byte("joblib.numpy_pickle\n")) // its arrays interrupt the pickle
+}
+
+func hasPickleProtocol(head []byte) bool {
+	return len(head) > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5
+}
+
+func hasMember(names ...string) func([]*archive.Member) bool {
 	return func(members []*archive.Member) bool {
-		return slices.ContainsFunc(members, func(m *archive.Member) bool { return path.Base(m.Name) == name })
+		return slices.ContainsFunc(members, func(m *archive.Member) bool { return slices.Contains(names, path.Base(m.Name)) })
 	}
 }
+
+var isExported = hasMember("archive_format", "serialized_exported_program.json")
 
 func isNPZ(members []*archive.Member) bool {
 	return len(members) == 0 || slices.ContainsFunc(members, func(m *archive.Member) bool { return strings.HasSuffix(m.Name, ".npy") })

@@ -1,14 +1,19 @@
 package model
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
+	"compress/zlib"
 	"fmt"
+	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/archive"
 	"tensorfs/internal/fault"
 )
 
@@ -25,17 +30,18 @@ func isWrapped(head []byte) bool {
 	return slices.ContainsFunc(wrappers, func(w wrapper) bool { return w.wraps(head) })
 }
 
-// wrappers are what a model may have been packed into.
+// wrappers are what a model may have been packed into. Given a file's
+// name, gunzip and its kin refuse one that lacks their own extension.
 var wrappers = []wrapper{
-	{0, "\x1f\x8b\x08", "gzip-compressed file", "`gunzip`, or `tar -xf` for a .tar.gz"},
-	{0, "\x28\xb5\x2f\xfd", "zstd-compressed file", "`unzstd`, or `tar -xf` for a .tar.zst"},
-	{0, "\xfd7zXZ\x00", "xz-compressed file", "`unxz`, or `tar -xf` for a .tar.xz"},
-	{0, "BZh", "bzip2-compressed file", "`bunzip2`, or `tar -xf` for a .tar.bz2"},
-	{0, "\x04\x22\x4d\x18", "lz4-compressed file", "`unlz4`"},
-	{0, "7z\xbc\xaf\x27\x1c", "7z archive", "`7z x`"},
-	{0, "Rar!\x1a\x07", "RAR archive", "`unrar x`"},
-	{0, "PK\x03\x04", "zip archive", "`unzip`"},
-	{257, "ustar", "tar archive", "`tar -xf`"},
+	{0, "\x1f\x8b\x08", "gzip-compressed file", "`gunzip < FILE > MODEL`, or `tar -xf FILE` for a .tar.gz"},
+	{0, "\x28\xb5\x2f\xfd", "zstd-compressed file", "`unzstd < FILE > MODEL`, or `tar -xf FILE` for a .tar.zst"},
+	{0, "\xfd7zXZ\x00", "xz-compressed file", "`unxz < FILE > MODEL`, or `tar -xf FILE` for a .tar.xz"},
+	{0, "BZh", "bzip2-compressed file", "`bunzip2 < FILE > MODEL`, or `tar -xf FILE` for a .tar.bz2"},
+	{0, "\x04\x22\x4d\x18", "lz4-compressed file", "`unlz4 < FILE > MODEL`"},
+	{0, "7z\xbc\xaf\x27\x1c", "7z archive", "`7z x FILE`"},
+	{0, "Rar!\x1a\x07", "RAR archive", "`unrar x FILE`"},
+	{0, "PK\x03\x04", "zip archive", "`unzip FILE`"},
+	{257, "ustar", "tar archive", "`tar -xf FILE`"},
 }
 
 var (
@@ -50,6 +56,14 @@ func notAModel(head []byte) error {
 
 // foreign says what a file is instead of a model, and what to do about it, if it can tell.
 func foreign(head []byte) error {
+	switch {
+	case isTorchTar(head):
+		return fault.Unsupported("this is PyTorch's first format, a tar archive, which is not read; " +
+			"if you trust the file, load it with torch.load(FILE, weights_only=False) and save the result with torch.save")
+	case isZlibPickle(head):
+		return fault.Unsupported("this is a zlib-compressed pickle, as joblib.dump writes, which is not read; " +
+			"load it with joblib.load, and save the result with pickle.dump")
+	}
 	for _, w := range wrappers {
 		if w.wraps(head) {
 			return fault.Unsupported("this %s is not a model itself; unpack it first with %s", w.what, w.unpack)
@@ -58,12 +72,41 @@ func foreign(head []byte) error {
 	switch {
 	case len(head) == 0:
 		return fault.Truncated("the file is empty")
-	case len(head) > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5:
-		return fault.Unsupported("this is a Python pickle that torch.save did not write; save its arrays with torch.save or np.savez")
 	case len(head) == headSize && len(bytes.Trim(head, "\x00")) == 0:
 		return fault.Malformed("the file starts with only zeros, as an unfinished download can; download it again")
 	}
 	return standIn(head)
+}
+
+// isTorchTar goes by the first member. Unpacked, such an archive is of no use.
+func isTorchTar(head []byte) bool {
+	first, err := tar.NewReader(bytes.NewReader(head)).Next()
+	return err == nil && slices.Contains([]string{"sys_info", "pickle", "tensors", "storages"}, first.Name) && first.Typeflag == tar.TypeReg
+}
+
+func isZlibPickle(head []byte) bool {
+	inflated, err := zlib.NewReader(bytes.NewReader(head))
+	if err != nil {
+		return false
+	}
+	start, _ := io.ReadAll(io.LimitReader(inflated, 3)) // head ends before the stream does
+	return hasPickleProtocol(start)
+}
+
+// foreignZip advises unzip only where that gives a model, and names the file to give then.
+func foreignZip(members []*archive.Member) error {
+	var all, models []string
+	for _, member := range members {
+		name := fmt.Sprintf("%.100q", member.Name)
+		if base := path.Base(member.Name); anyFormatByName(base) != nil && !notWeights.MatchString(base) {
+			models = append(models, name)
+		}
+		all = append(all, name)
+	}
+	if len(models) == 0 {
+		return fault.Unsupported("this zip archive is not a model, and no file in it has a model's extension: %s", someOf(all))
+	}
+	return fault.Unsupported("this zip archive is not a model itself; unpack it first with `unzip FILE`, and give the model within: %s", someOf(models))
 }
 
 // standIn knows what a failed download leaves in a file's place.

@@ -32,12 +32,17 @@ var table = []format{
 	{"safetensors", []string{".safetensors"}, isSafetensors, nil, nil, alone(safetensors.Parse)},
 	{"zt", []string{".zt"}, startsWith("ZTEN0001", "ZTEN1000", "\x89ZT2\r\n\x1a\n"), nil, nil, zt.Parse},
 	{"gguf", []string{".gguf"}, startsWith("GGUF"), nil, nil, gguf.Parse},
-	{"torch", []string{".pt", ".pth", ".bin", ".ckpt"}, isLegacyTorch, nil, hasMember("data.pkl"), alone(torch.Parse)},
+	{"torch", []string{".pt", ".pth", ".bin", ".ckpt"}, isLegacyTorch, nil, hasMember("data.pkl", "extern_modules"), alone(torch.Parse)},
 	{"onnx", []string{".onnx"}, nil, isONNX, nil, onnx.Parse},
 	{"hdf5", []string{".keras", ".h5", ".hdf5"}, startsWith(hdf5Magic), hasHDF5UserBlock, hasMember("model.weights.h5"), alone(hdf5.Parse)},
 	{"npz", []string{".npz"}, nil, nil, isNPZ, alone(numpy.Parse)},
 	{"npy", []string{".npy"}, startsWith("\x93NUMPY"), nil, nil, alone(numpy.Parse)},
+	{"pt2", []string{".pt2"}, nil, nil, isExported, alone(torch.Parse)},
+	{"pickle", []string{".pkl", ".pickle", ".joblib"}, nil, isPickle, nil, torch.ParsePickle},
 }
+
+// isLastResort reports whether a folder's other models come first, even those in a subfolder.
+func (f *format) isLastResort() bool { return f.name == "pt2" || f.name == "pickle" }
 
 // alone adapts the parser of a format whose files name no others.
 func alone(parse func(tensor.File) (*tensor.Model, error)) func(tensor.File, tensor.Folder) (*tensor.Model, error) {
@@ -46,6 +51,9 @@ func alone(parse func(tensor.File) (*tensor.Model, error)) func(tensor.File, ten
 
 // parse reads a model file or a shard index, which the user or choose picked.
 func (m *Model) parse(file tensor.File, chosen bool) (*tensor.Model, error) {
+	if isDistributed(file.Name()) {
+		return nil, m.refuseDistributed("")
+	}
 	if set, numbered := parseShardName(file.Name()); numbered {
 		return m.parseNumbered(file, set, chosen)
 	}

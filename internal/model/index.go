@@ -41,10 +41,13 @@ func (m *Model) readIndex(file tensor.File) (*shardIndex, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(textOf(io.NewSectionReader(file, 0, file.Size())))
+	watched := &watchedFile{File: file}
+	decoder := json.NewDecoder(textOf(io.NewSectionReader(watched, 0, file.Size())))
 	decoder.UseNumber()
 	var index shardIndex
-	if err := decoder.Decode(&index); errors.Is(err, io.ErrUnexpectedEOF) {
+	if err := decoder.Decode(&index); watched.failure != nil {
+		return nil, watched.failure
+	} else if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fault.Truncated("it has %d bytes, and ends in the middle of its JSON", file.Size())
 	} else if err != nil {
 		return nil, fault.Malformed("not a valid shard index: %w", err)

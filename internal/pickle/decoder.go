@@ -30,6 +30,8 @@ type Options struct {
 	Memory int64
 	// Persistent gives the value that stands for a persistent id. If nil, the id itself does.
 	Persistent func(id Value) (Value, error)
+	// Global, if set, may refuse the pickle for a name that it uses.
+	Global func(name string) error
 }
 
 // Decoder reads pickles that follow one another.
@@ -39,6 +41,7 @@ type Decoder struct {
 	spent       int64
 	stack, memo []Value
 	marks       []int
+	objects     []*Object
 }
 
 // unset fills the gaps in the memo.
@@ -51,6 +54,9 @@ func NewDecoder(source io.Reader, size int64, options Options) *Decoder {
 
 // Offset returns where the last pickle ended.
 func (d *Decoder) Offset() int64 { return d.pos }
+
+// Objects returns every object made so far, in order, also those that no result holds.
+func (d *Decoder) Objects() []*Object { return d.objects }
 
 // Decode reads the next pickle.
 func (d *Decoder) Decode() (Value, error) {
@@ -147,20 +153,25 @@ func (d *Decoder) pushContainer(container Value) {
 	d.push(container)
 }
 
-func (d *Decoder) pushString(width int, kind StringKind) {
-	s := d.counted(width, kind)
+func (d *Decoder) pushString(s *String) {
 	d.spend(stringCost + int64(len(s.Value)))
 	d.push(s)
 }
 
 func (d *Decoder) pushGlobal(module, name string) {
 	d.spend(stringCost + int64(len(module)+len(name)))
-	d.push(&Global{module + "." + name})
+	global := &Global{module + "." + name}
+	if d.options.Global != nil {
+		d.fail(d.options.Global(global.Name))
+	}
+	d.push(global)
 }
 
 func (d *Decoder) pushObject(class Value, args []Value) {
 	d.spend(objectCost)
-	d.push(&Object{Class: class, Args: args})
+	object := &Object{Class: class, Args: args}
+	d.objects = append(d.objects, object)
+	d.push(object)
 }
 
 func (d *Decoder) popArgs() []Value {

@@ -20,7 +20,7 @@ type input struct {
 }
 
 func (in *input) fail(err error) {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a broken connection wraps these
 		err = fault.Truncated("its pickle breaks off at byte %d", in.pos)
 	}
 	if in.err == nil {

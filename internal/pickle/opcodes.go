@@ -57,25 +57,31 @@ func (d *Decoder) execute(opcode byte) {
 		d.pushLong(d.uint(4))
 	case 'I', 'L': // INT, LONG
 		d.pushDecimal(d.line())
+	case 'F': // FLOAT
+		d.pushFloat(d.line())
 	case 'G': // BINFLOAT
 		d.push(math.Float64frombits(binary.BigEndian.Uint64(d.take(8))))
 
 	case 0x8c: // SHORT_BINUNICODE
-		d.pushString(1, Text)
+		d.pushString(d.counted(1, Text))
 	case 'X': // BINUNICODE
-		d.pushString(4, Text)
+		d.pushString(d.counted(4, Text))
 	case 0x8d: // BINUNICODE8
-		d.pushString(8, Text)
+		d.pushString(d.counted(8, Text))
 	case 'C': // SHORT_BINBYTES
-		d.pushString(1, Bytes)
+		d.pushString(d.counted(1, Bytes))
 	case 'B': // BINBYTES
-		d.pushString(4, Bytes)
+		d.pushString(d.counted(4, Bytes))
 	case 0x8e, 0x96: // BINBYTES8, BYTEARRAY8
-		d.pushString(8, Bytes)
+		d.pushString(d.counted(8, Bytes))
 	case 'U': // SHORT_BINSTRING
-		d.pushString(1, Python2)
+		d.pushString(d.counted(1, Python2))
 	case 'T': // BINSTRING
-		d.pushString(4, Python2)
+		d.pushString(d.counted(4, Python2))
+	case 'V': // UNICODE
+		d.pushString(d.escaped(Text))
+	case 'S': // STRING
+		d.pushString(d.escaped(Python2))
 
 	case ')': // EMPTY_TUPLE
 		d.pushTuple(nil)
@@ -102,6 +108,10 @@ func (d *Decoder) execute(opcode byte) {
 	case 'u': // SETITEMS
 		d.addPairs(d.popMarked())
 
+	case 'p': // PUT
+		d.put(d.decimalIndex())
+	case 'g': // GET
+		d.get(d.decimalIndex())
 	case 'q': // BINPUT
 		d.put(d.uint(1))
 	case 'r': // LONG_BINPUT
@@ -131,6 +141,10 @@ func (d *Decoder) execute(opcode byte) {
 		} else {
 			d.malformed("an object without a class")
 		}
+	case 'i': // INST
+		args := slices.Clone(d.popMarked())
+		d.pushGlobal(d.line(), d.line())
+		d.pushObject(d.pop(), args)
 	case 'b': // BUILD
 		state := d.pop()
 		if object, ok := d.top().(*Object); ok {
@@ -141,8 +155,8 @@ func (d *Decoder) execute(opcode byte) {
 	case 'Q': // BINPERSID
 		d.pushPersistent(d.pop())
 
-	case 'F', 'S', 'V', 'P', 'p', 'g', 'i', 0x82, 0x83, 0x84, 0x97, 0x98:
-		d.fail(fault.Unsupported("pickle opcode %#02x, of protocol 0, an extension or an outside buffer", opcode))
+	case 'P', 0x82, 0x83, 0x84, 0x97, 0x98: // PERSID, EXT1, EXT2, EXT4, NEXT_BUFFER, READONLY_BUFFER
+		d.fail(fault.Unsupported("pickle opcode %#02x, which refers to an object, a class or a buffer outside the pickle", opcode))
 	default:
 		d.malformed("the unknown opcode 0x" + strconv.FormatUint(uint64(opcode), 16))
 	}
@@ -181,6 +195,22 @@ func (d *Decoder) pushDecimal(line string) {
 	} else {
 		d.malformed("a broken integer")
 	}
+}
+
+func (d *Decoder) pushFloat(line string) {
+	number, err := strconv.ParseFloat(line, 64)
+	if err != nil {
+		d.malformed("a broken float")
+	}
+	d.push(number)
+}
+
+func (d *Decoder) decimalIndex() uint64 {
+	index, err := strconv.ParseUint(d.line(), 10, 64)
+	if err != nil {
+		d.malformed("a broken memo index")
+	}
+	return index
 }
 
 func (d *Decoder) pushInteger(n *big.Int) {

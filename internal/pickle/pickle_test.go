@@ -23,7 +23,12 @@ func decode(data string) (pickle.Value, error) {
 func TestValues(t *testing.T) {
 	one, two := int64(1), int64(2)
 	for data, want := range map[string]pickle.Value{
-		"\x80\x02N.":         nil,
+		"\x80\x02N.":                               nil,
+		"(lp0\nI1\naF1.5\na0g0\n.":                 &pickle.List{Items: []any{one, 1.5}},
+		"(I1\nia\nB\n.":                            &pickle.Object{Class: &pickle.Global{Name: "a.B"}, Args: []any{one}},
+		`S'\xff\n\\\''` + "\n.":                    &pickle.String{Value: "\xff\n\\'", Offset: 2, Length: 10, Kind: pickle.Python2, Escaped: true},
+		"V\xe9\\u6a21\\U0001f600\n.":               &pickle.String{Value: "é模😀", Offset: 1, Length: 17, Escaped: true},
+		"S'" + strings.Repeat("x", 1<<18) + "'\n.": &pickle.String{Offset: 2, Length: 1 << 18, Kind: pickle.Python2, Escaped: true},
 		"I01\n.":             true,
 		"L-12L\n.":           int64(-12),
 		"J\xfe\xff\xff\xff.": int64(-2),
@@ -58,10 +63,11 @@ func TestBadInput(t *testing.T) {
 		tensor.ErrTruncated: {"", "N", "J\x01", "cos\nsys", "\x8e\xff\xff\xff\xff\xff\xff\xff\xff.", "X\xff\xff\xff\x7fabc."},
 		tensor.ErrMalformed: {
 			".", "\xff", "Nt.", "N(\x85.", "h\x05.", "Nq\x05h\x04.", "Nr\xff\xff\xff\xff.", ")Na.", "}(Nu.", "NNR.", "NNb.", "(o.", "Ix\n.",
+			"Fx\n.", "Npx\n.", "Sab\n.", "S'\n.", "S'a\\'\n.", "V\\u12\n.", "V\\q\n.",
 			"c" + strings.Repeat("a", 1<<20),
 		},
 		tensor.ErrUnsupported: {
-			"\x80\x06N.", "Vtext\n.", "\x8b\xff\xff\xff\x7f",
+			"\x80\x06N.", "Pid\n.", "\x97.", "\x8b\xff\xff\xff\x7f",
 			strings.Repeat("(", 1<<20), strings.Repeat("N", 1<<22), "N" + strings.Repeat("\x85", 1<<22),
 		},
 	} {

@@ -1,4 +1,4 @@
-// Package pickle reads a Python pickle, of protocols 1 to 5, as inert data.
+// Package pickle reads a Python pickle, of protocols 0 to 5, as inert data.
 //
 // Nothing is imported or called: where Python would make an object, the result
 // has an [Object] that records the request. Values may be shared and may hold
@@ -17,6 +17,7 @@ type String struct {
 	Value          string // empty if Length is over MaxString
 	Offset, Length int64
 	Kind           StringKind
+	Escaped        bool // its place holds what [ReadEscaped] reads
 }
 
 // StringKind tells Python's string types apart.
@@ -48,6 +49,8 @@ type Object struct {
 	State Value
 	// Items and Pairs were added to it, as to a list and to a dict.
 	Items, Pairs []Value
+	// Seen is for whoever walks the values, to find those of [Decoder.Objects] that were missed.
+	Seen bool
 }
 
 // Name returns the name of a [Global], or "" for any other value.
