@@ -15,7 +15,9 @@ func newVerify() *cobra.Command {
 		Use:   "verify SOURCE",
 		Short: "Read a whole model and check it",
 		Long: `Read and decode every tensor, and check every checksum and the format's rules
-for data. It names each failure and says what had no checksum to check.
+for data. Files in the Hugging Face cache and in Ollama's store are checked
+against the hashes that they are named by.
+It names each failure and says what had no checksum to check.
 The exit status is 1 if anything failed.`,
 		Example: `  tensorfs verify model.zt
   tensorfs verify --json model.zt | jq .failed`,
@@ -26,7 +28,7 @@ The exit status is 1 if anything failed.`,
 				return err
 			}
 			defer m.Close()
-			report := verify.Run(m.Header(), m.Content(), cmd.ErrOrStderr())
+			report := verify.Run(m.Header(), m.Content(), cmd.ErrOrStderr(), m.Files()...)
 			if asJSON {
 				err = term.PrintJSON(cmd.OutOrStdout(), report)
 			} else {

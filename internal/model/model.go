@@ -4,7 +4,6 @@ package model
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -164,19 +163,6 @@ func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 		return nil, false
 	}
 	return &m.header.Tensors[i], true
-}
-
-// Paths returns where the model's files are.
-func (m *Model) Paths() []string {
-	paths := map[string]bool{m.main.Path(): true}
-	for i := range m.header.Tensors {
-		for _, part := range m.header.Tensors[i].Parts {
-			if file, ok := part.File.(source.File); ok {
-				paths[file.Path()] = true
-			}
-		}
-	}
-	return slices.Collect(maps.Keys(paths))
 }
 
 // Source returns the absolute path that was opened, or the address without its secrets.

@@ -10,22 +10,28 @@ import (
 	"tensorfs/internal/content"
 )
 
-// guards holds, for each file, the ranges that have a checksum of their own, by offset.
-type guards map[tensor.File][]guard
+// guards are the checksums that cover more than one part.
+type guards struct {
+	ranges map[tensor.File][]guard // by offset
+	blobs  map[tensor.File]*blob
+}
 
 type guard struct {
 	*tensor.Part
 	err error
 }
 
-func newGuards(guarded []tensor.Part, errs []error) guards {
-	all := guards{}
+func newGuards(guarded []tensor.Part, errs []error, blobs []*blob) guards {
+	all := guards{map[tensor.File][]guard{}, map[tensor.File]*blob{}}
+	for _, b := range blobs {
+		all.blobs[b.file] = b
+	}
 	for i := range guarded {
 		if part := &guarded[i]; content.Checkable(part.Digest) {
-			all[part.File] = append(all[part.File], guard{part, errs[i]})
+			all.ranges[part.File] = append(all.ranges[part.File], guard{part, errs[i]})
 		}
 	}
-	for _, ranges := range all {
+	for _, ranges := range all.ranges {
 		slices.SortFunc(ranges, func(a, b guard) int { return cmp.Compare(a.Offset, b.Offset) })
 	}
 	return all
@@ -37,7 +43,7 @@ func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
 	if content.Checkable(part.Digest) {
 		return "", false
 	}
-	ranges := all[part.File]
+	ranges := all.ranges[part.File]
 	if i := sort.Search(len(ranges), func(i int) bool { return ranges[i].Offset > part.Offset }) - 1; i >= 0 {
 		switch around := ranges[i]; {
 		case part.Offset+part.Length > around.Offset+around.Length:
@@ -47,7 +53,15 @@ func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
 			return "", false
 		}
 	}
-	if part.Digest != nil {
+	b := all.blobs[part.File]
+	switch {
+	case b != nil && b.matches:
+		return "", false
+	case b != nil && b.err != nil:
+		return fmt.Sprintf("stored in %s, which failed", b.file.Name()), true
+	case b != nil:
+		return "the name of its file looks like a hash, but is not that of its content", false
+	case part.Digest != nil:
 		return fmt.Sprintf("unknown digest algorithm %.40q", part.Digest.Algorithm), false
 	}
 	return noChecksum, false

@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/content"
 	"tensorfs/internal/limit"
 	"tensorfs/internal/progress"
+	"tensorfs/internal/source"
 )
 
 // Report is the outcome. Each tensor is either checked or in one of the lists.
@@ -36,10 +37,14 @@ type Finding struct {
 
 const noChecksum = "no checksum"
 
-// Run verifies model, on all cores.
+// Run verifies model on all cores, and with it those of its files that are named by their hashes.
 // It shows its progress on screen, if that is a terminal.
-func Run(model *tensor.Model, store *content.Store, screen io.Writer) *Report {
+func Run(model *tensor.Model, store *content.Store, screen io.Writer, files ...source.File) *Report {
 	var total int64
+	blobs := findBlobs(files)
+	for _, b := range blobs {
+		total += b.file.Size()
+	}
 	for i := range model.Guarded {
 		total += model.Guarded[i].Size
 	}
@@ -52,6 +57,9 @@ func Run(model *tensor.Model, store *content.Store, screen io.Writer) *Report {
 	guardErrs, errs := make([]error, len(model.Guarded)), make([]error, len(model.Tensors))
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, b := range blobs {
+		workers.Go(func() error { b.check(bar.Add); return nil })
+	}
 	for i := range model.Guarded {
 		workers.Go(func() error {
 			guardErrs[i] = store.Verify(&model.Guarded[i])
@@ -69,12 +77,17 @@ func Run(model *tensor.Model, store *content.Store, screen io.Writer) *Report {
 	_ = workers.Wait() // the errors are in the slices
 
 	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
+	for _, b := range blobs {
+		if b.err != nil {
+			report.Failed = append(report.Failed, Finding{b.file.Name(), b.err.Error()})
+		}
+	}
 	for i, err := range guardErrs {
 		if err != nil {
 			report.Failed = append(report.Failed, Finding{model.Guarded[i].Name, err.Error()})
 		}
 	}
-	guards := newGuards(model.Guarded, guardErrs)
+	guards := newGuards(model.Guarded, guardErrs, blobs)
 	for i := range model.Tensors {
 		report.add(&model.Tensors[i], errs[i], guards)
 	}

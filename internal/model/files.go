@@ -1,0 +1,41 @@
+package model
+
+import (
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/source"
+)
+
+// Files returns the files that the model is read from, each once.
+func (m *Model) Files() []source.File {
+	var files []source.File
+	seen := map[tensor.File]bool{}
+	add := func(file tensor.File) {
+		if stored, ok := file.(source.File); ok && !seen[file] {
+			seen[file], files = true, append(files, stored)
+		}
+	}
+	add(m.main)
+	for i := range m.header.Guarded {
+		add(m.header.Guarded[i].File)
+	}
+	for i := range m.header.Tensors {
+		for j := range m.header.Tensors[i].Parts {
+			add(m.header.Tensors[i].Parts[j].File)
+		}
+	}
+	// A split GGUF opens whole from any of its files, and the first may hold only metadata.
+	if set, numbered := parseShardName(m.main.Name()); numbered && m.header.Format == "gguf" {
+		if first, err := m.folder.File(set.numbered(1)); err == nil {
+			add(first)
+		}
+	}
+	return files
+}
+
+// Paths returns where the model's files are.
+func (m *Model) Paths() (paths []string) {
+	for _, file := range m.Files() {
+		paths = append(paths, file.Path())
+	}
+	return paths
+}

@@ -1,0 +1,48 @@
+package source
+
+import (
+	"os"
+	"path"
+	"regexp"
+	"strings"
+)
+
+// A HashName is a name of a file that looks like the hash of its content.
+type HashName struct {
+	// Sum is 64 hex digits for SHA-256, or 40 for the SHA-1 that git gives a blob.
+	Sum string
+	// Certain is set for the names that the Hugging Face cache and Ollama give.
+	// Other tools name files by hashes of other things.
+	Certain bool
+}
+
+var hashName = regexp.MustCompile(`^(?:sha256[-:]([0-9a-f]{64})|([0-9a-f]{64}|[0-9a-f]{40}))$`)
+
+// HashNames looks at the file's name and at each link on the way to its bytes. The last is not enough:
+// a blob of the Hugging Face cache may itself link into a shared store, whose names are Xet hashes.
+func HashNames(file File) (names []HashName) {
+	const mostLinks = 40 // as many as Linux follows
+	_, local := file.(*localFile)
+	at := file.Path()
+	for range mostLinks + 1 {
+		dir, name := path.Split(at)
+		if match := hashName.FindStringSubmatch(name); match != nil {
+			names = append(names, HashName{match[1] + match[2], match[1] != "" || local && isBlobFolder(dir)})
+		}
+		target, err := os.Readlink(at)
+		if !local || err != nil {
+			break
+		}
+		if at = target; !path.IsAbs(target) {
+			at = dir + target // not cleaned: ".." after a linked folder is for the kernel to follow
+		}
+	}
+	return names
+}
+
+// isBlobFolder reports whether dir, which is empty or has its final slash, is called "blobs", however it is spelt.
+func isBlobFolder(dir string) bool {
+	here, _ := os.Stat(dir + ".")
+	blobs, _ := os.Stat(dir + "../blobs")
+	return strings.HasSuffix("/"+dir, "/blobs/") || os.SameFile(here, blobs)
+}
