@@ -66,6 +66,7 @@ func (m *Model) guess() (string, error) {
 	names := []string{
 		"model.safetensors", "model.safetensors.index.json", "model.zt", "model.gguf",
 		"pytorch_model.bin", "pytorch_model.bin.index.json", "model.onnx",
+		"adapter_model.safetensors", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json",
 	}
 	errs := make([]error, len(names))
 	m.atOnce(names, func(i int) { _, errs[i] = m.folder.File(names[i]) })

@@ -1,9 +1,11 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -34,7 +36,8 @@ type heldFile interface {
 // Folder is the folder that a model's files are in, and owns those that are open.
 type Folder struct {
 	place  place
-	inside string // the subfolder of place that was entered: empty, or with its final slash
+	inside string  // the subfolder of place that was entered: empty, or with its final slash
+	given  *Folder // the top of place, once a subfolder was entered
 
 	mu    sync.Mutex
 	files map[string]*opening
@@ -62,7 +65,22 @@ func (d *Folder) List(subfolder string) (files, folders []string, err error) {
 // Enter closes all files and makes d its subfolder.
 func (d *Folder) Enter(subfolder string) error {
 	d.inside += subfolder + "/"
+	d.given = newFolder(d.place)
 	return d.closeFiles()
+}
+
+// Given returns the folder that the user gave, which d owns, and the path from it that d has entered.
+func (d *Folder) Given() (given *Folder, entered string) {
+	return cmp.Or(d.given, d), strings.TrimSuffix(d.inside, "/")
+}
+
+// IsLink reports whether name is a symlink, whether or not that leads anywhere.
+func (d *Folder) IsLink(name string) bool {
+	if _, local := d.place.(disk); !local {
+		return false
+	}
+	_, err := os.Readlink(d.Path(name))
+	return err == nil
 }
 
 // Open implements [tensor.Folder]. Its errors name the file.
@@ -114,6 +132,9 @@ func (d *Folder) HeadersRead(tensors []tensor.Tensor) {
 // Close closes every file. Slices of their mappings must no longer be used.
 func (d *Folder) Close() error {
 	err := d.closeFiles()
+	if d.given != nil {
+		err = errors.Join(err, d.given.closeFiles())
+	}
 	if connected, ok := d.place.(io.Closer); ok {
 		err = errors.Join(err, connected.Close())
 	}

@@ -20,7 +20,7 @@ func (t *Tree) Size(node Node) int64 {
 	switch {
 	case t.Kind(node) != Data:
 		return 0
-	case node == wholeModelNode:
+	case t.isWholeModel(node):
 		if file, err := t.wholeModel(); err == nil {
 			return file.Size()
 		}
@@ -34,10 +34,10 @@ func (t *Tree) Size(node Node) int64 {
 }
 
 // IsCostlyToSize reports whether a file's size takes a pass over the whole model.
-func (t *Tree) IsCostlyToSize(node Node) bool { return node == indexNode || node == wholeModelNode }
+func (t *Tree) IsCostlyToSize(node Node) bool { return node == indexNode || t.isWholeModel(node) }
 
 // DecodesOnRead reports whether a read of a file may have to wait for a whole tensor to be decoded or checked.
-func (t *Tree) DecodesOnRead(node Node) bool { return node == wholeModelNode }
+func (t *Tree) DecodesOnRead(node Node) bool { return t.isWholeModel(node) }
 
 // Part returns the part that a file is, and nil for any other node.
 func (t *Tree) Part(node Node) *tensor.Part {
@@ -46,8 +46,10 @@ func (t *Tree) Part(node Node) *tensor.Part {
 		return nil
 	case node.view() == 0:
 		return t.partOf(node.id())
+	case node.view() == inSafetensors:
+		return t.inLoader(node).part
 	}
-	return t.companionOf(node)
+	return nil
 }
 
 // Open returns the content of a [Data] node. It tells opening of each tensor that it opens.
@@ -58,7 +60,7 @@ func (t *Tree) Open(node Node, store *content.Store, opening func(name string)) 
 	if part := t.Part(node); part != nil {
 		return store.Open(part)
 	}
-	if node == wholeModelNode {
+	if t.isWholeModel(node) {
 		file, err := t.wholeModel()
 		if err != nil {
 			return nil, err

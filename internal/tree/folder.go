@@ -108,6 +108,9 @@ func (t *Tree) findStem(stems []uint32, name string) (uint32, bool) {
 
 // Parent returns the folder that holds a folder. The parent of [Root] is itself.
 func (t *Tree) Parent(folder Node) Node {
+	if entry := t.inLoader(folder); entry != nil {
+		return entry.parent
+	}
 	if folder.view() != 0 && folder.id() == rootFolder {
 		return hiddenNode
 	}
@@ -168,6 +171,9 @@ func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
 }
 
 func (t *Tree) name(node Node) string {
+	if entry := t.inLoader(node); entry != nil {
+		return entry.name
+	}
 	switch t.Kind(node) {
 	case Folder:
 		if node.view() != 0 && node.id() == rootFolder {
@@ -188,12 +194,7 @@ func (t *Tree) name(node Node) string {
 }
 
 func (t *Tree) dataName(node Node) string {
-	switch {
-	case node == wholeModelNode:
-		return wholeModelName
-	case node.view() == inSafetensors:
-		return t.companionOf(node).File.Name()
-	case node.view() == inNPY:
+	if node.view() == inNPY {
 		return t.stems[node.id()].name + npyExtension
 	}
 	return t.stems[node.id()].name + dataExtension
@@ -208,7 +209,7 @@ func (t *Tree) Path(node Node) string {
 	case kind == Status:
 		parent = hiddenNode
 	case node.view() == inSafetensors:
-		parent = inSafetensors | Root
+		parent = t.inLoader(node).parent
 	case kind == Data || kind == Sidecar:
 		parent = node.view() | newNode(t.stems[node.id()].folder, tagFolder)
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/companion"
 	"tensorfs/internal/view"
 )
 
@@ -69,7 +70,7 @@ type Tree struct {
 	folders []folder  // siblings are adjacent, sorted by name
 	listing []uint32  // indexes of stems, folder by folder
 
-	companions   []tensor.Part // config and tokenizer files
+	loader       []loaderEntry // the safetensors view
 	viewListings sync.Map      // of folders in views, to their entries
 
 	wholeModel   func() (*view.Safetensors, error)
@@ -104,11 +105,8 @@ type span struct{ start, end uint32 }
 // New lays out a model whose tensors are sorted by name, bytewise and stably.
 // With nest, the dots in a name make folders as its slashes do.
 // The companions stand beside the model in the safetensors view.
-func New(model *tensor.Model, nest bool, companions ...tensor.File) *Tree {
-	t := &Tree{model: model}
-	for _, file := range companions {
-		t.companions = append(t.companions, tensor.Part{File: file, Length: file.Size(), Size: file.Size()})
-	}
+func New(model *tensor.Model, nest bool, companions ...companion.Entry) *Tree {
+	t := &Tree{model: model, loader: newLoaderFolder(companions)}
 	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(model) })
 	t.metadata = sync.OnceValue(t.renderMetadata)
 	t.owners = sync.OnceValue(func() []uint32 { return findOwners(model.Tensors) })

@@ -17,10 +17,6 @@ const (
 	inFloat32     Node = 1 << viewShift
 	inNPY         Node = 2 << viewShift
 	inSafetensors Node = 3 << viewShift
-
-	// The companion files follow it.
-	wholeModelNode = inSafetensors | tagData
-	wholeModelName = "model.safetensors"
 )
 
 var viewNames = map[Node]string{inFloat32: "float32", inNPY: "npy", inSafetensors: "safetensors"}
@@ -69,25 +65,22 @@ func (t *Tree) lookupInView(parent Node, name string) (Node, bool) {
 // entriesInView returns what a view's folder lists. Parts open by name but are
 // left out, so that a view shows each tensor once.
 func (t *Tree) entriesInView(parent Node) []Node {
+	if folder := t.inLoader(parent); folder != nil {
+		return folder.entries
+	}
 	if known, found := t.viewListings.Load(parent); found {
 		return known.([]Node)
 	}
 	var entries []Node
-	if view := parent.view(); view == inSafetensors {
-		for i := range uint32(1 + len(t.companions)) {
-			entries = append(entries, view|newNode(i, tagData))
+	view, f := parent.view(), &t.folders[parent.id()]
+	for _, stem := range slices.Concat(t.stemsIn(f)) {
+		if !t.isPart(stem) {
+			entries = append(entries, t.filesInView(stem, view)...)
 		}
-	} else {
-		f := &t.folders[parent.id()]
-		for _, stem := range slices.Concat(t.stemsIn(f)) {
-			if !t.isPart(stem) {
-				entries = append(entries, t.filesInView(stem, view)...)
-			}
-		}
-		for _, sub := range f.subfolders.all() {
-			if !t.holdsOnlyParts(&t.folders[sub]) {
-				entries = append(entries, view|newNode(sub, tagFolder))
-			}
+	}
+	for _, sub := range f.subfolders.all() {
+		if !t.holdsOnlyParts(&t.folders[sub]) {
+			entries = append(entries, view|newNode(sub, tagFolder))
 		}
 	}
 	t.viewListings.Store(parent, entries)
@@ -98,14 +91,6 @@ func (t *Tree) holdsOnlyParts(f *folder) bool {
 	withData, withParts := t.stemsIn(f)
 	return f.subfolders.start == f.subfolders.end && len(withParts) == 0 &&
 		!slices.ContainsFunc(withData, func(stem uint32) bool { return !t.isPart(stem) })
-}
-
-// companionOf returns the config or tokenizer file that a node is, or nil.
-func (t *Tree) companionOf(node Node) *tensor.Part {
-	if node.view() != inSafetensors || node == wholeModelNode {
-		return nil
-	}
-	return &t.companions[node.id()-1]
 }
 
 // asFloat32 describes a stem's file in the float32 view.

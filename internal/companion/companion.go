@@ -1,0 +1,145 @@
+// Package companion finds what a loader such as transformers, sentence-transformers,
+// PEFT or diffusers needs in a model's folder besides the weights.
+//
+// Loaders take a missing file for a choice of defaults. So a file that is there
+// but cannot be given stays an entry, with an error.
+package companion
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/source"
+)
+
+// Kind says what an entry is.
+type Kind uint8
+
+// The kinds of entry.
+const (
+	Stored  Kind = iota // a file of the source, as it is
+	Weights             // the model as a safetensors file
+	Folder              // listed so that it exists even when it is empty
+)
+
+// Entry is something in the folder that a loader is given.
+type Entry struct {
+	// Path is clean and relative, and leads through no other entry that is a file.
+	Path string
+	Kind Kind
+	// A Stored entry has one of these.
+	File tensor.File
+	Err  error
+}
+
+// entries are keyed by their paths.
+type entries map[string]Entry
+
+func (e entries) has(path string) bool { return e[path].Path != "" }
+
+func (e entries) sorted() []Entry {
+	return slices.SortedFunc(maps.Values(e), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (e entries) firstError() (err error) {
+	for _, entry := range e.sorted() {
+		err = cmp.Or(err, entry.Err)
+	}
+	return err
+}
+
+// Find returns the loader's folder, sorted by path, for a model that was read from the file main in folder.
+// [WeightsName] at its top is left implied.
+func Find(folder *source.Folder, main string, tensors []tensor.Tensor) []Entry {
+	f := &finder{folder: folder}
+	found := f.configs("")
+	f.nameWeights(found, main, tensors)
+	if given, entered := folder.Given(); entered == "" || found.has(modulesConfig) {
+		f.addModules(found)
+	} else {
+		(&finder{folder: given}).addModulesAround(found, entered)
+	}
+	return found.sorted()
+}
+
+type finder struct {
+	folder *source.Folder
+	// A store that may not be listed refuses what is not there. Once it has called
+	// a file missing, its refusals are known to be about files that exist.
+	tellsMissing bool
+}
+
+// open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
+func (f *finder) open(dir string, names []string) entries {
+	tried := make([]Entry, len(names))
+	var opens errgroup.Group
+	opens.SetLimit(64) // each may be a request to a server
+	for i, name := range names {
+		opens.Go(func() error {
+			entry := &tried[i]
+			entry.Path = path.Join(dir, name)
+			entry.File, entry.Err = f.folder.Open(entry.Path)
+			return nil
+		})
+	}
+	_ = opens.Wait() // the errors are in the entries
+	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) })
+	found := entries{}
+	for _, entry := range tried {
+		if !f.isAbsent(entry) {
+			found[entry.Path] = entry
+		}
+	}
+	return found
+}
+
+func (f *finder) isAbsent(entry Entry) bool {
+	return errors.Is(entry.Err, fs.ErrNotExist) && !f.folder.IsLink(entry.Path) ||
+		errors.Is(entry.Err, syscall.ENOTDIR) ||
+		errors.Is(entry.Err, fs.ErrPermission) && !f.tellsMissing
+}
+
+// configs returns the config, tokenizer and template files of the model or module in dir.
+func (f *finder) configs(dir string) entries {
+	found := f.open(dir, slices.Concat(configNames, tokenizerNames))
+	maps.Copy(found, f.templates(path.Join(dir, templateFolder)))
+	for _, config := range f.open(dir, extraTokenizerConfigs) {
+		found[config.Path] = config
+		if config.Err == nil {
+			maps.Copy(found, f.open(path.Dir(config.Path), tokenizerNames))
+		}
+	}
+	return found
+}
+
+func (f *finder) templates(dir string) entries {
+	names, _, err := f.folder.List(dir)
+	if err != nil {
+		names = slices.Clone(usualTemplates)
+	}
+	return f.open(dir, slices.DeleteFunc(names, func(name string) bool { return !isPlainName(name) || path.Ext(name) != ".jinja" }))
+}
+
+// decode reads a Stored entry as JSON.
+func (f *finder) decode(entry Entry, into any) error {
+	const largest = 64 << 20 // an index of shards can run to megabytes
+	if entry.Err != nil {
+		return entry.Err
+	}
+	if err := json.NewDecoder(io.NewSectionReader(entry.File, 0, min(entry.File.Size(), largest))).Decode(into); err != nil {
+		return fmt.Errorf("%s: %w", f.folder.Path(entry.Path), err)
+	}
+	return nil
+}

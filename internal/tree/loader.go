@@ -1,0 +1,67 @@
+package tree
+
+import (
+	"path"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/companion"
+)
+
+// A loaderEntry is a file or folder of the safetensors view. The id of its node is its index in Tree.loader.
+type loaderEntry struct {
+	name    string
+	parent  Node
+	part    *tensor.Part // of a file that comes from the source as it is
+	entries []Node       // of a folder: its files, then its folders
+}
+
+func newLoaderFolder(companions []companion.Entry) []loaderEntry {
+	all := []loaderEntry{rootFolder: {name: viewNames[inSafetensors], parent: hiddenNode}}
+	nodes := map[string]Node{".": inSafetensors | Root}
+	var add func(at string, tag Node) Node
+	add = func(at string, tag Node) Node {
+		if node, added := nodes[at]; added {
+			return node
+		}
+		parent := add(path.Dir(at), tagFolder)
+		nodes[at] = inSafetensors | newNode(uint32(len(all)), tag)
+		all = append(all, loaderEntry{name: path.Base(at), parent: parent})
+		all[parent.id()].entries = append(all[parent.id()].entries, nodes[at])
+		return nodes[at]
+	}
+	add(companion.WeightsName, tagData)
+	for _, c := range companions {
+		switch c.Kind {
+		case companion.Folder:
+			add(c.Path, tagFolder)
+		case companion.Weights:
+			add(c.Path, tagData)
+		case companion.Stored:
+			part := &tensor.Part{File: c.File, Err: c.Err}
+			if c.Err == nil {
+				part.Length, part.Size = c.File.Size(), c.File.Size()
+			}
+			node := add(c.Path, tagData)
+			all[node.id()].part = part
+		}
+	}
+	for _, folder := range all {
+		slices.SortStableFunc(folder.entries, func(a, b Node) int { return int(b&tagMask) - int(a&tagMask) })
+	}
+	return all
+}
+
+// inLoader returns the entry that a node is in the safetensors view, or nil.
+func (t *Tree) inLoader(node Node) *loaderEntry {
+	if node.view() != inSafetensors {
+		return nil
+	}
+	return &t.loader[node.id()]
+}
+
+// isWholeModel reports whether a node is the model as one safetensors file, under any of its names.
+func (t *Tree) isWholeModel(node Node) bool {
+	entry := t.inLoader(node)
+	return entry != nil && entry.part == nil && t.Kind(node) == Data
+}
