@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -9,27 +8,16 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/values"
 )
 
-// These go by text, which is all that a copied tree keeps of a type, an error or a value.
-var (
-	textOrObjects = regexp.MustCompile(`^(string|object|[<>|=]?[OSU]\d*)$`)
-	savedEmpty    = regexp.MustCompile(`from the meta device|dataspace is null|is a soft link to`)
-	placeholder   = regexp.MustCompile(`^<(\d+ bytes|repeat) left out>$`)
-)
-
-// holdsNoNumbers reports whether t has an error only because it is strings or
-// Python objects, or was saved without data. Any other error may hide weights.
-func holdsNoNumbers(t *tensor.Tensor) bool {
-	err := t.Err()
-	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
-		(textOrObjects.MatchString(t.DType.String()) || savedEmpty.MatchString(err.Error()))
-}
+// placeholder goes by text, which is all that a copied tree keeps of a value.
+var placeholder = regexp.MustCompile(`^<(\d+ bytes|repeat) left out>$`)
 
 // checkReadable refuses the first tensor that no target can do without.
 func checkReadable(tensors []tensor.Tensor) error {
 	for i := range tensors {
-		if t := &tensors[i]; t.Err() != nil && !holdsNoNumbers(t) {
+		if t := &tensors[i]; t.Err() != nil && !values.IsBlank(t) {
 			return fmt.Errorf("tensor %.100q: %w; to go without it, pick the other tensors with globs", t.Name, t.Err())
 		}
 	}

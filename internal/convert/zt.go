@@ -36,7 +36,7 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 	names, ties := j.ztNames(options.Version == "2"), tree.New(&tensor.Model{Tensors: j.tensors}, false)
 	for i := range j.tensors {
 		t := &j.tensors[i]
-		if holdsNoNumbers(t) {
+		if values.IsBlank(t) {
 			j.changed(t.Name, "left out: "+t.Err().Error())
 			continue
 		}

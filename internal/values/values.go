@@ -5,6 +5,7 @@ package values
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -46,11 +47,22 @@ func IsComplex(t *tensor.Tensor) bool {
 // HoldsNoNumbers reports whether a tensor is of strings, objects, dates or a type
 // that is unknown. That is no damage, but leaves nothing to compute with.
 func HoldsNoNumbers(t *tensor.Tensor) bool {
-	if err := t.Err(); err != nil {
-		return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported)
-	}
 	_, known := t.DType.Block()
-	return !known && t.Layout == tensor.Dense
+	return IsBlank(t) || t.Err() == nil && !known && t.Layout == tensor.Dense
+}
+
+// These go by text, which is all that a copied tree keeps of a type or an error.
+var (
+	notNumbers = regexp.MustCompile(`^(string|object|link|reference|[<>|=]?[OSU]\d*)$`)
+	savedEmpty = regexp.MustCompile(`from the meta device|dataspace is null`)
+)
+
+// IsBlank reports whether t has an error only because it is strings, objects or a link, or was
+// saved without data. A command may pass over it with a note; any other error may hide weights.
+func IsBlank(t *tensor.Tensor) bool {
+	err := t.Err()
+	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
+		(notNumbers.MatchString(t.DType.String()) || savedEmpty.MatchString(err.Error()))
 }
 
 // Check returns why the header shows that t has no float32 form, or nil.

@@ -4,7 +4,6 @@ package verify
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -16,6 +15,7 @@ import (
 	"tensorfs/internal/limit"
 	"tensorfs/internal/progress"
 	"tensorfs/internal/source"
+	"tensorfs/internal/values"
 )
 
 // Report is the outcome. Each tensor is either checked or in one of the lists.
@@ -97,7 +97,7 @@ func Run(model *tensor.Model, store *content.Store, screen io.Writer, files ...s
 
 func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 	switch {
-	case t.Size() == 0 && errors.Is(t.Err(), tensor.ErrUnsupported):
+	case values.IsBlank(t):
 		// Strings and objects are no arrays of numbers, and no damage either.
 		r.Unchecked = append(r.Unchecked, Finding{t.Name, "not read: " + t.Err().Error()})
 		return
