@@ -13,7 +13,7 @@ import (
 
 	"tensorfs/formats"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func must[T any](value T, err error) T {

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
 	"tensorfs/internal/content"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/values"
+	"tensorfs/internal/parse/fault"
 )
 
 // Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.

@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 var kept = fixture.Path("written/written-safetensors.safetensors")

@@ -28,7 +28,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/listing"
+	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
 	"tensorfs/internal/tree"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/values"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/parse/fault"
 )
 
 // CSR is a matrix in compressed sparse rows. Row r has the values from

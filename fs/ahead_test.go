@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 type flaky struct {

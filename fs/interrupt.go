@@ -11,7 +11,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/codec"
+	"tensorfs/internal/array/codec"
 )
 
 // patiently waits for slow work, unless its caller is being stopped; it then

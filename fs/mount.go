@@ -21,9 +21,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats"
-	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/mounts"
+	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/parse/fault"
 )
 
 // How long a server whose tree is unmounted may take to stop.

@@ -8,8 +8,8 @@ import (
 
 	"tensorfs/formats"
 	"tensorfs/fs"
-	"tensorfs/internal/fixture"
-	"tensorfs/internal/mounts"
+	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/test/fixture"
 )
 
 func TestUnmountOfADetachedTreeInUseFails(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/model"
-	"tensorfs/internal/prefetch"
 	"tensorfs/internal/tree"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/status"
+	"tensorfs/internal/mount/status"
 )
 
 const recentErrors = 20

@@ -25,7 +25,7 @@ compile() {
 
 # The licences of all that is linked in.
 notices() {
-  sed -n '3,/^$/s|^// \?||p' internal/numeric/ggml/codebooks.go | sed '1s/^These tables/The ggml codebooks/'
+  sed -n '3,/^$/s|^// \?||p' internal/array/numeric/ggml/codebooks.go | sed '1s/^These tables/The ggml codebooks/'
   {
     echo "Go $(go env GOROOT)"
     go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/tensorfs | sort -u

@@ -13,4 +13,4 @@ if ! command -v weed >/dev/null; then
   command -v micromamba >/dev/null || die "put SeaweedFS's weed, or micromamba to install it with, on the PATH"
   micromamba create -qy -p "$prefix" -c conda-forge seaweedfs
 fi
-go test -count=1 -tags s3 -run TestS3 ./internal/e2e
+go test -count=1 -tags s3 -run TestS3 ./internal/test/e2e

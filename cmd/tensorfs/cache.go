@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/cache"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/term"
 )
 
 type cacheCommand struct {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/exit"
-	"tensorfs/internal/show"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/show"
+	"tensorfs/internal/cli/term"
 )
 
 func newCat() *cobra.Command {

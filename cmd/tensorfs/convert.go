@@ -13,11 +13,11 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/convert"
-	"tensorfs/internal/exit"
-	"tensorfs/internal/listing"
+	"tensorfs/internal/cli/convert"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
-	"tensorfs/internal/term"
 )
 
 func newConvert() *cobra.Command {

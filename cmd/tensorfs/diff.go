@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/diff"
-	"tensorfs/internal/exit"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/diff"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/term"
 )
 
 func newDiff() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/term"
 )
 
 // operands checks a command's arguments: the required ones, then any optional

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/exit"
-	"tensorfs/internal/listing"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/cli/term"
 	"tensorfs/internal/tree"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/exit"
+	"tensorfs/internal/cli/exit"
 )
 
 func TestLsDepth(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/exit"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
-	"tensorfs/internal/remote"
-	"tensorfs/internal/term"
+	"tensorfs/internal/source/remote"
 )
 
 // version is set by -ldflags "-X main.version=1.2.3".

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"tensorfs/cache"
-	"tensorfs/internal/exit"
+	"tensorfs/internal/cli/exit"
 )
 
 // inScratch moves to an empty folder that holds models/m.safetensors.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/daemon"
-	"tensorfs/internal/exit"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/daemon"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/term"
 )
 
 // The flags that -o can set too, as an fstab line must.

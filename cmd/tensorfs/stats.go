@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/exit"
-	"tensorfs/internal/heatmap"
-	"tensorfs/internal/listing"
-	"tensorfs/internal/progress"
-	"tensorfs/internal/stats"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/heatmap"
+	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/cli/progress"
+	"tensorfs/internal/cli/stats"
+	"tensorfs/internal/cli/term"
 )
 
 func newStats() *cobra.Command {

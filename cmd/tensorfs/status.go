@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/mounts"
-	"tensorfs/internal/term"
+	"tensorfs/internal/cli/term"
+	"tensorfs/internal/mount/mounts"
 )
 
 func newStatus() *cobra.Command {

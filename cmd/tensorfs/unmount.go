@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/exit"
-	"tensorfs/internal/mounts"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/mount/mounts"
 )
 
 func newUnmount() *cobra.Command {

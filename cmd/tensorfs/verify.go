@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/term"
-	"tensorfs/internal/verify"
+	"tensorfs/internal/cli/term"
+	"tensorfs/internal/cli/verify"
 )
 
 func newVerify() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/gguf"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 const (

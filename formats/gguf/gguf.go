@@ -9,8 +9,8 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // Parse describes the model that file holds or is a part of.

@@ -10,8 +10,8 @@ import (
 
 	"tensorfs/formats/gguf"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
-	"tensorfs/internal/jsontext"
+	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/write/jsontext"
 )
 
 func wantError(t *testing.T, err, kind error, text string) {

@@ -6,9 +6,9 @@ import (
 	"math"
 	"reflect"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/jsontext"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/write/jsontext"
 )
 
 const (

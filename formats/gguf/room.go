@@ -4,7 +4,7 @@ import (
 	"sort"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // Forks of ggml give some type numbers to blocks of their own. Writers leave only

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 var partName = regexp.MustCompile(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)

@@ -2,8 +2,8 @@ package gguf
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 func (h *header) appendTensors(tensors []tensor.Tensor, types map[tensor.DType]evidence) []tensor.Tensor {

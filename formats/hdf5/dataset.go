@@ -6,8 +6,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/chunks"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 // The classes of data layout.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // undefined is the address of nothing, and the length of an unlimited dimension.

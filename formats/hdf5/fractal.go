@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"tensorfs/formats/hdf5/internal/btree2"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // fractalHeap holds the links of a large group, or an object's many attributes.

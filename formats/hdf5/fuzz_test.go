@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/hdf5"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func FuzzParse(f *testing.F) {

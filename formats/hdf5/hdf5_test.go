@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats/hdf5"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 var le = binary.LittleEndian

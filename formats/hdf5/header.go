@@ -3,7 +3,7 @@ package hdf5
 import (
 	"slices"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 type messageKind uint16

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // link is one entry of a group.

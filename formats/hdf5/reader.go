@@ -7,8 +7,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/btree2"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 const checksumSize = 4

@@ -3,7 +3,7 @@ package hdf5
 import (
 	"math"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"github.com/x448/float16"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 const valueCost = 24 // about the memory of one value in an array

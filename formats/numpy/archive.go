@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/archive"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/npy"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/npy"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/npy"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/npy"
 )
 
 const magic = "\x93NUMPY"

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 type (

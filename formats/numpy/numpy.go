@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // Parse describes a .npy file or a .npz archive, whichever its content shows it to be.

@@ -12,8 +12,8 @@ import (
 
 	"tensorfs/formats/numpy"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
-	"tensorfs/internal/jsontext"
+	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/write/jsontext"
 )
 
 func withHeader(text, data string) string {

@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/onnx"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func msg(number protowire.Number, fields ...[]byte) []byte {

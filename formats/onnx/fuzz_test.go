@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/onnx"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func FuzzParse(f *testing.F) {

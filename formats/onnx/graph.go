@@ -2,7 +2,7 @@ package onnx
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/limit"
 )
 
 // GraphProto, FunctionProto and NodeProto.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // ModelProto and TrainingInfoProto.

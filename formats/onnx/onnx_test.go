@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats/onnx"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func TestData(t *testing.T) {

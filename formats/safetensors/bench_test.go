@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 // BenchmarkParse compares Parse with decoding the same header into structs.

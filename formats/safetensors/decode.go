@@ -8,8 +8,8 @@ import (
 	"io"
 	"strings"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // decode hands the next value to encoding/json.

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func seeds(f *testing.F) [][]byte {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // measure sets the part's Size, and its Err if the byte range does not fit.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func encode(header, data string) []byte {

@@ -3,7 +3,7 @@ package safetensors
 import (
 	"math"
 
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/limit"
 )
 
 // entry is one tensor as the header gives it. Its slices are reused for the next.

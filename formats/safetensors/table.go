@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/stheader"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/write/stheader"
 )
 
 // The number of tensors is known only at the end of the header. Slabs never

@@ -9,11 +9,11 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/atomicfile"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/payload"
-	"tensorfs/internal/stheader"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/write/atomicfile"
+	"tensorfs/internal/write/payload"
+	"tensorfs/internal/write/stheader"
 )
 
 // Writer collects tensors and then writes them as one file. The same tensors

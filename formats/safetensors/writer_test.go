@@ -15,7 +15,7 @@ import (
 	"tensorfs/formats"
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func succeed(t *testing.T, errs ...error) {

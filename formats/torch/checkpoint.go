@@ -4,8 +4,8 @@ import (
 	"io"
 	"strconv"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
 )
 
 // member is a file of a checkpoint.

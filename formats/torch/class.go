@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/pickle"
 )
 
 func className(o *pickle.Object) string { return nameOf(o.Class) }

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/pickle"
 )
 
 // element is a torch dtype.

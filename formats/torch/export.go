@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/archive"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/pickle"
 )
 
 // exportMarks are members that only torch.export.save writes: from PyTorch 2.8, and before.

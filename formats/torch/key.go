@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/pickle"
 )
 
 const maxKeyItems = 16

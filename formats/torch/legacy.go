@@ -8,8 +8,8 @@ import (
 	"math/big"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
 )
 
 const (

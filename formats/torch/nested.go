@@ -4,8 +4,8 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
 )
 
 const storageFromBytes = "torch.storage._load_from_bytes"

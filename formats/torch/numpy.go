@@ -9,10 +9,10 @@ import (
 	"github.com/x448/float16"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/npy"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/npy"
+	"tensorfs/internal/parse/pickle"
 )
 
 const (

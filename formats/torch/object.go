@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/pickle"
 )
 
 // object visits a tensor, a value that pickle spells as a call, or a foreign object.

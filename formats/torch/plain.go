@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
 )
 
 var errOutsideStorage = fault.Unsupported("its pickle refers to data outside it; " +

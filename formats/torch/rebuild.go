@@ -4,9 +4,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/pickle"
 )
 
 const rebuildPrefix = "torch._utils._rebuild_"

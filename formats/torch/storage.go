@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/pickle"
 )
 
 // storage is the bytes that tensors are views of: size of them, from offset in region.

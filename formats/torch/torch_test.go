@@ -12,8 +12,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/torch"
-	"tensorfs/internal/fixture"
-	"tensorfs/internal/jsontext"
+	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/write/jsontext"
 )
 
 func parse(t testing.TB, data []byte) *tensor.Model {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/pickle"
 )
 
 // An array that is not read must still be listed, with an error, or it would pass for metadata.

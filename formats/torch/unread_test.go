@@ -11,7 +11,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/torch"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 // listed returns the sorted names, with "!" after each that has an error.

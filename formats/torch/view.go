@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
 )
 
 // view is a strided tensor. Its offset and strides count elements.

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/pickle"
 )
 
 // A shared container is walked at each of its places, which can take exponential

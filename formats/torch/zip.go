@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/archive"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
 )
 
 // zipped is an archive's members, by their names under its top folder.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // One byte of CBOR can be a value that takes dozens in memory.

@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 type m = map[string]any

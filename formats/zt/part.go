@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 // A component is one blob, as a 1.x manifest describes it.

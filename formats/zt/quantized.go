@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/profile"
+	"tensorfs/internal/parse/profile"
 )
 
 const (

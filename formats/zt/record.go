@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 var majorNames = [...]string{

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 const scanBytes = 64 << 10

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 func (r dataRules) checkCSR(t *tensor.Tensor, open opener) error {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func openPart(part *tensor.Part) (*io.SectionReader, error) {

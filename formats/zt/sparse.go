@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 // relateSparseParts checks that a 1.x sparse tensor has an index for each value,

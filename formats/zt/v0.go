@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 // An entry is one tensor of a 0.1 manifest.

@@ -15,7 +15,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 // withValue is a file whose one attribute is this CBOR, at depth 2.

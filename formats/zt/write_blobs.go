@@ -11,7 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/payload"
+	"tensorfs/internal/write/payload"
 )
 
 const digestNone = "none"

@@ -2,7 +2,7 @@ package zt
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // A spelling is a type as a manifest has it.

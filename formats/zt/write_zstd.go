@@ -8,8 +8,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/payload"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/write/payload"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/atomicfile"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/payload"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/write/atomicfile"
+	"tensorfs/internal/write/payload"
 )
 
 // Options are the choices of a [Writer]. The zero value is version 1.2, raw, without digests.

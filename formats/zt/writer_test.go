@@ -16,7 +16,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 type parts = map[string]tensor.Array

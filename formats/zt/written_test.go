@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 var rewrite = flag.Bool("rewrite", false, "replace the files in testdata/written")

@@ -12,7 +12,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 var hashes = map[string]func() hash.Hash{

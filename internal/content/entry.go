@@ -8,8 +8,8 @@ import (
 	"syscall"
 
 	"tensorfs/cache"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sort"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
+	"tensorfs/internal/array/codec"
 )
 
 // A smaller frame decodes faster than a cache entry is made.

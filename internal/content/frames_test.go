@@ -10,9 +10,9 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
+	"tensorfs/internal/array/codec"
 	"tensorfs/internal/content"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 const frameSize = 100_000

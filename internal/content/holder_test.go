@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"tensorfs/internal/content"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 // pieces counts what a holder opens.

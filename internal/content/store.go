@@ -15,7 +15,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
+	"tensorfs/internal/array/codec"
 	"tensorfs/internal/source"
 )
 

@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
+	"tensorfs/internal/array/codec"
 	"tensorfs/internal/content"
-	"tensorfs/internal/fixture"
 	"tensorfs/internal/source"
+	"tensorfs/internal/test/fixture"
 )
 
 func storedPart(t *testing.T, data []byte, steps ...tensor.Step) *tensor.Part {

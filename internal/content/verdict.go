@@ -3,7 +3,7 @@ package content
 import (
 	"sync"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // verdicts remembers, for each key, what a look at its data found.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func TestAFolderStandsForOneModel(t *testing.T) {

@@ -3,7 +3,7 @@ package model
 import (
 	"slices"
 
-	"tensorfs/internal/companion"
+	"tensorfs/internal/model/companion"
 )
 
 // Companions opens what a loader needs beside the model.

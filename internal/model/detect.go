@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/archive"
-	"tensorfs/internal/limit"
-	"tensorfs/internal/pickle"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/pickle"
 )
 
 // headSize is how much of a file's start tells what it is.

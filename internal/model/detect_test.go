@@ -13,8 +13,8 @@ import (
 	"testing/fstest"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
-	"tensorfs/internal/npy"
+	"tensorfs/internal/parse/npy"
+	"tensorfs/internal/test/fixture"
 )
 
 func testdata(t *testing.T, name string) []byte {

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/jsontext"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
+	"tensorfs/internal/write/jsontext"
 )
 
 // errAwaited marks a part that a sidecar names, until its own files are read.

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/archive"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
 )
 
 type wrapper struct {

@@ -11,7 +11,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/torch"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/archive"
+	"tensorfs/internal/parse/archive"
 )
 
 // format is one row of the table of formats.

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // shardIndex is Hugging Face's model.safetensors.index.json, or Keras's model.weights.json.

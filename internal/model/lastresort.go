@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // chooseLastResort picks among the formats that count only where a folder and its

@@ -12,10 +12,10 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/content"
-	"tensorfs/internal/prefetch"
-	"tensorfs/internal/remote"
 	"tensorfs/internal/source"
+	"tensorfs/internal/source/remote"
 )
 
 // Options are those of package formats.

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 type files map[string][]byte

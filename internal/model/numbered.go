@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/limit"
 )
 
 var shardPattern = regexp.MustCompile(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)

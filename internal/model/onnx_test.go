@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 func sniffsAsONNX(data []byte) bool {

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tensorfs/cache"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/remote"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
+	"tensorfs/internal/source/remote"
 )
 
 func openRemote(address string, options Options) (*Model, error) {

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
 )
 

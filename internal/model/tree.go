@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // validate checks what the layers above rely on, whichever parser made the header.

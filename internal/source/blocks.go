@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"tensorfs/cache"
-	"tensorfs/internal/remote"
+	"tensorfs/internal/source/remote"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // File is a model file. Its ReadAt never returns bytes of another version.

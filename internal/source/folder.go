@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // A place is where a folder's files come from. Paths in it are relative and use slashes.

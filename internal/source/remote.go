@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/remote"
+	"tensorfs/internal/source/remote"
 )
 
 // LocateRemote is [Locate] for an address. Its files are fetched into c as they are read.

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
 	"tensorfs/internal/source"
+	"tensorfs/internal/test/fixture"
 )
 
 func TestFolderOpensOnlyRegularFilesBesideTheGivenPath(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
-	"tensorfs/internal/view"
+	"tensorfs/internal/tree/view"
 )
 
 // Size returns the exact length of a file, and 0 for a [Folder] or [Status].

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/tree"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/jsontext"
+	"tensorfs/internal/write/jsontext"
 )
 
 // The index is a row of pieces: a head, a line for each tensor, and this tail.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/companion"
+	"tensorfs/internal/model/companion"
 )
 
 // A loaderEntry is a file or folder of the safetensors view. The id of its node is its index in Tree.loader.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/jsontext"
-	"tensorfs/internal/view"
+	"tensorfs/internal/tree/view"
+	"tensorfs/internal/write/jsontext"
 )
 
 // usualSidecar is room enough for most sidecars, in bytes.

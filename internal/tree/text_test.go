@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/tree"
 )
 

@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/companion"
-	"tensorfs/internal/view"
+	"tensorfs/internal/model/companion"
+	"tensorfs/internal/tree/view"
 )
 
 // Node identifies a file or folder, and serves as its inode number.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/values"
+	"tensorfs/internal/array/values"
 )
 
 // The bits of a node from viewShift up say which view it is in, if any. The

@@ -2,7 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["gguf==0.19.0"]
 # ///
-"""Writes internal/numeric/ggml/codebooks.go from the tables of the gguf package."""
+"""Writes internal/array/numeric/ggml/codebooks.go from the tables of the gguf package."""
 
 import importlib.metadata
 import textwrap
@@ -12,7 +12,7 @@ from typing import Any
 
 from gguf import quants
 
-TARGET = Path(__file__).resolve().parents[2] / "internal/numeric/ggml/codebooks.go"
+TARGET = Path(__file__).resolve().parents[2] / "internal/array/numeric/ggml/codebooks.go"
 GRIDS = {
     "iq1": quants.IQ1_S,
     "iq2XXS": quants.IQ2_XXS,

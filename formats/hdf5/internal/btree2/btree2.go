@@ -6,8 +6,8 @@ import (
 	"io"
 	"math/bits"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/hdf5/internal/btree2"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 const (

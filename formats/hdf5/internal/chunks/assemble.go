@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/chunks"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/codec"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/test/fixture"
 )
 
 // tiled returns a square of 4-byte elements in shuffled and deflated tiles under one B-tree node.

@@ -3,7 +3,7 @@ package chunks
 import (
 	"math/bits"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // extensible is an array whose first entries are in its index block. The rest are in groups of data blocks, each

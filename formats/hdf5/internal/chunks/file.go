@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 // undefined is the address of what was never written.

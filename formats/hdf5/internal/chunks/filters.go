@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tensorfs/internal/fault"
-	"tensorfs/internal/limit"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
 )
 
 // The numbers under which The HDF Group has registered filters.

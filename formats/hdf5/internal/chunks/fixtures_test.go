@@ -13,7 +13,7 @@ import (
 	"tensorfs/formats/hdf5"
 	"tensorfs/formats/hdf5/internal/chunks"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fixture"
+	"tensorfs/internal/test/fixture"
 )
 
 // sample is a dataset that h5py wrote.

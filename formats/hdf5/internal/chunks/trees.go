@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"tensorfs/formats/hdf5/internal/btree2"
-	"tensorfs/internal/fault"
+	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -1,0 +1,61 @@
+package prefetch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/test/fixture"
+)
+
+// prepared returns the layers that are prepared after the given ones were opened.
+// The model has 200 of 16 MiB, and stores them last to first.
+func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
+	const size = 16 << 20
+	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 200)
+	for i := range tensors {
+		part := tensor.Part{File: file, Offset: int64(200 - i), Size: size, Steps: []tensor.Step{codec.Zstd(size)}}
+		tensors[i] = tensor.Tensor{Name: fmt.Sprint("layer.", i), Parts: []tensor.Part{part}}
+	}
+	slices.SortFunc(tensors, func(a, b tensor.Tensor) int { return strings.Compare(a.Name, b.Name) })
+	synctest.Test(t, func(*testing.T) {
+		var mu sync.Mutex
+		follower := New(tensors, func(part *tensor.Part, _ int64) {
+			mu.Lock()
+			defer mu.Unlock()
+			layers = append(layers, int(200-part.Offset))
+		}, Limits{Room: room, Workers: 2})
+		defer follower.Close()
+		for _, layer := range opened {
+			follower.Opened(fmt.Sprint("layer.", layer))
+			synctest.Wait()
+		}
+	})
+	slices.Sort(layers)
+	return layers
+}
+
+func TestOnlyWalksAreFollowed(t *testing.T) {
+	const room = 3 * 16 << 20
+	for name, c := range map[string]struct{ opened, want []int }{
+		"one tensor":      {[]int{50, 50, 50}, nil},
+		"here and there":  {[]int{50, 120, 30, 80}, nil},
+		"by layer":        {[]int{8, 9, 10}, []int{10, 11, 12, 13}},
+		"by name":         {[]int{199, 2}, []int{20, 21, 22}},
+		"as stored":       {[]int{51, 50}, []int{47, 48, 49}},
+		"every other one": {[]int{50, 52}, []int{53, 54, 55}},
+		"two readers":     {[]int{30, 70, 31, 71}, []int{32, 33, 34, 72, 73, 74}},
+	} {
+		if got := prepared(t, room, c.opened...); !slices.Equal(got, c.want) {
+			t.Errorf("%s: prepared %v, want %v", name, got, c.want)
+		}
+	}
+	if got := prepared(t, 1<<20, 50, 51); got != nil {
+		t.Errorf("prepared %v, which the cache has no room for", got)
+	}
+}

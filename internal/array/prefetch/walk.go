@@ -1,0 +1,88 @@
+package prefetch
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/listing"
+)
+
+const (
+	// A reader that takes only some tensors, such as the weights, skips a few each time.
+	maxStride = 4
+	// How many readers are followed at once.
+	maxWalks = 8
+)
+
+// An order is one way to go through a model.
+type order struct {
+	tensors   []int32 // by position
+	positions []int32 // by tensor
+	walks     []walk  // least recent first
+}
+
+// A walk is a run of opens that each came shortly after the last in an order.
+type walk struct {
+	position int
+	opens    int
+	bytes    int64
+}
+
+// newOrders returns the order of the file, that of ls and of sorted(), and that
+// of layers, in which 2 comes before 10. tensors are sorted by name.
+func newOrders(tensors []tensor.Tensor) []*order {
+	inFile := func(a, b int32) int {
+		x, y := tensors[a].Parts, tensors[b].Parts
+		if len(x) == 0 || len(y) == 0 || x[0].File == nil || y[0].File == nil {
+			return cmp.Compare(a, b)
+		}
+		if x[0].File != y[0].File {
+			return strings.Compare(x[0].File.Name(), y[0].File.Name())
+		}
+		return cmp.Or(cmp.Compare(x[0].Offset, y[0].Offset), cmp.Compare(a, b))
+	}
+	natural := func(a, b int32) int { return listing.Compare(tensors[a].Name, tensors[b].Name) }
+
+	var orders []*order
+	for _, compare := range []func(a, b int32) int{inFile, cmp.Compare[int32], natural} {
+		o := &order{tensors: make([]int32, len(tensors))}
+		for i := range o.tensors {
+			o.tensors[i] = int32(i)
+		}
+		slices.SortFunc(o.tensors, compare)
+		if slices.ContainsFunc(orders, func(other *order) bool { return slices.Equal(other.tensors, o.tensors) }) {
+			continue
+		}
+		o.positions = make([]int32, len(tensors))
+		for position, i := range o.tensors {
+			o.positions[i] = int32(position)
+		}
+		orders = append(orders, o)
+	}
+	return orders
+}
+
+// step records the opening of a tensor, and returns the walk that it continues or begins.
+func (o *order) step(index int, size int64, mostStride int) walk {
+	next := walk{int(o.positions[index]), 1, size}
+	continued := -1
+	for i, w := range o.walks {
+		if stride := next.position - w.position; stride >= 0 && stride <= mostStride && (continued < 0 || w.opens > o.walks[continued].opens) {
+			continued = i
+		}
+	}
+	switch {
+	case continued >= 0 && o.walks[continued].position == next.position:
+		return o.walks[continued]
+	case continued >= 0:
+		next.opens += o.walks[continued].opens
+		next.bytes += o.walks[continued].bytes
+		o.walks = slices.Delete(o.walks, continued, continued+1)
+	case len(o.walks) == maxWalks:
+		o.walks = slices.Delete(o.walks, 0, 1)
+	}
+	o.walks = append(o.walks, next)
+	return next
+}

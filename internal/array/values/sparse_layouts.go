@@ -1,0 +1,194 @@
+package values
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/parse/fault"
+)
+
+// placement says where a sparse tensor's values go. Each entry that its indices
+// name has the next rows runs of width values, and those lie rowStride apart.
+type placement struct {
+	values                 *tensor.Part
+	rows, width, rowStride int64
+
+	openIndices []func(*content.Store) (Reader[int64], error)
+	// walk checks the indices, and gives yield each entry's dense position until it reports false.
+	walk func(indices []Reader[int64], yield func(position int64) bool) error
+}
+
+func place(t *tensor.Tensor) (*placement, error) {
+	values, err := find(t, "values")
+	if err != nil {
+		return nil, err
+	}
+	p := &placement{values: values, rows: 1}
+	if t.Layout == tensor.SparseCOO {
+		return p, p.byCoordinates(t)
+	}
+	return p, p.byPointers(t)
+}
+
+// addIndices makes a part the next of the indices that walk gets.
+func (p *placement) addIndices(t *tensor.Tensor, name string) (*tensor.Part, error) {
+	part, err := find(t, name)
+	if err != nil {
+		return nil, err
+	}
+	open, err := planInt64(part)
+	p.openIndices = append(p.openIndices, open)
+	return part, err
+}
+
+func (p *placement) byCoordinates(t *tensor.Tensor) error {
+	_, missing := find(t, "coords")
+	_, noIndices := find(t, "indices")
+	name, byEntry := "coords", missing != nil && noIndices == nil
+	if byEntry { // as ONNX stores them
+		name = "indices"
+	}
+	part, err := p.addIndices(t, name)
+	if err != nil {
+		return err
+	}
+	var count int64
+	var axes, dense tensor.Shape
+	switch shape, rank := part.Shape, int64(len(t.Shape)); {
+	case byEntry && len(shape) == 1:
+		count, axes = shape[0], tensor.Shape{product(t.Shape)}
+	case byEntry && len(shape) == 2 && shape[1] == rank:
+		count, axes = shape[0], t.Shape
+	case !byEntry && len(shape) == 2 && shape[0] <= rank:
+		count, axes, dense = shape[1], t.Shape[:shape[0]], t.Shape[shape[0]:]
+	default:
+		return misfit(t)
+	}
+	if !slices.Equal(p.values.Shape, slices.Concat(tensor.Shape{count}, dense)) {
+		return misfit(t)
+	}
+	p.width = product(dense)
+	p.walk = func(indices []Reader[int64], yield func(int64) bool) error {
+		cursors := make([]*cursor[int64], len(axes))
+		shared := newCursor(indices[0], 0, product(part.Shape))
+		for axis := range cursors {
+			if cursors[axis] = shared; !byEntry {
+				cursors[axis] = newCursor(indices[0], int64(axis)*count, count)
+			}
+		}
+		for range count {
+			var position int64
+			for axis, c := range cursors {
+				index := c.next()
+				if c.err != nil || index < 0 || index >= axes[axis] {
+					return cmp.Or(c.err, outside(part, c.place(), index, axes[axis]))
+				}
+				position = position*axes[axis] + index
+			}
+			if !yield(position * p.width) {
+				break
+			}
+		}
+		return nil
+	}
+	return nil
+}
+
+// compressed is a batch of matrices whose entries are grouped by row or by column.
+type compressed struct {
+	indptr, indices *tensor.Part
+	batches, count  int64       // count is the entries of one matrix
+	major, minor    stridedAxis // indptr runs along major, and indices lie along minor
+}
+
+type stridedAxis struct{ size, stride int64 }
+
+func (p *placement) byPointers(t *tensor.Tensor) error {
+	indptr, err := p.addIndices(t, "indptr")
+	if err != nil {
+		return err
+	}
+	indices, err := p.addIndices(t, "indices")
+	if err != nil {
+		return err
+	}
+	rank := len(indices.Shape) - 1 // of the batch
+	if rank < 0 || len(t.Shape) < rank+2 {
+		return misfit(t)
+	}
+	batch, rows, columns, dense := t.Shape[:rank], t.Shape[rank], t.Shape[rank+1], t.Shape[rank+2:]
+	block, storedBlock := tensor.Shape{1, 1}, tensor.Shape{}
+	if t.Layout == "sparse_bsr" || t.Layout == "sparse_bsc" {
+		if len(p.values.Shape) < rank+3 {
+			return misfit(t)
+		}
+		block = p.values.Shape[rank+1 : rank+3]
+		storedBlock = block
+	}
+	if block[0] < 1 || block[1] < 1 || rows%block[0] != 0 || columns%block[1] != 0 {
+		return misfit(t)
+	}
+	p.rows, p.width, p.rowStride = block[0], block[1]*product(dense), columns*product(dense)
+	c := compressed{
+		indptr: indptr, indices: indices, batches: product(batch), count: indices.Shape[rank],
+		major: stridedAxis{rows / block[0], p.rows * p.rowStride}, minor: stridedAxis{columns / block[1], p.width},
+	}
+	if t.Layout == "sparse_csc" || t.Layout == "sparse_bsc" {
+		c.major, c.minor = c.minor, c.major
+	}
+	if !slices.Equal(indices.Shape[:rank], batch) ||
+		!slices.Equal(indptr.Shape, slices.Concat(batch, tensor.Shape{c.major.size + 1})) ||
+		!slices.Equal(p.values.Shape, slices.Concat(indices.Shape, storedBlock, dense)) {
+		return misfit(t)
+	}
+	matrix := rows * p.rowStride
+	p.walk = func(indices []Reader[int64], yield func(int64) bool) error {
+		return c.walk(indices[0], indices[1], matrix, yield)
+	}
+	return nil
+}
+
+func (c *compressed) walk(indptr, indices Reader[int64], matrix int64, yield func(int64) bool) error {
+	pointers, minors := newCursor(indptr, 0, product(c.indptr.Shape)), newCursor(indices, 0, product(c.indices.Shape))
+	for batch := range c.batches {
+		var entry int64
+		for line := int64(-1); line < c.major.size; line++ { // the first pointer ends no line
+			end := pointers.next()
+			if pointers.err != nil || end < entry || end > c.count || line < 0 && end != 0 || line == c.major.size-1 && end != c.count {
+				return cmp.Or(pointers.err, content.Blame(c.indptr, fault.Corrupt(
+					"element %d of indptr is %d; indptr must start at 0, never fall, and end at %d", pointers.place(), end, c.count)))
+			}
+			for ; entry < end; entry++ {
+				index := minors.next()
+				if minors.err != nil || index < 0 || index >= c.minor.size {
+					return cmp.Or(minors.err, outside(c.indices, minors.place(), index, c.minor.size))
+				}
+				if !yield(batch*matrix + line*c.major.stride + index*c.minor.stride) {
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func product(shape tensor.Shape) int64 {
+	elements, _ := shape.Elements()
+	return elements
+}
+
+func misfit(t *tensor.Tensor) error {
+	var parts []string
+	for _, part := range t.Parts {
+		parts = append(parts, fmt.Sprintf("%.80q is %v", part.Name, part.Shape))
+	}
+	return fault.Malformed("its parts do not make a %s tensor of shape %v: %s", t.Layout, t.Shape, strings.Join(parts, ", "))
+}
+
+func outside(part *tensor.Part, place, index, size int64) error {
+	return content.Blame(part, fault.Corrupt("element %d of %s is %d, outside an axis of size %d", place, part.Name, index, size))
+}

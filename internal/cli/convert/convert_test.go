@@ -1,0 +1,181 @@
+package convert
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/zt"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/model"
+	"tensorfs/internal/test/fixture"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func open(t *testing.T, source string) *model.Model {
+	m := must(model.Open(source, model.Options{CacheDir: t.TempDir()}))
+	t.Cleanup(func() { m.Close() })
+	return m
+}
+
+// letters returns a model with a tensor of one byte for each letter.
+func letters(t *testing.T, text string) *model.Model {
+	tensors := map[string][]byte{}
+	for i := range text {
+		tensors[fmt.Sprint("w", i)] = []byte{text[i]}
+	}
+	return open(t, fixture.Write(t, fixture.Safetensors(tensors), t.TempDir(), "source"))
+}
+
+// load returns the letters in the sources, or "" if one is refused.
+func load(sources ...string) (text string) {
+	for _, source := range sources {
+		m, err := model.Open(source, model.Options{})
+		if err != nil {
+			return ""
+		}
+		for _, t := range m.Header().Tensors {
+			part := t.Parts[0]
+			text += string(must(io.ReadAll(io.NewSectionReader(part.File, part.Offset, part.Length))))
+		}
+		m.Close()
+	}
+	return text
+}
+
+// loadAsTransformers takes the single file, else all that is in the files that the index names, else a pytorch_model.bin.
+func loadAsTransformers(out string) string {
+	if _, err := os.Stat(out); err == nil {
+		return load(out)
+	}
+	text, err := os.ReadFile(out + indexSuffix)
+	if err != nil {
+		return "pytorch_model.bin"
+	}
+	var index struct {
+		Homes map[string]string `json:"weight_map"`
+	}
+	must(0, json.Unmarshal(text, &index))
+	var shards []string
+	for _, name := range index.Homes {
+		shards = append(shards, filepath.Join(filepath.Dir(out), name))
+	}
+	slices.Sort(shards)
+	return load(slices.Compact(shards)...)
+}
+
+func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
+	const before, after = "abcdef", "UVWXYZ"
+	oldModel, newModel := letters(t, before), letters(t, after)
+	for _, c := range []struct {
+		name             string
+		oldSize, newSize int64
+		withoutIndex     bool
+	}{
+		{"model", 2, 2, false}, {"model", 2, 3, false}, {"model", 3, 2, false}, {"model", 2, 0, false}, {"model", 0, 2, false},
+		{"model", 0, 0, false}, {"model", 2, 2, true}, {"model", 2, 3, true}, {"model", 2, 0, true},
+		{"m", 2, 2, false}, {"m", 2, 3, false}, {"m", 2, 0, false}, {"m", 0, 2, false},
+	} {
+		for changes, done := 0, false; !done; changes++ {
+			dir := t.TempDir()
+			out := dir + "/" + c.name + ".safetensors"
+			must(Run(t.Context(), oldModel, oldModel.Header(), Options{Out: out, MaxShardSize: c.oldSize}))
+			if c.withoutIndex {
+				must(0, os.Remove(out+indexSuffix))
+			}
+			options := Options{Out: out, MaxShardSize: c.newSize, Force: true}
+			j := start(t.Context(), newModel, newModel.Header())
+			outputs := must(j.plan(options))
+			must(0, write(t.Context(), outputs[:changes], true))
+			j.follower.Close()
+
+			allowed := []string{before, after}
+			if done = changes == len(outputs); done {
+				allowed = []string{after}
+			} else if c.oldSize == c.newSize && c.newSize > 0 || c.name != "model" || c.withoutIndex {
+				allowed = append(allowed, "")
+			}
+			if got := load(dir); !slices.Contains(allowed, got) {
+				t.Errorf("%+v, after %d changes: tensorfs loads %q", c, changes, got)
+			}
+			if got := loadAsTransformers(out); !slices.Contains(allowed, got) && (done || !c.withoutIndex || got != "pytorch_model.bin") {
+				t.Errorf("%+v, after %d changes: transformers loads %q", c, changes, got)
+			}
+			must(Run(t.Context(), newModel, newModel.Header(), options))
+			files := map[int64]int{0: 1, 2: 4, 3: 3}[c.newSize]
+			if left := must(os.ReadDir(dir)); load(dir) != after || len(left) != files {
+				t.Errorf("%+v, after %d changes: converting again leaves %v", c, changes, left)
+			}
+		}
+	}
+}
+
+func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
+	seen := map[bool]int{}
+	for _, source := range []string{"hdf5/unservable.h5", "numpy/mixed.npz", "onnx/string-tensor.onnx", "torch/unservable.pt"} {
+		m := open(t, fixture.Path(source))
+		for _, each := range m.Header().Tensors {
+			if each.Err() == nil {
+				continue
+			}
+			isElsewhere := strings.Contains(each.Err().Error(), "is not followed")
+			seen[isElsewhere]++
+			result, err := Run(t.Context(), m, &tensor.Model{Tensors: []tensor.Tensor{each}}, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
+			if isElsewhere != (exit.Of(err) == exit.Source) || !isElsewhere && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
+				t.Errorf("%s, %s: got %v, %v", source, each.Name, result, err)
+			}
+		}
+	}
+	if seen[true] == 0 || seen[false] < 7 {
+		t.Errorf("the fixtures have %v", seen)
+	}
+}
+
+func TestAnUnreadTensorFailsBothTargetsWithoutAdvisingTheOther(t *testing.T) {
+	dir := t.TempDir()
+	fixture.Write(t, []byte("{}"), dir, "__metadata__.json")
+	fixture.Write(t, []byte(`{"dtype": "unknown", "shape": [], "nbytes": 0, "error": "it is a masked array"}`), dir, "w.json")
+	m := open(t, dir)
+	for _, options := range []Options{{Out: dir + "/o.safetensors"}, {Out: dir + "/o.zt", ZT: &zt.Options{}}} {
+		if _, err := Run(t.Context(), m, m.Header(), options); exit.Of(err) != exit.Source || strings.Contains(err.Error(), "write a .zt") {
+			t.Errorf("%s: got %v", options.Out, err)
+		}
+	}
+}
+
+func TestBytesThatWereNotReadGetANote(t *testing.T) {
+	const size = 0x020000
+	pickle := "\x80\x03}X\x01\x00\x00\x00a]B\x00\x00\x02\x00" + strings.Repeat("x", size) + "as." // {"a": [b"xx..."]}
+	var file bytes.Buffer
+	archive := zip.NewWriter(&file)
+	must(io.WriteString(must(archive.CreateHeader(&zip.FileHeader{Name: "m/data.pkl"})), pickle))
+	must(0, archive.Close())
+	m := open(t, fixture.Write(t, file.Bytes(), t.TempDir(), "m.pt"))
+	for _, options := range []Options{{Out: t.TempDir() + "/o.safetensors"}, {Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}}} {
+		if notes := must(Run(t.Context(), m, m.Header(), options)).Notes; !strings.Contains(fmt.Sprint(notes), `"a.0": metadata left out`) {
+			t.Errorf("%s: got %q", options.Out, notes)
+		}
+	}
+}
+
+func TestForceIsNotAdvisedWhereItWouldFail(t *testing.T) {
+	dir := t.TempDir()
+	other, source := fixture.Write(t, nil, dir, "a"), fixture.Write(t, nil, dir, "b")
+	if err := checkPlaces([]output{{path: other}, {path: source}}, []string{source}, false); !strings.Contains(fmt.Sprint(err), "another name") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,136 @@
+package convert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/zt"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/content"
+	"tensorfs/internal/tree"
+	"tensorfs/internal/tree/view"
+)
+
+// ztLayouts are the layouts whose parts zTensor gives their shapes back.
+var ztLayouts = []string{tensor.Dense, tensor.SparseCSR, tensor.SparseCOO, "quantized_group", "quant_group", "mx"}
+
+var unsigned = map[tensor.DType]tensor.DType{tensor.Int32: tensor.Uint32, tensor.Int64: tensor.Uint64}
+
+func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
+	writer, err := zt.NewWriter(options)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
+		if err := writer.SetMetadata(key, j.metadata[key]); err != nil {
+			j.changed(key, "metadata left out: "+err.Error())
+		}
+	}
+	names, ties := j.ztNames(options.Version == "2"), tree.New(&tensor.Model{Tensors: j.tensors}, false)
+	for i := range j.tensors {
+		t := &j.tensors[i]
+		if values.IsBlank(t) {
+			j.changed(t.Name, "left out: "+t.Err().Error())
+			continue
+		}
+		if options.Version == "2" && (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !j.strict {
+			j.changed(t.Name, "indices copied as they are; version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
+		}
+		if block, _ := t.DType.Block(); options.Version != "2" && t.Layout == tensor.Dense && (block.Elements != 1 || values.IsComplex(t)) {
+			j.changed(t.Name, "kept whole, but ztensor 1.2 cannot load packed, complex or unknown types; --zt-version 2 suits them")
+		}
+		before := j.total
+		object := j.object(t)
+		if first, tied := ties.TiedTo(i); tied && len(t.Parts) == 1 && j.tensors[first].Layout == t.Layout {
+			object.TiedTo, j.total = names[first], before
+		}
+		if err := j.addObject(writer, names[i], t, object); err != nil {
+			return nil, err
+		}
+	}
+	return writer, nil
+}
+
+// ztNames returns a name for each tensor that is unique, and that the version allows.
+func (j *job) ztNames(version2 bool) []string {
+	const longest = 1024
+	names := make([]string, len(j.tensors))
+	for i := range j.tensors {
+		names[i] = j.tensors[i].Name
+		if version2 {
+			names[i] = cmp.Or(strings.ReplaceAll(string([]rune(names[i])), "\x00", "%00"), "_")
+			if len(names[i]) > longest {
+				names[i] = strings.ToValidUTF8(names[i][:longest-len("~4194304")], "")
+			}
+		}
+	}
+	names = view.UniqueNames(names)
+	for i, name := range names {
+		if name != j.tensors[i].Name {
+			j.changed(j.tensors[i].Name, renamed)
+		}
+	}
+	return names
+}
+
+func (j *job) object(t *tensor.Tensor) zt.Object {
+	object := zt.Object{Layout: t.Layout, Shape: t.Shape, Attributes: t.Attributes, Parts: map[string]tensor.Array{}}
+	for i := range t.Parts {
+		part, name := &t.Parts[i], t.Parts[i].Name
+		if t.Layout == tensor.Dense {
+			name = "data"
+		}
+		object.Parts[name] = j.array(t.Name, part.DType, part.Shape, part.Size, func() (content.Reader, error) { return j.store.Open(part) })
+	}
+	return object
+}
+
+// addObject tries a tensor in zTensor's own layout, and else keeps its parts under another layout's name.
+func (j *job) addObject(writer *zt.Writer, name string, t *tensor.Tensor, object zt.Object) error {
+	if slices.Contains(ztLayouts, t.Layout) {
+		native, retyped := withUnsignedIndices(object)
+		err := writer.AddObject(name, native)
+		if err == nil && retyped {
+			j.changed(t.Name, "indices written as unsigned, with the same bytes")
+		}
+		if !errors.Is(err, fs.ErrInvalid) || t.Layout == tensor.Dense {
+			return err
+		}
+		object.Layout = "foreign." + t.Layout
+		j.changed(t.Name, fmt.Sprintf("written as the layout %q, since its parts are not those of zTensor's %s", object.Layout, t.Layout))
+	}
+	shapes := map[string]any{}
+	for name, part := range object.Parts {
+		if len(part.Shape) != 1 {
+			shapes[name] = []int64(part.Shape)
+		}
+	}
+	if len(shapes) > 0 {
+		object.Attributes = map[string]any{"part_shapes": shapes}
+		maps.Copy(object.Attributes, t.Attributes)
+		j.changed(t.Name, `parts written as vectors, with their shapes in the attribute "part_shapes"`)
+	}
+	return writer.AddObject(name, object)
+}
+
+// withUnsignedIndices gives PyTorch's sparse indices the types that zTensor asks for.
+func withUnsignedIndices(object zt.Object) (_ zt.Object, retyped bool) {
+	if object.Layout != tensor.SparseCSR && object.Layout != tensor.SparseCOO {
+		return object, false
+	}
+	object.Parts = maps.Clone(object.Parts)
+	for name, part := range object.Parts {
+		if dtype, signed := unsigned[part.DType]; signed && name != "values" {
+			part.DType, retyped = dtype, true
+			object.Parts[name] = part
+		}
+	}
+	return object, retyped
+}

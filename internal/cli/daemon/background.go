@@ -1,0 +1,128 @@
+package daemon
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/mount/mounts"
+)
+
+const (
+	childVariable = "_TENSORFS_SERVER"
+	pipeFD        = 3
+)
+
+// outcome is the one message from a server to the process that started it.
+// It travels as a gob, since paths need not be UTF-8.
+type outcome struct {
+	Ready  Ready
+	Error  string
+	Status exit.Status
+}
+
+// Start runs this program again with args, in a session of its own, and waits
+// until that process has called [ServeParent] and mounted on dir. If ctx ends
+// first, the server is stopped and nothing stays mounted.
+func Start(ctx context.Context, args []string, dir string) (Ready, error) {
+	child, pipe, err := spawn(args)
+	if err != nil {
+		return Ready{}, exit.Mount.Wrap(fmt.Errorf("starting the server: %w", err))
+	}
+	defer func() { _ = pipe.Close() }()
+
+	keep := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) })
+	var result outcome
+	silence := gob.NewDecoder(pipe).Decode(&result)
+	interrupted := !keep()
+	if !interrupted && silence == nil && result.Status == exit.OK {
+		return result.Ready, nil
+	}
+	_ = child.Wait()
+	if silence != nil {
+		mounts.Sweep(dir)
+	}
+	switch {
+	case interrupted:
+		return Ready{}, errInterrupted
+	case silence != nil:
+		return Ready{}, exit.Mount.Wrap(fmt.Errorf(
+			"the server ended before it had mounted (%v); run it with -f to see why", child.ProcessState))
+	}
+	return Ready{}, result.Status.Wrap(errors.New(result.Error))
+}
+
+func spawn(args []string) (*exec.Cmd, *os.File, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := withholdDescriptors(); err != nil {
+		return nil, nil, err
+	}
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = writer.Close() }()
+	child := exec.Command(program, args...)
+	child.Env = append(os.Environ(), childVariable+"=1")
+	child.ExtraFiles = []*os.File{writer}
+	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := child.Start(); err != nil {
+		_ = reader.Close()
+		return nil, nil, err
+	}
+	return child, reader, nil
+}
+
+// withholdDescriptors keeps the caller's pipes and locks from the server, which
+// would hold them for as long as the mount lasts.
+func withholdDescriptors() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
+}
+
+// IsChild reports whether [Start] started this process.
+func IsChild() bool { return os.Getenv(childVariable) != "" }
+
+// ServeParent is [Serve] in a process that [Start] started, and tells that how mounting went.
+func ServeParent(ctx context.Context, config Config) error {
+	syscall.CloseOnExec(pipeFD)
+	pipe := os.NewFile(pipeFD, "pipe to the parent")
+	send := func(result outcome) error {
+		defer func() { _ = pipe.Close() }()
+		return gob.NewEncoder(pipe).Encode(result)
+	}
+	logger := startLog(config.Dir)
+	config.FS.ErrorLog = logger
+	err := Serve(ctx, config, func(ready Ready) error {
+		logger.Printf("mounted %q", ready.Source)
+		for _, note := range ready.Notes {
+			logger.Print(note)
+		}
+		// Relative paths are resolved by now, and the caller's folder must not stay busy.
+		if err := os.Chdir("/"); err != nil {
+			return err
+		}
+		return send(outcome{Ready: ready}) // fails, and so unmounts, if the parent was killed
+	})
+	if err != nil {
+		logger.Print(err)
+		_ = send(outcome{Error: err.Error(), Status: exit.Of(err)})
+		return err
+	}
+	logger.Print("unmounted")
+	return nil
+}

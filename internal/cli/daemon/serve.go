@@ -1,0 +1,154 @@
+// Package daemon runs a server from opening the model to removing the mount
+// point, in this process or in the background. Its errors carry an exit status.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"tensorfs/cache"
+	"tensorfs/formats"
+	"tensorfs/formats/tensor"
+	"tensorfs/fs"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/model"
+	"tensorfs/internal/mount/mounts"
+)
+
+// How long a server that was told to stop goes on answering for files that are still open.
+const grace = time.Second
+
+var errInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounted"))
+
+// Config says what to mount, where and how.
+type Config struct {
+	Source, Dir string
+	Model       model.Options
+	FS          fs.Options
+}
+
+// Ready describes a mount that can be read.
+type Ready struct {
+	Dir, Source string
+	Format      string
+	Tensors     int
+	Notes       []string
+}
+
+// Serve mounts, calls ready, and returns once the mount is gone. It unmounts
+// when ctx ends or ready fails. The process should exit afterwards: that is what
+// lets go of the clients of a busy mount.
+func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
+	// A thread in a long system call, or waiting for work, must not hold up the next request.
+	if cores := runtime.GOMAXPROCS(0); cores > 1 {
+		runtime.GOMAXPROCS(cores + 1)
+	}
+	settle := steerCollector()
+	m, err := open(ctx, config)
+	if err != nil {
+		return err
+	}
+	dropHeader(len(m.Header().Tensors))
+	point, dir, err := claim(config, m.Source())
+	if err != nil {
+		_ = m.Close()
+		return exit.Mount.Wrap(err)
+	}
+	defer point.Release()
+	server, err := fs.Mount((*formats.Model)(m), dir, &config.FS)
+	if err != nil {
+		_ = m.Close()
+		if errors.Is(err, os.ErrInvalid) {
+			return exit.Usage.Wrap(err)
+		}
+		return exit.Mount.Wrap(err)
+	}
+	done := make(chan struct{})
+	go func() {
+		server.Wait()
+		_ = m.Close() // no sooner: replies are slices of its mappings
+		close(done)
+	}()
+	mount, err := point.Mounted()
+	if err != nil {
+		_ = server.Unmount()
+		return exit.Mount.Wrap(err)
+	}
+
+	time.AfterFunc(settleDelay, settle)
+	header := m.Header()
+	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), notes(m)}); err == nil {
+		select {
+		case <-done:
+			return nil
+		case <-ctx.Done():
+		}
+	}
+	if err := mount.Detach(); err != nil {
+		return exit.Mount.Wrap(err)
+	}
+	select {
+	case <-done:
+	case <-time.After(grace):
+	}
+	return exit.Mount.Wrap(err)
+}
+
+// notes adds to the model's notes a warning, if it needs a cache and cannot have one.
+func notes(m *model.Model) []string {
+	if slices.ContainsFunc(m.Header().Tensors, func(t tensor.Tensor) bool {
+		return slices.ContainsFunc(t.Parts, func(part tensor.Part) bool { return len(part.Steps) > 0 })
+	}) {
+		if _, err := m.Cache().Usage(); err != nil {
+			return append(m.Notes(), fmt.Sprintf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err))
+		}
+	}
+	return m.Notes()
+}
+
+// open opens the model, but does not keep an interrupted user waiting for a slow source.
+func open(ctx context.Context, config Config) (*model.Model, error) {
+	var m *model.Model
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		m, err = model.Open(config.Source, config.Model)
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		return m, exit.Source.Wrap(err)
+	case <-ctx.Done():
+		return nil, errInterrupted
+	}
+}
+
+// claim takes the mount point, unless the mount would cover something that the
+// server reads: a server that asks its own mount can wait for ever.
+func claim(config Config, source string) (*mounts.Point, string, error) {
+	dir, err := mounts.Resolve(config.Dir)
+	if err != nil {
+		return nil, "", err
+	}
+	covers := func(path string) bool {
+		resolved, err := mounts.Resolve(path)
+		return err == nil && mounts.Within(resolved, dir)
+	}
+	// The source may be a symlink, with the files that it names beside the link.
+	if filepath.IsAbs(source) && (covers(source) || covers(filepath.Dir(source))) {
+		return nil, "", fmt.Errorf("cannot mount on %s: that would hide the source, %s; choose another folder", dir, source)
+	}
+	if cacheDir := cache.New(config.Model.CacheDir, config.Model.CacheSize).Stats().Dir; covers(cacheDir) {
+		return nil, "", fmt.Errorf(
+			"cannot mount on %s: that would hide the cache, %s; choose another folder or --cache-dir", dir, cacheDir)
+	}
+	point, err := mounts.Claim(dir)
+	return point, dir, err
+}

@@ -1,0 +1,99 @@
+package diff
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/listing"
+)
+
+// Rename rewrites the names of A before they are matched.
+type Rename struct {
+	pattern     *regexp.Regexp
+	replacement string
+}
+
+// ParseRename reads PATTERN=REPLACEMENT.
+func ParseRename(text string) (Rename, error) {
+	pattern, replacement, found := strings.Cut(text, "=")
+	if !found || pattern == "" {
+		return Rename{}, errors.New(`write PATTERN=REPLACEMENT, such as '^module\.='`)
+	}
+	compiled, err := regexp.Compile(pattern)
+	return Rename{compiled, replacement}, err
+}
+
+// match pairs tensors by name, and those of a repeated name in order.
+func match(a, b []tensor.Tensor, renames []Rename) (pairs []Pair, removed, added []string) {
+	waiting := make(map[string][]*tensor.Tensor, len(b))
+	for i := range b {
+		waiting[b[i].Name] = append(waiting[b[i].Name], &b[i])
+	}
+	for i := range a {
+		name := a[i].Name
+		for _, r := range renames {
+			name = r.pattern.ReplaceAllString(name, r.replacement)
+		}
+		if queue := waiting[name]; len(queue) > 0 {
+			pairs, waiting[name] = append(pairs, Pair{&a[i], queue[0]}), queue[1:]
+		} else {
+			removed = append(removed, name)
+		}
+	}
+	for name, queue := range waiting {
+		for range queue {
+			added = append(added, name)
+		}
+	}
+	slices.SortStableFunc(pairs, func(x, y Pair) int { return listing.Compare(x.B.Name, y.B.Name) })
+	slices.SortFunc(removed, listing.Compare)
+	slices.SortFunc(added, listing.Compare)
+	return pairs, removed, added
+}
+
+// hint returns the change of prefix that pairs the most names, if that is more than are paired now.
+func hint(removed, added []string, paired int) string {
+	const sample = 2000 // names that vote
+	const rivals = 8    // prefixes that may share an ending
+	prefixes := map[string][]string{}
+	for _, name := range added {
+		for _, at := range cuts(name) {
+			if known := prefixes[name[at:]]; len(known) <= rivals {
+				prefixes[name[at:]] = append(known, name[:at])
+			}
+		}
+	}
+	votes := map[[2]string]int{}
+	var best [2]string
+	for _, name := range removed[:min(len(removed), sample)] {
+		for _, at := range cuts(name) {
+			for _, to := range prefixes[name[at:]] {
+				swap := [2]string{name[:at], to}
+				if votes[swap]++; votes[swap] > votes[best] {
+					best = swap
+				}
+			}
+		}
+	}
+	// A swap of prefixes that pairs one name or a minority is chance: most names end in "weight".
+	isSwap := best[0] != "" && best[1] != ""
+	if n := votes[best]; n <= paired || isSwap && (n < 2 || 2*n <= min(len(removed), len(added), sample)) {
+		return ""
+	}
+	return "^" + strings.ReplaceAll(regexp.QuoteMeta(best[0]), "=", `\x3d`) + "=" + strings.ReplaceAll(best[1], "$", "$$")
+}
+
+// cuts returns where a name's first few prefixes end, the empty one among them.
+func cuts(name string) []int {
+	const depth = 4
+	ends := []int{0}
+	for i := 0; i < len(name)-1 && len(ends) <= depth; i++ {
+		if name[i] == '.' || name[i] == '/' {
+			ends = append(ends, i+1)
+		}
+	}
+	return ends
+}

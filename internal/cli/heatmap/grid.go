@@ -1,0 +1,146 @@
+package heatmap
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/cli/progress"
+)
+
+const (
+	plotWidth, plotHeight = 1024, 768 // at most, in pixels and so in cells
+	longestUnwrapped      = 64
+	chunkElements         = 64 << 10
+)
+
+// A cell sums up a rectangle of elements.
+type cell struct {
+	low, high  float64 // of the finite ones
+	nans, infs int64
+}
+
+var emptyCell = cell{low: math.Inf(1), high: math.Inf(-1)}
+
+func (c cell) hasFinite() bool { return c.low <= c.high }
+
+func (c *cell) add(elements []float64) {
+	for _, v := range elements {
+		switch {
+		case v >= c.low && v <= c.high:
+		case math.IsNaN(v):
+			c.nans++
+		case math.IsInf(v, 0):
+			c.infs++
+		default:
+			c.low, c.high = min(c.low, v), max(c.high, v)
+		}
+	}
+}
+
+func (c *cell) merge(other cell) {
+	*c = cell{min(c.low, other.low), max(c.high, other.high), c.nans + other.nans, c.infs + other.infs}
+}
+
+// An axis shares its elements out among cells, step to each.
+type axis struct {
+	elements, step int64
+	cells          int
+}
+
+func newAxis(elements, mostCells int64) axis {
+	step := max(1, (elements+mostCells-1)/mostCells)
+	return axis{elements, step, int((elements + step - 1) / step)}
+}
+
+// A grid is a tensor folded into a matrix and shrunk to fit the plot.
+type grid struct {
+	rows, columns axis
+	elements      int64
+	wrapped       bool // a vector, whose last row may be short
+
+	mu    sync.Mutex
+	cells []cell
+}
+
+func newGrid(t *tensor.Tensor) *grid {
+	g := new(grid)
+	if g.elements, _ = t.Shape.Elements(); g.elements == 0 {
+		return g
+	}
+	columns := int64(1)
+	for _, size := range t.Shape {
+		if size > 1 {
+			columns = size
+		}
+	}
+	if g.wrapped = columns == g.elements && columns > longestUnwrapped; g.wrapped {
+		columns = 1 << int(math.Ceil(math.Log2(float64(columns))/2))
+	}
+	if values.IsComplex(t) {
+		g.elements, columns = 2*g.elements, 2*columns
+	}
+	g.rows, g.columns = newAxis((g.elements+columns-1)/columns, plotHeight), newAxis(columns, plotWidth)
+	g.cells = slices.Repeat([]cell{emptyCell}, g.rows.cells*g.columns.cells)
+	return g
+}
+
+// fill reads every element, on all cores, and counts size bytes on bar.
+func (g *grid) fill(reader values.Reader[float64], size int64, bar *progress.Bar) error {
+	bytesBefore := func(element int64) int64 { return int64(float64(element) / float64(g.elements) * float64(size)) }
+	var next atomic.Int64
+	group, ctx := errgroup.WithContext(context.Background())
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() error {
+			buffer, band := make([]float64, chunkElements), make([]cell, g.columns.cells)
+			for ctx.Err() == nil {
+				first := next.Add(chunkElements) - chunkElements
+				if first >= g.elements {
+					break
+				}
+				end := min(first+chunkElements, g.elements)
+				if err := reader.Read(buffer[:end-first], first); err != nil {
+					return err
+				}
+				g.add(buffer[:end-first], first, band)
+				bar.Add(bytesBefore(end) - bytesBefore(first))
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// add takes in the elements from first on. It gathers each row of cells in band, to hold the lock briefly.
+func (g *grid) add(elements []float64, first int64, band []cell) {
+	width, step := g.columns.elements, g.columns.step
+	for len(elements) > 0 {
+		y := first / width / g.rows.step
+		count := min(int64(len(elements)), (y+1)*g.rows.step*width-first)
+		for x := range band {
+			band[x] = emptyCell
+		}
+		column := first % width
+		x := column / step
+		for rest := elements[:count]; len(rest) > 0; {
+			n := min(min((x+1)*step, width)-column, int64(len(rest)))
+			band[x].add(rest[:n])
+			if rest, column, x = rest[n:], column+n, x+1; column == width {
+				column, x = 0, 0
+			}
+		}
+		g.mu.Lock()
+		for x, c := range band {
+			g.cells[int(y)*len(band)+x].merge(c)
+		}
+		g.mu.Unlock()
+		elements, first = elements[count:], first+count
+	}
+}

@@ -1,0 +1,223 @@
+package heatmap
+
+import (
+	"fmt"
+	"image"
+	"image/color"
+	"image/draw"
+	"strconv"
+
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/inconsolata"
+	"golang.org/x/image/math/fixed"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/cli/term"
+)
+
+// Sizes in pixels.
+const (
+	plotLeft, plotTop       = 110, 90
+	letterWidth, lineHeight = 8, 20
+	legendWidth             = 250
+	barWidth, barHeight     = 20, 241
+	largestCell             = 48
+	markerSide, ringSide    = 9, 19
+)
+
+var (
+	paper     = color.RGBA{255, 255, 255, 255}
+	ink       = color.RGBA{0, 0, 0, 255}
+	nanColour = color.RGBA{255, 0, 255, 255}
+	infColour = color.RGBA{0, 200, 0, 255}
+)
+
+type canvas struct {
+	*image.RGBA
+	grid *grid
+	zoom image.Point // the size of a cell
+	plot image.Rectangle
+}
+
+func picture(t *tensor.Tensor, g *grid) image.Image {
+	zoom := image.Pt(min(plotWidth/max(g.columns.cells, 1), largestCell), min(plotHeight/max(g.rows.cells, 1), largestCell))
+	plot := image.Rect(0, 0, zoom.X*g.columns.cells, zoom.Y*g.rows.cells).Add(image.Pt(plotLeft, plotTop))
+	bounds := image.Rect(0, 0, max(plot.Max.X+legendWidth, 900), max(plot.Max.Y, plotTop+barHeight+8*lineHeight)+2*lineHeight)
+	c := canvas{image.NewRGBA(bounds), g, zoom, plot}
+	c.fill(bounds, paper)
+	for i, line := range heading(t, g) {
+		// The font has few letters beyond ASCII.
+		quoted := strconv.QuoteToASCII(line)
+		c.text(2*letterWidth, (i+1)*lineHeight, term.Clip(quoted[1:len(quoted)-1], bounds.Dx()/letterWidth-4))
+	}
+	if g.elements == 0 {
+		return c.RGBA
+	}
+	whole := emptyCell
+	s, finite := newScale(g.cells)
+	for i, one := range g.cells {
+		if whole.merge(one); one.hasFinite() {
+			c.fill(c.area(i), s.colour(s.extreme(one)))
+		}
+	}
+	c.axes()
+	for _, i := range s.outliers[:min(len(s.outliers), mostRings)] {
+		c.ring(atLeast(c.area(i), ringSide))
+	}
+	c.markers(whole)
+	at := image.Pt(plot.Max.X+3*letterWidth, plotTop)
+	if finite {
+		c.colourBar(at, s, whole)
+		at.Y += barHeight + lineHeight
+	}
+	c.legend(at, whole, len(s.outliers))
+	return c.RGBA
+}
+
+func heading(t *tensor.Tensor, g *grid) []string {
+	kind, layout := t.DType.String()+" "+t.Shape.String(), "rows down, columns across"
+	switch {
+	case g.elements == 0:
+		layout = "no elements"
+	case g.wrapped:
+		layout = fmt.Sprintf("wrapped into rows of %d", g.columns.elements)
+	case len(t.Shape) > 2:
+		layout = fmt.Sprintf("leading axes folded into %d rows", g.rows.elements)
+	}
+	if values.IsComplex(t) {
+		kind += ", real and imaginary parts in alternate columns"
+	}
+	if g.rows.step > 1 || g.columns.step > 1 {
+		layout += fmt.Sprintf("; a cell shows the most extreme of %d x %d values", g.rows.step, g.columns.step)
+	}
+	return []string{t.Name, kind, layout}
+}
+
+func (c canvas) axes() {
+	c.frame(c.plot.Inset(-1), 1, ink)
+	rows, columns := c.grid.rows, c.grid.columns
+	for i := int64(0); i < rows.elements; i += tickGap(rows, c.zoom.Y, 2*lineHeight) {
+		y, label := plotTop+int(i/rows.step)*c.zoom.Y+c.zoom.Y/2, strconv.FormatInt(i, 10)
+		c.fill(image.Rect(plotLeft-6, y, plotLeft, y+1), ink)
+		c.text(plotLeft-(len(label)+1)*letterWidth, y, label)
+	}
+	room := (len(strconv.FormatInt(columns.elements, 10)) + 4) * letterWidth
+	for i := int64(0); i < columns.elements; i += tickGap(columns, c.zoom.X, room) {
+		x, label := plotLeft+int(i/columns.step)*c.zoom.X+c.zoom.X/2, strconv.FormatInt(i, 10)
+		c.fill(image.Rect(x, c.plot.Max.Y, x+1, c.plot.Max.Y+6), ink)
+		c.text(x-len(label)*letterWidth/2, c.plot.Max.Y+lineHeight-4, label)
+	}
+}
+
+// tickGap returns the smallest round number of elements that spans room pixels.
+func tickGap(a axis, zoom, room int) int64 {
+	for power := int64(1); ; power *= 10 {
+		for _, gap := range []int64{power, 2 * power, 5 * power} {
+			if gap/a.step*int64(zoom) >= int64(room) {
+				return gap
+			}
+		}
+	}
+}
+
+// markers draws NaN and Inf: the rarer on top, and smaller where a cell has both.
+func (c canvas) markers(whole cell) {
+	type kind struct {
+		colour color.RGBA
+		in     func(cell) bool
+	}
+	common, rare := kind{nanColour, func(c cell) bool { return c.nans > 0 }}, kind{infColour, func(c cell) bool { return c.infs > 0 }}
+	if whole.infs > whole.nans {
+		common, rare = rare, common
+	}
+	for layer, k := range []kind{common, rare} {
+		for i, one := range c.grid.cells {
+			if !k.in(one) {
+				continue
+			}
+			marker := atLeast(c.area(i), markerSide)
+			if layer > 0 && common.in(one) {
+				marker = marker.Inset(2)
+			}
+			c.fill(marker, k.colour)
+		}
+	}
+}
+
+func (c canvas) colourBar(at image.Point, s scale, whole cell) {
+	bar := image.Rect(0, 0, barWidth, barHeight).Add(at)
+	c.frame(bar.Inset(-1), 1, ink)
+	for y := range barHeight {
+		share := 1 - float64(y)/(barHeight-1)
+		v := s.low*(1-share) + s.high*share
+		c.fill(image.Rect(0, y, barWidth, y+1).Add(at), s.colour(v))
+		if y%(barHeight/4) != 0 {
+			continue
+		}
+		label := fmt.Sprintf("%.4g", v)
+		if share == 1 && whole.high > s.high {
+			label += " and above"
+		} else if share == 0 && whole.low < s.low {
+			label += " and below"
+		}
+		c.fill(image.Rect(barWidth, y, barWidth+5, y+1).Add(at), ink)
+		c.text(bar.Max.X+letterWidth, at.Y+y, label)
+	}
+}
+
+func (c canvas) legend(at image.Point, whole cell, outliers int) {
+	entry := func(text string) (swatch image.Rectangle) {
+		at.Y += lineHeight + 2
+		c.text(at.X+barWidth+letterWidth, at.Y-lineHeight/2-2, text)
+		return image.Rect(2, -lineHeight, barWidth-2, -4).Add(at)
+	}
+	if whole.hasFinite() {
+		entry(fmt.Sprintf("max %.6g", whole.high))
+		entry(fmt.Sprintf("min %.6g", whole.low))
+	}
+	c.fill(entry(term.Count(whole.nans, "NaN", "NaN")), nanColour)
+	c.fill(entry(term.Count(whole.infs, "Inf", "Inf")), infColour)
+	if outliers > 0 {
+		c.ring(entry(term.Count(outliers, "outlying cell", "outlying cells")))
+	}
+	if outliers > mostRings {
+		entry(fmt.Sprintf("(farthest %d boxed)", mostRings))
+	}
+}
+
+// area returns the pixels of the cell at an index.
+func (c canvas) area(i int) image.Rectangle {
+	corner := c.plot.Min.Add(image.Pt(i%c.grid.columns.cells*c.zoom.X, i/c.grid.columns.cells*c.zoom.Y))
+	return image.Rectangle{corner, corner.Add(c.zoom)}
+}
+
+// atLeast grows r about its centre until no side is shorter than side.
+func atLeast(r image.Rectangle, side int) image.Rectangle {
+	margin := image.Pt(max(side-r.Dx()+1, 0)/2, max(side-r.Dy()+1, 0)/2)
+	return image.Rectangle{r.Min.Sub(margin), r.Max.Add(margin)}
+}
+
+func (c canvas) fill(r image.Rectangle, colour color.RGBA) {
+	draw.Draw(c.RGBA, r, image.NewUniform(colour), image.Point{}, draw.Src)
+}
+
+// ring is black in white, to stand out on any colour.
+func (c canvas) ring(r image.Rectangle) {
+	c.frame(r.Inset(-2), 2, paper)
+	c.frame(r, 3, ink)
+}
+
+func (c canvas) frame(r image.Rectangle, thickness int, colour color.RGBA) {
+	inner := r.Inset(thickness)
+	c.fill(image.Rect(r.Min.X, r.Min.Y, r.Max.X, inner.Min.Y), colour)
+	c.fill(image.Rect(r.Min.X, inner.Max.Y, r.Max.X, r.Max.Y), colour)
+	c.fill(image.Rect(r.Min.X, r.Min.Y, inner.Min.X, r.Max.Y), colour)
+	c.fill(image.Rect(inner.Max.X, r.Min.Y, r.Max.X, r.Max.Y), colour)
+}
+
+// text writes a line whose middle is at the height y.
+func (c canvas) text(x, y int, line string) {
+	drawer := font.Drawer{Dst: c.RGBA, Src: image.NewUniform(ink), Face: inconsolata.Regular8x16, Dot: fixed.P(x, y+5)}
+	drawer.DrawString(line)
+}

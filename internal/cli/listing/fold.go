@@ -1,0 +1,49 @@
+package listing
+
+import (
+	"strings"
+
+	"tensorfs/internal/cli/term"
+)
+
+const indent = "  "
+
+// A folder fits long names into a narrow column and loses nothing of them: the
+// start that neighbours share becomes a heading, and their ends go beneath it.
+type folder struct {
+	width   int
+	heading string
+}
+
+// fold returns the cell for a name, and the heading to print before it, if a new one starts.
+func (f *folder) fold(name string) (heading, cell string) {
+	previous := f.heading
+	f.heading = name[:f.cut(name)]
+	switch f.heading {
+	case "":
+		return "", name
+	case previous:
+	default:
+		heading = f.heading
+	}
+	return heading, indent + name[len(f.heading):]
+}
+
+// cut returns the length of a name's heading. It prefers to end one after a
+// layer's number, also for a short name, so that a layer stays together.
+func (f *folder) cut(name string) int {
+	shortest := 0
+	// An end that is longer than this cannot fit, so a huge name costs no more.
+	for end := max(2, len(name)-4*f.width); end < len(name); end++ {
+		if !strings.ContainsRune("./", rune(name[end-1])) || term.Width(indent+name[end:]) > f.width {
+			continue
+		}
+		if isDigit(name[end-2]) {
+			return end
+		}
+		if shortest == 0 && term.Width(name) > f.width {
+			shortest = end
+		}
+	}
+	return shortest
+}

@@ -1,0 +1,128 @@
+package listing
+
+import (
+	"bufio"
+	"io"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/term"
+)
+
+const (
+	narrowestNames = 20
+	typeWidth      = 24 // of a dtype or a layout, which a file may spell as it likes
+	errorWidth     = 400
+	nodeWidth      = 200
+	nodeColumn     = 5 // the last, and there only if a node takes one of the tensors
+)
+
+// Print writes the picked tensors as a table, between the model's format and
+// their totals. Where the table is wider than columns, names are folded under
+// headings, and the node that takes a tensor goes beneath its row. With columns 0,
+// every row starts with a whole name and ends with that node.
+func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns int) error {
+	out := bufio.NewWriter(w)
+	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
+
+	line("format: " + Format(model))
+	if len(model.Metadata) > 0 {
+		line(metadataLine(model.Metadata))
+	}
+	line("")
+
+	table := measure(model.Tensors, picked)
+	nodesBeneath := len(table) > nodeColumn && columns > 0 && table.Width() > columns
+	if nodesBeneath {
+		table = table[:nodeColumn]
+	}
+	var names *folder
+	if excess := table.Width() - columns; columns > 0 && excess > 0 && table[0].Width > narrowestNames {
+		table[0].Width = max(table[0].Width-excess, narrowestNames)
+		names = &folder{width: table[0].Width}
+	}
+	line(table.Row(table.Titles()))
+	for _, i := range picked {
+		t := &model.Tensors[i]
+		rows, under := rowsOf(t), indent
+		if names != nil {
+			var heading string
+			if heading, rows[0][0] = names.fold(rows[0][0]); heading != "" {
+				line(heading)
+			}
+			if names.heading != "" {
+				under += indent
+			}
+		}
+		if len(table) > nodeColumn {
+			rows[0] = append(rows[0], usedBy(t, nodeWidth))
+		}
+		line(table.Row(rows[0]))
+		for _, part := range rows[1:] {
+			part[0] = under + strings.TrimPrefix(part[0], indent)
+			line(table.Row(part))
+		}
+		if nodesBeneath {
+			lead := under + "^ used by "
+			if node := usedBy(t, columns-len(lead)); node != "" {
+				line(lead + node)
+			}
+		}
+		if first, tied := ties.TiedTo(i); tied {
+			line(under + "^ tied to " + term.Safe(model.Tensors[first].Name))
+		}
+		if err := t.Err(); err != nil {
+			line(under + "^ error: " + term.Clip(err.Error(), errorWidth))
+		}
+	}
+	line("")
+	line(Sum(model.Tensors, picked, ties).String())
+	return out.Flush()
+}
+
+func measure(tensors []tensor.Tensor, picked []int) term.Table {
+	table := term.Table{
+		{Title: "NAME"}, {Title: "DTYPE"}, {Title: "SHAPE"}, {Title: "SIZE", Right: true}, {Title: "ENCODING"},
+	}
+	table.Fit(table.Titles())
+	nodes := term.Column{Title: "USED BY"}
+	for _, i := range picked {
+		for _, row := range rowsOf(&tensors[i]) {
+			table.Fit(row)
+		}
+		nodes.Width = max(nodes.Width, term.Width(usedBy(&tensors[i], nodeWidth)))
+	}
+	if nodes.Width > 0 {
+		nodes.Width = max(nodes.Width, len(nodes.Title))
+		table = append(table, nodes)
+	}
+	return table
+}
+
+// rowsOf returns a tensor's row and, unless it is dense, one for each part.
+func rowsOf(t *tensor.Tensor) [][]string {
+	name := term.Safe(t.Name)
+	if name == "" {
+		name = `""`
+	}
+	if t.Layout == tensor.Dense {
+		return [][]string{row(name, t.DType, t.Shape, t.Size(), encoding(&t.Parts[0]))}
+	}
+	rows := [][]string{row(name, t.DType, t.Shape, t.Size(), term.Clip(t.Layout, typeWidth))}
+	for i := range t.Parts {
+		part := &t.Parts[i]
+		rows = append(rows, row(indent+"/"+term.Safe(part.Name), part.DType, part.Shape, part.Size, encoding(part)))
+	}
+	return rows
+}
+
+func row(name string, dtype tensor.DType, shape tensor.Shape, size int64, encoding string) []string {
+	return []string{name, term.Clip(dtype.String(), typeWidth), shape.String(), term.Bytes(size), encoding}
+}
+
+func encoding(part *tensor.Part) string {
+	if part.Err != nil {
+		return "-"
+	}
+	return part.Encoding()
+}

@@ -1,0 +1,176 @@
+package show
+
+import (
+	"bufio"
+	"io"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/cli/exit"
+)
+
+// numpy's defaults.
+const (
+	threshold    = 1000
+	edgeItems    = 3
+	defaultWidth = 75
+)
+
+const windowElements = 1 << 14
+
+// Text prints values as numpy does, in lines of at most columns, or of 75 if that is 0.
+func (r *Request) Text(w io.Writer, columns int, all bool) error {
+	t := r.Tensor
+	rows, err := r.Rows.of(t)
+	if err != nil {
+		return err
+	}
+	if columns == 0 {
+		columns = defaultWidth
+	}
+	p := &page{span: rows, out: bufio.NewWriter(w), columns: columns, cut: !all && rows.end-rows.first > threshold}
+	if t.DType != tensor.Bool && values.IsInteger(t) {
+		reader, err := values.OpenInt64(r.Store, t)
+		if err != nil {
+			return exit.Source.Wrap(err)
+		}
+		return printValues(p, reader, 1, &integers{unsigned: t.DType == tensor.Uint64})
+	}
+	reals := values.Pairs(t)
+	reader, err := values.OpenFloat64(r.Store, reals)
+	if err != nil {
+		return exit.Source.Wrap(err)
+	}
+	dtype := reals.DType
+	if t.Layout != tensor.Dense && (!values.IsSparse(t) || dtype != tensor.Float64) {
+		dtype = tensor.Float32
+	}
+	switch {
+	case t.DType == tensor.Bool:
+		return printValues(p, reader, 1, booleans{})
+	case values.IsComplex(t):
+		return printValues(p, reader, 2, &complexes{floats{dtype: dtype}, floats{dtype: dtype, plus: "+"}})
+	}
+	return printValues(p, reader, 1, &floats{dtype: dtype})
+}
+
+// printValues reads twice, to align the values without holding them. So
+// damaged data is also met before anything is printed.
+func printValues[T any](p *page, reader values.Reader[T], perElement int64, s style[T]) error {
+	defer func() { _ = reader.Close() }()
+	buffer := make([]T, windowElements*perElement)
+	var from, to int64
+	pass := func(use func([]T) string) error {
+		p.word = func(i, runEnd int64) (string, error) {
+			if i < from || i >= to {
+				from, to = i, min(runEnd, i+windowElements)
+				if err := reader.Read(buffer[:(to-from)*perElement], from*perElement); err != nil {
+					return "", exit.Source.Wrap(err)
+				}
+			}
+			return use(buffer[(i-from)*perElement:][:perElement]), nil
+		}
+		return p.print()
+	}
+	out := p.out
+	p.out = bufio.NewWriter(io.Discard)
+	if err := pass(func(v []T) string { s.fit(v); return "" }); err != nil {
+		return err
+	}
+	p.out = out
+	return pass(s.format)
+}
+
+// A page nests and wraps the words of a span.
+type page struct {
+	span
+	columns int
+	cut     bool
+	// word formats element i. The elements up to runEnd are wanted next.
+	word func(i, runEnd int64) (string, error)
+
+	out  *bufio.Writer
+	line []byte
+}
+
+func (p *page) print() (err error) {
+	switch {
+	case p.first == p.end:
+		p.line = append(p.line, "[]"...)
+	case len(p.shape) == 0:
+		var word string
+		word, err = p.word(p.first, p.end)
+		p.line = append(p.line, strings.TrimSpace(word)...)
+	default:
+		err = p.axis(0, p.first, p.end-p.first)
+	}
+	if err == nil {
+		err = p.breakLine(1, 0)
+	}
+	if err != nil {
+		return err
+	}
+	return p.out.Flush()
+}
+
+// axis prints, in brackets, the count elements from first on.
+func (p *page) axis(depth int, first, count int64) (err error) {
+	length, inner := p.shape[depth], len(p.shape)-depth-1
+	stride, cut := count/length, p.cut && length > 2*edgeItems
+	p.line = append(p.line, '[')
+	for i := int64(0); i < length; i++ {
+		if inner > 0 && i > 0 {
+			if err := p.breakLine(inner, depth+1); err != nil {
+				return err
+			}
+		}
+		gap := cut && i == edgeItems
+		switch {
+		case gap && inner > 0:
+			p.line = append(p.line, "..."...)
+		case gap:
+			err = p.add("...", false)
+		case inner > 0:
+			err = p.axis(depth+1, first+i*stride, stride)
+		default:
+			runEnd := first + length
+			if !p.cut {
+				runEnd = p.end
+			} else if cut && i < edgeItems {
+				runEnd = first + edgeItems
+			}
+			var word string
+			if word, err = p.word(first+i, runEnd); err == nil {
+				err = p.add(word, i == 0)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if gap {
+			i = length - edgeItems - 1
+		}
+	}
+	p.line = append(p.line, ']')
+	return nil
+}
+
+// add appends a word, on a new line if it would leave no room for the closing brackets.
+func (p *page) add(word string, opensRow bool) (err error) {
+	switch rank := len(p.shape); {
+	case opensRow:
+	case len(p.line)+1+len(word) > p.columns-rank:
+		err = p.breakLine(1, rank)
+	default:
+		p.line = append(p.line, ' ')
+	}
+	p.line = append(p.line, word...)
+	return err
+}
+
+func (p *page) breakLine(newlines, indent int) error {
+	_, err := p.out.WriteString(strings.TrimRight(string(p.line), " ") + strings.Repeat("\n", newlines))
+	p.line = append(p.line[:0], strings.Repeat(" ", indent)...)
+	return err
+}

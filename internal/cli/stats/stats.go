@@ -1,0 +1,106 @@
+// Package stats sums up the values of tensors. Work is split by a tensor's size
+// alone and merged in order, so the results are the same on any number of cores.
+package stats
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/cli/progress"
+	"tensorfs/internal/content"
+)
+
+const bins = 8
+
+// Row sums up one tensor. Min, Max, Mean, Std and Histogram cover its finite
+// values, and are nil if it has none.
+type Row struct {
+	Name           string       `json:"name"`
+	DType          string       `json:"dtype"`
+	Shape          []int64      `json:"shape"`
+	Numel          int64        `json:"numel"`
+	Min            any          `json:"min"` // float64, int64 or uint64, like Max
+	Max            any          `json:"max"`
+	Mean           *float64     `json:"mean"`
+	Std            *float64     `json:"std"`
+	Zeros          int64        `json:"zeros"`
+	NaN            int64        `json:"nan"`
+	Inf            int64        `json:"inf"`
+	FirstNonFinite []int64      `json:"first_nonfinite"`
+	Histogram      *[bins]int64 `json:"histogram"` // equal steps from Min to Max
+}
+
+// Report is what Run found. Its errors name their tensors.
+type Report struct {
+	Rows       []Row   `json:"tensors"`
+	NotNumbers []error `json:"-"` // strings and objects
+	Unreadable []error `json:"-"`
+	// The names of those two kinds.
+	Skipped []string `json:"skipped"`
+	Failed  []string `json:"failed"`
+}
+
+// Run sums up the tensors, in their order, and adds the size of each to bar.
+func Run(store *content.Store, tensors []*tensor.Tensor, bar *progress.Bar) *Report {
+	var subjects []*tensor.Tensor
+	for _, t := range tensors {
+		subjects = append(subjects, split(t)...)
+	}
+	rows, errs := make([]Row, len(subjects)), make([]error, len(subjects))
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var group errgroup.Group
+	group.SetLimit(cap(cores))
+	for i, t := range subjects {
+		group.Go(func() error {
+			numel, _ := t.Shape.Elements()
+			rows[i] = Row{Name: t.Name, DType: t.DType.String(), Shape: append([]int64{}, t.Shape...), Numel: numel}
+			s := scan{store: store, tensor: values.Pairs(t), cores: cores, bar: bar, row: &rows[i]}
+			errs[i] = s.run()
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+
+	report := &Report{Rows: rows[:0], Skipped: []string{}, Failed: []string{}}
+	for i, t := range subjects {
+		switch err := errs[i]; {
+		case err == nil:
+			report.Rows = append(report.Rows, rows[i])
+		case values.HoldsNoNumbers(t):
+			report.Skipped = append(report.Skipped, t.Name)
+			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, err))
+		default:
+			report.Failed = append(report.Failed, t.Name)
+			report.Unreadable = append(report.Unreadable, fmt.Errorf("cannot read %q: %w", t.Name, err))
+		}
+	}
+	return report
+}
+
+// split returns t, or its parts as tensors if its layout gives it no values.
+func split(t *tensor.Tensor) []*tensor.Tensor {
+	if t.Layout == tensor.Dense || len(t.Parts) == 0 || !errors.Is(values.Check(t), tensor.ErrUnsupported) {
+		return []*tensor.Tensor{t}
+	}
+	parts := make([]*tensor.Tensor, len(t.Parts))
+	for i, part := range t.Parts {
+		name := t.Name + "/" + part.Name
+		part.Name = ""
+		parts[i] = &tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+	}
+	return parts
+}
+
+func coordinates(shape tensor.Shape, index int64) []int64 {
+	at := make([]int64, len(shape))
+	for axis, size := range slices.Backward(shape) {
+		at[axis], index = index%size, index/size
+	}
+	return at
+}

@@ -1,0 +1,68 @@
+package verify
+
+import (
+	"crypto/sha1" //nolint:gosec // it is what git names a blob by
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"slices"
+
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+)
+
+// A blob is a file that has the hash of its content for a name, or seems to.
+type blob struct {
+	file  source.File
+	names []source.HashName
+
+	// Set by check. With neither, the names are of something else.
+	matches bool
+	err     error
+}
+
+func findBlobs(files []source.File) (blobs []*blob) {
+	for _, file := range files {
+		names := source.HashNames(file)
+		if isCertain := func(name source.HashName) bool { return name.Certain }; slices.ContainsFunc(names, isCertain) {
+			names = slices.DeleteFunc(names, func(name source.HashName) bool { return !isCertain(name) })
+		}
+		if len(names) > 0 {
+			blobs = append(blobs, &blob{file: file, names: names})
+		}
+	}
+	return blobs
+}
+
+// check compares the file with its names until one matches.
+func (b *blob) check(progress func(bytes int64)) {
+	for _, name := range b.names {
+		algorithm, sum := "SHA-256", sha256.New()
+		if len(name.Sum) == 2*sha1.Size {
+			algorithm, sum = "git SHA-1", sha1.New() //nolint:gosec // as above
+			fmt.Fprintf(sum, "blob %d\x00", b.file.Size())
+		}
+		if _, b.err = io.CopyBuffer(reporting{sum, progress}, io.NewSectionReader(b.file, 0, b.file.Size()), make([]byte, 256<<10)); b.err != nil {
+			return
+		}
+		got := hex.EncodeToString(sum.Sum(nil))
+		if b.matches = got == name.Sum; b.matches {
+			return
+		}
+		if name.Certain {
+			b.err = fault.Corrupt("its %s is %s, but it is stored under the name %s; delete that blob and download it again", algorithm, got, name.Sum)
+		}
+		progress = func(int64) {} // the file counts once
+	}
+}
+
+type reporting struct {
+	io.Writer
+	progress func(bytes int64)
+}
+
+func (w reporting) Write(p []byte) (int, error) {
+	w.progress(int64(len(p)))
+	return w.Writer.Write(p)
+}

@@ -1,0 +1,130 @@
+package companion
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/parse/fault"
+)
+
+const (
+	// mostModules also ends a walk through a folder that links to itself.
+	mostModules = 64
+	longestPath = 1024
+)
+
+// A module is a step of a sentence-transformers model, as modules.json or a router lists it.
+type module struct{ Path, Type string }
+
+// A moduleWalk adds the folders of modules to found.
+type moduleWalk struct {
+	*finder
+	found entries
+	// home is the folder that the model was read from, and atHome is what a loader needs there.
+	home   string
+	atHome entries
+	count  int
+}
+
+// addModules adds the subfolders that modules.json names.
+func (f *finder) addModules(found entries) {
+	if found.has(modulesConfig) {
+		(&moduleWalk{finder: f, found: found}).run()
+	}
+}
+
+// addModulesAround is addModules for a model that was found in the subfolder home of the folder that the user gave.
+func (f *finder) addModulesAround(found entries, home string) {
+	if top := f.open("", []string{modulesConfig, sentenceConfig, routerConfig}); top.has(modulesConfig) {
+		w := moduleWalk{finder: f, found: found, home: home, atHome: maps.Clone(found)}
+		w.atHome[WeightsName] = Entry{Path: WeightsName, Kind: Weights}
+		maps.Copy(found, top)
+		w.run()
+	}
+}
+
+// run makes modules.json unreadable if a module cannot be given. Without that
+// file, the loader would make up a model of its own.
+func (w *moduleWalk) run() {
+	var modules []module
+	err := w.decode(w.found[modulesConfig], &modules)
+	if err = cmp.Or(err, w.visitAll("", modulesConfig, modules)); err != nil {
+		w.found[modulesConfig] = Entry{Path: modulesConfig, Err: err}
+	}
+}
+
+// visitAll visits the modules that the file list, in dir, names.
+func (w *moduleWalk) visitAll(dir, list string, modules []module) (first error) {
+	for _, m := range modules {
+		if w.count++; w.count > mostModules {
+			return cmp.Or(first, fault.Unsupported("%s leads to more than %d modules", w.folder.Path(modulesConfig), mostModules))
+		}
+		if sub, ok := subfolder(dir, m.Path); ok {
+			first = cmp.Or(first, w.visit(sub, m.Type))
+		} else {
+			first = cmp.Or(first, fault.Malformed("%s names %.100q, which is not a plain subfolder of the model's folder", w.folder.Path(list), m.Path))
+		}
+	}
+	return first
+}
+
+// subfolder joins a path from a model's file to dir, if it is safe to follow and to show.
+func subfolder(dir, named string) (_ string, ok bool) {
+	for name := range strings.SplitSeq(named, "/") {
+		if name == "" || name == "." {
+			continue
+		}
+		if dir = path.Join(dir, name); !isPlainName(name) || isFileName(name) || len(dir) > longestPath {
+			return "", false
+		}
+	}
+	return dir, !path.IsAbs(named)
+}
+
+func (w *moduleWalk) visit(dir, class string) error {
+	isRouter := strings.HasSuffix(class, ".Router") || strings.HasSuffix(class, ".Asym")
+	if dir != "" {
+		if err := w.addFolder(dir); err != nil {
+			return err
+		}
+	} else if w.home != "" && !isRouter {
+		return fault.Malformed("%s wants weights beside it, but those that were found are in %s", w.folder.Path(modulesConfig), w.home)
+	}
+	list := path.Join(dir, routerConfig)
+	if !w.found.has(list) && isRouter {
+		list = path.Join(dir, modelConfig) // as older versions save it
+	}
+	if !w.found.has(list) {
+		return nil
+	}
+	var router struct{ Types map[string]string }
+	if err := w.decode(w.found[list], &router); err != nil {
+		return err
+	}
+	var routes []module
+	for _, name := range slices.Sorted(maps.Keys(router.Types)) {
+		routes = append(routes, module{name, router.Types[name]})
+	}
+	return w.visitAll(dir, list, routes)
+}
+
+func (w *moduleWalk) addFolder(dir string) error {
+	w.found[dir] = Entry{Path: dir, Kind: Folder}
+	if dir == w.home {
+		for _, entry := range w.atHome {
+			entry.Path = path.Join(dir, entry.Path)
+			w.found[entry.Path] = entry
+		}
+		return nil
+	}
+	files := w.configs(dir)
+	weights, err := w.storedWeights(dir)
+	maps.Copy(files, weights)
+	if err = cmp.Or(err, files.firstError()); err == nil {
+		maps.Copy(w.found, files)
+	}
+	return err
+}

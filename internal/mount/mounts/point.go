@@ -1,0 +1,197 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/cli/term"
+)
+
+const (
+	// The marker lies hidden beneath the mount, in a folder that was made for it,
+	// and holds how many levels were made. So the fact outlives a killed server.
+	marker = ".tensorfs-made"
+
+	lockPatience  = 20 * time.Second
+	claimAttempts = 16
+)
+
+// errMoved says that a folder was removed or mounted on while we waited for it.
+var errMoved = errors.New("the folder keeps changing")
+
+// Point is the folder beneath a mount. Whoever mounts on it or removes it holds
+// its lock, so the clean-up after one mount cannot take it from the next.
+type Point struct {
+	dir    string
+	folder *os.File
+}
+
+// Claim readies the resolved path dir for a mount and locks it. It makes a
+// missing folder, clears a dead tensorfs mount and refuses any other of ours.
+func Claim(dir string) (*Point, error) {
+	for attempt := 1; ; attempt++ {
+		if err := vacate(dir); err != nil {
+			return nil, err
+		}
+		point, err := claim(dir)
+		if err == nil {
+			return point, nil
+		}
+		if attempt == claimAttempts || !errors.Is(err, errMoved) && !errors.Is(err, fs.ErrNotExist) {
+			if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Path == dir {
+				err = pathErr.Err
+			}
+			return nil, fmt.Errorf("cannot mount on %s: %w", dir, err)
+		}
+	}
+}
+
+func vacate(dir string) error {
+	table, err := readTable()
+	mount := table[dir]
+	if err != nil || mount.Type != fsType {
+		return err
+	}
+	health := mount.probe()
+	if health.State == Dead {
+		return mount.Detach()
+	}
+	if !mount.Current() {
+		return nil
+	}
+	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first", dir, health.Source, term.Word(dir))
+}
+
+func claim(dir string) (*Point, error) {
+	made, err := makeFolders(dir)
+	if err == nil && made > 0 {
+		err = os.WriteFile(filepath.Join(dir, marker), fmt.Appendln(nil, made), 0o644)
+		if err != nil {
+			_ = os.Remove(filepath.Join(dir, marker))
+			removeFolders(dir, made)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	point, err := openPoint(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := point.lock(); err != nil {
+		_ = point.folder.Close()
+		return nil, err
+	}
+	return point, nil
+}
+
+// makeFolders is [os.MkdirAll] that counts the levels it made, and leaves none if it fails.
+func makeFolders(dir string) (made int, err error) {
+	err = os.Mkdir(dir, 0o755)
+	if errors.Is(err, fs.ErrNotExist) {
+		if made, err = makeFolders(filepath.Dir(dir)); err != nil {
+			return 0, err
+		}
+		err = os.Mkdir(dir, 0o755)
+	}
+	if err == nil {
+		return made + 1, nil
+	}
+	removeFolders(filepath.Dir(dir), made)
+	if errors.Is(err, fs.ErrExist) {
+		return 0, nil
+	}
+	return 0, err
+}
+
+// removeFolders removes dir and its parents, so many levels in all, as far as they are empty.
+func removeFolders(dir string, levels int) {
+	for ; levels > 0 && unix.Rmdir(dir) == nil; levels-- {
+		dir = filepath.Dir(dir)
+	}
+}
+
+func openPoint(dir string) (*Point, error) {
+	folder, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Point{dir, folder}, nil
+}
+
+// lock takes the folder's lock, and checks that its path still leads to it.
+func (p *Point) lock() error {
+	deadline := time.Now().Add(lockPatience)
+	// Any other error comes from a filesystem without locks, which is no reason not to mount.
+	for errors.Is(unix.Flock(int(p.folder.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		if time.Now().After(deadline) {
+			return errors.New("another program holds a lock on the folder")
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	table, err := readTable()
+	if err != nil {
+		return err
+	}
+	if table[p.dir].Type == fsType {
+		return errMoved
+	}
+	held, err := p.folder.Stat()
+	if err != nil {
+		return err
+	}
+	if named, err := os.Stat(p.dir); err != nil || !os.SameFile(held, named) {
+		return errMoved
+	}
+	return nil
+}
+
+// Mounted gives up the lock, and returns the mount that now covers the folder.
+func (p *Point) Mounted() (Mount, error) {
+	defer func() { _ = unix.Flock(int(p.folder.Fd()), unix.LOCK_UN) }()
+	return Find(p.dir)
+}
+
+// Release removes the folder if it was made for a mount and no other mount has taken it over.
+func (p *Point) Release() {
+	defer func() { _ = p.folder.Close() }()
+	path := filepath.Join(p.dir, marker)
+	if p.lock() != nil {
+		return
+	}
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 8 {
+		return
+	}
+	text, err := os.ReadFile(path)
+	if err != nil || os.Remove(path) != nil {
+		return
+	}
+	levels, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	removeFolders(p.dir, levels)
+}
+
+// Sweep clears what a killed server left on dir: a dead mount, and a folder made for it.
+func Sweep(dir string) {
+	if dir, err := Resolve(dir); err == nil && vacate(dir) == nil {
+		tidy(dir)
+	}
+}
+
+// tidy does for an unmounted folder what its server would, or waits until that has.
+func tidy(dir string) {
+	table, err := readTable()
+	if _, mounted := table[dir]; mounted || err != nil {
+		return
+	}
+	if point, err := openPoint(dir); err == nil {
+		point.Release()
+	}
+}

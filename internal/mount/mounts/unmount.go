@@ -1,0 +1,119 @@
+package mounts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/cli/term"
+)
+
+// Unmount removes the tensorfs mount on dir, and dir itself if it was made for
+// the mount. A lazy unmount succeeds while files are open, and leaves them readable.
+func Unmount(dir string, lazy bool) error {
+	dir, err := Resolve(dir)
+	if err != nil {
+		return err
+	}
+	// Also when nothing is mounted: a killed server and fusermount3 leave the folder.
+	defer tidy(dir)
+	mount, err := Find(dir)
+	if err != nil {
+		return err
+	}
+	health := mount.probe()
+	err = mount.unmount(lazy || health.State == Dead) // a dead mount's users can read nothing more
+	if err == nil && !lazy && health.State == Live {
+		awaitExit(health.PID)
+	}
+	if errors.Is(err, unix.EBUSY) && health.State == Stuck { // the probe's own request keeps it busy
+		return fmt.Errorf("%s: the mount is busy: its server does not answer; run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+	}
+	if errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
+			"close it, or run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+	}
+	return err
+}
+
+// awaitExit gives a server a moment to let go of the source, whose disk the user may unmount next.
+func awaitExit(pid int) {
+	const milliseconds = 1000
+	if fd, err := unix.PidfdOpen(pid, 0); err == nil {
+		defer unix.Close(fd)
+		for {
+			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}
+}
+
+// Detach unmounts lazily, unless the folder has passed to another mount.
+func (m Mount) Detach() error {
+	if !m.Current() {
+		return nil
+	}
+	return m.unmount(true)
+}
+
+// Current reports whether the folder still shows this mount. If the table cannot be read, it is taken to.
+func (m Mount) Current() bool {
+	table, err := readTable()
+	return err != nil || table[m.Dir] == m
+}
+
+func (m Mount) unmount(lazy bool) error {
+	flags := unix.UMOUNT_NOFOLLOW
+	if lazy {
+		flags |= unix.MNT_DETACH
+	}
+	err := unix.Unmount(m.Dir, flags)
+	if errors.Is(err, unix.EPERM) {
+		err = fusermount(m.Dir, lazy)
+	}
+	if err != nil && m.Current() { // otherwise someone else was quicker
+		return fmt.Errorf("%s: cannot unmount: %w", m.Dir, err)
+	}
+	return nil
+}
+
+// Helper returns the program that go-fuse mounts with for an ordinary user, or "" if there is none.
+func Helper() string {
+	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// fusermount unmounts through the setuid helper, as an ordinary user must.
+func fusermount(dir string, lazy bool) error {
+	flags := "-u"
+	if lazy {
+		flags = "-uz"
+	}
+	helper := exec.Command(cmp.Or(Helper(), "fusermount3"), flags, "--", dir)
+	helper.Env = append(os.Environ(), "LC_ALL=C") // its message is all that tells why it failed
+	output, err := helper.CombinedOutput()
+	message := strings.TrimSpace(string(output))
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("fusermount3 is missing; install the fuse3 package")
+	case strings.HasSuffix(strings.ToLower(message), "resource busy"):
+		return unix.EBUSY
+	case strings.Contains(message, "not found in"):
+		return errors.New("only the user who mounted it, or root, can")
+	case message != "":
+		return errors.New(message)
+	}
+	return fmt.Errorf("fusermount3: %w", err)
+}

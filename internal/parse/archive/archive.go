@@ -1,0 +1,163 @@
+// Package archive locates the members of a zip file, for the formats that are one.
+package archive
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/klauspost/compress/flate"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
+)
+
+// Member is one file of an archive.
+type Member struct {
+	Name string
+	Size int64 // once decompressed
+
+	file   tensor.File
+	entry  *zip.File
+	offset int64 // of its stored bytes; 0 until its local header has been read
+}
+
+// Members reads the central directory, and returns the members that are no folders, in its order.
+func Members(file tensor.File) ([]*Member, error) {
+	if err := checkEnd(file); err != nil {
+		return nil, err
+	}
+	directory, err := zip.NewReader(marking{file}, file.Size())
+	if failure := readFailure(err); failure != nil {
+		return nil, failure
+	} else if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, fault.Truncated("it has %d bytes, and does not end with the directory of a zip archive", file.Size())
+	} else if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
+		return nil, fault.Malformed("its zip directory: %w", err)
+	}
+	if len(directory.File) > 0 {
+		if err := checkStart(file, directory.File[0]); err != nil {
+			return nil, err
+		}
+	}
+	members := make([]*Member, 0, len(directory.File))
+	for _, entry := range directory.File {
+		if entry.UncompressedSize64 > math.MaxInt64 || entry.CompressedSize64 > uint64(file.Size()) ||
+			entry.Method == zip.Store && entry.CompressedSize64 != entry.UncompressedSize64 && !isEncrypted(entry) {
+			return nil, fault.Malformed("the member %.100q has an impossible size", entry.Name)
+		}
+		if !entry.FileInfo().IsDir() {
+			members = append(members, &Member{Name: entry.Name, Size: int64(entry.UncompressedSize64), file: file, entry: entry})
+		}
+	}
+	return members, nil
+}
+
+// marking marks the file's own errors, so that they can be told from those of package zip.
+type marking struct{ io.ReaderAt }
+
+type readError struct{ error }
+
+func (m marking) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := m.ReaderAt.ReadAt(p, offset)
+	if err != nil && err != io.EOF && offset >= 0 {
+		err = readError{err}
+	}
+	return n, err
+}
+
+// readFailure returns the file's own error, if err is one.
+func readFailure(err error) error {
+	failure, _ := errors.AsType[readError](err)
+	return failure.error
+}
+
+func isEncrypted(entry *zip.File) bool { return entry.Flags&1 != 0 }
+
+// IsStored reports whether the member's bytes lie in the archive as they are.
+func (m *Member) IsStored() bool { return m.entry.Method == zip.Store && !isEncrypted(m.entry) }
+
+func (m *Member) locate() (err error) {
+	switch {
+	case isEncrypted(m.entry):
+		return fault.Unsupported("the member %.100q is encrypted", m.Name)
+	case m.entry.Method != zip.Store && m.entry.Method != zip.Deflate:
+		return fault.Unsupported("the member %.100q uses zip method %d; only stored and deflated ones are read", m.Name, m.entry.Method)
+	case m.offset == 0:
+		if m.offset, err = m.entry.DataOffset(); err != nil {
+			return cmp.Or(readFailure(err), fault.Malformed("the header of the member %.100q: %w", m.Name, err))
+		}
+	}
+	return nil
+}
+
+// Open returns the member's bytes from its start, for reading a header. It checks no CRC.
+func (m *Member) Open() (io.Reader, error) {
+	if err := m.locate(); err != nil {
+		return nil, err
+	}
+	stored := io.NewSectionReader(m.file, m.offset, int64(m.entry.CompressedSize64))
+	if m.IsStored() {
+		return stored, nil
+	}
+	// An inflater fills its 32 KiB window before it gives a byte. Cut short, it
+	// gives what it has, which is enough for most headers.
+	const glimpse = 2 << 10
+	start, _ := io.ReadAll(io.LimitReader(flate.NewReader(io.NewSectionReader(stored, 0, glimpse)), glimpse))
+	rest := &skipping{flate.NewReader(stored), int64(len(start))}
+	return io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), m.Size), nil
+}
+
+// skipping drops the first bytes of a reader, once it is read.
+type skipping struct {
+	io.Reader
+	skip int64
+}
+
+func (s *skipping) Read(p []byte) (int, error) {
+	n, err := io.CopyN(io.Discard, s.Reader, s.skip)
+	if s.skip -= n; err != nil {
+		return 0, err
+	}
+	return s.Reader.Read(p)
+}
+
+// Place makes length bytes of the member, from offset, the stored bytes of part:
+// it sets File, Offset, Length and, for a deflated member, a first step.
+func (m *Member) Place(part *tensor.Part, offset, length int64) error {
+	if err := m.locate(); err != nil {
+		return err
+	}
+	if offset < 0 || length < 0 || length > m.Size-offset {
+		return fault.Malformed("%d bytes at offset %d do not fit the %d of the member %.100q", length, offset, m.Size, m.Name)
+	}
+	part.File, part.Offset, part.Length = m.file, m.offset+offset, length
+	if !m.IsStored() {
+		part.Offset, part.Length = m.offset, int64(m.entry.CompressedSize64)
+		part.Steps = []tensor.Step{codec.Deflate(m.Size, m.entry.CRC32, offset, length)}
+	}
+	return nil
+}
+
+// Guarded returns, for [tensor.Model.Guarded], the members that were saved with a CRC.
+// PyTorch writes 0 in its place if asked to save time.
+func Guarded(members []*Member) []tensor.Part {
+	guarded := make([]tensor.Part, 0, len(members))
+	for _, m := range members {
+		part := tensor.Part{Name: m.Name, DType: tensor.Uint8, Shape: tensor.Shape{m.Size}, Size: m.Size}
+		if m.entry.CRC32 == 0 && m.Size > 0 {
+			continue
+		}
+		// A member that could not be read stays, with its error, so that it does not pass for checked.
+		if part.Err = m.Place(&part, 0, m.Size); !errors.Is(part.Err, tensor.ErrUnsupported) && !errors.Is(part.Err, tensor.ErrMalformed) {
+			part.Digest = &tensor.Digest{Algorithm: "crc32", Sum: fmt.Sprintf("%08x", m.entry.CRC32), Decoded: true}
+			guarded = append(guarded, part)
+		}
+	}
+	return guarded
+}

@@ -1,0 +1,97 @@
+package view_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/model"
+	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/tree/view"
+)
+
+// anyWindowAgrees checks that a reader gives the same bytes however it is cut up.
+func anyWindowAgrees(t *rapid.T, reader content.Reader, size int64) {
+	defer reader.Close()
+	whole, err := io.ReadAll(content.Section(reader))
+	if err != nil || int64(len(whole)) != size {
+		t.Fatalf("%d bytes, want %d; %v", len(whole), size, err)
+	}
+	for range 10 {
+		offset := rapid.IntRange(0, len(whole)).Draw(t, "offset")
+		got := make([]byte, rapid.IntRange(1, 3000).Draw(t, "length")+1)[1:]
+		n, err := reader.ReadAt(got, int64(offset))
+		if !bytes.Equal(got[:n], whole[offset:min(offset+len(got), len(whole))]) || n < len(got) && !errors.Is(err, io.EOF) {
+			t.Fatalf("%d wrong bytes, %v", n, err)
+		}
+	}
+}
+
+func TestReadsAtAnyOffset(t *testing.T) {
+	var models []*model.Model
+	for _, c := range fixture.Cases(t) {
+		m, err := model.Open(c.Source, model.Options{CacheDir: t.TempDir()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer m.Close()
+		if len(c.Unreadable) == 0 && len(c.Tensors) > 0 {
+			models = append(models, m)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		m := models[rapid.IntRange(0, len(models)-1).Draw(t, "model")]
+		for i := range m.Header().Tensors[:min(len(m.Header().Tensors), 40)] {
+			subject := &m.Header().Tensors[i]
+			if reader, err := view.OpenNPY(m.Content(), subject); err == nil {
+				anyWindowAgrees(t, reader, view.NPYSize(subject))
+			}
+		}
+		if file, err := view.NewSafetensors(m.Header()); err == nil {
+			reader, err := file.Open(m.Content(), func(string) {})
+			if err != nil {
+				t.Fatal(err)
+			}
+			anyWindowAgrees(t, reader, file.Size())
+		}
+	})
+}
+
+func TestAReadLargerThanAPiece(t *testing.T) {
+	stored := fixture.Random(1, 400_002)
+	m, err := model.Open(fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": stored}), t.TempDir(), "m"), model.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer m.Close()
+	subject := &m.Header().Tensors[0]
+	subject.DType, subject.Shape = tensor.Uint4, tensor.Shape{800_003}
+	subject.Parts[0].DType, subject.Parts[0].Shape = subject.DType, subject.Shape
+	var floats []float32
+	for _, pair := range stored {
+		floats = append(floats, float32(pair&15), float32(pair>>4))
+	}
+	want, _ := binary.Append(nil, binary.LittleEndian, floats[1:800_003])
+	reader, err := view.OpenFloat32(m.Content(), subject)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := make([]byte, len(want))
+	if _, err := reader.ReadAt(got, 4); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("wrong bytes, or %v", err)
+	}
+}
+
+func TestUniqueNames(t *testing.T) {
+	got := view.UniqueNames([]string{"a", "a", "a~2", "a", "kept", "\xff", "\xfe"}, "kept")
+	if want := []string{"a", "a~3", "a~2", "a~4", "kept~2", "\ufffd", "\ufffd~2"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

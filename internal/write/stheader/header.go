@@ -1,0 +1,94 @@
+// Package stheader spells the header of a safetensors file.
+package stheader
+
+import (
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/write/jsontext"
+)
+
+// MetadataKey is the one name that no tensor may have.
+const MetadataKey = "__metadata__"
+
+// The reference reader refuses a longer header.
+const maxLength = 100_000_000
+
+// Entry is a tensor that [Holds] accepts, under a name that is unique and valid UTF-8.
+type Entry struct {
+	Name  string
+	DType tensor.DType
+	Shape tensor.Shape
+}
+
+// Size returns the bytes of the entry's data.
+func (e *Entry) Size() int64 {
+	size, _ := e.DType.Size(e.Shape)
+	return size
+}
+
+// Compare orders entries so that, packed without gaps, each is aligned to its type.
+func Compare(a, b *Entry) int {
+	return cmp.Or(cmp.Compare(alignment(b.DType), alignment(a.DType)), strings.Compare(a.Name, b.Name))
+}
+
+func alignment(dtype tensor.DType) int {
+	block, _ := dtype.Block()
+	return bits.TrailingZeros64(uint64(block.Bytes))
+}
+
+// Text returns metadata as safetensors can hold it: what is not text becomes its JSON.
+func Text(metadata map[string]any) map[string]string {
+	texts := make(map[string]string, len(metadata))
+	for key, value := range metadata {
+		text, isText := value.(string)
+		if !isText {
+			text = string(jsontext.Append(nil, value))
+		}
+		texts[key] = text
+	}
+	return texts
+}
+
+// Encode returns all that stands before the data of count entries, which follows in their order.
+// Spaces pad it to a multiple of alignment, a power of two.
+func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment int) ([]byte, error) {
+	const lengthSize = 8
+	w := jsontext.Writer{Text: make([]byte, lengthSize)}
+	w.Open()
+	if len(metadata) > 0 {
+		w.Key(MetadataKey).Open()
+		for _, key := range slices.Sorted(maps.Keys(metadata)) {
+			w.Key(key).String(metadata[key])
+		}
+		w.Close()
+	}
+	var end int64
+	for i := 0; i < count && len(w.Text) <= maxLength; i++ {
+		e := entry(i)
+		if e.Size() > math.MaxInt64-maxLength-lengthSize-end {
+			return nil, fault.Unsupported("with tensor %.100q, the model is too large for one file", e.Name)
+		}
+		w.Key(e.Name).Open()
+		w.Key("dtype").String(spellings[e.DType])
+		w.Key("shape").Ints(e.Shape)
+		w.Key("data_offsets").Ints([]int64{end, end + e.Size()})
+		w.Close()
+		end += e.Size()
+	}
+	w.Close()
+	header := w.Text
+	header = append(header, strings.Repeat(" ", -len(header)&(alignment-1))...)
+	if len(header)-lengthSize > maxLength {
+		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header", maxLength)
+	}
+	binary.LittleEndian.PutUint64(header, uint64(len(header)-lengthSize))
+	return header, nil
+}
