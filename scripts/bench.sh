@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# usage: scripts/bench.sh [--rounds N] [--report DIR] [ROW...]
+# usage: scripts/bench.sh [--rounds N] [--binary BUILD] [--report DIR | --against BUILD...] [ROW...]
 #
 # Measures speed against baselines and peers in the same run, and memory. --help lists the rows.
+# With --against, compares with other builds instead. A build is a commit or the path of a binary.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"

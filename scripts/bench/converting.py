@@ -10,7 +10,7 @@ import safetensors
 from bench import memory, pagecache, results, synthetic
 from bench.race import race
 from bench.timing import Digests, Sample, clock, digests
-from harness import TENSORFS
+from harness import mount
 from harness.mount import index, mounted
 
 
@@ -28,23 +28,22 @@ def _measure(name: str) -> None:
     source = synthetic.llama(layers=18)
     with safetensors.safe_open(source, "numpy") as opened:
         want = {key: digests({key: opened.get_tensor(key)})[key] for key in opened.offset_keys()}
-    anonymous: list[float] = []
 
-    def write(command: list[str | Path], samples: list[float]) -> Sample:
+    def write(command: list[str | Path], limit_mib: int | None = None) -> Sample:
         with tempfile.TemporaryDirectory(prefix="convert-") as scratch:
             out = Path(scratch, name)
             subprocess.check_call(["sync"])  # what others wrote is not to be timed
             pagecache.warm(source)
             seconds, taken = clock(lambda: _run_and_sync([*command, source, out]))
-            samples.extend(taken)
+            if limit_mib:
+                results.limit("peak RssAnon", max(taken), limit_mib, "MiB")
             return Sample(seconds, source.stat().st_size, _digests(out))
 
     everyone = {
-        "cp and sync": lambda: write(["cp", "--reflink=never"], []),
-        "tensorfs": lambda: write([TENSORFS, "convert"], anonymous),
+        "cp and sync": lambda: write(["cp", "--reflink=never"]),
+        "tensorfs": lambda: write([mount.binary, "convert"], limit_mib=256),
     }
     race(everyone, want, {"cp and sync": 0.8})
-    results.limit("peak RssAnon", max(anonymous), 256, "MiB")
 
 
 def _run_and_sync(command: list[str | Path]) -> list[float]:

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from bench import memory, pagecache, results, synthetic
 from bench.race import race
 from bench.timing import Sample, clock
-from harness import TENSORFS, figures
+from harness import figures, mount
 
 _LAYERS = 18
 
@@ -43,7 +43,6 @@ def _measure(command: str, sources: list[Path], work: Callable[[], Answers], row
     size = sum(source.stat().st_size for source in sources)
     want: dict[str, figures.Figures | None] = {}
     reports: list[bytes] = []
-    anonymous: list[float] = []
 
     def warm() -> None:
         for source in sources:
@@ -58,17 +57,18 @@ def _measure(command: str, sources: list[Path], work: Callable[[], Answers], row
     def tensorfs() -> Sample:
         warm()
         with tempfile.TemporaryFile() as out:
-            seconds, samples = clock(lambda: memory.run([TENSORFS, command, "--json", *sources], out.fileno(), status))
-            anonymous.extend(samples)
+            arguments: list[str | Path] = [mount.binary, command, "--json", *sources]
+            seconds, samples = clock(lambda: memory.run(arguments, out.fileno(), status))
+            results.limit("peak RssAnon", max(samples), 256, "MiB")
             out.seek(0)
             reports.append(out.read())
         return Sample(seconds, size, {})
 
     # Sums differ in their last digits, so they are compared by value and not by digest.
     race({"numpy": numpy, "tensorfs": tensorfs}, {}, {"numpy": 3})
+    answers = want or work()  # numpy takes no part in a race between builds
     for report in reports:
-        figures.check(json.loads(report)[rows], want)
-    results.limit("peak RssAnon", max(anonymous), 256, "MiB")
+        figures.check(json.loads(report)[rows], answers)
 
 
 JOBS = (stats_bfloat16, diff_bfloat16)

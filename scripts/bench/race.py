@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Mapping
 
-from bench import peers, results
+from bench import builds, peers, results
 from bench.timing import Digests, Sample
 from harness import same
 
@@ -18,6 +18,8 @@ Contender = Callable[[], Sample]
 
 def race(contenders: Mapping[str, Contender], want: Digests, targets: Mapping[str, float], unit: str = "GB/s") -> None:
     """Records each contender's speed, and how `tensorfs` compares with those that `targets` names."""
+    if builds.others:  # they are the only baselines
+        contenders, targets = {"tensorfs": contenders["tensorfs"]}, {}
     speeds = alternate({name: (contender, want) for name, contender in contenders.items()}, unit)
     for baseline, target in targets.items():
         name, label = baseline, baseline
@@ -31,7 +33,7 @@ def alternate(entrants: Mapping[str, tuple[Contender, Digests]], unit: str) -> d
     """Records and returns the speeds of contenders, each of which must deliver the digests beside it."""
     speeds: dict[str, list[float]] = {name: [] for name in entrants}
     order = list(entrants)
-    for _ in range(rounds):
+    for _ in builds.turns(rounds):
         for name in order:
             contender, want = entrants[name]
             got = contender()

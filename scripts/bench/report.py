@@ -35,7 +35,7 @@ def _speeds(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
 
 def _limits(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
     for row in rows:
-        for n, limit in enumerate(row.limits):
+        for n, limit in enumerate(row.limits.values()):
             lead = ("", "") if n else (f"`{row.name}`", row.work)
             yield (
                 *lead,

@@ -1,4 +1,4 @@
-"""What the rows have measured: printed at once, and kept for the report."""
+"""What the rows have measured: printed row by row, and kept for the report."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -26,12 +26,16 @@ class Ratio:
 
 @dataclass
 class Limit:
-    """A figure that must stay under its target."""
+    """A figure that must stay under its target, each time that it is measured."""
 
     what: str
-    value: float
     target: float
     unit: str
+    samples: list[float] = field(default_factory=list)
+
+    @property
+    def value(self) -> float:
+        return max(self.samples)
 
     @property
     def met(self) -> bool:
@@ -45,7 +49,7 @@ class Row:
     unit: str = ""
     speeds: Mapping[str, Sequence[float]] = field(default_factory=dict)
     ratios: list[Ratio] = field(default_factory=list)
-    limits: list[Limit] = field(default_factory=list)
+    limits: dict[str, Limit] = field(default_factory=dict)
     finished: bool = False
 
 
@@ -57,6 +61,8 @@ def record(name: str, job: Job) -> None:
     rows.append(Row(name, job.__doc__ or ""))
     job()
     rows[-1].finished = True
+    for result in rows[-1].limits.values():
+        print(f"  {result.what}: {result.value:.2f} {result.unit}, target under {result.target}: {verdict(result)}")
 
 
 def speeds(samples: Mapping[str, Sequence[float]], unit: str) -> None:
@@ -72,9 +78,8 @@ def ratio(baseline: str, ours: Sequence[float], theirs: Sequence[float], target:
 
 
 def limit(what: str, value: float, target: float, unit: str) -> None:
-    result = Limit(what, value, target, unit)
-    rows[-1].limits.append(result)
-    print(f"  {what}: {value:.2f} {unit}, target under {target}: {verdict(result)}")
+    """Adds a sample of a figure. A row that races adds one in each run of tensorfs."""
+    rows[-1].limits.setdefault(what, Limit(what, target, unit)).samples.append(value)
 
 
 def verdict(result: Ratio | Limit) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 import ztensor
 
-from bench import memory, pagecache, results, synthetic
+from bench import builds, memory, pagecache, results, synthetic
 from bench.contenders import Mount, bins, fromfile
 from bench.peers import PEERS
 from bench.race import Contender, alternate, race
@@ -78,7 +78,8 @@ def memory_tensors() -> None:
 
 def memory_page_cache() -> None:
     """the share of a raw model that one read leaves in the page cache a second time"""
-    print(f"  through bindfs, for comparison: {_cached_again(PEERS['bindfs'].mounted, LLAMA.plain()):.2f} %")
+    if not builds.others:
+        print(f"  through bindfs, for comparison: {_cached_again(PEERS['bindfs'].mounted, LLAMA.plain()):.2f} %")
     results.limit("cached under the mount", _cached_again(mounted, LLAMA.file), _CACHED_AGAIN_PERCENT, "%")
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 from harness import TENSORFS, CheckError
 
+binary = TENSORFS  # the benchmark switches it between builds
+
 
 class CommandError(CheckError):
     """A tensorfs command failed."""
@@ -22,7 +24,7 @@ class CommandError(CheckError):
 
 
 def tensorfs(command: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    run = subprocess.run([TENSORFS, command, *arguments], capture_output=True, text=True, errors="replace", timeout=120)
+    run = subprocess.run([binary, command, *arguments], capture_output=True, text=True, errors="replace", timeout=120)
     if run.returncode:
         raise CommandError(command, run.returncode, run.stderr)
     return run
