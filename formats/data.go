@@ -84,7 +84,7 @@ func (t *Tensor) Array() tensor.Array {
 
 // Bytes returns the little-endian, C-order bytes of a dense tensor or a part.
 // It makes no copy if they are stored raw; see the package's comment.
-func (t *Tensor) Bytes() ([]byte, error) { return load[byte](t) }
+func (t *Tensor) Bytes() ([]byte, error) { return loadAs[byte](t) }
 
 // Slice returns the elements of a dense tensor or a part whose type is exactly T.
 // It makes no copy if they are stored raw and aligned; see the package's comment.
@@ -92,10 +92,10 @@ func Slice[T tensor.Number](t *Tensor) ([]T, error) {
 	if want := tensor.DTypeOf[T](); t.DType() != want {
 		return nil, t.fail(fmt.Errorf("%w: it is %s, not %s", ErrType, t.DType(), want))
 	}
-	return load[T](t)
+	return loadAs[T](t)
 }
 
-func load[T tensor.Number](t *Tensor) ([]T, error) {
+func loadAs[T tensor.Number](t *Tensor) ([]T, error) {
 	part, err := t.data()
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func (t *Tensor) Float32() ([]float32, error) {
 	case values.IsComplex(t.about):
 		return nil, t.fail(fmt.Errorf("%w: it is %s, not real", ErrType, t.DType()))
 	case t.DType() == tensor.Float32 && t.Layout() == tensor.Dense:
-		return load[float32](t)
+		return loadAs[float32](t)
 	}
 	if err := fits[float32](t.Elements()); err != nil {
 		return nil, t.fail(err)

@@ -20,6 +20,7 @@
 package formats
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -30,7 +31,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/model/load"
+	"tensorfs/internal/names"
 )
 
 var (
@@ -54,11 +56,11 @@ type Options struct {
 	NoMmap bool
 }
 
-func (o *Options) internal() model.Options {
+func (o *Options) internal() load.Options {
 	if o == nil {
-		return model.Options{}
+		return load.Options{}
 	}
-	return model.Options(*o)
+	return load.Options(*o)
 }
 
 // Model is an open model. It and its tensors are safe for concurrent use, up to the call of Close.
@@ -67,7 +69,7 @@ type Model model.Model
 // Open opens a model file, a shard index or a model's folder, by its path or by an
 // http://, https://, hf:// or s3:// address. options may be nil.
 func Open(source string, options *Options) (*Model, error) {
-	m, err := model.Open(source, options.internal())
+	m, err := load.Open(context.Background(), source, options.internal())
 	return (*Model)(m), err
 }
 
@@ -77,7 +79,7 @@ func Open(source string, options *Options) (*Model, error) {
 // A compressed tensor is decoded on the cache's disk and stays only while it is
 // open, since no later open could find it. So CacheSize has no effect.
 func OpenBytes(data []byte, options *Options) (*Model, error) {
-	m, err := model.OpenBytes(data, options.internal())
+	m, err := load.Bytes(data, options.internal())
 	return (*Model)(m), err
 }
 
@@ -141,7 +143,7 @@ func (m *Model) MetadataKeys() []string { return slices.Sorted(maps.Keys(m.heade
 // Summary returns the table that `tensorfs ls` prints. It is for people, and its form may change.
 func (m *Model) Summary() string {
 	var text strings.Builder
-	all, _ := listing.Select(m.header().Tensors, nil)
-	_ = listing.Print(&text, m.header(), all, tree.New(m.header(), false), 0) // a Builder cannot fail
+	all, _ := names.Select(m.header().Tensors, nil)
+	_ = listing.Print(&text, m.header(), all, model.FindTies(m.header().Tensors), 0) // a Builder cannot fail
 	return text.String()
 }

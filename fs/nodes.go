@@ -44,7 +44,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 	f := &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
 		model:         m,
-		tree:          tree.New(m.Header(), nest, m.Companions()...),
+		tree:          tree.New(m.Header(), nest, m.SideFiles()...),
 		mountpoint:    mountpoint,
 		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}

@@ -5,25 +5,23 @@ import (
 	"fmt"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
 	"tensorfs/internal/cli/convert"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/model"
+	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/overlay"
 )
 
 func newConvert() *cobra.Command {
 	var options convert.Options
 	var ztOptions zt.Options
-	var overlay string
+	var edits string
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE OUT [GLOB...]",
 		Short: "Write a model as .safetensors or .zt",
@@ -42,12 +40,16 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
 				return exit.Usage.Wrap(err)
 			}
-			return runConvert(cmd, args[0], args[2:], overlay, options)
+			var steps []transform.Step
+			if edits != "" {
+				steps = append(steps, overlay.From(edits))
+			}
+			return runConvert(cmd, args[0], append(steps, transform.Select(args[2:])), options)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
-	flags.StringVar(&overlay, "overlay", "", "apply the .bin and .json files in `DIR` to the source")
+	flags.StringVar(&edits, "overlay", "", "apply the .bin and .json files in `DIR` to the source")
 	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
 	flags.StringVar(&ztOptions.Version, "zt-version", "1.2", "zt: the `VERSION`, 1.2 or 2")
 	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
@@ -77,41 +79,16 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 	return fmt.Errorf("%s: OUT must end in .safetensors or .zt", options.Out)
 }
 
-func runConvert(cmd *cobra.Command, source string, globs []string, overlay string, options convert.Options) error {
-	m, err := open(cmd, source)
+func runConvert(cmd *cobra.Command, source string, steps []transform.Step, options convert.Options) error {
+	m, err := open(cmd, source, steps...)
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	header := m.Header()
-	if overlay != "" {
-		edits, err := model.OpenOverlay(overlay)
-		if err != nil {
-			return exit.Source.Wrap(err)
-		}
-		defer edits.Close()
-		if header, err = edits.Apply(header); err != nil {
-			return exit.Source.Wrap(err)
-		}
-		for _, note := range edits.Notes() {
-			tell(cmd, note)
-		}
-	}
-	picked, unmatched := listing.Select(header.Tensors, globs)
-	if len(unmatched) > 0 {
-		return noMatch(source, unmatched)
-	}
-	slices.Sort(picked)
-	chosen := *header
-	chosen.Tensors = make([]tensor.Tensor, len(picked))
-	for i, index := range picked {
-		chosen.Tensors[i] = header.Tensors[index]
-	}
-
 	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(false)...)
 	defer stop()
 	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, writing is to fail and clean up
-	result, err := convert.Run(ctx, m, &chosen, options)
+	result, err := convert.Run(ctx, m, options)
 	if err != nil {
 		return err
 	}
@@ -119,7 +96,7 @@ func runConvert(cmd *cobra.Command, source string, globs []string, overlay strin
 		tell(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) > 0 {
-		cmd.Println("Wrote", term.Count(len(picked), "tensor", "tensors"), "to", term.Safe(result.File))
+		cmd.Println("Wrote", term.Count(len(m.Header().Tensors), "tensor", "tensors"), "to", term.Safe(result.File))
 	}
 	return nil
 }

@@ -48,7 +48,9 @@ func (s *sizeFlag) String() string {
 
 func (s *sizeFlag) Set(text string) error {
 	size, err := parseSize(text)
-	*s = sizeFlag(max(size, 1))
+	if err == nil {
+		*s = sizeFlag(max(size, 1))
+	}
 	return err
 }
 

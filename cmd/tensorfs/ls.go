@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +10,8 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/model"
+	"tensorfs/internal/names"
 	"tensorfs/internal/tree"
 )
 
@@ -40,22 +41,25 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			}
 			defer func() { _ = m.Close() }()
 			header, out := m.Header(), cmd.OutOrStdout()
-			paths := tree.New(header, nest)
-			picked, unmatched := listing.Select(header.Tensors, args[1:])
+			picked, unmatched := names.Select(header.Tensors, args[1:])
+			var ties model.Ties
+			if !asJSON || depth > 0 { // the index finds its own
+				ties = model.FindTies(header.Tensors)
+			}
 			switch {
 			case asJSON && depth > 0:
-				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, paths, depth)})
+				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties, depth)})
 			case asJSON:
-				err = printIndex(out, paths, header, picked)
-			case len(picked) == 0 && len(unmatched) > 0: // the error says it all
+				err = printIndex(out, tree.New(header, nest), header, picked)
+			case len(picked) == 0 && unmatched != nil: // the error says it all
 			case depth > 0:
-				groups := listing.Groups(header.Tensors, picked, paths, depth)
-				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, paths))
+				groups := listing.Groups(header.Tensors, picked, ties, depth)
+				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties))
 			default:
-				err = listing.Print(out, header, picked, paths, term.Columns(out))
+				err = listing.Print(out, header, picked, ties, term.Columns(out))
 			}
-			if len(unmatched) > 0 {
-				return noMatch(args[0], unmatched)
+			if unmatched != nil {
+				return explain(args[0], unmatched)
 			}
 			return err
 		},
@@ -72,16 +76,4 @@ func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []in
 		names[header.Tensors[i].Name] = true
 	}
 	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] })
-}
-
-func noMatch(source string, globs []string) error {
-	words := make([]string, len(globs))
-	for i, glob := range globs {
-		words[i] = fmt.Sprintf("%q", glob)
-	}
-	err := fmt.Errorf("%s: no tensor matches %s", source, strings.Join(words, " or "))
-	if !strings.Contains(globs[0], "*") {
-		err = fmt.Errorf("%w; for a part of a name, write %s", err, term.Word("*"+globs[0]+"*"))
-	}
-	return err
 }

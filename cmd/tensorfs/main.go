@@ -16,7 +16,10 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
+	"tensorfs/internal/names"
 	"tensorfs/internal/source/remote"
+	"tensorfs/internal/transform"
 )
 
 // version is set by -ldflags "-X main.version=1.2.3".
@@ -61,16 +64,33 @@ func tell(cmd *cobra.Command, message string) {
 	cmd.PrintErrln("tensorfs:", term.Clip(remote.Redact(message), messageWidth))
 }
 
-// open opens the model for a command that needs no mount.
-func open(cmd *cobra.Command, source string) (*model.Model, error) {
-	m, err := model.Open(source, model.Options{})
+// open opens the model for a command that needs no mount, and takes it through the steps.
+func open(cmd *cobra.Command, source string, steps ...transform.Step) (*model.Model, error) {
+	m, err := load.Open(cmd.Context(), source, load.Options{})
 	if err != nil {
 		return nil, exit.Source.Wrap(err)
 	}
+	m, err = transform.Apply(cmd.Context(), m, steps...)
 	for _, note := range m.Notes() {
 		tell(cmd, note)
 	}
+	if err != nil {
+		_ = m.Close()
+		return nil, explain(source, err)
+	}
 	return m, nil
+}
+
+// explain gives an error about a source's tensors its exit status, and a glob that matches nothing a hint.
+func explain(source string, err error) error {
+	globs, unmatched := errors.AsType[names.Unmatched](err)
+	switch {
+	case !unmatched:
+		return exit.Source.Wrap(err)
+	case strings.Contains(globs[0], "*"):
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	return fmt.Errorf("%s: %w; for a part of a name, write %s", source, err, term.Word("*"+globs[0]+"*"))
 }
 
 // stopSignals returns the signals on which a command cleans up and ends.

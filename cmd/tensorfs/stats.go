@@ -11,10 +11,10 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/heatmap"
-	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/cli/stats"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 func newStats() *cobra.Command {
@@ -39,14 +39,14 @@ if a tensor cannot be read.`,
 			}
 			defer func() { _ = m.Close() }()
 			all, out := m.Header().Tensors, cmd.OutOrStdout()
-			picked, unmatched := listing.Select(all, args[1:])
-			if len(unmatched) > 0 && png == "" {
-				return noMatch(args[0], unmatched)
+			picked, unmatched := names.Select(all, args[1:])
+			if unmatched != nil && png == "" {
+				return explain(args[0], unmatched)
 			}
-			if png != "" && (len(picked) != 1 || len(unmatched) > 0) {
+			if png != "" && (len(picked) != 1 || unmatched != nil) {
 				err = fmt.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
-				if len(unmatched) > 0 {
-					err = noMatch(args[0], unmatched)
+				if unmatched != nil {
+					err = explain(args[0], unmatched)
 				}
 				return exit.Usage.Wrap(err)
 			}

@@ -5,7 +5,7 @@ import (
 	"tensorfs/internal/source"
 )
 
-// Files returns the files that the model is read from, each once.
+// Files returns the files that the model and those that it was derived from are read from, each once.
 func (m *Model) Files() []source.File {
 	var files []source.File
 	seen := map[tensor.File]bool{}
@@ -14,19 +14,15 @@ func (m *Model) Files() []source.File {
 			seen[file], files = true, append(files, stored)
 		}
 	}
-	add(m.main)
+	for _, file := range m.files {
+		add(file)
+	}
 	for i := range m.header.Guarded {
 		add(m.header.Guarded[i].File)
 	}
 	for i := range m.header.Tensors {
 		for j := range m.header.Tensors[i].Parts {
 			add(m.header.Tensors[i].Parts[j].File)
-		}
-	}
-	// A split GGUF opens whole from any of its files, and the first may hold only metadata.
-	if set, numbered := parseShardName(m.main.Name()); numbered && m.header.Format == "gguf" {
-		if first, err := m.folder.File(set.numbered(1)); err == nil {
-			add(first)
 		}
 	}
 	return files
@@ -39,3 +35,30 @@ func (m *Model) Paths() (paths []string) {
 	}
 	return paths
 }
+
+// WeightsName is the name that the weights have among the side files, whatever their loader.
+const WeightsName = "model.safetensors"
+
+// A SideFile is something that a loader is given beside the weights, such as config.json.
+type SideFile struct {
+	// Path is clean and relative, and leads through no other side file that is not a folder.
+	Path string
+	Kind SideKind
+	// A Stored one has one of these.
+	File tensor.File
+	Err  error
+}
+
+// SideKind says what a side file is.
+type SideKind uint8
+
+// The kinds of side file.
+const (
+	Stored  SideKind = iota // the bytes of a file
+	Weights                 // the model as a safetensors file, under a further name
+	Folder                  // listed so that it exists even when it is empty
+)
+
+// SideFiles returns the side files, sorted by path. The first call looks for
+// them, which takes dozens of requests if the model is remote.
+func (m *Model) SideFiles() []SideFile { return m.sideFiles() }

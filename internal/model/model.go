@@ -1,13 +1,18 @@
-// Package model opens a source as one model: it finds the file, tells the
-// format by content, joins shards, and checks what the parsers claim.
+// Package model is an open model: its tensors, metadata and side files, and the
+// store that reads their bytes. It knows no format and no paths. Package load
+// makes a Model from files, and the steps of package transform make one from another.
+//
+// Callers may rely on tensors that are sorted by name and have passed [Validate].
+// A Model never changes, and is safe for concurrent use until Close.
 package model
 
 import (
+	"errors"
 	"fmt"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tensorfs/cache"
@@ -18,106 +23,60 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// Options are those of package formats.
-type Options struct {
-	CacheDir  string
-	CacheSize int64
-	NoVerify  bool
-	NoMmap    bool
+// An Origin is where a model was read from. The models derived from it share it.
+type Origin struct {
+	Source  string // an absolute path, or an address without its secrets
+	ModTime time.Time
+	Cache   *cache.Cache
+	Store   *content.Store
+	Traffic *remote.Traffic // nil for a local model
 }
 
-// Model is an open model. It is safe for concurrent use until Close.
+// Model is an open model.
 type Model struct {
-	header  *tensor.Model
-	source  string
-	main    source.File
-	notes   []string
-	others  []string                    // the folder's models that were passed over
-	indexes map[tensor.File]*shardIndex // only while loading
-	folder  *source.Folder
-	cache   *cache.Cache
-	store   *content.Store
-	traffic *remote.Traffic // nil for a local model
+	origin    Origin
+	header    *tensor.Model
+	sideFiles func() []SideFile
+	notes     Notes
+	files     []source.File // those that the header may not name
+	closers   []func() error
 }
 
-// Open reads the headers of a file, a shard index, a model folder or a copied mount.
-// Its errors name the file.
-func Open(location string, options Options) (*Model, error) {
-	if remote.IsAddress(location) {
-		return openRemote(location, options)
-	}
-	folder, name, err := source.Locate(location, !options.NoMmap)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", location, err)
-	}
-	absolute, err := filepath.Abs(location)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", location, err)
-	}
-	return open(folder, location, absolute, name, options)
+// A Change is what a model gains over the one that it is made from. What is left out stays as it was.
+type Change struct {
+	// Header gives other tensors or metadata. Its tensors are sorted in place.
+	Header *tensor.Model
+	// SideFiles gets a copy of the side files when they are first wanted, and returns the new ones.
+	SideFiles func([]SideFile) []SideFile
+	Notes     Notes
+	// Files are what the model was read from, besides the files that hold its tensors.
+	Files []source.File
+	// Close releases what the change has opened.
+	Close func() error
 }
 
-// OpenBytes reads the header of a model of one file that is in memory.
-func OpenBytes(data []byte, options Options) (*Model, error) {
-	options.CacheSize = 1 // keeps and evicts nothing: no later open could find what this one decodes
-	return open(source.InMemory(data), source.MemoryName, source.MemoryName, source.MemoryName, options)
+// New returns the model that was read from origin.
+func New(origin Origin, contents Change) *Model {
+	empty := Model{origin: origin, header: &tensor.Model{}, sideFiles: func() []SideFile { return nil }}
+	return empty.Derive(contents)
 }
 
-func open(folder *source.Folder, location, absolute, name string, options Options) (*Model, error) {
-	m := &Model{source: absolute, folder: folder, cache: cache.New(options.CacheDir, options.CacheSize)}
-	return m.open(location, name, options)
-}
-
-func (m *Model) open(location, name string, options Options) (*Model, error) {
-	m.store = content.NewStore(m.cache, !options.NoVerify, !options.NoMmap)
-	if err := m.load(location, name); err != nil {
-		m.Close()
-		return nil, err
+// Derive returns a changed model, and leaves m as it is. Closing the result closes m too.
+func (m *Model) Derive(change Change) *Model {
+	derived := *m
+	derived.notes, derived.files = slices.Concat(m.notes, change.Notes), slices.Concat(m.Files(), change.Files)
+	if change.Header != nil {
+		derived.header = change.Header
+		sortByName(change.Header.Tensors)
 	}
-	return m, nil
-}
-
-func (m *Model) load(location, name string) (err error) {
-	m.indexes = map[tensor.File]*shardIndex{}
-	defer clear(m.indexes)
-	chosen := name == ""
-	if chosen {
-		if name, err = m.choose(); err != nil {
-			return fmt.Errorf("%s: %w", location, err)
-		}
+	// The closure names neither m nor change, which would keep their tensors in memory.
+	if before, edit := m.sideFiles, change.SideFiles; edit != nil {
+		derived.sideFiles = sync.OnceValue(func() []SideFile { return edit(slices.Clone(before())) })
 	}
-	if name == "" {
-		err = m.loadTree()
-	} else {
-		err = m.loadFile(name, chosen)
+	if change.Close != nil {
+		derived.closers = append([]func() error{change.Close}, m.closers...)
 	}
-	if err == nil {
-		m.folder.HeadersRead(m.header.Tensors)
-		sortByName(m.header.Tensors)
-	}
-	return err
-}
-
-func (m *Model) loadFile(name string, chosen bool) error {
-	file, err := m.folder.File(name)
-	if err == nil {
-		m.main = file
-		m.header, err = m.parse(file, chosen)
-	}
-	if len(m.others) > 0 {
-		others := "the folder also holds " + someOf(m.others)
-		m.note("using %s; %s", m.folder.Path(name), others)
-		if err != nil {
-			err = fmt.Errorf("%w (%s)", err, others)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", m.folder.Path(name), err)
-	}
-	if len(m.header.Tensors) == 0 {
-		m.note("%s holds no tensors, only metadata or the data of another file", m.folder.Path(name))
-	}
-	return nil
+	return &derived
 }
 
 // sortByName keeps the file's order among equal names. It sorts positions and
@@ -144,17 +103,8 @@ func sortByName(tensors []tensor.Tensor) {
 	}
 }
 
-// Header returns what the files say, with the tensors sorted bytewise by name.
+// Header returns the tensors, sorted bytewise by name, and the metadata. The caller must not change them.
 func (m *Model) Header() *tensor.Model { return m.header }
-
-// Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
-func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
-	limits := prefetch.Limits{Room: m.cache.Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
-	if limits.Metered {
-		limits.Workers = max(limits.Workers, 8) // they mostly wait
-	}
-	return prefetch.New(tensors, m.store.Prepare, limits)
-}
 
 // Find returns the first tensor of that name.
 func (m *Model) Find(name string) (*tensor.Tensor, bool) {
@@ -165,27 +115,51 @@ func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 	return &m.header.Tensors[i], true
 }
 
-// Source returns the absolute path that was opened, or the address without its secrets.
-func (m *Model) Source() string { return m.source }
-
-// ModTime returns when the model's main file was last written.
-func (m *Model) ModTime() time.Time { return m.main.ModTime() }
-
-// Notes returns what the user should be told about how the source was read.
-func (m *Model) Notes() []string { return m.notes }
-
-// Cache returns the cache that parts are decoded into.
-func (m *Model) Cache() *cache.Cache { return m.cache }
-
-// Content returns the store that opens the model's parts.
-func (m *Model) Content() *content.Store { return m.store }
-
-// Close closes the model's files.
-func (m *Model) Close() error {
-	defer m.cache.Close() // decoders fail at their next read
-	return m.folder.Close()
+// Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
+func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
+	limits := prefetch.Limits{Room: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
+	if limits.Metered {
+		limits.Workers = max(limits.Workers, 8) // they mostly wait
+	}
+	return prefetch.New(tensors, m.Content().Prepare, limits)
 }
 
-func (m *Model) note(format string, args ...any) {
-	m.notes = append(m.notes, fmt.Sprintf(format, args...))
+// Source returns the absolute path that was opened, or the address without its secrets.
+func (m *Model) Source() string { return m.origin.Source }
+
+// ModTime returns when the model's main file was last written.
+func (m *Model) ModTime() time.Time { return m.origin.ModTime }
+
+// Cache returns the cache that parts are decoded into.
+func (m *Model) Cache() *cache.Cache { return m.origin.Cache }
+
+// Content returns the store that opens the model's parts.
+func (m *Model) Content() *content.Store { return m.origin.Store }
+
+// IsRemote reports whether the model's bytes come over the network.
+func (m *Model) IsRemote() bool { return m.origin.Traffic != nil }
+
+// Traffic returns the requests made and the bytes received so far.
+func (m *Model) Traffic() (requests, bytes int64) {
+	if !m.IsRemote() {
+		return 0, 0
+	}
+	return m.origin.Traffic.Requests.Load(), m.origin.Traffic.Bytes.Load()
+}
+
+// Notes are what the user should be told about how a model was read.
+type Notes []string
+
+// Addf adds a note.
+func (n *Notes) Addf(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
+
+// Notes returns the model's notes, oldest first.
+func (m *Model) Notes() Notes { return slices.Clone(m.notes) }
+
+// Close closes the files of the model, and of those that it was derived from.
+func (m *Model) Close() (err error) {
+	for _, release := range m.closers {
+		err = errors.Join(err, release())
+	}
+	return err
 }

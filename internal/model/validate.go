@@ -9,8 +9,9 @@ import (
 	"tensorfs/internal/parse/limit"
 )
 
-// validate checks what the layers above rely on, whichever parser made the header.
-func validate(header *tensor.Model, main tensor.File) error {
+// Validate checks what the layers above rely on, whoever made the header. A part of the
+// wrong size gets an Err. Errors name any file but main, which may be nil.
+func Validate(header *tensor.Model, main tensor.File) error {
 	if err := limit.Tensors.Check(uint64(len(header.Tensors))); err != nil {
 		return err
 	}

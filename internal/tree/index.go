@@ -31,7 +31,7 @@ func (t *Tree) appendIndexEntry(dst []byte, i int, isFirst bool) []byte {
 	w := jsontext.Writer{Text: append(dst, '\n')}
 	w.Open()
 	t.describe(&w, uint32(i), true)
-	if owner, tied := t.TiedTo(i); tied {
+	if owner, tied := t.ties().TiedTo(i); tied {
 		w.Key("tied_to").String(t.model.Tensors[owner].Name)
 	}
 	w.Close()

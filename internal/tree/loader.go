@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/model/companion"
+	"tensorfs/internal/model"
 )
 
 // A loaderEntry is a file or folder of the safetensors view. The id of its node is its index in Tree.loader.
@@ -16,7 +16,7 @@ type loaderEntry struct {
 	entries []Node       // of a folder: its files, then its folders
 }
 
-func newLoaderFolder(companions []companion.Entry) []loaderEntry {
+func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
 	all := []loaderEntry{rootFolder: {name: viewNames[inSafetensors], parent: hiddenNode}}
 	nodes := map[string]Node{".": inSafetensors | Root}
 	var add func(at string, tag Node) Node
@@ -30,14 +30,14 @@ func newLoaderFolder(companions []companion.Entry) []loaderEntry {
 		all[parent.id()].entries = append(all[parent.id()].entries, nodes[at])
 		return nodes[at]
 	}
-	add(companion.WeightsName, tagData)
-	for _, c := range companions {
+	add(model.WeightsName, tagData)
+	for _, c := range sideFiles {
 		switch c.Kind {
-		case companion.Folder:
+		case model.Folder:
 			add(c.Path, tagFolder)
-		case companion.Weights:
+		case model.Weights:
 			add(c.Path, tagData)
-		case companion.Stored:
+		case model.Stored:
 			part := &tensor.Part{File: c.File, Err: c.Err}
 			if c.Err == nil {
 				part.Length, part.Size = c.File.Size(), c.File.Size()

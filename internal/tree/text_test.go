@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/tree"
 )
@@ -132,10 +133,10 @@ func TestTies(t *testing.T) {
 		"empty":        {func(x, y *tensor.Part) { x.Size, y.Size = 0, 0 }, false},
 		"unservable":   {func(x, y *tensor.Part) { x.Err, y.Err = io.EOF, io.EOF }, false},
 	} {
-		model := newModel(dense("a"), sparse("b", "empty", "values"))
-		model.Tensors[1].Parts[0] = tensor.Part{Name: "empty", File: source, Offset: 99}
-		c.change(&model.Tensors[0].Parts[0], &model.Tensors[1].Parts[1])
-		files := tree.New(model, false)
+		header := newModel(dense("a"), sparse("b", "empty", "values"))
+		header.Tensors[1].Parts[0] = tensor.Part{Name: "empty", File: source, Offset: 99}
+		c.change(&header.Tensors[0].Parts[0], &header.Tensors[1].Parts[1])
+		files := model.FindTies(header.Tensors)
 		_, ownerTied := files.TiedTo(0)
 		if first, tied := files.TiedTo(1); ownerTied || tied != c.tied || tied && first != 0 {
 			t.Errorf("%s: tied to %d: %v; the owner is tied: %v", name, first, tied, ownerTied)

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/model/companion"
+	"tensorfs/internal/model"
 	"tensorfs/internal/tree/view"
 )
 
@@ -75,7 +75,7 @@ type Tree struct {
 
 	wholeModel   func() (*view.Safetensors, error)
 	metadata     func() []byte
-	owners       func() []uint32
+	ties         func() model.Ties
 	indexOffsets func() []int64
 }
 
@@ -104,12 +104,12 @@ type span struct{ start, end uint32 }
 
 // New lays out a model whose tensors are sorted by name, bytewise and stably.
 // With nest, the dots in a name make folders as its slashes do.
-// The companions stand beside the model in the safetensors view.
-func New(model *tensor.Model, nest bool, companions ...companion.Entry) *Tree {
-	t := &Tree{model: model, loader: newLoaderFolder(companions)}
-	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(model) })
+// The side files stand beside the model in the safetensors view.
+func New(header *tensor.Model, nest bool, sideFiles ...model.SideFile) *Tree {
+	t := &Tree{model: header, loader: newLoaderFolder(sideFiles)}
+	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(header) })
 	t.metadata = sync.OnceValue(t.renderMetadata)
-	t.owners = sync.OnceValue(func() []uint32 { return findOwners(model.Tensors) })
+	t.ties = sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) })
 	t.indexOffsets = sync.OnceValue(t.measureIndex)
 	builder{t, naming{nest}}.build()
 	return t

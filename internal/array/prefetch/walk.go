@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/names"
 )
 
 const (
@@ -43,7 +43,7 @@ func newOrders(tensors []tensor.Tensor) []*order {
 		}
 		return cmp.Or(cmp.Compare(x[0].Offset, y[0].Offset), cmp.Compare(a, b))
 	}
-	natural := func(a, b int32) int { return listing.Compare(tensors[a].Name, tensors[b].Name) }
+	natural := func(a, b int32) int { return names.Compare(tensors[a].Name, tensors[b].Name) }
 
 	var orders []*order
 	for _, compare := range []func(a, b int32) int{inFile, cmp.Compare[int32], natural} {

@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
-	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
 )
@@ -69,7 +69,7 @@ func TestScaledValuesMatchNumpyAndTorch(t *testing.T) {
 		if !strings.Contains(c.Source, "/testdata/quantized/") {
 			continue
 		}
-		m, err := model.Open(c.Source, model.Options{CacheDir: t.TempDir(), CacheSize: 1 << 20})
+		m, err := load.Open(t.Context(), c.Source, load.Options{CacheDir: t.TempDir(), CacheSize: 1 << 20})
 		if err != nil {
 			t.Fatal(err)
 		}

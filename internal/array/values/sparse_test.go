@@ -13,7 +13,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/extsort"
 	"tensorfs/internal/content"
-	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
 )
@@ -88,7 +88,7 @@ func TestSparseAgreesWithNumpyAndTorch(t *testing.T) {
 		if !strings.HasPrefix(c.Name, "sparse/") {
 			continue
 		}
-		m, err := model.Open(c.Source, model.Options{CacheDir: t.TempDir()})
+		m, err := load.Open(t.Context(), c.Source, load.Options{CacheDir: t.TempDir()})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -48,9 +48,9 @@ type job struct {
 	changes []*change
 }
 
-// Run writes header, which is m's or is made from it, with its tensors sorted by name. Its errors carry an exit status.
-func Run(ctx context.Context, m *model.Model, header *tensor.Model, options Options) (Result, error) {
-	j := start(ctx, m, header)
+// Run writes m. Its errors carry an exit status.
+func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
+	j := start(ctx, m)
 	defer j.follower.Close()
 
 	outputs, err := j.plan(options)
@@ -80,7 +80,8 @@ func Run(ctx context.Context, m *model.Model, header *tensor.Model, options Opti
 	return result, err
 }
 
-func start(ctx context.Context, m *model.Model, header *tensor.Model) *job {
+func start(ctx context.Context, m *model.Model) *job {
+	header := m.Header()
 	j := &job{ctx: ctx, store: m.Content(), metadata: header.Metadata, tensors: header.Tensors}
 	j.strict = header.Format == "zt" && header.Version == "2"
 	j.follower = m.Follow(header.Tensors)

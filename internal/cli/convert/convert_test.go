@@ -3,6 +3,7 @@ package convert
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"tensorfs/formats/zt"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -27,7 +29,7 @@ func must[T any](value T, err error) T {
 }
 
 func open(t *testing.T, source string) *model.Model {
-	m := must(model.Open(source, model.Options{CacheDir: t.TempDir()}))
+	m := must(load.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()}))
 	t.Cleanup(func() { m.Close() })
 	return m
 }
@@ -41,10 +43,10 @@ func letters(t *testing.T, text string) *model.Model {
 	return open(t, fixture.Write(t, fixture.Safetensors(tensors), t.TempDir(), "source"))
 }
 
-// load returns the letters in the sources, or "" if one is refused.
-func load(sources ...string) (text string) {
+// lettersIn returns the letters in the sources, or "" if one is refused.
+func lettersIn(sources ...string) (text string) {
 	for _, source := range sources {
-		m, err := model.Open(source, model.Options{})
+		m, err := load.Open(context.Background(), source, load.Options{})
 		if err != nil {
 			return ""
 		}
@@ -60,7 +62,7 @@ func load(sources ...string) (text string) {
 // loadAsTransformers takes the single file, else all that is in the files that the index names, else a pytorch_model.bin.
 func loadAsTransformers(out string) string {
 	if _, err := os.Stat(out); err == nil {
-		return load(out)
+		return lettersIn(out)
 	}
 	text, err := os.ReadFile(out + indexSuffix)
 	if err != nil {
@@ -75,7 +77,7 @@ func loadAsTransformers(out string) string {
 		shards = append(shards, filepath.Join(filepath.Dir(out), name))
 	}
 	slices.Sort(shards)
-	return load(slices.Compact(shards)...)
+	return lettersIn(slices.Compact(shards)...)
 }
 
 func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
@@ -93,12 +95,12 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 		for changes, done := 0, false; !done; changes++ {
 			dir := t.TempDir()
 			out := dir + "/" + c.name + ".safetensors"
-			must(Run(t.Context(), oldModel, oldModel.Header(), Options{Out: out, MaxShardSize: c.oldSize}))
+			must(Run(t.Context(), oldModel, Options{Out: out, MaxShardSize: c.oldSize}))
 			if c.withoutIndex {
 				must(0, os.Remove(out+indexSuffix))
 			}
 			options := Options{Out: out, MaxShardSize: c.newSize, Force: true}
-			j := start(t.Context(), newModel, newModel.Header())
+			j := start(t.Context(), newModel)
 			outputs := must(j.plan(options))
 			must(0, write(t.Context(), outputs[:changes], true))
 			j.follower.Close()
@@ -109,15 +111,15 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 			} else if c.oldSize == c.newSize && c.newSize > 0 || c.name != "model" || c.withoutIndex {
 				allowed = append(allowed, "")
 			}
-			if got := load(dir); !slices.Contains(allowed, got) {
+			if got := lettersIn(dir); !slices.Contains(allowed, got) {
 				t.Errorf("%+v, after %d changes: tensorfs loads %q", c, changes, got)
 			}
 			if got := loadAsTransformers(out); !slices.Contains(allowed, got) && (done || !c.withoutIndex || got != "pytorch_model.bin") {
 				t.Errorf("%+v, after %d changes: transformers loads %q", c, changes, got)
 			}
-			must(Run(t.Context(), newModel, newModel.Header(), options))
+			must(Run(t.Context(), newModel, options))
 			files := map[int64]int{0: 1, 2: 4, 3: 3}[c.newSize]
-			if left := must(os.ReadDir(dir)); load(dir) != after || len(left) != files {
+			if left := must(os.ReadDir(dir)); lettersIn(dir) != after || len(left) != files {
 				t.Errorf("%+v, after %d changes: converting again leaves %v", c, changes, left)
 			}
 		}
@@ -134,7 +136,8 @@ func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 			}
 			isElsewhere := strings.Contains(each.Err().Error(), "is not followed")
 			seen[isElsewhere]++
-			result, err := Run(t.Context(), m, &tensor.Model{Tensors: []tensor.Tensor{each}}, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
+			alone := m.Derive(model.Change{Header: &tensor.Model{Tensors: []tensor.Tensor{each}}})
+			result, err := Run(t.Context(), alone, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
 			if isElsewhere != (exit.Of(err) == exit.Source) || !isElsewhere && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
 				t.Errorf("%s, %s: got %v, %v", source, each.Name, result, err)
 			}
@@ -151,7 +154,7 @@ func TestAnUnreadTensorFailsBothTargetsWithoutAdvisingTheOther(t *testing.T) {
 	fixture.Write(t, []byte(`{"dtype": "unknown", "shape": [], "nbytes": 0, "error": "it is a masked array"}`), dir, "w.json")
 	m := open(t, dir)
 	for _, options := range []Options{{Out: dir + "/o.safetensors"}, {Out: dir + "/o.zt", ZT: &zt.Options{}}} {
-		if _, err := Run(t.Context(), m, m.Header(), options); exit.Of(err) != exit.Source || strings.Contains(err.Error(), "write a .zt") {
+		if _, err := Run(t.Context(), m, options); exit.Of(err) != exit.Source || strings.Contains(err.Error(), "write a .zt") {
 			t.Errorf("%s: got %v", options.Out, err)
 		}
 	}
@@ -166,7 +169,7 @@ func TestBytesThatWereNotReadGetANote(t *testing.T) {
 	must(0, archive.Close())
 	m := open(t, fixture.Write(t, file.Bytes(), t.TempDir(), "m.pt"))
 	for _, options := range []Options{{Out: t.TempDir() + "/o.safetensors"}, {Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}}} {
-		if notes := must(Run(t.Context(), m, m.Header(), options)).Notes; !strings.Contains(fmt.Sprint(notes), `"a.0": metadata left out`) {
+		if notes := must(Run(t.Context(), m, options)).Notes; !strings.Contains(fmt.Sprint(notes), `"a.0": metadata left out`) {
 			t.Errorf("%s: got %q", options.Out, notes)
 		}
 	}

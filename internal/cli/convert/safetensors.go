@@ -9,8 +9,8 @@ import (
 
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/content"
+	"tensorfs/internal/names"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/jsontext"
 )
@@ -24,7 +24,7 @@ func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) 
 		return nil, fmt.Errorf("%w; write a .zt, or pick the other tensors with globs", err)
 	}
 	// Shards hold neighbouring layers, as loaders go through them.
-	slices.SortStableFunc(members, func(a, b view.Member) int { return listing.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
 	shards, metadata := split(members, maxShardSize), j.textMetadata()
 
 	var outputs []output

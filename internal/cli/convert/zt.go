@@ -14,7 +14,7 @@ import (
 	"tensorfs/formats/zt"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/content"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/model"
 	"tensorfs/internal/tree/view"
 )
 
@@ -33,7 +33,7 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 			j.changed(key, "metadata left out: "+err.Error())
 		}
 	}
-	names, ties := j.ztNames(options.Version == "2"), tree.New(&tensor.Model{Tensors: j.tensors}, false)
+	names, ties := j.ztNames(options.Version == "2"), model.FindTies(j.tensors)
 	for i := range j.tensors {
 		t := &j.tensors[i]
 		if values.IsBlank(t) {

@@ -19,6 +19,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/mount/mounts"
 )
 
@@ -30,7 +31,7 @@ var errInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounte
 // Config says what to mount, where and how.
 type Config struct {
 	Source, Dir string
-	Model       model.Options
+	Model       load.Options
 	FS          fs.Options
 }
 
@@ -101,16 +102,20 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	return exit.Mount.Wrap(err)
 }
 
-// notes adds to the model's notes a warning, if it needs a cache and cannot have one.
+// notes adds to the model's notes what the mount cannot serve: a side file, or what needs a cache if there can be none.
 func notes(m *model.Model) []string {
+	notes, sideFiles := m.Notes(), m.SideFiles()
+	if i := slices.IndexFunc(sideFiles, func(file model.SideFile) bool { return file.Err != nil }); i >= 0 {
+		notes.Addf("%s does not open in the safetensors view: %v", sideFiles[i].Path, sideFiles[i].Err)
+	}
 	if slices.ContainsFunc(m.Header().Tensors, func(t tensor.Tensor) bool {
 		return slices.ContainsFunc(t.Parts, func(part tensor.Part) bool { return len(part.Steps) > 0 })
 	}) {
 		if _, err := m.Cache().Usage(); err != nil {
-			return append(m.Notes(), fmt.Sprintf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err))
+			notes.Addf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err)
 		}
 	}
-	return m.Notes()
+	return notes
 }
 
 // open opens the model, but does not keep an interrupted user waiting for a slow source.
@@ -119,7 +124,7 @@ func open(ctx context.Context, config Config) (*model.Model, error) {
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		m, err = model.Open(config.Source, config.Model)
+		m, err = load.Open(ctx, config.Source, config.Model)
 		opened <- err
 	}()
 	select {

@@ -12,9 +12,9 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/content"
+	"tensorfs/internal/names"
 )
 
 // Model is one side of a comparison.
@@ -120,5 +120,5 @@ func (p Pair) retyped() bool { return p.A.DType != p.B.DType }
 
 func worstFirst(x, y Change) int {
 	// Negated rather than swapped, so that NaN stays first.
-	return cmp.Or(cmp.Compare(min(y.NonFinite, 1), min(x.NonFinite, 1)), cmp.Compare(-x.RelativeError, -y.RelativeError), listing.Compare(x.Name, y.Name))
+	return cmp.Or(cmp.Compare(min(y.NonFinite, 1), min(x.NonFinite, 1)), cmp.Compare(-x.RelativeError, -y.RelativeError), names.Compare(x.Name, y.Name))
 }

@@ -14,6 +14,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -27,7 +28,7 @@ func (f fake) Header() *tensor.Model { return &tensor.Model{Tensors: f.tensors} 
 func part[T tensor.Number](name string, v ...T) tensor.Part {
 	data, _ := binary.Append(nil, binary.LittleEndian, v)
 	size := int64(len(data))
-	m, err := model.OpenBytes(fixture.Safetensors(map[string][]byte{"x": data}), model.Options{})
+	m, err := load.Bytes(fixture.Safetensors(map[string][]byte{"x": data}), load.Options{})
 	if err != nil {
 		panic(err)
 	}
@@ -43,7 +44,7 @@ func vector[T tensor.Number](v ...T) tensor.Tensor {
 func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
 	t.Helper()
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	m, err := model.OpenBytes(fixture.Safetensors(map[string][]byte{"x": {1}}), model.Options{})
+	m, err := load.Bytes(fixture.Safetensors(map[string][]byte{"x": {1}}), load.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/names"
 )
 
 // Rename rewrites the names of A before they are matched.
@@ -48,9 +48,9 @@ func match(a, b []tensor.Tensor, renames []Rename) (pairs []Pair, removed, added
 			added = append(added, name)
 		}
 	}
-	slices.SortStableFunc(pairs, func(x, y Pair) int { return listing.Compare(x.B.Name, y.B.Name) })
-	slices.SortFunc(removed, listing.Compare)
-	slices.SortFunc(added, listing.Compare)
+	slices.SortStableFunc(pairs, func(x, y Pair) int { return names.Compare(x.B.Name, y.B.Name) })
+	slices.SortFunc(removed, names.Compare)
+	slices.SortFunc(added, names.Compare)
 	return pairs, removed, added
 }
 

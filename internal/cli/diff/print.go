@@ -40,12 +40,12 @@ func (r *Report) PrintJSON(w io.Writer) error {
 		Skipped  []string `json:"skipped"`
 		Failed   []string `json:"failed"`
 	}{
-		r.Equal(), append([]string{}, r.Added...), append([]string{}, r.Removed...), names(r.Reshaped), names(r.Retyped), changed, r.Same,
+		r.Equal(), append([]string{}, r.Added...), append([]string{}, r.Removed...), namesOf(r.Reshaped), namesOf(r.Retyped), changed, r.Same,
 		append([]string{}, r.Skipped...), append([]string{}, r.Failed...),
 	})
 }
 
-func names(pairs []Pair) []string {
+func namesOf(pairs []Pair) []string {
 	list := make([]string, len(pairs))
 	for i, p := range pairs {
 		list[i] = p.B.Name

@@ -38,7 +38,7 @@ func (f *folder) cut(name string) int {
 		if !strings.ContainsRune("./", rune(name[end-1])) || term.Width(indent+name[end:]) > f.width {
 			continue
 		}
-		if isDigit(name[end-2]) {
+		if c := name[end-2]; '0' <= c && c <= '9' {
 			return end
 		}
 		if shortest == 0 && term.Width(name) > f.width {

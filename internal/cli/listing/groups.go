@@ -13,6 +13,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 // Group sums the tensors whose names start with the same segments.
@@ -50,7 +51,7 @@ func Groups(tensors []tensor.Tensor, picked []int, ties Ties, depth int) []*Grou
 		group.Bytes.Add(group.Bytes, big.NewInt(tensors[i].Size()))
 	}
 	groups := slices.AppendSeq([]*Group{}, maps.Values(byPrefix))
-	slices.SortFunc(groups, func(a, b *Group) int { return Compare(a.Prefix, b.Prefix) })
+	slices.SortFunc(groups, func(a, b *Group) int { return names.Compare(a.Prefix, b.Prefix) })
 	return groups
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/names"
 )
 
 func TestGroups(t *testing.T) {
@@ -20,7 +21,7 @@ func TestGroups(t *testing.T) {
 		{"h*", 2, "h.2 2 30 60;h.10 1 10 20;head.w 1 60 120;"},
 		{"*a", 9, "h.2/a 1 20 40;h.10.a 1 10 20;"},
 	} {
-		picked, _ := Select(tensors, []string{c.glob})
+		picked, _ := names.Select(tensors, []string{c.glob})
 		var got strings.Builder
 		for _, g := range Groups(tensors, picked, ties, c.depth) {
 			fmt.Fprintf(&got, "%s %d %v %v;", g.Prefix, g.Tensors, g.Parameters, g.Bytes)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/names"
 )
 
 type tieMap map[int]int
@@ -26,34 +27,11 @@ func dense(name string, shape ...int64) tensor.Tensor {
 func printed(t *testing.T, model *tensor.Model, ties Ties, columns int) string {
 	t.Helper()
 	var out strings.Builder
-	picked, _ := Select(model.Tensors, nil)
+	picked, _ := names.Select(model.Tensors, nil)
 	if err := Print(&out, model, picked, ties, columns); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
-}
-
-func TestCompare(t *testing.T) {
-	ordered := []string{"", "0", "00", "a", "a.02.x", "a.2.x", "a.2.y", "a.10", "a.99999999999999999999999", "a.b", "a1"}
-	for i, a := range ordered {
-		for j, b := range ordered {
-			if got := Compare(a, b); (got < 0) != (i < j) || (got == 0) != (i == j) {
-				t.Errorf("Compare(%q, %q) = %d", a, b, got)
-			}
-		}
-	}
-}
-
-func TestSelect(t *testing.T) {
-	tensors := []tensor.Tensor{dense("a/b.10"), dense("a/b.2"), dense("w[0]"), dense("x["), dense("line\nbreak")}
-	for glob, want := range map[string][]int{
-		"a*": {1, 0}, "a?b.?": {1}, "*.[!2]*": {0}, "*[0-9]": {1, 0}, "w[0]": {2}, "x[": {3}, "l*k": {4}, "b": nil,
-	} {
-		picked, unmatched := Select(tensors, []string{glob})
-		if !slices.Equal(picked, want) || (len(unmatched) > 0) != (want == nil) {
-			t.Errorf("%q picks %v and misses %q, want %v", glob, picked, unmatched, want)
-		}
-	}
 }
 
 func TestSumCountsTiesOnce(t *testing.T) {

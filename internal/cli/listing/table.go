@@ -1,3 +1,5 @@
+// Package listing sums tensors and prints them as the tables of `tensorfs ls`.
+// All text from the model is escaped, and tied tensors count once.
 package listing
 
 import (

@@ -12,14 +12,14 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
 func request(dtype tensor.DType, values any, rows string, shape ...int64) *Request {
 	data, _ := binary.Append(nil, binary.LittleEndian, values)
 	size := int64(len(data))
-	m, err := model.OpenBytes(fixture.Safetensors(map[string][]byte{"w": data}), model.Options{})
+	m, err := load.Bytes(fixture.Safetensors(map[string][]byte{"w": data}), load.Options{})
 	if err != nil {
 		panic(err)
 	}

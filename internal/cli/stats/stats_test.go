@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -35,7 +35,7 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		{tensor.BFloat16, tensor.Shape{n / 2, 2}, halves, "0 2 1 1 2097152 1 1 [1048576 1]"},
 	} {
 		data, _ := binary.Append(nil, binary.LittleEndian, c.data)
-		m, err := model.Open(fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": data}), t.TempDir(), "m.safetensors"), model.Options{})
+		m, err := load.Open(t.Context(), fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": data}), t.TempDir(), "m.safetensors"), load.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

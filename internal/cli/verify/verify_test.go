@@ -9,11 +9,12 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/verify"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
 func open(t *testing.T, source string) *model.Model {
-	m, err := model.Open(source, model.Options{CacheDir: t.TempDir()})
+	m, err := load.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,36 +21,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/source"
 )
 
-// Kind says what an entry is.
-type Kind uint8
-
-// The kinds of entry.
-const (
-	Stored  Kind = iota // a file of the source, as it is
-	Weights             // the model as a safetensors file
-	Folder              // listed so that it exists even when it is empty
-)
-
-// Entry is something in the folder that a loader is given.
-type Entry struct {
-	// Path is clean and relative, and leads through no other entry that is a file.
-	Path string
-	Kind Kind
-	// A Stored entry has one of these.
-	File tensor.File
-	Err  error
-}
-
 // entries are keyed by their paths.
-type entries map[string]Entry
+type entries map[string]model.SideFile
 
 func (e entries) has(path string) bool { return e[path].Path != "" }
 
-func (e entries) sorted() []Entry {
-	return slices.SortedFunc(maps.Values(e), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+func (e entries) sorted() []model.SideFile {
+	return slices.SortedFunc(maps.Values(e), func(a, b model.SideFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
 func (e entries) firstError() (err error) {
@@ -61,16 +42,19 @@ func (e entries) firstError() (err error) {
 }
 
 // Find returns the loader's folder, sorted by path, for a model that was read from the file main in folder.
-// [WeightsName] at its top is left implied.
-func Find(folder *source.Folder, main string, tensors []tensor.Tensor) []Entry {
+// [model.WeightsName] at its top is left implied.
+func Find(folder *source.Folder, main string, tensors []tensor.Tensor) []model.SideFile {
 	f := &finder{folder: folder}
 	found := f.configs("")
 	f.nameWeights(found, main, tensors)
-	if given, entered := folder.Given(); entered == "" || found.has(modulesConfig) {
+	given, entered := folder.Given()
+	if entered == "" || found.has(modulesConfig) {
 		f.addModules(found)
 	} else {
 		(&finder{folder: given}).addModulesAround(found, entered)
 	}
+	given.HeadersRead(nil)
+	folder.HeadersRead(nil)
 	return found.sorted()
 }
 
@@ -83,7 +67,7 @@ type finder struct {
 
 // open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
 func (f *finder) open(dir string, names []string) entries {
-	tried := make([]Entry, len(names))
+	tried := make([]model.SideFile, len(names))
 	var opens errgroup.Group
 	opens.SetLimit(64) // each may be a request to a server
 	for i, name := range names {
@@ -95,7 +79,7 @@ func (f *finder) open(dir string, names []string) entries {
 		})
 	}
 	_ = opens.Wait() // the errors are in the entries
-	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) })
+	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e model.SideFile) bool { return errors.Is(e.Err, fs.ErrNotExist) })
 	found := entries{}
 	for _, entry := range tried {
 		if !f.isAbsent(entry) {
@@ -105,7 +89,7 @@ func (f *finder) open(dir string, names []string) entries {
 	return found
 }
 
-func (f *finder) isAbsent(entry Entry) bool {
+func (f *finder) isAbsent(entry model.SideFile) bool {
 	return errors.Is(entry.Err, fs.ErrNotExist) && !f.folder.IsLink(entry.Path) ||
 		errors.Is(entry.Err, syscall.ENOTDIR) ||
 		errors.Is(entry.Err, fs.ErrPermission) && !f.tellsMissing
@@ -133,7 +117,7 @@ func (f *finder) templates(dir string) entries {
 }
 
 // decode reads a Stored entry as JSON.
-func (f *finder) decode(entry Entry, into any) error {
+func (f *finder) decode(entry model.SideFile, into any) error {
 	const largest = 64 << 20 // an index of shards can run to megabytes
 	if entry.Err != nil {
 		return entry.Err

@@ -14,6 +14,7 @@ import (
 
 	"tensorfs/internal/content"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/tree"
 )
@@ -62,12 +63,12 @@ func (f files) write(t *testing.T) string {
 // viewOf reads all of a source's safetensors view, and checks that the ways to reach each node agree.
 func viewOf(t *testing.T, source string) files {
 	t.Helper()
-	m, err := model.Open(source, model.Options{CacheDir: t.TempDir()})
+	m, err := load.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer m.Close()
-	layout, found := tree.New(m.Header(), false, m.Companions()...), files{}
+	layout, found := tree.New(m.Header(), false, m.SideFiles()...), files{}
 	var walk func(folder tree.Node, dir string)
 	walk = func(folder tree.Node, dir string) {
 		found[dir] = empty
@@ -92,8 +93,9 @@ func viewOf(t *testing.T, source string) files {
 	hidden, _ := layout.Lookup(tree.Root, ".tensorfs")
 	top, _ := layout.Lookup(hidden, "safetensors")
 	walk(top, "")
-	if noted := strings.Contains(strings.Join(m.Notes(), ""), "does not open"); noted != slices.Contains(slices.Collect(maps.Values(found)), broken) {
-		t.Errorf("the notes are %q", m.Notes())
+	hasErr := func(file model.SideFile) bool { return file.Err != nil }
+	if slices.ContainsFunc(m.SideFiles(), hasErr) != slices.Contains(slices.Collect(maps.Values(found)), broken) {
+		t.Errorf("the side files are %v", m.SideFiles())
 	}
 	return found
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/model"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -40,7 +41,7 @@ func (f *finder) addModules(found entries) {
 func (f *finder) addModulesAround(found entries, home string) {
 	if top := f.open("", []string{modulesConfig, sentenceConfig, routerConfig}); top.has(modulesConfig) {
 		w := moduleWalk{finder: f, found: found, home: home, atHome: maps.Clone(found)}
-		w.atHome[WeightsName] = Entry{Path: WeightsName, Kind: Weights}
+		w.atHome[model.WeightsName] = model.SideFile{Path: model.WeightsName, Kind: model.Weights}
 		maps.Copy(found, top)
 		w.run()
 	}
@@ -52,7 +53,7 @@ func (w *moduleWalk) run() {
 	var modules []module
 	err := w.decode(w.found[modulesConfig], &modules)
 	if err = cmp.Or(err, w.visitAll("", modulesConfig, modules)); err != nil {
-		w.found[modulesConfig] = Entry{Path: modulesConfig, Err: err}
+		w.found[modulesConfig] = model.SideFile{Path: modulesConfig, Err: err}
 	}
 }
 
@@ -112,7 +113,7 @@ func (w *moduleWalk) visit(dir, class string) error {
 }
 
 func (w *moduleWalk) addFolder(dir string) error {
-	w.found[dir] = Entry{Path: dir, Kind: Folder}
+	w.found[dir] = model.SideFile{Path: dir, Kind: model.Folder}
 	if dir == w.home {
 		for _, entry := range w.atHome {
 			entry.Path = path.Join(dir, entry.Path)

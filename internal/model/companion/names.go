@@ -4,10 +4,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// WeightsName is the name that the weights have whatever their loader.
-const WeightsName = "model.safetensors"
+	"tensorfs/internal/model"
+)
 
 const (
 	modelConfig    = "config.json"
@@ -54,7 +53,7 @@ var (
 	adapterNames = []string{adapterWeights, "adapter_model.bin"}
 	indexNames   = []string{"model.safetensors.index.json", "pytorch_model.bin.index.json"}
 	// moduleWeights are what a module in a subfolder may keep its own weights in.
-	moduleWeights = slices.Concat([]string{WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
+	moduleWeights = slices.Concat([]string{model.WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
 	shardName     = regexp.MustCompile(`^(pytorch_)?model-\d{1,9}-of-\d{1,9}\.(safetensors|bin)$`)
 )
 

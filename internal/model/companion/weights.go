@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/parse/fault"
 )
 
 // nameWeights adds the name under which the model's loader looks for it.
 func (f *finder) nameWeights(found entries, main string, tensors []tensor.Tensor) {
 	if strings.HasPrefix(main, "diffusion_pytorch_model") || f.hasDiffusersConfig(found) {
-		found[diffusersWeights] = Entry{Path: diffusersWeights, Kind: Weights}
+		found[diffusersWeights] = model.SideFile{Path: diffusersWeights, Kind: model.Weights}
 	}
 	isAdapter := strings.HasPrefix(main, "adapter_model")
 	if found.has(adapterConfig) && !isAdapter {
@@ -22,7 +23,7 @@ func (f *finder) nameWeights(found entries, main string, tensors []tensor.Tensor
 		maps.Copy(found, stored) // a base model with an adapter beside it
 	}
 	if isAdapter {
-		found[adapterWeights] = Entry{Path: adapterWeights, Kind: Weights}
+		found[adapterWeights] = model.SideFile{Path: adapterWeights, Kind: model.Weights}
 		delete(found, "adapter_model.bin")
 		if found.has(adapterConfig) {
 			// With a config.json here, transformers takes model.safetensors for the base model, and leaves that random.

@@ -13,6 +13,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/content"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/tree/view"
 )
@@ -37,7 +38,7 @@ func anyWindowAgrees(t *rapid.T, reader content.Reader, size int64) {
 func TestReadsAtAnyOffset(t *testing.T) {
 	var models []*model.Model
 	for _, c := range fixture.Cases(t) {
-		m, err := model.Open(c.Source, model.Options{CacheDir: t.TempDir()})
+		m, err := load.Open(t.Context(), c.Source, load.Options{CacheDir: t.TempDir()})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -66,7 +67,7 @@ func TestReadsAtAnyOffset(t *testing.T) {
 
 func TestAReadLargerThanAPiece(t *testing.T) {
 	stored := fixture.Random(1, 400_002)
-	m, err := model.Open(fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": stored}), t.TempDir(), "m"), model.Options{})
+	m, err := load.Open(t.Context(), fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": stored}), t.TempDir(), "m"), load.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,188 @@
+// Package choose picks the file that stands for the model in a folder. It goes by names where
+// they tell enough, and refuses a folder of several models rather than guess.
+package choose
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model/detect"
+	"tensorfs/internal/model/shards"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+)
+
+// The stems that libraries load by default.
+var usualStems = []string{"model", "pytorch_model", "diffusion_pytorch_model", "tf_model"}
+
+// File picks the model of the reader's folder, or enters the only subfolder that has one. It also
+// returns the models that it passed over. A copied mount has no one file, and gives "".
+func File(reader *shards.Reader) (name string, others []string, err error) {
+	c := chooser{Reader: reader}
+	name, err = c.choose()
+	return name, c.others, err
+}
+
+type chooser struct {
+	*shards.Reader
+	others []string
+}
+
+func (c *chooser) choose() (string, error) {
+	files, folders, err := c.Folder.List("")
+	if errors.Is(err, errors.ErrUnsupported) {
+		return c.guess()
+	} else if err != nil {
+		return "", err
+	}
+	if !c.Remote && c.isTree(files) {
+		return "", nil
+	}
+	// Beside the pieces, a trainer leaves small files such as common.pt, which are not the model.
+	if slices.ContainsFunc(files, detect.IsDistributed) && !slices.ContainsFunc(files, isJoinedModel) {
+		return "", detect.RefuseDistributed(c.Folder, "")
+	}
+	const mostLooks = 32 // at remote files whose names tell nothing
+	if c.Remote && len(files) > mostLooks {
+		files = slices.DeleteFunc(files, func(name string) bool { return detect.ByName(name) == nil })
+	}
+	ranks := rankByName(files)
+	if len(ranks) == 0 {
+		ranks = detect.Rank(files, c.formatByContent, false)
+	}
+	if len(ranks) == 0 {
+		return c.descend(files, folders)
+	}
+	return c.pick(ranks)
+}
+
+// isJoinedModel tells a model that was made of a distributed checkpoint from a file that is a part of one.
+func isJoinedModel(name string) bool {
+	format := detect.ByName(name)
+	return format != nil && !format.LastResort && !detect.IsClutter(name) && (format.Name != "torch" || hasUsualName(name) || path.Ext(name) == ".json")
+}
+
+// pick returns the one model of the first rank, and remembers the others.
+func (c *chooser) pick(ranks [][]string) (string, error) {
+	candidates, incomplete := c.withoutShards(ranks[0])
+	if len(candidates) > 1 {
+		usual := slices.IndexFunc(candidates, hasUsualName)
+		if usual < 0 && incomplete != "" {
+			return incomplete, nil // the others may be its pieces, and its error names the missing one
+		} else if usual < 0 {
+			return "", ambiguous(candidates)
+		}
+		candidates = slices.Insert(slices.Delete(slices.Clone(candidates), usual, usual+1), 0, candidates[usual])
+	}
+	for _, rank := range ranks[1:] {
+		candidates = append(candidates, shards.OnePerSet(rank)...)
+	}
+	c.others = candidates[1:]
+	return candidates[0], nil
+}
+
+func (c *chooser) descend(files, folders []string) (string, error) {
+	var withModels []string
+	for _, folder := range folders {
+		if strings.HasPrefix(folder, ".") {
+			continue
+		}
+		files, _, err := c.Folder.List(folder)
+		if isReadFailure(err) {
+			return "", fmt.Errorf("%s: %w", folder, err)
+		} else if len(rankByName(files)) > 0 || hasTreeMark(files) {
+			withModels = append(withModels, folder)
+		}
+	}
+	if len(withModels) == 0 {
+		return c.chooseLastResort(files, folders)
+	}
+	return c.enter(withModels)
+}
+
+// enter goes on in the only one of these subfolders.
+func (c *chooser) enter(folders []string) (string, error) {
+	if len(folders) > 1 {
+		return "", ambiguous(folders)
+	}
+	c.Notes.Addf("using the subfolder %s", c.Folder.Path(folders[0]))
+	if err := c.Folder.Enter(folders[0]); err != nil {
+		return "", err
+	}
+	return c.choose()
+}
+
+// noModel points at a file that may be the model in disguise, or that could not be read, if there is one.
+func (c *chooser) noModel(files []string) error {
+	for _, name := range slices.DeleteFunc(files, detect.IsClutter) {
+		var head []byte
+		file, err := c.Folder.File(name)
+		if err == nil {
+			head, err = detect.ReadHead(file)
+		}
+		if isReadFailure(err) {
+			return fmt.Errorf("%s: %w", name, err)
+		} else if detect.IsForeign(head) {
+			_, err := detect.ByContent(file) // it also looks into archives
+			return fmt.Errorf("the folder holds no model file, but %s: %w", name, cmp.Or(err, errNameIt))
+		}
+	}
+	return fault.Malformed("the folder holds no model file (%s)", detect.Known())
+}
+
+var errNameIt = fault.Malformed("its extension does not show that it is a model; give its own path")
+
+// isReadFailure tells a failure of the disk or the network from a file that is absent or is no model.
+func isReadFailure(err error) bool {
+	return err != nil && !isAbsent(err) && !errors.Is(err, tensor.ErrMalformed)
+}
+
+func ambiguous(candidates []string) error {
+	return fault.Malformed("the folder holds several models; name one: %s", names.Some(candidates))
+}
+
+func rankByName(files []string) [][]string { return detect.Rank(files, detect.ByName, false) }
+
+func (c *chooser) formatByContent(name string) (format *detect.Format) {
+	if file, err := c.Folder.File(name); err == nil {
+		format, _ = detect.ByContent(file)
+	}
+	return format
+}
+
+func hasUsualName(name string) bool {
+	name = strings.TrimSuffix(name, ".index.json")
+	return slices.Contains(usualStems, strings.TrimSuffix(name, path.Ext(name)))
+}
+
+// withoutShards drops the files that are only a piece of another candidate.
+// It also returns a candidate that names a missing file, if there is one.
+func (c *chooser) withoutShards(candidates []string) (whole []string, incomplete string) {
+	if len(candidates) == 1 {
+		return candidates, ""
+	}
+	pieces, hasUsual := map[string]bool{}, slices.ContainsFunc(candidates, hasUsualName)
+	for _, name := range candidates {
+		// Beside a model of the usual name, another need not be read to be passed over.
+		if _, numbered := shards.First(name); !numbered && (!hasUsual || hasUsualName(name) || path.Ext(name) == ".json") {
+			named, err := c.NamedBy(name) // one that cannot be read stays a candidate, and its error shows if it is chosen
+			if errors.Is(err, fs.ErrNotExist) {
+				incomplete = name
+			}
+			for _, piece := range named {
+				pieces[path.Clean(piece)] = path.Clean(piece) != name
+			}
+		}
+	}
+	whole = slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return pieces[name] })
+	if len(whole) == 0 {
+		whole = candidates
+	}
+	return shards.OnePerSet(whole), incomplete
+}

@@ -1,0 +1,44 @@
+package choose
+
+import (
+	"strings"
+
+	"tensorfs/internal/model/sidecar"
+)
+
+func hasTreeMark(files []string) bool {
+	return sidecar.Has(files, sidecar.IndexName) || sidecar.Has(files, sidecar.MetadataName)
+}
+
+// isTree reports whether the folder was copied from a mount. Without the
+// mount's own two files, it looks a little way for a .bin with a sidecar.
+func (c *chooser) isTree(files []string) bool {
+	const mostFolders = 64 // the folder may be a whole home directory
+	if hasTreeMark(files) {
+		return true
+	}
+	for pending, visits := []string{""}, 0; len(pending) > 0 && visits < mostFolders; visits++ {
+		dir := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		files, folders, _ := c.Folder.List(dir)
+		if hasTreeMark(files) {
+			return false // a tree of its own, further down
+		}
+		for _, name := range files {
+			if stem, isData := strings.CutSuffix(name, ".bin"); isData && sidecar.Has(files, stem+".json") {
+				if found, _ := sidecar.Is(c.Folder.Path(dir + stem + ".json")); found {
+					return true
+				}
+			}
+		}
+		if len(rankByName(files)) > 0 {
+			return false
+		}
+		for _, folder := range folders {
+			if !strings.HasPrefix(folder, ".") {
+				pending = append(pending, dir+folder+"/")
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,137 @@
+// Package load opens a path or an address as a model. It wires its siblings together:
+// choose picks a folder's file, shards and detect read it, copied reads a copied mount,
+// and companion finds the side files.
+//
+// Opening reads headers only. Errors name the file, and leave nothing open.
+package load
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"tensorfs/cache"
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/content"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/choose"
+	"tensorfs/internal/model/companion"
+	"tensorfs/internal/model/copied"
+	"tensorfs/internal/model/shards"
+	"tensorfs/internal/names"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/remote"
+)
+
+// Options are those of package formats.
+type Options struct {
+	CacheDir  string
+	CacheSize int64
+	NoVerify  bool
+	NoMmap    bool
+}
+
+// Open opens a model file, a shard index, a model's folder or a copied mount. ctx bounds only the opening.
+func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
+	l := newLoader(location, options)
+	name, err := l.locate()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.shown, err)
+	}
+	return l.load(ctx, name)
+}
+
+// Bytes opens a model of one file that is in memory.
+func Bytes(data []byte, options Options) (*model.Model, error) {
+	options.CacheSize = 1 // keeps and evicts nothing: no later open could find what this one decodes
+	l := newLoader(source.MemoryName, options)
+	l.Folder = source.InMemory(data)
+	return l.load(context.Background(), source.MemoryName)
+}
+
+type loader struct {
+	shards.Reader
+	origin model.Origin
+	shown  string // the location as messages give it
+	mapped bool
+}
+
+func newLoader(location string, options Options) *loader {
+	c := cache.New(options.CacheDir, options.CacheSize)
+	store := content.NewStore(c, !options.NoVerify, !options.NoMmap)
+	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap}
+}
+
+// locate opens the folder, and returns the name of the file in it, if the location is one.
+func (l *loader) locate() (name string, err error) {
+	location := l.origin.Source
+	if l.Remote = remote.IsAddress(location); l.Remote {
+		l.shown = remote.Shown(location)
+		l.origin.Source, l.origin.Traffic = l.shown, &remote.Traffic{}
+		l.Folder, name, err = source.LocateRemote(location, l.origin.Cache, l.origin.Traffic)
+	} else if l.origin.Source, err = filepath.Abs(location); err == nil {
+		l.Folder, name, err = source.Locate(location, l.mapped)
+	}
+	return name, err
+}
+
+func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
+	// The model's closures must not hold l, whose shard indexes can outweigh the tensors.
+	folder, c := l.Folder, l.origin.Cache
+	closeAll := func() error {
+		defer c.Close() // decoders fail at their next read
+		return folder.Close()
+	}
+	header, main, err := l.read(ctx, name)
+	if ctx.Err() != nil { // whatever else went wrong may have come of that
+		err = fmt.Errorf("%s: %w", l.shown, ctx.Err())
+	}
+	if err != nil {
+		_ = closeAll()
+		return nil, err
+	}
+	files := []source.File{main}
+	// A split GGUF opens whole from any of its files, and the first may hold only metadata.
+	if name, numbered := shards.First(main.Name()); numbered && header.Format == "gguf" {
+		if first, err := folder.File(name); err == nil {
+			files = append(files, first)
+		}
+	}
+	folder.HeadersRead(header.Tensors)
+	l.origin.ModTime = main.ModTime()
+	return model.New(l.origin, model.Change{
+		Header: header, Notes: l.Notes, Files: files, Close: closeAll,
+		SideFiles: func([]model.SideFile) []model.SideFile { return companion.Find(folder, main.Name(), header.Tensors) },
+	}), nil
+}
+
+// read reads the file of that name or, without one, the folder's model.
+func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, main source.File, err error) {
+	var others []string
+	isFolder := name == ""
+	if isFolder {
+		if name, others, err = choose.File(&l.Reader); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
+		} else if name == "" {
+			return copied.Read(l.Folder, &l.Notes)
+		}
+	}
+	if main, err = l.Folder.File(name); err == nil {
+		header, err = l.Parse(ctx, main, isFolder)
+	}
+	path := l.Folder.Path(name)
+	if len(others) > 0 {
+		also := "the folder also holds " + names.Some(others)
+		l.Notes.Addf("using %s; %s", path, also)
+		if err != nil {
+			err = fmt.Errorf("%w (%s)", err, also)
+		}
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if len(header.Tensors) == 0 {
+		l.Notes.Addf("%s holds no tensors, only metadata or the data of another file", path)
+	}
+	return header, main, nil
+}

@@ -1,0 +1,79 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+)
+
+// Ties holds, for each tensor, the position of the first one with the same stored bytes.
+type Ties []uint32
+
+// TiedTo reports whether tensor i is a further name for the bytes of an earlier
+// one, and returns the first tensor that has those bytes.
+func (t Ties) TiedTo(i int) (first int, tied bool) { return int(t[i]), int(t[i]) != i }
+
+// FindTies compares where tensors are stored. It reads no data.
+func FindTies(tensors []tensor.Tensor) Ties {
+	// The offset settles most comparisons without a visit to the tensor.
+	type candidate struct {
+		offset int64
+		id     uint32
+	}
+	owners, candidates := make(Ties, len(tensors)), make([]candidate, 0, len(tensors))
+	for i := range tensors {
+		owners[i] = uint32(i)
+		if parts := skipEmpty(tensors[i].Parts); len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored) {
+			candidates = append(candidates, candidate{parts[0].Offset, uint32(i)})
+		}
+	}
+	compare := func(x, y candidate) int {
+		if x.offset != y.offset {
+			return cmp.Compare(x.offset, y.offset)
+		}
+		return compareStorage(tensors[x.id].Parts, tensors[y.id].Parts)
+	}
+	slices.SortFunc(candidates, func(x, y candidate) int { return cmp.Or(compare(x, y), cmp.Compare(x.id, y.id)) })
+
+	for i := 1; i < len(candidates); i++ {
+		if compare(candidates[i-1], candidates[i]) == 0 {
+			owners[candidates[i].id] = owners[candidates[i-1].id]
+		}
+	}
+	return owners
+}
+
+// isUnstored reports whether a part lacks a known range of a file to share.
+func isUnstored(part tensor.Part) bool {
+	return part.Err != nil || part.Size > 0 && (part.File == nil || part.Length == 0)
+}
+
+func skipEmpty(parts []tensor.Part) []tensor.Part {
+	for len(parts) > 0 && parts[0].Size == 0 && parts[0].Err == nil {
+		parts = parts[1:]
+	}
+	return parts
+}
+
+// compareStorage orders tensors by where their non-empty parts are stored and how.
+// Within a model, a file's name identifies it.
+func compareStorage(x, y []tensor.Part) int {
+	for ; ; x, y = x[1:], y[1:] {
+		if x, y = skipEmpty(x), skipEmpty(y); len(x) == 0 || len(y) == 0 {
+			return cmp.Compare(len(x), len(y))
+		}
+		order := cmp.Or(
+			cmp.Compare(x[0].Offset, y[0].Offset),
+			cmp.Compare(x[0].Length, y[0].Length),
+			strings.Compare(x[0].File.Name(), y[0].File.Name()))
+		if order == 0 {
+			order = slices.CompareFunc(x[0].Steps, y[0].Steps,
+				func(x, y tensor.Step) int { return strings.Compare(x.Key(), y.Key()) })
+		}
+		if order != 0 {
+			return order
+		}
+	}
+}

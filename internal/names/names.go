@@ -1,0 +1,28 @@
+// Package names matches, orders and makes the names of tensors. Every command and
+// transform goes through it, so a glob or a rename means the same everywhere.
+//
+// A name is any bytes, and may repeat. Tensors are given sorted by name, as a model has them.
+package names
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Some lists the first few names for a message, and counts the rest.
+func Some(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Quoted lists names for a message, each in quotes and with its controls escaped.
+func Quoted(names []string, between string) string {
+	words := make([]string, len(names))
+	for i, name := range names {
+		words[i] = fmt.Sprintf("%.200q", name)
+	}
+	return strings.Join(words, between)
+}

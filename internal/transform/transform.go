@@ -1,0 +1,53 @@
+// Package transform makes models from models. The tree, the views, the commands and
+// the writers see only the result. The small steps are here, and each larger one
+// has a package beneath this one.
+package transform
+
+import (
+	"context"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
+	"tensorfs/internal/names"
+)
+
+// A Step returns its input, or a model made from it with [model.Model.Derive]. It leaves
+// the input unchanged and open. If it fails, it closes what it has opened itself.
+type Step func(context.Context, *model.Model) (*model.Model, error)
+
+// Apply runs the steps in turn. It returns the last model that was made, also with
+// an error: that one has the notes so far, and closing it closes them all.
+func Apply(ctx context.Context, m *model.Model, steps ...Step) (*model.Model, error) {
+	for _, step := range steps {
+		if err := ctx.Err(); err != nil {
+			return m, err
+		}
+		next, err := step(ctx, m)
+		if err != nil {
+			return m, err
+		}
+		m = next
+	}
+	return m, nil
+}
+
+// Select keeps the tensors that match one of the globs, or all if there are none. It fails as [names.Select] does.
+func Select(globs []string) Step {
+	return func(_ context.Context, m *model.Model) (*model.Model, error) {
+		if len(globs) == 0 {
+			return m, nil
+		}
+		header := *m.Header()
+		picked, err := names.Select(header.Tensors, globs)
+		if err != nil {
+			return nil, err
+		}
+		slices.Sort(picked)
+		header.Tensors = make([]tensor.Tensor, len(picked))
+		for i, position := range picked {
+			header.Tensors[i] = m.Header().Tensors[position]
+		}
+		return m.Derive(model.Change{Header: &header}), nil
+	}
+}
