@@ -32,6 +32,9 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 		if err := part.inheritAlignment(first); err != nil {
 			return nil, err
 		}
+		if err := part.checkAlone(); err != nil {
+			return nil, err
+		}
 	}
 	tensors, types := make([]tensor.Tensor, 0, count), weighBlockTypes(parts)
 	for _, part := range parts {

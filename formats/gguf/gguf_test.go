@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"testing"
 
@@ -194,6 +195,15 @@ func TestBlocksMustFitTheirRoom(t *testing.T) {
 		t.Fatalf("split: %v, %v", m, err)
 	}
 	wantError(t, m.Tensors[1].Err(), tensor.ErrMalformed, "takes 576 bytes, but the file gives it 640")
+}
+
+func TestFilesInARowAreRefused(t *testing.T) {
+	second := build(1, 0, 32, vector("b", 8, f32, 0))
+	for _, size := range []int{12, 32} { // without and with padding
+		first := build(1, 0, size, vector("a", 3, f32, 0))
+		_, err := gguf.Parse(fixture.File("both.gguf", slices.Concat(first, second)), fixture.Folder{})
+		wantError(t, err, tensor.ErrUnsupported, fmt.Sprintf("`head -c %d FILE", len(first)))
+	}
 }
 
 func TestAPartWhoseSizeFitsBothAlignments(t *testing.T) {

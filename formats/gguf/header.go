@@ -16,6 +16,7 @@ const (
 	magic            = "GGUF"
 	alignmentKey     = "general.alignment"
 	defaultAlignment = 32
+	leastHeader      = 4 + 4 + 8 + 8
 	leastRecord      = leastString + 4 + 4 + 8
 	// No sum of a header's length, an offset, a size and their padding overflows below this.
 	maxExtent = 1 << 61

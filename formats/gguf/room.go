@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"io"
 	"sort"
 
 	"tensorfs/formats/tensor"
@@ -25,6 +26,27 @@ func (h *header) room(r record) (room int64, isLast bool) {
 }
 
 func (h *header) start(r record) int64 { return padded(h.length, h.alignment) + r.offset }
+
+// checkAlone refuses a file in which another starts after the last tensor, with or without padding.
+func (h *header) checkAlone() error {
+	end := h.length
+	if len(h.records) > 0 {
+		last := h.records[len(h.records)-1]
+		end = h.start(last) + last.size
+	}
+	for _, at := range []int64{end, padded(end, h.alignment)} {
+		if h.file.Size()-at < leastHeader {
+			break
+		}
+		start, err := io.ReadAll(io.NewSectionReader(h.file, at, int64(len(magic))))
+		if err != nil {
+			return err
+		} else if string(start) == magic {
+			return fault.Unsupported("it is several GGUF files in a row; part them with `head -c %d FILE > a.gguf` and `tail -c +%d FILE > b.gguf`", at, at+1)
+		}
+	}
+	return nil
+}
 
 // hasOldQ81Blocks reports whether a tensor's room shows the gguf package's size of q8_1, and returns that size.
 func (h *header) hasOldQ81Blocks(r record) (int64, bool) {

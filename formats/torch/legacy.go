@@ -1,8 +1,8 @@
 package torch
 
 import (
-	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"math"
 	"math/big"
@@ -41,7 +41,10 @@ type legacyFile struct {
 }
 
 func parseLegacy(file tensor.File) (*tensor.Model, error) {
-	saved, err := readLegacy(file, allowance(file))
+	saved, end, err := readLegacy(file, allowance(file))
+	if err == nil {
+		err = checkAlone(file, end)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -53,41 +56,48 @@ func parseLegacy(file tensor.File) (*tensor.Model, error) {
 	return w.model("torch", "legacy", plain), nil
 }
 
-// readLegacy decodes the pickles, in so much memory, and locates the storages.
-func readLegacy(file tensor.File, memory int64) (pickled, error) {
+// readLegacy decodes the pickles, in so much memory, and locates the storages. It returns their end too.
+func readLegacy(file tensor.File, memory int64) (pickled, int64, error) {
 	l := legacyFile{file, map[string]*record{}}
 	options := pickle.Options{Memory: memory, Persistent: l.persistent}
 	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), options)
 	magic, err := decoder.Decode()
 	if err != nil {
-		return pickled{}, err
+		return pickled{}, 0, err
 	}
 	if n, ok := magic.(*big.Int); !ok || n.Text(16) != legacyMagic {
-		return pickled{}, fault.Malformed("it is a pickle that torch.save did not write")
+		return pickled{}, 0, fault.Malformed("it is a pickle that torch.save did not write")
 	}
-	magicSize := decoder.Offset()
 	var protocol, host, root, keys pickle.Value
 	for _, value := range []*pickle.Value{&protocol, &host, &root, &keys} {
 		if *value, err = decoder.Decode(); err != nil {
-			return pickled{}, err
+			return pickled{}, 0, err
 		}
 	}
 	if protocol != legacyProtocol {
-		return pickled{}, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
+		return pickled{}, 0, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
 	}
 	end, err := l.locate(keys, decoder.Offset())
-	if err == nil && end < file.Size() {
-		err = l.checkAlone(end, magicSize)
-	}
-	return pickled{root, decoder.Objects(), &span{file, 0}}, err
+	return pickled{root, decoder.Objects(), &span{file, 0}}, end, err
 }
 
-// checkAlone refuses a file that starts anew at end.
-func (l *legacyFile) checkAlone(end, magicSize int64) error {
-	size := min(magicSize, 64)
-	both, err := io.ReadAll(io.MultiReader(io.NewSectionReader(l.file, 0, size), io.NewSectionReader(l.file, end, size)))
-	if err == nil && bytes.Equal(both[:size], both[size:]) {
-		return fault.Unsupported("it is several checkpoints in a row, as when torch.save writes to an open file again; save each to a file of its own")
+// checkAlone refuses a file that has more tensors or arrays after the checkpoint's end. Other bytes there are ignored.
+func checkAlone(file tensor.File, end int64) error {
+	if end == file.Size() {
+		return nil
+	}
+	rest := &innerFile{io.NewSectionReader(file, end, file.Size()-end), file, end}
+	zipped, err := isZip(rest)
+	w := newWalker(rest)
+	if err == nil && !zipped {
+		_, err = walkPickles(w, rest)
+	}
+	switch {
+	case zipped || len(w.tensors) > 0 || errors.Is(err, errOutsideStorage):
+		return fault.Unsupported("it is several checkpoints in a row, as when torch.save or pickle.dump writes to an open file again; " +
+			"save each to a file of its own")
+	case errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrTruncated) || errors.Is(err, tensor.ErrUnsupported):
+		return nil
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func loadStorage(from region, data *pickle.String) (*storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved, err := readLegacy(file, memory)
+	saved, _, err := readLegacy(file, memory)
 	if err != nil {
 		return nil, err
 	}

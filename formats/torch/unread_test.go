@@ -114,3 +114,24 @@ func TestBadExports(t *testing.T) {
 		}
 	}
 }
+
+func TestArraysAfterALegacyCheckpoint(t *testing.T) {
+	first := string(legacy(dict(str("w"), vector), u64(4)+stored))
+	for name, c := range map[string]struct {
+		rest    string
+		refused bool
+	}{
+		"another":           {first, true},
+		"another protocol":  {"\x80\x04" + first[2:], true},
+		"a zip":             {string(saved(vector)), true},
+		"a pickled array":   {"\x80\x03" + array("u1", 2, "C\x02ab") + ".", true},
+		"a pickled setting": {"\x80\x02" + dict(str("epoch"), num(3)) + ".", false},
+		"padding":           {"\x00\x00\x00\x00", false},
+		"a cut pickle":      {"\x80\x02}", false},
+	} {
+		_, err := torch.Parse(fixture.File("a.pt", []byte(first+c.rest)))
+		if (err != nil) != c.refused || err != nil && !strings.Contains(err.Error(), "in a row") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
