@@ -10,4 +10,4 @@ source "$(dirname "$0")/lib.sh"
 require bindfs command -v bindfs
 require squashfuse command -v squashfuse_ll
 require squashfs-tools command -v mksquashfs
-run_python bench bench "$@"
+run_python dev bench "$@"

@@ -6,4 +6,4 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-run_python models real_models "$@"
+run_python dev real_models "$@"

@@ -15,13 +15,8 @@ venv=$root/.tools/$1
 require python3 command -v python3
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "python3 must be 3.11 or later"
 
-# Prints a requirements file, and those that it includes.
-expand() {
-  local included
-  cat "$pins/$1"
-  sed -n 's/^-r //p' "$pins/$1" | while read -r included; do expand "$included"; done
-}
-wanted=$(echo "$venv" && python3 -VV && expand "$1.txt")
+# Every list includes test.txt, and no other.
+wanted=$(echo "$venv" && python3 -VV && sed '/^[#-]/d' "$pins/test.txt" "$pins/$1.txt" | sort -u)
 
 mkdir -p "$root/.tools"
 exec 9>"$root/.tools/$1.lock"
@@ -30,7 +25,7 @@ if [[ ! -x $venv/bin/python || ! -f $venv/installed || $(<"$venv/installed") != 
   echo "Setting up $venv" >&2
   require python3-venv python3 -c 'import ensurepip, venv'
   python3 -m venv --clear "$venv" >&2
-  "$venv/bin/python" -m pip install --quiet --requirement "$pins/$1.txt" >&2
+  "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --requirement "$pins/$1.txt" >&2
   echo "$wanted" >"$venv/installed"
 fi
 echo "$venv"

@@ -73,5 +73,5 @@ def _zt(source: Path, version: str, digest: str, zstd: bool) -> None:
         same("digests", {part.get("digest", "none").split(":")[0] for part in stored}, {digest})
         same("compressed", any("zstd" in part.get("encoding", "") for part in stored), zstd)
         if version == "2":
-            counts = json.loads(run_module("ztensor2", "convert_test.verify_zt2", out))
+            counts = json.loads(run_module("dev", "convert_test.verify_zt2", out))
             same("parts with and without a verified digest", counts, [len(stored), 0])

@@ -43,12 +43,12 @@ def _is_torch(path: Path) -> bool:
 
 ORACLES = (
     Oracle("oracles.zt1", "ztensor1", lambda path: _has(path, 0, b"ZTEN0001", b"ZTEN1000")),
-    Oracle("oracles.zt2", "ztensor2", lambda path: _has(path, 0, b"\x89ZT2")),
+    Oracle("oracles.zt2", "dev", lambda path: _has(path, 0, b"\x89ZT2")),
     Oracle("oracles.safetensors", "test", _is_safetensors),
-    Oracle("oracles.onnx", "models", lambda path: path.suffix == ".onnx"),
-    Oracle("oracles.gguf", "models", lambda path: _has(path, 0, b"GGUF")),
+    Oracle("oracles.onnx", "dev", lambda path: path.suffix == ".onnx"),
+    Oracle("oracles.gguf", "dev", lambda path: _has(path, 0, b"GGUF")),
     Oracle("oracles.numpy", "test", lambda path: path.suffix in (".npy", ".npz")),
-    Oracle("oracles.hdf5", "models", _is_hdf5),
+    Oracle("oracles.hdf5", "dev", _is_hdf5),
     Oracle("oracles.torch", "frameworks", _is_torch),
 )
 
