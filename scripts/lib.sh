@@ -7,6 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 tensorfs=$root/bin/tensorfs
 # The servers that these scripts start log here, not in the home folder.
 export XDG_STATE_HOME=$root/.tools/state
+# One setting for every build, as tensorfs is released, so that Go compiles each package once.
+export CGO_ENABLED=0
 
 die() {
   echo "${0##*/}: $*" >&2
@@ -26,9 +28,16 @@ require() {
   "$@" >/dev/null || die "installed $package, but this still fails: $*"
 }
 
+# go_tool PACKAGE VERSION: prints the path of a Go program, after installing it in .tools if it is missing.
+go_tool() {
+  local program=$root/.tools/${1##*/}-$2/${1##*/}
+  [[ -x $program ]] || GOBIN=${program%/*} go install "$1@$2" >&2 || die "cannot install $1@$2"
+  echo "$program"
+}
+
 build() {
   command -v go >/dev/null || die "Go is missing; see https://go.dev/doc/install"
-  CGO_ENABLED=0 go build -C "$root" -o "$tensorfs" ./cmd/tensorfs
+  go build -C "$root" -o "$tensorfs" ./cmd/tensorfs
 }
 
 # run_python ENVIRONMENT PACKAGE [ARGUMENT...]: builds tensorfs, then becomes a Python package of scripts/.

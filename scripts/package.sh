@@ -9,12 +9,10 @@ source "$(dirname "$0")/lib.sh"
 cd "$root" || exit
 umask 022
 
-nfpm_version=v2.48.0
-nfpm=$root/.tools/nfpm-$nfpm_version/nfpm
-[[ -x $nfpm ]] || GOBIN=${nfpm%/*} go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@$nfpm_version"
+nfpm=$(go_tool github.com/goreleaser/nfpm/v2/cmd/nfpm v2.48.0)
 
 version=${1:-$(git describe --tags --exact-match 2>/dev/null || git log -1 --format=0.0.0+git%ct.%h)}
-export VERSION=${version#v} CGO_ENABLED=0
+export VERSION=${version#v}
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p dist
