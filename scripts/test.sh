@@ -1,23 +1,27 @@
 #!/usr/bin/env bash
-# usage: scripts/test.sh
+# usage: scripts/test.sh [--all]
 #
-# Runs all tests, after setting up the Python that they need in .venv.
+# Runs the tests, after setting up the Python that they need in .venv. --all takes several times as long: it adds
+# the race detector, the large cases and scripts/convert-test.sh.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 cd "$root" || exit
 
+[[ $# == 0 || $* == --all ]] || die "usage: scripts/test.sh [--all]"
 require fuse3 command -v fusermount3
 require jq command -v jq
 build
 venv=$(scripts/venv.sh test)
 export PATH=$venv/bin:$PATH
 
-if command -v "$(go env CC)" >/dev/null; then
-  CGO_ENABLED=1 go test -count=1 -timeout 40m -race ./...
+# go test would vet every dependency first, which takes a third as long as compiling it. .ci/run vets.
+if [[ $* == --all ]]; then
+  require gcc command -v gcc # for the race detector
+  require libc6-dev test -f /usr/include/stdlib.h
+  CGO_ENABLED=1 go test -count=1 -vet=off -timeout 40m -race ./...
+  scripts/convert-test.sh
 else
-  echo "No C compiler: testing without the race detector." >&2
-  CGO_ENABLED=0 go test -count=1 -timeout 40m ./...
+  go test -count=1 -vet=off -short ./...
 fi
 scripts/mount-test.sh
-scripts/convert-test.sh

@@ -71,6 +71,7 @@ func forEachFaultModel(t *testing.T, test func(t *testing.T, model faultModel, s
 }
 
 func TestAServerKilledInADecodeLeavesNoEntry(t *testing.T) {
+	fixture.Large(t)
 	data := bytes.Repeat(weights[:100_003], 600)
 	source, cache := writeModel(t, fixture.ZT(map[string]fixture.Blob{"w": {Data: data, Zstd: true}})), t.TempDir()
 	root := mountpoint(t)

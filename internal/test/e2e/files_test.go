@@ -38,6 +38,7 @@ func TestSafetensorsAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestTheExtensionDoesNotMatter(t *testing.T) {
+	fixture.Large(t)
 	for _, c := range fixture.Cases(t) {
 		data, err := os.ReadFile(c.Source)
 		if err != nil || run(t, binary, "ls", fixture.Write(t, data, t.TempDir(), filepath.Base(c.Source))).status != 0 {

@@ -43,9 +43,10 @@ func (c capped) mount(t *testing.T, source string) mounted {
 }
 
 func TestLimits(t *testing.T) {
+	fixture.Large(t)
 	// The race detector's own memory would not fit under the cap.
 	program := filepath.Join(t.TempDir(), "tensorfs")
-	succeed(t, "go", "build", "-race=false", "-o", program, "tensorfs/cmd/tensorfs")
+	succeed(t, "env", "CGO_ENABLED=0", "go", "build", "-race=false", "-o", program, "tensorfs/cmd/tensorfs")
 	tight := capped{program, 256, 5}
 	t.Run("refusals name the limit", tight.refusesPastLimits)
 	t.Run("rank and name at the limit", tight.servesAtLimits)

@@ -41,6 +41,7 @@ const (
 )
 
 func TestManyReaders(t *testing.T) {
+	fixture.Large(t)
 	blobs := map[string]fixture.Blob{}
 	for i, name := range []string{"raw", "raw-digest", "zstd", "zstd-digest"} {
 		data := fixture.Random(byte(i), 2<<20+1234*(i+1))

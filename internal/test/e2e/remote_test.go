@@ -61,6 +61,7 @@ func serve(t *testing.T, dir string, before ...func(*http.Request)) *site {
 var mainFile = regexp.MustCompile(`(\.onnx|\.index\.json|\.weights\.json|\.gguf)$`)
 
 func TestKnownAnswersOverHTTP(t *testing.T) {
+	fixture.Large(t)
 	s := serve(t, fixture.Path(""))
 	for _, c := range fixture.Cases(t) {
 		// A web server's folders cannot be listed.

@@ -33,7 +33,12 @@ func (m mounted) index() []indexEntry {
 func TestKnownAnswers(t *testing.T) {
 	for _, c := range fixture.Cases(t) {
 		for _, flag := range []string{"--nest=false", "--no-mmap"} {
-			t.Run(c.Name+flag, func(t *testing.T) { checkCase(mount(t, c.Source, flag), c) })
+			t.Run(c.Name+flag, func(t *testing.T) {
+				if flag == "--no-mmap" {
+					fixture.Large(t)
+				}
+				checkCase(mount(t, c.Source, flag), c)
+			})
 		}
 	}
 }

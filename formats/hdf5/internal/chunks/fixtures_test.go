@@ -116,6 +116,7 @@ func TestEveryBandSizeGivesWhatH5pyReads(t *testing.T) {
 }
 
 func TestDamageUnderChecksumsNeverGivesWrongBytes(t *testing.T) {
+	fixture.Large(t)
 	all := samples(t)
 	for _, name := range []string{
 		"fletcher32", "shuffle+deflate+fletcher32", "fletcher32+deflate+shuffle", "deflate+fletcher32+shuffle",
