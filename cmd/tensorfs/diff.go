@@ -10,6 +10,7 @@ import (
 	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 func newDiff() *cobra.Command {
@@ -33,7 +34,7 @@ equal, 1 if they differ, and 3 if something cannot be read.`,
 				return exit.Usage.Wrap(errors.New("--atol and --rtol take a number of 0 or more"))
 			}
 			for _, text := range renames {
-				rename, err := diff.ParseRename(text)
+				rename, err := names.ParseRename(text)
 				if err != nil {
 					return exit.Usage.Wrap(fmt.Errorf("--rename %q: %w", text, err))
 				}

@@ -1,10 +1,9 @@
 package zt
 
 import (
-	"strconv"
-
 	"github.com/fxamacker/cbor/v2"
 
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
@@ -123,11 +122,11 @@ type member struct {
 // place puts each member into object under the first free form of its key.
 func place(object map[string]any, members []member) {
 	tried := map[string]int{}
+	taken := func(key string) bool { _, present := object[key]; return present }
 	for _, m := range members {
 		key := m.key
-		for _, taken := object[key]; taken; _, taken = object[key] {
-			tried[m.key]++
-			key = m.key + "~" + strconv.Itoa(tried[m.key]+1)
+		if taken(key) {
+			key, tried[m.key] = names.Free(m.key, tried[m.key], taken)
 		}
 		object[key] = m.value
 	}

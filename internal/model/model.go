@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/content"
+	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
 )
@@ -67,7 +67,7 @@ func (m *Model) Derive(change Change) *Model {
 	derived.notes, derived.files = slices.Concat(m.notes, change.Notes), slices.Concat(m.Files(), change.Files)
 	if change.Header != nil {
 		derived.header = change.Header
-		sortByName(change.Header.Tensors)
+		names.Sort(change.Header.Tensors)
 	}
 	// The closure names neither m nor change, which would keep their tensors in memory.
 	if before, edit := m.sideFiles, change.SideFiles; edit != nil {
@@ -79,36 +79,12 @@ func (m *Model) Derive(change Change) *Model {
 	return &derived
 }
 
-// sortByName keeps the file's order among equal names. It sorts positions and
-// then moves each tensor once, as a stable sort of large elements is slow.
-func sortByName(tensors []tensor.Tensor) {
-	from := make([]int32, len(tensors))
-	for i := range from {
-		from[i] = int32(i)
-	}
-	slices.SortFunc(from, func(a, b int32) int {
-		if order := strings.Compare(tensors[a].Name, tensors[b].Name); order != 0 {
-			return order
-		}
-		return int(a - b)
-	})
-	for start := range from {
-		first, at := tensors[start], start
-		for int(from[at]) != start {
-			next := int(from[at])
-			tensors[at], from[at] = tensors[next], int32(at)
-			at = next
-		}
-		tensors[at], from[at] = first, int32(at)
-	}
-}
-
 // Header returns the tensors, sorted bytewise by name, and the metadata. The caller must not change them.
 func (m *Model) Header() *tensor.Model { return m.header }
 
 // Find returns the first tensor of that name.
 func (m *Model) Find(name string) (*tensor.Tensor, bool) {
-	i, found := slices.BinarySearchFunc(m.header.Tensors, name, func(t tensor.Tensor, name string) int { return strings.Compare(t.Name, name) })
+	i, found := names.Search(m.header.Tensors, name)
 	if !found {
 		return nil, false
 	}

@@ -2,28 +2,19 @@ package tree
 
 import (
 	"slices"
-	"strconv"
 	"strings"
+
+	"tensorfs/internal/names"
 )
 
 // A stem claims its name with each of these, in the tree or in a view.
 var claimedExtensions = [...]string{dataExtension, sidecarExtension, npyExtension}
 
-// freeName returns the first of "name~N" past number that is not taken, and its N.
-func freeName(name string, number int, taken func(string) bool) (string, int) {
-	for {
-		number++
-		if candidate := name + "~" + strconv.Itoa(number); !taken(candidate) {
-			return candidate, number
-		}
-	}
-}
-
 // renameReserved moves the root's branches off its reserved names, and keeps them sorted.
 func renameReserved(branches []branch) {
 	for _, name := range []string{hiddenName, indexName, metadataName} {
 		if i, found := findBranch(branches, name); found {
-			branches[i].name, _ = freeName(name, 1, func(candidate string) bool {
+			branches[i].name, _ = names.Free(name, 1, func(candidate string) bool {
 				_, found := findBranch(branches, candidate)
 				return found
 			})
@@ -70,7 +61,7 @@ func (b builder) settle(folder Node, here []uint32, branches []branch) {
 		for _, id := range here[start:end] {
 			hasParts := b.hasParts(id)
 			if !free || hasParts && isReserved {
-				b.stems[id].name, number = freeName(name, number, taken)
+				b.stems[id].name, number = names.Free(name, number, taken)
 				b.stems[id].rank = changed
 				continue
 			}

@@ -19,6 +19,14 @@ func (t *Tree) At(path string) (position int, part *tensor.Part, found bool) {
 	return int(t.refOf(node.id()).tensor), part, true
 }
 
+// AtFileOrStem is [Tree.At], but first takes path as that of a .bin.
+func (t *Tree) AtFileOrStem(path string) (position int, part *tensor.Part, found bool) {
+	if node, found := t.walk(path); found && t.Kind(node) == Data {
+		path = strings.TrimSuffix(path, dataExtension)
+	}
+	return t.At(path)
+}
+
 // HasFolder reports whether tensors lie in or below that path.
 func (t *Tree) HasFolder(path string) bool {
 	node, found := t.walk(path)

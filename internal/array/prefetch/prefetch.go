@@ -5,10 +5,10 @@ package prefetch
 
 import (
 	"slices"
-	"strings"
 	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/names"
 )
 
 const (
@@ -67,7 +67,7 @@ func New(tensors []tensor.Tensor, prepare Prepare, limits Limits) *Follower {
 
 // Opened says that a reader is opening the tensor of that name. It does not wait.
 func (f *Follower) Opened(name string) {
-	index, _ := slices.BinarySearchFunc(f.tensors, name, func(t tensor.Tensor, name string) int { return strings.Compare(t.Name, name) })
+	index, _ := names.Search(f.tensors, name)
 	select {
 	case f.opens <- index:
 	default:

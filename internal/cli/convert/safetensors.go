@@ -72,7 +72,7 @@ func (j *job) memberArray(member *view.Member) tensor.Array {
 func (j *job) textMetadata() map[string]string {
 	texts, metadata := view.Metadata(&tensor.Model{Metadata: j.metadata}), map[string]string{}
 	keys := slices.Sorted(maps.Keys(texts))
-	for i, key := range view.UniqueNames(keys) {
+	for i, key := range names.Unique(keys) {
 		value, given := j.metadata[keys[i]]
 		metadata[key] = string([]rune(texts[keys[i]]))
 		if _, isText := value.(string); given && !isText {

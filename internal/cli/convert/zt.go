@@ -15,7 +15,7 @@ import (
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/content"
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/names"
 )
 
 // ztLayouts are the layouts whose parts zTensor gives their shapes back.
@@ -33,7 +33,7 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 			j.changed(key, "metadata left out: "+err.Error())
 		}
 	}
-	names, ties := j.ztNames(options.Version == "2"), model.FindTies(j.tensors)
+	unique, ties := j.ztNames(options.Version == "2"), model.FindTies(j.tensors)
 	for i := range j.tensors {
 		t := &j.tensors[i]
 		if values.IsBlank(t) {
@@ -49,9 +49,9 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 		before := j.total
 		object := j.object(t)
 		if first, tied := ties.TiedTo(i); tied && len(t.Parts) == 1 && j.tensors[first].Layout == t.Layout {
-			object.TiedTo, j.total = names[first], before
+			object.TiedTo, j.total = unique[first], before
 		}
-		if err := j.addObject(writer, names[i], t, object); err != nil {
+		if err := j.addObject(writer, unique[i], t, object); err != nil {
 			return nil, err
 		}
 	}
@@ -61,23 +61,23 @@ func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
 // ztNames returns a name for each tensor that is unique, and that the version allows.
 func (j *job) ztNames(version2 bool) []string {
 	const longest = 1024
-	names := make([]string, len(j.tensors))
+	unique := make([]string, len(j.tensors))
 	for i := range j.tensors {
-		names[i] = j.tensors[i].Name
+		unique[i] = j.tensors[i].Name
 		if version2 {
-			names[i] = cmp.Or(strings.ReplaceAll(string([]rune(names[i])), "\x00", "%00"), "_")
-			if len(names[i]) > longest {
-				names[i] = strings.ToValidUTF8(names[i][:longest-len("~4194304")], "")
+			unique[i] = cmp.Or(strings.ReplaceAll(string([]rune(unique[i])), "\x00", "%00"), "_")
+			if len(unique[i]) > longest {
+				unique[i] = strings.ToValidUTF8(unique[i][:longest-len("~4194304")], "")
 			}
 		}
 	}
-	names = view.UniqueNames(names)
-	for i, name := range names {
+	unique = names.Unique(unique)
+	for i, name := range unique {
 		if name != j.tensors[i].Name {
 			j.changed(j.tensors[i].Name, renamed)
 		}
 	}
-	return names
+	return unique
 }
 
 func (j *job) object(t *tensor.Tensor) zt.Object {

@@ -26,7 +26,7 @@ type Model interface {
 // Options says what counts as equal.
 type Options struct {
 	Tolerance
-	Renames  []Rename
+	Renames  names.Renames
 	Progress io.Writer // gets a bar if it is a terminal
 }
 
@@ -34,7 +34,7 @@ type Options struct {
 type Tolerance struct{ Absolute, Relative float64 }
 
 // Pair is a tensor of each model, under the name that B gives it.
-type Pair struct{ A, B *tensor.Tensor }
+type Pair names.Pair
 
 // Change measures how the values of a tensor differ. A measure that is undefined is NaN.
 type Change struct {
@@ -65,13 +65,14 @@ func (r *Report) Equal() bool {
 // Run compares a with b.
 func Run(a, b Model, options Options) *Report {
 	report := &Report{}
-	var pairs []Pair
-	pairs, report.Removed, report.Added = match(a.Header().Tensors, b.Header().Tensors, options.Renames)
-	report.Hint = hint(report.Removed, report.Added, len(pairs))
+	var pairs []names.Pair
+	pairs, report.Removed, report.Added = names.Match(a.Header().Tensors, b.Header().Tensors, options.Renames)
+	report.Hint = names.SuggestRename(report.Removed, report.Added, len(pairs))
 
 	var alike []Pair
 	var total int64
-	for _, p := range pairs {
+	for _, matched := range pairs {
+		p := Pair(matched)
 		if p.retyped() {
 			report.Retyped = append(report.Retyped, p)
 		}

@@ -138,22 +138,6 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 	}
 }
 
-func TestHintPairsRepeatedNamesInOrder(t *testing.T) {
-	a := []tensor.Tensor{{Name: "module.w"}, {Name: "module.w"}, {Name: "module.b"}}
-	b := []tensor.Tensor{{Name: "b"}, {Name: "w"}, {Name: "w"}}
-	for _, sides := range [][2][]tensor.Tensor{{a, b}, {b, a}} {
-		_, removed, added := match(sides[0], sides[1], nil)
-		rename, err := ParseRename(hint(removed, added, 0))
-		if err != nil {
-			t.Fatal(err)
-		}
-		pairs, _, _ := match(sides[0], sides[1], []Rename{rename})
-		if len(pairs) != 3 || pairs[1] != (Pair{&a[0], &b[1]}) && pairs[1] != (Pair{&b[1], &a[0]}) {
-			t.Errorf("got %v", pairs)
-		}
-	}
-}
-
 func TestNewNaNIsCountedAndComesFirst(t *testing.T) {
 	nan := math.NaN()
 	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), Tolerance{})

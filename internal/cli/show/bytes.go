@@ -8,6 +8,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/content"
+	"tensorfs/internal/names"
 	"tensorfs/internal/tree/view"
 )
 
@@ -25,11 +26,11 @@ type Request struct {
 func (r *Request) Bytes(w io.Writer) error {
 	t := r.Tensor
 	if t.Layout != tensor.Dense {
-		names := make([]string, len(t.Parts))
+		parts := make([]string, len(t.Parts))
 		for i := range t.Parts {
-			names[i] = t.Name + "/" + t.Parts[i].Name
+			parts[i] = t.Name + "/" + t.Parts[i].Name
 		}
-		return usagef("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", quoted(names, ", "))
+		return usagef("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", names.Quoted(parts, ", "))
 	}
 	return r.copy(w, t.DType, func() (content.Reader, error) { return r.Store.Open(&t.Parts[0]) })
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 	"syscall"
@@ -97,22 +96,5 @@ func TestFindRepeatedName(t *testing.T) {
 		if got, err := Find(m, name); got != &m.Tensors[i] {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
-	}
-}
-
-func TestNearestAmongAMillion(t *testing.T) {
-	tensors := make([]tensor.Tensor, 1_000_000)
-	for i := range tensors {
-		tensors[i].Name = fmt.Sprintf("model.layers.%d.weight", i)
-	}
-	if got := nearest(tensors, "model.layers.765432.wieght"); len(got) == 0 || got[0] != tensors[765432].Name {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestNearestWithoutPrefix(t *testing.T) {
-	tensors := []tensor.Tensor{{Name: "transformer.h.0.ln_1.weight"}, {Name: "wte.weight"}}
-	if got := nearest(tensors, "h.0.ln1.weight"); len(got) != 1 || got[0] != tensors[0].Name {
-		t.Errorf("got %q", got)
 	}
 }

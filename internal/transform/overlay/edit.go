@@ -9,6 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/sidecar"
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/write/jsontext"
@@ -68,7 +69,7 @@ func (e *editor) editOwner(at int, stem string, s *sidecar.Sidecar) error {
 		return !kept
 	})
 	for _, name := range slices.Sorted(maps.Keys(s.Parts)) {
-		i, listed := partNamed(t, name), s.Parts[name]
+		i, listed := names.Part(t, name), s.Parts[name]
 		if i < 0 {
 			t.Parts = append(t.Parts, tensor.Part{Name: name, Err: errAwaited})
 		} else if own := stem + "/" + name + ".json"; changes(&listed, &t.Parts[i]) && !e.files[own] {

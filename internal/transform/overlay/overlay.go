@@ -17,6 +17,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform"
@@ -156,15 +157,11 @@ func (e *editor) find(stem string) (target, bool) {
 		if at, part, found := layout.At(stem); found && part == nil {
 			return target{at: at}, true
 		} else if found {
-			return target{at, true, part.Name}, partNamed(&e.tensors[at], part.Name) >= 0
+			return target{at, true, part.Name}, names.Part(&e.tensors[at], part.Name) >= 0
 		}
 	}
 	at, found := e.owners[path.Dir(stem)]
-	return target{at, true, path.Base(stem)}, found && partNamed(&e.tensors[at], path.Base(stem)) >= 0
-}
-
-func partNamed(t *tensor.Tensor, name string) int {
-	return slices.IndexFunc(t.Parts, func(part tensor.Part) bool { return part.Name == name })
+	return target{at, true, path.Base(stem)}, found && names.Part(&e.tensors[at], path.Base(stem)) >= 0
 }
 
 func (e *editor) apply(stem string, nest bool) error {
@@ -183,7 +180,7 @@ func (e *editor) apply(stem string, nest bool) error {
 	t := &e.tensors[to.at]
 	if to.isPart {
 		t.Parts = slices.Clone(t.Parts)
-		return e.editPart(&t.Parts[partNamed(t, to.part)], stem, &s)
+		return e.editPart(&t.Parts[names.Part(t, to.part)], stem, &s)
 	}
 	e.noteName(stem, &s, t.Name)
 	return e.editTensor(to.at, stem, &s)

@@ -3,11 +3,11 @@ package view
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/content"
+	"tensorfs/internal/names"
 	"tensorfs/internal/write/stheader"
 )
 
@@ -30,7 +30,7 @@ func (m *Member) Open(store *content.Store) (content.Reader, error) {
 // Members fits tensors into safetensors, in their order. A name that is taken,
 // or is not allowed there, ends in "~2". It fails on a tensor that cannot go in.
 func Members(tensors []tensor.Tensor) ([]Member, error) {
-	members, names := make([]Member, len(tensors)), make([]string, len(tensors))
+	members, wanted := make([]Member, len(tensors)), make([]string, len(tensors))
 	for i := range tensors {
 		t := &tensors[i]
 		m, err := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}, t.Err()
@@ -40,33 +40,12 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 		if err != nil {
 			return nil, fmt.Errorf("safetensors cannot hold tensor %.100q: %w", t.Name, err)
 		}
-		members[i], names[i] = m, t.Name
+		members[i], wanted[i] = m, t.Name
 	}
-	for i, name := range UniqueNames(names, stheader.MetadataKey) {
+	for i, name := range names.Unique(wanted, stheader.MetadataKey) {
 		members[i].Name = name
 	}
 	return members, nil
-}
-
-// UniqueNames makes names valid UTF-8, and gives each that is reserved or repeated a suffix "~2", "~3".
-func UniqueNames(names []string, reserved ...string) []string {
-	unique, wanted := make([]string, len(names)), make(map[string]bool, len(names))
-	for i, name := range names {
-		unique[i] = string([]rune(name))
-		wanted[unique[i]] = true
-	}
-	uses := make(map[string]int, len(names))
-	for _, name := range reserved {
-		uses[name] = 1
-	}
-	for i, name := range unique {
-		for uses[name]++; uses[name] > 1; uses[name]++ {
-			if unique[i] = name + "~" + strconv.Itoa(uses[name]); !wanted[unique[i]] {
-				break
-			}
-		}
-	}
-	return unique
 }
 
 // Safetensors is a whole model laid out as one file.

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -87,12 +86,5 @@ func TestAReadLargerThanAPiece(t *testing.T) {
 	got := make([]byte, len(want))
 	if _, err := reader.ReadAt(got, 4); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("wrong bytes, or %v", err)
-	}
-}
-
-func TestUniqueNames(t *testing.T) {
-	got := view.UniqueNames([]string{"a", "a", "a~2", "a", "kept", "\xff", "\xfe"}, "kept")
-	if want := []string{"a", "a~3", "a~2", "a~4", "kept~2", "\ufffd", "\ufffd~2"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }

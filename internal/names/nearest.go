@@ -1,4 +1,4 @@
-package show
+package names
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 
 const (
 	shortlist     = 200 // names that get the costly comparison
-	comparedBytes = 256
+	comparedBytes = 256 // of a name's end, since edit distance takes the square of that
 	suggestions   = 3
 )
 

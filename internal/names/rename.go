@@ -1,4 +1,4 @@
-package diff
+package names
 
 import (
 	"errors"
@@ -7,10 +7,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/names"
 )
 
-// Rename rewrites the names of A before they are matched.
+// Rename rewrites names by a regular expression.
 type Rename struct {
 	pattern     *regexp.Regexp
 	replacement string
@@ -26,17 +25,29 @@ func ParseRename(text string) (Rename, error) {
 	return Rename{compiled, replacement}, err
 }
 
-// match pairs tensors by name, and those of a repeated name in order.
-func match(a, b []tensor.Tensor, renames []Rename) (pairs []Pair, removed, added []string) {
+// Renames apply one after another.
+type Renames []Rename
+
+// Apply returns what a name becomes.
+func (renames Renames) Apply(name string) string {
+	for _, r := range renames {
+		name = r.pattern.ReplaceAllString(name, r.replacement)
+	}
+	return name
+}
+
+// Pair is a tensor of each of two models.
+type Pair struct{ A, B *tensor.Tensor }
+
+// Match pairs tensors by name, after renaming those of a, and those of a repeated
+// name in order. The names that are left over come with them, all in natural order.
+func Match(a, b []tensor.Tensor, renames Renames) (pairs []Pair, removed, added []string) {
 	waiting := make(map[string][]*tensor.Tensor, len(b))
 	for i := range b {
 		waiting[b[i].Name] = append(waiting[b[i].Name], &b[i])
 	}
 	for i := range a {
-		name := a[i].Name
-		for _, r := range renames {
-			name = r.pattern.ReplaceAllString(name, r.replacement)
-		}
+		name := renames.Apply(a[i].Name)
 		if queue := waiting[name]; len(queue) > 0 {
 			pairs, waiting[name] = append(pairs, Pair{&a[i], queue[0]}), queue[1:]
 		} else {
@@ -48,19 +59,20 @@ func match(a, b []tensor.Tensor, renames []Rename) (pairs []Pair, removed, added
 			added = append(added, name)
 		}
 	}
-	slices.SortStableFunc(pairs, func(x, y Pair) int { return names.Compare(x.B.Name, y.B.Name) })
-	slices.SortFunc(removed, names.Compare)
-	slices.SortFunc(added, names.Compare)
+	slices.SortStableFunc(pairs, func(x, y Pair) int { return Compare(x.B.Name, y.B.Name) })
+	slices.SortFunc(removed, Compare)
+	slices.SortFunc(added, Compare)
 	return pairs, removed, added
 }
 
-// hint returns the change of prefix that pairs the most names, if that is more than are paired now.
-func hint(removed, added []string, paired int) string {
+// SuggestRename returns the change of prefix that pairs the most names that [Match] left over,
+// if that is more than are paired now.
+func SuggestRename(removed, added []string, paired int) string {
 	const sample = 2000 // names that vote
 	const rivals = 8    // prefixes that may share an ending
 	prefixes := map[string][]string{}
 	for _, name := range added {
-		for _, at := range cuts(name) {
+		for _, at := range prefixEnds(name) {
 			if known := prefixes[name[at:]]; len(known) <= rivals {
 				prefixes[name[at:]] = append(known, name[:at])
 			}
@@ -69,7 +81,7 @@ func hint(removed, added []string, paired int) string {
 	votes := map[[2]string]int{}
 	var best [2]string
 	for _, name := range removed[:min(len(removed), sample)] {
-		for _, at := range cuts(name) {
+		for _, at := range prefixEnds(name) {
 			for _, to := range prefixes[name[at:]] {
 				swap := [2]string{name[:at], to}
 				if votes[swap]++; votes[swap] > votes[best] {
@@ -86,8 +98,8 @@ func hint(removed, added []string, paired int) string {
 	return "^" + strings.ReplaceAll(regexp.QuoteMeta(best[0]), "=", `\x3d`) + "=" + strings.ReplaceAll(best[1], "$", "$$")
 }
 
-// cuts returns where a name's first few prefixes end, the empty one among them.
-func cuts(name string) []int {
+// prefixEnds returns where a name's first few prefixes end, the empty one among them.
+func prefixEnds(name string) []int {
 	const depth = 4
 	ends := []int{0}
 	for i := 0; i < len(name)-1 && len(ends) <= depth; i++ {

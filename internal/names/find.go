@@ -1,0 +1,72 @@
+package names
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"tensorfs/formats/tensor"
+)
+
+// Sort orders tensors bytewise by name, and keeps the order among equal names. It
+// sorts positions and then moves each tensor once, as a stable sort of large elements is slow.
+func Sort(tensors []tensor.Tensor) {
+	from := make([]int32, len(tensors))
+	for i := range from {
+		from[i] = int32(i)
+	}
+	slices.SortFunc(from, func(a, b int32) int {
+		if order := strings.Compare(tensors[a].Name, tensors[b].Name); order != 0 {
+			return order
+		}
+		return int(a - b)
+	})
+	for start := range from {
+		first, at := tensors[start], start
+		for int(from[at]) != start {
+			next := int(from[at])
+			tensors[at], from[at] = tensors[next], int32(at)
+			at = next
+		}
+		tensors[at], from[at] = first, int32(at)
+	}
+}
+
+// Search returns the position of the first tensor of that name, or where one would stand.
+func Search(tensors []tensor.Tensor, name string) (position int, found bool) {
+	position = sort.Search(len(tensors), func(i int) bool { return tensors[i].Name >= name })
+	return position, position < len(tensors) && tensors[position].Name == name
+}
+
+// Part returns the position of a tensor's part of that name, or -1.
+func Part(t *tensor.Tensor, name string) int {
+	return slices.IndexFunc(t.Parts, func(part tensor.Part) bool { return part.Name == name })
+}
+
+// Paths looks a path of the mounted tree up, and gives the position of its tensor and, if it is a part's, that too.
+type Paths func(path string) (position int, part *tensor.Part, found bool)
+
+// Find returns what a user means by text: the tensor of that name, or else NAME/PART,
+// or else what has that path. part is nil for a whole tensor. The error offers near misses.
+func Find(tensors []tensor.Tensor, text string, paths Paths) (t *tensor.Tensor, part *tensor.Part, err error) {
+	if at, found := Search(tensors, text); found {
+		return &tensors[at], nil, nil
+	}
+	for i := range tensors {
+		t = &tensors[i]
+		if t.Layout != tensor.Dense && strings.HasPrefix(text, t.Name+"/") {
+			if at := Part(t, text[len(t.Name)+1:]); at >= 0 {
+				return t, &t.Parts[at], nil
+			}
+		}
+	}
+	if at, part, found := paths(text); found {
+		return &tensors[at], part, nil
+	}
+	hint := "`tensorfs ls` lists the names"
+	if near := nearest(tensors, text); len(near) > 0 {
+		hint = "did you mean " + Quoted(near, " or ") + "?"
+	}
+	return nil, nil, fmt.Errorf("no tensor is named %q; %s", text, hint)
+}
