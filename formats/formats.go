@@ -26,10 +26,11 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"text/tabwriter"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
@@ -69,7 +70,13 @@ type Model model.Model
 // Open opens a model file, a shard index or a model's folder, by its path or by an
 // http://, https://, hf:// or s3:// address. options may be nil.
 func Open(source string, options *Options) (*Model, error) {
-	m, err := load.Open(context.Background(), source, options.internal())
+	return OpenContext(context.Background(), source, options)
+}
+
+// OpenContext is [Open], and gives up once ctx ends, with an error that matches ctx's.
+// ctx bounds only the opening: the model stays usable after it has ended.
+func OpenContext(ctx context.Context, source string, options *Options) (*Model, error) {
+	m, err := load.Open(ctx, source, options.internal())
 	return (*Model)(m), err
 }
 
@@ -140,10 +147,30 @@ func (m *Model) Metadata(key string) (value any, found bool) {
 // MetadataKeys returns the keys of the file's own metadata, sorted.
 func (m *Model) MetadataKeys() []string { return slices.Sorted(maps.Keys(m.header().Metadata)) }
 
-// Summary returns the table that `tensorfs ls` prints. It is for people, and its form may change.
+// Summary returns a table of the tensors, in the order of `tensorfs ls`, with the
+// model's own text escaped. It is for people, and its form may change.
 func (m *Model) Summary() string {
 	var text strings.Builder
-	all, _ := names.Select(m.header().Tensors, nil)
-	_ = listing.Print(&text, m.header(), all, model.FindTies(m.header().Tensors), 0) // a Builder cannot fail
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) {
+		for i, cell := range cells {
+			quoted := strconv.QuoteToGraphic(cell)
+			cells[i] = quoted[1 : len(quoted)-1]
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	header := m.header()
+	row(strings.TrimSpace("format: " + header.Format + " " + header.Version))
+	row("NAME", "DTYPE", "SHAPE", "BYTES", "LAYOUT")
+	all, _ := names.Select(header.Tensors, nil)
+	for _, i := range all {
+		t := &header.Tensors[i]
+		layout := t.Layout
+		if err := t.Err(); err != nil {
+			layout += "; error: " + err.Error()
+		}
+		row(t.Name, t.DType.String(), t.Shape.String(), strconv.FormatInt(t.Size(), 10), layout)
+	}
+	_ = table.Flush() // a Builder cannot fail
 	return text.String()
 }

@@ -69,7 +69,7 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, options diff.Options, 
 		err = report.Print(out, term.Columns(out))
 	}
 	if report.Hint != "" {
-		tell(cmd, "names differ by a prefix; add --rename "+term.Word(report.Hint))
+		tell(cmd, "names differ by a prefix; add --rename "+names.ShellWord(report.Hint))
 	}
 	for _, name := range report.Skipped {
 		tell(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))

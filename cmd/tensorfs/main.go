@@ -90,7 +90,7 @@ func explain(source string, err error) error {
 	case strings.Contains(globs[0], "*"):
 		return fmt.Errorf("%s: %w", source, err)
 	}
-	return fmt.Errorf("%s: %w; for a part of a name, write %s", source, err, term.Word("*"+globs[0]+"*"))
+	return fmt.Errorf("%s: %w; for a part of a name, write %s", source, err, names.ShellWord("*"+globs[0]+"*"))
 }
 
 // stopSignals returns the signals on which a command cleans up and ends.

@@ -12,6 +12,7 @@ import (
 	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 // The flags that -o can set too, as an fstab line must.
@@ -108,7 +109,7 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 	}
 	ready, err := daemon.Start(ctx, programArgs, config.Dir)
 	if err == nil {
-		announce(cmd, ready, "tensorfs unmount "+term.Word(ready.Dir))
+		announce(cmd, ready, "tensorfs unmount "+names.ShellWord(ready.Dir))
 	}
 	return err
 }
@@ -122,10 +123,10 @@ func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 	}
 	for _, line := range []string{
 		fmt.Sprintf("Mounted %s (%s) on %s", term.Count(ready.Tensors, "tensor", "tensors"), ready.Format, ready.Dir),
-		"  list:     ls " + term.Word(ready.Dir),
+		"  list:     ls " + names.ShellWord(ready.Dir),
 		"  read:     NAME.bin is the raw bytes; NAME.json has dtype, shape and numel",
 		"            np.fromfile(path, dtype, count=numel).reshape(shape)",
-		"  views:    ls " + term.Word(ready.Dir+"/.tensorfs"),
+		"  views:    ls " + names.ShellWord(ready.Dir+"/.tensorfs"),
 		"            float32/ and npy/ for any type, safetensors/ for loaders",
 		"  unmount:  " + howToUnmount,
 	} {

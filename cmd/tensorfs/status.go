@@ -2,11 +2,10 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/internal/cli/health"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/mount/mounts"
 )
@@ -27,7 +26,11 @@ With DIR, show that mount alone, and exit with 1 unless it is live.`,
 				return err
 			}
 			healths := mounts.Probe(list)
-			err = printHealths(cmd.OutOrStdout(), healths, asJSON)
+			if asJSON {
+				err = term.PrintJSON(cmd.OutOrStdout(), healths)
+			} else {
+				err = health.Print(cmd.OutOrStdout(), healths)
+			}
 			if len(args) > 0 && healths[0].State != mounts.Live {
 				return fmt.Errorf("%s: the mount is %s", healths[0].Mountpoint, healths[0].State)
 			}
@@ -44,19 +47,4 @@ func chosenMounts(args []string) ([]mounts.Mount, error) {
 	}
 	mount, err := mounts.Find(args[0])
 	return []mounts.Mount{mount}, err
-}
-
-func printHealths(w io.Writer, healths []mounts.Health, asJSON bool) error {
-	if asJSON {
-		return term.PrintJSON(w, healths)
-	}
-	var blocks []string
-	for _, health := range healths {
-		blocks = append(blocks, health.String())
-	}
-	if len(blocks) == 0 {
-		blocks = []string{"No models are mounted."}
-	}
-	_, err := fmt.Fprintln(w, strings.Join(blocks, "\n\n"))
-	return err
 }

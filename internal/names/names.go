@@ -26,3 +26,12 @@ func Quoted(names []string, between string) string {
 	}
 	return strings.Join(words, between)
 }
+
+// ShellWord returns a name or a path as one word that can be pasted into a shell.
+func ShellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
+	if text != "" && strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

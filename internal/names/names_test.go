@@ -2,6 +2,7 @@ package names
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -110,5 +111,14 @@ func TestFindTakesNameThenPartThenPath(t *testing.T) {
 	}
 	if _, _, err := Find(tensors, "S/T", paths); !strings.Contains(fmt.Sprint(err), `did you mean "s/t"`) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWordSurvivesAShell(t *testing.T) {
+	for _, text := range []string{"/mnt/m", "", "a b", "it's", "a$HOME*b", `\`} {
+		got, err := exec.Command("sh", "-c", "printf '<%s>' "+ShellWord(text)).Output()
+		if err != nil || string(got) != "<"+text+">" {
+			t.Errorf("%q came back as %q, %v", text, got, err)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"syscall"
 
@@ -37,7 +38,9 @@ func Start(ctx context.Context, args []string, dir string) (Ready, error) {
 	}
 	defer func() { _ = pipe.Close() }()
 
-	keep := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) })
+	waiting, done := context.WithCancel(context.Background())
+	defer done()
+	keep := context.AfterFunc(ctx, func() { terminate(waiting, child.Process) })
 	var result outcome
 	silence := gob.NewDecoder(pipe).Decode(&result)
 	interrupted := !keep()
@@ -56,6 +59,17 @@ func Start(ctx context.Context, args []string, dir string) (Ready, error) {
 			"the server ended before it had mounted (%v); run it with -f to see why", child.ProcessState))
 	}
 	return Ready{}, result.Status.Wrap(errors.New(result.Error))
+}
+
+// terminate tells a server to stop, and again at each further signal until ctx ends:
+// in its own session it gets none from the terminal.
+func terminate(ctx context.Context, server *os.Process) {
+	for ctx.Err() == nil {
+		next, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		_ = server.Signal(syscall.SIGTERM)
+		<-next.Done()
+		stop()
+	}
 }
 
 func spawn(args []string) (*exec.Cmd, *os.File, error) {

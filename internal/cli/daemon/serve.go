@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 
 	"tensorfs/cache"
@@ -118,21 +120,18 @@ func notes(m *model.Model) []string {
 	return notes
 }
 
-// open opens the model, but does not keep an interrupted user waiting for a slow source.
+// open opens the model. No context ends a system call on a disk that does not answer,
+// so a second signal kills the process. Once there is a mount to remove, it must not.
 func open(ctx context.Context, config Config) (*model.Model, error) {
-	var m *model.Model
-	opened := make(chan error, 1)
-	go func() {
-		var err error
-		m, err = load.Open(ctx, config.Source, config.Model)
-		opened <- err
-	}()
-	select {
-	case err := <-opened:
+	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
+	m, err := load.Open(ctx, config.Source, config.Model)
+	if disarm() {
 		return m, exit.Source.Wrap(err)
-	case <-ctx.Done():
-		return nil, errInterrupted
 	}
+	if err == nil {
+		_ = m.Close()
+	}
+	return nil, errInterrupted
 }
 
 // claim takes the mount point, unless the mount would cover something that the

@@ -2,7 +2,6 @@ package term
 
 import (
 	"encoding/json"
-	"os/exec"
 	"strings"
 	"testing"
 )
@@ -30,15 +29,6 @@ func TestClipCountsColumns(t *testing.T) {
 	} {
 		if got := Clip(text, 7); got != want {
 			t.Errorf("Clip(%.20q) = %q, want %q", text, got, want)
-		}
-	}
-}
-
-func TestWordSurvivesAShell(t *testing.T) {
-	for _, text := range []string{"/mnt/m", "", "a b", "it's", "a$HOME*b", `\`} {
-		got, err := exec.Command("sh", "-c", "printf '<%s>' "+Word(text)).Output()
-		if err != nil || string(got) != "<"+text+">" {
-			t.Errorf("%q came back as %q, %v", text, got, err)
 		}
 	}
 }

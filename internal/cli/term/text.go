@@ -44,15 +44,6 @@ func Clip(text string, width int) string {
 // Width returns the columns that safe text takes.
 func Width(safe string) int { return runewidth.StringWidth(safe) }
 
-// Word returns text as one word that can be pasted into a shell.
-func Word(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
-	if text != "" && strings.Trim(text, plain) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // Bytes returns a size for reading: "1.5 GiB".
 func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
 

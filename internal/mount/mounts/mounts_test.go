@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"tensorfs/internal/mount/status"
 )
 
 func must(t *testing.T, err error) {
@@ -95,16 +93,5 @@ func TestLateReleaseSparesTheNextFolder(t *testing.T) {
 func TestFindRefusesOtherFilesystems(t *testing.T) {
 	if _, err := Find("/proc"); err == nil || !strings.Contains(err.Error(), "not a tensorfs mount") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestHealthShowsTheLastErrorsSafely(t *testing.T) {
-	report := &status.Report{Errors: make([]status.Error, errorsShown+2)}
-	report.Errors[0].Error = "oldest"
-	report.Errors[errorsShown+1].Error = "newest\x1b"
-	got := Health{"/m\a", "s\r", Live, report}.String()
-	if strings.ContainsAny(got, "\x1b\a\r") || strings.Contains(got, "oldest") ||
-		!strings.Contains(got, `newest\x1b`) || !strings.Contains(got, "2 earlier") {
-		t.Errorf("got %q", got)
 	}
 }

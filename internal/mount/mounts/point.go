@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 const (
@@ -67,7 +67,7 @@ func vacate(dir string) error {
 	if !mount.Current() {
 		return nil
 	}
-	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first", dir, health.Source, term.Word(dir))
+	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first", dir, health.Source, names.ShellWord(dir))
 }
 
 func claim(dir string) (*Point, error) {

@@ -13,8 +13,8 @@ import (
 	"tensorfs/internal/mount/status"
 )
 
-// How long a server may take to answer before it counts as stuck.
-const patience = 3 * time.Second
+// Patience is how long a server may take to answer before it counts as stuck.
+const Patience = 3 * time.Second
 
 // State says whether a mount can be used.
 type State string
@@ -52,7 +52,7 @@ func (m Mount) probe() Health {
 	select {
 	case health := <-answer:
 		return health
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		return Health{m.Dir, m.Source, Stuck, nil}
 	}
 }

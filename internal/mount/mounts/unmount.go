@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 )
 
 // Unmount removes the tensorfs mount on dir, and dir itself if it was made for
@@ -32,11 +32,11 @@ func Unmount(dir string, lazy bool) error {
 		awaitExit(health.PID)
 	}
 	if errors.Is(err, unix.EBUSY) && health.State == Stuck { // the probe's own request keeps it busy
-		return fmt.Errorf("%s: the mount is busy: its server does not answer; run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+		return fmt.Errorf("%s: the mount is busy: its server does not answer; run `tensorfs unmount --lazy %s`", dir, names.ShellWord(dir))
 	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
-			"close it, or run `tensorfs unmount --lazy %s`", dir, term.Word(dir))
+			"close it, or run `tensorfs unmount --lazy %s`", dir, names.ShellWord(dir))
 	}
 	return err
 }

@@ -1,30 +1,44 @@
-package mounts
+// Package health prints what `tensorfs status` shows. Paths and errors come out escaped.
+package health
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/names"
 )
 
-const errorsShown = 5
+const errorsShown = 5 // so that a mount fits on a screen
 
-// String returns the mount's health as a few lines of safe text.
-func (h Health) String() string {
+// Print writes a few lines for each mount.
+func Print(w io.Writer, healths []mounts.Health) error {
+	var blocks []string
+	for _, h := range healths {
+		blocks = append(blocks, describe(h))
+	}
+	_, err := fmt.Fprintln(w, cmp.Or(strings.Join(blocks, "\n\n"), "No models are mounted."))
+	return err
+}
+
+func describe(h mounts.Health) string {
 	lines := []string{h.Mountpoint}
 	add := func(label, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-8s", label)+fmt.Sprintf(format, args...))
 	}
 	add("source", "%s", h.Source)
 	switch h.State {
-	case Dead:
-		add("state", "dead: its server is gone; run `tensorfs unmount %s`", term.Word(h.Mountpoint))
-	case Stuck:
-		add("state", "stuck: its server did not answer within %v", patience)
-	case Unreadable:
+	case mounts.Dead:
+		add("state", "dead: its server is gone; run `tensorfs unmount %s`", names.ShellWord(h.Mountpoint))
+	case mounts.Stuck:
+		add("state", "stuck: its server did not answer within %v", mounts.Patience)
+	case mounts.Unreadable:
 		add("state", "not readable by this user")
-	case Live:
+	case mounts.Live:
 		add("state", "live since %s, pid %d", h.Started.Local().Format(time.DateTime), h.PID)
 		add("model", "%s, %s", h.Format, term.Count(h.Tensors, "tensor", "tensors"))
 		add("served", "%s, %s", term.Bytes(h.BytesServed), term.Count(h.OpenFiles, "open file", "open files"))
