@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
 	"tensorfs/internal/parse/fault"
 )
 
 // Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.
 type Reader struct {
 	mu   sync.RWMutex
-	data content.Reader // nil once closed
+	data *array.Reader // nil once closed
 	of   *Tensor
 }
 
@@ -30,7 +31,7 @@ func (t *Tensor) Open() (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := t.model.Content().Open(part)
+	data, err := t.model.Store().Open(context.Background(), array.Of(part))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.label(), err) // err names the file
 	}
@@ -50,7 +51,7 @@ func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
 	case offset < 0:
 		return 0, r.of.fail(fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid))
 	}
-	n, err := r.data.ReadAt(p, offset)
+	n, err := r.data.Section(context.Background()).ReadAt(p, offset)
 	if errors.Is(err, io.EOF) && offset+int64(n) >= r.Size() {
 		return n, io.EOF // callers compare it with ==
 	}
@@ -100,58 +101,40 @@ func loadAs[T tensor.Number](t *Tensor) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	count := part.Size / int64(unsafe.Sizeof(*new(T)))
-	if len(part.Steps) > 0 {
-		if err := fits[T](count); err != nil { // before decoding fills the disk
-			return nil, t.fail(err)
-		}
+	return elements[T](t, array.Of(part))
+}
+
+// elements returns all of a, which is made from t.
+func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
+	ctx, count := context.Background(), a.Size/int64(unsafe.Sizeof(*new(T)))
+	tooLarge := fits[T](count)
+	if tooLarge != nil && !a.IsMapped() { // before decoding fills the disk
+		return nil, t.fail(tooLarge)
 	}
-	reader, err := t.Open()
+	reader, err := t.model.Store().Open(ctx, a)
 	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	// Only the source's mapping outlives the reader.
-	if len(part.Steps) == 0 {
-		mapped, err := content.Stored(part).Slice(0, part.Size)
-		start := unsafe.Pointer(unsafe.SliceData(mapped))
-		if err == nil && len(mapped) > 0 && uintptr(start)%unsafe.Alignof(*new(T)) == 0 {
-			return unsafe.Slice((*T)(start), count), nil
-		}
-	}
-	if err := fits[T](count); err != nil {
 		return nil, t.fail(err)
 	}
-	elements := make([]T, count)
-	into := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), t.Size())
-	if n, err := reader.ReadAt(into, 0); n < len(into) {
-		return nil, err
+	defer reader.Close()
+	if mapped := array.Mapped[T](ctx, reader); len(mapped) > 0 {
+		return mapped, nil
+	} else if tooLarge != nil {
+		return nil, t.fail(tooLarge)
 	}
-	return elements, nil
+	all := make([]T, count)
+	if err := array.Elements(ctx, reader, all, 0); err != nil {
+		return nil, t.fail(err)
+	}
+	return all, nil
 }
 
 // Float32 returns the values of any real-valued tensor in C order: narrow types widened,
 // wide ones rounded to nearest even, quantised ones dequantised and sparse ones made dense.
 func (t *Tensor) Float32() ([]float32, error) {
-	switch {
-	case values.IsComplex(t.about):
+	if values.IsComplex(t.about) {
 		return nil, t.fail(fmt.Errorf("%w: it is %s, not real", ErrType, t.DType()))
-	case t.DType() == tensor.Float32 && t.Layout() == tensor.Dense:
-		return loadAs[float32](t)
 	}
-	if err := fits[float32](t.Elements()); err != nil {
-		return nil, t.fail(err)
-	}
-	reader, err := values.Open(t.model.Content(), t.about)
-	if err != nil {
-		return nil, t.fail(err)
-	}
-	defer reader.Close()
-	floats := make([]float32, t.Elements())
-	if err := reader.Read(floats, 0); err != nil {
-		return nil, t.fail(err)
-	}
-	return floats, nil
+	return elements[float32](t, values.Float32(t.about))
 }
 
 // fits refuses what the machine cannot hold. A tiny file can claim a huge

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/parse/fault"
 )
@@ -107,16 +108,8 @@ func (t *Tensor) indices(name string) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := fits[int64](part.Elements()); err != nil {
-		return nil, part.fail(err)
-	}
-	reader, err := values.OpenInt64(t.model.Content(), part.about)
-	if err != nil {
-		return nil, part.fail(err)
-	}
-	defer reader.Close()
-	integers := make([]int64, part.Elements())
-	return integers, part.fail(reader.Read(integers, 0))
+	integers, err := elements[int64](part, array.Cast(values.Of(part.about), tensor.Int64))
+	return slices.Clone(integers), err
 }
 
 func within(indices []int64, size int64) bool {

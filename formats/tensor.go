@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 )
 
@@ -46,9 +47,7 @@ func (t *Tensor) Parts() []*Tensor {
 	}
 	parts := make([]*Tensor, len(t.about.Parts))
 	for i, part := range t.about.Parts {
-		parts[i] = &Tensor{model: t.model, whole: t, about: &tensor.Tensor{
-			Name: part.Name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: t.about.Parts[i : i+1],
-		}}
+		parts[i] = &Tensor{model: t.model, whole: t, about: new(values.Dense(part.Name, t.about, i))}
 	}
 	return parts
 }

@@ -1,77 +1,85 @@
 package fs
 
 import (
+	"context"
 	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source/readahead"
 )
 
-// aheadChunks is how far one reader's bytes are computed ahead of it.
-const aheadChunks = 3
+// computeAhead starts at the second large read in a row. Its lead is a whole number of requests,
+// so that a chunk is as a rule just what the next one asks for.
+var computeAhead = readahead.Policy{Step: 3 * requestSize, Factor: 4, Most: 4 * requestSize}
 
 // aheadBuffers bounds that work, and its memory, for all readers together.
 type aheadBuffers struct {
-	spare *spareCore
 	slots chan struct{}
 	pool  sync.Pool
 }
 
-func newAheadBuffers(spare *spareCore) *aheadBuffers {
-	return &aheadBuffers{spare, make(chan struct{}, 4*aheadChunks), sync.Pool{New: func() any { return new([requestSize]byte) }}}
+func newAheadBuffers() *aheadBuffers {
+	const readers = 3 // that get their full lead at once
+	return &aheadBuffers{make(chan struct{}, readers*computeAhead.Most/requestSize), sync.Pool{New: func() any { return new([requestSize]byte) }}}
 }
 
 // ahead serves a file that has no mapping to slice. Once its reader goes through
 // it in large steps, the next bytes are computed while the reader takes the last.
 type ahead struct {
+	reader  *array.Reader
 	buffers *aheadBuffers
+	window  readahead.Window
+	open    context.Context // ends when the file is closed
+	cancel  func()
+	working sync.WaitGroup
 
 	mu     sync.Mutex
-	next   int64    // where the last read ended
-	run    int64    // how many bytes were read in order up to there
-	chunks []*chunk // adjacent, in order
+	chunks []*chunk // in order
+}
+
+func newAhead(reader *array.Reader, buffers *aheadBuffers) *ahead {
+	a := &ahead{reader: reader, buffers: buffers, window: readahead.Window{Policy: computeAhead}}
+	a.open, a.cancel = context.WithCancel(context.Background())
+	return a
 }
 
 type chunk struct {
 	owner  *aheadBuffers
 	offset int64
-	buffer *[requestSize]byte
-	data   []byte
-	done   sync.WaitGroup
-	failed bool
+	data   []byte // the start of a buffer of owner's
+	done   chan struct{}
+	err    error
 }
 
 // A chunk can be a reply. With Slices, go-fuse calls Done only after it has been sent.
+
 func (c *chunk) Slices() ([][]byte, fuse.Status)    { return [][]byte{c.data}, fuse.OK }
 func (c *chunk) Bytes([]byte) ([]byte, fuse.Status) { return c.data, fuse.OK }
 func (c *chunk) Size() int                          { return len(c.data) }
 
 func (c *chunk) Done() {
-	c.done.Wait()
-	c.owner.pool.Put(c.buffer)
+	<-c.done
+	c.owner.pool.Put((*[requestSize]byte)(c.data[:requestSize]))
 	<-c.owner.slots
 }
 
 // read returns len(p) bytes that lie within the file, in p or in a chunk.
-func (a *ahead) read(reader content.Reader, p []byte, offset int64) (fuse.ReadResult, error) {
+func (a *ahead) read(ctx context.Context, p []byte, offset int64) (fuse.ReadResult, error) {
 	// A second thread on the same open file does not wait for the first.
 	if !a.mu.TryLock() {
-		return fuse.ReadResultData(p), readFull(reader, p, offset)
+		return fuse.ReadResultData(p), a.reader.Read(ctx, p, offset)
 	}
 	defer a.mu.Unlock()
-	if offset != a.next {
-		a.run = 0
-		a.drop()
-	}
-	a.next, a.run = offset+int64(len(p)), a.run+int64(len(p))
-	whole, n := a.take(p, offset)
-	if a.run > requestSize && len(p) >= directSize {
-		a.extend(reader)
+	whole, n := a.take(ctx, p, offset)
+	if end := offset + int64(len(p)); len(p) >= directSize {
+		a.compute(a.window.Advance(offset, end, a.reader.PieceEnd(end-1)))
 	}
 	// At least the last bytes are read afresh, which fails if the source has changed meanwhile.
 	n = max(min(n, len(p)-8), 0)
-	err := readFull(reader, p[n:], offset+int64(n))
+	err := a.reader.Read(ctx, p[n:], offset+int64(n))
 	switch {
 	case whole == nil:
 		return fuse.ReadResultData(p), err
@@ -81,69 +89,70 @@ func (a *ahead) read(reader content.Reader, p []byte, offset int64) (fuse.ReadRe
 	return whole, err
 }
 
-// take returns how much of p has been computed. It hands over a chunk that is
-// just those bytes, and otherwise copies them.
-func (a *ahead) take(p []byte, offset int64) (whole *chunk, n int) {
+// take returns how much of p has been computed. It hands over a chunk that is just those bytes, and otherwise copies them.
+func (a *ahead) take(ctx context.Context, p []byte, offset int64) (whole *chunk, n int) {
 	for len(a.chunks) > 0 && n < len(p) {
 		c := a.chunks[0]
-		if c.done.Wait(); c.failed {
-			a.drop() // the read itself will meet the error, if it reaches that far
-			break
-		}
-		if c.offset == offset && len(c.data) == len(p) {
+		skip := offset + int64(n) - c.offset
+		switch {
+		case skip < 0 && -skip <= computeAhead.Most: // the reader will get there
+			return nil, n
+		case skip < 0 || skip >= int64(len(c.data)) || !c.await(ctx): // if it failed, the read itself will meet the error
+		case skip == 0 && n == 0 && len(c.data) == len(p):
 			a.chunks = a.chunks[1:]
 			return c, len(p)
+		default:
+			copied := copy(p[n:], c.data[skip:])
+			if n += copied; copied < len(c.data[skip:]) {
+				return nil, n
+			}
 		}
-		rest := c.data[offset+int64(n)-c.offset:]
-		copied := copy(p[n:], rest)
-		if n += copied; copied == len(rest) {
-			c.Done()
-			a.chunks = a.chunks[1:]
-		}
+		a.chunks = a.chunks[1:]
+		a.working.Go(c.Done)
 	}
 	return nil, n
 }
 
-func (a *ahead) extend(reader content.Reader) {
-	end := content.PieceEnd(reader, a.next-1)
-	for len(a.chunks) < aheadChunks {
-		offset := a.next
-		if n := len(a.chunks); n > 0 {
-			offset = a.chunks[n-1].offset + int64(len(a.chunks[n-1].data))
+// await reports whether the chunk has its bytes.
+func (c *chunk) await(ctx context.Context) bool {
+	select {
+	case <-c.done:
+	default:
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return false
 		}
-		if offset >= end {
-			return
-		}
+	}
+	return c.err == nil
+}
+
+func (a *ahead) compute(from, to int64) {
+	for ; from < to; from += requestSize {
 		select {
 		case a.buffers.slots <- struct{}{}:
 		default:
 			return
 		}
-		c := &chunk{owner: a.buffers, offset: offset, buffer: a.buffers.pool.Get().(*[requestSize]byte)}
-		c.data = c.buffer[:min(requestSize, end-offset)]
-		c.done.Add(1)
-		a.buffers.spare.run(func() {
-			defer c.done.Done()
-			c.failed = true
-			defer func() { _ = recover() }() // likewise left to the read itself
-			c.failed = readFull(reader, c.data, c.offset) != nil
-		})
+		buffer := a.buffers.pool.Get().(*[requestSize]byte)
+		c := &chunk{owner: a.buffers, offset: from, data: buffer[:min(requestSize, to-from)], done: make(chan struct{})}
 		a.chunks = append(a.chunks, c)
+		go func() {
+			defer close(c.done)
+			defer fault.Contain("a read ahead", &c.err)
+			c.err = a.reader.Read(a.open, c.data, c.offset)
+		}()
 	}
 }
 
-// drop returns once nothing reads from the file any more.
-func (a *ahead) drop() {
+// close returns once nothing reads from the file any more.
+func (a *ahead) close() {
+	a.cancel()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for _, c := range a.chunks {
 		c.Done()
 	}
 	a.chunks = nil
-}
-
-// readFull never comes up short: the kernel would take that for the end of the file.
-func readFull(reader content.Reader, p []byte, offset int64) error {
-	if n, err := reader.ReadAt(p, offset); n < len(p) {
-		return err
-	}
-	return nil
+	a.working.Wait()
 }

@@ -1,46 +1,54 @@
 package fs
 
 import (
+	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/tree"
 )
 
 // handle is one open file.
 type handle struct {
-	content.Reader
-	node       tree.Node
-	counted    bool // it holds tensor data, which counts as served
-	direct     bool // it was opened past the page cache
+	node tree.Node
+	text *io.SectionReader // of a sidecar or the like; the rest is for a file of data
+
+	data       *array.Reader
+	watch      func(offset, length int64) // or nil
+	ahead      *ahead                     // if it was opened past the page cache
 	smallReads atomic.Int32
-	ahead      ahead
-	reads      sync.WaitGroup // those that may outlast their request
-	puller     puller
+}
+
+func (h *handle) size() int64 {
+	if h.data == nil {
+		return h.text.Size()
+	}
+	return h.data.Size
 }
 
 // read returns all of len(buffer) bytes, from a mapping where there is one.
-func (h *handle) read(buffer []byte, offset int64) (fuse.ReadResult, error) {
-	if slicer, ok := h.Reader.(content.Slicer); ok {
-		if data, err := slicer.Slice(offset, int64(len(buffer))); data != nil || err != nil {
-			return fuse.ReadResultData(data), err
-		}
+// It never comes up short: the kernel would take that for the end of the file.
+func (h *handle) read(ctx context.Context, buffer []byte, offset int64) (fuse.ReadResult, error) {
+	if data, err := h.data.Slice(ctx, offset, int64(len(buffer))); data != nil || err != nil {
+		return fuse.ReadResultData(data), err
 	}
-	if !h.direct { // the kernel reads ahead itself
-		return fuse.ReadResultData(buffer), readFull(h.Reader, buffer, offset)
+	if h.ahead == nil { // the kernel reads ahead itself
+		return fuse.ReadResultData(buffer), h.data.Read(ctx, buffer, offset)
 	}
-	return h.ahead.read(h.Reader, buffer, offset)
+	return h.ahead.read(ctx, buffer, offset)
 }
 
-func (h *handle) Close() error {
-	h.reads.Wait()
-	h.ahead.mu.Lock()
-	defer h.ahead.mu.Unlock()
-	h.ahead.drop()
-	return h.Reader.Close()
+func (h *handle) close() {
+	if h.ahead != nil {
+		h.ahead.close()
+	}
+	if h.data != nil {
+		h.data.Close()
+	}
 }
 
 // handles maps the kernel's file handles to open files.
@@ -72,7 +80,7 @@ func (t *handles) countData() (count int64) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, h := range t.open {
-		if h.counted {
+		if h.data != nil {
 			count++
 		}
 	}
@@ -84,7 +92,7 @@ func (t *handles) close(id uint64) {
 	h := t.open[id]
 	delete(t.open, id)
 	t.mu.Unlock()
-	h.Close()
+	h.close()
 }
 
 // closeAll closes the files whose release was lost with the connection.
@@ -92,7 +100,7 @@ func (t *handles) closeAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, h := range t.open {
-		h.Close()
+		h.close()
 	}
 	clear(t.open)
 }

@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -8,76 +9,60 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
-
-	"tensorfs/internal/array/codec"
 )
 
-// patiently waits for slow work, unless its caller is being stopped; it then
-// returns EINTR. The work goes on, since others may be waiting for it too, and
-// discard gets its result.
+// A request is the context of one call from the kernel. It ends when its caller is being stopped.
 //
-// The kernel cancels a request on any signal, even a harmless one, and many
-// programs do not expect EINTR from a file. So this looks at which signal it was.
-func patiently[T any](cancel <-chan struct{}, thread uint32, work func() (T, error), discard func(T)) (T, error) {
-	var result T
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer codec.Contain("tensor's", &err) // go-fuse guards only its own goroutines
-		result, err = work()
-	}()
+// The kernel interrupts a call on any signal, even a harmless one, and many programs take
+// EINTR from a file for its end. So this looks at which signal it was.
+type request struct {
+	context.Context
+	interrupt <-chan struct{}
+	thread    uint32
+
+	watch    sync.Once
+	stopped  chan struct{}
+	answered chan struct{}
+}
+
+// newRequest returns a context whose answer must be called when the call has been answered.
+func newRequest(interrupt <-chan struct{}, thread uint32) *request {
+	return &request{Context: context.Background(), interrupt: interrupt, thread: thread, stopped: make(chan struct{}), answered: make(chan struct{})}
+}
+
+func (r *request) answer() { close(r.answered) }
+
+// Done starts to watch only now, since most calls never wait.
+func (r *request) Done() <-chan struct{} {
+	r.watch.Do(func() { go r.watchSignals() })
+	return r.stopped
+}
+
+func (r *request) Err() error {
 	select {
-	case <-done:
-		return result, err
-	case <-cancel:
+	case <-r.stopped:
+		return context.Canceled
+	default:
+		return nil
 	}
-	// The kernel cancels only once, so a later, fatal signal must be polled for.
-	for !isBeingStopped(thread) {
+}
+
+func (r *request) watchSignals() {
+	select {
+	case <-r.answered:
+		return
+	case <-r.interrupt:
+	}
+	// The kernel interrupts only once, so a later, fatal signal must be polled for.
+	for !isBeingStopped(r.thread) {
 		select {
-		case <-done:
-			return result, err
+		case <-r.answered:
+			return
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
-	go func() {
-		if <-done; err == nil {
-			discard(result)
-		}
-	}()
-	return *new(T), unix.EINTR
-}
-
-var readBuffers = sync.Pool{New: func() any { return new([requestSize]byte) }}
-
-// readPatiently is [handle.read] for a file whose reads can wait for the network or for a decoder.
-// It reads into a buffer of its own, as go-fuse takes its buffer back once the request is answered.
-func (h *handle) readPatiently(cancel <-chan struct{}, thread uint32, length int, offset int64) (fuse.ReadResult, error) {
-	h.reads.Add(1)
-	return patiently(cancel, thread, func() (fuse.ReadResult, error) {
-		defer h.reads.Done()
-		buffer := readBuffers.Get().(*[requestSize]byte)
-		reply, err := h.read(buffer[:length], offset)
-		return &borrowing{reply, buffer}, err
-	}, fuse.ReadResult.Done)
-}
-
-// borrowing is a reply that gives its buffer back once it has been sent.
-type borrowing struct {
-	fuse.ReadResult
-	buffer *[requestSize]byte
-}
-
-func (b *borrowing) Slices() ([][]byte, fuse.Status) {
-	data, status := b.Bytes(nil)
-	return [][]byte{data}, status
-}
-
-func (b *borrowing) Done() {
-	b.ReadResult.Done()
-	readBuffers.Put(b.buffer)
+	close(r.stopped)
 }
 
 var pendingSignals = regexp.MustCompile(`(?m)^S(?:ig|hd)Pnd:\s*([0-9a-f]+)$`)

@@ -1,11 +1,3 @@
-// Package fs mounts an open model as a read-only directory, through FUSE.
-//
-// The tree never changes, so the kernel may keep its names, attributes and
-// pages for good. Everything that can fail for a tensor fails at open, with
-// EIO or ENOSPC, and .tensorfs/status.json gives the reason.
-//
-// A Go process can deadlock if it reads, and above all if it maps, files of a
-// mount that it serves itself. Read the tree from other processes.
 package fs
 
 import (
@@ -35,7 +27,7 @@ type Options struct {
 	Nest bool
 	// AllowOther lets every user read the tree.
 	AllowOther bool
-	// MountOptions are words as for mount -o, such as "noexec" or "fsname=weights".
+	// MountOptions are words as for mount -o, such as "noexec", "fsname=weights" or "page_cache".
 	// An unknown one gives an error that matches [os.ErrInvalid].
 	MountOptions []string
 	// ErrorLog, if set, is told why a request failed, once for a run of like failures.
@@ -83,8 +75,8 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
 		Logger:                   log.New(io.Discard, "", 0),
 	}
-	owner := fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}
-	if err := applyMountOptions(settings, &owner, options.MountOptions); err != nil {
+	own := treeOptions{owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}}
+	if err := applyMountOptions(settings, &own, options.MountOptions); err != nil {
 		return nil, err
 	}
 	if err := checkHost(settings); err != nil {
@@ -97,7 +89,7 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	}
 
 	tree := newFileSystem(m, dir, options.Nest)
-	tree.owner, tree.journal.log = owner, options.ErrorLog
+	tree.treeOptions, tree.journal.log = own, options.ErrorLog
 	settings.PanicHandler = func(cause any) fuse.Status {
 		return tree.journal.fail(".", fault.Bug("the server", cause))
 	}

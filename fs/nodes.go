@@ -1,8 +1,6 @@
 package fs
 
 import (
-	"os"
-	"runtime"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -28,12 +26,10 @@ type fileSystem struct {
 	model      *model.Model
 	tree       *tree.Tree
 	mountpoint string
-	owner      fuse.Owner
+	treeOptions
 
 	handles     handles
 	policy      cachePolicy
-	spare       spareCore
-	warmer      warmer
 	buffers     *aheadBuffers
 	passthrough passthrough
 	follower    *prefetch.Follower
@@ -46,10 +42,8 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		model:         m,
 		tree:          tree.New(m.Header(), nest, m.SideFiles()...),
 		mountpoint:    mountpoint,
-		owner:         fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
-	f.warmer = warmer{&f.spare, make(chan struct{}, runtime.GOMAXPROCS(0)/2)}
-	f.buffers = newAheadBuffers(&f.spare)
+	f.buffers = newAheadBuffers()
 	f.passthrough.files = map[tree.Node]*backing{}
 	f.journal.started = time.Now()
 	return f
@@ -59,10 +53,14 @@ func (f *fileSystem) String() string { return "tensorfs" }
 
 func (f *fileSystem) Init(server *fuse.Server) {
 	offered := server.KernelSettings().Flags64()
-	f.policy.mayGoDirect = offered&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
-	if offered&fuse.CAP_PASSTHROUGH != 0 && mayMount() {
+	if f.start(offered); offered&fuse.CAP_PASSTHROUGH != 0 && mayMount() {
 		f.passthrough.server = server
 	}
+}
+
+// start readies the handlers for a kernel with these capabilities.
+func (f *fileSystem) start(offered uint64) {
+	f.policy.mayGoDirect = !f.pageCache && offered&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
 	f.follower = f.model.Follow(f.model.Header().Tensors)
 }
 

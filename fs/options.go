@@ -11,9 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// treeOptions are the mount options that the server acts on, and not the kernel.
+type treeOptions struct {
+	owner     fuse.Owner
+	pageCache bool // never use direct I/O
+}
+
 // applyMountOptions takes the words of mount -o. It passes on only those that
 // it knows, as a wrong one makes the kernel refuse with no more than EINVAL.
-func applyMountOptions(settings *fuse.MountOptions, owner *fuse.Owner, words []string) error {
+func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []string) error {
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
 		if strings.HasPrefix(strings.ToLower(key), "x-") {
@@ -26,12 +32,14 @@ func applyMountOptions(settings *fuse.MountOptions, owner *fuse.Owner, words []s
 				return fmt.Errorf("%w: mount option %q needs a number", os.ErrInvalid, word)
 			}
 			if key == "uid" {
-				owner.Uid = uint32(id)
+				own.owner.Uid = uint32(id)
 			} else {
-				owner.Gid = uint32(id)
+				own.owner.Gid = uint32(id)
 			}
 		case "allow_other":
 			settings.AllowOther = true
+		case "page_cache", "page-cache":
+			own.pageCache = true
 		case "fsname":
 			settings.FsName = value
 		case "nodev", "nosuid", "noexec", "exec", "default_permissions",

@@ -5,7 +5,6 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"tensorfs/internal/content"
 	"tensorfs/internal/tree"
 )
 
@@ -26,15 +25,13 @@ type backing struct {
 	opens int
 }
 
-func entryOf(h *handle) (content.Entry, bool) {
-	entry, isEntry := h.Reader.(content.Entry)
-	return entry, isEntry && entry.File() != nil && h.Size() >= directSize
+func suitsPassthrough(h *handle) bool {
+	return h.data != nil && h.data.File() != nil && h.data.Size >= directSize
 }
 
 // open returns the id of the backing file for h, or 0. Each call is paired with release.
 func (p *passthrough) open(h *handle) int32 {
-	entry, suits := entryOf(h)
-	if !suits {
+	if !suitsPassthrough(h) {
 		return 0
 	}
 	p.mu.Lock()
@@ -44,7 +41,7 @@ func (p *passthrough) open(h *handle) int32 {
 		b = &backing{}
 		if p.files[h.node] = b; p.server != nil {
 			// It also fails for a cache on a stacked filesystem, such as a container's overlay.
-			if id, errno := p.server.RegisterBackingFd(&fuse.BackingMap{Fd: int32(entry.File().Fd())}); errno == 0 {
+			if id, errno := p.server.RegisterBackingFd(&fuse.BackingMap{Fd: int32(h.data.File().Fd())}); errno == 0 {
 				b.id = id
 			}
 		}
@@ -54,7 +51,7 @@ func (p *passthrough) open(h *handle) int32 {
 }
 
 func (p *passthrough) release(h *handle) {
-	if _, suits := entryOf(h); !suits {
+	if !suitsPassthrough(h) {
 		return
 	}
 	p.mu.Lock()

@@ -45,17 +45,17 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 			if request.Tensor, err = show.Find(m.Header(), args[1]); err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			request.Store = m.Content()
+			request.Store = m.Store()
 			if isFile(out) { // the reader of a pipe may be using the terminal
 				request.Progress = cmd.ErrOrStderr()
 			}
 			switch {
 			case text:
-				err = request.Text(out, term.Columns(out), all)
+				err = request.Text(cmd.Context(), out, term.Columns(out), all)
 			case asFloat32:
-				err = request.Float32(out)
+				err = request.Float32(cmd.Context(), out)
 			default:
-				err = request.Bytes(out)
+				err = request.Bytes(cmd.Context(), out)
 			}
 			if err != nil {
 				return fmt.Errorf("tensor %q: %w", args[1], err)

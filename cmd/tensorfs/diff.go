@@ -62,7 +62,7 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, options diff.Options, 
 	}
 	defer b.Close()
 	options.Progress = cmd.ErrOrStderr()
-	report, out := diff.Run(a, b, options), cmd.OutOrStdout()
+	report, out := diff.Run(cmd.Context(), a.Store(), a.Header(), b.Header(), options), cmd.OutOrStdout()
 	if asJSON {
 		err = report.PrintJSON(out)
 	} else {

@@ -21,7 +21,7 @@ var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no
 // newMount takes the program's arguments, with which the background server is started.
 func newMount(programArgs []string) *cobra.Command {
 	var config daemon.Config
-	var foreground bool
+	var foreground, pageCache bool
 	var options []string
 	cmd := &cobra.Command{
 		Use:   "mount SOURCE DIR",
@@ -56,6 +56,9 @@ as they are read:
 			if config.FS.MountOptions, err = applyOptions(cmd, options); err != nil {
 				return exit.Usage.Wrap(err)
 			}
+			if pageCache {
+				config.FS.MountOptions = append(config.FS.MountOptions, "page_cache")
+			}
 			return mount(cmd, config, foreground, programArgs)
 		},
 	}
@@ -67,6 +70,7 @@ as they are read:
 	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
 	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
+	flags.BoolVar(&pageCache, "page-cache", false, "always use the page cache, as small reads want")
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
 	return cmd
 }

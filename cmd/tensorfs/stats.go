@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/heatmap"
 	"tensorfs/internal/cli/progress"
@@ -60,7 +61,7 @@ if a tensor cannot be read.`,
 				size += tensors[i].Size()
 			}
 			bar := progress.Start(cmd.ErrOrStderr(), "reading", size)
-			report := stats.Run(m.Content(), tensors, bar)
+			report := stats.Run(scan.New(cmd.Context(), m.Store(), bar.Add), tensors)
 			bar.Stop()
 			if asJSON {
 				err = term.PrintJSON(out, report)
@@ -71,7 +72,7 @@ if a tensor cannot be read.`,
 			if png != "" && len(report.Unreadable) == 0 {
 				bar = progress.Start(cmd.ErrOrStderr(), "drawing", size)
 				defer bar.Stop()
-				if err := heatmap.Write(png, m.Content(), tensors[0], bar); err != nil {
+				if err := heatmap.Write(png, scan.New(cmd.Context(), m.Store(), bar.Add), tensors[0]); err != nil {
 					return err
 				}
 			}

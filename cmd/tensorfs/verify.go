@@ -28,7 +28,7 @@ The exit status is 1 if anything failed.`,
 				return err
 			}
 			defer m.Close()
-			report := verify.Run(m.Header(), m.Content(), cmd.ErrOrStderr(), m.Files()...)
+			report := verify.Run(cmd.Context(), m.Header(), m.Store(), cmd.ErrOrStderr(), m.Files()...)
 			if asJSON {
 				err = term.PrintJSON(cmd.OutOrStdout(), report)
 			} else {

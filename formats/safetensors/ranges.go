@@ -2,6 +2,7 @@ package safetensors
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -75,4 +76,20 @@ func refuseOverlaps(tensors []tensor.Tensor) {
 		}
 		spans = spans[tied:]
 	}
+}
+
+// refuseSecondFile keeps the first of several shards that were joined with cat from passing for the model.
+func refuseSecondFile(file tensor.File, end int64) error {
+	var head [lengthBytes + 1]byte
+	rest := file.Size() - end - lengthBytes
+	if rest < 2 {
+		return nil
+	}
+	if _, err := file.ReadAt(head[:], end); err != nil {
+		return err
+	}
+	if length := binary.LittleEndian.Uint64(head[:]); length >= 2 && length <= uint64(rest) && head[lengthBytes] == '{' {
+		return fault.Malformed("a second safetensors file starts at byte %d; shards are not joined with cat, but given by their folder or index", end)
+	}
+	return nil
 }

@@ -228,3 +228,10 @@ func TestManyWindowsAndSlabs(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesInARowAreRefused(t *testing.T) {
+	first, second := fixture.Safetensors(map[string][]byte{"a": {1}}), fixture.Safetensors(map[string][]byte{"b": {2}})
+	if _, err := Parse(fixture.File("m", append(first, second...))); !errors.Is(err, tensor.ErrMalformed) {
+		t.Errorf("got %v", err)
+	}
+}

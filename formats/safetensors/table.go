@@ -105,6 +105,9 @@ func (t *table) tensors() ([]tensor.Tensor, error) {
 	if fileEnd > t.file.Size() {
 		return nil, fault.TooShort(t.file.Size(), fileEnd)
 	}
+	if err := refuseSecondFile(t.file, max(fileEnd, t.dataStart)); err != nil {
+		return nil, err
+	}
 	refuseOverlaps(tensors)
 	return tensors, nil
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/source"
 )
 
@@ -22,7 +23,12 @@ func (m *Model) Files() []source.File {
 	}
 	for i := range m.header.Tensors {
 		for j := range m.header.Tensors[i].Parts {
-			add(m.header.Tensors[i].Parts[j].File)
+			part := &m.header.Tensors[i].Parts[j]
+			if add(part.File); array.IsComputed(part) {
+				for stored := range array.Of(part).Extents {
+					add(stored.File)
+				}
+			}
 		}
 	}
 	return files

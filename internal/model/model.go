@@ -16,8 +16,8 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/prefetch"
-	"tensorfs/internal/content"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
@@ -28,7 +28,7 @@ type Origin struct {
 	Source  string // an absolute path, or an address without its secrets
 	ModTime time.Time
 	Cache   *cache.Cache
-	Store   *content.Store
+	Store   *array.Store
 	Traffic *remote.Traffic // nil for a local model
 }
 
@@ -97,7 +97,7 @@ func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
 	}
-	return prefetch.New(tensors, m.Content().Prepare, limits)
+	return prefetch.New(tensors, m.Store().Prepare, limits)
 }
 
 // Source returns the absolute path that was opened, or the address without its secrets.
@@ -109,8 +109,8 @@ func (m *Model) ModTime() time.Time { return m.origin.ModTime }
 // Cache returns the cache that parts are decoded into.
 func (m *Model) Cache() *cache.Cache { return m.origin.Cache }
 
-// Content returns the store that opens the model's parts.
-func (m *Model) Content() *content.Store { return m.origin.Store }
+// Store returns the store that opens the model's parts.
+func (m *Model) Store() *array.Store { return m.origin.Store }
 
 // IsRemote reports whether the model's bytes come over the network.
 func (m *Model) IsRemote() bool { return m.origin.Traffic != nil }

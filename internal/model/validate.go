@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
@@ -53,7 +54,7 @@ func validateTensor(t *tensor.Tensor) error {
 		if part.Size < 0 || part.Offset < 0 || part.Length < 0 || part.Length > math.MaxInt64-part.Offset {
 			return fault.Malformed("a size or an offset is negative or overflows")
 		}
-		if part.Err == nil {
+		if part.Err == nil && !array.IsComputed(part) {
 			part.Err = checkSize(part)
 		}
 	}

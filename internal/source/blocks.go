@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"tensorfs/cache"
+	"tensorfs/internal/source/flight"
 	"tensorfs/internal/source/remote"
 )
 
@@ -34,10 +35,18 @@ type fetcher struct {
 	cache *cache.Cache
 	ahead chan struct{}
 
+	blocks flight.Group[blockID, *os.File]
+
 	mu       sync.Mutex
-	blocks   map[blockID]*block
+	hurry    map[*block]func() // takes the request for a block that has not arrived out of the queue
 	failures int
 	held     []*block // those that have arrived, oldest first
+}
+
+func newFetcher(ctx context.Context, c *cache.Cache) *fetcher {
+	f := &fetcher{ctx: ctx, cache: c, ahead: make(chan struct{}, aheadRequests), hurry: map[*block]func(){}}
+	f.blocks.Drop = func(file *os.File) { file.Close() }
+	return f
 }
 
 type blockID struct {
@@ -49,15 +58,15 @@ func (id blockID) key() string {
 	return fmt.Sprintf("%s block(%d,%d)", id.object.Identity, id.start, id.end)
 }
 
-type block struct {
-	blockID
-	want    func() // says that a reader is waiting, which takes the block's request out of the queue
-	arrived chan struct{}
-	file    *os.File
-	err     error
+type block = flight.Call[blockID, *os.File]
+
+func leave(blocks []*block) {
+	for _, b := range blocks {
+		b.Leave()
+	}
 }
 
-// request returns the blocks, which are adjacent, and sees to it that they come.
+// request returns the blocks, which are adjacent, and sees to it that they come. The caller leaves them.
 // If a reader is waiting for them, they do not queue.
 func (f *fetcher) request(object *remote.Object, extents []extent, waiting bool) []*block {
 	blocks := make([]*block, len(extents))
@@ -65,26 +74,25 @@ func (f *fetcher) request(object *remote.Object, extents []extent, waiting bool)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, place := range extents {
-		id := blockID{object, place}
-		if blocks[i] = f.blocks[id]; blocks[i] == nil {
-			blocks[i] = &block{blockID: id, arrived: make(chan struct{})}
-			f.blocks[id], fresh = blocks[i], append(fresh, blocks[i])
-		} else if waiting {
-			blocks[i].want()
+		var isNew bool
+		if blocks[i], isNew = f.blocks.Join(blockID{object, place}); isNew {
+			fresh = append(fresh, blocks[i])
+		} else if hurry := f.hurry[blocks[i]]; waiting && hurry != nil {
+			hurry()
 		}
 	}
 	for len(fresh) > 0 {
 		n := 1
-		for n < len(fresh) && fresh[n].start == fresh[n-1].end && fresh[n].end-fresh[0].start <= spanBytes {
+		for n < len(fresh) && fresh[n].Key.start == fresh[n-1].Key.end && fresh[n].Key.end-fresh[0].Key.start <= spanBytes {
 			n++
 		}
 		wanted := make(chan struct{})
-		want := sync.OnceFunc(func() { close(wanted) })
+		hurry := sync.OnceFunc(func() { close(wanted) })
 		for _, b := range fresh[:n] {
-			b.want = want
+			f.hurry[b] = hurry
 		}
 		if waiting {
-			want()
+			hurry()
 		}
 		go f.fetch(fresh[:n], wanted, f.failures)
 		fresh = fresh[n:]
@@ -108,9 +116,10 @@ func (f *fetcher) fetch(span []*block, wanted <-chan struct{}, failures int) {
 	}
 	var stream io.ReadCloser
 	var at, end int64
-	for i, b := range span {
+	for i, call := range span {
+		b := call.Key
 		if failure != nil {
-			f.finish(b, nil, failure)
+			f.finish(call, nil, failure)
 			continue
 		}
 		file, err := f.cache.Get(b.key(), b.end-b.start, func(dst io.WriterAt) error {
@@ -120,17 +129,17 @@ func (f *fetcher) fetch(span []*block, wanted <-chan struct{}, failures int) {
 				}
 				end = b.end
 				for _, next := range span[i+1:] {
-					if f.cache.Has(next.key()) {
+					if f.cache.Has(next.Key.key()) {
 						break
 					}
-					end = next.end
+					end = next.Key.end
 				}
 				stream = b.object.Read(f.ctx, b.start, end-b.start)
 			}
 			at = b.end
 			return copyBlock(dst, stream, b.end-b.start)
 		})
-		f.finish(b, file, err)
+		f.finish(call, file, err)
 		failure = err
 	}
 	if stream != nil {
@@ -159,46 +168,43 @@ func copyBlock(dst io.WriterAt, src io.Reader, size int64) error {
 func (f *fetcher) finish(b *block, file *os.File, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	b.file, b.err = file, err
-	close(b.arrived)
-	if err != nil {
-		delete(f.blocks, b.blockID)
-		if !errors.Is(err, errGivenUp) {
-			f.failures++
-		}
-		return
+	delete(f.hurry, b)
+	if err == nil && f.ctx.Err() == nil {
+		f.blocks.Join(b.Key)
+		f.held = append(f.held, b)
+		f.dropOldest(len(f.held) - heldBlocks)
+	} else if !errors.Is(err, errGivenUp) {
+		f.failures++
 	}
-	f.held = append(f.held, b)
-	if f.ctx.Err() != nil {
-		f.dropOldest(len(f.held))
-	}
-	f.dropOldest(len(f.held) - heldBlocks)
+	b.Finish(file, err)
 }
 
 func (f *fetcher) dropOldest(count int) {
-	for _, b := range f.held[:max(count, 0)] {
-		b.file.Close()
-		delete(f.blocks, b.blockID)
-	}
+	leave(f.held[:max(count, 0)])
 	f.held = slices.Delete(f.held, 0, max(count, 0))
 }
 
-// read copies from a block, at an offset in its object.
-func (f *fetcher) read(b *block, p []byte, offset int64) error {
-	for {
-		<-b.arrived
-		err := b.err
-		if err == nil {
-			_, err = b.file.ReadAt(p, offset-b.start)
+// read fills p with the object's bytes from offset, which the extents cover.
+func (f *fetcher) read(ctx context.Context, object *remote.Object, extents []extent, p []byte, offset int64) error {
+	blocks := f.request(object, extents, true)
+	defer leave(blocks)
+	for i, b := range blocks {
+		file, err := b.Wait(ctx)
+		if errors.Is(err, errGivenUp) { // it was asked for ahead; this reader deserves a try of its own
+			return f.read(ctx, object, extents[i:], p, offset)
 		}
-		switch {
-		case b.err == nil && errors.Is(err, io.EOF):
-			return errors.New("its entry in the cache was cut short")
-		case !errors.Is(err, os.ErrClosed) && !errors.Is(err, errGivenUp) || f.ctx.Err() != nil:
+		n := min(int64(len(p)), b.Key.end-offset)
+		if err == nil {
+			if _, err = file.ReadAt(p[:n], offset-b.Key.start); errors.Is(err, io.EOF) {
+				err = errors.New("its entry in the cache was cut short")
+			}
+		}
+		if err != nil {
 			return err
 		}
-		b = f.request(b.object, []extent{b.extent}, true)[0] // it was dropped or given up meanwhile
+		p, offset = p[n:], offset+n
 	}
+	return nil
 }
 
 func (f *fetcher) close() {

@@ -6,12 +6,14 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync/atomic"
 )
 
 // disk is a folder of this machine.
 type disk struct {
-	prefix string // as the user gave it: empty, or with its final slash
-	mapped bool
+	prefix    string // as the user gave it: empty, or with its final slash
+	mapped    bool
+	abandoned *atomic.Bool
 }
 
 var hubCommit = regexp.MustCompile(`^[0-9a-f]+\s*$`)
@@ -32,7 +34,7 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
 		}
 	}
-	return newFolder(disk{prefix, mapped}), name, nil
+	return newFolder(disk{prefix, mapped, new(atomic.Bool)}), name, nil
 }
 
 func (d disk) path(relative string) string { return d.prefix + relative }
@@ -58,5 +60,7 @@ func (d disk) list(relative string) (files, folders []string, err error) {
 }
 
 func (d disk) open(relative, name string) (heldFile, error) {
-	return openLocal(name, d.path(relative), d.mapped)
+	return openLocal(name, d.path(relative), d)
 }
+
+func (d disk) abandon() { d.abandoned.Store(true) }

@@ -5,6 +5,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,12 +27,12 @@ type File interface {
 	// Identity differs between any two versions of any two files.
 	Identity() string
 	ModTime() time.Time
+	// ReadFull fills p, which lies within the file. It waits for a server only as long as ctx lasts.
+	ReadFull(ctx context.Context, p []byte, offset int64) error
 	// Check fails once the file is no longer what was opened.
 	Check() error
 	// Slice is [Mapping.Slice]. The caller calls Check first.
 	Slice(offset, length int64) []byte
-	// Warm is [Mapping.Warm].
-	Warm(offset, length int64)
 	// Pull is [Mapping.Pull].
 	Pull(offset, length int64)
 }
@@ -41,17 +42,18 @@ type localFile struct {
 	name, path string
 	fd         int
 	opened     unix.Stat_t
+	abandoned  *atomic.Bool
 	closed     atomic.Bool
 	changed    atomic.Bool // for good, since a writer may put the old size and mtime back
 }
 
-func openLocal(name, path string, mapped bool) (heldFile, error) {
+func openLocal(name, path string, folder disk) (heldFile, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, errors.Unwrap(err) // the bare cause: callers name the file
 	}
-	f := &localFile{name: name, path: path, fd: int(file.Fd())}
+	f := &localFile{name: name, path: path, fd: int(file.Fd()), abandoned: folder.abandoned}
 	if err = unix.Fstat(f.fd, &f.opened); err == nil && f.opened.Mode&unix.S_IFMT != unix.S_IFREG {
 		err = fault.Malformed("not a regular file")
 	}
@@ -59,7 +61,7 @@ func openLocal(name, path string, mapped bool) (heldFile, error) {
 		file.Close()
 		return nil, err
 	}
-	if mapped {
+	if folder.mapped {
 		f.Mapping = NewMapping(file, f.opened.Size)
 	} else {
 		f.Mapping = NewMapping(file, 0)
@@ -82,7 +84,7 @@ func (f *localFile) Identity() string {
 
 // Check leaves ctime out: deleting or renaming the file changes it, and is harmless.
 func (f *localFile) Check() error {
-	if f.closed.Load() {
+	if f.closed.Load() || f.abandoned.Load() {
 		return os.ErrClosed
 	}
 	var now unix.Stat_t
@@ -108,6 +110,11 @@ func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
 		return n, fault.Changed("the file ends before its size of %d bytes", f.Size())
 	}
 	return n, err
+}
+
+func (f *localFile) ReadFull(_ context.Context, p []byte, offset int64) error {
+	_, err := f.ReadAt(p, offset)
+	return err
 }
 
 func (f *localFile) headersRead(func(tensor.File) []int64) { f.advise(unix.FADV_SEQUENTIAL) }

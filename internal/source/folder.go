@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source/flight"
 )
 
 // A place is where a folder's files come from. Paths in it are relative and use slashes.
@@ -23,6 +25,8 @@ type place interface {
 	list(relative string) (files, folders []string, err error)
 	// open gives the file that name. Its errors leave the naming to the caller.
 	open(relative, name string) (heldFile, error)
+	// abandon makes all reads fail from now on, those that wait for a server too.
+	abandon()
 }
 
 type heldFile interface {
@@ -39,18 +43,17 @@ type Folder struct {
 	inside string  // the subfolder of place that was entered: empty, or with its final slash
 	given  *Folder // the top of place, once a subfolder was entered
 
+	byName *flight.Group[string, heldFile] // those who ask for one file do not hold up those who ask for others
+
 	mu    sync.Mutex
-	files map[string]*opening
+	files []heldFile
 }
 
-// An opening is shared by all who ask for one file, and does not hold up those who ask for others.
-type opening struct {
-	once sync.Once
-	file heldFile
-	err  error
-}
+func newFolder(p place) *Folder { return &Folder{place: p, byName: newFileTable()} }
 
-func newFolder(p place) *Folder { return &Folder{place: p, files: map[string]*opening{}} }
+func newFileTable() *flight.Group[string, heldFile] {
+	return &flight.Group[string, heldFile]{Keep: func(error) bool { return true }}
+}
 
 var _ tensor.Folder = (*Folder)(nil)
 
@@ -65,7 +68,7 @@ func (d *Folder) List(subfolder string) (files, folders []string, err error) {
 // Enter closes all files and makes d its subfolder.
 func (d *Folder) Enter(subfolder string) error {
 	d.inside += subfolder + "/"
-	d.given = newFolder(d.place)
+	d.given, d.byName = newFolder(d.place), newFileTable()
 	return d.closeFiles()
 }
 
@@ -97,15 +100,17 @@ func (d *Folder) Open(name string) (tensor.File, error) {
 
 // File opens a file that the user chose. Its errors leave the naming to the caller.
 func (d *Folder) File(name string) (File, error) {
-	d.mu.Lock()
-	o := d.files[name]
-	if o == nil {
-		o = &opening{}
-		d.files[name] = o
+	call, isNew := d.byName.Join(name)
+	if isNew {
+		file, err := d.place.open(d.inside+name, name)
+		if err == nil {
+			d.mu.Lock()
+			d.files = append(d.files, file)
+			d.mu.Unlock()
+		}
+		call.Finish(file, err)
 	}
-	d.mu.Unlock()
-	o.once.Do(func() { o.file, o.err = d.place.open(d.inside+name, name) })
-	return o.file, o.err
+	return call.Wait(context.Background()) // opening ends with the place's own context
 }
 
 // HeadersRead turns readahead on for the files opened so far, which hold these tensors.
@@ -122,12 +127,13 @@ func (d *Folder) HeadersRead(tensors []tensor.Tensor) {
 	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, o := range d.files {
-		if o.err == nil {
-			o.file.headersRead(func(file tensor.File) []int64 { return all()[file] })
-		}
+	for _, file := range d.files {
+		file.headersRead(func(file tensor.File) []int64 { return all()[file] })
 	}
 }
+
+// Abandon makes every read fail, so that a parser at work ends soon. It may be called at any time.
+func (d *Folder) Abandon() { d.place.abandon() }
 
 // Close closes every file. Slices of their mappings must no longer be used.
 func (d *Folder) Close() error {
@@ -145,11 +151,9 @@ func (d *Folder) closeFiles() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var errs []error
-	for _, o := range d.files {
-		if o.err == nil {
-			errs = append(errs, o.file.Close())
-		}
+	for _, file := range d.files {
+		errs = append(errs, file.Close())
 	}
-	clear(d.files)
+	d.files = nil
 	return errors.Join(errs...)
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"io/fs"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type memory struct{ file *memoryFile }
 func (memory) path(name string) string              { return name }
 func (memory) list(string) (_, _ []string, _ error) { return nil, nil, fs.ErrNotExist }
 
+func (m memory) abandon() { m.file.Close() }
+
 func (m memory) open(relative, _ string) (heldFile, error) {
 	if relative != MemoryName {
 		return nil, fs.ErrNotExist
@@ -42,7 +45,6 @@ func (f *memoryFile) Path() string                          { return MemoryName 
 func (f *memoryFile) Size() int64                           { return int64(len(f.data)) }
 func (f *memoryFile) Identity() string                      { return f.identity }
 func (f *memoryFile) ModTime() time.Time                    { return f.opened }
-func (f *memoryFile) Warm(_, _ int64)                       {}
 func (f *memoryFile) Pull(_, _ int64)                       {}
 func (f *memoryFile) headersRead(func(tensor.File) []int64) {}
 
@@ -55,6 +57,11 @@ func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	return bytes.NewReader(f.data).ReadAt(p, offset)
+}
+
+func (f *memoryFile) ReadFull(_ context.Context, p []byte, offset int64) error {
+	_, err := f.ReadAt(p, offset)
+	return err
 }
 
 func (f *memoryFile) Check() error {

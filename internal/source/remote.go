@@ -12,45 +12,48 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/source/readahead"
 	"tensorfs/internal/source/remote"
 )
 
-// LocateRemote is [Locate] for an address. Its files are fetched into c as they are read.
-func LocateRemote(address string, c *cache.Cache, traffic *remote.Traffic) (folder *Folder, name string, err error) {
+// LocateRemote is [Locate] for an address. Its files are fetched into c as they are read, also after locating has ended.
+func LocateRemote(locating context.Context, address string, c *cache.Cache, traffic *remote.Traffic) (folder *Folder, name string, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
+	defer context.AfterFunc(locating, cancel)()
 	site, name, err := remote.Locate(ctx, address, traffic)
 	if err != nil {
 		cancel()
 		return nil, "", err
 	}
-	f := &fetcher{ctx: ctx, cache: c, ahead: make(chan struct{}, aheadRequests), blocks: map[blockID]*block{}}
-	return newFolder(&elsewhere{site, f, cancel}), name, nil
+	return newFolder(&server{site, newFetcher(ctx, c), cancel}), name, nil
 }
 
-// elsewhere is a folder on a server.
-type elsewhere struct {
+// server is a folder that is reached over the network.
+type server struct {
 	site    remote.Site
 	fetcher *fetcher
 	cancel  func()
 }
 
-func (e *elsewhere) path(relative string) string { return e.site.Address(relative) }
+func (s *server) path(relative string) string { return s.site.Address(relative) }
 
-func (e *elsewhere) list(relative string) (files, folders []string, err error) {
-	return e.site.List(e.fetcher.ctx, relative)
+func (s *server) list(relative string) (files, folders []string, err error) {
+	return s.site.List(s.fetcher.ctx, relative)
 }
 
-func (e *elsewhere) open(relative, name string) (heldFile, error) {
-	object, err := e.site.Stat(e.fetcher.ctx, relative)
+func (s *server) open(relative, name string) (heldFile, error) {
+	object, err := s.site.Stat(s.fetcher.ctx, relative)
 	if err != nil {
 		return nil, err
 	}
-	return &remoteFile{object: object, fetcher: e.fetcher, name: name, path: e.path(relative)}, nil
+	return &remoteFile{object: object, fetcher: s.fetcher, name: name, path: s.path(relative), header: readahead.Window{Policy: headerAhead}}, nil
 }
 
-func (e *elsewhere) Close() error {
-	e.cancel()
-	e.fetcher.close()
+func (s *server) abandon() { s.cancel() }
+
+func (s *server) Close() error {
+	s.cancel()
+	s.fetcher.close()
 	return nil
 }
 
@@ -58,9 +61,10 @@ const (
 	// Headers lie between tensors in some formats, so they come in small blocks.
 	headerBlock = 16 << 10
 	dataBlock   = 1 << 20
-	mostLead    = 64 << 20
-	maxRuns     = 16
 )
+
+// headerAhead is cautious, since nobody knows where a header ends before it has been read.
+var headerAhead = readahead.Policy{Step: headerBlock, Factor: 0.5, Most: spanBytes}
 
 // remoteFile reads an object through the cache. Its blocks of data begin where
 // tensors do, so that reading one fetches nothing of the next.
@@ -69,14 +73,11 @@ type remoteFile struct {
 	fetcher    *fetcher
 	name, path string
 	failure    atomic.Pointer[error] // for good: the object was replaced, or the file closed
+	header     readahead.Window
 
 	mu   sync.Mutex
 	cuts []int64 // the edges of tensors, with 0 and the size; nil while headers are read
-	runs []run   // least recent first
 }
-
-// A run is a row of reads that each began about where the last ended.
-type run struct{ next, length, requested int64 }
 
 func (f *remoteFile) Name() string            { return f.name }
 func (f *remoteFile) Path() string            { return f.path }
@@ -84,7 +85,6 @@ func (f *remoteFile) Size() int64             { return f.object.Size }
 func (f *remoteFile) Identity() string        { return f.object.Identity }
 func (f *remoteFile) ModTime() time.Time      { return f.object.ModTime }
 func (f *remoteFile) Slice(_, _ int64) []byte { return nil }
-func (f *remoteFile) Warm(_, _ int64)         {}
 
 func (f *remoteFile) Close() error {
 	f.failure.Store(&os.ErrClosed)
@@ -104,7 +104,7 @@ func (f *remoteFile) headersRead(edges func(tensor.File) []int64) {
 	if f.cuts == nil {
 		f.cuts = append(edges(f), 0, f.Size())
 		slices.Sort(f.cuts)
-		f.cuts, f.runs = slices.Compact(f.cuts), nil
+		f.cuts = slices.Compact(f.cuts)
 	}
 }
 
@@ -119,6 +119,8 @@ func (f *remoteFile) piece(offset int64) (_ extent, blockSize int64) {
 
 // cover returns the blocks that hold the bytes from start to end.
 func (f *remoteFile) cover(start, end int64) (blocks []extent) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for start < end {
 		piece, size := f.piece(start)
 		start -= (start - piece.start) % size
@@ -128,65 +130,35 @@ func (f *remoteFile) cover(start, end int64) (blocks []extent) {
 	return blocks
 }
 
-// plan returns the blocks that a read needs, and those to fetch ahead of it: more the
-// longer it has gone on in order, and never past the end of its tensor.
-func (f *remoteFile) plan(start, end int64) (needed, ahead []extent) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	needed = f.cover(start, end)
-	piece, blockSize := f.piece(end - 1)
-	r := run{end, end - start, end}
-	if i := slices.IndexFunc(f.runs, func(r run) bool { return r.next-4*blockSize <= start && start <= r.next+blockSize/4 }); i >= 0 {
-		r = run{max(end, f.runs[i].next), f.runs[i].length + max(end-f.runs[i].next, 0), max(end, f.runs[i].requested)}
-		f.runs = slices.Delete(f.runs, i, i+1)
-	}
-	lead := min(16*r.length, mostLead)
-	if f.cuts == nil {
-		lead = min(r.length/2, spanBytes) // the header's end is not known
-	}
-	// Topping up only now and then makes for long requests.
-	if to := min(r.next+lead, piece.end); r.length >= blockSize/2 && (r.requested-r.next < lead/2 || to == piece.end) && to > r.requested {
-		ahead, r.requested = f.cover(r.requested, to), to
-	}
-	f.runs = append(f.runs[max(len(f.runs)-maxRuns+1, 0):], r)
-	return needed, ahead
-}
-
-func (f *remoteFile) ReadAt(p []byte, offset int64) (n int, err error) {
-	if err := f.Check(); err != nil {
+// ReadAt is for the parsers. Arrays use ReadFull, and read ahead by themselves, as they know where their tensor ends.
+func (f *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
+	n := min(int64(len(p)), max(f.Size()-offset, 0))
+	if err := f.ReadFull(f.fetcher.ctx, p[:n], offset); err != nil {
 		return 0, err
 	}
-	for n < len(p) {
-		start := offset + int64(n)
-		if start >= f.Size() {
-			return n, io.EOF
-		}
-		end := start + min(int64(len(p)-n), f.Size()-start, spanBytes)
-		needed, ahead := f.plan(start, end)
-		blocks := f.fetcher.request(f.object, needed, true)
-		f.fetcher.request(f.object, ahead, false)
-		for _, b := range blocks {
-			at := offset + int64(n)
-			piece := p[n:][:min(b.end, end)-at]
-			if err := f.fetcher.read(b, piece, at); err != nil {
-				if errors.Is(err, tensor.ErrChanged) {
-					f.failure.CompareAndSwap(nil, &err)
-				}
-				return n, err
-			}
-			n += len(piece)
-		}
+	from, to := f.header.Advance(offset, offset+n, f.Size())
+	if f.Pull(from, to-from); n < int64(len(p)) {
+		return int(n), io.EOF
 	}
-	return n, nil
+	return len(p), nil
+}
+
+func (f *remoteFile) ReadFull(ctx context.Context, p []byte, offset int64) error {
+	err := f.Check()
+	for len(p) > 0 && err == nil {
+		n := min(int64(len(p)), spanBytes)
+		err = f.fetcher.read(ctx, f.object, f.cover(offset, offset+n), p[:n], offset)
+		p, offset = p[n:], offset+n
+	}
+	if errors.Is(err, tensor.ErrChanged) {
+		f.failure.CompareAndSwap(nil, &err)
+	}
+	return err
 }
 
 // Pull starts to fetch a range, and does not wait for it.
 func (f *remoteFile) Pull(offset, length int64) {
-	if f.Check() != nil {
-		return
+	if f.Check() == nil && length > 0 {
+		leave(f.fetcher.request(f.object, f.cover(offset, offset+length), false))
 	}
-	f.mu.Lock()
-	blocks := f.cover(offset, offset+length)
-	f.mu.Unlock()
-	f.fetcher.request(f.object, blocks, false)
 }

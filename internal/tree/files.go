@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/tree/view"
 )
 
@@ -17,27 +17,14 @@ func (t *Tree) Size(node Node) int64 {
 	if part := t.Part(node); part != nil {
 		return part.Size
 	}
-	switch {
-	case t.Kind(node) != Data:
-		return 0
-	case t.isWholeModel(node):
-		if file, err := t.wholeModel(); err == nil {
-			return file.Size()
-		}
+	if t.Kind(node) != Data {
 		return 0
 	}
-	subject := t.tensorOf(node.id())
-	if node.view() == inNPY {
-		return view.NPYSize(&subject)
-	}
-	return view.Float32Size(&subject)
+	return t.Array(node).Size
 }
 
 // IsCostlyToSize reports whether a file's size takes a pass over the whole model.
 func (t *Tree) IsCostlyToSize(node Node) bool { return node == indexNode || t.isWholeModel(node) }
-
-// DecodesOnRead reports whether a read of a file may have to wait for a whole tensor to be decoded or checked.
-func (t *Tree) DecodesOnRead(node Node) bool { return t.isWholeModel(node) }
 
 // Part returns the part that a file is, and nil for any other node.
 func (t *Tree) Part(node Node) *tensor.Part {
@@ -52,26 +39,36 @@ func (t *Tree) Part(node Node) *tensor.Part {
 	return nil
 }
 
-// Open returns the content of a [Data] node. It tells opening of each tensor that it opens.
-func (t *Tree) Open(node Node, store *content.Store, opening func(name string)) (content.Reader, error) {
-	if node.view() != inSafetensors {
-		opening(t.model.Tensors[t.refOf(node.id()).tensor].Name)
-	}
+// Array returns the content of a [Data] node.
+func (t *Tree) Array(node Node) *array.Array {
 	if part := t.Part(node); part != nil {
-		return store.Open(part)
+		return array.Of(part)
 	}
 	if t.isWholeModel(node) {
 		file, err := t.wholeModel()
 		if err != nil {
-			return nil, err
+			return array.Failed(err)
 		}
-		return file.Open(store, opening)
+		return file.Array
 	}
 	subject := t.tensorOf(node.id())
 	if node.view() == inNPY {
-		return view.OpenNPY(store, &subject)
+		return view.NPY(&subject)
 	}
-	return view.OpenFloat32(store, &subject)
+	return view.Float32(&subject)
+}
+
+// Watch tells wanted which tensors the reader of a [Data] node that is being opened is after. For a file
+// of several that shows only in its reads, which the caller reports to the function returned, unless it is nil.
+func (t *Tree) Watch(node Node, wanted func(name string)) func(offset, length int64) {
+	if node.view() != inSafetensors {
+		wanted(t.model.Tensors[t.refOf(node.id()).tensor].Name)
+	} else if t.isWholeModel(node) {
+		if file, err := t.wholeModel(); err == nil {
+			return file.Watch(wanted)
+		}
+	}
+	return nil
 }
 
 // Text returns the content of a [Sidecar], [Index] or [Metadata] node, and nil for other kinds.

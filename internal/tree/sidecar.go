@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/jsontext"
 )
@@ -83,8 +85,8 @@ func (t *Tree) tensorOf(stem uint32) tensor.Tensor {
 		return t.model.Tensors[stem]
 	}
 	ref := t.refOf(stem)
-	only := t.model.Tensors[ref.tensor].Parts[ref.part:][:1]
-	return tensor.Tensor{Name: only[0].Name, DType: only[0].DType, Shape: only[0].Shape, Layout: tensor.Dense, Parts: only}
+	whole := &t.model.Tensors[ref.tensor]
+	return values.Dense(whole.Parts[ref.part].Name, whole, int(ref.part))
 }
 
 func writeElements(w *jsontext.Writer, shape tensor.Shape) {
@@ -107,8 +109,8 @@ func writeStorage(w *jsontext.Writer, subject *tensor.Tensor) {
 		return
 	}
 	part := &subject.Parts[0]
-	elsewhere := func(other tensor.Part) bool { return other.File == nil || other.File.Name() != part.File.Name() }
-	if slices.ContainsFunc(subject.Parts, elsewhere) {
+	inAnotherFile := func(other tensor.Part) bool { return other.File == nil || other.File.Name() != part.File.Name() }
+	if array.IsComputed(part) || slices.ContainsFunc(subject.Parts, inAnotherFile) {
 		return
 	}
 	w.Key("file").String(part.File.Name())

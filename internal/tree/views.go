@@ -99,6 +99,6 @@ func (t *Tree) asFloat32(stem uint32) tensor.Tensor {
 	size, _ := tensor.Float32.Size(subject.Shape)
 	return tensor.Tensor{
 		Name: subject.Name, DType: tensor.Float32, Shape: subject.Shape, Layout: tensor.Dense,
-		Parts: []tensor.Part{{Size: size, Err: values.Check(&subject)}},
+		Parts: []tensor.Part{{Size: size, Err: values.Float32(&subject).Err}},
 	}
 }

@@ -62,7 +62,7 @@ func decompress(name string, dst io.WriterAt, src io.Reader, size int64, run fun
 
 // consume gives run a buffered src, and tells a failed read from damaged data.
 func consume(name string, src io.Reader, run func(io.Reader) error) (err error) {
-	defer Contain(name, &err)
+	defer fault.Contain("the "+name+" decoder", &err)
 	in := &input{Reader: src}
 	buffered := readers.Get().(*bufio.Reader)
 	buffered.Reset(in)
@@ -77,14 +77,6 @@ func consume(name string, src io.Reader, run func(io.Reader) error) (err error) 
 		return fault.Corrupt("broken %s data: %w", name, err)
 	}
 	return nil
-}
-
-// Contain turns a panic into a [fault.Bug] in *err, when deferred. Decoders read
-// strangers' bytes, and a slip in one must cost that part, not the process.
-func Contain(name string, err *error) {
-	if cause := recover(); cause != nil {
-		*err = fault.Bug("the "+name+" decoder", cause)
-	}
 }
 
 // readAt fills p. An input that ends early is damaged: its length was declared.

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-
-	"tensorfs/internal/content"
 )
 
 // A Source gives its pairs to yield until that reports false. It gives the same ones at every call.
@@ -15,7 +13,13 @@ type Source func(yield func(Pair) bool) error
 
 // Scratch returns size bytes that fill writes. Bytes kept from an earlier
 // sort of the same source may stand in for those of the same name.
-type Scratch func(name string, size int64, fill func(io.WriterAt) error) (content.Reader, error)
+type Scratch func(name string, size int64, fill func(io.WriterAt) error) (ReaderAtCloser, error)
+
+// A ReaderAtCloser holds the bytes of a [Scratch].
+type ReaderAtCloser interface {
+	io.ReaderAt
+	io.Closer
+}
 
 // Limits bound the memory of a sort.
 type Limits struct {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/content"
 )
 
 // memory is scratch space that counts its uses.
@@ -26,7 +25,7 @@ type memoryEntry struct {
 
 func (e memoryEntry) Close() error { e.owner.open--; return nil }
 
-func (m *memory) scratch(_ string, size int64, fill func(io.WriterAt) error) (content.Reader, error) {
+func (m *memory) scratch(_ string, size int64, fill func(io.WriterAt) error) (ReaderAtCloser, error) {
 	data := make(codec.Buffer, size)
 	if err := fill(data); err != nil {
 		return nil, err

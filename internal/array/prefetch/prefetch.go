@@ -4,26 +4,36 @@
 package prefetch
 
 import (
+	"context"
 	"slices"
 	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/names"
 )
 
 const (
-	// The work ahead of a walk is four times what it has read, within these bounds.
+	// The work ahead of a walk is leadFactor times what it has read, so a walk that stops soon wastes little.
+	// The least keeps all cores decoding, and the most is some seconds of reading.
+	leadFactor            = 4
 	leastAhead, mostAhead = 64 << 20, 512 << 20
 	// Bytes that need no decoding come sooner, and need less of a lead.
-	mostRawAhead  = 128 << 20
+	mostRawAhead = 128 << 20
+	// Over a network, a walk gets the full lead once it has read a third of the model, as it is then likely
+	// to read the rest. Until then it gets a 24th, about one layer: one of eight machines that each read
+	// their own share then fetches a third more than that share, and not the whole model.
+	committedShare, cautiousShare = 3, 24
+
+	// These bound the time and memory of planning for a model of many tiny tensors.
 	mostTensors   = 128
 	waitingOpens  = 256
-	mostWishes    = 2 * mostTensors
-	rememberParts = 4 * mostWishes
+	mostTasks     = 2 * mostTensors
+	rememberParts = 4 * mostTasks
 )
 
-// Prepare does for the first length bytes of a part what would keep its reader waiting.
-type Prepare func(part *tensor.Part, length int64)
+// Prepare does for the first length bytes of a stored part what would keep its reader waiting.
+type Prepare func(ctx context.Context, part *tensor.Part, length int64)
 
 // Limits bound the work ahead.
 type Limits struct {
@@ -42,15 +52,16 @@ type Follower struct {
 	total int64 // of all tensors, once a walk may begin
 
 	opens chan int
-	stop  chan struct{}
+	ctx   context.Context
+	stop  func()
 
 	mu      sync.Mutex
-	wishes  []wish         // in the order in which readers will need them
+	queue   []task         // in the order in which readers will need them
 	started []*tensor.Part // lately, by a worker or by a reader
 	workers int
 }
 
-type wish struct {
+type task struct {
 	part   *tensor.Part
 	length int64
 }
@@ -59,8 +70,9 @@ type wish struct {
 func New(tensors []tensor.Tensor, prepare Prepare, limits Limits) *Follower {
 	f := &Follower{
 		tensors: tensors, prepare: prepare, Limits: limits,
-		opens: make(chan int, waitingOpens), stop: make(chan struct{}),
+		opens: make(chan int, waitingOpens),
 	}
+	f.ctx, f.stop = context.WithCancel(context.Background())
 	go f.follow()
 	return f
 }
@@ -75,13 +87,13 @@ func (f *Follower) Opened(name string) {
 }
 
 // Close starts no more work. What has begun goes on.
-func (f *Follower) Close() { close(f.stop) }
+func (f *Follower) Close() { f.stop() }
 
 func (f *Follower) follow() {
 	var orders []*order
 	for first := -1; ; {
 		select {
-		case <-f.stop:
+		case <-f.ctx.Done():
 			return
 		case index := <-f.opens:
 			switch {
@@ -115,47 +127,46 @@ func (f *Follower) step(orders []*order, index int) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for i := range f.tensors[index].Parts {
-		f.start(&f.tensors[index].Parts[i])
+	for _, part := range storedParts(&f.tensors[index]) {
+		f.start(part)
 	}
 	if longest.opens < 2 {
 		return
 	}
-	f.wishFor(best.tensors[longest.position+1:], f.lead(longest.bytes))
-	for ; f.workers < min(f.Workers, len(f.wishes)); f.workers++ {
+	f.plan(best.tensors[longest.position+1:], f.lead(longest.bytes))
+	for ; f.workers < min(f.Workers, len(f.queue)); f.workers++ {
 		go f.work()
 	}
 }
 
 // lead returns how far to work ahead of a walk that has read so much.
 func (f *Follower) lead(walked int64) int64 {
-	if f.Metered { // who has read a third of a model is likely to read the rest
-		return min(max(4*min(walked-f.total/3, mostAhead), f.total/24), mostAhead, f.Room)
+	if f.Metered {
+		return min(max(leadFactor*min(walked-f.total/committedShare, mostAhead), f.total/cautiousShare), mostAhead, f.Room)
 	}
-	return min(max(4*min(walked, mostAhead), leastAhead), mostAhead)
+	return min(max(leadFactor*min(walked, mostAhead), leastAhead), mostAhead)
 }
 
-func (f *Follower) wishFor(next []int32, budget int64) {
+func (f *Follower) plan(next []int32, budget int64) {
 	var ahead int64
 	for _, index := range next[:min(len(next), mostTensors)] {
-		for i := range f.tensors[index].Parts {
-			part := &f.tensors[index].Parts[i]
-			w, most := wish{part, part.Size}, min(budget, f.Room)
+		for _, part := range storedParts(&f.tensors[index]) {
+			w, most := task{part, part.Size}, min(budget, f.Room)
 			if len(part.Steps) == 0 && part.Digest == nil {
 				most = min(budget, mostRawAhead)
 				w.length = min(w.length, most-ahead)
 			}
-			if ahead >= most || w.length > most-ahead || len(f.wishes) == mostWishes {
+			if ahead >= most || w.length > most-ahead || len(f.queue) == mostTasks {
 				return
 			}
 			ahead += w.length
-			if part.Err != nil || slices.Contains(f.started, part) {
+			if slices.Contains(f.started, part) {
 				continue
 			}
-			if known := slices.IndexFunc(f.wishes, func(other wish) bool { return other.part == part }); known >= 0 {
-				f.wishes[known] = w
+			if known := slices.IndexFunc(f.queue, func(other task) bool { return other.part == part }); known >= 0 {
+				f.queue[known] = w
 			} else {
-				f.wishes = append(f.wishes, w)
+				f.queue = append(f.queue, w)
 			}
 		}
 	}
@@ -163,32 +174,27 @@ func (f *Follower) wishFor(next []int32, budget int64) {
 
 // start takes a part off the list, as someone is now reading it.
 func (f *Follower) start(part *tensor.Part) {
-	f.wishes = slices.DeleteFunc(f.wishes, func(w wish) bool { return w.part == part })
+	f.queue = slices.DeleteFunc(f.queue, func(w task) bool { return w.part == part })
 	f.started = append(f.started[max(len(f.started)-rememberParts, 0):], part)
 }
 
 func (f *Follower) work() {
 	for w, found := f.take(); found; w, found = f.take() {
-		f.prepare(w.part, w.length)
+		f.prepare(f.ctx, w.part, w.length)
 	}
 }
 
-// take returns the most urgent wish. One core decodes a part, so a large one
+// take returns the most urgent task. One core decodes a part, so a large one
 // must begin well before its turn.
-func (f *Follower) take() (wish, bool) {
+func (f *Follower) take() (task, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	select {
-	case <-f.stop:
-		f.wishes = nil
-	default:
-	}
-	if len(f.wishes) == 0 {
+	if len(f.queue) == 0 || f.ctx.Err() != nil {
 		f.workers--
-		return wish{}, false
+		return task{}, false
 	}
-	urgent, before, slack := f.wishes[0], int64(0), int64(0)
-	for _, w := range f.wishes {
+	urgent, before, slack := f.queue[0], int64(0), int64(0)
+	for _, w := range f.queue {
 		if spare := before/int64(f.Workers) - w.length; len(w.part.Steps) > 0 && f.workers > 1 && spare < min(slack, -leastAhead/2) {
 			urgent, slack = w, spare
 		}
@@ -196,4 +202,12 @@ func (f *Follower) take() (wish, bool) {
 	}
 	f.start(urgent.part)
 	return urgent, true
+}
+
+// storedParts returns what reading a tensor reads, be it stored or computed.
+func storedParts(t *tensor.Tensor) (parts []*tensor.Part) {
+	for i := range t.Parts {
+		parts = slices.AppendSeq(parts, array.Of(&t.Parts[i]).Extents)
+	}
+	return parts
 }

@@ -1,6 +1,7 @@
 package prefetch
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
 	slices.SortFunc(tensors, func(a, b tensor.Tensor) int { return strings.Compare(a.Name, b.Name) })
 	synctest.Test(t, func(*testing.T) {
 		var mu sync.Mutex
-		follower := New(tensors, func(part *tensor.Part, _ int64) {
+		follower := New(tensors, func(_ context.Context, part *tensor.Part, _ int64) {
 			mu.Lock()
 			defer mu.Unlock()
 			layers = append(layers, int(200-part.Offset))

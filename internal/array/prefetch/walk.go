@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/names"
 )
 
@@ -34,14 +35,14 @@ type walk struct {
 // of layers, in which 2 comes before 10. tensors are sorted by name.
 func newOrders(tensors []tensor.Tensor) []*order {
 	inFile := func(a, b int32) int {
-		x, y := tensors[a].Parts, tensors[b].Parts
-		if len(x) == 0 || len(y) == 0 || x[0].File == nil || y[0].File == nil {
+		x, y := firstStored(&tensors[a]), firstStored(&tensors[b])
+		if x == nil || y == nil {
 			return cmp.Compare(a, b)
 		}
-		if x[0].File != y[0].File {
-			return strings.Compare(x[0].File.Name(), y[0].File.Name())
+		if x.File != y.File {
+			return strings.Compare(x.File.Name(), y.File.Name())
 		}
-		return cmp.Or(cmp.Compare(x[0].Offset, y[0].Offset), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(x.Offset, y.Offset), cmp.Compare(a, b))
 	}
 	natural := func(a, b int32) int { return names.Compare(tensors[a].Name, tensors[b].Name) }
 
@@ -85,4 +86,16 @@ func (o *order) step(index int, size int64, mostStride int) walk {
 	}
 	o.walks = append(o.walks, next)
 	return next
+}
+
+func firstStored(t *tensor.Tensor) *tensor.Part {
+	if len(t.Parts) == 0 || t.Parts[0].File == nil {
+		return nil
+	}
+	if array.IsComputed(&t.Parts[0]) {
+		for part := range array.Of(&t.Parts[0]).Extents {
+			return part
+		}
+	}
+	return &t.Parts[0]
 }

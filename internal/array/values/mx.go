@@ -4,33 +4,28 @@ import (
 	"cmp"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/profile"
 )
 
-func planMX(t *tensor.Tensor) (opener, error) {
-	data, scales, err := findDataAndScales(t)
-	if err != nil {
-		return nil, err
+func mx(t *tensor.Tensor) *array.Array {
+	data, scales := find(t, "data"), find(t, "scales")
+	blocks, err := profile.ReadMX(t, data.DType, scales.DType)
+	if err := cmp.Or(data.Err, scales.Err, malformed(err)); err != nil {
+		return array.Failed(err)
 	}
-	mx, err := profile.ReadMX(t, data.DType, scales.DType)
-	if err != nil {
-		return nil, fault.Malformed("%v", err)
-	}
-	split := splitAt(t.Shape, mx.Axis)
-	if err := cmp.Or(holds(data, split.elements()), holds(scales, split.elements()/mx.Size)); err != nil {
-		return nil, err
-	}
-	// The layout numbers the blocks as if each were contiguous, so even one block a lane has two readings.
-	if split.inner > 1 {
-		return nil, openOrder(t, mx.Axis)
-	}
-	elements, err := planFloat32(data)
+	split := splitAt(t.Shape, blocks.Axis)
+	elements, factors := counted(data, split.elements()), counted(scales, split.elements()/blocks.Size)
 	if data.DType == tensor.Int8 {
-		elements, err = planPart(data, widenMXInt8, "real numbers")
+		elements = array.Convert("mx-int8", elements, tensor.Block{Elements: 1, Bytes: 1}, widenMXInt8)
 	}
-	factors, scalesErr := planFloat32(scales)
-	return openScaled(consecutive(mx.Size), elements, constant(0).open, factors, &groups32), cmp.Or(err, scalesErr)
+	values := scaled(t.Shape, consecutive(blocks.Size), elements, constant(0, factors.Elements()), factors, tensor.Float32)
+	// The layout defines the order of the scales only where each block's elements are neighbours in the file.
+	if split.inner > 1 {
+		return values.Unless(openOrder(t, blocks.Axis))
+	}
+	return values
 }
 
 // widenMXInt8 follows the OCP Microscaling specification, whose INT8 has six bits after the point.
@@ -38,6 +33,13 @@ func widenMXInt8(dst []float32, src []byte) {
 	for i, element := range src {
 		dst[i] = float32(int8(element)) / 64
 	}
+}
+
+func malformed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.Malformed("%v", err)
 }
 
 func openOrder(t *tensor.Tensor, axis int64) error {

@@ -2,52 +2,34 @@ package values
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/content"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/profile"
 )
 
-func planQuantGroup(t *tensor.Tensor) (opener, error) {
-	data, scales, err := findDataAndScales(t)
-	if err != nil {
-		return nil, err
-	}
+func quantGroup(t *tensor.Tensor) *array.Array {
+	data, scales := find(t, "data"), find(t, "scales")
 	q, err := profile.ReadQuantGroup(t)
 	if err == nil {
 		err = q.Check(t.Shape, data.DType, scales.DType)
 	}
-	if err != nil {
-		return nil, fault.Malformed("%v", err)
+	if err := cmp.Or(data.Err, scales.Err, malformed(err), checkScales(scales)); err != nil {
+		return array.Failed(err)
 	}
-	if !isFloat(scales.DType) {
-		return nil, fault.Malformed("scales must be floats, not %.80q", scales.DType)
-	}
-	split := splitAt(t.Shape, q.Axis)
-	count, _ := scales.Shape.Elements()
+	count := product(scales.Shape)
 	if q.Size > 0 {
-		count = split.elements() / q.Size
+		count = product(t.Shape) / q.Size
 	}
 	// Only an int8 word has a sign. Fields of wider words are unsigned, as in AWQ's and GPTQ's int32.
 	signed := data.DType == tensor.Int8 && q.Bits == 8
-	codes, codesErr := planCodes(q, data, split.elements(), signed)
-	factors, scalesErr := planCounted(scales, count)
-	zeros, zerosErr := planZeros(t, q, count, signed)
-	groups, orderErr := findGrouping(t, q, count)
-	return openScaled(groups, codes, zeros, factors, &groups32), cmp.Or(codesErr, scalesErr, zerosErr, orderErr)
-}
-
-func isFloat(dtype tensor.DType) bool {
-	return strings.HasPrefix(string(dtype), "float") || dtype == tensor.BFloat16
-}
-
-func planCounted(part *tensor.Part, count int64) (opener, error) {
-	open, err := planFloat32(part)
-	return open, cmp.Or(err, holds(part, count))
+	groups, err := findGrouping(t, q, count)
+	codes, zeros := packedCodes(q, data, product(t.Shape), signed), zeroPoints(find(t, "zeros"), q, count, signed)
+	return scaled(t.Shape, groups, codes, zeros, counted(scales, count), tensor.Float32).Unless(err)
 }
 
 // findGrouping returns how count scales belong to the elements, if all readings of the layout agree.
@@ -82,53 +64,38 @@ func findGrouping(t *tensor.Tensor, q profile.QuantGroup, count int64) (grouping
 	return grouping{}, openOrder(t, q.Axis)
 }
 
-func planZeros(t *tensor.Tensor, q profile.QuantGroup, count int64, signed bool) (opener, error) {
-	zeros, err := find(t, "zeros")
+func zeroPoints(zeros *tensor.Part, q profile.QuantGroup, count int64, signed bool) *array.Array {
 	switch {
-	case q.Zeros == "" && err == nil:
-		return nil, fault.Malformed(`it has the part "zeros", which its zero_point does not use`)
+	case q.Zeros == "" && zeros.Err == nil:
+		return array.Failed(fault.Malformed(`it has the part "zeros", which its zero_point does not use`))
 	case q.Zeros == "":
-		return constant(q.ImpliedZero).open, nil
-	case err != nil:
-		return nil, err
-	case q.Zeros == profile.ZerosPlain:
-		return planCounted(zeros, count)
+		return constant(float32(q.ImpliedZero), count)
+	case q.Zeros == profile.ZerosPlain || zeros.Err != nil:
+		return counted(zeros, count)
 	}
-	return planCodes(q, zeros, count, signed)
+	return packedCodes(q, zeros, count, signed)
 }
 
-// planCodes reads a part's bytes as count codes, packed in words.
-func planCodes(q profile.QuantGroup, part *tensor.Part, count int64, signed bool) (opener, error) {
+// packedCodes reads a part's bytes as count codes, packed in words.
+func packedCodes(q profile.QuantGroup, part *tensor.Part, count int64, signed bool) *array.Array {
 	word := tensor.Block{Elements: q.PerWord, Bytes: q.PerWord * q.Bits / 8}
 	if count%word.Elements != 0 || count/word.Elements*word.Bytes != part.Size {
-		return nil, fault.Malformed("the part %q has %d bytes, which are not %d codes of %d bits in words of %d",
-			part.Name, part.Size, count, q.Bits, q.PerWord)
+		return array.Failed(fault.Malformed("the part %q has %d bytes, which are not %d codes of %d bits in words of %d",
+			part.Name, part.Size, count, q.Bits, q.PerWord))
 	}
-	codes := *part
-	codes.Shape = tensor.Shape{count}
-	codes.DType = map[int64]tensor.DType{2: tensor.Uint2, 4: tensor.Uint4, 8: tensor.Uint8}[q.Bits]
+	dtype := map[int64]tensor.DType{2: tensor.Uint2, 4: tensor.Uint4, 8: tensor.Uint8}[q.Bits]
 	if signed {
-		codes.DType = tensor.Int8
+		dtype = tensor.Int8
 	}
-	convert := numeric.Float32(codes.DType)
-	if q.MSBFirst && q.PerWord > 1 {
-		convert = reversed(convert, int(q.PerWord))
+	codes := array.As(array.Of(part), dtype, tensor.Shape{count})
+	if !q.MSBFirst {
+		return codes
 	}
-	return func(store *content.Store) (Reader[float32], error) {
-		data, err := store.Open(part)
-		if err != nil {
-			return nil, err
+	fromLowBits := numeric.Float32(dtype)
+	return array.Convert(fmt.Sprint("msb-first", word), codes, word, func(dst []float32, src []byte) {
+		fromLowBits(dst, src)
+		for codes := range slices.Chunk(dst, int(q.PerWord)) {
+			slices.Reverse(codes)
 		}
-		return &partReader[float32]{data, &codes, word, convert}, nil
-	}, nil
-}
-
-// reversed turns a converter that starts at each word's low bits into one that starts at its high bits.
-func reversed(convert func([]float32, []byte), perWord int) func([]float32, []byte) {
-	return func(dst []float32, src []byte) {
-		convert(dst, src)
-		for start := 0; start < len(dst); start += perWord {
-			slices.Reverse(dst[start : start+perWord])
-		}
-	}
+	})
 }

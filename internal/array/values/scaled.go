@@ -1,14 +1,16 @@
 package values
 
 import (
-	"errors"
-	"io"
+	"cmp"
+	"context"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -61,57 +63,44 @@ func (g grouping) cover(first, count int64) (covered, low, high int64) {
 	return count, base, (to/g.cycle/g.repeats + 1) * g.cycle
 }
 
-// holds checks that a part has count elements, whatever shape it was given.
-func holds(part *tensor.Part, count int64) error {
-	elements, _ := part.Shape.Elements()
-	if size, ok := part.DType.Size(tensor.Shape{count}); !ok || size != part.Size || elements != count {
-		return fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes", part.Name, count, part.DType, part.Size)
+// counted returns a part that must have count elements, whatever shape it was given.
+func counted(part *tensor.Part, count int64) *array.Array {
+	a := array.Of(part)
+	if size, ok := part.DType.Size(tensor.Shape{count}); !ok || size != part.Size || a.Elements() != count {
+		return a.Unless(fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes", part.Name, count, part.DType, part.Size))
+	}
+	return a
+}
+
+func isFloat(dtype tensor.DType) bool {
+	return strings.HasPrefix(string(dtype), "float") || dtype == tensor.BFloat16
+}
+
+func checkScales(scales *tensor.Part) error {
+	if !isFloat(scales.DType) {
+		return fault.Malformed("scales must be floats, not %.80q", scales.DType)
 	}
 	return nil
 }
 
-// findDataAndScales returns the two parts that all layouts with stored scales have.
-func findDataAndScales(t *tensor.Tensor) (data, scales *tensor.Part, err error) {
-	if data, err = find(t, "data"); err == nil {
-		scales, err = find(t, "scales")
-	}
-	return data, scales, err
+// constant is the same scale or zero point for each of count groups.
+func constant(value float32, count int64) *array.Array {
+	return array.Constant(value, tensor.Shape{count})
 }
 
-// constant is the same scale or zero point for every group.
-type constant float32
-
-func (c constant) open(*content.Store) (Reader[float32], error) { return c, nil }
-func (constant) Close() error                                   { return nil }
-
-func (c constant) Read(dst []float32, _ int64) error {
-	for i := range dst {
-		dst[i] = float32(c)
+// scaled gives (code - zero) * scale. The difference is a float32, and the product, of that precision, is rounded once.
+func scaled(shape tensor.Shape, g grouping, codes, zeros, scales *array.Array, precision tensor.DType) *array.Array {
+	kernel := scaler[float32]{g, &groups32}.read
+	if precision == tensor.Float64 {
+		kernel = scaler[float64]{g, &groups64}.read
 	}
-	return nil
+	return array.Compute(fmt.Sprint("scaled", g, shape), shape, 1, kernel,
+		array.Cast(codes, tensor.Float32), array.Cast(scales, precision), array.Cast(zeros, tensor.Float32))
 }
 
-// openScaled gives (code - zero) * scale. The difference is a float32, and the product is rounded once.
-func openScaled[S float32 | float64](g grouping, codes, zeros opener, scales func(*content.Store) (Reader[S], error), buffers *sync.Pool) opener {
-	return func(store *content.Store) (_ Reader[float32], err error) {
-		r := &scaledReader[S]{grouping: g, buffers: buffers}
-		if r.codes, err = codes(store); err == nil {
-			if r.zeros, err = zeros(store); err == nil {
-				r.scales, err = scales(store)
-			}
-		}
-		if err != nil {
-			return nil, errors.Join(err, r.Close())
-		}
-		return r, nil
-	}
-}
-
-type scaledReader[S float32 | float64] struct {
+type scaler[S float32 | float64] struct {
 	grouping
-	codes, zeros Reader[float32]
-	scales       Reader[S]
-	buffers      *sync.Pool
+	buffers *sync.Pool
 }
 
 // The codes are still in the processor's cache when they are scaled.
@@ -127,19 +116,14 @@ var (
 	groups64 = sync.Pool{New: func() any { return new(groupBuffer[float64]) }}
 )
 
-func (r *scaledReader[S]) Read(dst []float32, first int64) error {
+func (r scaler[S]) read(ctx context.Context, in array.Readers, dst []float32, first int64) error {
 	buffer := r.buffers.Get().(*groupBuffer[S])
 	defer r.buffers.Put(buffer)
 	for len(dst) > 0 {
 		count, low, high := r.cover(first, min(int64(len(dst)), scaledPiece))
 		scales, zeros := buffer.scales[:high-low], buffer.zeros[:high-low]
-		if err := r.codes.Read(dst[:count], first); err != nil {
-			return err
-		}
-		if err := r.scales.Read(scales, low); err != nil {
-			return err
-		}
-		if err := r.zeros.Read(zeros, low); err != nil {
+		err := cmp.Or(array.Elements(ctx, in[0], dst[:count], first), array.Elements(ctx, in[1], scales, low), array.Elements(ctx, in[2], zeros, low))
+		if err != nil {
 			return err
 		}
 		r.scale(dst[:count], first, scales, zeros, low)
@@ -149,7 +133,7 @@ func (r *scaledReader[S]) Read(dst []float32, first int64) error {
 }
 
 // scale turns codes into values, a cycle at a time. scales and zeros start at the group low.
-func (r *scaledReader[S]) scale(codes []float32, first int64, scales []S, zeros []float32, low int64) {
+func (r scaler[S]) scale(codes []float32, first int64, scales []S, zeros []float32, low int64) {
 	run, skip := first/r.run, first%r.run
 	base, place, repeat := run/r.cycle/r.repeats*r.cycle-low, run%r.cycle, run/r.cycle%r.repeats
 	for len(codes) > 0 {
@@ -180,13 +164,4 @@ func scaleRuns[S float32 | float64](codes []float32, run, skip int64, scales []S
 		done, skip = done+len(shared), 0
 	}
 	return done
-}
-
-func (r *scaledReader[S]) Close() (err error) {
-	for _, part := range []io.Closer{r.codes, r.zeros, r.scales} {
-		if part != nil {
-			err = errors.Join(err, part.Close())
-		}
-	}
-	return err
 }

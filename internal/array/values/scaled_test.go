@@ -1,6 +1,7 @@
 package values
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -11,7 +12,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
@@ -27,9 +28,20 @@ func scaledPart(name string, dtype tensor.DType, values any) tensor.Part {
 	}
 }
 
-func mustOpenScaled(t testing.TB, store *content.Store, of *tensor.Tensor) Reader[float32] {
+type floats struct{ *array.Reader }
+
+func (r floats) Read(dst []float32, first int64) error {
+	return array.Elements(context.Background(), r.Reader, dst, first)
+}
+
+func openFloats(store *array.Store, of *tensor.Tensor) (floats, error) {
+	r, err := store.Open(context.Background(), Float32(of))
+	return floats{r}, err
+}
+
+func mustOpenScaled(t testing.TB, store *array.Store, of *tensor.Tensor) floats {
 	t.Helper()
-	r, err := Open(store, of)
+	r, err := openFloats(store, of)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,10 +49,10 @@ func mustOpenScaled(t testing.TB, store *content.Store, of *tensor.Tensor) Reade
 	return r
 }
 
-func uncached() *content.Store { return content.NewStore(nil, false, false) }
+func uncached() *array.Store { return array.NewStore(nil, false, false) }
 
 // readScaled returns all values, once it has seen that windows of any length agree with them.
-func readScaled(t *testing.T, store *content.Store, of *tensor.Tensor) []float32 {
+func readScaled(t *testing.T, store *array.Store, of *tensor.Tensor) []float32 {
 	t.Helper()
 	r := mustOpenScaled(t, store, of)
 	count, _ := of.Shape.Elements()
@@ -79,7 +91,7 @@ func TestScaledValuesMatchNumpyAndTorch(t *testing.T) {
 			checked[answer.Layout] = true
 			t.Run(answer.Name, func(t *testing.T) {
 				of := &tensors[slices.IndexFunc(tensors, func(of tensor.Tensor) bool { return of.Name == answer.Name })]
-				data, _ := binary.Append(nil, binary.LittleEndian, readScaled(t, m.Content(), of))
+				data, _ := binary.Append(nil, binary.LittleEndian, readScaled(t, m.Store(), of))
 				if got := fixture.SHA256(data); got != answer.Float32 {
 					t.Errorf("got %s, want %s", got, answer.Float32)
 				}
@@ -125,14 +137,16 @@ type tallyFile struct {
 	err   error
 }
 
-func (*tallyFile) Check() error   { return nil }
-func (f *tallyFile) Path() string { return f.data.Name() }
+func (*tallyFile) Pull(_, _ int64) {}
+func (*tallyFile) Check() error    { return nil }
+func (f *tallyFile) Path() string  { return f.data.Name() }
 
-func (f *tallyFile) ReadAt(p []byte, offset int64) (int, error) {
+func (f *tallyFile) ReadFull(_ context.Context, p []byte, offset int64) error {
 	if f.bytes += len(p); f.err != nil {
-		return 0, f.err
+		return f.err
 	}
-	return f.data.ReadAt(p, offset)
+	_, err := f.data.ReadAt(p, offset)
+	return err
 }
 
 func TestScaledReadTouchesOnlyItsGroups(t *testing.T) {

@@ -2,97 +2,110 @@ package values
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/extsort"
-	"tensorfs/internal/content"
 )
 
 // Runs of at least this many values are read from their part. Shorter ones are
 // copied into the index, since a read for each would cost more than it gives.
 const longRun = 32
 
-// sparse serves a tensor from an index of pairs, sorted by dense position. A pair holds
+// nowhere is the position of a pair that only fills room.
+const nowhere = math.MaxUint64
+
+// sortLimits are lowered by tests.
+var sortLimits = extsort.Default
+
+// An index serves a sparse tensor from pairs that are sorted by dense position. A pair holds
 // the place of a long run among the values, or else the sum of one cell.
-type sparse[T number] struct {
+type index struct {
 	*placement
+	shape         tensor.Shape
+	values, pairs *array.Array
+	summer
+}
+
+// A summer is [sums] of either type.
+type summer interface {
+	dense() *array.Array
+	at(cells *array.Array) *array.Array
+}
+
+// sums reads an index in the type in which the tensor's values add up.
+type sums[T number] struct {
+	*index
 	arithmetic[T]
-	tensor *tensor.Tensor
-	limits extsort.Limits
 }
 
-func planSparse(t *tensor.Tensor) (opener, error) { return planSparseAs[float32](t, extsort.Default) }
-
-// planSparseAs converts each cell's sum to Out once, so a wide Out loses no digits.
-func planSparseAs[Out output](t *tensor.Tensor, limits extsort.Limits) (func(*content.Store) (Reader[Out], error), error) {
+func indexOf(t *tensor.Tensor) *index {
 	p, err := place(t)
-	if err != nil {
-		return nil, err
+	x := &index{placement: p, shape: t.Shape}
+	if bits, isInteger := integerBits[p.stored.DType]; isInteger {
+		x.summer = newSums(x, t.Layout, integerSums(bits), err)
+	} else {
+		x.summer = newSums(x, t.Layout, floatSums(p.stored.DType), err)
 	}
-	if bits, isInteger := integerBits[p.values.DType]; isInteger {
-		integers, err := planIntegers(p.values)
-		return openSums(&sparse[int64]{p, integers, t, limits}, wrapped[Out](bits)), err
-	}
-	floats, err := planFloats(p.values)
-	return openSums(&sparse[float64]{p, floats, t, limits}, func(sum float64) Out { return Out(sum) }), err
+	return x
 }
 
-func (s *sparse[T]) hasLongRuns() bool { return s.width >= longRun }
-
-func (s *sparse[T]) pairCount() int64 {
-	count, _ := s.values.Shape.Elements()
-	if s.hasLongRuns() {
-		return count / s.width
+func newSums[T number](x *index, layout string, a arithmetic[T], err error) *sums[T] {
+	s := &sums[T]{x, a}
+	x.values = array.Cast(array.Of(x.stored), tensor.DTypeOf[T]())
+	if x.pairs = array.Failed(err); err == nil {
+		op := fmt.Sprintf("sparse-index/2[%s %v %s, long %d]", layout, x.shape, x.stored.DType, longRun)
+		x.pairs = array.Cached(op, x.pairCount()*extsort.PairSize, s.writeIndex, append(x.indices, x.values)...)
 	}
-	return count
+	return s
 }
 
-// indexName holds all that the index depends on, but for the bytes of the parts.
-func (s *sparse[T]) indexName() string {
-	name := fmt.Sprintf("sparse-index/1(%s %v, long %d", s.tensor.Layout, s.tensor.Shape, longRun)
-	for _, part := range s.tensor.Parts {
-		name += fmt.Sprintf(", %q %q %v", part.Name, part.DType, part.Shape)
+func (x *index) hasLongRuns() bool { return x.width >= longRun }
+
+// pairWidth returns how many cells each pair stands for.
+func (x *index) pairWidth() int64 {
+	if x.hasLongRuns() {
+		return x.width
 	}
-	return name + ")"
+	return 1
 }
 
-func openSums[T number, Out output](s *sparse[T], round func(sum T) Out) func(*content.Store) (Reader[Out], error) {
-	return func(store *content.Store) (Reader[Out], error) {
-		values, err := s.openValues(store)
-		if err != nil {
-			return nil, err
-		}
-		index, err := store.Derive(s.tensor, s.indexName(), s.pairCount()*extsort.PairSize, func(dst io.WriterAt) error {
-			return s.writeIndex(dst, store, values)
-		})
-		if err != nil {
-			values.Close()
-			return nil, err
-		}
-		return &sparseReader[T, Out]{s, index, values, round}, nil
-	}
+func (x *index) pairCount() int64 { return x.values.Elements() / x.pairWidth() }
+
+func (s *sums[T]) dense() *array.Array {
+	return s.retype(array.Compute(fmt.Sprint("sparse", s.shape), s.shape, 1, s.read, s.pairs, s.values))
 }
 
-func (s *sparse[T]) writeIndex(dst io.WriterAt, store *content.Store, values Reader[T]) error {
-	if cells, _ := s.tensor.Shape.Elements(); cells == 0 && s.pairCount() == 0 {
+// retype gives unsigned sums, which add up as int64, their sign back.
+func (s *sums[T]) retype(a *array.Array) *array.Array {
+	if s.stored.DType == tensor.Uint64 {
+		return array.As(a, tensor.Uint64, a.Shape)
+	}
+	return a
+}
+
+func (s *sums[T]) writeIndex(ctx context.Context, store *array.Store, in array.Readers, dst io.WriterAt) error {
+	if product(s.shape) == 0 && s.pairCount() == 0 {
 		return nil // no stored byte bounds the number of entries that such shapes claim
 	}
-	indices := make([]Reader[int64], len(s.openIndices))
-	for i, open := range s.openIndices {
-		var err error
-		if indices[i], err = open(store); err != nil {
-			return err
+	scratch := func(name string, size int64, fill func(io.WriterAt) error) (extsort.ReaderAtCloser, error) {
+		fillRuns := func(_ context.Context, _ *array.Store, _ array.Readers, dst io.WriterAt) error { return fill(dst) }
+		runs, err := store.Open(ctx, array.Cached(name+s.pairs.Key(), size, fillRuns, s.values))
+		if err != nil {
+			return nil, err
 		}
-		defer indices[i].Close()
-	}
-	scratch := func(name string, size int64, fill func(io.WriterAt) error) (content.Reader, error) {
-		return store.Derive(s.tensor, s.indexName()+" "+name, size, fill)
+		return struct {
+			io.ReaderAt
+			io.Closer
+		}{runs.Section(ctx), runs}, nil
 	}
 	sorted := func(yield func(extsort.Pair) bool) error {
-		return s.limits.Sort(s.pairs(indices, values), s.pairCount(), scratch, yield)
+		return sortLimits.Sort(s.storedPairs(ctx, in), s.pairCount(), scratch, yield)
 	}
 	w := extsort.NewWriter(dst)
 	if s.hasLongRuns() {
@@ -101,11 +114,10 @@ func (s *sparse[T]) writeIndex(dst io.WriterAt, store *content.Store, values Rea
 	return cmp.Or(s.writeSums(w, sorted), w.Flush())
 }
 
-// pairs gives a pair for each long run or else each value, in stored order.
-func (s *sparse[T]) pairs(indices []Reader[int64], values Reader[T]) extsort.Source {
+// storedPairs gives a pair for each long run or else each value, in stored order. in holds the indices, and then the values.
+func (s *sums[T]) storedPairs(ctx context.Context, in array.Readers) extsort.Source {
 	return func(yield func(extsort.Pair) bool) error {
-		count, _ := s.values.Shape.Elements()
-		stored, place := newCursor(values, 0, count), uint64(0)
+		stored, place := newCursor[T](ctx, in[len(in)-1], 0, s.values.Elements()), uint64(0)
 		yieldRun := func(position int64) bool {
 			if s.hasLongRuns() {
 				place += uint64(s.width)
@@ -119,7 +131,7 @@ func (s *sparse[T]) pairs(indices []Reader[int64], values Reader[T]) extsort.Sou
 			}
 			return true
 		}
-		err := s.walk(indices, func(position int64) bool {
+		err := s.walk(ctx, in, func(position int64) bool {
 			for row := range s.rows {
 				if !yieldRun(position + row*s.rowStride) {
 					return false
@@ -132,7 +144,7 @@ func (s *sparse[T]) pairs(indices []Reader[int64], values Reader[T]) extsort.Sou
 }
 
 // writeSums writes one pair for each cell. The room that repeats leave is filled with pairs past any position.
-func (s *sparse[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
+func (s *sums[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
 	var sum T
 	cell, room := uint64(nowhere), s.pairCount()
 	put := func() bool {
@@ -155,73 +167,51 @@ func (s *sparse[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
 	return err
 }
 
-type sparseReader[T number, Out output] struct {
-	*sparse[T]
-	index  content.Reader
-	stored Reader[T]
-	round  func(sum T) Out
-}
-
-func (r *sparseReader[T, Out]) Close() error { return errors.Join(r.index.Close(), r.stored.Close()) }
-
-func (r *sparseReader[T, Out]) Read(dst []Out, first int64) error {
+// read fills dst with the dense elements from first on. in holds the pairs, and then the values.
+func (s *sums[T]) read(ctx context.Context, in array.Readers, dst []T, first int64) error {
 	clear(dst)
-	if r.hasLongRuns() {
-		return r.readRuns(dst, first)
+	if s.hasLongRuns() {
+		return s.readRuns(ctx, in, dst, first)
 	}
-	return r.scan(first, first+int64(len(dst)), func(position int64, sum uint64) error {
-		dst[position-first] = r.round(r.fromBits(sum))
+	return s.scan(ctx, in[0], first, first+int64(len(dst)), func(position int64, sum uint64) error {
+		dst[position-first] = s.fromBits(sum)
 		return nil
 	})
 }
 
-// readRuns relies on runs starting at multiples of their width: two coincide or lie apart.
-func (r *sparseReader[T, Out]) readRuns(dst []Out, first int64) error {
-	const window = 64 << 10
-	room := min(r.width, window, int64(len(dst)))
-	sums, run := make([]T, room), make([]T, room)
-	for len(dst) > 0 {
-		count := int64(len(dst))
-		if r.width > window {
-			count = min(count, window)
-		}
-		end, previous := first+count, int64(-1)
-		err := r.scan(first-first%r.width, end, func(position int64, place uint64) error {
-			if position != previous {
-				previous = position
-				clear(sums)
+// readRuns adds each run that overlaps dst. Runs start at multiples of their width.
+func (s *sums[T]) readRuns(ctx context.Context, in array.Readers, dst []T, first int64) error {
+	const window = 64 << 10 // bounds the buffer, however long a run is
+	run := make([]T, min(s.width, window, int64(len(dst))))
+	for cells := range slices.Chunk(dst, window) {
+		end := first + int64(len(cells))
+		err := s.scan(ctx, in[0], first-first%s.width, end, func(position int64, place uint64) error {
+			from, to := max(position, first), min(position+s.width, end)
+			err := array.Elements(ctx, in[1], run[:to-from], int64(place)+from-position)
+			for i, sum := range cells[from-first : to-first] {
+				cells[from-first+int64(i)] = s.add(sum, run[i])
 			}
-			from, to := max(position, first), min(position+r.width, end)
-			if err := r.stored.Read(run[:to-from], int64(place)+from-position); err != nil {
-				return err
-			}
-			cells := dst[from-first : to-first]
-			for i := range cells {
-				sums[i] = r.add(sums[i], run[i])
-				cells[i] = r.round(sums[i])
-			}
-			return nil
+			return err
 		})
-		if err != nil {
+		if first = end; err != nil {
 			return err
 		}
-		dst, first = dst[count:], end
 	}
 	return nil
 }
 
 // scan visits the pairs whose positions lie from first up to end.
-func (r *sparseReader[T, Out]) scan(first, end int64, visit func(position int64, value uint64) error) error {
-	count := r.pairCount()
-	start, err := extsort.Search(r.index, count, uint64(first))
+func (x *index) scan(ctx context.Context, sorted *array.Reader, first, end int64, visit func(position int64, value uint64) error) error {
+	all := sorted.Section(ctx)
+	start, err := extsort.Search(all, x.pairCount(), uint64(first))
 	if err != nil {
-		return content.Blame(r.values, err)
+		return err
 	}
-	pairs := extsort.NewReader(r.index, start, count)
+	pairs := extsort.NewReader(all, start, x.pairCount())
 	for pair, ok := pairs.Next(); ok && pair.Key < uint64(end); pair, ok = pairs.Next() {
 		if err := visit(int64(pair.Key), pair.Value); err != nil {
 			return err
 		}
 	}
-	return content.Blame(r.values, pairs.Err())
+	return pairs.Err()
 }

@@ -2,91 +2,82 @@ package values
 
 import (
 	"cmp"
+	"context"
 	"io"
-	"math"
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/extsort"
-	"tensorfs/internal/content"
 )
 
-// nowhere is the position of a pair that only fills room.
-const nowhere = math.MaxUint64
-
-// Cells lists the positions at which some sparse tensors of one shape have stored values.
-// All other elements are zero, so a sum over these takes time by the file's size, not by the shape.
-type Cells struct {
-	Count int64 // at least the number of positions; the surplus reads as zeros
-	list  content.Reader
-}
-
-// indexed is a sparse tensor's reader.
-type indexed interface {
-	subject() (*tensor.Tensor, string)
-	storedValues() int64
-	runs() (pairs *extsort.Reader, width uint64)
-}
-
-func (r *sparseReader[T, Out]) subject() (*tensor.Tensor, string) { return r.tensor, r.indexName() }
-func (r *sparseReader[T, Out]) storedValues() int64               { return product(r.values.Shape) }
-
-func (r *sparseReader[T, Out]) runs() (*extsort.Reader, uint64) {
-	if r.hasLongRuns() {
-		return extsort.NewReader(r.index, 0, r.pairCount()), uint64(r.width)
-	}
-	return extsort.NewReader(r.index, 0, r.pairCount()), 1
-}
-
-// FindCells returns nil unless all readers are of sparse tensors that are mostly empty.
-func FindCells(store *content.Store, readers ...any) (*Cells, error) {
+// Compact returns the values of tensors of one shape, for a pass over all of them together.
+//
+// If all are sparse and mostly empty, the arrays hold only the cells in which one of them stores a value, and some
+// zeros. The pass then takes time by the file's size, not by the shape. cells has the position of each, and is nil otherwise.
+func Compact(tensors ...*tensor.Tensor) (arrays []*array.Array, cells *array.Array) {
 	const costOfCell = 64 // in elements of a dense pass
-	var sides []indexed
-	var all tensor.Tensor
-	cells, name := &Cells{}, "sparse-cells/1"
-	for _, reader := range readers {
-		side, isSparse := reader.(indexed)
-		if !isSparse {
-			return nil, nil
+	var indexes []*index
+	var count int64
+	for _, t := range tensors {
+		arrays = append(arrays, Of(t))
+		if IsSparse(t) && arrays[len(arrays)-1].Err == nil {
+			x := indexOf(t)
+			indexes, count = append(indexes, x), count+x.values.Elements()
 		}
-		t, index := side.subject()
-		if cells.Count += side.storedValues(); cells.Count >= product(t.Shape)/costOfCell {
-			return nil, nil
-		}
-		sides, all.Parts, name = append(sides, side), slices.Concat(all.Parts, t.Parts), name+" "+index
 	}
-	var err error
-	cells.list, err = store.Derive(&all, name, cells.Count*extsort.PairSize, func(dst io.WriterAt) error {
-		return writeCells(extsort.NewWriter(dst), sides, cells.Count)
-	})
-	if err != nil {
-		return nil, err
+	if len(indexes) < len(tensors) || count >= arrays[0].Elements()/costOfCell {
+		return arrays, nil
 	}
-	return cells, nil
+	cells = occupied(indexes, count)
+	for i, x := range indexes {
+		arrays[i] = x.at(cells)
+	}
+	return arrays, cells
 }
 
-// writeCells merges the sides' positions into room pairs.
-func writeCells(w *extsort.Writer, sides []indexed, room int64) error {
-	type head struct {
-		*extsort.Reader
-		width, start uint64
+// occupied lists, as int64, the positions in any of the indexes in order, and fills the rest of count with -1.
+func occupied(indexes []*index, count int64) *array.Array {
+	var inputs []*array.Array
+	for _, x := range indexes {
+		inputs = append(inputs, x.pairs)
 	}
-	advance := func(h *head) {
-		pair, more := h.Next()
-		if h.start = pair.Key; !more {
-			h.start = nowhere
+	pairs := array.Cached("sparse-cells/2", count*extsort.PairSize, func(ctx context.Context, _ *array.Store, in array.Readers, dst io.WriterAt) error {
+		heads := make([]*runHead, len(in))
+		for i, x := range indexes {
+			heads[i] = &runHead{Reader: extsort.NewReader(in[i].Section(ctx), 0, x.pairCount()), width: uint64(x.pairWidth())}
+			heads[i].advance()
 		}
+		return mergeRuns(extsort.NewWriter(dst), heads, count)
+	}, inputs...)
+	return array.Compute("keys", tensor.Shape{count}, 1, func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
+		keys := extsort.NewReader(in[0].Section(ctx), first, first+int64(len(dst)))
+		for i := range dst {
+			pair, _ := keys.Next()
+			dst[i] = int64(pair.Key)
+		}
+		return keys.Err()
+	}, pairs)
+}
+
+// A runHead is the next run of an index.
+type runHead struct {
+	*extsort.Reader
+	width, start uint64
+}
+
+func (h *runHead) advance() {
+	pair, more := h.Next()
+	if h.start = pair.Key; !more {
+		h.start = nowhere
 	}
-	heads := make([]*head, len(sides))
-	for i, side := range sides {
-		heads[i] = new(head)
-		heads[i].Reader, heads[i].width = side.runs()
-		advance(heads[i])
-	}
+}
+
+func mergeRuns(w *extsort.Writer, heads []*runHead, room int64) error {
 	for next := uint64(0); room > 0; {
-		h := slices.MinFunc(heads, func(x, y *head) int { return cmp.Compare(x.start, y.start) })
+		h := slices.MinFunc(heads, func(x, y *runHead) int { return cmp.Compare(x.start, y.start) })
 		if next = max(next, h.start); next != nowhere && next >= h.start+h.width {
-			advance(h)
+			h.advance()
 			continue
 		}
 		if room--; !w.Put(extsort.Pair{Key: next}) {
@@ -101,62 +92,32 @@ func writeCells(w *extsort.Writer, sides []indexed, room int64) error {
 	return err
 }
 
-// Close releases the list.
-func (c *Cells) Close() error { return c.list.Close() }
-
-// Positions returns where the count cells from first on lie in the dense tensor. It leaves out the surplus.
-func (c *Cells) Positions(first, count int64) ([]int64, error) {
-	positions, pairs := make([]int64, 0, count), extsort.NewReader(c.list, first, first+count)
-	for pair, ok := pairs.Next(); ok && pair.Key != nowhere; pair, ok = pairs.Next() {
-		positions = append(positions, int64(pair.Key))
-	}
-	return positions, pairs.Err()
-}
-
-// Only returns r, one of the readers that cells were found for, as a vector of just those cells.
-// With nil cells it returns r.
-func Only[T any](cells *Cells, r Reader[T]) Reader[T] {
-	if cells == nil {
-		return r
-	}
-	return only[T]{r.(taker[T]), cells}
-}
-
-type taker[T any] interface {
-	Reader[T]
-	take(dst []T, positions []int64) error
-}
-
-type only[T any] struct {
-	taker[T]
-	cells *Cells
-}
-
-func (r only[T]) Read(dst []T, first int64) error {
-	clear(dst)
-	positions, err := r.cells.Positions(first, int64(len(dst)))
-	if err != nil || len(positions) == 0 {
-		return err
-	}
-	return r.take(dst, positions)
-}
-
-// take fills dst, which is all zeros, with the elements at rising positions.
-func (r *sparseReader[T, Out]) take(dst []Out, positions []int64) error {
-	if !r.hasLongRuns() {
-		return r.scan(positions[0], positions[len(positions)-1]+1, func(position int64, sum uint64) error {
-			i, _ := slices.BinarySearch(positions, position)
-			dst[i] = r.round(r.fromBits(sum))
-			return nil
-		})
-	}
-	for start, end := 0, 1; start < len(positions); end++ {
-		if end == len(positions) || positions[end] != positions[end-1]+1 {
-			if err := r.Read(dst[start:end], positions[start]); err != nil {
-				return err
-			}
-			start = end
+// at returns the vector of the sums at the positions that [occupied] lists.
+func (s *sums[T]) at(cells *array.Array) *array.Array {
+	return s.retype(array.Compute("sparse-at", cells.Shape, 1, func(ctx context.Context, in array.Readers, dst []T, first int64) error {
+		positions := make([]int64, len(dst))
+		if err := array.Elements(ctx, in[2], positions, first); err != nil {
+			return err
 		}
-	}
-	return nil
+		clear(dst)
+		if end := slices.Index(positions, -1); end >= 0 {
+			positions = positions[:end]
+		}
+		if len(positions) > 0 && !s.hasLongRuns() {
+			return s.scan(ctx, in[0], positions[0], positions[len(positions)-1]+1, func(position int64, sum uint64) error {
+				i, _ := slices.BinarySearch(positions, position)
+				dst[i] = s.fromBits(sum)
+				return nil
+			})
+		}
+		for start, end := 0, 1; start < len(positions); end++ {
+			if end == len(positions) || positions[end] != positions[end-1]+1 {
+				if err := s.read(ctx, in, dst[start:end], positions[start]); err != nil {
+					return err
+				}
+				start = end
+			}
+		}
+		return nil
+	}, s.pairs, s.values, cells))
 }

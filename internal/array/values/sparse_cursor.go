@@ -1,15 +1,22 @@
 package values
 
+import (
+	"context"
+
+	"tensorfs/internal/array"
+)
+
 // cursor reads a range of elements one by one. They mean nothing once err is set.
-type cursor[T any] struct {
-	from         Reader[T]
+type cursor[T number] struct {
+	ctx          context.Context
+	from         *array.Reader
 	first, end   int64 // the range that is not yet read
 	buffer, rest []T
 	err          error
 }
 
-func newCursor[T any](from Reader[T], first, count int64) *cursor[T] {
-	return &cursor[T]{from: from, first: first, end: first + count}
+func newCursor[T number](ctx context.Context, from *array.Reader, first, count int64) *cursor[T] {
+	return &cursor[T]{ctx: ctx, from: from, first: first, end: first + count}
 }
 
 // next must not be called past the end of the range.
@@ -28,7 +35,7 @@ func (c *cursor[T]) refill() {
 		c.buffer = make([]T, count)
 	}
 	c.rest = c.buffer[:count]
-	if err := c.from.Read(c.rest, c.first); err != nil {
+	if err := array.Elements(c.ctx, c.from, c.rest, c.first); err != nil {
 		c.err = err
 	}
 	c.first += count

@@ -2,33 +2,38 @@ package values
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 )
 
 // placement says where a sparse tensor's values go. Each entry that its indices
 // name has the next rows runs of width values, and those lie rowStride apart.
 type placement struct {
-	values                 *tensor.Part
+	stored                 *tensor.Part // the values
 	rows, width, rowStride int64
 
-	openIndices []func(*content.Store) (Reader[int64], error)
+	indices []*array.Array
 	// walk checks the indices, and gives yield each entry's dense position until it reports false.
-	walk func(indices []Reader[int64], yield func(position int64) bool) error
+	walk func(ctx context.Context, indices array.Readers, yield func(position int64) bool) error
 }
 
+var sparseLayouts = []string{tensor.SparseCOO, tensor.SparseCSR, "sparse_csc", "sparse_bsr", "sparse_bsc"}
+
+// IsSparse reports whether t has a sparse layout that can be filled out.
+func IsSparse(t *tensor.Tensor) bool { return slices.Contains(sparseLayouts, t.Layout) }
+
 func place(t *tensor.Tensor) (*placement, error) {
-	values, err := find(t, "values")
-	if err != nil {
-		return nil, err
-	}
-	p := &placement{values: values, rows: 1}
-	if t.Layout == tensor.SparseCOO {
+	p := &placement{stored: find(t, "values"), rows: 1}
+	switch {
+	case p.stored.Err != nil:
+		return p, p.stored.Err
+	case t.Layout == tensor.SparseCOO:
 		return p, p.byCoordinates(t)
 	}
 	return p, p.byPointers(t)
@@ -36,19 +41,14 @@ func place(t *tensor.Tensor) (*placement, error) {
 
 // addIndices makes a part the next of the indices that walk gets.
 func (p *placement) addIndices(t *tensor.Tensor, name string) (*tensor.Part, error) {
-	part, err := find(t, name)
-	if err != nil {
-		return nil, err
-	}
-	open, err := planInt64(part)
-	p.openIndices = append(p.openIndices, open)
-	return part, err
+	part := find(t, name)
+	indices := array.Cast(array.Of(part), tensor.Int64)
+	p.indices = append(p.indices, indices)
+	return part, indices.Err
 }
 
 func (p *placement) byCoordinates(t *tensor.Tensor) error {
-	_, missing := find(t, "coords")
-	_, noIndices := find(t, "indices")
-	name, byEntry := "coords", missing != nil && noIndices == nil
+	name, byEntry := "coords", find(t, "coords").Err != nil && find(t, "indices").Err == nil
 	if byEntry { // as ONNX stores them
 		name = "indices"
 	}
@@ -68,16 +68,16 @@ func (p *placement) byCoordinates(t *tensor.Tensor) error {
 	default:
 		return misfit(t)
 	}
-	if !slices.Equal(p.values.Shape, slices.Concat(tensor.Shape{count}, dense)) {
+	if !slices.Equal(p.stored.Shape, slices.Concat(tensor.Shape{count}, dense)) {
 		return misfit(t)
 	}
 	p.width = product(dense)
-	p.walk = func(indices []Reader[int64], yield func(int64) bool) error {
+	p.walk = func(ctx context.Context, indices array.Readers, yield func(int64) bool) error {
 		cursors := make([]*cursor[int64], len(axes))
-		shared := newCursor(indices[0], 0, product(part.Shape))
+		shared := newCursor[int64](ctx, indices[0], 0, product(part.Shape))
 		for axis := range cursors {
 			if cursors[axis] = shared; !byEntry {
-				cursors[axis] = newCursor(indices[0], int64(axis)*count, count)
+				cursors[axis] = newCursor[int64](ctx, indices[0], int64(axis)*count, count)
 			}
 		}
 		for range count {
@@ -123,10 +123,10 @@ func (p *placement) byPointers(t *tensor.Tensor) error {
 	batch, rows, columns, dense := t.Shape[:rank], t.Shape[rank], t.Shape[rank+1], t.Shape[rank+2:]
 	block, storedBlock := tensor.Shape{1, 1}, tensor.Shape{}
 	if t.Layout == "sparse_bsr" || t.Layout == "sparse_bsc" {
-		if len(p.values.Shape) < rank+3 {
+		if len(p.stored.Shape) < rank+3 {
 			return misfit(t)
 		}
-		block = p.values.Shape[rank+1 : rank+3]
+		block = p.stored.Shape[rank+1 : rank+3]
 		storedBlock = block
 	}
 	if block[0] < 1 || block[1] < 1 || rows%block[0] != 0 || columns%block[1] != 0 {
@@ -142,24 +142,24 @@ func (p *placement) byPointers(t *tensor.Tensor) error {
 	}
 	if !slices.Equal(indices.Shape[:rank], batch) ||
 		!slices.Equal(indptr.Shape, slices.Concat(batch, tensor.Shape{c.major.size + 1})) ||
-		!slices.Equal(p.values.Shape, slices.Concat(indices.Shape, storedBlock, dense)) {
+		!slices.Equal(p.stored.Shape, slices.Concat(indices.Shape, storedBlock, dense)) {
 		return misfit(t)
 	}
 	matrix := rows * p.rowStride
-	p.walk = func(indices []Reader[int64], yield func(int64) bool) error {
-		return c.walk(indices[0], indices[1], matrix, yield)
+	p.walk = func(ctx context.Context, indices array.Readers, yield func(int64) bool) error {
+		return c.walk(ctx, indices[0], indices[1], matrix, yield)
 	}
 	return nil
 }
 
-func (c *compressed) walk(indptr, indices Reader[int64], matrix int64, yield func(int64) bool) error {
-	pointers, minors := newCursor(indptr, 0, product(c.indptr.Shape)), newCursor(indices, 0, product(c.indices.Shape))
+func (c *compressed) walk(ctx context.Context, indptr, indices *array.Reader, matrix int64, yield func(int64) bool) error {
+	pointers, minors := newCursor[int64](ctx, indptr, 0, product(c.indptr.Shape)), newCursor[int64](ctx, indices, 0, product(c.indices.Shape))
 	for batch := range c.batches {
 		var entry int64
 		for line := int64(-1); line < c.major.size; line++ { // the first pointer ends no line
 			end := pointers.next()
 			if pointers.err != nil || end < entry || end > c.count || line < 0 && end != 0 || line == c.major.size-1 && end != c.count {
-				return cmp.Or(pointers.err, content.Blame(c.indptr, fault.Corrupt(
+				return cmp.Or(pointers.err, array.Blame(c.indptr, fault.Corrupt(
 					"element %d of indptr is %d; indptr must start at 0, never fall, and end at %d", pointers.place(), end, c.count)))
 			}
 			for ; entry < end; entry++ {
@@ -190,5 +190,5 @@ func misfit(t *tensor.Tensor) error {
 }
 
 func outside(part *tensor.Part, place, index, size int64) error {
-	return content.Blame(part, fault.Corrupt("element %d of %s is %d, outside an axis of size %d", place, part.Name, index, size))
+	return array.Blame(part, fault.Corrupt("element %d of %s is %d, outside an axis of size %d", place, part.Name, index, size))
 }

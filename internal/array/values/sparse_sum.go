@@ -4,20 +4,16 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
 )
 
 type number interface{ int64 | float64 }
 
-type output interface{ number | float32 }
-
 // arithmetic adds up the values of one cell as PyTorch does: from zero, in
 // stored order and in their own type. A stored -0.0 therefore reads as 0.0.
 type arithmetic[T number] struct {
-	openValues func(*content.Store) (Reader[T], error)
-	add        func(sum, value T) T
-	toBits     func(T) uint64
-	fromBits   func(uint64) T
+	add      func(sum, value T) T
+	toBits   func(T) uint64
+	fromBits func(uint64) T
 }
 
 // integerBits has the width of each type whose sums wrap, negative if it is signed.
@@ -26,28 +22,19 @@ var integerBits = map[tensor.DType]int{
 	tensor.Uint2: 2, tensor.Uint4: 4, tensor.Uint8: 8, tensor.Uint16: 16, tensor.Uint32: 32, tensor.Uint64: 64,
 }
 
-// wrapped cuts a sum to a width from integerBits.
-func wrapped[Out output](bits int) func(sum int64) Out {
+// integerSums wrap around at a width from integerBits.
+func integerSums(bits int) arithmetic[int64] {
+	add := func(sum, value int64) int64 { return int64(uint64(sum+value) << (64 - bits) >> (64 - bits)) }
 	if bits < 0 {
-		return func(sum int64) Out { return Out(sum << (64 + bits) >> (64 + bits)) }
+		add = func(sum, value int64) int64 { return (sum + value) << (64 + bits) >> (64 + bits) }
 	}
-	return func(sum int64) Out { return Out(uint64(sum) << (64 - bits) >> (64 - bits)) }
+	return arithmetic[int64]{add, func(value int64) uint64 { return uint64(value) }, func(bits uint64) int64 { return int64(bits) }}
 }
 
-func planIntegers(part *tensor.Part) (arithmetic[int64], error) {
-	open, err := planInt64(part)
-	return arithmetic[int64]{
-		openValues: open,
-		add:        func(sum, value int64) int64 { return sum + value },
-		toBits:     func(value int64) uint64 { return uint64(value) },
-		fromBits:   func(bits uint64) int64 { return int64(bits) },
-	}, err
-}
-
-func planFloats(part *tensor.Part) (arithmetic[float64], error) {
+func floatSums(dtype tensor.DType) arithmetic[float64] {
 	// Floats of 8 bits and less, which PyTorch cannot add, add up in float32.
 	add := func(sum, value float64) float64 { return float64(float32(sum + value)) }
-	switch part.DType {
+	switch dtype {
 	case tensor.Float64:
 		add = func(sum, value float64) float64 { return sum + value }
 	case tensor.Float16:
@@ -57,8 +44,7 @@ func planFloats(part *tensor.Part) (arithmetic[float64], error) {
 	case tensor.Bool:
 		add = math.Max
 	}
-	open, err := planFloat64(part)
-	return arithmetic[float64]{open, add, math.Float64bits, math.Float64frombits}, err
+	return arithmetic[float64]{add, math.Float64bits, math.Float64frombits}
 }
 
 // narrowAdd adds in a type of so many fraction bits, whose numbers lie below limit.

@@ -11,8 +11,8 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/extsort"
-	"tensorfs/internal/content"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
@@ -60,12 +60,9 @@ func sparseTensor(t testing.TB, layout string, shape tensor.Shape, parts ...spar
 	return made
 }
 
-func openSparse(c *cache.Cache, t *tensor.Tensor, limits extsort.Limits) (Reader[float32], error) {
-	open, err := planSparseAs[float32](t, limits)
-	if err != nil {
-		return nil, err
-	}
-	return open(content.NewStore(c, true, false))
+func openSparse(c *cache.Cache, t *tensor.Tensor, limits extsort.Limits) (floats, error) {
+	sortLimits = limits
+	return openFloats(array.NewStore(c, true, false), t)
 }
 
 func sparseWindow(t testing.TB, c *cache.Cache, made *tensor.Tensor, limits extsort.Limits, first, count int64) []float32 {

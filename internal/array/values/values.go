@@ -1,42 +1,72 @@
-// Package values reads any real-valued tensor as dense float32, from any
-// position: narrow types widened, quantised ones dequantised, sparse ones
-// filled out. A read computes only the blocks that it touches.
+// Package values turns a tensor of any layout into the dense array of numbers that it stands for:
+// quantised ones dequantised, sparse ones filled out.
+//
+// It reads no data and trusts no attribute or shape. Where a header breaks its layout's rules,
+// or the layout leaves the values open, the array has an Err.
 package values
 
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
 
-// Reader gives a tensor's elements in C order. It is safe for concurrent use until Close.
-type Reader[T any] interface {
-	// Read fills dst with the elements from first on, which the tensor must have.
-	Read(dst []T, first int64) error
-	Close() error
+// quantised has the layouts whose values are codes times scales. They give float32.
+var quantised = map[string]func(*tensor.Tensor) *array.Array{
+	"mx":                 mx,
+	"quant_group":        quantGroup,
+	"per_tensor_affine":  perTensorAffine,
+	"per_channel_affine": perChannelAffine,
 }
 
-// An opener opens, decodes and checks what a tensor's values are computed from.
-type opener func(*content.Store) (Reader[float32], error)
+// Of returns the values of t. A dense tensor keeps its type, and a sparse one gets a type that holds its sums exactly.
+func Of(t *tensor.Tensor) *array.Array {
+	if err := t.Err(); err != nil {
+		return array.Failed(err)
+	}
+	switch block, _ := t.DType.Block(); {
+	case t.Layout == tensor.Dense && block.Elements > 1 && t.Attributes["byte_order"] == any("big"):
+		return array.Failed(fault.Unsupported("a big-endian GGUF file leaves open the byte order of the scales in its %s blocks", t.DType))
+	case t.Layout == tensor.Dense:
+		return array.Of(&t.Parts[0])
+	case IsSparse(t):
+		return indexOf(t).dense()
+	case quantised[t.Layout] != nil:
+		return quantised[t.Layout](t)
+	}
+	return array.Failed(fault.Unsupported("the layout %.80q does not define how its parts give values; read the parts themselves", t.Layout))
+}
 
-// layouts has, for each layout that defines its values, the function that checks
-// a tensor's header against it. That reads no data, and trusts no attribute or shape.
-var layouts = map[string]func(*tensor.Tensor) (opener, error){
-	tensor.Dense:         planDense,
-	tensor.SparseCOO:     planSparse,
-	tensor.SparseCSR:     planSparse,
-	"sparse_csc":         planSparse,
-	"sparse_bsr":         planSparse,
-	"sparse_bsc":         planSparse,
-	"mx":                 planMX,
-	"quant_group":        planQuantGroup,
-	"per_tensor_affine":  planPerTensorAffine,
-	"per_channel_affine": planPerChannelAffine,
+// Float32 returns the values of a real-valued tensor as float32.
+func Float32(t *tensor.Tensor) *array.Array { return array.Cast(Of(t), tensor.Float32) }
+
+var halves = map[tensor.DType]tensor.DType{tensor.Complex64: tensor.Float32, tensor.Complex128: tensor.Float64}
+
+// Pairs returns a complex array as a real one, whose last axis holds the real and
+// the imaginary part. It returns any other array as it is.
+func Pairs(a *array.Array) *array.Array {
+	if half, isComplex := halves[a.DType]; isComplex {
+		return array.As(a, half, append(slices.Clone(a.Shape), 2))
+	}
+	return a
+}
+
+// Check returns why the header shows that t has no real or complex values, or nil.
+func Check(t *tensor.Tensor) error { return array.Cast(Pairs(Of(t)), tensor.Float32).Err }
+
+// CheckScan refuses a pass over all of a if its elements are out of all proportion to its stored bytes.
+func CheckScan(a *array.Array) error {
+	var stored int64
+	for part := range a.Extents {
+		stored += part.Length
+	}
+	return limit.Expansion(stored, "values").Check(uint64(a.Elements()))
 }
 
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.
@@ -54,7 +84,7 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 // These go by text, which is all that a copied tree keeps of a type or an error.
 var (
 	notNumbers = regexp.MustCompile(`^(string|object|link|reference|[<>|=]?[OSU]\d*)$`)
-	savedEmpty = regexp.MustCompile(`from the meta device|dataspace is null`)
+	savedEmpty = regexp.MustCompile(`from the meta device|fake or meta tensor|dataspace is null`)
 )
 
 // IsBlank reports whether t has an error only because it is strings, objects or a link, or was
@@ -65,56 +95,18 @@ func IsBlank(t *tensor.Tensor) bool {
 		(notNumbers.MatchString(t.DType.String()) || savedEmpty.MatchString(err.Error()))
 }
 
-// Check returns why the header shows that t has no float32 form, or nil.
-func Check(t *tensor.Tensor) error {
-	_, err := plan(t)
-	return err
+// Dense returns a part as a tensor of its own, under that name. The two share the part.
+func Dense(name string, t *tensor.Tensor, part int) tensor.Tensor {
+	only := t.Parts[part : part+1 : part+1]
+	return tensor.Tensor{Name: name, DType: only[0].DType, Shape: only[0].Shape, Layout: tensor.Dense, Parts: only}
 }
 
-// CheckScan refuses a pass over all elements of t if they are out of all proportion to its stored bytes.
-func CheckScan(t *tensor.Tensor) error {
-	var stored int64
-	for i := range t.Parts {
-		stored += t.Parts[i].Length
-	}
-	return limit.Expansion(stored, "values").Check(uint64(product(t.Shape)))
-}
-
-// Open returns the values of t.
-func Open(store *content.Store, t *tensor.Tensor) (Reader[float32], error) {
-	open, err := plan(t)
-	if err != nil {
-		return nil, err
-	}
-	return open(store)
-}
-
-func plan(t *tensor.Tensor) (opener, error) {
-	if err := t.Err(); err != nil {
-		return nil, err
-	}
-	if _, fits := tensor.Float32.Size(t.Shape); !fits {
-		return nil, fault.Unsupported("the shape %v is too large for a file of float32", t.Shape)
-	}
-	if planLayout := layouts[t.Layout]; planLayout != nil {
-		return planLayout(t)
-	}
-	return nil, fault.Unsupported("the layout %.80q does not define how its parts give values; read the parts themselves", t.Layout)
-}
-
-func planDense(t *tensor.Tensor) (opener, error) {
-	if block, _ := t.DType.Block(); block.Elements > 1 && t.Attributes["byte_order"] == any("big") {
-		return nil, fault.Unsupported("a big-endian GGUF file leaves open the byte order of the scales in its %s blocks", t.DType)
-	}
-	return planFloat32(&t.Parts[0])
-}
-
-// find returns the part of that name.
-func find(t *tensor.Tensor, name string) (*tensor.Part, error) {
+// find returns the part of that name, or one with an Err.
+func find(t *tensor.Tensor, name string) *tensor.Part {
 	for i := range t.Parts {
 		if t.Parts[i].Name == name {
-			return &t.Parts[i], nil
+			return &t.Parts[i]
 		}
 	}
-	return nil, fault.Malformed("a %s tensor needs the part %q", t.Layout, name)
+	return &tensor.Part{Name: name, Err: fault.Malformed("a %s tensor needs the part %q", t.Layout, name)}
 }

@@ -11,11 +11,11 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/content"
 	"tensorfs/internal/model"
 )
 
@@ -37,7 +37,7 @@ type Result struct {
 // job is one conversion.
 type job struct {
 	ctx      context.Context
-	store    *content.Store
+	store    *array.Store
 	metadata map[string]any
 	tensors  []tensor.Tensor // sorted by name
 	strict   bool            // the source is a .zt 2, and keeps that version's rules for data
@@ -70,7 +70,7 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 	j.bar = progress.Start(options.Progress, "converting", j.total)
 	err = write(ctx, outputs, options.Force)
 	j.bar.Stop()
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return Result{}, errors.New("interrupted; nothing was written")
 	}
 	result := Result{options.Out, j.notes()}
@@ -82,7 +82,7 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 
 func start(ctx context.Context, m *model.Model) *job {
 	header := m.Header()
-	j := &job{ctx: ctx, store: m.Content(), metadata: header.Metadata, tensors: header.Tensors}
+	j := &job{ctx: ctx, store: m.Store(), metadata: header.Metadata, tensors: header.Tensors}
 	j.strict = header.Format == "zt" && header.Version == "2"
 	j.follower = m.Follow(header.Tensors)
 	return j
@@ -102,34 +102,17 @@ func (j *job) plan(options Options) ([]output, error) {
 	return []output{{options.Out, content}}, err
 }
 
-// array streams what open gives for the tensor of that name.
-func (j *job) array(name string, dtype tensor.DType, shape tensor.Shape, size int64, open func() (content.Reader, error)) tensor.Array {
-	j.total += size
-	return tensor.Array{DType: dtype, Shape: shape, Size: size, Open: func() (io.ReadCloser, error) {
+// array streams a, which is of the tensor of that name.
+func (j *job) array(name string, a *array.Array) tensor.Array {
+	j.total += a.Size
+	return tensor.Array{DType: a.DType, Shape: a.Shape, Size: a.Size, Open: func() (io.ReadCloser, error) {
 		j.follower.Opened(name)
-		reader, err := untilDone(j.ctx, open)
+		reader, err := j.store.Open(j.ctx, a)
 		if err != nil {
 			return nil, exit.Source.Wrap(err)
 		}
-		return &stream{content.Section(reader), reader, j}, nil
+		return &stream{reader.Section(j.ctx), reader, j}, nil
 	}}
-}
-
-// untilDone does not keep an interrupted user waiting for a long decode.
-func untilDone(ctx context.Context, open func() (content.Reader, error)) (content.Reader, error) {
-	var reader content.Reader
-	opened := make(chan error, 1)
-	go func() {
-		var err error
-		reader, err = open()
-		opened <- err
-	}()
-	select {
-	case err := <-opened:
-		return reader, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 type stream struct {
@@ -139,9 +122,6 @@ type stream struct {
 }
 
 func (s *stream) Read(p []byte) (int, error) {
-	if err := s.job.ctx.Err(); err != nil {
-		return 0, err
-	}
 	n, err := s.section.Read(p)
 	s.job.bar.Add(int64(n))
 	if err != nil && !errors.Is(err, io.EOF) {

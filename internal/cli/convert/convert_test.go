@@ -128,17 +128,17 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 
 func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 	seen := map[bool]int{}
-	for _, source := range []string{"hdf5/unservable.h5", "numpy/mixed.npz", "onnx/string-tensor.onnx", "torch/unservable.pt"} {
+	for _, source := range []string{"hdf5/unservable.h5", "numpy/mixed.npz", "onnx/string-tensor.onnx", "torch/unservable.pt", "pickles/unread.pt"} {
 		m := open(t, fixture.Path(source))
 		for _, each := range m.Header().Tensors {
 			if each.Err() == nil {
 				continue
 			}
-			isElsewhere := strings.Contains(each.Err().Error(), "is not followed")
-			seen[isElsewhere]++
+			hidesValues := source == "pickles/unread.pt"
+			seen[hidesValues]++
 			alone := m.Derive(model.Change{Header: &tensor.Model{Tensors: []tensor.Tensor{each}}})
 			result, err := Run(t.Context(), alone, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
-			if isElsewhere != (exit.Of(err) == exit.Source) || !isElsewhere && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
+			if hidesValues != (exit.Of(err) == exit.Source) || !hidesValues && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
 				t.Errorf("%s, %s: got %v, %v", source, each.Name, result, err)
 			}
 		}

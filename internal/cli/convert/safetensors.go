@@ -9,7 +9,6 @@ import (
 
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
 	"tensorfs/internal/names"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/jsontext"
@@ -66,7 +65,7 @@ func (j *job) memberArray(member *view.Member) tensor.Array {
 	if member.Name != t.Name {
 		j.changed(t.Name, renamed)
 	}
-	return j.array(t.Name, member.DType, member.Shape, member.Size(), func() (content.Reader, error) { return member.Open(j.store) })
+	return j.array(t.Name, member.Array())
 }
 
 func (j *job) textMetadata() map[string]string {

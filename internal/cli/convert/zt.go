@@ -12,8 +12,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 )
@@ -87,7 +87,7 @@ func (j *job) object(t *tensor.Tensor) zt.Object {
 		if t.Layout == tensor.Dense {
 			name = "data"
 		}
-		object.Parts[name] = j.array(t.Name, part.DType, part.Shape, part.Size, func() (content.Reader, error) { return j.store.Open(part) })
+		object.Parts[name] = j.array(t.Name, array.Of(part))
 	}
 	return object
 }

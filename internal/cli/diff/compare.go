@@ -7,33 +7,34 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
 	"tensorfs/internal/write/jsontext"
 )
 
 type comparer struct {
-	a, b      *content.Store
+	*scan.Scanner
 	tolerance Tolerance
-	cores     chan struct{} // holds a token for each segment at work
 }
 
 // compare returns nil if two tensors of one shape have equal values.
-func (c *comparer) compare(p Pair) (*Change, error) {
+func (c comparer) compare(p Pair) (*Change, error) {
 	if err := cmp.Or(p.A.Err(), p.B.Err()); err != nil {
 		return nil, err
 	}
 	for _, t := range []*tensor.Tensor{p.A, p.B} {
-		// Beside a sparse tensor stands another, whose stored cells are compared, or one that passes this check.
-		if err := values.CheckScan(t); err != nil && t.Layout == tensor.Dense {
-			return nil, err
+		for i := range t.Parts { // two sparse tensors are compared by their stored values, which these bound
+			if err := values.CheckScan(array.Of(&t.Parts[i])); err != nil {
+				return nil, err
+			}
 		}
 	}
 	parts := matchParts(p)
-	if !hasValues(p.A) || !hasValues(p.B) {
+	if values.Check(p.A) != nil || values.Check(p.B) != nil {
 		return c.compareOpaque(p, parts)
 	}
-	var unequal []partPair
+	var unequal []Pair
 	for _, part := range parts {
 		count, err := c.unequalBytes(part, true)
 		if err != nil {
@@ -46,8 +47,7 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 	if parts != nil && unequal == nil {
 		return nil, nil
 	}
-	elements, _ := p.A.Shape.Elements()
-	change, err := c.compareValues(p, elements)
+	change, err := c.compareValues(p)
 	if change != nil || err != nil || p.A.Layout == tensor.Dense || values.IsSparse(p.A) {
 		return change, err
 	}
@@ -55,13 +55,12 @@ func (c *comparer) compare(p Pair) (*Change, error) {
 }
 
 // compareScales finds a difference in float64 parts that dequantising to float32 rounds away.
-func (c *comparer) compareScales(parts []partPair) (*Change, error) {
+func (c comparer) compareScales(parts []Pair) (*Change, error) {
 	for _, part := range parts {
-		if part.a.DType != tensor.Float64 {
+		if part.A.DType != tensor.Float64 {
 			continue
 		}
-		elements, _ := part.a.Shape.Elements()
-		change, err := c.compareValues(Pair{asTensor(part.a), asTensor(part.b)}, elements)
+		change, err := c.compareValues(part)
 		if change != nil || err != nil {
 			return change, err
 		}
@@ -69,12 +68,8 @@ func (c *comparer) compareScales(parts []partPair) (*Change, error) {
 	return nil, nil
 }
 
-func hasValues(t *tensor.Tensor) bool { return values.Check(values.Pairs(t)) == nil }
-
-type partPair struct{ a, b *tensor.Part }
-
-// matchParts returns nil unless equal bytes in the two tensors' parts would mean equal values.
-func matchParts(p Pair) []partPair {
+// matchParts pairs the parts, each as a tensor. It returns nil unless equal bytes in the two tensors' parts would mean equal values.
+func matchParts(p Pair) []Pair {
 	if p.retyped() || p.A.Layout != p.B.Layout || len(p.A.Parts) != len(p.B.Parts) {
 		return nil
 	}
@@ -82,7 +77,7 @@ func matchParts(p Pair) []partPair {
 		!bytes.Equal(jsontext.Append(nil, p.A.Attributes), jsontext.Append(nil, p.B.Attributes)) {
 		return nil
 	}
-	parts := make([]partPair, len(p.A.Parts))
+	parts := make([]Pair, len(p.A.Parts))
 	for i := range parts {
 		a := &p.A.Parts[i]
 		j := slices.IndexFunc(p.B.Parts, func(b tensor.Part) bool {
@@ -91,13 +86,13 @@ func matchParts(p Pair) []partPair {
 		if j < 0 {
 			return nil
 		}
-		parts[i] = partPair{a, &p.B.Parts[j]}
+		parts[i] = Pair{A: new(values.Dense("", p.A, i)), B: new(values.Dense("", p.B, j))}
 	}
 	return parts
 }
 
 // compareOpaque counts unequal bytes. Where the parts do not line up, all of them count.
-func (c *comparer) compareOpaque(p Pair, parts []partPair) (*Change, error) {
+func (c comparer) compareOpaque(p Pair, parts []Pair) (*Change, error) {
 	nan, size := math.NaN(), max(p.A.Size(), p.B.Size())
 	change := &Change{MaxAbsError: nan, RelativeError: nan, Cosine: nan, InBytes: true}
 	if parts == nil {
@@ -116,8 +111,4 @@ func (c *comparer) compareOpaque(p Pair, parts []partPair) (*Change, error) {
 	}
 	change.Share = float64(change.Changed) / float64(size)
 	return change, nil
-}
-
-func asTensor(part *tensor.Part) *tensor.Tensor {
-	return &tensor.Tensor{DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{*part}}
 }

@@ -3,25 +3,18 @@ package diff
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/content"
 	"tensorfs/internal/names"
 )
-
-// Model is one side of a comparison.
-type Model interface {
-	Header() *tensor.Model
-	Content() *content.Store
-}
 
 // Options says what counts as equal.
 type Options struct {
@@ -62,11 +55,11 @@ func (r *Report) Equal() bool {
 	return len(r.Added)+len(r.Removed)+len(r.Reshaped)+len(r.Retyped)+len(r.Changed)+len(r.Failures) == 0
 }
 
-// Run compares a with b.
-func Run(a, b Model, options Options) *Report {
+// Run compares a with b. store opens the tensors of both.
+func Run(ctx context.Context, store *array.Store, a, b *tensor.Model, options Options) *Report {
 	report := &Report{}
 	var pairs []names.Pair
-	pairs, report.Removed, report.Added = names.Match(a.Header().Tensors, b.Header().Tensors, options.Renames)
+	pairs, report.Removed, report.Added = names.Match(a.Tensors, b.Tensors, options.Renames)
 	report.Hint = names.SuggestRename(report.Removed, report.Added, len(pairs))
 
 	var alike []Pair
@@ -86,19 +79,12 @@ func Run(a, b Model, options Options) *Report {
 
 	bar := progress.Start(options.Progress, "comparing", total)
 	defer bar.Stop()
-	c := &comparer{a.Content(), b.Content(), options.Tolerance, make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))}
-	changes, errs := make([]*Change, len(alike)), make([]error, len(alike))
-	var group errgroup.Group
-	group.SetLimit(cap(c.cores))
-	for i, p := range alike {
-		group.Go(func() error {
-			changes[i], errs[i] = c.compare(p)
-			bar.Add(p.A.Size())
-			return nil
-		})
-	}
-	_ = group.Wait() // failures are in errs
-
+	changes := make([]*Change, len(alike))
+	errs := scan.New(ctx, store, bar.Add).Each(len(alike), func(s *scan.Scanner, i int) (err error) {
+		defer bar.Add(alike[i].A.Size())
+		changes[i], err = comparer{s, options.Tolerance}.compare(alike[i])
+		return err
+	})
 	for i, p := range alike {
 		switch {
 		case errs[i] != nil && values.HoldsNoNumbers(p.A) && values.HoldsNoNumbers(p.B) && p.A.Size()+p.B.Size() == 0:

@@ -13,17 +13,11 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/model"
+	"tensorfs/internal/array/scan"
+	"tensorfs/internal/array/values"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
-
-type fake struct {
-	*model.Model
-	tensors []tensor.Tensor
-}
-
-func (f fake) Header() *tensor.Model { return &tensor.Model{Tensors: f.tensors} }
 
 func part[T tensor.Number](name string, v ...T) tensor.Part {
 	data, _ := binary.Append(nil, binary.LittleEndian, v)
@@ -37,8 +31,7 @@ func part[T tensor.Number](name string, v ...T) tensor.Part {
 }
 
 func vector[T tensor.Number](v ...T) tensor.Tensor {
-	p := part("", v...)
-	return *asTensor(&p)
+	return values.Dense("", &tensor.Tensor{Parts: []tensor.Part{part("", v...)}}, 0)
 }
 
 func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
@@ -49,7 +42,7 @@ func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
 		t.Fatal(err)
 	}
 	defer m.Close()
-	r := Run(fake{m, []tensor.Tensor{a}}, fake{m, []tensor.Tensor{b}}, Options{Tolerance: tolerance})
+	r := Run(t.Context(), m.Store(), &tensor.Model{Tensors: []tensor.Tensor{a}}, &tensor.Model{Tensors: []tensor.Tensor{b}}, Options{Tolerance: tolerance})
 	var out bytes.Buffer
 	if err := r.PrintJSON(&out); err != nil || !json.Valid(out.Bytes()) || r.Failures != nil {
 		t.Fatal(err, out.String(), r.Failures)
@@ -119,10 +112,10 @@ func TestValues(t *testing.T) {
 }
 
 func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
-	a, b := make([]float32, 2*segmentLength+5), make([]float32, 2*segmentLength+5)
+	a, b := make([]float32, 2*scan.LeastStripe+5), make([]float32, 2*scan.LeastStripe+5)
 	var aa, bb, ab, dd float64
 	for i := range a {
-		a[i], b[i] = float32(i%97), float32(i%97+i/segmentLength)
+		a[i], b[i] = float32(i%97), float32(i%97+i/scan.LeastStripe)
 		x, y := float64(a[i]), float64(b[i])
 		aa, bb, ab, dd = aa+x*x, bb+y*y, ab+x*y, dd+(x-y)*(x-y)
 	}
@@ -132,7 +125,7 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 	if many := run(t, vector(a...), vector(b...), Tolerance{}).Changed; !reflect.DeepEqual(one, many) {
 		t.Errorf("%v on one core, %v on five", one, many)
 	}
-	if c := one[0]; c.Changed != segmentLength+5 || c.MaxAbsError != 2 ||
+	if c := one[0]; c.Changed != scan.LeastStripe+5 || c.MaxAbsError != 2 ||
 		math.Abs(c.RelativeError-math.Sqrt(dd/aa)) > 1e-12 || math.Abs(c.Cosine-ab/math.Sqrt(aa*bb)) > 1e-12 {
 		t.Errorf("got %+v", c)
 	}

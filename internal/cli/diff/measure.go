@@ -94,10 +94,10 @@ func allZero(values []float64) bool {
 func (t Tolerance) of(size float64) float64 { return t.Absolute + float64(t.Relative*size) }
 
 // measureAny takes any values, and overwrites them. Those that are not finite stay out of the norms.
-func measureAny(a, b *piece, n int, t Tolerance) (m measure) {
+func measureAny(a, b piece, t Tolerance) (m measure) {
 	var topA, topB float64
-	errs := a.pairs[:n]
-	for i := range n {
+	errs := make([]float64, len(a.real))
+	for i := range errs {
 		x, y := modulus(a.real[i], a.imag[i]), modulus(b.real[i], b.imag[i])
 		d := modulus(a.real[i]-b.real[i]+(a.rest[i]-b.rest[i]), a.imag[i]-b.imag[i])
 		if x <= math.MaxFloat64 && y <= math.MaxFloat64 {

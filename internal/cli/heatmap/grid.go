@@ -1,24 +1,17 @@
 package heatmap
 
 import (
-	"context"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/progress"
 )
 
 const (
 	plotWidth, plotHeight = 1024, 768 // at most, in pixels and so in cells
 	longestUnwrapped      = 64
-	chunkElements         = 64 << 10
 )
 
 // A cell sums up a rectangle of elements.
@@ -90,32 +83,6 @@ func newGrid(t *tensor.Tensor) *grid {
 	g.rows, g.columns = newAxis((g.elements+columns-1)/columns, plotHeight), newAxis(columns, plotWidth)
 	g.cells = slices.Repeat([]cell{emptyCell}, g.rows.cells*g.columns.cells)
 	return g
-}
-
-// fill reads every element, on all cores, and counts size bytes on bar.
-func (g *grid) fill(reader values.Reader[float64], size int64, bar *progress.Bar) error {
-	bytesBefore := func(element int64) int64 { return int64(float64(element) / float64(g.elements) * float64(size)) }
-	var next atomic.Int64
-	group, ctx := errgroup.WithContext(context.Background())
-	for range runtime.GOMAXPROCS(0) {
-		group.Go(func() error {
-			buffer, band := make([]float64, chunkElements), make([]cell, g.columns.cells)
-			for ctx.Err() == nil {
-				first := next.Add(chunkElements) - chunkElements
-				if first >= g.elements {
-					break
-				}
-				end := min(first+chunkElements, g.elements)
-				if err := reader.Read(buffer[:end-first], first); err != nil {
-					return err
-				}
-				g.add(buffer[:end-first], first, band)
-				bar.Add(bytesBefore(end) - bytesBefore(first))
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }
 
 // add takes in the elements from first on. It gathers each row of cells in band, to hold the lock briefly.

@@ -8,24 +8,29 @@ import (
 	"image/png"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/content"
 	"tensorfs/internal/write/atomicfile"
 )
 
-// Write draws t at path. It reads t once, and adds t.Size() to bar as it goes.
-func Write(path string, store *content.Store, t *tensor.Tensor, bar *progress.Bar) error {
-	if err := values.CheckScan(t); err != nil {
+// Write draws t at path. It reads t once, which counts as t.Size() of progress.
+func Write(path string, s *scan.Scanner, t *tensor.Tensor) error {
+	reals := array.Cast(values.Pairs(values.Of(t)), tensor.Float64)
+	in, err := s.Open(reals.Unless(values.CheckScan(reals)))
+	if err != nil {
 		return fmt.Errorf("cannot draw %q: %w", t.Name, err)
 	}
-	reader, err := values.OpenFloat64(store, values.Pairs(t))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = reader.Close() }()
+	defer in.Close()
 	g := newGrid(t)
-	if err := g.fill(reader, t.Size(), bar); err != nil {
+	_, err = scan.Stripes(s, in, t.Size(), func(chunks scan.Chunks[float64]) (none struct{}) {
+		band := make([]cell, g.columns.cells)
+		for first, chunk := range chunks {
+			g.add(chunk[0], first, band)
+		}
+		return none
+	})
+	if err != nil {
 		return err
 	}
 	var file bytes.Buffer

@@ -13,7 +13,8 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/source"
 )
 
@@ -30,7 +31,7 @@ func drawn(t *testing.T, dtype tensor.DType, shape tensor.Shape, elements any) i
 	size, path := int64(len(data)), filepath.Join(t.TempDir(), "map.png")
 	part := tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size, File: stored}
 	of := &tensor.Tensor{Name: "w\x1b", DType: dtype, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
-	if err := Write(path, content.NewStore(nil, false, false), of, nil); err != nil {
+	if err := Write(path, scan.New(t.Context(), array.NewStore(nil, false, false), func(int64) {}), of); err != nil {
 		t.Fatal(err)
 	}
 	file, err := os.Open(path)

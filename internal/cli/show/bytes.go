@@ -1,29 +1,29 @@
 package show
 
 import (
+	"context"
 	"io"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/content"
 	"tensorfs/internal/names"
-	"tensorfs/internal/tree/view"
 )
 
 const copyBytes = 1 << 20
 
 // Request says what to write of a tensor.
 type Request struct {
-	Store    *content.Store
+	Store    *array.Store
 	Tensor   *tensor.Tensor
 	Rows     Rows
 	Progress io.Writer // where a bar may be drawn, or nil
 }
 
 // Bytes writes what the tensor's .bin holds.
-func (r *Request) Bytes(w io.Writer) error {
+func (r *Request) Bytes(ctx context.Context, w io.Writer) error {
 	t := r.Tensor
 	if t.Layout != tensor.Dense {
 		parts := make([]string, len(t.Parts))
@@ -32,51 +32,47 @@ func (r *Request) Bytes(w io.Writer) error {
 		}
 		return usagef("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", names.Quoted(parts, ", "))
 	}
-	return r.copy(w, t.DType, func() (content.Reader, error) { return r.Store.Open(&t.Parts[0]) })
+	return r.copy(ctx, w, t.DType, array.Of(&t.Parts[0]))
 }
 
 // Float32 writes what the tensor's file in the float32 view holds.
-func (r *Request) Float32(w io.Writer) error {
+func (r *Request) Float32(ctx context.Context, w io.Writer) error {
 	if values.IsComplex(r.Tensor) {
 		return usagef("complex values have no float32 form; use --text")
 	}
-	return r.copy(w, tensor.Float32, func() (content.Reader, error) { return view.OpenFloat32(r.Store, r.Tensor) })
+	return r.copy(ctx, w, tensor.Float32, values.Float32(r.Tensor))
 }
 
-func (r *Request) copy(w io.Writer, dtype tensor.DType, open func() (content.Reader, error)) error {
-	from, to, err := r.byteRange(dtype)
+func (r *Request) copy(ctx context.Context, w io.Writer, dtype tensor.DType, a *array.Array) error {
+	from, to, err := r.byteRange(dtype, a.Size)
 	if err != nil {
 		return err
 	}
-	data, err := open()
+	data, err := r.Store.Open(ctx, array.Range(a, from, to))
 	if err != nil {
 		return exit.Source.Wrap(err)
 	}
-	defer func() { _ = data.Close() }()
-	if to < 0 {
-		to = data.Size()
-	}
-	bar := progress.Start(r.Progress, "cat", to-from)
+	defer data.Close()
+	bar := progress.Start(r.Progress, "cat", data.Size)
 	defer bar.Stop()
-	buffer := make([]byte, min(to-from, copyBytes))
-	for from < to {
-		piece := buffer[:min(to-from, copyBytes)]
-		if n, err := data.ReadAt(piece, from); err != nil && (n < len(piece) || err != io.EOF) { //nolint:errorlint // as io.ReaderAt has it
+	buffer := make([]byte, min(data.Size, copyBytes))
+	for at := int64(0); at < data.Size; at += copyBytes {
+		piece := buffer[:min(data.Size-at, copyBytes)]
+		if err := data.Read(ctx, piece, at); err != nil {
 			return exit.Source.Wrap(err)
 		}
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
-		from += int64(len(piece))
 		bar.Add(int64(len(piece)))
 	}
 	return nil
 }
 
-// byteRange returns where the rows lie. A negative to is the end of the data.
-func (r *Request) byteRange(dtype tensor.DType) (from, to int64, err error) {
+// byteRange returns where the rows lie in size bytes of that type.
+func (r *Request) byteRange(dtype tensor.DType, size int64) (from, to int64, err error) {
 	if r.Rows.bounds == nil {
-		return 0, -1, nil
+		return 0, size, nil
 	}
 	rows, err := r.Rows.of(r.Tensor)
 	if err != nil {
@@ -92,7 +88,7 @@ func (r *Request) byteRange(dtype tensor.DType) (from, to int64, err error) {
 	}
 	from, to = rows.first/block.Elements*block.Bytes, rows.end/block.Elements*block.Bytes
 	if rows.end == total {
-		to = -1
+		to = size
 	}
 	return from, to, nil
 }

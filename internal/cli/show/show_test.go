@@ -24,7 +24,7 @@ func request(dtype tensor.DType, values any, rows string, shape ...int64) *Reque
 	}
 	stored := m.Header().Tensors[0].Parts[0]
 	part := tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size, File: stored.File, Offset: stored.Offset}
-	r := &Request{Store: m.Content(), Tensor: asDense("w", part)}
+	r := &Request{Store: m.Store(), Tensor: asDense("w", part)}
 	if rows != "" {
 		_ = r.Rows.Set(rows)
 	}
@@ -48,7 +48,7 @@ func TestTextIsNumpys(t *testing.T) {
 		"[]":                                  request(tensor.Int16, ramp, "5:5", 1000, 2),
 	} {
 		var out strings.Builder
-		if err := r.Text(&out, 0, false); err != nil || out.String() != want+"\n" {
+		if err := r.Text(t.Context(), &out, 0, false); err != nil || out.String() != want+"\n" {
 			t.Errorf("got %q, %v; want %q", out.String(), err, want)
 		}
 	}
@@ -57,7 +57,7 @@ func TestTextIsNumpys(t *testing.T) {
 func TestRowsAsBytes(t *testing.T) {
 	for rows, want := range map[string]string{"2:": "def", ":-2": "abc", "1": "", "4": "", "0:5": "", "-5:": "", "2:0": ""} {
 		var out bytes.Buffer
-		err := request(tensor.Uint4, []byte("abcdef"), rows, 4, 3).Bytes(&out)
+		err := request(tensor.Uint4, []byte("abcdef"), rows, 4, 3).Bytes(t.Context(), &out)
 		if out.String() != want || (want == "") != (err != nil && exit.Of(err) == exit.Usage) {
 			t.Errorf("--rows %s: got %q, %v; want %q", rows, out.String(), err, want)
 		}
@@ -68,7 +68,7 @@ func TestDamageWritesNothing(t *testing.T) {
 	r := request(tensor.Uint8, []byte("abc"), "", 3)
 	r.Tensor.Parts[0].Digest = &tensor.Digest{Algorithm: "crc32", Sum: "00000001"}
 	var out bytes.Buffer
-	for _, err := range []error{r.Bytes(&out), r.Float32(&out), r.Text(&out, 0, false)} {
+	for _, err := range []error{r.Bytes(t.Context(), &out), r.Float32(t.Context(), &out), r.Text(t.Context(), &out, 0, false)} {
 		if exit.Of(err) != exit.Source || out.Len() > 0 {
 			t.Errorf("got %q, %v", out.String(), err)
 		}
@@ -81,7 +81,7 @@ func (closedPipe) Write([]byte) (int, error) { return 0, syscall.EPIPE }
 
 func TestClosedPipe(t *testing.T) {
 	r := request(tensor.Uint8, []byte("abc"), "", 3)
-	for _, err := range []error{r.Bytes(closedPipe{}), r.Text(closedPipe{}, 0, false)} {
+	for _, err := range []error{r.Bytes(t.Context(), closedPipe{}), r.Text(t.Context(), closedPipe{}, 0, false)} {
 		if !errors.Is(err, syscall.EPIPE) {
 			t.Errorf("got %v", err)
 		}

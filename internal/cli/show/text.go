@@ -2,10 +2,13 @@ package show
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/exit"
 )
@@ -20,7 +23,7 @@ const (
 const windowElements = 1 << 14
 
 // Text prints values as numpy does, in lines of at most columns, or of 75 if that is 0.
-func (r *Request) Text(w io.Writer, columns int, all bool) error {
+func (r *Request) Text(ctx context.Context, w io.Writer, columns int, all bool) error {
 	t := r.Tensor
 	rows, err := r.Rows.of(t)
 	if err != nil {
@@ -30,42 +33,37 @@ func (r *Request) Text(w io.Writer, columns int, all bool) error {
 		columns = defaultWidth
 	}
 	p := &page{span: rows, out: bufio.NewWriter(w), columns: columns, cut: !all && rows.end-rows.first > threshold}
-	if t.DType != tensor.Bool && values.IsInteger(t) {
-		reader, err := values.OpenInt64(r.Store, t)
-		if err != nil {
-			return exit.Source.Wrap(err)
-		}
-		return printValues(p, reader, 1, &integers{unsigned: t.DType == tensor.Uint64})
-	}
-	reals := values.Pairs(t)
-	reader, err := values.OpenFloat64(r.Store, reals)
-	if err != nil {
-		return exit.Source.Wrap(err)
-	}
+	reals := values.Pairs(values.Of(t))
 	dtype := reals.DType
-	if t.Layout != tensor.Dense && (!values.IsSparse(t) || dtype != tensor.Float64) {
+	if t.Layout != tensor.Dense && (!values.IsSparse(t) || t.DType != tensor.Float64) {
 		dtype = tensor.Float32
 	}
 	switch {
 	case t.DType == tensor.Bool:
-		return printValues(p, reader, 1, booleans{})
+		return printValues(ctx, r.Store, p, reals, 1, booleans{})
+	case numeric.Int64(reals.DType) != nil:
+		return printValues(ctx, r.Store, p, reals, 1, &integers{unsigned: t.DType == tensor.Uint64})
 	case values.IsComplex(t):
-		return printValues(p, reader, 2, &complexes{floats{dtype: dtype}, floats{dtype: dtype, plus: "+"}})
+		return printValues(ctx, r.Store, p, reals, 2, &complexes{floats{dtype: dtype}, floats{dtype: dtype, plus: "+"}})
 	}
-	return printValues(p, reader, 1, &floats{dtype: dtype})
+	return printValues(ctx, r.Store, p, reals, 1, &floats{dtype: dtype})
 }
 
 // printValues reads twice, to align the values without holding them. So
 // damaged data is also met before anything is printed.
-func printValues[T any](p *page, reader values.Reader[T], perElement int64, s style[T]) error {
-	defer func() { _ = reader.Close() }()
+func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *page, a *array.Array, perElement int64, s style[T]) error {
+	reader, err := store.Open(ctx, array.Cast(a, tensor.DTypeOf[T]()))
+	if err != nil {
+		return exit.Source.Wrap(err)
+	}
+	defer reader.Close()
 	buffer := make([]T, windowElements*perElement)
 	var from, to int64
 	pass := func(use func([]T) string) error {
 		p.word = func(i, runEnd int64) (string, error) {
 			if i < from || i >= to {
 				from, to = i, min(runEnd, i+windowElements)
-				if err := reader.Read(buffer[:(to-from)*perElement], from*perElement); err != nil {
+				if err := array.Elements(ctx, reader, buffer[:(to-from)*perElement], from*perElement); err != nil {
 					return "", exit.Source.Wrap(err)
 				}
 			}

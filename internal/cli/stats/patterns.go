@@ -6,58 +6,51 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array/scan"
 )
 
 // A tally counts bit patterns. How often each occurs gives every statistic of
 // an 8- or 16-bit tensor in one pass, with no conversion of its elements.
-type tally struct {
-	counts [1 << 16]int64
-	buffer [4 * chunkSize]byte
-}
+type tally [1 << 16]int64
 
 var tallies = sync.Pool{New: func() any { return new(tally) }}
 
 // hasFewPatterns reports whether the tensor has more elements than its type has values.
-func (s *scan) hasFewPatterns() bool {
-	block, _ := s.tensor.DType.Block()
-	return s.tensor.Layout == tensor.Dense && block.Elements == 1 && block.Bytes <= 2 && s.count > 1<<(8*block.Bytes)
+func (u summary) hasFewPatterns() bool {
+	block, _ := u.values.DType.Block()
+	return block.Elements == 1 && block.Bytes <= 2 && u.values.Elements() > 1<<(8*block.Bytes)
 }
 
-func (s *scan) byPatterns() error {
-	part := &s.tensor.Parts[0]
-	r, err := s.store.Open(part)
+func (u summary) byPatterns() error {
+	in, err := u.Open(u.values)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = r.Close() }()
-	block, _ := part.DType.Block()
-	meanings := meaningsOf(part.DType, int(block.Bytes))
+	defer in.Close()
+	block, _ := u.values.DType.Block()
+	meanings := meaningsOf(u.values.DType, int(block.Bytes))
 	counts := make([]int64, len(meanings))
 	var mu sync.Mutex
-	suspect := s.count // the start of the first stripe with a NaN or Inf
-	_, err = stripes(s, 1, func(_ *struct{}, first, end int64) error {
-		t := tallies.Get().(*tally)
+	suspect := u.values.Size // the first byte of the first stripe with a NaN or Inf
+	_, err = scan.Stripes(u.Scanner, in, u.weight, func(chunks scan.Chunks[byte]) (none struct{}) {
+		t, start := tallies.Get().(*tally), u.values.Size
 		defer tallies.Put(t)
-		clear(t.counts[:len(counts)])
-		for at, stop := first*block.Bytes, end*block.Bytes; at < stop; at += int64(len(t.buffer)) {
-			chunk := t.buffer[:min(int64(len(t.buffer)), stop-at)]
-			if n, err := r.ReadAt(chunk, at); n < len(chunk) {
-				return content.Blame(part, err)
-			}
-			t.add(chunk, block.Bytes)
+		clear(t[:len(counts)])
+		for first, chunk := range chunks {
+			start = min(start, first)
+			t.add(chunk[0], block.Bytes)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		for pattern, n := range t.counts[:len(counts)] {
+		for pattern, n := range t[:len(counts)] {
 			counts[pattern] += n
 			if n > 0 && isNonFinite(meanings[pattern]) {
-				suspect = min(suspect, first)
+				suspect = min(suspect, start)
 			}
 		}
-		return nil
+		return none
 	})
 	if err != nil {
 		return err
@@ -69,15 +62,17 @@ func (s *scan) byPatterns() error {
 		}
 	}
 	whole := survey(seen, weights, 0)
-	whole.fill(s.row, whole.frame().measure(seen, weights))
-	if values.IsInteger(s.tensor) {
-		s.row.Min, s.row.Max = int64(whole.min), int64(whole.max)
+	whole.fill(u.row, whole.frame().measure(seen, weights))
+	if u.isInteger() {
+		u.row.Min, u.row.Max = int64(whole.min), int64(whole.max)
 	}
-	return s.locate(suspect)
+	if suspect == u.values.Size {
+		return nil
+	}
+	return u.search(suspect / block.Bytes)
 }
 
-func (t *tally) add(data []byte, width int64) {
-	counts := &t.counts
+func (counts *tally) add(data []byte, width int64) {
 	if width == 1 {
 		for _, b := range data {
 			counts[b]++
@@ -115,24 +110,20 @@ func meaningsOf(dtype tensor.DType, width int) []float64 {
 
 func isNonFinite(v float64) bool { return v*0 != 0 }
 
-// locate records the first NaN or Inf from that element on.
-func (s *scan) locate(first int64) error {
-	if first == s.count {
-		return nil
-	}
-	r, err := values.OpenFloat64(s.store, s.tensor)
+// search finds the first NaN or Inf from that element on.
+func (u summary) search(first int64) error {
+	in, err := u.Open(array.Cast(u.values, tensor.Float64))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = r.Close() }()
-	for buffer := make([]float64, chunkSize); first < s.count; first += chunkSize {
-		chunk := buffer[:min(chunkSize, s.count-first)]
-		if err := r.Read(chunk, first); err != nil {
+	defer in.Close()
+	for buffer := make([]float64, 16<<10); first < u.values.Elements(); first += int64(len(buffer)) {
+		chunk := buffer[:min(int64(len(buffer)), u.values.Elements()-first)]
+		if err := array.Elements(u.Context(), in[0], chunk, first); err != nil {
 			return err
 		}
 		if i := slices.IndexFunc(chunk, isNonFinite); i >= 0 {
-			s.row.FirstNonFinite = coordinates(s.tensor.Shape, first+int64(i))
-			break
+			return u.locate(first + int64(i))
 		}
 	}
 	return nil

@@ -5,15 +5,11 @@ package stats
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/content"
 )
 
 const bins = 8
@@ -46,27 +42,19 @@ type Report struct {
 	Failed  []string `json:"failed"`
 }
 
-// Run sums up the tensors, in their order, and adds the size of each to bar.
-func Run(store *content.Store, tensors []*tensor.Tensor, bar *progress.Bar) *Report {
+// Run sums up the tensors, in their order. Each counts as its size in the progress.
+func Run(s *scan.Scanner, tensors []*tensor.Tensor) *Report {
 	var subjects []*tensor.Tensor
 	for _, t := range tensors {
 		subjects = append(subjects, split(t)...)
 	}
-	rows, errs := make([]Row, len(subjects)), make([]error, len(subjects))
-	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
-	var group errgroup.Group
-	group.SetLimit(cap(cores))
-	for i, t := range subjects {
-		group.Go(func() error {
-			numel, _ := t.Shape.Elements()
-			rows[i] = Row{Name: t.Name, DType: t.DType.String(), Shape: append([]int64{}, t.Shape...), Numel: numel}
-			s := scan{store: store, tensor: values.Pairs(t), cores: cores, bar: bar, row: &rows[i]}
-			errs[i] = s.run()
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
-
+	rows := make([]Row, len(subjects))
+	errs := s.Each(len(subjects), func(s *scan.Scanner, i int) error {
+		t := subjects[i]
+		numel, _ := t.Shape.Elements()
+		rows[i] = Row{Name: t.Name, DType: t.DType.String(), Shape: append([]int64{}, t.Shape...), Numel: numel}
+		return summarise(s, t, &rows[i])
+	})
 	report := &Report{Rows: rows[:0], Skipped: []string{}, Failed: []string{}}
 	for i, t := range subjects {
 		switch err := errs[i]; {
@@ -90,9 +78,7 @@ func split(t *tensor.Tensor) []*tensor.Tensor {
 	}
 	parts := make([]*tensor.Tensor, len(t.Parts))
 	for i, part := range t.Parts {
-		name := t.Name + "/" + part.Name
-		part.Name = ""
-		parts[i] = &tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+		parts[i] = new(values.Dense(t.Name+"/"+part.Name, t, i))
 	}
 	return parts
 }

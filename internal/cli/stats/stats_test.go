@@ -7,17 +7,18 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
 
 func TestRowsMatchClosedForms(t *testing.T) {
-	const n = 2*minStripe + 2
+	const n = 2*scan.LeastStripe + 2
 	halves, offset := make([]uint16, n), make([]float64, n)
 	for i := range n {
 		halves[i], offset[i] = 0x4000*uint16(i%2), 1e9+float64(i%2) // bfloat16 0 and 2
 	}
-	halves[minStripe+1], halves[n-2] = 0x7f80, 0x7fc0
+	halves[scan.LeastStripe+1], halves[n-2] = 0x7f80, 0x7fc0
 	for _, c := range []struct {
 		dtype tensor.DType
 		shape tensor.Shape
@@ -43,7 +44,7 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		part := m.Header().Tensors[0].Parts[0]
 		part.DType, part.Shape = c.dtype, c.shape
 		subject := &tensor.Tensor{DType: c.dtype, Shape: c.shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
-		report := Run(m.Content(), []*tensor.Tensor{subject}, nil)
+		report := Run(scan.New(t.Context(), m.Store(), func(int64) {}), []*tensor.Tensor{subject})
 		if len(report.Rows) != 1 {
 			t.Fatalf("%s %v: %+v", c.dtype, c.shape, report)
 		}

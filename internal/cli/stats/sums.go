@@ -16,6 +16,9 @@ type extent[T number] struct {
 func survey[T number](values []T, weights []int64, first int64) (e extent[T]) {
 	for i, v := range values {
 		n := weight(weights, i)
+		if n == 0 {
+			continue
+		}
 		if v*0 != 0 {
 			if e.nan+e.inf == 0 {
 				e.firstNonFinite = first + int64(i)

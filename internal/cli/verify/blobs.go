@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"crypto/sha1" //nolint:gosec // it is what git names a blob by
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,6 +9,8 @@ import (
 	"io"
 	"slices"
 
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 )
@@ -17,7 +20,7 @@ type blob struct {
 	file  source.File
 	names []source.HashName
 
-	// Set by check. With neither, the names are of something else.
+	// What check found. With neither, the names are of something else.
 	matches bool
 	err     error
 }
@@ -36,25 +39,31 @@ func findBlobs(files []source.File) (blobs []*blob) {
 }
 
 // check compares the file with its names until one matches.
-func (b *blob) check(progress func(bytes int64)) {
+func (b *blob) check(ctx context.Context, store *array.Store, progress func(bytes int64)) (mismatch error) {
+	whole, err := store.Open(ctx, array.Of(&tensor.Part{File: b.file, Length: b.file.Size(), Size: b.file.Size()}))
+	if err != nil {
+		return err
+	}
+	defer whole.Close()
 	for _, name := range b.names {
 		algorithm, sum := "SHA-256", sha256.New()
 		if len(name.Sum) == 2*sha1.Size {
 			algorithm, sum = "git SHA-1", sha1.New() //nolint:gosec // as above
 			fmt.Fprintf(sum, "blob %d\x00", b.file.Size())
 		}
-		if _, b.err = io.CopyBuffer(reporting{sum, progress}, io.NewSectionReader(b.file, 0, b.file.Size()), make([]byte, 256<<10)); b.err != nil {
-			return
+		if _, err := io.CopyBuffer(reporting{sum, progress}, whole.Section(ctx), make([]byte, 256<<10)); err != nil {
+			return err
 		}
 		got := hex.EncodeToString(sum.Sum(nil))
 		if b.matches = got == name.Sum; b.matches {
-			return
+			return nil
 		}
 		if name.Certain {
-			b.err = fault.Corrupt("its %s is %s, but it is stored under the name %s; delete that blob and download it again", algorithm, got, name.Sum)
+			mismatch = fault.Corrupt("its %s is %s, but it is stored under the name %s; delete that blob and download it again", algorithm, got, name.Sum)
 		}
 		progress = func(int64) {} // the file counts once
 	}
+	return mismatch
 }
 
 type reporting struct {

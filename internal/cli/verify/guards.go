@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 )
 
 // guards are the checksums that cover more than one part.
@@ -27,7 +27,7 @@ func newGuards(guarded []tensor.Part, errs []error, blobs []*blob) guards {
 		all.blobs[b.file] = b
 	}
 	for i := range guarded {
-		if part := &guarded[i]; content.Checkable(part.Digest) {
+		if part := &guarded[i]; array.Checkable(part.Digest) {
 			all.ranges[part.File] = append(all.ranges[part.File], guard{part, errs[i]})
 		}
 	}
@@ -40,7 +40,7 @@ func newGuards(guarded []tensor.Part, errs []error, blobs []*blob) guards {
 // doubt returns "" if a checksum vouches for a part that read without an error.
 // It reports whether the only checksum that covers the part failed.
 func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
-	if content.Checkable(part.Digest) {
+	if array.Checkable(part.Digest) {
 		return "", false
 	}
 	ranges := all.ranges[part.File]

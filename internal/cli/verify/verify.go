@@ -4,16 +4,15 @@ package verify
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
-	"runtime"
-
-	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/content"
 	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
 )
@@ -39,7 +38,7 @@ const noChecksum = "no checksum"
 
 // Run verifies model on all cores, and with it those of its files that are named by their hashes.
 // It shows its progress on screen, if that is a terminal.
-func Run(model *tensor.Model, store *content.Store, screen io.Writer, files ...source.File) *Report {
+func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io.Writer, files ...source.File) *Report {
 	var total int64
 	blobs := findBlobs(files)
 	for _, b := range blobs {
@@ -54,31 +53,23 @@ func Run(model *tensor.Model, store *content.Store, screen io.Writer, files ...s
 	bar := progress.Start(screen, "verifying", total)
 	defer bar.Stop()
 
-	guardErrs, errs := make([]error, len(model.Guarded)), make([]error, len(model.Tensors))
-	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
-	for _, b := range blobs {
-		workers.Go(func() error { b.check(bar.Add); return nil })
-	}
-	for i := range model.Guarded {
-		workers.Go(func() error {
-			guardErrs[i] = store.Verify(&model.Guarded[i])
-			bar.Add(model.Guarded[i].Size)
-			return nil
-		})
-	}
-	for i := range model.Tensors {
-		workers.Go(func() error {
-			errs[i] = check(model, store, &model.Tensors[i])
-			bar.Add(model.Tensors[i].Size())
-			return nil
-		})
-	}
-	_ = workers.Wait() // the errors are in the slices
+	guarded, tensors := len(blobs), len(blobs)+len(model.Guarded) // where each kind of job starts
+	all := scan.New(ctx, store, bar.Add).Each(tensors+len(model.Tensors), func(s *scan.Scanner, i int) error {
+		switch {
+		case i < guarded:
+			return blobs[i].check(s.Context(), store, bar.Add)
+		case i < tensors:
+			defer bar.Add(model.Guarded[i-guarded].Size)
+			return store.Verify(s.Context(), &model.Guarded[i-guarded])
+		}
+		defer bar.Add(model.Tensors[i-tensors].Size())
+		return check(s.Context(), model, store, &model.Tensors[i-tensors])
+	})
+	guardErrs, errs := all[guarded:tensors], all[tensors:]
 
 	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
-	for _, b := range blobs {
-		if b.err != nil {
+	for i, b := range blobs {
+		if b.err = all[i]; b.err != nil {
 			report.Failed = append(report.Failed, Finding{b.file.Name(), b.err.Error()})
 		}
 	}
@@ -122,12 +113,12 @@ func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 	r.Checked++
 }
 
-func check(model *tensor.Model, store *content.Store, t *tensor.Tensor) error {
+func check(ctx context.Context, model *tensor.Model, store *array.Store, t *tensor.Tensor) error {
 	for i := range t.Parts {
 		part := &t.Parts[i]
 		err := cmp.Or(part.Err, limit.Expansion(part.Length, "bytes").Check(uint64(part.Size)))
 		if err == nil {
-			err = store.Verify(part)
+			err = store.Verify(ctx, part)
 		}
 		if err != nil {
 			return inPart(part, err)
@@ -136,19 +127,15 @@ func check(model *tensor.Model, store *content.Store, t *tensor.Tensor) error {
 	if model.Rules == nil {
 		return nil
 	}
-	var opened []content.Reader
-	defer func() {
-		for _, reader := range opened {
-			reader.Close()
-		}
-	}()
+	var opened array.Readers
+	defer func() { opened.Close() }()
 	return model.Rules(t, func(part *tensor.Part) (*io.SectionReader, error) {
-		reader, err := store.Open(part)
+		reader, err := store.Open(ctx, array.Of(part))
 		if err != nil {
 			return nil, err
 		}
 		opened = append(opened, reader)
-		return content.Section(reader), nil
+		return reader.Section(ctx), nil
 	})
 }
 

@@ -1,6 +1,7 @@
 package companion_test
 
 import (
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -12,7 +13,6 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/content"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
@@ -101,16 +101,16 @@ func viewOf(t *testing.T, source string) files {
 }
 
 func read(t *testing.T, m *model.Model, layout *tree.Tree, node tree.Node) string {
-	reader, err := layout.Open(node, m.Content(), func(string) {})
+	reader, err := m.Store().Open(context.Background(), layout.Array(node))
 	if err != nil {
 		return broken
 	}
 	defer reader.Close()
-	data, err := io.ReadAll(content.Section(reader))
+	data, err := io.ReadAll(reader.Section(context.Background()))
 	if err != nil || int64(len(data)) != layout.Size(node) {
 		t.Fatalf("%s: read %d of %d bytes: %v", layout.Path(node), len(data), layout.Size(node), err)
 	}
-	if layout.DecodesOnRead(node) && strings.HasSuffix(string(data), "mounted") {
+	if layout.IsCostlyToSize(node) && strings.HasSuffix(string(data), "mounted") {
 		return weights
 	}
 	return string(data)

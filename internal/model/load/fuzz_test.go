@@ -1,6 +1,7 @@
 package load_test
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -101,7 +102,7 @@ func isLarge(part tensor.Part) bool {
 
 // readBothEnds reads a small file whole. A view of small parts can be of any size.
 func readBothEnds(t *testing.T, m *model.Model, layout *tree.Tree, node tree.Node) {
-	reader, err := layout.Open(node, m.Content(), func(string) {})
+	reader, err := m.Store().Open(context.Background(), layout.Array(node))
 	if err != nil {
 		return
 	}
@@ -109,7 +110,7 @@ func readBothEnds(t *testing.T, m *model.Model, layout *tree.Tree, node tree.Nod
 	size := layout.Size(node)
 	buffer := make([]byte, min(size, smallPart))
 	for _, offset := range slices.Compact([]int64{0, size - int64(len(buffer))}) {
-		if n, err := reader.ReadAt(buffer, offset); n < len(buffer) && (err == nil || err == io.EOF) { //nolint:errorlint // a wrapped EOF is a refusal
+		if n, err := reader.Section(context.Background()).ReadAt(buffer, offset); n < len(buffer) && (err == nil || err == io.EOF) { //nolint:errorlint // a wrapped EOF is a refusal
 			t.Fatalf("%q has %d bytes, but ends at %d", layout.Path(node), size, offset+int64(n))
 		}
 	}

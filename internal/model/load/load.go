@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/model/companion"
@@ -34,7 +34,7 @@ type Options struct {
 // Open opens a model file, a shard index, a model's folder or a copied mount. ctx bounds only the opening.
 func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
 	l := newLoader(location, options)
-	name, err := l.locate()
+	name, err := l.locate(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.shown, err)
 	}
@@ -58,17 +58,17 @@ type loader struct {
 
 func newLoader(location string, options Options) *loader {
 	c := cache.New(options.CacheDir, options.CacheSize)
-	store := content.NewStore(c, !options.NoVerify, !options.NoMmap)
+	store := array.NewStore(c, !options.NoVerify, !options.NoMmap)
 	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap}
 }
 
 // locate opens the folder, and returns the name of the file in it, if the location is one.
-func (l *loader) locate() (name string, err error) {
+func (l *loader) locate(ctx context.Context) (name string, err error) {
 	location := l.origin.Source
 	if l.Remote = remote.IsAddress(location); l.Remote {
 		l.shown = remote.Shown(location)
 		l.origin.Source, l.origin.Traffic = l.shown, &remote.Traffic{}
-		l.Folder, name, err = source.LocateRemote(location, l.origin.Cache, l.origin.Traffic)
+		l.Folder, name, err = source.LocateRemote(ctx, location, l.origin.Cache, l.origin.Traffic)
 	} else if l.origin.Source, err = filepath.Abs(location); err == nil {
 		l.Folder, name, err = source.Locate(location, l.mapped)
 	}
@@ -82,8 +82,9 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 		defer c.Close() // decoders fail at their next read
 		return folder.Close()
 	}
+	stop := context.AfterFunc(ctx, folder.Abandon)
 	header, main, err := l.read(ctx, name)
-	if ctx.Err() != nil { // whatever else went wrong may have come of that
+	if stop(); ctx.Err() != nil { // whatever else went wrong may have come of that
 		err = fmt.Errorf("%s: %w", l.shown, ctx.Err())
 	}
 	if err != nil {

@@ -29,3 +29,11 @@ func Bug(where string, cause any) error {
 
 // Recurs reports whether decoding the same data again would only give err again.
 func Recurs(err error) bool { return errors.Is(err, tensor.ErrCorrupt) || errors.Is(err, ErrBug) }
+
+// Contain turns a panic into a [Bug] in *err, when deferred. Decoders read
+// strangers' bytes, and a slip in one must cost that tensor, not the process.
+func Contain(where string, err *error) {
+	if cause := recover(); cause != nil {
+		*err = Bug(where, cause)
+	}
+}

@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"errors"
 	"fmt"
 
 	"tensorfs/formats/tensor"
@@ -43,4 +44,12 @@ func Truncated(format string, args ...any) error {
 // TooShort is [Truncated] for a file whose header tells the size it should have.
 func TooShort(has, needs int64) error {
 	return Truncated("it has %d bytes and should have at least %d", has, needs)
+}
+
+// ErrUnreachable is the kind of a server's failure that outlasted all retries.
+var ErrUnreachable = errors.New("the server is unreachable")
+
+// Unreachable formats an error that matches [ErrUnreachable].
+func Unreachable(format string, args ...any) error {
+	return &kinded{ErrUnreachable, fmt.Errorf(format, args...)}
 }

@@ -60,7 +60,7 @@ func (t *transport) explain(err error) error {
 	case isNetwork && cause.Op != "read" && cause.Op != "write" && !t.reached.Load():
 		return fmt.Errorf("cannot reach the server: %w; check the address, the network, and HTTPS_PROXY or HTTP_PROXY", err)
 	}
-	return passing{error: err}
+	return transient{error: err}
 }
 
 type countedBody struct {
@@ -122,7 +122,7 @@ func refusal(response *http.Response) error {
 		return kinded{answer + "; check the credentials, or whether the link has expired", fs.ErrPermission}
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= 500 && code != http.StatusNotImplemented:
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return passing{errors.New(answer), time.Duration(seconds) * time.Second}
+		return transient{errors.New(answer), time.Duration(seconds) * time.Second}
 	}
 	return errors.New(answer)
 }

@@ -93,7 +93,7 @@ func (h *hub) readListing(ctx context.Context, address *url.URL) error {
 		}
 		text, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
 		if err != nil {
-			return found, passing{error: withoutAddress(err)}
+			return found, transient{error: withoutAddress(err)}
 		}
 		if json.Unmarshal(text, &found) != nil {
 			return found, errors.New("the server does not answer as the hub does; check HF_ENDPOINT")

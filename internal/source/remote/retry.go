@@ -7,6 +7,8 @@ import (
 	"io"
 	"time"
 
+	"tensorfs/internal/parse/fault"
+
 	"github.com/cenkalti/backoff/v5"
 )
 
@@ -21,13 +23,13 @@ var (
 
 var errStalled = errors.New("the server stopped answering")
 
-// passing marks a failure that may not happen again.
-type passing struct {
+// transient marks a failure that may not happen again.
+type transient struct {
 	error
 	wait time.Duration // as the server asked
 }
 
-func (p passing) Unwrap() error { return p.error }
+func (p transient) Unwrap() error { return p.error }
 
 // attempts paces the tries at one thing.
 type attempts struct {
@@ -44,13 +46,13 @@ func newAttempts() *attempts {
 
 // again waits and returns nil if err is worth another try, and else the error to give.
 func (a *attempts) again(ctx context.Context, err error) error {
-	failure, mayPass := errors.AsType[passing](err)
+	failure, mayPass := errors.AsType[transient](err)
 	if !mayPass {
 		return err
 	}
 	pause := min(max(a.pauses.NextBackOff(), failure.wait), patience-time.Since(a.since))
 	if pause <= 0 {
-		return fmt.Errorf("%w; gave up after %v, so try again later", failure.error, time.Since(a.since).Round(time.Second))
+		return fault.Unreachable("%w; gave up after %v, so try again later", failure.error, time.Since(a.since).Round(time.Second))
 	}
 	select {
 	case <-time.After(pause):
@@ -78,7 +80,7 @@ func newWatch(ctx context.Context) *watch {
 func (w *watch) end(err error) error {
 	w.timer.Stop()
 	if w.cancel(nil); err != nil && errors.Is(context.Cause(w.ctx), errStalled) {
-		return passing{error: errStalled}
+		return transient{error: errStalled}
 	}
 	return err
 }
@@ -141,7 +143,7 @@ func (r *resuming) attempt(p []byte) (n int, err error) {
 	r.watch.timer.Stop()
 	if err != nil {
 		r.body.Close()
-		r.body, err = nil, r.watch.end(passing{error: fmt.Errorf("the connection was dropped: %w", withoutAddress(err))})
+		r.body, err = nil, r.watch.end(transient{error: fmt.Errorf("the connection was dropped: %w", withoutAddress(err))})
 	}
 	return n, err
 }

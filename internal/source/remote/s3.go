@@ -109,10 +109,10 @@ func (b *bucket) explain(err error) error {
 	case code == http.StatusForbidden:
 		return kinded{"access is denied; check the name, and the credentials in AWS_ACCESS_KEY_ID or AWS_PROFILE", fs.ErrPermission}
 	case code/100 == 2:
-		return passing{error: errors.New("the server's answer was cut short")}
+		return transient{error: errors.New("the server's answer was cut short")}
 	}
 	// The SDK has tried as often as its settings say.
-	if failure, mayPass := errors.AsType[passing](refusal(response)); mayPass {
+	if failure, mayPass := errors.AsType[transient](refusal(response)); mayPass {
 		return fmt.Errorf("%w; try again later, or raise AWS_MAX_ATTEMPTS", failure.error)
 	}
 	return refusal(response)

@@ -122,7 +122,7 @@ func (w *web) describe(ctx context.Context, address *url.URL) (*http.Response, e
 		if response.StatusCode == http.StatusOK && response.ContentLength >= 0 {
 			return response, nil
 		}
-		if err := w.refusal(response); errors.Is(err, fs.ErrNotExist) && address != w.given || errors.As(err, &passing{}) {
+		if err := w.refusal(response); errors.Is(err, fs.ErrNotExist) && address != w.given || errors.As(err, &transient{}) {
 			return nil, err
 		}
 		// An address that is signed or routed for GET refuses HEAD.
@@ -181,8 +181,8 @@ func (r *webReader) open(ctx context.Context, offset, length int64) (io.ReadClos
 	}
 	if err != nil && target != nil {
 		r.target.CompareAndSwap(target, nil)
-		if !errors.As(err, &passing{}) {
-			return nil, passing{error: err} // origin has the last word
+		if !errors.As(err, &transient{}) {
+			return nil, transient{error: err} // origin has the last word
 		}
 	}
 	if err != nil {
@@ -209,7 +209,7 @@ func (r *webReader) check(response *http.Response, offset, length int64) error {
 	case code == http.StatusNotFound || code == http.StatusGone || code == http.StatusRequestedRangeNotSatisfiable:
 		return errReplaced
 	case code/100 != 2 && response.Request.Response != nil && code/100 == 4: // a fresh signature can be late too
-		return passing{error: refusal(response)}
+		return transient{error: refusal(response)}
 	case code/100 != 2:
 		return r.refusal(response)
 	case got.size >= 0 && got.size != r.pinned.size || !r.isPinned(got):

@@ -3,6 +3,7 @@
 package modeltest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/model/sidecar"
@@ -53,12 +55,12 @@ func MustOpen(t *testing.T, source string) *model.Model {
 
 // ReadPart returns the bytes that a part is served as.
 func ReadPart(m *model.Model, part *tensor.Part) ([]byte, error) {
-	reader, err := m.Content().Open(part)
+	reader, err := m.Store().Open(context.Background(), array.Of(part))
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	return io.ReadAll(io.NewSectionReader(reader, 0, reader.Size()))
+	return io.ReadAll(reader.Section(context.Background()))
 }
 
 // WantContents compares the bytes of each tensor's first part.

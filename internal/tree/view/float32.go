@@ -1,63 +1,21 @@
-// Package view presents tensors as float32, as .npy files and as one
-// safetensors file. All three are computed as they are read, at any offset.
+// Package view describes tensors as float32 and as .npy files, and a model as one safetensors file.
+//
+// Each is an array, so it is computed as it is read and never stored. A file's size is known from
+// the headers, also where it cannot be read. convert writes the same [Members] that the view shows.
 package view
 
 import (
-	"io"
-	"unsafe"
-
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
 )
 
-const floatSize = 4
-
-// Float32Size returns the length of what [OpenFloat32] gives, or 0 if no file could be as long.
-func Float32Size(t *tensor.Tensor) int64 {
-	size, _ := tensor.Float32.Size(t.Shape)
-	return size
-}
-
-// OpenFloat32 returns the values of t as dense, little-endian float32.
-func OpenFloat32(store *content.Store, t *tensor.Tensor) (content.Reader, error) {
-	if t.Layout == tensor.Dense && t.DType == tensor.Float32 {
-		return store.Open(&t.Parts[0])
+// Float32 returns the values of t as dense, little-endian float32.
+func Float32(t *tensor.Tensor) *array.Array {
+	floats := values.Float32(t)
+	if floats.Err != nil {
+		floats = array.Failed(floats.Err)
+		floats.Size, _ = tensor.Float32.Size(t.Shape)
 	}
-	reader, err := values.Open(store, t)
-	if err != nil {
-		return nil, err
-	}
-	return &floats{reader, Float32Size(t)}, nil
-}
-
-// floats gives values as bytes. It takes the machine to be little-endian.
-type floats struct {
-	values.Reader[float32]
-	size int64
-}
-
-func (r *floats) Size() int64 { return r.size }
-
-func (r *floats) ReadAt(p []byte, offset int64) (n int, err error) {
-	if rest := max(r.size-offset, 0); int64(len(p)) > rest {
-		p, err = p[:rest], io.EOF
-	}
-	if len(p) == 0 {
-		return 0, err
-	}
-	skip := offset % floatSize
-	count := (skip + int64(len(p)) + floatSize - 1) / floatSize
-	start := unsafe.Pointer(&p[0])
-	inPlace := skip == 0 && len(p)%floatSize == 0 && uintptr(start)%floatSize == 0
-	if !inPlace {
-		start = unsafe.Pointer(&make([]float32, count)[0])
-	}
-	if err := r.Read(unsafe.Slice((*float32)(start), count), offset/floatSize); err != nil {
-		return 0, err
-	}
-	if !inPlace {
-		copy(p, unsafe.Slice((*byte)(start), count*floatSize)[skip:])
-	}
-	return len(p), err
+	return floats
 }

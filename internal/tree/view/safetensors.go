@@ -3,10 +3,11 @@ package view
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/content"
 	"tensorfs/internal/names"
 	"tensorfs/internal/write/stheader"
 )
@@ -18,13 +19,12 @@ type Member struct {
 	Widened bool // to dense float32, as safetensors lacks its type or layout
 }
 
-// Open returns the member's bytes.
-func (m *Member) Open(store *content.Store) (content.Reader, error) {
-	reader, err := openData(store, m.Source, m.Widened)
-	if err != nil {
-		return nil, fmt.Errorf("tensor %.100q: %w", m.Source.Name, err)
+// Array returns the member's bytes.
+func (m *Member) Array() *array.Array {
+	if m.Widened {
+		return values.Float32(m.Source).Labelled(m.Source.Name)
 	}
-	return reader, nil
+	return array.Of(&m.Source.Parts[0]).Labelled(m.Source.Name)
 }
 
 // Members fits tensors into safetensors, in their order. A name that is taken,
@@ -35,7 +35,7 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 		t := &tensors[i]
 		m, err := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}, t.Err()
 		if t.Layout != tensor.Dense || !stheader.Holds(t.DType, t.Shape) {
-			m.DType, m.Widened, err = tensor.Float32, true, values.Check(t)
+			m.DType, m.Widened, err = tensor.Float32, true, values.Float32(t).Err
 		}
 		if err != nil {
 			return nil, fmt.Errorf("safetensors cannot hold tensor %.100q: %w", t.Name, err)
@@ -50,9 +50,10 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 
 // Safetensors is a whole model laid out as one file.
 type Safetensors struct {
-	header  []byte
+	*array.Array
 	members []Member
-	ends    []int64 // of each member's data, from the end of the header
+	start   int64   // of the data
+	ends    []int64 // of each member's data, from start
 }
 
 // NewSafetensors lays a model out. It reads no data.
@@ -65,12 +66,14 @@ func NewSafetensors(model *tensor.Model) (*Safetensors, error) {
 	s := &Safetensors{members: members, ends: make([]int64, len(members))}
 	// With pages of its own, the header can be mapped without touching a tensor.
 	const page = 4096
-	s.header, err = stheader.Encode(Metadata(model), len(members), func(i int) *stheader.Entry { return &members[i].Entry }, page)
+	header, err := stheader.Encode(Metadata(model), len(members), func(i int) *stheader.Entry { return &members[i].Entry }, page)
 	var end int64
 	for i := range members {
 		end += members[i].Size()
 		s.ends[i] = end
 	}
+	s.start = int64(len(header))
+	s.Array = array.Prefix(header, array.Concat(s.ends, func(i int) *array.Array { return members[i].Array() }))
 	return s, err
 }
 
@@ -83,29 +86,29 @@ func Metadata(model *tensor.Model) map[string]string {
 	return metadata
 }
 
-// Size returns the length of the file.
-func (s *Safetensors) Size() int64 { return int64(len(s.header)) + s.start(len(s.members)) }
-
-func (s *Safetensors) start(member int) int64 {
-	if member == 0 {
-		return 0
-	}
-	return s.ends[member-1]
-}
-
-// Open returns the file. Each tensor is checked and decoded when a read first touches it,
-// and opening is told of those that a reader of several goes through.
-func (s *Safetensors) Open(store *content.Store, opening func(name string)) (content.Reader, error) {
-	var last tensor.File
-	for i := range s.members {
-		for j := range s.members[i].Source.Parts {
-			if part := &s.members[i].Source.Parts[j]; part.File != last {
-				if err := content.CheckSource(part); err != nil {
-					return nil, err
-				}
-				last = part.File
+// Watch returns a function that is to be told of each read of one open file. It tells wanted of the tensors
+// that a reader of several goes through. A reader of one also touches its neighbours, by shared pages and the kernel's readahead.
+func (s *Safetensors) Watch(wanted func(name string)) func(offset, length int64) {
+	const readAround = 4 << 20
+	var mu sync.Mutex
+	var all, most int64     // bytes read, and the most from one member
+	read := map[int]int64{} // by member, until it is found wanted
+	told := make([]bool, len(s.members))
+	return func(offset, length int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		for at, end := max(offset-s.start, 0), offset+length-s.start; at < end; {
+			i := array.PieceAt(s.ends, at)
+			n := min(end, s.ends[i]) - at
+			if at += n; told[i] {
+				continue
+			}
+			read[i] += n
+			all, most = all+n, max(most, read[i])
+			if told[i] = read[i] >= min(s.members[i].Size(), readAround) && all-most > readAround; told[i] {
+				delete(read, i)
+				wanted(s.members[i].Source.Name)
 			}
 		}
 	}
-	return &prefixed{s.header, &joined{Safetensors: s, store: store, opening: opening, held: content.NewHolder[*openMember](store)}}, nil
 }

@@ -2,6 +2,7 @@ package view_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/content"
+	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
@@ -18,9 +19,10 @@ import (
 )
 
 // anyWindowAgrees checks that a reader gives the same bytes however it is cut up.
-func anyWindowAgrees(t *rapid.T, reader content.Reader, size int64) {
-	defer reader.Close()
-	whole, err := io.ReadAll(content.Section(reader))
+func anyWindowAgrees(t *rapid.T, opened *array.Reader) {
+	defer opened.Close()
+	reader, size := opened.Section(context.Background()), opened.Size
+	whole, err := io.ReadAll(reader)
 	if err != nil || int64(len(whole)) != size {
 		t.Fatalf("%d bytes, want %d; %v", len(whole), size, err)
 	}
@@ -50,16 +52,16 @@ func TestReadsAtAnyOffset(t *testing.T) {
 		m := models[rapid.IntRange(0, len(models)-1).Draw(t, "model")]
 		for i := range m.Header().Tensors[:min(len(m.Header().Tensors), 40)] {
 			subject := &m.Header().Tensors[i]
-			if reader, err := view.OpenNPY(m.Content(), subject); err == nil {
-				anyWindowAgrees(t, reader, view.NPYSize(subject))
+			if reader, err := m.Store().Open(t.Context(), view.NPY(subject)); err == nil {
+				anyWindowAgrees(t, reader)
 			}
 		}
 		if file, err := view.NewSafetensors(m.Header()); err == nil {
-			reader, err := file.Open(m.Content(), func(string) {})
+			reader, err := m.Store().Open(t.Context(), file.Array)
 			if err != nil {
 				t.Fatal(err)
 			}
-			anyWindowAgrees(t, reader, file.Size())
+			anyWindowAgrees(t, reader)
 		}
 	})
 }
@@ -79,12 +81,12 @@ func TestAReadLargerThanAPiece(t *testing.T) {
 		floats = append(floats, float32(pair&15), float32(pair>>4))
 	}
 	want, _ := binary.Append(nil, binary.LittleEndian, floats[1:800_003])
-	reader, err := view.OpenFloat32(m.Content(), subject)
+	reader, err := m.Store().Open(t.Context(), view.Float32(subject))
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := make([]byte, len(want))
-	if _, err := reader.ReadAt(got, 4); err != nil || !bytes.Equal(got, want) {
+	if err := reader.Read(t.Context(), got, 4); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("wrong bytes, or %v", err)
 	}
 }

@@ -1,19 +1,16 @@
-package content_test
+package array
 
 import (
-	"bytes"
+	"context"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"tensorfs/internal/content"
-	"tensorfs/internal/test/fixture"
 )
 
-// pieces counts what a holder opens.
-type pieces struct {
-	holder *content.Holder[*pieces]
+// counter counts what a holder opens.
+type counter struct {
+	holder *holder
 	cost   int64
 	delay  time.Duration
 
@@ -21,29 +18,33 @@ type pieces struct {
 	opens, open, most int
 }
 
-func (p *pieces) Close() error {
+func (p *counter) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.open--
 	return nil
 }
 
-func (p *pieces) counts() (opens, open, most int) {
+func (p *counter) counts() (opens, open, most int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.opens, p.open, p.most
 }
 
-// read takes a quarter of a piece.
-func (p *pieces) read(index int) {
-	piece, _ := p.holder.Acquire(index, p.cost, func() (*pieces, error) {
-		time.Sleep(p.delay)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.opens, p.open, p.most = p.opens+1, p.open+1, max(p.most, p.open+1)
-		return p, nil
-	})
-	p.holder.Release(piece, p.cost/4)
+func (*counter) read(context.Context, []byte, int64) error { return nil }
+
+// take reads a quarter of a piece.
+func (p *counter) take(index int) {
+	piece, _ := p.holder.acquire(context.Background(), index, func(int) *Array { return &Array{Size: p.cost, open: p.openOne} })
+	p.holder.release(piece, p.cost/4)
+}
+
+func (p *counter) openOne(context.Context, *Store) (opened, error) {
+	time.Sleep(p.delay)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.opens, p.open, p.most = p.opens+1, p.open+1, max(p.most, p.open+1)
+	return p, nil
 }
 
 func TestWhatAHolderKeepsOpen(t *testing.T) {
@@ -63,12 +64,12 @@ func TestWhatAHolderKeepsOpen(t *testing.T) {
 		"too many":     {count: 1000, cost: mib, wantOpens: 4000 - 2*256, wantMost: 261},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := &pieces{holder: content.NewHolder[*pieces](content.NewStore(nil, false, false)), cost: c.cost, delay: c.delay}
+			p := &counter{holder: newHolder(NewStore(nil, false, false)), cost: c.cost, delay: c.delay}
 			for i := range 4 * c.count {
 				if c.inOrder {
-					p.read(i / 4)
+					p.take(i / 4)
 				} else {
-					p.read(i % c.count)
+					p.take(i % c.count)
 				}
 				time.Sleep(c.pause)
 			}
@@ -77,19 +78,5 @@ func TestWhatAHolderKeepsOpen(t *testing.T) {
 				t.Errorf("%s: %d opens, %d at once, %d left open", name, opens, most, open)
 			}
 		})
-	}
-}
-
-func TestFramesReadInTurnsAreDecodedOnce(t *testing.T) {
-	c := fixture.Cache(t, 1)
-	reader, got := mustOpen(t, c, seekablePart(t, fixture.Seekable(framedData, frameSize))), make([]byte, frameSize/10)
-	for i := range 100 {
-		offset := i%10*frameSize + i/10*len(got)
-		if _, err := reader.ReadAt(got, int64(offset)); err != nil || !bytes.Equal(got, framedData[offset:][:len(got)]) {
-			t.Fatalf("wrong bytes, or %v", err)
-		}
-	}
-	if written := c.Stats().BytesWritten; written != 10*frameSize {
-		t.Errorf("wrote %d bytes for %d", written, 10*frameSize)
 	}
 }

@@ -1,6 +1,7 @@
-package content
+package array
 
 import (
+	"context"
 	"io"
 	"maps"
 	"slices"
@@ -20,21 +21,21 @@ const (
 	longIdleTime = time.Minute     // without a read of the piece, after which it goes in any case
 )
 
-// A Holder keeps the pieces of one file, such as its tensors or frames, open between reads.
+// A holder keeps the pieces of one file, such as its tensors or frames, open between reads.
 // A piece that the cache has no room for would otherwise be decoded again for each.
-type Holder[T io.Closer] struct {
-	shared *holders
+type holder struct {
+	store *Store
 
 	mu      sync.Mutex
-	open    []*Piece[T]  // least recently used first
+	open    []*piece     // least recently used first
 	cutOff  map[int]bool // pieces that were closed half read
 	reading int
 	timer   *time.Timer
 }
 
-// A Piece is open from Acquire to Release, and perhaps longer.
-type Piece[T io.Closer] struct {
-	Open T
+// A piece is open from acquire to release, and perhaps longer.
+type piece struct {
+	*Reader
 
 	index, users int
 	cost, served int64
@@ -43,24 +44,24 @@ type Piece[T io.Closer] struct {
 	extra        bool // it counts in holders
 }
 
-// NewHolder returns a holder whose bounds are shared with all others of the store.
-func NewHolder[T io.Closer](s *Store) *Holder[T] {
-	return &Holder[T]{shared: &s.entries.holders, cutOff: map[int]bool{}}
+// newHolder returns a holder whose bounds are shared with all others of the store.
+func newHolder(s *Store) *holder {
+	return &holder{store: s, cutOff: map[int]bool{}}
 }
 
-// Acquire returns a piece, which open must decode cost bytes for. Reads that call open together share one decode in the store.
-func (h *Holder[T]) Acquire(index int, cost int64, open func() (T, error)) (*Piece[T], error) {
+// acquire returns a piece, which describe makes if it is not open. Reads that open it together share one decode in the store.
+func (h *holder) acquire(ctx context.Context, index int, describe func(int) *Array) (*piece, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.reading++
 	if p := h.use(index); p != nil {
 		return p, nil
 	}
-	h.shared.enrol(h, true)
-	reader, err := func() (T, error) {
+	h.store.holders.enrol(h, true)
+	reader, err := func() (*Reader, error) {
 		h.mu.Unlock()
 		defer h.mu.Lock()
-		return open()
+		return h.store.Open(ctx, describe(index))
 	}()
 	if err != nil {
 		h.endRead()
@@ -70,12 +71,16 @@ func (h *Holder[T]) Acquire(index int, cost int64, open func() (T, error)) (*Pie
 		reader.Close()
 		return p, nil
 	}
-	h.open = append(h.open, &Piece[T]{Open: reader, index: index, cost: cost, wantedAgain: h.cutOff[index]})
+	cost := reader.Size // the bytes that opening it again would decode
+	if reader.mapped {
+		cost = 0
+	}
+	h.open = append(h.open, &piece{Reader: reader, index: index, cost: cost, wantedAgain: h.cutOff[index]})
 	delete(h.cutOff, index)
 	return h.use(index), nil
 }
 
-func (h *Holder[T]) use(index int) *Piece[T] {
+func (h *holder) use(index int) *piece {
 	for i, p := range slices.Backward(h.open) {
 		if p.index == index {
 			p.users++
@@ -86,39 +91,39 @@ func (h *Holder[T]) use(index int) *Piece[T] {
 	return nil
 }
 
-// Release ends a read that took so many bytes from p.
-func (h *Holder[T]) Release(p *Piece[T], served int64) {
+// release ends a read that took so many bytes from p.
+func (h *holder) release(p *piece, served int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p.users--
 	p.served, p.used = p.served+served, time.Now()
 	latest := slices.Clone(h.open[max(len(h.open)-latestPieces, 0):])
-	h.closeUnless(func(q *Piece[T]) bool {
+	h.closeUnless(func(q *piece) bool {
 		if slices.Contains(latest, q) {
 			return true
 		}
 		if !q.unfinished(p.used) {
 			return false
 		}
-		q.extra = q.extra || h.shared.admit(q.guess())
+		q.extra = q.extra || h.store.holders.admit(q.guess())
 		return q.extra
 	})
 	h.endRead()
 }
 
-func (p *Piece[T]) unfinished(now time.Time) bool {
+func (p *piece) unfinished(now time.Time) bool {
 	return p.served < p.cost && now.Sub(p.used) < longIdleTime
 }
 
 // guess returns the bytes that p holds with no proof that they will be read.
-func (p *Piece[T]) guess() int64 {
+func (p *piece) guess() int64 {
 	if p.wantedAgain {
 		return 0
 	}
 	return p.cost
 }
 
-func (h *Holder[T]) endRead() {
+func (h *holder) endRead() {
 	h.reading--
 	if h.timer == nil {
 		h.timer = time.AfterFunc(idleTime, h.expire)
@@ -126,46 +131,46 @@ func (h *Holder[T]) endRead() {
 	h.timer.Reset(idleTime)
 }
 
-func (h *Holder[T]) expire() {
+func (h *holder) expire() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.reading > 0 { // a long decode is no pause
 		return
 	}
-	if h.closeUnless(func(p *Piece[T]) bool { return p.wantedAgain && p.unfinished(time.Now()) }); len(h.open) > 0 {
+	if h.closeUnless(func(p *piece) bool { return p.wantedAgain && p.unfinished(time.Now()) }); len(h.open) > 0 {
 		h.timer.Reset(idleTime)
 	}
 }
 
 // closeUnless closes the pieces that are neither in use nor to be kept.
-func (h *Holder[T]) closeUnless(keep func(*Piece[T]) bool) {
-	h.open = slices.DeleteFunc(h.open, func(p *Piece[T]) bool {
+func (h *holder) closeUnless(keep func(*piece) bool) {
+	h.open = slices.DeleteFunc(h.open, func(p *piece) bool {
 		if p.users > 0 || keep(p) {
 			return false
 		}
 		if p.extra {
-			h.shared.dismiss(p.guess())
+			h.store.holders.dismiss(p.guess())
 		}
 		if p.served < p.cost {
 			h.cutOff[p.index] = true
 		}
-		p.Open.Close()
+		p.Close()
 		return true
 	})
 	if len(h.open) == 0 && h.reading == 0 {
-		h.shared.enrol(h, false)
+		h.store.holders.enrol(h, false)
 	}
 }
 
 // Close closes the pieces that no read is using. A later read opens what it needs again.
-func (h *Holder[T]) Close() error {
+func (h *holder) Close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.closeUnless(func(*Piece[T]) bool { return false })
+	h.closeUnless(func(*piece) bool { return false })
 	return nil
 }
 
-// holders bounds what the Holders of one store keep beyond their latest pieces.
+// holders bounds what the holders of one store keep beyond their latest pieces.
 type holders struct {
 	mu      sync.Mutex
 	busy    map[io.Closer]bool

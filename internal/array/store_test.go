@@ -1,7 +1,8 @@
-package content_test
+package array_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,8 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/content"
 	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
 )
@@ -28,27 +29,35 @@ func storedPart(t *testing.T, data []byte, steps ...tensor.Step) *tensor.Part {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &tensor.Part{File: file, Length: int64(len(data)), Size: int64(len(data)), Steps: steps}
+	part := &tensor.Part{File: file, Length: int64(len(data)), Size: int64(len(data)), Steps: steps}
+	for _, step := range steps {
+		part.Size = step.Size()
+	}
+	return part
 }
 
-func readAll(store *content.Store, part *tensor.Part) ([]byte, error) {
-	reader, err := store.Open(part)
+func readAll(store *array.Store, part *tensor.Part) ([]byte, error) {
+	reader, err := store.Open(context.Background(), array.Of(part))
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	return io.ReadAll(io.NewSectionReader(reader, 0, reader.Size()))
+	return io.ReadAll(reader.Section(context.Background()))
 }
 
 // spy is a step that counts its runs, and may misbehave in place of them.
 type spy struct {
 	tensor.Step
 	runs    atomic.Int64
+	before  func()
 	instead func() error
 }
 
 func (s *spy) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	s.runs.Add(1)
+	if s.before != nil {
+		s.before()
+	}
 	if s.instead != nil {
 		return s.instead()
 	}
@@ -57,7 +66,7 @@ func (s *spy) Decode(dst io.WriterAt, src *io.SectionReader) error {
 
 func TestStepsApplyInOrder(t *testing.T) {
 	part := storedPart(t, []byte("abcdefgh"), codec.Swap(8, 2), codec.Gather(2, 2, tensor.Shape{2}, []int64{4}))
-	got, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part)
+	got, err := readAll(array.NewStore(fixture.Cache(t, 0), true, true), part)
 	if string(got) != "dchg" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -66,8 +75,8 @@ func TestStepsApplyInOrder(t *testing.T) {
 func TestAPartTooLargeToKeepIsDecodedOnceWhileInUse(t *testing.T) {
 	data := fixture.Random(1, 1<<20)
 	step := &spy{Step: codec.Swap(1<<20, 1)}
-	part, store := storedPart(t, data, step), content.NewStore(fixture.Cache(t, 4096), true, true)
-	held, err := store.Open(part)
+	part, store := storedPart(t, data, step), array.NewStore(fixture.Cache(t, 4096), true, true)
+	held, err := store.Open(context.Background(), array.Of(part))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,14 +97,14 @@ func TestAPartTooLargeToKeepIsDecodedOnceWhileInUse(t *testing.T) {
 
 func TestAStepThatSkipsBytesServesNothing(t *testing.T) {
 	part := storedPart(t, []byte("abcd"), &spy{Step: codec.Swap(4, 2), instead: func() error { return nil }})
-	if got, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part); err == nil {
+	if got, err := readAll(array.NewStore(fixture.Cache(t, 0), true, true), part); err == nil {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestAStepThatPanicsIsNotRunAgain(t *testing.T) {
 	step := &spy{Step: codec.Swap(4, 2), instead: func() error { panic("slip") }}
-	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(fixture.Cache(t, 0), true, true)
+	part, store := storedPart(t, []byte("abcd"), step), array.NewStore(fixture.Cache(t, 0), true, true)
 	for range 2 {
 		got, err := readAll(store, part)
 		told := regexp.MustCompile(`a bug in tensorfs.*slip.*TestAStepThatPanics.*store_test\.go:\d+`)
@@ -110,7 +119,7 @@ func TestAStepThatPanicsIsNotRunAgain(t *testing.T) {
 
 func TestAPassingFailureIsTriedAgain(t *testing.T) {
 	step := &spy{Step: codec.Swap(4, 2), instead: func() error { return io.ErrClosedPipe }}
-	part, store := storedPart(t, []byte("abcd"), step), content.NewStore(fixture.Cache(t, 0), true, true)
+	part, store := storedPart(t, []byte("abcd"), step), array.NewStore(fixture.Cache(t, 0), true, true)
 	if _, err := readAll(store, part); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
@@ -130,7 +139,7 @@ func TestDigests(t *testing.T) {
 	} {
 		part := storedPart(t, []byte("123456789"))
 		part.Digest = &digest
-		if _, err := readAll(content.NewStore(fixture.Cache(t, 0), true, true), part); !errors.Is(err, want) {
+		if _, err := readAll(array.NewStore(fixture.Cache(t, 0), true, true), part); !errors.Is(err, want) {
 			t.Errorf("%v: got %v, want %v", digest, err, want)
 		}
 	}
@@ -138,11 +147,11 @@ func TestDigests(t *testing.T) {
 
 func TestACutEntryIsAnError(t *testing.T) {
 	reader := mustOpen(t, fixture.Cache(t, 0), storedPart(t, []byte("abcd"), codec.Swap(4, 2)))
-	if err := os.Truncate(fmt.Sprint("/proc/self/fd/", reader.(content.Entry).File().Fd()), 3); err != nil {
+	if err := os.Truncate(fmt.Sprint("/proc/self/fd/", reader.File().Fd()), 3); err != nil {
 		t.Fatal(err)
 	}
-	_, sliceErr := reader.(content.Slicer).Slice(0, 4)
-	if _, err := reader.ReadAt(make([]byte, 4), 0); err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
+	_, sliceErr := reader.Slice(t.Context(), 0, 4)
+	if _, err := reader.Section(context.Background()).ReadAt(make([]byte, 4), 0); err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
 		t.Errorf("got %v and %v", err, sliceErr)
 	}
 }

@@ -1,4 +1,4 @@
-package content
+package array
 
 import (
 	"crypto/sha256"
@@ -7,7 +7,6 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
-	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -25,8 +24,8 @@ var hashes = map[string]func() hash.Hash{
 // Checkable reports whether the digest's algorithm is known.
 func Checkable(digest *tensor.Digest) bool { return digest != nil && hashes[digest.Algorithm] != nil }
 
-// checked lets write fill dst, in order, and then compares what it wrote with digest.
-func checked(digest *tensor.Digest, dst io.WriterAt, write func(io.WriterAt) error) error {
+// withDigest lets write fill dst, in order, and then compares what it wrote with digest.
+func withDigest(digest *tensor.Digest, dst io.WriterAt, write func(io.WriterAt) error) error {
 	w := &hashingWriter{dst: dst, sum: hashes[digest.Algorithm]()}
 	if err := write(w); err != nil {
 		return err
@@ -55,13 +54,3 @@ func (w *hashingWriter) WriteAt(p []byte, offset int64) (int, error) {
 type discard struct{}
 
 func (discard) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
-
-// The buffer stays in the processor's cache between the read and the hash.
-var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
-func copyAll(dst io.WriterAt, src Reader) error {
-	buffer := copyBuffers.Get().(*[256 << 10]byte)
-	defer copyBuffers.Put(buffer)
-	_, err := io.CopyBuffer(io.NewOffsetWriter(dst, 0), Section(src), buffer[:])
-	return err
-}

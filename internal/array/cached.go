@@ -1,0 +1,130 @@
+package array
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/readahead"
+)
+
+// A Fill writes each byte of an array once, in any order. in holds the array's inputs, open in s.
+type Fill func(ctx context.Context, s *Store, in Readers, dst io.WriterAt) error
+
+// Cached returns size bytes that fill makes in one pass. It runs at the first open, into the cache,
+// which all processes share: op must name all that the bytes depend on besides the inputs.
+func Cached(op string, size int64, fill Fill, inputs ...*Array) *Array {
+	a := derive(op, tensor.Uint8, tensor.Shape{size}, inputs...)
+	a.fill = func(ctx context.Context, s *Store, dst io.WriterAt) error {
+		in, err := s.OpenAll(ctx, inputs...)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		return fill(ctx, s, in, dst)
+	}
+	a.open = func(ctx context.Context, s *Store) (opened, error) { return s.openEntry(ctx, a) }
+	return a
+}
+
+// Decoded returns what a step makes of a's bytes, such as their decompression or, with codec.Gather, their transpose.
+func Decoded(a *Array, step tensor.Step) *Array {
+	return Cached(step.Key(), step.Size(), func(ctx context.Context, s *Store, in Readers, dst io.WriterAt) error {
+		return s.decode(ctx, step, dst, in[0])
+	}, a)
+}
+
+func (s *Store) decode(ctx context.Context, step tensor.Step, dst io.WriterAt, input *Reader) (err error) {
+	select {
+	case s.decoders <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer func() { <-s.decoders }()
+	defer fault.Contain("the "+step.Name()+" decoder", &err)
+	return step.Decode(dst, input.Section(ctx))
+}
+
+func (s *Store) openEntry(ctx context.Context, a *Array) (opened, error) {
+	e := &entry{origins: a.files(), size: a.Size, mapped: s.mapped, window: readahead.Window{Policy: pullAhead}}
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	key := a.key(s.verify)
+	var err error
+	e.Mapping, e.leave, err = s.entries.Get(ctx, key, func() (*source.Mapping, error) {
+		fill := func(dst io.WriterAt) error { return a.fill(context.Background(), s, dst) }
+		file, err := s.cache.Get(key, a.Size, fill)
+		if errors.Is(err, syscall.ENOSPC) && s.holders.shed() {
+			file, err = s.cache.Get(key, a.Size, fill)
+		}
+		if !s.mapped {
+			return source.NewMapping(file, 0), err
+		}
+		return source.NewMapping(file, a.Size), err
+	})
+	return e, e.blame(err)
+}
+
+var errEntryCut = errors.New("its entry in the cache was cut short; open the file again")
+
+// An entry is one use of a file of the cache. Its bytes would stay right after the
+// source changed, but a model must not be half readable, so it fails like the rest.
+type entry struct {
+	*source.Mapping
+	origins
+	size   int64
+	mapped bool
+	window readahead.Window
+	leave  func()
+}
+
+func (all origins) blame(err error) error {
+	if len(all) == 0 {
+		return err
+	}
+	return Blame(all[0], err)
+}
+
+func (e *entry) read(_ context.Context, p []byte, offset int64) error {
+	if err := e.check(); err != nil {
+		return err
+	}
+	_, err := e.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) {
+		err = errEntryCut
+	}
+	return e.blame(err)
+}
+
+// slice checks the length first: past a cut, a mapping's last page reads as zeros.
+func (e *entry) slice(_ context.Context, offset, length int64) ([]byte, error) {
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	if info, err := e.Stat(); err != nil || info.Size() < e.size {
+		return nil, e.blame(cmp.Or(err, errEntryCut))
+	}
+	if from, to := e.window.Advance(offset, offset+length, e.size); from < to {
+		go e.Pull(from, to-from)
+	}
+	return e.Slice(offset, length), nil
+}
+
+func (e *entry) wholeFile() *os.File {
+	if !e.mapped {
+		return nil
+	}
+	return e.File
+}
+
+func (e *entry) Close() error {
+	e.leave()
+	return nil
+}

@@ -1,0 +1,63 @@
+package array
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/codec"
+)
+
+// A smaller frame decodes faster than a cache entry is made.
+const smallFrame = 64 << 10
+
+// framed lets whole, which step decodes from raw, open as a row of frames, so that a read decodes only those that it touches.
+// A digest needs all of it decoded at open, and then it may as well be kept whole, if there is room.
+func framed(whole, raw *Array, step codec.Seekable) *Array {
+	a := *whole
+	a.open = func(ctx context.Context, s *Store) (opened, error) {
+		checks := s.checks(raw.stored)
+		if checks && whole.Size <= s.firstLimit()/2 {
+			return whole.open(ctx, s)
+		}
+		input, err := s.Open(ctx, raw)
+		if err != nil {
+			return nil, err
+		}
+		frames, _, err := s.frames.Get(ctx, whole.key(s.verify), func() ([]codec.Frame, error) {
+			if checks {
+				if err := whole.fill(context.Background(), s, discard{}); err != nil {
+					return nil, err
+				}
+			}
+			return step.Frames(input.Section(context.Background()))
+		})
+		ends := make([]int64, len(frames))
+		for i, frame := range frames {
+			ends[i] = frame.Start + frame.Size
+		}
+		return &joined{newHolder(s), ends, func(i int) *Array { return frameOf(s, raw, frameStep{frames[i]}) }}, Blame(raw.stored, err)
+	}
+	return &a
+}
+
+func frameOf(s *Store, raw *Array, step frameStep) *Array {
+	if step.Size() >= smallFrame {
+		return Decoded(raw, step)
+	}
+	return Compute(step.Key(), tensor.Shape{step.Size()}, step.Size(), func(ctx context.Context, in Readers, dst []byte, _ int64) error {
+		return Blame(raw.stored, s.decode(ctx, step, codec.Buffer(dst), in[0]))
+	}, raw)
+}
+
+// A frameStep decodes one frame out of all the stored bytes.
+type frameStep struct{ frame codec.Frame }
+
+func (s frameStep) Name() string { return "zstd" }
+func (s frameStep) Key() string  { return fmt.Sprint("zstd-frame", s.frame) }
+func (s frameStep) Size() int64  { return s.frame.Size }
+
+func (s frameStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
+	return s.frame.Decode(dst, src)
+}

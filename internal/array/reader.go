@@ -1,0 +1,150 @@
+package array
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"unsafe"
+
+	"tensorfs/formats/tensor"
+)
+
+// opened is what a constructor opens. It is asked only for bytes that lie within its array.
+type opened interface {
+	read(ctx context.Context, p []byte, offset int64) error
+	io.Closer
+}
+
+// A slicer may have its bytes in a mapping.
+type slicer interface {
+	slice(ctx context.Context, offset, length int64) ([]byte, error)
+}
+
+// A Reader is an open array. It is safe for concurrent use until Close.
+type Reader struct {
+	*Array
+	opened
+}
+
+// Open checks and decodes what a is made of.
+func (s *Store) Open(ctx context.Context, a *Array) (*Reader, error) {
+	if a.Err != nil {
+		return nil, a.Err
+	}
+	inner, err := a.open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{a, inner}, nil
+}
+
+// Readers are several open arrays.
+type Readers []*Reader
+
+// OpenAll opens all of the arrays, or none.
+func (s *Store) OpenAll(ctx context.Context, arrays ...*Array) (Readers, error) {
+	readers := make(Readers, len(arrays))
+	for i, a := range arrays {
+		var err error
+		if readers[i], err = s.Open(ctx, a); err != nil {
+			return nil, errors.Join(err, readers[:i].Close())
+		}
+	}
+	return readers, nil
+}
+
+// Close closes each reader.
+func (all Readers) Close() (err error) {
+	for _, r := range all {
+		err = errors.Join(err, r.Close())
+	}
+	return err
+}
+
+func (r *Reader) holds(offset, length int64) error {
+	if offset < 0 || length > r.Size-offset {
+		return fmt.Errorf("%d bytes at offset %d of %d: %w", length, offset, r.Size, fs.ErrInvalid)
+	}
+	return nil
+}
+
+// Read fills all of p with the bytes from offset.
+func (r *Reader) Read(ctx context.Context, p []byte, offset int64) error {
+	if err := r.holds(offset, int64(len(p))); err != nil || len(p) == 0 {
+		return err
+	}
+	return r.read(ctx, p, offset)
+}
+
+// Slice returns bytes without copying them, or nil if they lie in no mapping. They are valid until
+// Close, and only for the kernel to read: Go code would get SIGBUS once the file is cut.
+func (r *Reader) Slice(ctx context.Context, offset, length int64) ([]byte, error) {
+	mapping, isMapped := r.opened.(slicer)
+	if err := r.holds(offset, length); err != nil || !isMapped || length == 0 {
+		return nil, err
+	}
+	return mapping.slice(ctx, offset, length)
+}
+
+// File returns the file of the cache that holds just these bytes, valid until Close.
+// It is nil if there is none, or if every read is to be checked.
+func (r *Reader) File() *os.File {
+	if e, isEntry := r.opened.(*entry); isEntry {
+		return e.wholeFile()
+	}
+	return nil
+}
+
+// Section returns all bytes, for code that knows no contexts.
+func (r *Reader) Section(ctx context.Context) *io.SectionReader {
+	return io.NewSectionReader(boundReader{ctx, r}, 0, r.Size)
+}
+
+type boundReader struct {
+	ctx    context.Context
+	reader *Reader
+}
+
+func (b boundReader) ReadAt(p []byte, offset int64) (int, error) {
+	if b.ctx.Err() != nil { // a long copy from a fast source never waits, but must end too
+		return 0, context.Cause(b.ctx)
+	}
+	if err := b.reader.Read(b.ctx, p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// Elements fills dst with the elements from first on, of an array whose elements are as wide as T.
+// Like the rest of tensorfs, it takes the machine to be little-endian.
+func Elements[T tensor.Number](ctx context.Context, r *Reader, dst []T, first int64) error {
+	return r.Read(ctx, bytesOf(dst), first*widthOf[T]())
+}
+
+func widthOf[T tensor.Number]() int64 { return int64(unsafe.Sizeof(*new(T))) }
+
+func bytesOf[T tensor.Number](elements []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), int64(len(elements))*widthOf[T]())
+}
+
+// elementsOf returns nil unless data lies where a T may.
+func elementsOf[T tensor.Number](data []byte) []T {
+	start := unsafe.Pointer(unsafe.SliceData(data))
+	if uintptr(start)%unsafe.Alignof(*new(T)) != 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(start), int64(len(data))/widthOf[T]())
+}
+
+// Mapped returns all elements without copying them, or nil if they are not stored raw and aligned.
+// They are valid until the array's file closes.
+func Mapped[T tensor.Number](ctx context.Context, r *Reader) []T {
+	if !r.mapped {
+		return nil
+	}
+	data, _ := r.Slice(ctx, 0, r.Size) // a read will meet the error again
+	return elementsOf[T](data)
+}

@@ -1,0 +1,46 @@
+package array
+
+import (
+	"context"
+	"fmt"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
+)
+
+// As returns a's bytes under another type and shape, which must take just as many.
+func As(a *Array, dtype tensor.DType, shape tensor.Shape) *Array {
+	same := *a
+	same.DType, same.Shape = dtype, shape
+	if size, known := dtype.Size(shape); (!known || size != a.Size) && a.Err == nil {
+		same.Err = fault.Malformed("%d bytes are not %s %v", a.Size, dtype, shape)
+	}
+	return &same
+}
+
+// Range returns a's bytes from start up to end. With [As], that gives some of its rows.
+func Range(a *Array, start, end int64) *Array {
+	r := derive(fmt.Sprintf("range[%d:%d]", start, end), tensor.Uint8, tensor.Shape{max(end-start, 0)}, a)
+	if start < 0 || start > end || end > a.Size {
+		return r.Unless(fault.Malformed("the bytes from %d to %d lie outside the %d that it has", start, end, a.Size))
+	}
+	r.mapped = a.mapped
+	r.open = func(ctx context.Context, s *Store) (opened, error) {
+		whole, err := s.Open(ctx, a)
+		return &shifted{whole, start}, err
+	}
+	return r
+}
+
+type shifted struct {
+	*Reader
+	start int64
+}
+
+func (s *shifted) read(ctx context.Context, p []byte, offset int64) error {
+	return s.Read(ctx, p, s.start+offset)
+}
+
+func (s *shifted) slice(ctx context.Context, offset, length int64) ([]byte, error) {
+	return s.Slice(ctx, s.start+offset, length)
+}

@@ -1,0 +1,126 @@
+// Package scan goes through tensors on all cores, for the commands that sum them up, compare or check them.
+//
+// Work is cut by an array's size alone and its results come in order, so sums are the same on any machine.
+// A scan ends when its context does, or once a server has stopped answering: every further tensor would wait for it anew.
+package scan
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+)
+
+const (
+	// A core takes a stripe at a time. Each has a result, so their number is bounded; the least
+	// length, in elements, keeps the cost of starting one small.
+	LeastStripe = 2 << 20
+	mostStripes = 1024
+	// chunkBytes of each array stay in the processor's cache between being read and being summed.
+	chunkBytes = 128 << 10
+	// mostCores bounds memory, as each has its own buffers.
+	mostCores = 64
+)
+
+// A Scanner is one run of a command.
+type Scanner struct {
+	ctx      context.Context
+	store    *array.Store
+	progress func(bytes int64)
+	cores    chan struct{} // holds a token for each stripe at work
+}
+
+// New returns a scanner that opens arrays in store, and tells progress how far it has come.
+func New(ctx context.Context, store *array.Store, progress func(bytes int64)) *Scanner {
+	return &Scanner{ctx, store, progress, make(chan struct{}, min(runtime.GOMAXPROCS(0), mostCores))}
+}
+
+// Each runs work for count tensors side by side, and returns the error of each.
+func (s *Scanner) Each(count int, work func(s *Scanner, i int) error) []error {
+	ctx, stop := context.WithCancelCause(s.ctx)
+	defer stop(nil)
+	inner, errs := &Scanner{ctx, s.store, s.progress, s.cores}, make([]error, count)
+	var group errgroup.Group
+	group.SetLimit(cap(s.cores))
+	for i := range count {
+		if errs[i] = context.Cause(ctx); errs[i] == nil {
+			group.Go(func() error {
+				if errs[i] = work(inner, i); errors.Is(errs[i], fault.ErrUnreachable) {
+					stop(errs[i])
+				}
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // the errors are in errs
+	return errs
+}
+
+// Context ends when the scan does.
+func (s *Scanner) Context() context.Context { return s.ctx }
+
+// Open opens arrays for [Stripes]. The caller closes them.
+func (s *Scanner) Open(arrays ...*array.Array) (array.Readers, error) {
+	return s.store.OpenAll(s.ctx, arrays...)
+}
+
+// Chunks gives the position of a chunk's first element, and that chunk of each array.
+// The elements may be overwritten, and are valid until the next chunk.
+type Chunks[T any] = iter.Seq2[int64, [][]T]
+
+// Stripes shares arrays of one size among the cores, as elements of type T, and returns what work made
+// of each stripe. The pass counts as weight bytes of progress.
+func Stripes[T tensor.Number, R any](s *Scanner, in array.Readers, weight int64, work func(Chunks[T]) R) ([]R, error) {
+	width := int64(unsafe.Sizeof(*new(T)))
+	length, chunk := in[0].Size/width, chunkBytes/width
+	stripe := max(LeastStripe, length/mostStripes/chunk*chunk)
+	results := make([]R, (length+stripe-1)/stripe)
+	done := func(elements int64) int64 { return int64(float64(elements) / float64(length) * float64(weight)) }
+	group, ctx := errgroup.WithContext(s.ctx)
+	for i := 0; i < len(results) && ctx.Err() == nil; i++ {
+		s.cores <- struct{}{}
+		group.Go(func() (err error) {
+			defer func() { <-s.cores }()
+			start := int64(i) * stripe
+			end := min(start+stripe, length)
+			results[i] = work(func(yield func(int64, [][]T) bool) { err = readChunks(ctx, in, start, end, chunk, yield) })
+			s.progress(done(end) - done(start))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return results, context.Cause(s.ctx)
+}
+
+var buffers = sync.Pool{New: func() any { return new([chunkBytes / 8]uint64) }} // aligned for any type
+
+func readChunks[T tensor.Number](ctx context.Context, in array.Readers, first, end, chunk int64, yield func(int64, [][]T) bool) error {
+	chunks := make([][]T, len(in))
+	for i := range chunks {
+		buffer := buffers.Get().(*[chunkBytes / 8]uint64)
+		defer buffers.Put(buffer)
+		chunks[i] = unsafe.Slice((*T)(unsafe.Pointer(buffer)), chunk)
+	}
+	for ; first < end && ctx.Err() == nil; first += chunk {
+		for i, r := range in {
+			chunks[i] = chunks[i][:min(chunk, end-first)]
+			if err := array.Elements(ctx, r, chunks[i], first); err != nil {
+				return err
+			}
+		}
+		if !yield(first, chunks) {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
+}

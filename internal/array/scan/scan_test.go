@@ -1,0 +1,67 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+)
+
+func TestStripesCoverEveryElementInOrder(t *testing.T) {
+	const length = 2*LeastStripe + 7
+	var progress atomic.Int64
+	s := New(t.Context(), array.NewStore(nil, false, false), func(n int64) { progress.Add(n) })
+	in, _ := s.Open(array.Compute("ramp", tensor.Shape{length}, 1, func(_ context.Context, _ array.Readers, dst []int32, first int64) error {
+		for i := range dst {
+			dst[i] = int32(first) + int32(i)
+		}
+		return nil
+	}))
+	sums, err := Stripes(s, in, 1000, func(chunks Chunks[int32]) (sum int64) {
+		for _, chunk := range chunks {
+			for _, v := range chunk[0] {
+				sum += int64(v)
+			}
+		}
+		return sum
+	})
+	if err != nil || len(sums) != 3 || sums[0] != LeastStripe*(LeastStripe-1)/2 || sums[0]+sums[1]+sums[2] != length*(length-1)/2 || progress.Load() != 1000 {
+		t.Errorf("sums %v, progress %d, %v", sums, progress.Load(), err)
+	}
+}
+
+func TestOnlyALostServerEndsTheWholeScan(t *testing.T) {
+	const tensors = 1000
+	for failure, ends := range map[error]bool{io.ErrClosedPipe: false, fault.Unreachable("gone"): true} {
+		var reads atomic.Int64
+		failing := array.Compute("failing", tensor.Shape{1 << 40}, 1, func(context.Context, array.Readers, []byte, int64) error {
+			reads.Add(1)
+			return failure
+		})
+		errs := New(t.Context(), array.NewStore(nil, false, false), func(int64) {}).Each(tensors, func(s *Scanner, _ int) error {
+			in, _ := s.Open(failing)
+			_, err := Stripes(s, in, 0, func(chunks Chunks[byte]) (n int) {
+				for range chunks {
+					n++
+				}
+				return n
+			})
+			return err
+		})
+		for _, err := range errs {
+			if !errors.Is(err, failure) {
+				t.Fatalf("got %v, want %v", err, failure)
+			}
+		}
+		cores := int64(runtime.GOMAXPROCS(0))
+		if n := reads.Load(); ends && n > 2*cores*cores || !ends && (n < tensors || n > 2*tensors*cores) {
+			t.Errorf("%v: %d reads", failure, n)
+		}
+	}
+}

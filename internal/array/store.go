@@ -1,0 +1,45 @@
+package array
+
+import (
+	"io"
+	"runtime"
+	"sync"
+
+	"tensorfs/cache"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/flight"
+)
+
+// A Store opens arrays, and holds what their readers share. It is safe for concurrent use.
+type Store struct {
+	cache          *cache.Cache
+	verify, mapped bool
+	// The cache's limit may change, but the kernel wants all opens of one file served in the same way.
+	firstLimit func() int64
+
+	// Even an entry that is too large for the cache to keep is decoded once while it is in use.
+	entries flight.Group[string, *source.Mapping]
+	digests flight.Group[string, struct{}]
+	frames  flight.Group[string, []codec.Frame]
+
+	holders  holders
+	decoders chan struct{} // a slot for each step that may run at once, which bounds memory
+}
+
+// NewStore returns a store that decodes into c. It checks digests if verify is set, and maps c's entries if mapped is.
+func NewStore(c *cache.Cache, verify, mapped bool) *Store {
+	s := &Store{
+		cache: c, verify: verify, mapped: mapped,
+		firstLimit: sync.OnceValue(func() int64 { return c.Stats().Limit }),
+		holders:    holders{busy: map[io.Closer]bool{}},
+		// More slots than cores, so that a small part need not wait for large ones.
+		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)+2),
+	}
+	// Damaged data is not decoded again at every open. Other failures, such as a full disk, may pass.
+	settled := func(err error) bool { return err == nil || fault.Recurs(err) }
+	s.entries.Keep, s.digests.Keep, s.frames.Keep = fault.Recurs, settled, settled
+	s.entries.Drop = func(m *source.Mapping) { m.Close() }
+	return s
+}

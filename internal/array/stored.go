@@ -1,0 +1,176 @@
+package array
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/codec"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/readahead"
+)
+
+// Of returns the bytes of a part as they are served: checked against its digest, and after its steps.
+func Of(part *tensor.Part) *Array {
+	if c, isComputed := part.File.(*computed); isComputed {
+		return c.array
+	}
+	var a *Array
+	switch {
+	case part.Err != nil:
+		a = Failed(part.Err)
+	case len(part.Steps) == 0:
+		a = checked(stored(part))
+	default:
+		a = firstStep(stored(part))
+		for _, step := range part.Steps[1:] {
+			a = Decoded(a, step)
+		}
+	}
+	a.DType, a.Shape, a.Size = part.DType, part.Shape, part.Size
+	return a
+}
+
+// stored returns a part's range of its file, unchecked.
+func stored(part *tensor.Part) *Array {
+	r := &storedRange{part: part, window: readahead.Window{Policy: pullAhead}}
+	return &Array{
+		DType: tensor.Uint8, Shape: tensor.Shape{part.Length}, Size: part.Length, stored: part, mapped: true,
+		open: func(context.Context, *Store) (opened, error) { return r, Blame(part, fileOf(part).Check()) },
+	}
+}
+
+func storedKey(part *tensor.Part, verified bool) string {
+	key := fmt.Sprintf("%s range(%d,%d)", fileOf(part).Identity(), part.Offset, part.Length)
+	if verified && Checkable(part.Digest) {
+		key += fmt.Sprintf(" checked(%q)", part.Digest)
+	}
+	return key
+}
+
+func fileOf(part *tensor.Part) source.File { return part.File.(source.File) }
+
+// pullAhead keeps a disk or a server busy while the reader works: a lead of 64 MiB covers
+// 60 ms of a gigabyte a second, and a reader of a few rows fetches next to nothing in vain.
+var pullAhead = readahead.Policy{Step: 1 << 20, Factor: 16, Most: 64 << 20}
+
+// A storedRange is shared by all readers of its array, so that frames which are decoded one by one make one run.
+type storedRange struct {
+	part   *tensor.Part
+	window readahead.Window
+}
+
+func (r *storedRange) follow(offset, length int64) {
+	if from, to := r.window.Advance(offset, offset+length, r.part.Length); from < to {
+		go fileOf(r.part).Pull(r.part.Offset+from, to-from)
+	}
+}
+
+func (r *storedRange) read(ctx context.Context, p []byte, offset int64) error {
+	r.follow(offset, int64(len(p)))
+	return Blame(r.part, fileOf(r.part).ReadFull(ctx, p, r.part.Offset+offset))
+}
+
+func (r *storedRange) slice(_ context.Context, offset, length int64) ([]byte, error) {
+	if err := fileOf(r.part).Check(); err != nil {
+		return nil, Blame(r.part, err)
+	}
+	data := fileOf(r.part).Slice(r.part.Offset+offset, length)
+	if data != nil {
+		r.follow(offset, length)
+	}
+	return data, nil
+}
+
+func (*storedRange) Close() error { return nil }
+
+// checked makes opening a stored range check its digest first.
+func checked(raw *Array) *Array {
+	if !Checkable(raw.stored.Digest) {
+		return raw
+	}
+	a := *raw
+	a.open = func(ctx context.Context, s *Store) (opened, error) {
+		if err := s.checkStored(ctx, raw.stored); err != nil {
+			return nil, err
+		}
+		return raw.open(ctx, s)
+	}
+	return &a
+}
+
+func (s *Store) checks(part *tensor.Part) bool { return s.verify && Checkable(part.Digest) }
+
+// checkStored checks a digest of the stored bytes, once for all readers.
+func (s *Store) checkStored(ctx context.Context, part *tensor.Part) error {
+	if !s.checks(part) {
+		return nil
+	}
+	_, _, err := s.digests.Get(ctx, storedKey(part, true), func() (none struct{}, _ error) {
+		return none, withDigest(part.Digest, discard{}, func(dst io.WriterAt) error { return s.copyAll(context.Background(), dst, stored(part)) })
+	})
+	return Blame(part, err)
+}
+
+// firstStep decodes a stored range, and checks the digest of the step's output or, on another core, of its input.
+func firstStep(raw *Array) *Array {
+	part := raw.stored
+	a := Decoded(raw, part.Steps[0])
+	decode := a.fill
+	a.fill = func(ctx context.Context, s *Store, dst io.WriterAt) error {
+		if s.checks(part) && part.Digest.Decoded {
+			return withDigest(part.Digest, dst, func(dst io.WriterAt) error { return decode(ctx, s, dst) })
+		}
+		verdict := make(chan error, 1)
+		go func() { verdict <- s.checkStored(ctx, part) }()
+		err := decode(ctx, s, dst)
+		return cmp.Or(<-verdict, err)
+	}
+	if step, seekable := part.Steps[0].(codec.Seekable); seekable && len(part.Steps) == 1 {
+		return framed(a, raw, step)
+	}
+	return a
+}
+
+// origins are the files that an array's bytes come from.
+type origins []*tensor.Part
+
+func (a *Array) files() (all origins) {
+	seen := map[tensor.File]bool{}
+	for part := range a.Extents {
+		if !seen[part.File] {
+			seen[part.File], all = true, append(all, part)
+		}
+	}
+	return all
+}
+
+// check fails once one of the files has been cut or rewritten.
+func (all origins) check() error {
+	for _, part := range all {
+		if err := fileOf(part).Check(); err != nil {
+			return Blame(part, err)
+		}
+	}
+	return nil
+}
+
+type blamed struct {
+	path  string
+	cause error
+}
+
+func (b blamed) Error() string { return b.path + ": " + b.cause.Error() }
+func (b blamed) Unwrap() error { return b.cause }
+
+// Blame puts the name of the part's file before err, unless err is nil or names a file already.
+func Blame(part *tensor.Part, err error) error {
+	file, isFile := part.File.(source.File)
+	if err == nil || !isFile || errors.As(err, new(blamed)) {
+		return err
+	}
+	return blamed{file.Path(), err}
+}

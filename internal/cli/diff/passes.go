@@ -1,0 +1,77 @@
+package diff
+
+import (
+	"bytes"
+	"slices"
+	"sync/atomic"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
+	"tensorfs/internal/array/values"
+)
+
+// unequalBytes counts the bytes in which two parts differ. With firstOnly, any count above 0 will do.
+func (c comparer) unequalBytes(p Pair, firstOnly bool) (int64, error) {
+	in, err := c.Open(array.Of(&p.A.Parts[0]), array.Of(&p.B.Parts[0]))
+	if err != nil {
+		return 0, err
+	}
+	defer in.Close()
+	var total atomic.Int64
+	_, err = scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[byte]) (none struct{}) {
+		if firstOnly && total.Load() > 0 {
+			return none
+		}
+		for _, sides := range chunks {
+			var count int64
+			if x, y := sides[0], sides[1]; !bytes.Equal(x, y) {
+				for i := range x {
+					count += oneIf(x[i] != y[i])
+				}
+			}
+			if total.Add(count) > 0 && firstOnly {
+				break
+			}
+		}
+		return none
+	})
+	return total.Load(), err
+}
+
+// compareValues returns nil if all values are close.
+func (c comparer) compareValues(p Pair) (*Change, error) {
+	sides, _ := values.Compact(p.A, p.B)
+	arrays := []*array.Array{array.Cast(sides[0], tensor.Float64), array.Cast(sides[1], tensor.Float64)}
+	plain := fitsFloat64(sides[0]) && fitsFloat64(sides[1])
+	if !plain {
+		arrays = slices.Concat(exactly(sides[0]), exactly(sides[1]))
+	}
+	in, err := c.Open(arrays...)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	stripes, err := scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[float64]) (sum measure) {
+		for _, v := range chunks {
+			if !plain {
+				sum.add(measureAny(piece{v[0], v[1], v[2]}, piece{v[3], v[4], v[5]}, c.tolerance))
+			} else if m, ok := measurePlain(v[0], v[1], c.tolerance); ok {
+				sum.add(m)
+			} else {
+				zeros := make([]float64, len(v[0]))
+				sum.add(measureAny(piece{v[0], zeros, zeros}, piece{v[1], zeros, zeros}, c.tolerance))
+			}
+		}
+		return sum
+	})
+	var sum measure
+	for _, m := range stripes {
+		sum.add(m)
+	}
+	if err != nil || sum.changed == 0 {
+		return nil, err
+	}
+	elements, _ := p.A.Shape.Elements()
+	return sum.change(elements), nil
+}
