@@ -13,7 +13,7 @@ import (
 
 // computeAhead starts at the second large read in a row. Its lead is a whole number of requests,
 // so that a chunk is as a rule just what the next one asks for.
-var computeAhead = readahead.Policy{Step: 3 * requestSize, Factor: 4, Most: 4 * requestSize}
+var computeAhead = readahead.Policy{Least: requestSize + 1, Factor: 4, Most: 4 * requestSize}
 
 // aheadBuffers bounds that work, and its memory, for all readers together.
 type aheadBuffers struct {

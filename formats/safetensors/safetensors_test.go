@@ -186,7 +186,7 @@ func (f claimedSize) Size() int64 { return f.size }
 
 func TestOffsetsPast4GiBAndNoPayloadRead(t *testing.T) {
 	data := encode(object(bytesAt("a", 5<<30, 10<<30)), "")
-	model, err := Parse(claimedSize{fixture.File("m", data), 11 << 30})
+	model, err := Parse(claimedSize{fixture.File("m", data), int64(len(data)) + 10<<30})
 	if err != nil {
 		t.Fatal(err)
 	}

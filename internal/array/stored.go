@@ -55,7 +55,7 @@ func fileOf(part *tensor.Part) source.File { return part.File.(source.File) }
 
 // pullAhead keeps a disk or a server busy while the reader works: a lead of 64 MiB covers
 // 60 ms of a gigabyte a second, and a reader of a few rows fetches next to nothing in vain.
-var pullAhead = readahead.Policy{Step: 1 << 20, Factor: 16, Most: 64 << 20}
+var pullAhead = readahead.Policy{Least: 512 << 10, Slack: 256 << 10, Factor: 16, Most: 64 << 20}
 
 // A storedRange is shared by all readers of its array, so that frames which are decoded one by one make one run.
 type storedRange struct {

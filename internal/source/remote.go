@@ -64,7 +64,7 @@ const (
 )
 
 // headerAhead is cautious, since nobody knows where a header ends before it has been read.
-var headerAhead = readahead.Policy{Step: headerBlock, Factor: 0.5, Most: spanBytes}
+var headerAhead = readahead.Policy{Least: headerBlock / 2, Slack: headerBlock / 4, Factor: 0.5, Most: spanBytes}
 
 // remoteFile reads an object through the cache. Its blocks of data begin where
 // tensors do, so that reading one fetches nothing of the next.

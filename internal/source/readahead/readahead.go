@@ -11,9 +11,11 @@ import (
 
 // A Policy says how far to go ahead.
 type Policy struct {
-	// Step is the size of a usual read. Nothing is done for a run of less than half of it,
-	// and reads that are some steps out of order, as the kernel's are, still count as one run.
-	Step int64
+	// Nothing is done until Least bytes have been read in order.
+	Least int64
+	// Reads still count as in order if they skip Slack bytes, or go back 16 times as far,
+	// as the kernel's do when it has that many under way.
+	Slack int64
 	// The lead is Factor times what has been read in order, and at most Most bytes.
 	Factor float64
 	Most   int64
@@ -39,7 +41,7 @@ func (w *Window) Advance(start, end, limit int64) (from, to int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r := run{end, end - start, end}
-	if i := slices.IndexFunc(w.runs, func(r run) bool { return r.next-4*w.Step <= start && start <= r.next+w.Step/4 }); i >= 0 {
+	if i := slices.IndexFunc(w.runs, func(r run) bool { return r.next-16*w.Slack <= start && start <= r.next+w.Slack }); i >= 0 {
 		last := w.runs[i]
 		r = run{max(end, last.next), last.length + max(end-max(start, last.next), 0), max(end, last.ready)}
 		w.runs = slices.Delete(w.runs, i, i+1)
@@ -48,7 +50,7 @@ func (w *Window) Advance(start, end, limit int64) (from, to int64) {
 	}
 	lead := int64(min(w.Factor*float64(r.length), float64(w.Most)))
 	// Topping up only when half of the lead is used makes for long requests.
-	if edge := min(r.next+lead, limit); r.length >= w.Step/2 && edge > r.ready && (r.ready-r.next <= lead/2 || edge == limit) {
+	if edge := min(r.next+lead, limit); r.length >= w.Least && edge > r.ready && (r.ready-r.next <= lead/2 || edge == limit) {
 		from, to, r.ready = r.ready, edge, edge
 	}
 	w.runs = append(w.runs, r)
