@@ -50,3 +50,15 @@ func TestTheContextBoundsOnlyTheOpening(t *testing.T) {
 		}
 	}
 }
+
+func TestTheContextEndsTheWaitForAServer(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		cancel()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	if _, err := formats.OpenContext(ctx, server.URL+"/m.safetensors", &formats.Options{CacheDir: t.TempDir()}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -42,21 +43,18 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			defer func() { _ = m.Close() }()
 			header, out := m.Header(), cmd.OutOrStdout()
 			picked, unmatched := names.Select(header.Tensors, args[1:])
-			var ties model.Ties
-			if !asJSON || depth > 0 { // the index finds its own
-				ties = model.FindTies(header.Tensors)
-			}
+			ties := sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) }) // the index finds its own
 			switch {
 			case asJSON && depth > 0:
-				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties, depth)})
+				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties(), depth)})
 			case asJSON:
 				err = printIndex(out, tree.New(header, nest), header, picked)
 			case len(picked) == 0 && unmatched != nil: // the error says it all
 			case depth > 0:
-				groups := listing.Groups(header.Tensors, picked, ties, depth)
-				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties))
+				groups := listing.Groups(header.Tensors, picked, ties(), depth)
+				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties()))
 			default:
-				err = listing.Print(out, header, picked, ties, term.Columns(out))
+				err = listing.Print(out, header, picked, ties(), term.Columns(out))
 			}
 			if unmatched != nil {
 				return explain(args[0], unmatched)

@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 	"tensorfs/internal/test/fixture"
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 	"tensorfs/internal/transform"
 )
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"tensorfs/internal/model/sidecar"
 )
 
 const (
@@ -12,9 +14,9 @@ const (
 	sidecarExtension = ".json"
 	npyExtension     = ".npy"
 
-	hiddenName   = ".tensorfs"
-	indexName    = "__index__.json"
-	metadataName = "__metadata__.json"
+	hiddenName   = sidecar.ViewsFolder
+	indexName    = sidecar.IndexName
+	metadataName = sidecar.MetadataName
 	statusName   = "status.json"
 )
 

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	logLimit     = 1 << 20
-	logLineWidth = 2000
+	logLimit     = 1 << 20 // nothing rotates the log, so it bounds itself
+	logLineWidth = 2000    // as for a message on standard error
 )
 
 // A logFile is shared by the background servers of one user.

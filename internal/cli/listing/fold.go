@@ -8,15 +8,15 @@ import (
 
 const indent = "  "
 
-// A folder fits long names into a narrow column and loses nothing of them: the
+// A nameFitter fits long names into a narrow column and loses nothing of them: the
 // start that neighbours share becomes a heading, and their ends go beneath it.
-type folder struct {
+type nameFitter struct {
 	width   int
 	heading string
 }
 
 // fold returns the cell for a name, and the heading to print before it, if a new one starts.
-func (f *folder) fold(name string) (heading, cell string) {
+func (f *nameFitter) fold(name string) (heading, cell string) {
 	previous := f.heading
 	f.heading = name[:f.cut(name)]
 	switch f.heading {
@@ -31,7 +31,7 @@ func (f *folder) fold(name string) (heading, cell string) {
 
 // cut returns the length of a name's heading. It prefers to end one after a
 // layer's number, also for a short name, so that a layer stays together.
-func (f *folder) cut(name string) int {
+func (f *nameFitter) cut(name string) int {
 	shortest := 0
 	// An end that is longer than this cannot fit, so a huge name costs no more.
 	for end := max(2, len(name)-4*f.width); end < len(name); end++ {

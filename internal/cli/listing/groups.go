@@ -13,10 +13,12 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 )
 
 // Group sums the tensors whose names start with the same segments.
+// The shapes of sparse tensors cost no bytes, so their sum can pass 64 bits.
 type Group struct {
 	Prefix     string   `json:"prefix"`
 	Tensors    int      `json:"tensors"`
@@ -24,9 +26,56 @@ type Group struct {
 	Bytes      *big.Int `json:"bytes"`
 }
 
+func newGroup(prefix string) *Group {
+	return &Group{Prefix: prefix, Parameters: new(big.Int), Bytes: new(big.Int)}
+}
+
+func (g *Group) add(t *tensor.Tensor) {
+	elements, _ := t.Shape.Elements()
+	g.Tensors++
+	g.Parameters.Add(g.Parameters, big.NewInt(elements))
+	g.Bytes.Add(g.Bytes, big.NewInt(t.Size()))
+}
+
+// sums spells the parameters and the bytes, from copies, as humanize divides its argument in place.
+func (g *Group) sums() (parameters, bytes string) {
+	return humanize.BigComma(new(big.Int).Set(g.Parameters)), humanize.BigIBytes(new(big.Int).Set(g.Bytes))
+}
+
+// Totals sums tensors, counting those on the same bytes once.
+type Totals struct {
+	*Group
+	TiedNames int // further names for bytes that were counted
+}
+
+// Sum returns the totals of the picked tensors.
+func Sum(tensors []tensor.Tensor, picked []int, ties model.Ties) *Totals {
+	sum, counted := newGroup(""), make([]bool, len(tensors))
+	for _, i := range picked {
+		if first, _ := ties.TiedTo(i); !counted[first] {
+			counted[first] = true
+			sum.add(&tensors[i])
+		}
+	}
+	return &Totals{sum, len(picked) - sum.Tensors}
+}
+
+// String returns the totals as a line for people.
+func (t *Totals) String() string {
+	line := term.Count(t.Tensors, "tensor", "tensors")
+	if t.TiedNames > 0 {
+		line += " (and " + term.Count(t.TiedNames, "tied name", "tied names") + ")"
+	}
+	parameters, bytes := t.sums()
+	if parameters == "1" {
+		return line + ", 1 parameter, " + bytes
+	}
+	return line + ", " + parameters + " parameters, " + bytes
+}
+
 // Groups sums the picked tensors by the first depth segments of their names, in natural
 // order. Tied tensors count once: under the name that they are tied to, if that is picked.
-func Groups(tensors []tensor.Tensor, picked []int, ties Ties, depth int) []*Group {
+func Groups(tensors []tensor.Tensor, picked []int, ties model.Ties, depth int) []*Group {
 	counted := make([]bool, len(tensors))
 	for _, i := range picked {
 		counted[i] = true
@@ -36,7 +85,7 @@ func Groups(tensors []tensor.Tensor, picked []int, ties Ties, depth int) []*Grou
 		prefix := firstSegments(tensors[i].Name, depth)
 		group := byPrefix[prefix]
 		if group == nil {
-			group = &Group{Prefix: prefix, Parameters: new(big.Int), Bytes: new(big.Int)}
+			group = newGroup(prefix)
 			byPrefix[prefix] = group
 		}
 		if first, tied := ties.TiedTo(i); tied {
@@ -45,10 +94,7 @@ func Groups(tensors []tensor.Tensor, picked []int, ties Ties, depth int) []*Grou
 			}
 			counted[first] = true
 		}
-		elements, _ := tensors[i].Shape.Elements()
-		group.Tensors++
-		group.Parameters.Add(group.Parameters, big.NewInt(elements))
-		group.Bytes.Add(group.Bytes, big.NewInt(tensors[i].Size()))
+		group.add(&tensors[i])
 	}
 	groups := slices.AppendSeq([]*Group{}, maps.Values(byPrefix))
 	slices.SortFunc(groups, func(a, b *Group) int { return names.Compare(a.Prefix, b.Prefix) })
@@ -93,11 +139,10 @@ func (g *Group) cells(totals *Totals) []string {
 	if g.Tensors == 0 {
 		count = "tied"
 	}
-	// humanize divides its argument in place.
+	parameters, bytes := g.sums()
 	return []string{
 		cmp.Or(term.Safe(g.Prefix), `""`), count,
-		humanize.BigComma(new(big.Int).Set(g.Parameters)), share(g.Parameters, &totals.Parameters),
-		humanize.BigIBytes(new(big.Int).Set(g.Bytes)), share(g.Bytes, &totals.Bytes),
+		parameters, share(g.Parameters, totals.Parameters), bytes, share(g.Bytes, totals.Bytes),
 	}
 }
 

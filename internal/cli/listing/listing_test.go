@@ -8,14 +8,18 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 )
 
 type tieMap map[int]int
 
-func (m tieMap) TiedTo(i int) (int, bool) {
-	first, tied := m[i]
-	return first, tied
+func (m tieMap) of(tensors []tensor.Tensor) model.Ties {
+	ties := model.FindTies(tensors)
+	for i, first := range m {
+		ties[i] = uint32(first)
+	}
+	return ties
 }
 
 func dense(name string, shape ...int64) tensor.Tensor {
@@ -24,11 +28,11 @@ func dense(name string, shape ...int64) tensor.Tensor {
 	return tensor.Tensor{Name: name, DType: part.DType, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 }
 
-func printed(t *testing.T, model *tensor.Model, ties Ties, columns int) string {
+func printed(t *testing.T, model *tensor.Model, ties tieMap, columns int) string {
 	t.Helper()
 	var out strings.Builder
 	picked, _ := names.Select(model.Tensors, nil)
-	if err := Print(&out, model, picked, ties, columns); err != nil {
+	if err := Print(&out, model, picked, ties.of(model.Tensors), columns); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -42,7 +46,7 @@ func TestSumCountsTiesOnce(t *testing.T) {
 		"1 tensor, 100 parameters, 200 B":                     {2},
 		"0 tensors, 0 parameters, 0 B":                        nil,
 	} {
-		if got := Sum(tensors, picked, tieMap{1: 0, 2: 0}).String(); got != want {
+		if got := Sum(tensors, picked, tieMap{1: 0, 2: 0}.of(tensors)).String(); got != want {
 			t.Errorf("%v sums to %q, want %q", picked, got, want)
 		}
 	}
@@ -50,7 +54,7 @@ func TestSumCountsTiesOnce(t *testing.T) {
 
 func TestSumPastInt64(t *testing.T) {
 	huge := tensor.Tensor{Shape: tensor.Shape{1 << 62}}
-	got := Sum([]tensor.Tensor{huge, huge}, []int{0, 1}, tieMap{}).String()
+	got := Sum([]tensor.Tensor{huge, huge}, []int{0, 1}, model.Ties{0, 1}).String()
 	if !strings.Contains(got, "9,223,372,036,854,775,808 parameters") {
 		t.Error(got)
 	}

@@ -9,43 +9,44 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/model"
 )
 
 const (
-	narrowestNames = 20
-	typeWidth      = 24 // of a dtype or a layout, which a file may spell as it likes
-	errorWidth     = 400
-	nodeWidth      = 200
-	nodeColumn     = 5 // the last, and there only if a node takes one of the tensors
+	narrowestNames = 20  // below this, a row overflows the terminal instead
+	typeWidth      = 24  // of a dtype or a layout, which a file may spell as it likes
+	errorWidth     = 400 // an error may quote a name of any length
+	nodeWidth      = 200 // and a node may have one
+	nodeColumn     = 5   // the last, and there only if a node takes one of the tensors
 )
 
 // Print writes the picked tensors as a table, between the model's format and
 // their totals. Where the table is wider than columns, names are folded under
 // headings, and the node that takes a tensor goes beneath its row. With columns 0,
 // every row starts with a whole name and ends with that node.
-func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns int) error {
+func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, columns int) error {
 	out := bufio.NewWriter(w)
 	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
 
-	line("format: " + Format(model))
-	if len(model.Metadata) > 0 {
-		line(metadataLine(model.Metadata))
+	line("format: " + Format(header))
+	if len(header.Metadata) > 0 {
+		line(metadataLine(header.Metadata))
 	}
 	line("")
 
-	table := measure(model.Tensors, picked)
+	table := measure(header.Tensors, picked)
 	nodesBeneath := len(table) > nodeColumn && columns > 0 && table.Width() > columns
 	if nodesBeneath {
 		table = table[:nodeColumn]
 	}
-	var names *folder
+	var names *nameFitter
 	if excess := table.Width() - columns; columns > 0 && excess > 0 && table[0].Width > narrowestNames {
 		table[0].Width = max(table[0].Width-excess, narrowestNames)
-		names = &folder{width: table[0].Width}
+		names = &nameFitter{width: table[0].Width}
 	}
 	line(table.Row(table.Titles()))
 	for _, i := range picked {
-		t := &model.Tensors[i]
+		t := &header.Tensors[i]
 		rows, under := rowsOf(t), indent
 		if names != nil {
 			var heading string
@@ -71,14 +72,14 @@ func Print(w io.Writer, model *tensor.Model, picked []int, ties Ties, columns in
 			}
 		}
 		if first, tied := ties.TiedTo(i); tied {
-			line(under + "^ tied to " + term.Safe(model.Tensors[first].Name))
+			line(under + "^ tied to " + term.Safe(header.Tensors[first].Name))
 		}
 		if err := t.Err(); err != nil {
 			line(under + "^ error: " + term.Clip(err.Error(), errorWidth))
 		}
 	}
 	line("")
-	line(Sum(model.Tensors, picked, ties).String())
+	line(Sum(header.Tensors, picked, ties).String())
 	return out.Flush()
 }
 

@@ -14,6 +14,7 @@ import (
 const (
 	// mostModules also ends a walk through a folder that links to itself.
 	mostModules = 64
+	// longestPath leaves room for the mount point within PATH_MAX.
 	longestPath = 1024
 )
 

@@ -59,7 +59,7 @@ var (
 
 // isPlainName excludes ".." and hidden names: ~/.docker has a config.json too.
 func isPlainName(name string) bool {
-	const longest = 255
+	const longest = 255 // NAME_MAX
 	return name != "" && name[0] != '.' && len(name) <= longest && !strings.ContainsAny(name, "/\x00")
 }
 

@@ -35,6 +35,7 @@ type WatchedFile struct {
 	Failure error
 }
 
+// ReadAt implements [io.ReaderAt].
 func (f *WatchedFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
 	if err != io.EOF { //nolint:errorlint // a broken connection wraps it
@@ -132,7 +133,8 @@ func hasHDF5UserBlock(_ []byte, file tensor.File) bool {
 // isPickle knows protocols 2 to 5 by their first opcode. The older ones have
 // no mark, so their start must decode, for longer than text would by chance.
 func isPickle(head []byte, file tensor.File) bool {
-	const enough, memory = 32, 1 << 20
+	const enough = 32      // bytes that decode
+	const memory = 1 << 20 // far more than a head can fill
 	if hasPickleProtocol(head) {
 		return true
 	} else if !startsWith("(", "}", "]", "c")(head, file) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"

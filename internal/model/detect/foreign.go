@@ -125,14 +125,14 @@ func standIn(head []byte) error {
 	return nil
 }
 
-// waryFolder refuses stand-ins. A file of bare data has no header that would give one away.
-type waryFolder struct {
+// standInFilter refuses stand-ins. A file of bare data has no header that would give one away.
+type standInFilter struct {
 	tensor.Folder
 	cleared map[tensor.File]bool
 }
 
-func (d waryFolder) Open(name string) (tensor.File, error) {
-	const largestStandIn = 4 << 20
+func (d standInFilter) Open(name string) (tensor.File, error) {
+	const largestStandIn = 4 << 20 // no error page is larger, so large files are spared the read
 	file, err := d.Folder.Open(name)
 	if err != nil || d.cleared[file] || file.Size() > largestStandIn {
 		return file, err

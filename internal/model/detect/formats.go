@@ -60,7 +60,7 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	header, err := format.parse(file, waryFolder{folder, map[tensor.File]bool{}})
+	header, err := format.parse(file, standInFilter{folder, map[tensor.File]bool{}})
 	if err != nil {
 		return nil, err
 	}

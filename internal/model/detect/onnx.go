@@ -39,11 +39,11 @@ var (
 )
 
 const (
-	onnxVersionKey   = 0x08
-	onnxMaxIRVersion = 64
-	onnxVersionScore = 3 // a likely IR version; any other known field scores 1
-	onnxEnoughScore  = 5
-	onnxMaxFields    = 1 << 16
+	onnxVersionKey   = 0x08    // field 1 as a varint, with which exporters start
+	onnxMaxIRVersion = 64      // leaves room for decades of versions
+	onnxVersionScore = 3       // a likely IR version; any other known field scores 1
+	onnxEnoughScore  = 5       // the version and two more fields
+	onnxMaxFields    = 1 << 16 // ends the walk through a large file that merely fits
 )
 
 // isONNX has no magic to go by: it follows the first fields for as long as they

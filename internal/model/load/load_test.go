@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/test/fixture"

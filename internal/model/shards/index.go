@@ -28,11 +28,12 @@ type shardIndex struct {
 // A weightMap gives each tensor's file or, as Keras has it, the files of each
 // group of tensors. As a Go map it would outweigh the tensors that it lists.
 type weightMap struct {
-	homes   []home   // sorted by tensor
-	grouped []string // the files of all groups
+	placements []placement // sorted by tensor
+	grouped    []string    // the files of all groups
 }
 
-type home struct {
+// A placement says which file holds a tensor.
+type placement struct {
 	tensor string
 	file   *string // shared by the tensors of one file
 }
@@ -71,7 +72,7 @@ func (w *weightMap) UnmarshalJSON(text []byte) error {
 	if text[0] != '{' {
 		return errors.New(`its "weight_map" is not an object`)
 	}
-	w.homes = make([]home, 0, min(int64(bytes.Count(text, []byte{':'})), limit.Tensors.Max))
+	w.placements = make([]placement, 0, min(int64(bytes.Count(text, []byte{':'})), limit.Tensors.Max))
 	files := map[string]*string{}
 	for text = toNextValue(text[1:]); text[0] != '}'; {
 		name, value, err := cutString(text)
@@ -87,17 +88,17 @@ func (w *weightMap) UnmarshalJSON(text []byte) error {
 			if files[string(file)] == nil {
 				files[string(file)] = new(string(file))
 			}
-			w.homes = append(w.homes, home{string(name), files[string(file)]})
-			err = limit.Tensors.Check(uint64(len(w.homes)))
+			w.placements = append(w.placements, placement{string(name), files[string(file)]})
+			err = limit.Tensors.Check(uint64(len(w.placements)))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	slices.SortStableFunc(w.homes, func(a, b home) int { return strings.Compare(a.tensor, b.tensor) })
-	slices.Reverse(w.homes)
-	w.homes = slices.CompactFunc(w.homes, func(a, b home) bool { return a.tensor == b.tensor })
-	slices.Reverse(w.homes)
+	slices.SortStableFunc(w.placements, func(a, b placement) int { return strings.Compare(a.tensor, b.tensor) })
+	slices.Reverse(w.placements)
+	w.placements = slices.CompactFunc(w.placements, func(a, b placement) bool { return a.tensor == b.tensor })
+	slices.Reverse(w.placements)
 	return nil
 }
 
@@ -122,16 +123,16 @@ func cutValue(text []byte, into any) ([]byte, error) {
 	return toNextValue(text[decoder.InputOffset():]), err
 }
 
-// find returns the position of a tensor in homes.
+// find returns the position of a tensor in placements.
 func (w *weightMap) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(w.homes, name, func(h home, name string) int { return strings.Compare(h.tensor, name) })
+	return slices.BinarySearchFunc(w.placements, name, func(p placement, name string) int { return strings.Compare(p.tensor, name) })
 }
 
 // files returns the names of the shards, sorted.
 func (w *weightMap) files() []string {
 	names := map[string]bool{}
-	for _, h := range w.homes {
-		names[*h.file] = true
+	for _, p := range w.placements {
+		names[*p.file] = true
 	}
 	for _, name := range w.grouped {
 		names[name] = true

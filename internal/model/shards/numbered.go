@@ -88,11 +88,11 @@ func (r *Reader) parseNumbered(ctx context.Context, file tensor.File, set shardN
 		}
 	}
 	for number := first; number <= last; number++ {
-		shard, err := r.parseShard(ctx, set.numbered(number), joined)
+		tensors, _, err := r.parseShard(ctx, set.numbered(number), joined)
 		if err != nil {
 			return nil, err
 		}
-		joined.Tensors = append(joined.Tensors, shard.Tensors...)
+		joined.Tensors = append(joined.Tensors, tensors...)
 	}
 	return joined, limit.Tensors.Check(uint64(len(joined.Tensors)))
 }

@@ -52,39 +52,39 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 	if err != nil {
 		return nil, err
 	}
-	homes, files := index.WeightMap.homes, index.WeightMap.files()
+	placements, files := index.WeightMap.placements, index.WeightMap.files()
 	if len(files) == 0 {
 		return nil, fault.Malformed(`the index's "weight_map" names no shard`)
 	}
 	if r.Remote {
 		r.fetch(files, func(shard tensor.File) { _, _ = detect.Parse(shard, r.Folder) })
 	}
-	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(homes))}
-	found, unlisted := make([]bool, len(homes)), 0
+	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(placements))}
+	found, unlisted := make([]bool, len(placements)), 0
 	parsed := map[tensor.File]bool{}
 	for _, name := range files {
-		shard, err := r.parseShard(ctx, name, joined)
+		tensors, shard, err := r.parseShard(ctx, name, joined)
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range shard.Tensors {
+		for _, t := range tensors {
 			switch at, listed := index.WeightMap.find(t.Name); {
-			case listed && *homes[at].file == name:
+			case listed && *placements[at].file == name:
 				found[at] = true
-			case !listed && !parsed[shard.file]:
+			case !listed && !parsed[shard]:
 				unlisted++
 			default:
 				continue
 			}
 			joined.Tensors = append(joined.Tensors, t)
 		}
-		parsed[shard.file] = true
+		parsed[shard] = true
 	}
 	if at := slices.Index(found, false); at >= 0 {
 		return nil, fault.Malformed("the index puts tensor %q in %q, which does not hold it; they may come from different versions of the model",
-			homes[at].tensor, *homes[at].file)
+			placements[at].tensor, *placements[at].file)
 	}
-	if unlisted > 0 && len(homes) > 0 {
+	if unlisted > 0 && len(placements) > 0 {
 		r.Notes.Addf("the shards hold %d tensors that %s does not list; they are served too", unlisted, file.Name())
 	}
 	if metadata, isObject := index.Metadata.(map[string]any); isObject {
@@ -93,30 +93,25 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 	return joined, limit.Tensors.Check(uint64(len(joined.Tensors)))
 }
 
-type shard struct {
-	*tensor.Model
-	file tensor.File
-}
-
 // parseShard reads one shard, and gives joined its format and metadata.
-func (r *Reader) parseShard(ctx context.Context, name string, joined *tensor.Model) (shard, error) {
+func (r *Reader) parseShard(ctx context.Context, name string, joined *tensor.Model) ([]tensor.Tensor, tensor.File, error) {
 	if err := ctx.Err(); err != nil {
-		return shard{}, err
+		return nil, nil, err
 	}
 	file, err := r.Folder.Open(name)
 	if err != nil {
-		return shard{}, err
+		return nil, nil, err
 	}
 	header, err := detect.Parse(file, r.Folder)
 	if err != nil {
-		return shard{}, fmt.Errorf("shard %q: %w", name, err)
+		return nil, nil, fmt.Errorf("shard %q: %w", name, err)
 	}
 	if joined.Format == "" {
 		joined.Format, joined.Version, joined.Rules = header.Format, header.Version, header.Rules
 	}
 	joined.Guarded = append(joined.Guarded, header.Guarded...)
 	addMissing(joined.Metadata, header.Metadata)
-	return shard{header, file}, nil
+	return header.Tensors, file, nil
 }
 
 func addMissing(into, from map[string]any) {

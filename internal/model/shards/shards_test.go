@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 )
 
 func TestShardsNumberedFromZero(t *testing.T) {

@@ -20,7 +20,9 @@ const (
 	// and holds how many levels were made. So the fact outlives a killed server.
 	marker = ".tensorfs-made"
 
-	lockPatience  = 20 * time.Second
+	// A server holds the lock while it mounts, which for a large or remote model takes seconds.
+	lockPatience = 20 * time.Second
+	// Each attempt that fails has met another server coming or going.
 	claimAttempts = 16
 )
 
@@ -181,12 +183,12 @@ func (p *Point) Release() {
 // Sweep clears what a killed server left on dir: a dead mount, and a folder made for it.
 func Sweep(dir string) {
 	if dir, err := Resolve(dir); err == nil && vacate(dir) == nil {
-		tidy(dir)
+		removeMadeFolder(dir)
 	}
 }
 
-// tidy does for an unmounted folder what its server would, or waits until that has.
-func tidy(dir string) {
+// removeMadeFolder does for an unmounted folder what its server would, or waits until that has.
+func removeMadeFolder(dir string) {
 	table, err := readTable()
 	if _, mounted := table[dir]; mounted || err != nil {
 		return

@@ -21,7 +21,7 @@ func Unmount(dir string, lazy bool) error {
 		return err
 	}
 	// Also when nothing is mounted: a killed server and fusermount3 leave the folder.
-	defer tidy(dir)
+	defer removeMadeFolder(dir)
 	mount, err := Find(dir)
 	if err != nil {
 		return err

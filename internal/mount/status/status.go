@@ -1,5 +1,5 @@
 // Package status defines .tensorfs/status.json, which a server writes and
-// `tensorfs status` reads.
+// `tensorfs status` reads. Scripts read it too, so keys are added but never changed.
 package status
 
 import "time"
