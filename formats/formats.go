@@ -34,6 +34,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform/recipe"
 )
 
 var (
@@ -76,8 +77,7 @@ func Open(source string, options *Options) (*Model, error) {
 // OpenContext is [Open], and gives up once ctx ends, with an error that matches ctx's.
 // ctx bounds only the opening: the model stays usable after it has ended.
 func OpenContext(ctx context.Context, source string, options *Options) (*Model, error) {
-	m, err := load.Open(ctx, source, options.internal())
-	return (*Model)(m), err
+	return OpenWith(ctx, source, options)
 }
 
 // OpenBytes opens a model of one file that is in memory. It makes no copy, so
@@ -87,6 +87,18 @@ func OpenContext(ctx context.Context, source string, options *Options) (*Model, 
 // open, since no later open could find it. So CacheSize has no effect.
 func OpenBytes(data []byte, options *Options) (*Model, error) {
 	m, err := load.Bytes(data, options.internal())
+	return (*Model)(m), err
+}
+
+// OpenWith is [OpenContext] for the model that flags make of the source. They are those that change
+// a model on the command line, such as "--dequantize" or "--dtype=bfloat16". A flag that is wrong,
+// in itself or for this model, gives an error that matches [io/fs.ErrInvalid].
+func OpenWith(ctx context.Context, source string, options *Options, flags ...string) (*Model, error) {
+	r, err := recipe.Parse(flags)
+	if err != nil {
+		return nil, err
+	}
+	m, err := r.Open(ctx, source, options.internal())
 	return (*Model)(m), err
 }
 

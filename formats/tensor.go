@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 )
@@ -70,11 +71,14 @@ type Storage struct {
 	Digest         string // as "algorithm:hex", or "" if the file gives none
 }
 
-// Storage returns the place of a dense tensor or a part.
+// Storage returns the place of a dense tensor or a part. One that a flag has made has only the Encoding "computed".
 func (t *Tensor) Storage() (Storage, error) {
 	part, err := t.data()
 	if err != nil {
 		return Storage{}, err
+	}
+	if array.IsComputed(part) {
+		return Storage{Encoding: "computed"}, nil
 	}
 	storage := Storage{File: part.File.Name(), Offset: part.Offset, Length: part.Length, Encoding: part.Encoding()}
 	if part.Digest != nil {

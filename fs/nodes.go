@@ -43,6 +43,7 @@ func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
 		tree:          tree.New(m.Header(), nest, m.SideFiles()...),
 		mountpoint:    mountpoint,
 	}
+	f.tree.Facts = *m.Facts()
 	f.buffers = newAheadBuffers()
 	f.passthrough.files = map[tree.Node]*backing{}
 	f.journal.started = time.Now()

@@ -11,11 +11,13 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/show"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/transform/recipe"
 )
 
 func newCat() *cobra.Command {
 	var text, all, asFloat32 bool
 	var request show.Request
+	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "cat SOURCE NAME",
 		Short: "Write one tensor's bytes, or print its values",
@@ -37,7 +39,7 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 			case !text && term.Columns(out) > 0:
 				return exit.Usage.Wrap(errors.New("not writing binary to a terminal; add --text, or redirect the output"))
 			}
-			m, err := open(cmd, args[0])
+			m, err := open(cmd, args[0], &changes)
 			if err != nil {
 				return err
 			}
@@ -67,6 +69,7 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 	cmd.Flags().BoolVar(&all, "all", false, "with --text, print every value")
 	cmd.Flags().BoolVar(&asFloat32, "float32", false, "write the values as little-endian float32")
 	cmd.Flags().Var(&request.Rows, "rows", "only rows A up to, but without, B")
+	recipeFlags(cmd, &changes)
 	return cmd
 }
 

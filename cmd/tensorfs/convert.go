@@ -16,12 +16,14 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/overlay"
+	"tensorfs/internal/transform/recipe"
 )
 
 func newConvert() *cobra.Command {
 	var options convert.Options
 	var ztOptions zt.Options
 	var edits string
+	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE OUT [GLOB...]",
 		Short: "Write a model as .safetensors or .zt",
@@ -44,7 +46,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 			if edits != "" {
 				steps = append(steps, overlay.From(edits))
 			}
-			return runConvert(cmd, args[0], append(steps, transform.Select(args[2:])), options)
+			return runConvert(cmd, args[0], &changes, append(steps, transform.Select(args[2:])), options)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,6 +57,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
 	flags.IntVar(&ztOptions.Level, "level", 0, "zt: compress at zstd's level `N`, 1 to 22 (default 3)")
 	flags.StringVar(&ztOptions.Digest, "digest", "", "zt: none, crc32c or sha256 in 1.2 (default none); none, xxh3 or sha256 in 2 (default xxh3)")
+	recipeFlags(cmd, &changes)
 	return cmd
 }
 
@@ -79,8 +82,8 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 	return fmt.Errorf("%s: OUT must end in .safetensors or .zt", options.Out)
 }
 
-func runConvert(cmd *cobra.Command, source string, steps []transform.Step, options convert.Options) error {
-	m, err := open(cmd, source, steps...)
+func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, steps []transform.Step, options convert.Options) error {
+	m, err := open(cmd, source, changes, steps...)
 	if err != nil {
 		return err
 	}

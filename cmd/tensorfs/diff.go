@@ -11,12 +11,14 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform/recipe"
 )
 
 func newDiff() *cobra.Command {
 	var asJSON bool
 	var renames []string
 	var options diff.Options
+	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "diff A B",
 		Short: "Show what differs between two models, and by how much",
@@ -40,23 +42,24 @@ equal, 1 if they differ, and 3 if something cannot be read.`,
 				}
 				options.Renames = append(options.Renames, rename)
 			}
-			return runDiff(cmd, args[0], args[1], options, asJSON)
+			return runDiff(cmd, args[0], args[1], &changes, options, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	cmd.Flags().Float64Var(&options.Absolute, "atol", 0, "the absolute tolerance")
 	cmd.Flags().Float64Var(&options.Relative, "rtol", 0, "the tolerance as a share of B's value")
 	cmd.Flags().StringArrayVar(&renames, "rename", nil, "rewrite A's names by `REGEXP=TEXT`; may be repeated")
+	recipeFlags(cmd, &changes)
 	return cmd
 }
 
-func runDiff(cmd *cobra.Command, sourceA, sourceB string, options diff.Options, asJSON bool) error {
-	a, err := open(cmd, sourceA)
+func runDiff(cmd *cobra.Command, sourceA, sourceB string, changes *recipe.Recipe, options diff.Options, asJSON bool) error {
+	a, err := open(cmd, sourceA, changes)
 	if err != nil {
 		return err
 	}
 	defer a.Close()
-	b, err := open(cmd, sourceB)
+	b, err := open(cmd, sourceB, changes.ForB())
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/transform/recipe"
 )
 
 // operands checks a command's arguments: the required ones, then any optional
@@ -83,3 +84,15 @@ func (d *dirFlag) Set(text string) error {
 }
 
 const cacheDirUsage = "the cache's folder (default ~/.cache/tensorfs)"
+
+// recipeFlags gives a command the flags that change a model.
+func recipeFlags(cmd *cobra.Command, r *recipe.Recipe) {
+	for _, flag := range recipe.Flags {
+		set := func(value string) error { return r.Set(flag, value) }
+		if flag.IsSwitch {
+			cmd.Flags().BoolFunc(flag.Name, flag.Usage, set)
+		} else {
+			cmd.Flags().Func(flag.Name, flag.Usage, set)
+		}
+	}
+}

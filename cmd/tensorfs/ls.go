@@ -13,12 +13,14 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform/recipe"
 	"tensorfs/internal/tree"
 )
 
 func newLs() *cobra.Command {
 	var asJSON, nest bool
 	var depth int
+	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "ls SOURCE [GLOB...]",
 		Short: "List a model's tensors, without mounting it",
@@ -36,7 +38,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			if cmd.Flags().Changed("depth") && depth < 1 {
 				return exit.Usage.Wrap(fmt.Errorf("--depth must be 1 or more, not %d", depth))
 			}
-			m, err := open(cmd, args[0])
+			m, err := open(cmd, args[0], &changes)
 			if err != nil {
 				return err
 			}
@@ -48,7 +50,9 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			case asJSON && depth > 0:
 				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties(), depth)})
 			case asJSON:
-				err = printIndex(out, tree.New(header, nest), header, picked)
+				paths := tree.New(header, nest)
+				paths.Facts = *m.Facts()
+				err = printIndex(out, paths, header, picked)
 			case len(picked) == 0 && unmatched != nil: // the error says it all
 			case depth > 0:
 				groups := listing.Groups(header.Tensors, picked, ties(), depth)
@@ -65,6 +69,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
 	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name, split at . and /")
 	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
+	recipeFlags(cmd, &changes)
 	return cmd
 }
 

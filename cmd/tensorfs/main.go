@@ -20,6 +20,7 @@ import (
 	"tensorfs/internal/names"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/recipe"
 )
 
 // version is set by -ldflags "-X main.version=1.2.3".
@@ -64,11 +65,14 @@ func tell(cmd *cobra.Command, message string) {
 	cmd.PrintErrln("tensorfs:", term.Clip(remote.Redact(message), messageWidth))
 }
 
-// open opens the model for a command that needs no mount, and takes it through the steps.
-func open(cmd *cobra.Command, source string, steps ...transform.Step) (*model.Model, error) {
+// open opens the model for a command that needs no mount, and takes it through the recipe, if there is one, and then the steps.
+func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Step) (*model.Model, error) {
 	m, err := load.Open(cmd.Context(), source, load.Options{})
 	if err != nil {
 		return nil, exit.Source.Wrap(err)
+	}
+	if r != nil {
+		steps = append(r.Steps(load.Options{}), steps...)
 	}
 	m, err = transform.Apply(cmd.Context(), m, steps...)
 	for _, note := range m.Notes() {
@@ -86,7 +90,7 @@ func explain(source string, err error) error {
 	globs, unmatched := errors.AsType[names.Unmatched](err)
 	switch {
 	case !unmatched:
-		return exit.Source.Wrap(err)
+		return exit.OfOpening(err)
 	case strings.Contains(globs[0], "*"):
 		return fmt.Errorf("%s: %w", source, err)
 	}

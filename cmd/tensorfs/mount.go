@@ -13,9 +13,10 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform/recipe"
 )
 
-// The flags that -o can set too, as an fstab line must.
+// The flags that -o can set too, as an fstab line must, besides those that change the model.
 var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify"}
 
 // newMount takes the program's arguments, with which the background server is started.
@@ -72,6 +73,7 @@ as they are read:
 	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
 	flags.BoolVar(&pageCache, "page-cache", false, "always use the page cache, as small reads want")
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
+	recipeFlags(cmd, &config.Recipe)
 	return cmd
 }
 
@@ -83,7 +85,7 @@ func applyOptions(cmd *cobra.Command, options []string) (others []string, err er
 	for _, word := range optionWord.FindAllString(strings.Join(options, ","), -1) {
 		key, value, hasValue := strings.Cut(word, "=")
 		name := strings.ReplaceAll(key, "_", "-")
-		if !slices.Contains(optionFlags, name) {
+		if !slices.Contains(optionFlags, name) && !slices.ContainsFunc(recipe.Flags, func(flag *recipe.Flag) bool { return flag.Name == name }) {
 			others = append(others, word)
 			continue
 		}

@@ -16,11 +16,13 @@ import (
 	"tensorfs/internal/cli/stats"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform/recipe"
 )
 
 func newStats() *cobra.Command {
 	var asJSON bool
 	var png string
+	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "stats SOURCE [GLOB...]",
 		Short: "Sum up each tensor's values, and find NaN and Inf",
@@ -34,7 +36,7 @@ if a tensor cannot be read.`,
   tensorfs stats --png head.png model.zt lm_head.weight`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := open(cmd, args[0])
+			m, err := open(cmd, args[0], &changes)
 			if err != nil {
 				return err
 			}
@@ -84,6 +86,7 @@ if a tensor cannot be read.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the rows as JSON")
 	cmd.Flags().StringVar(&png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
+	recipeFlags(cmd, &changes)
 	return cmd
 }
 

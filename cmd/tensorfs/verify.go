@@ -23,7 +23,7 @@ The exit status is 1 if anything failed.`,
   tensorfs verify --json model.zt | jq .failed`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := open(cmd, args[0])
+			m, err := open(cmd, args[0], nil)
 			if err != nil {
 				return err
 			}

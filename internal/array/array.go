@@ -5,7 +5,9 @@
 //
 //	As, Range        the same bytes under another type and shape, or a stretch of them
 //	Concat, Prefix   several arrays in a row
+//	Rows, Transpose  the same elements in another order
 //	Compute, Cast    elements worked out from other arrays as they are read
+//	Round            the last step of a computation, which a further one can undo
 //	Cached, Decoded  bytes that take a whole pass to make, and so are kept in the cache
 //
 // A constructor never fails. An array that cannot be read has an Err, which all that is made from it inherits.
@@ -41,6 +43,7 @@ type Array struct {
 	inputs iter.Seq[*Array]
 	stored *tensor.Part // in place of inputs
 	ends   []int64      // of the pieces that open one by one
+	exact  *Array       // what [Round] made it from
 	mapped bool         // its slices are of the source's mapping, and so outlive a reader
 
 	open func(context.Context, *Store) (opened, error)
@@ -66,7 +69,9 @@ func Failed(err error) *Array { return &Array{Err: err} }
 // Unless returns a, with the first of errs that is not nil if it has no error of its own.
 func (a *Array) Unless(errs ...error) *Array {
 	failed := *a
-	failed.Err = cmp.Or(a.Err, cmp.Or(errs...))
+	if failed.Err = cmp.Or(a.Err, cmp.Or(errs...)); failed.Err != nil {
+		failed.exact = nil
+	}
 	return &failed
 }
 

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
 )
 
 // opened is what a constructor opens. It is asked only for bytes that lie within its array.
@@ -147,4 +148,18 @@ func Mapped[T tensor.Number](ctx context.Context, r *Reader) []T {
 	}
 	data, _ := r.Slice(ctx, 0, r.Size) // a read will meet the error again
 	return elementsOf[T](data)
+}
+
+// ReadAll returns the bytes of an array that holds settings, not weights. It refuses more than most.
+func (s *Store) ReadAll(ctx context.Context, a *Array, most int64) ([]byte, error) {
+	if a.Err == nil && a.Size > most {
+		return nil, fault.Unsupported("%d bytes, over the limit of %d", a.Size, most)
+	}
+	r, err := s.Open(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	data := make([]byte, a.Size)
+	return data, r.Read(ctx, data, 0)
 }

@@ -11,7 +11,7 @@ import (
 // As returns a's bytes under another type and shape, which must take just as many.
 func As(a *Array, dtype tensor.DType, shape tensor.Shape) *Array {
 	same := *a
-	same.DType, same.Shape = dtype, shape
+	same.DType, same.Shape, same.exact = dtype, shape, nil
 	if size, known := dtype.Size(shape); (!known || size != a.Size) && a.Err == nil {
 		same.Err = fault.Malformed("%d bytes are not %s %v", a.Size, dtype, shape)
 	}

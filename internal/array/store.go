@@ -24,6 +24,7 @@ type Store struct {
 	digests flight.Group[string, struct{}]
 	frames  flight.Group[string, []codec.Frame]
 
+	bands    bands
 	holders  holders
 	decoders chan struct{} // a slot for each step that may run at once, which bounds memory
 }
@@ -41,5 +42,6 @@ func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	settled := func(err error) bool { return err == nil || fault.Recurs(err) }
 	s.entries.Keep, s.digests.Keep, s.frames.Keep = fault.Recurs, settled, settled
 	s.entries.Drop = func(m *source.Mapping) { m.Close() }
+	s.bands.calls.Drop = func(buffer *[]byte) { s.bands.buffers.Put(buffer) }
 	return s
 }

@@ -41,30 +41,3 @@ func (m *Model) Paths() (paths []string) {
 	}
 	return paths
 }
-
-// WeightsName is the name that the weights have among the side files, whatever their loader.
-const WeightsName = "model.safetensors"
-
-// A SideFile is something that a loader is given beside the weights, such as config.json.
-type SideFile struct {
-	// Path is clean and relative, and leads through no other side file that is not a folder.
-	Path string
-	Kind SideKind
-	// A Stored one has one of these.
-	File tensor.File
-	Err  error
-}
-
-// SideKind says what a side file is.
-type SideKind uint8
-
-// The kinds of side file.
-const (
-	Stored  SideKind = iota // the bytes of a file
-	Weights                 // the model as a safetensors file, under a further name
-	Folder                  // listed so that it exists even when it is empty
-)
-
-// SideFiles returns the side files, sorted by path. The first call looks for
-// them, which takes dozens of requests if the model is remote.
-func (m *Model) SideFiles() []SideFile { return m.sideFiles() }

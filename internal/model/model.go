@@ -7,11 +7,11 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"tensorfs/cache"
@@ -34,21 +34,27 @@ type Origin struct {
 
 // Model is an open model.
 type Model struct {
-	origin    Origin
-	header    *tensor.Model
-	sideFiles func() []SideFile
-	notes     Notes
-	files     []source.File // those that the header may not name
-	closers   []func() error
+	origin  Origin
+	header  *tensor.Model
+	beside  *beside
+	facts   *Facts
+	flags   []string
+	notes   Notes
+	files   []source.File // those that the header may not name
+	closers []func() error
 }
 
 // A Change is what a model gains over the one that it is made from. What is left out stays as it was.
 type Change struct {
 	// Header gives other tensors or metadata. Its tensors are sorted in place.
 	Header *tensor.Model
-	// SideFiles gets a copy of the side files when they are first wanted, and returns the new ones.
-	SideFiles func([]SideFile) []SideFile
-	Notes     Notes
+	// Beside gives other side files altogether, and Put adds, replaces or removes some.
+	Beside Beside
+	Put    []SideFile
+	Facts  *Facts
+	Notes  Notes
+	// Flags are the words that asked for the change.
+	Flags []string
 	// Files are what the model was read from, besides the files that hold its tensors.
 	Files []source.File
 	// Close releases what the change has opened.
@@ -57,7 +63,7 @@ type Change struct {
 
 // New returns the model that was read from origin.
 func New(origin Origin, contents Change) *Model {
-	empty := Model{origin: origin, header: &tensor.Model{}, sideFiles: func() []SideFile { return nil }}
+	empty := Model{origin: origin, header: &tensor.Model{}, beside: &beside{}, facts: &Facts{}}
 	return empty.Derive(contents)
 }
 
@@ -69,10 +75,8 @@ func (m *Model) Derive(change Change) *Model {
 		derived.header = change.Header
 		names.Sort(change.Header.Tensors)
 	}
-	// The closure names neither m nor change, which would keep their tensors in memory.
-	if before, edit := m.sideFiles, change.SideFiles; edit != nil {
-		derived.sideFiles = sync.OnceValue(func() []SideFile { return edit(slices.Clone(before())) })
-	}
+	derived.beside, derived.facts = m.beside.with(change.Beside, change.Put), cmp.Or(change.Facts, m.facts)
+	derived.flags = slices.Concat(m.flags, change.Flags)
 	if change.Close != nil {
 		derived.closers = append([]func() error{change.Close}, m.closers...)
 	}
@@ -139,3 +143,6 @@ func (m *Model) Close() (err error) {
 	}
 	return err
 }
+
+// Flags returns the flags that made this model from the stored one.
+func (m *Model) Flags() []string { return slices.Clone(m.flags) }

@@ -2,10 +2,12 @@ package model
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 )
 
 // Ties holds, for each tensor, the position of the first one with the same stored bytes.
@@ -15,7 +17,7 @@ type Ties []uint32
 // one, and returns the first tensor that has those bytes.
 func (t Ties) TiedTo(i int) (first int, tied bool) { return int(t[i]), int(t[i]) != i }
 
-// FindTies compares where tensors are stored. It reads no data.
+// FindTies compares where tensors are stored, and how computed ones are made. It reads no data.
 func FindTies(tensors []tensor.Tensor) Ties {
 	// The offset settles most comparisons without a visit to the tensor.
 	type candidate struct {
@@ -23,9 +25,17 @@ func FindTies(tensors []tensor.Tensor) Ties {
 		id     uint32
 	}
 	owners, candidates := make(Ties, len(tensors)), make([]candidate, 0, len(tensors))
+	computed := map[[sha256.Size]byte]uint32{}
 	for i := range tensors {
 		owners[i] = uint32(i)
-		if parts := skipEmpty(tensors[i].Parts); len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored) {
+		switch parts := skipEmpty(tensors[i].Parts); {
+		case len(parts) == 1 && parts[0].Err == nil && array.IsComputed(&parts[0]):
+			key := sha256.Sum256([]byte(array.Of(&parts[0]).Key()))
+			if _, seen := computed[key]; !seen {
+				computed[key] = uint32(i)
+			}
+			owners[i] = computed[key]
+		case len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored):
 			candidates = append(candidates, candidate{parts[0].Offset, uint32(i)})
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"sync/atomic"
 	"time"
@@ -16,7 +18,12 @@ const MemoryName = "model"
 
 // InMemory returns a folder that holds only data, as [MemoryName].
 func InMemory(data []byte) *Folder {
-	return newFolder(memory{&memoryFile{data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}})
+	return newFolder(memory{&memoryFile{name: MemoryName, data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}})
+}
+
+// Made returns a small file that tensorfs has written itself, such as an edited config.json.
+func Made(name string, data []byte) File {
+	return &memoryFile{name: name, data: data, identity: fmt.Sprintf("made(%x)", sha256.Sum256(data))}
 }
 
 type memory struct{ file *memoryFile }
@@ -34,14 +41,15 @@ func (m memory) open(relative, _ string) (heldFile, error) {
 }
 
 type memoryFile struct {
+	name     string
 	data     []byte
 	identity string
 	opened   time.Time
 	closed   atomic.Bool
 }
 
-func (f *memoryFile) Name() string                          { return MemoryName }
-func (f *memoryFile) Path() string                          { return MemoryName }
+func (f *memoryFile) Name() string                          { return f.name }
+func (f *memoryFile) Path() string                          { return f.name }
 func (f *memoryFile) Size() int64                           { return int64(len(f.data)) }
 func (f *memoryFile) Identity() string                      { return f.identity }
 func (f *memoryFile) ModTime() time.Time                    { return f.opened }

@@ -20,9 +20,9 @@ func TestStepsLeaveTheirInputAsItIs(t *testing.T) {
 	closed, config := 0, fixture.File("config.json", nil)
 	replaceConfig := func(_ context.Context, m *model.Model) (*model.Model, error) {
 		return m.Derive(model.Change{
-			Notes:     model.Notes{"replaced"},
-			SideFiles: func(files []model.SideFile) []model.SideFile { files[0].File = config; return files },
-			Close:     func() error { closed++; return nil },
+			Notes: model.Notes{"replaced"},
+			Put:   []model.SideFile{{Path: "config.json", File: config}},
+			Close: func() error { closed++; return nil },
 		}), nil
 	}
 	last, err := transform.Apply(t.Context(), m, replaceConfig, transform.Select([]string{"a"}), transform.Select([]string{"b"}))

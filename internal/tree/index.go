@@ -31,6 +31,9 @@ func (t *Tree) appendIndexEntry(dst []byte, i int, isFirst bool) []byte {
 	w := jsontext.Writer{Text: append(dst, '\n')}
 	w.Open()
 	t.describe(&w, uint32(i), true)
+	if from := t.Facts.From[t.model.Tensors[i].Name]; from != nil {
+		w.Key("from").Value(from)
+	}
 	if owner, tied := t.ties().TiedTo(i); tied {
 		w.Key("tied_to").String(t.model.Tensors[owner].Name)
 	}

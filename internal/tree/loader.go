@@ -38,12 +38,8 @@ func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
 		case model.Weights:
 			add(c.Path, tagData)
 		case model.Stored:
-			part := &tensor.Part{File: c.File, Err: c.Err}
-			if c.Err == nil {
-				part.Length, part.Size = c.File.Size(), c.File.Size()
-			}
 			node := add(c.Path, tagData)
-			all[node.id()].part = part
+			all[node.id()].part = c.Part()
 		}
 	}
 	for _, folder := range all {

@@ -64,6 +64,9 @@ const (
 
 // Tree is the files and folders of one model.
 type Tree struct {
+	// Facts add to the sidecars and the index. Set them before the first use.
+	Facts model.Facts
+
 	model   *tensor.Model
 	stems   []stem    // one for each tensor, in order, then one for each of parts
 	parts   []partRef // of the tensors that have parts, by tensor and then by name

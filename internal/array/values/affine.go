@@ -53,7 +53,7 @@ func perChannelAffine(t *tensor.Tensor) *array.Array {
 		return array.Failed(fault.Malformed(`attribute "axis" is missing or out of range`))
 	}
 	precision := tensor.Float32
-	if scales.DType == tensor.Float64 && !isFloat(zeros.DType) {
+	if scales.DType == tensor.Float64 && !IsFloat(zeros.DType) {
 		precision = tensor.Float64
 	}
 	if err := cmp.Or(scales.Err, zeros.Err, checkScales(scales)); err != nil {

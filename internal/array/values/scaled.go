@@ -72,12 +72,13 @@ func counted(part *tensor.Part, count int64) *array.Array {
 	return a
 }
 
-func isFloat(dtype tensor.DType) bool {
+// IsFloat reports whether a type is of real floats, of any width.
+func IsFloat(dtype tensor.DType) bool {
 	return strings.HasPrefix(string(dtype), "float") || dtype == tensor.BFloat16
 }
 
 func checkScales(scales *tensor.Part) error {
-	if !isFloat(scales.DType) {
+	if !IsFloat(scales.DType) {
 		return fault.Malformed("scales must be floats, not %.80q", scales.DType)
 	}
 	return nil

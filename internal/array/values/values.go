@@ -13,6 +13,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/array/numeric/ggml"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
@@ -109,4 +110,12 @@ func find(t *tensor.Tensor, name string) *tensor.Part {
 		}
 	}
 	return &tensor.Part{Name: name, Err: fault.Malformed("a %s tensor needs the part %q", t.Layout, name)}
+}
+
+// IsBlocks reports whether a type is one of GGUF's, whose blocks hold codes with their scales.
+func IsBlocks(dtype tensor.DType) bool { return ggml.Dequantizer(dtype) != nil }
+
+// IsQuantised reports whether a tensor holds its own codes and scales: as blocks, or in a layout that [Of] knows.
+func IsQuantised(t *tensor.Tensor) bool {
+	return quantised[t.Layout] != nil || t.Layout == tensor.Dense && IsBlocks(t.DType)
 }

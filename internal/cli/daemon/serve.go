@@ -23,6 +23,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/transform/recipe"
 )
 
 // How long a server that was told to stop goes on answering for files that are still open.
@@ -34,6 +35,7 @@ var errInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounte
 type Config struct {
 	Source, Dir string
 	Model       load.Options
+	Recipe      recipe.Recipe
 	FS          fs.Options
 }
 
@@ -124,9 +126,9 @@ func notes(m *model.Model) []string {
 // so a second signal kills the process. Once there is a mount to remove, it must not.
 func open(ctx context.Context, config Config) (*model.Model, error) {
 	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
-	m, err := load.Open(ctx, config.Source, config.Model)
+	m, err := config.Recipe.Open(ctx, config.Source, config.Model)
 	if disarm() {
-		return m, exit.Source.Wrap(err)
+		return m, exit.OfOpening(err)
 	}
 	if err == nil {
 		_ = m.Close()

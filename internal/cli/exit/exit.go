@@ -1,7 +1,11 @@
 // Package exit names the program's exit statuses and lets an error carry one.
 package exit
 
-import "errors"
+import (
+	"errors"
+
+	"tensorfs/internal/parse/fault"
+)
 
 // Status is an exit status. Scripts depend on the numbers.
 type Status int
@@ -39,4 +43,12 @@ func Of(err error) Status {
 		return e.status
 	}
 	return Failed
+}
+
+// OfOpening attaches the status of a model that did not open: the fault of a flag, or else of the source.
+func OfOpening(err error) error {
+	if errors.Is(err, fault.ErrMisuse) {
+		return Usage.Wrap(err)
+	}
+	return Source.Wrap(err)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
 )
@@ -126,6 +127,9 @@ func row(name string, dtype tensor.DType, shape tensor.Shape, size int64, encodi
 func encoding(part *tensor.Part) string {
 	if part.Err != nil {
 		return "-"
+	}
+	if array.IsComputed(part) {
+		return "computed"
 	}
 	return part.Encoding()
 }

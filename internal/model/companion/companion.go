@@ -16,6 +16,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -41,12 +42,29 @@ func (e entries) firstError() (err error) {
 	return err
 }
 
-// Find returns the loader's folder, sorted by path, for a model that was read from the file main in folder.
+// Of returns the loader's folder of a model that was read from the file main in folder.
 // [model.WeightsName] at its top is left implied.
-func Find(folder *source.Folder, main string, tensors []tensor.Tensor) []model.SideFile {
+func Of(folder *source.Folder, main string, tensors []tensor.Tensor) model.Beside {
+	namedAsAdapter := hasAdapterNames(tensors)
+	return beside{folder, sync.OnceValue(func() []model.SideFile { return find(folder, main, namedAsAdapter) })}
+}
+
+type beside struct {
+	folder *source.Folder
+	all    func() []model.SideFile
+}
+
+func (b beside) SideFiles() []model.SideFile { return b.all() }
+
+func (b beside) SideFile(name string) (model.SideFile, bool) {
+	file, found := (&finder{folder: b.folder}).open("", []string{name})[name]
+	return file, found
+}
+
+func find(folder *source.Folder, main string, namedAsAdapter bool) []model.SideFile {
 	f := &finder{folder: folder}
 	found := f.configs("")
-	f.nameWeights(found, main, tensors)
+	f.nameWeights(found, main, namedAsAdapter)
 	given, entered := folder.Given()
 	if entered == "" || found.has(modulesConfig) {
 		f.addModules(found)

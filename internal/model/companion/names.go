@@ -23,7 +23,7 @@ const (
 // Files are named one by one, as a model may lie in a folder full of private files.
 var (
 	configNames = []string{
-		modelConfig, adapterConfig, "audio_tokenizer_config.json", "generation_config.json", "preprocessor_config.json",
+		modelConfig, adapterConfig, "audio_tokenizer_config.json", "generation_config.json", "hf_quant_config.json", "preprocessor_config.json",
 		"processor_config.json", "quantization_config.json", "quantize_config.json", "video_preprocessor_config.json",
 
 		// Those of sentence-transformers.

@@ -12,14 +12,14 @@ import (
 )
 
 // nameWeights adds the name under which the model's loader looks for it.
-func (f *finder) nameWeights(found entries, main string, tensors []tensor.Tensor) {
+func (f *finder) nameWeights(found entries, main string, namedAsAdapter bool) {
 	if strings.HasPrefix(main, "diffusion_pytorch_model") || f.hasDiffusersConfig(found) {
 		found[diffusersWeights] = model.SideFile{Path: diffusersWeights, Kind: model.Weights}
 	}
 	isAdapter := strings.HasPrefix(main, "adapter_model")
 	if found.has(adapterConfig) && !isAdapter {
 		stored := f.open("", adapterNames)
-		isAdapter = hasAdapterNames(tensors) || len(stored) == 0 && !found.has(modelConfig)
+		isAdapter = namedAsAdapter || len(stored) == 0 && !found.has(modelConfig)
 		maps.Copy(found, stored) // a base model with an adapter beside it
 	}
 	if isAdapter {

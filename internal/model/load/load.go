@@ -102,7 +102,7 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	l.origin.ModTime = main.ModTime()
 	return model.New(l.origin, model.Change{
 		Header: header, Notes: l.Notes, Files: files, Close: closeAll,
-		SideFiles: func([]model.SideFile) []model.SideFile { return companion.Find(folder, main.Name(), header.Tensors) },
+		Beside: companion.Of(folder, main.Name(), header.Tensors),
 	}), nil
 }
 

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"tensorfs/formats/tensor"
 )
@@ -52,4 +53,12 @@ var ErrUnreachable = errors.New("the server is unreachable")
 // Unreachable formats an error that matches [ErrUnreachable].
 func Unreachable(format string, args ...any) error {
 	return &kinded{ErrUnreachable, fmt.Errorf(format, args...)}
+}
+
+// ErrMisuse is the kind of a flag that is wrong in itself, or for this model.
+var ErrMisuse = fmt.Errorf("wrong usage: %w", fs.ErrInvalid)
+
+// Misuse formats an error that matches [ErrMisuse].
+func Misuse(format string, args ...any) error {
+	return &kinded{ErrMisuse, fmt.Errorf(format, args...)}
 }

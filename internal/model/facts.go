@@ -1,0 +1,28 @@
+package model
+
+import (
+	"context"
+
+	"tensorfs/internal/array"
+)
+
+// Facts are what the steps know about tensors beyond their headers, by the tensors' present names.
+type Facts struct {
+	// From has, for a tensor that a step has made or renamed, the names of the stored ones that it comes from.
+	From map[string][]string
+	// Scheme is the quantisation that the checkpoint declares, while its tensors are still codes.
+	Scheme string
+	Codes  map[string]Code
+}
+
+// A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
+type Code struct {
+	Weight string
+	// Packed says that its bytes hold several codes each, and mean nothing under its type.
+	Packed bool
+	// Values gives the whole weight, and may have to read its shape. It is nil for a companion.
+	Values func(context.Context) *array.Array
+}
+
+// Facts returns the model's facts. The caller must not change them.
+func (m *Model) Facts() *Facts { return m.facts }

@@ -1,0 +1,69 @@
+package transform
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+)
+
+// Cast gives floats and GGUF blocks that type, and has config.json say so. Integers, bools and complex numbers stay.
+func Cast(dtype tensor.DType) Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
+		if err := RefuseCodes(m, "--dtype"); err != nil {
+			return nil, err
+		}
+		settings, err := config.Read(ctx, m, config.Name)
+		if err != nil {
+			return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
+		}
+		e, layouts := NewEdit(m), 0
+		if settings != nil {
+			settings.SetDType(dtype)
+			e.Put = append(e.Put, settings.File(config.Name))
+		}
+		for i := range m.Header().Tensors {
+			switch t := &m.Header().Tensors[i]; {
+			case t.Layout != tensor.Dense && !values.IsSparse(t):
+				e.Keep(t)
+				layouts++
+			case t.DType == dtype || !values.IsFloat(t.DType) && !values.IsBlocks(t.DType) || t.Err() != nil:
+				e.Keep(t)
+			case values.IsSparse(t):
+				e.Keep(castSparse(t, dtype))
+				e.Facts.From[t.Name] = Stored(m, t)
+			default:
+				e.Compute(t.Name, Exact(t), dtype, t)
+			}
+		}
+		if layouts > 0 {
+			e.Notes.Addf("--dtype leaves the tensors that are stored in parts, such as codes and scales, as they are (%d); --dequantize makes them dense", layouts)
+		}
+		return e.Model()
+	}
+}
+
+func castSparse(t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
+	cast := *t
+	cast.DType, cast.Parts = dtype, slices.Clone(t.Parts)
+	if i := names.Part(t, "values"); i >= 0 {
+		cast.Parts[i] = array.Round(array.Of(&t.Parts[i]), dtype).Part()
+		cast.Parts[i].Name = t.Parts[i].Name
+	}
+	return &cast
+}
+
+// RefuseCodes fails if the model's tensors are codes and scales, which the arithmetic of that flag would corrupt.
+func RefuseCodes(m *model.Model, flag string) error {
+	if scheme := m.Facts().Scheme; scheme != "" {
+		return fault.Misuse("%s: %s would corrupt the codes and scales of a checkpoint that is quantised with %.40s; add --dequantize", m.Source(), flag, scheme)
+	}
+	return nil
+}

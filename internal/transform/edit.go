@@ -1,0 +1,102 @@
+package transform
+
+import (
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/model"
+	"tensorfs/internal/parse/fault"
+)
+
+// An Edit gathers the tensors of a model that is made from another, and keeps track of where each comes from.
+// Tensors that it is not told of are left out.
+type Edit struct {
+	model.Change // the rest of the change; Header and Facts are the Edit's own
+	source       *model.Model
+	made         map[string]bool // the names that Rename and Compute have given
+}
+
+// NewEdit starts with m's metadata and none of its tensors.
+func NewEdit(m *model.Model) *Edit {
+	header := *m.Header()
+	header.Tensors = make([]tensor.Tensor, 0, len(header.Tensors))
+	facts := &model.Facts{From: map[string][]string{}, Scheme: m.Facts().Scheme, Codes: map[string]model.Code{}}
+	return &Edit{model.Change{Header: &header, Facts: facts}, m, map[string]bool{}}
+}
+
+// Keep adds a tensor as it is.
+func (e *Edit) Keep(t *tensor.Tensor) { e.Rename(t, t.Name) }
+
+// Rename adds a tensor under another name.
+func (e *Edit) Rename(t *tensor.Tensor, name string) {
+	before, renamed := e.source.Facts(), *t
+	renamed.Name = name
+	e.Header.Tensors = append(e.Header.Tensors, renamed)
+	if name != t.Name {
+		e.made[name] = true
+	}
+	if name != t.Name || before.From[t.Name] != nil {
+		e.Facts.From[name] = Stored(e.source, t)
+	}
+	if code, isCode := before.Codes[t.Name]; isCode {
+		e.Facts.Codes[name] = code
+	}
+}
+
+// Compute adds a dense tensor of these values, rounded to dtype, which are made from tensors of the model.
+// If the values have an Err, so has the tensor.
+func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, from ...*tensor.Tensor) {
+	if err := values.Err; err != nil {
+		values = array.Failed(err)
+		values.DType, values.Shape = dtype, from[0].Shape
+	}
+	values = array.Round(values, dtype)
+	e.Header.Tensors = append(e.Header.Tensors,
+		tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense, Parts: []tensor.Part{values.Part()}})
+	if e.Facts.From[name] = Stored(e.source, from...); name != from[0].Name {
+		e.made[name] = true
+	} else {
+		e.Header.Tensors[len(e.Header.Tensors)-1].Attributes = denseAttributes(from[0])
+	}
+}
+
+// denseAttributes returns those that still hold once a tensor's values are computed. The others describe its codes.
+func denseAttributes(t *tensor.Tensor) map[string]any {
+	if t.Layout != tensor.Dense {
+		return nil
+	}
+	return t.Attributes
+}
+
+// Model returns the new model. It refuses a new name that two tensors have.
+func (e *Edit) Model() (*model.Model, error) {
+	m := e.source.Derive(e.Change)
+	tensors := m.Header().Tensors
+	for i := 1; i < len(tensors); i++ {
+		if name := tensors[i].Name; name == tensors[i-1].Name && e.made[name] {
+			return nil, fault.Misuse("two tensors would be named %.200q", name)
+		}
+	}
+	return m, nil
+}
+
+// Stored returns the names of the stored tensors that these of m come from, each once.
+func Stored(m *model.Model, tensors ...*tensor.Tensor) (stored []string) {
+	for _, t := range tensors {
+		from := m.Facts().From[t.Name]
+		if from == nil {
+			from = []string{t.Name}
+		}
+		for _, name := range from {
+			if !slices.Contains(stored, name) {
+				stored = append(stored, name)
+			}
+		}
+	}
+	return stored
+}
+
+// Exact returns a tensor's values as they were before an earlier step rounded them.
+func Exact(t *tensor.Tensor) *array.Array { return array.Unrounded(values.Of(t)) }
