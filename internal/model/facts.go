@@ -13,11 +13,13 @@ type Facts struct {
 	// Scheme is the quantisation that the checkpoint declares, while its tensors are still codes.
 	Scheme string
 	Codes  map[string]Code
+	// Incomplete says that the scheme was not understood, so a tensor that Codes lacks may still be codes.
+	Incomplete bool
 }
 
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
 type Code struct {
-	Weight string
+	Weight string // "" for a companion that belongs to no weight, such as a cache's scale
 	// Packed says that its bytes hold several codes each, and mean nothing under its type.
 	Packed bool
 	// Values gives the whole weight, and may have to read its shape. It is nil for a companion.

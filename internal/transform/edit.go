@@ -22,7 +22,7 @@ type Edit struct {
 func NewEdit(m *model.Model) *Edit {
 	header := *m.Header()
 	header.Tensors = make([]tensor.Tensor, 0, len(header.Tensors))
-	facts := &model.Facts{From: map[string][]string{}, Scheme: m.Facts().Scheme, Codes: map[string]model.Code{}}
+	facts := &model.Facts{From: map[string][]string{}, Scheme: m.Facts().Scheme, Codes: map[string]model.Code{}, Incomplete: m.Facts().Incomplete}
 	return &Edit{model.Change{Header: &header, Facts: facts}, m, map[string]bool{}}
 }
 

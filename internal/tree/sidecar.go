@@ -62,7 +62,7 @@ func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
 	if len(subject.Attributes) > 0 {
 		w.Key("attributes").Value(subject.Attributes)
 	}
-	if code, isCode := t.Facts.Codes[subject.Name]; isCode && !t.isPart(stem) {
+	if code, isCode := t.Facts.Codes[subject.Name]; isCode && code.Weight != "" && !t.isPart(stem) {
 		w.Key("quantized").Open()
 		w.Key("scheme").String(t.Facts.Scheme)
 		w.Key("weight").String(code.Weight)

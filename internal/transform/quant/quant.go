@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -60,12 +61,16 @@ func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if err == nil && len(weights) == 0 {
 		return m, nil // the config is that of another file in the folder
 	}
-	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}}
+	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
 	for _, w := range weights {
 		for _, t := range w.members() {
 			facts.Codes[t.Name] = model.Code{Weight: w.name}
 		}
 		facts.Codes[w.codes.Name] = model.Code{Weight: w.name, Packed: w.isPacked, Values: w.values}
+	}
+	for t := range c.dropped {
+		module := t.Name[:strings.LastIndexByte(t.Name, '.')+1]
+		facts.Codes[t.Name] = model.Code{Weight: cmp.Or(facts.Codes[module+"weight"].Weight, facts.Codes[module+"weight_packed"].Weight)}
 	}
 	if err != nil {
 		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights, and --dequantize refuses it: %v", m.Source(), c.method, err)
