@@ -1,14 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
@@ -25,7 +23,7 @@ func newLs() *cobra.Command {
 		Use:   "ls SOURCE [GLOB...]",
 		Short: "List a model's tensors, without mounting it",
 		Long: `List a model's tensors in natural order, with totals that count tied tensors
-once. Only headers are read.
+once, and the weights that codes stand for. It reads no weights.
 
 In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 [0-3] one of a set. The exit status is 1 if a GLOB matches nothing.`,
@@ -35,8 +33,8 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
   tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("depth") && depth < 1 {
-				return exit.Usage.Wrap(fmt.Errorf("--depth must be 1 or more, not %d", depth))
+			if err := checkCount(cmd, "depth", depth); err != nil {
+				return err
 			}
 			m, err := open(cmd, args[0], &changes)
 			if err != nil {
@@ -46,19 +44,26 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			header, out := m.Header(), cmd.OutOrStdout()
 			picked, unmatched := names.Select(header.Tensors, args[1:])
 			ties := sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) }) // the index finds its own
+			weights := sync.OnceValue(func() listing.Weights {
+				found, err := listing.FindWeights(cmd.Context(), m.Facts(), header.Tensors, picked)
+				if err != nil {
+					tell(cmd, err.Error())
+				}
+				return found
+			})
 			switch {
 			case asJSON && depth > 0:
-				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties(), depth)})
+				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties(), weights(), depth)})
 			case asJSON:
 				paths := tree.New(header, nest)
 				paths.Facts = *m.Facts()
 				err = printIndex(out, paths, header, picked)
 			case len(picked) == 0 && unmatched != nil: // the error says it all
 			case depth > 0:
-				groups := listing.Groups(header.Tensors, picked, ties(), depth)
-				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties()))
+				groups := listing.Groups(header.Tensors, picked, ties(), weights(), depth)
+				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties(), weights()))
 			default:
-				err = listing.Print(out, header, picked, ties(), term.Columns(out))
+				err = listing.Print(out, header, picked, ties(), weights(), term.Columns(out))
 			}
 			if unmatched != nil {
 				return explain(args[0], unmatched)
@@ -67,7 +72,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
-	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name, split at . and /")
+	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name")
 	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
 	recipeFlags(cmd, &changes)
 	return cmd

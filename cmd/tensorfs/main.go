@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -67,6 +68,11 @@ func tell(cmd *cobra.Command, message string) {
 
 // open opens the model for a command that needs no mount, and takes it through the recipe, if there is one, and then the steps.
 func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Step) (*model.Model, error) {
+	return openAfter(nil, cmd, source, r, steps...)
+}
+
+// openAfter is [open], without the notes that the user has been told already.
+func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Step) (*model.Model, error) {
 	m, err := load.Open(cmd.Context(), source, load.Options{})
 	if err != nil {
 		return nil, exit.Source.Wrap(err)
@@ -76,7 +82,9 @@ func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transfor
 	}
 	m, err = transform.Apply(cmd.Context(), m, steps...)
 	for _, note := range m.Notes() {
-		tell(cmd, note)
+		if !slices.Contains(told, note) {
+			tell(cmd, note)
+		}
 	}
 	if err != nil {
 		_ = m.Close()

@@ -2,9 +2,7 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +26,7 @@ func newStats() *cobra.Command {
 		Short: "Sum up each tensor's values, and find NaN and Inf",
 		Long: `Print each tensor's min, max, mean, standard deviation and histogram, over its
 finite values, and count its zeros, NaNs and Infs. A GLOB is as in ls.
+Packed codes of a quantised checkpoint have no values; add --dequantize.
 
 The exit status is 1 if there is a NaN or Inf or a GLOB matches nothing, and 3
 if a tensor cannot be read.`,
@@ -53,8 +52,8 @@ if a tensor cannot be read.`,
 				}
 				return exit.Usage.Wrap(err)
 			}
-			if png != "" && !strings.EqualFold(filepath.Ext(png), ".png") { // or a slip could replace the model
-				return exit.Usage.Wrap(fmt.Errorf("--png needs a file name that ends in .png, not %q", png))
+			if err := checkPNG(png); err != nil {
+				return err
 			}
 			var size int64
 			tensors := make([]*tensor.Tensor, len(picked))
@@ -63,7 +62,7 @@ if a tensor cannot be read.`,
 				size += tensors[i].Size()
 			}
 			bar := progress.Start(cmd.ErrOrStderr(), "reading", size)
-			report := stats.Run(scan.New(cmd.Context(), m.Store(), bar.Add), tensors)
+			report := stats.Run(scan.New(cmd.Context(), m.Store(), bar.Add), tensors, m.Facts())
 			bar.Stop()
 			if asJSON {
 				err = term.PrintJSON(out, report)
@@ -74,7 +73,7 @@ if a tensor cannot be read.`,
 			if png != "" && len(report.Unreadable) == 0 {
 				bar = progress.Start(cmd.ErrOrStderr(), "drawing", size)
 				defer bar.Stop()
-				if err := heatmap.Write(png, scan.New(cmd.Context(), m.Store(), bar.Add), tensors[0]); err != nil {
+				if err := heatmap.Write(png, scan.New(cmd.Context(), m.Store(), bar.Add), stats.Subject(tensors[0], m.Facts())); err != nil {
 					return err
 				}
 			}

@@ -3,7 +3,6 @@ package diff
 import (
 	"bytes"
 	"cmp"
-	"math"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -16,56 +15,51 @@ import (
 type comparer struct {
 	*scan.Scanner
 	tolerance Tolerance
+	// Equal tensors are measured only for sums, in which their norms count.
+	measuresEqual bool
 }
 
-// compare returns nil if two tensors of one shape have equal values.
-func (c comparer) compare(p Pair) (*Change, error) {
+// compare measures two tensors of one shape. With packed, one holds codes that mean nothing under its type.
+func (c comparer) compare(p Pair, packed bool) (sum, error) {
 	if err := cmp.Or(p.A.Err(), p.B.Err()); err != nil {
-		return nil, err
+		return sum{}, err
 	}
 	for _, t := range []*tensor.Tensor{p.A, p.B} {
 		for i := range t.Parts { // two sparse tensors are compared by their stored values, which these bound
 			if err := values.CheckScan(array.Of(&t.Parts[i])); err != nil {
-				return nil, err
+				return sum{}, err
 			}
 		}
 	}
 	parts := matchParts(p)
-	if values.Check(p.A) != nil || values.Check(p.B) != nil {
+	if packed || values.Check(p.A) != nil || values.Check(p.B) != nil {
 		return c.compareOpaque(p, parts)
 	}
 	var unequal []Pair
 	for _, part := range parts {
 		count, err := c.unequalBytes(part, true)
 		if err != nil {
-			return nil, err
+			return sum{}, err
 		}
 		if count > 0 {
 			unequal = append(unequal, part)
 		}
 	}
-	if parts != nil && unequal == nil {
-		return nil, nil
+	if parts != nil && unequal == nil && !c.measuresEqual {
+		return sum{}, nil
 	}
-	change, err := c.compareValues(p)
-	if change != nil || err != nil || p.A.Layout == tensor.Dense || values.IsSparse(p.A) {
-		return change, err
+	result, err := c.compareValues(p)
+	if result.changed > 0 || err != nil || p.A.Layout == tensor.Dense || values.IsSparse(p.A) {
+		return result, err
 	}
-	return c.compareScales(unequal)
-}
-
-// compareScales finds a difference in float64 parts that dequantising to float32 rounds away.
-func (c comparer) compareScales(parts []Pair) (*Change, error) {
-	for _, part := range parts {
-		if part.A.DType != tensor.Float64 {
-			continue
-		}
-		change, err := c.compareValues(part)
-		if change != nil || err != nil {
-			return change, err
+	for _, part := range unequal { // dequantising to float32 can round away a difference in float64 scales
+		if part.A.DType == tensor.Float64 {
+			if scales, err := c.compareValues(part); scales.changed > 0 || err != nil {
+				return scales, err
+			}
 		}
 	}
-	return nil, nil
+	return result, nil
 }
 
 // matchParts pairs the parts, each as a tensor. It returns nil unless equal bytes in the two tensors' parts would mean equal values.
@@ -92,23 +86,20 @@ func matchParts(p Pair) []Pair {
 }
 
 // compareOpaque counts unequal bytes. Where the parts do not line up, all of them count.
-func (c comparer) compareOpaque(p Pair, parts []Pair) (*Change, error) {
-	nan, size := math.NaN(), max(p.A.Size(), p.B.Size())
-	change := &Change{MaxAbsError: nan, RelativeError: nan, Cosine: nan, InBytes: true}
+func (c comparer) compareOpaque(p Pair, parts []Pair) (sum, error) {
+	size := max(p.A.Size(), p.B.Size())
+	result := sum{units: float64(size)}
 	if parts == nil {
-		change.Changed, change.Share = size, 1
-		return change, nil
+		result.changed, result.inBytes = size, true
+		return result, nil
 	}
 	for _, part := range parts {
 		count, err := c.unequalBytes(part, false)
 		if err != nil {
-			return nil, err
+			return sum{}, err
 		}
-		change.Changed += count
+		result.changed += count
 	}
-	if change.Changed == 0 {
-		return nil, nil
-	}
-	change.Share = float64(change.Changed) / float64(size)
-	return change, nil
+	result.inBytes = result.changed > 0
+	return result, nil
 }

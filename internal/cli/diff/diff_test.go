@@ -15,6 +15,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
 )
@@ -34,15 +35,20 @@ func vector[T tensor.Number](v ...T) tensor.Tensor {
 	return values.Dense("", &tensor.Tensor{Parts: []tensor.Part{part("", v...)}}, 0)
 }
 
-func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
+func modelOf(t *testing.T, tensors ...tensor.Tensor) *model.Model {
 	t.Helper()
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	m, err := load.Bytes(fixture.Safetensors(map[string][]byte{"x": {1}}), load.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer m.Close()
-	r := Run(t.Context(), m.Store(), &tensor.Model{Tensors: []tensor.Tensor{a}}, &tensor.Model{Tensors: []tensor.Tensor{b}}, Options{Tolerance: tolerance})
+	t.Cleanup(func() { _ = m.Close() })
+	return m.Derive(model.Change{Header: &tensor.Model{Tensors: tensors}})
+}
+
+func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
+	t.Helper()
+	r := Run(t.Context(), modelOf(t, a), modelOf(t, b), Options{Tolerance: tolerance})
 	var out bytes.Buffer
 	if err := r.PrintJSON(&out); err != nil || !json.Valid(out.Bytes()) || r.Failures != nil {
 		t.Fatal(err, out.String(), r.Failures)
@@ -134,13 +140,13 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 func TestNewNaNIsCountedAndComesFirst(t *testing.T) {
 	nan := math.NaN()
 	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), Tolerance{})
-	r.Changed = append([]Change{{Name: "far", Changed: 1, RelativeError: 9}}, r.Changed...)
+	r.Changed = append([]Change{{Name: "far", Changed: 1, RelativeError: 9, TypesA: []tensor.DType{"int8"}, TypesB: []tensor.DType{"q4_0"}}}, r.Changed...)
 	slices.SortFunc(r.Changed, worstFirst)
 	var table, report bytes.Buffer
 	if err := errors.Join(r.Print(&table, 0), r.PrintJSON(&report)); err != nil {
 		t.Fatal(err)
 	}
-	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF NAME 60.0% 0 0 1.000000 3 <0.1% 0 9 0.000000 0 far"
+	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF DTYPE NAME 60.0% 0 0 1.000000 3 float64 <0.1% 0 9 0.000000 0 int8 -> q4_0 far"
 	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasPrefix(got, want) || !strings.Contains(report.String(), `"nonfinite": 3`) {
 		t.Errorf("got %s\n%s", got, &report)
 	}

@@ -22,24 +22,6 @@ func (m *measure) add(next measure) {
 	m.nonFinite += next.nonFinite
 }
 
-func (m *measure) change(elements int64) *Change {
-	c := &Change{
-		Changed:       m.changed,
-		Share:         float64(m.changed) / float64(elements),
-		MaxAbsError:   m.maxError,
-		NonFinite:     m.nonFinite,
-		RelativeError: m.normError / m.normA,
-		Cosine:        max(-1, min(1, m.cosine)),
-	}
-	if m.normError == 0 {
-		c.RelativeError = 0
-	}
-	if m.normA == 0 || m.normB == 0 {
-		c.Cosine = math.NaN()
-	}
-	return c
-}
-
 func oneIf(condition bool) int64 {
 	if condition {
 		return 1

@@ -39,8 +39,7 @@ func (c comparer) unequalBytes(p Pair, firstOnly bool) (int64, error) {
 	return total.Load(), err
 }
 
-// compareValues returns nil if all values are close.
-func (c comparer) compareValues(p Pair) (*Change, error) {
+func (c comparer) compareValues(p Pair) (sum, error) {
 	sides, _ := values.Compact(p.A, p.B)
 	arrays := []*array.Array{array.Cast(sides[0], tensor.Float64), array.Cast(sides[1], tensor.Float64)}
 	plain := fitsFloat64(sides[0]) && fitsFloat64(sides[1])
@@ -49,29 +48,26 @@ func (c comparer) compareValues(p Pair) (*Change, error) {
 	}
 	in, err := c.Open(arrays...)
 	if err != nil {
-		return nil, err
+		return sum{}, err
 	}
 	defer in.Close()
-	stripes, err := scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[float64]) (sum measure) {
+	stripes, err := scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[float64]) (stripe measure) {
 		for _, v := range chunks {
 			if !plain {
-				sum.add(measureAny(piece{v[0], v[1], v[2]}, piece{v[3], v[4], v[5]}, c.tolerance))
+				stripe.add(measureAny(piece{v[0], v[1], v[2]}, piece{v[3], v[4], v[5]}, c.tolerance))
 			} else if m, ok := measurePlain(v[0], v[1], c.tolerance); ok {
-				sum.add(m)
+				stripe.add(m)
 			} else {
 				zeros := make([]float64, len(v[0]))
-				sum.add(measureAny(piece{v[0], zeros, zeros}, piece{v[1], zeros, zeros}, c.tolerance))
+				stripe.add(measureAny(piece{v[0], zeros, zeros}, piece{v[1], zeros, zeros}, c.tolerance))
 			}
 		}
-		return sum
+		return stripe
 	})
-	var sum measure
-	for _, m := range stripes {
-		sum.add(m)
-	}
-	if err != nil || sum.changed == 0 {
-		return nil, err
-	}
 	elements, _ := p.A.Shape.Elements()
-	return sum.change(elements), nil
+	whole := sum{units: float64(elements)}
+	for _, m := range stripes {
+		whole.add(m)
+	}
+	return whole, err
 }

@@ -2,82 +2,63 @@ package diff
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/write/jsontext"
 )
 
-// PrintJSON writes the report for programs.
-func (r *Report) PrintJSON(w io.Writer) error {
-	number := func(x float64) json.RawMessage { return jsontext.Append(nil, x) }
-	type change struct {
-		Name          string          `json:"name"`
-		Changed       int64           `json:"changed"`
-		NonFinite     int64           `json:"nonfinite"`
-		Share         json.RawMessage `json:"share"`
-		MaxAbsError   json.RawMessage `json:"max_abs_error"`
-		RelativeError json.RawMessage `json:"relative_error"`
-		Cosine        json.RawMessage `json:"cosine"`
-	}
-	changed := make([]change, len(r.Changed))
-	for i, c := range r.Changed {
-		changed[i] = change{c.Name, c.Changed, c.NonFinite, number(c.Share), number(c.MaxAbsError), number(c.RelativeError), number(c.Cosine)}
-	}
-	return term.PrintJSON(w, struct {
-		Equal    bool     `json:"equal"`
-		Added    []string `json:"added"`
-		Removed  []string `json:"removed"`
-		Reshaped []string `json:"reshaped"`
-		Retyped  []string `json:"retyped"`
-		Changed  []change `json:"changed"`
-		Same     int      `json:"same"`
-		Skipped  []string `json:"skipped"`
-		Failed   []string `json:"failed"`
-	}{
-		r.Equal(), append([]string{}, r.Added...), append([]string{}, r.Removed...), namesOf(r.Reshaped), namesOf(r.Retyped), changed, r.Same,
-		append([]string{}, r.Skipped...), append([]string{}, r.Failed...),
-	})
-}
-
-func namesOf(pairs []Pair) []string {
-	list := make([]string, len(pairs))
-	for i, p := range pairs {
-		list[i] = p.B.Name
-	}
-	return list
-}
+const (
+	fewRetyped = 3  // up to this many that took one step are named; more are only counted
+	typeWidth  = 24 // a file may spell a type as it likes
+	keyWidth   = 200
+)
 
 // Print writes the report for people. With columns 0, no row is broken.
 func (r *Report) Print(w io.Writer, columns int) error {
 	out := bufio.NewWriter(w)
-	printNames(out, "Removed (only in A)", r.Removed)
-	printNames(out, "Added (only in B)", r.Added)
-	printSteps(out, "Reshaped", r.Reshaped, func(p Pair) string { return fmt.Sprintf("%v -> %v", p.A.Shape, p.B.Shape) })
-	printSteps(out, "Retyped", r.Retyped, func(p Pair) string { return fmt.Sprintf("%v -> %v", p.A.DType, p.B.DType) })
+	r.printList(out, "Removed (only in A)", r.Removed)
+	r.printList(out, "Added (only in B)", r.Added)
+	for step, list := range bySteps(r.Reshaped, func(p Pair) string { return fmt.Sprintf("%v -> %v", p.A.Shape, p.B.Shape) }) {
+		r.printList(out, "Reshaped "+step, list)
+	}
+	r.printRetyped(out)
 	r.printChanges(out, columns)
+	if r.Metadata != nil {
+		r.printList(out, "Metadata removed (only in A)", mapped(r.Metadata.Removed, Entry.line))
+		r.printList(out, "Metadata added (only in B)", mapped(r.Metadata.Added, Entry.line))
+		r.printList(out, "Metadata changed", mapped(r.Metadata.Changed, Entry.line))
+	}
 	fmt.Fprintln(out, r.Summary())
 	return out.Flush()
 }
 
-func printNames(w io.Writer, title string, list []string) {
+func (r *Report) printList(w io.Writer, title string, list []string) {
 	if len(list) == 0 {
 		return
 	}
 	fmt.Fprintf(w, "%s:\n", title)
-	for _, name := range list {
-		fmt.Fprintf(w, "  %s\n", term.Safe(name))
+	for _, item := range top(list, r.top) {
+		fmt.Fprintf(w, "  %s\n", term.Safe(item))
 	}
+	r.printRest(w, len(list))
 	fmt.Fprintln(w)
 }
 
-// printSteps lists together the pairs that took the same step.
-func printSteps(w io.Writer, title string, pairs []Pair, stepOf func(Pair) string) {
+// printRest counts what --top has left out of a list.
+func (r *Report) printRest(w io.Writer, length int) {
+	if r.top > 0 && length > r.top {
+		fmt.Fprintf(w, "  ... and %s\n", term.Count(length-r.top, "more", "more"))
+	}
+}
+
+// bySteps gives each step with the names of the pairs that took it.
+func bySteps(pairs []Pair, stepOf func(Pair) string) iter.Seq2[string, []string] {
 	var steps []string
 	groups := map[string][]string{}
 	for _, p := range pairs {
@@ -87,35 +68,90 @@ func printSteps(w io.Writer, title string, pairs []Pair, stepOf func(Pair) strin
 		}
 		groups[step] = append(groups[step], p.B.Name)
 	}
-	for _, step := range steps {
-		printNames(w, title+" "+term.Safe(step), groups[step])
+	return func(yield func(string, []string) bool) {
+		for _, step := range steps {
+			if !yield(step, groups[step]) {
+				return
+			}
+		}
 	}
 }
 
-func (r *Report) printChanges(w io.Writer, columns int) {
-	if len(r.Changed) == 0 {
+func (r *Report) printRetyped(w io.Writer) {
+	if len(r.Retyped) == 0 {
 		return
 	}
+	fmt.Fprintln(w, "Retyped:")
+	for step, list := range bySteps(r.Retyped, func(p Pair) string { return typeStep([]tensor.DType{p.A.DType}, []tensor.DType{p.B.DType}) }) {
+		which := term.Count(len(list), "tensor", "tensors")
+		if len(list) <= fewRetyped {
+			which += " (" + term.Safe(strings.Join(list, ", ")) + ")"
+		}
+		fmt.Fprintf(w, "  %s: %s\n", step, which)
+	}
+	fmt.Fprintln(w)
+}
+
+func typeStep(a, b []tensor.DType) string {
+	if slices.Equal(a, b) {
+		return joinTypes(a)
+	}
+	return joinTypes(a) + " -> " + joinTypes(b)
+}
+
+func joinTypes(types []tensor.DType) string {
+	return strings.Join(mapped(types, func(dtype tensor.DType) string { return term.Clip(dtype.String(), typeWidth) }), ",")
+}
+
+func (e Entry) line() string {
+	line := term.Clip(e.Key, keyWidth) + ": " + string(e.A)
+	if e.A != nil && e.B != nil {
+		line += " -> "
+	}
+	if line += string(e.B); e.Where != "" {
+		line += "; " + e.Where
+	}
+	return line
+}
+
+// printChanges prints the groups if there are any, and else the tensors.
+func (r *Report) printChanges(w io.Writer, columns int) {
+	all, last := r.Changed, "NAME"
+	if r.Groups != nil {
+		all, last = r.Groups, "PREFIX"
+	}
+	if len(all) == 0 {
+		return
+	}
+	rows := top(all, r.top)
 	table := term.Table{{Title: "CHANGED", Right: true}, {Title: "MAX ABS", Right: true}, {Title: "RELATIVE", Right: true}, {Title: "COSINE", Right: true}}
-	if r.Changed[0].NonFinite > 0 { // such rows come first
+	hasNonFinite := rows[0].NonFinite > 0 // such rows come first
+	if hasNonFinite {
 		table = append(table, term.Column{Title: "NAN/INF", Right: true})
 	}
-	cells := func(c Change) []string { return append(c.cells(), fmt.Sprint(c.NonFinite))[:len(table)] }
+	table = append(table, term.Column{Title: "DTYPE"}, term.Column{Title: last})
+	cells := func(c Change, name string) []string {
+		cells := c.cells()
+		if hasNonFinite {
+			cells = append(cells, fmt.Sprint(c.NonFinite))
+		}
+		return append(cells, typeStep(c.TypesA, c.TypesB), name)
+	}
 	table.Fit(table.Titles())
-	for _, c := range r.Changed {
-		table.Fit(cells(c))
+	for _, c := range rows {
+		table.Fit(cells(c, ""))
 	}
-	room := math.MaxInt
+	room, left := math.MaxInt, table.Width()-len(last)
 	if columns > 0 {
-		room = columns - table.Width() - 2
+		room = columns - left
 	}
-	fmt.Fprintf(w, "%s  NAME\n", table.Row(table.Titles()))
-	for _, c := range r.Changed {
-		name := fold(term.Safe(c.Name), room, table.Width()+4)
-		fmt.Fprintf(w, "%s  %s\n", table.Row(cells(c)), name)
+	fmt.Fprintln(w, table.Row(table.Titles()))
+	for _, c := range rows {
+		fmt.Fprintln(w, table.Row(cells(c, fold(term.Safe(c.Name), room, left+2))))
 	}
-	if slices.ContainsFunc(r.Changed, func(c Change) bool { return c.InBytes }) {
-		fmt.Fprintln(w, "A row with dashes counts bytes: that tensor's values cannot be computed.")
+	r.printRest(w, len(all))
+	if slices.ContainsFunc(rows, func(c Change) bool { return c.InBytes }) {
+		fmt.Fprintln(w, "A row with dashes counts bytes: they are packed codes, or give no values.")
 	}
 	fmt.Fprintln(w)
 }
@@ -151,7 +187,9 @@ func (c Change) cells() []string {
 
 // Summary returns the counts as one line.
 func (r *Report) Summary() string {
-	if r.Equal() {
+	if r.Equal() && r.Metadata != nil {
+		return "Equal: " + term.Count(r.Same, "tensor", "tensors") + ", and the metadata"
+	} else if r.Equal() {
 		return "Equal: " + term.Count(r.Same, "tensor", "tensors")
 	}
 	var counts []string
@@ -161,5 +199,9 @@ func (r *Report) Summary() string {
 			counts = append(counts, term.Count(n, words[i], words[i]))
 		}
 	}
-	return "Tensors: " + strings.Join(append(counts, term.Count(r.Same, "same", "same")), ", ")
+	line := "Tensors: " + strings.Join(append(counts, term.Count(r.Same, "same", "same")), ", ")
+	if r.Metadata != nil {
+		line += ". Metadata: " + term.Count(r.Metadata.count(), "key differs", "keys differ")
+	}
+	return line
 }

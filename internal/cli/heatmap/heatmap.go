@@ -1,17 +1,14 @@
-// Package heatmap draws a tensor as a PNG in which a single outlier, NaN or Inf
-// stays visible, however large the tensor is.
+// Package heatmap draws PNGs: of a tensor, in which a single outlier, NaN or Inf
+// stays visible however large the tensor is, and of a [Chart] of errors.
 package heatmap
 
 import (
-	"bytes"
 	"fmt"
-	"image/png"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/write/atomicfile"
 )
 
 // Write draws t at path. It reads t once, which counts as t.Size() of progress.
@@ -33,9 +30,5 @@ func Write(path string, s *scan.Scanner, t *tensor.Tensor) error {
 	if err != nil {
 		return err
 	}
-	var file bytes.Buffer
-	if err := png.Encode(&file, picture(t, g)); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, &file)
+	return picture(t, g).save(path)
 }

@@ -4,12 +4,7 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-	"image/draw"
 	"strconv"
-
-	"golang.org/x/image/font"
-	"golang.org/x/image/font/inconsolata"
-	"golang.org/x/image/math/fixed"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
@@ -18,41 +13,28 @@ import (
 
 // Sizes in pixels.
 const (
-	plotLeft, plotTop       = 110, 90
-	letterWidth, lineHeight = 8, 20
-	legendWidth             = 250
-	barWidth, barHeight     = 20, 241
-	largestCell             = 48
-	markerSide, ringSide    = 9, 19
+	plotLeft, plotTop    = 110, 90
+	legendWidth          = 250
+	barWidth, barHeight  = 20, 241
+	largestCell          = 48
+	markerSide, ringSide = 9, 19
 )
 
-var (
-	paper     = color.RGBA{255, 255, 255, 255}
-	ink       = color.RGBA{0, 0, 0, 255}
-	nanColour = color.RGBA{255, 0, 255, 255}
-	infColour = color.RGBA{0, 200, 0, 255}
-)
-
-type canvas struct {
-	*image.RGBA
+// A drawing is the picture of one tensor.
+type drawing struct {
+	canvas
 	grid *grid
 	zoom image.Point // the size of a cell
 	plot image.Rectangle
 }
 
-func picture(t *tensor.Tensor, g *grid) image.Image {
+func picture(t *tensor.Tensor, g *grid) canvas {
 	zoom := image.Pt(min(plotWidth/max(g.columns.cells, 1), largestCell), min(plotHeight/max(g.rows.cells, 1), largestCell))
 	plot := image.Rect(0, 0, zoom.X*g.columns.cells, zoom.Y*g.rows.cells).Add(image.Pt(plotLeft, plotTop))
-	bounds := image.Rect(0, 0, max(plot.Max.X+legendWidth, 900), max(plot.Max.Y, plotTop+barHeight+8*lineHeight)+2*lineHeight)
-	c := canvas{image.NewRGBA(bounds), g, zoom, plot}
-	c.fill(bounds, paper)
-	for i, line := range heading(t, g) {
-		// The font has few letters beyond ASCII.
-		quoted := strconv.QuoteToASCII(line)
-		c.text(2*letterWidth, (i+1)*lineHeight, term.Clip(quoted[1:len(quoted)-1], bounds.Dx()/letterWidth-4))
-	}
+	width, height := max(plot.Max.X+legendWidth, 900), max(plot.Max.Y, plotTop+barHeight+8*lineHeight)+2*lineHeight
+	c := drawing{newCanvas(width, height, heading(t, g)), g, zoom, plot}
 	if g.elements == 0 {
-		return c.RGBA
+		return c.canvas
 	}
 	whole := emptyCell
 	s, finite := newScale(g.cells)
@@ -72,7 +54,7 @@ func picture(t *tensor.Tensor, g *grid) image.Image {
 		at.Y += barHeight + lineHeight
 	}
 	c.legend(at, whole, len(s.outliers))
-	return c.RGBA
+	return c.canvas
 }
 
 func heading(t *tensor.Tensor, g *grid) []string {
@@ -94,7 +76,7 @@ func heading(t *tensor.Tensor, g *grid) []string {
 	return []string{t.Name, kind, layout}
 }
 
-func (c canvas) axes() {
+func (c drawing) axes() {
 	c.frame(c.plot.Inset(-1), 1, ink)
 	rows, columns := c.grid.rows, c.grid.columns
 	for i := int64(0); i < rows.elements; i += tickGap(rows, c.zoom.Y, 2*lineHeight) {
@@ -106,7 +88,7 @@ func (c canvas) axes() {
 	for i := int64(0); i < columns.elements; i += tickGap(columns, c.zoom.X, room) {
 		x, label := plotLeft+int(i/columns.step)*c.zoom.X+c.zoom.X/2, strconv.FormatInt(i, 10)
 		c.fill(image.Rect(x, c.plot.Max.Y, x+1, c.plot.Max.Y+6), ink)
-		c.text(x-len(label)*letterWidth/2, c.plot.Max.Y+lineHeight-4, label)
+		c.centred(x, c.plot.Max.Y+lineHeight-4, label, ink)
 	}
 }
 
@@ -122,7 +104,7 @@ func tickGap(a axis, zoom, room int) int64 {
 }
 
 // markers draws NaN and Inf: the rarer on top, and smaller where a cell has both.
-func (c canvas) markers(whole cell) {
+func (c drawing) markers(whole cell) {
 	type kind struct {
 		colour color.RGBA
 		in     func(cell) bool
@@ -145,7 +127,7 @@ func (c canvas) markers(whole cell) {
 	}
 }
 
-func (c canvas) colourBar(at image.Point, s scale, whole cell) {
+func (c drawing) colourBar(at image.Point, s scale, whole cell) {
 	bar := image.Rect(0, 0, barWidth, barHeight).Add(at)
 	c.frame(bar.Inset(-1), 1, ink)
 	for y := range barHeight {
@@ -166,7 +148,7 @@ func (c canvas) colourBar(at image.Point, s scale, whole cell) {
 	}
 }
 
-func (c canvas) legend(at image.Point, whole cell, outliers int) {
+func (c drawing) legend(at image.Point, whole cell, outliers int) {
 	entry := func(text string) (swatch image.Rectangle) {
 		at.Y += lineHeight + 2
 		c.text(at.X+barWidth+letterWidth, at.Y-lineHeight/2-2, text)
@@ -187,7 +169,7 @@ func (c canvas) legend(at image.Point, whole cell, outliers int) {
 }
 
 // area returns the pixels of the cell at an index.
-func (c canvas) area(i int) image.Rectangle {
+func (c drawing) area(i int) image.Rectangle {
 	corner := c.plot.Min.Add(image.Pt(i%c.grid.columns.cells*c.zoom.X, i/c.grid.columns.cells*c.zoom.Y))
 	return image.Rectangle{corner, corner.Add(c.zoom)}
 }
@@ -198,26 +180,8 @@ func atLeast(r image.Rectangle, side int) image.Rectangle {
 	return image.Rectangle{r.Min.Sub(margin), r.Max.Add(margin)}
 }
 
-func (c canvas) fill(r image.Rectangle, colour color.RGBA) {
-	draw.Draw(c.RGBA, r, image.NewUniform(colour), image.Point{}, draw.Src)
-}
-
 // ring is black in white, to stand out on any colour.
-func (c canvas) ring(r image.Rectangle) {
+func (c drawing) ring(r image.Rectangle) {
 	c.frame(r.Inset(-2), 2, paper)
 	c.frame(r, 3, ink)
-}
-
-func (c canvas) frame(r image.Rectangle, thickness int, colour color.RGBA) {
-	inner := r.Inset(thickness)
-	c.fill(image.Rect(r.Min.X, r.Min.Y, r.Max.X, inner.Min.Y), colour)
-	c.fill(image.Rect(r.Min.X, inner.Max.Y, r.Max.X, r.Max.Y), colour)
-	c.fill(image.Rect(r.Min.X, r.Min.Y, inner.Min.X, r.Max.Y), colour)
-	c.fill(image.Rect(inner.Max.X, r.Min.Y, r.Max.X, r.Max.Y), colour)
-}
-
-// text writes a line whose middle is at the height y.
-func (c canvas) text(x, y int, line string) {
-	drawer := font.Drawer{Dst: c.RGBA, Src: image.NewUniform(ink), Face: inconsolata.Regular8x16, Dot: fixed.P(x, y+5)}
-	drawer.DrawString(line)
 }

@@ -22,7 +22,7 @@ import (
 type Group struct {
 	Prefix     string   `json:"prefix"`
 	Tensors    int      `json:"tensors"`
-	Parameters *big.Int `json:"parameters"`
+	Parameters *big.Int `json:"parameters"` // nil if codes hide their number
 	Bytes      *big.Int `json:"bytes"`
 }
 
@@ -30,16 +30,23 @@ func newGroup(prefix string) *Group {
 	return &Group{Prefix: prefix, Parameters: new(big.Int), Bytes: new(big.Int)}
 }
 
-func (g *Group) add(t *tensor.Tensor) {
-	elements, _ := t.Shape.Elements()
+func (g *Group) add(t *tensor.Tensor, weights Weights) {
 	g.Tensors++
-	g.Parameters.Add(g.Parameters, big.NewInt(elements))
 	g.Bytes.Add(g.Bytes, big.NewInt(t.Size()))
+	if count, known := weights.parameters(t); known && g.Parameters != nil {
+		g.Parameters.Add(g.Parameters, big.NewInt(count))
+	} else {
+		g.Parameters = nil
+	}
 }
 
 // sums spells the parameters and the bytes, from copies, as humanize divides its argument in place.
 func (g *Group) sums() (parameters, bytes string) {
-	return humanize.BigComma(new(big.Int).Set(g.Parameters)), humanize.BigIBytes(new(big.Int).Set(g.Bytes))
+	parameters = "unknown"
+	if g.Parameters != nil {
+		parameters = humanize.BigComma(new(big.Int).Set(g.Parameters))
+	}
+	return parameters, humanize.BigIBytes(new(big.Int).Set(g.Bytes))
 }
 
 // Totals sums tensors, counting those on the same bytes once.
@@ -49,12 +56,12 @@ type Totals struct {
 }
 
 // Sum returns the totals of the picked tensors.
-func Sum(tensors []tensor.Tensor, picked []int, ties model.Ties) *Totals {
+func Sum(tensors []tensor.Tensor, picked []int, ties model.Ties, weights Weights) *Totals {
 	sum, counted := newGroup(""), make([]bool, len(tensors))
 	for _, i := range picked {
 		if first, _ := ties.TiedTo(i); !counted[first] {
 			counted[first] = true
-			sum.add(&tensors[i])
+			sum.add(&tensors[i], weights)
 		}
 	}
 	return &Totals{sum, len(picked) - sum.Tensors}
@@ -67,7 +74,10 @@ func (t *Totals) String() string {
 		line += " (and " + term.Count(t.TiedNames, "tied name", "tied names") + ")"
 	}
 	parameters, bytes := t.sums()
-	if parameters == "1" {
+	switch {
+	case t.Parameters == nil:
+		return line + ", an unknown number of parameters, " + bytes
+	case parameters == "1":
 		return line + ", 1 parameter, " + bytes
 	}
 	return line + ", " + parameters + " parameters, " + bytes
@@ -75,14 +85,14 @@ func (t *Totals) String() string {
 
 // Groups sums the picked tensors by the first depth segments of their names, in natural
 // order. Tied tensors count once: under the name that they are tied to, if that is picked.
-func Groups(tensors []tensor.Tensor, picked []int, ties model.Ties, depth int) []*Group {
+func Groups(tensors []tensor.Tensor, picked []int, ties model.Ties, weights Weights, depth int) []*Group {
 	counted := make([]bool, len(tensors))
 	for _, i := range picked {
 		counted[i] = true
 	}
 	byPrefix := map[string]*Group{}
 	for _, i := range picked {
-		prefix := firstSegments(tensors[i].Name, depth)
+		prefix := names.FirstSegments(tensors[i].Name, depth)
 		group := byPrefix[prefix]
 		if group == nil {
 			group = newGroup(prefix)
@@ -94,23 +104,11 @@ func Groups(tensors []tensor.Tensor, picked []int, ties model.Ties, depth int) [
 			}
 			counted[first] = true
 		}
-		group.add(&tensors[i])
+		group.add(&tensors[i], weights)
 	}
 	groups := slices.AppendSeq([]*Group{}, maps.Values(byPrefix))
 	slices.SortFunc(groups, func(a, b *Group) int { return names.Compare(a.Prefix, b.Prefix) })
 	return groups
-}
-
-// firstSegments passes over a separator that starts the name, as in "/encoder/w".
-func firstSegments(name string, depth int) string {
-	for i := 1; i < len(name); i++ {
-		if name[i] == '.' || name[i] == '/' {
-			if depth--; depth == 0 {
-				return name[:i]
-			}
-		}
-	}
-	return name
 }
 
 // PrintGroups writes groups as a table, with each one's share of totals.
@@ -147,7 +145,7 @@ func (g *Group) cells(totals *Totals) []string {
 }
 
 func share(part, whole *big.Int) string {
-	if whole.Sign() == 0 {
+	if part == nil || whole == nil || whole.Sign() == 0 {
 		return "-"
 	}
 	ratio, _ := new(big.Rat).SetFrac(part, whole).Float64()

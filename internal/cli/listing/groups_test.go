@@ -23,7 +23,7 @@ func TestGroups(t *testing.T) {
 	} {
 		picked, _ := names.Select(tensors, []string{c.glob})
 		var got strings.Builder
-		for _, g := range Groups(tensors, picked, ties, c.depth) {
+		for _, g := range Groups(tensors, picked, ties, Weights{}, c.depth) {
 			fmt.Fprintf(&got, "%s %d %v %v;", g.Prefix, g.Tensors, g.Parameters, g.Bytes)
 		}
 		if got.String() != c.want {

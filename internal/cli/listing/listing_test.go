@@ -32,7 +32,7 @@ func printed(t *testing.T, model *tensor.Model, ties tieMap, columns int) string
 	t.Helper()
 	var out strings.Builder
 	picked, _ := names.Select(model.Tensors, nil)
-	if err := Print(&out, model, picked, ties.of(model.Tensors), columns); err != nil {
+	if err := Print(&out, model, picked, ties.of(model.Tensors), Weights{}, columns); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -46,7 +46,7 @@ func TestSumCountsTiesOnce(t *testing.T) {
 		"1 tensor, 100 parameters, 200 B":                     {2},
 		"0 tensors, 0 parameters, 0 B":                        nil,
 	} {
-		if got := Sum(tensors, picked, tieMap{1: 0, 2: 0}.of(tensors)).String(); got != want {
+		if got := Sum(tensors, picked, tieMap{1: 0, 2: 0}.of(tensors), Weights{}).String(); got != want {
 			t.Errorf("%v sums to %q, want %q", picked, got, want)
 		}
 	}
@@ -54,7 +54,7 @@ func TestSumCountsTiesOnce(t *testing.T) {
 
 func TestSumPastInt64(t *testing.T) {
 	huge := tensor.Tensor{Shape: tensor.Shape{1 << 62}}
-	got := Sum([]tensor.Tensor{huge, huge}, []int{0, 1}, model.Ties{0, 1}).String()
+	got := Sum([]tensor.Tensor{huge, huge}, []int{0, 1}, model.Ties{0, 1}, Weights{}).String()
 	if !strings.Contains(got, "9,223,372,036,854,775,808 parameters") {
 		t.Error(got)
 	}

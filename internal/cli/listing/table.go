@@ -25,7 +25,7 @@ const (
 // their totals. Where the table is wider than columns, names are folded under
 // headings, and the node that takes a tensor goes beneath its row. With columns 0,
 // every row starts with a whole name and ends with that node.
-func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, columns int) error {
+func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, weights Weights, columns int) error {
 	out := bufio.NewWriter(w)
 	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
 
@@ -35,7 +35,7 @@ func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, col
 	}
 	line("")
 
-	table := measure(header.Tensors, picked)
+	table := measure(header.Tensors, picked, weights)
 	nodesBeneath := len(table) > nodeColumn && columns > 0 && table.Width() > columns
 	if nodesBeneath {
 		table = table[:nodeColumn]
@@ -48,7 +48,7 @@ func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, col
 	line(table.Row(table.Titles()))
 	for _, i := range picked {
 		t := &header.Tensors[i]
-		rows, under := rowsOf(t), indent
+		rows, under := rowsOf(t, weights), indent
 		if names != nil {
 			var heading string
 			if heading, rows[0][0] = names.fold(rows[0][0]); heading != "" {
@@ -80,18 +80,18 @@ func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, col
 		}
 	}
 	line("")
-	line(Sum(header.Tensors, picked, ties).String())
+	line(Sum(header.Tensors, picked, ties, weights).String())
 	return out.Flush()
 }
 
-func measure(tensors []tensor.Tensor, picked []int) term.Table {
+func measure(tensors []tensor.Tensor, picked []int, weights Weights) term.Table {
 	table := term.Table{
 		{Title: "NAME"}, {Title: "DTYPE"}, {Title: "SHAPE"}, {Title: "SIZE", Right: true}, {Title: "ENCODING"},
 	}
 	table.Fit(table.Titles())
 	nodes := term.Column{Title: "USED BY"}
 	for _, i := range picked {
-		for _, row := range rowsOf(&tensors[i]) {
+		for _, row := range rowsOf(&tensors[i], weights) {
 			table.Fit(row)
 		}
 		nodes.Width = max(nodes.Width, term.Width(usedBy(&tensors[i], nodeWidth)))
@@ -104,13 +104,17 @@ func measure(tensors []tensor.Tensor, picked []int) term.Table {
 }
 
 // rowsOf returns a tensor's row and, unless it is dense, one for each part.
-func rowsOf(t *tensor.Tensor) [][]string {
+func rowsOf(t *tensor.Tensor, weights Weights) [][]string {
 	name := term.Safe(t.Name)
 	if name == "" {
 		name = `""`
 	}
 	if t.Layout == tensor.Dense {
-		return [][]string{row(name, t.DType, t.Shape, t.Size(), encoding(&t.Parts[0]))}
+		stored := encoding(&t.Parts[0])
+		if role := weights.role(t); role != "" {
+			stored = strings.TrimPrefix(stored+", "+role, "raw, ")
+		}
+		return [][]string{row(name, t.DType, t.Shape, t.Size(), stored)}
 	}
 	rows := [][]string{row(name, t.DType, t.Shape, t.Size(), term.Clip(t.Layout, typeWidth))}
 	for i := range t.Parts {

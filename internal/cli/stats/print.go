@@ -52,6 +52,9 @@ func (r *Report) Print(w io.Writer, columns int) error {
 }
 
 func (r *Row) cells() []string {
+	if r.Packed {
+		return []string{term.Safe(r.Name), "-", "-", "-", "-", "-", "-", "-", "packed codes"}
+	}
 	counts := []string{fmt.Sprint(r.Zeros), fmt.Sprint(r.NaN), fmt.Sprint(r.Inf)}
 	if r.Mean == nil {
 		return slices.Concat([]string{term.Safe(r.Name), "-", "-", "-", "-"}, counts, []string{"-"})

@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/model"
 )
 
 const bins = 8
@@ -30,6 +32,8 @@ type Row struct {
 	Inf            int64        `json:"inf"`
 	FirstNonFinite []int64      `json:"first_nonfinite"`
 	Histogram      *[bins]int64 `json:"histogram"` // equal steps from Min to Max
+	// Packed codes are no values, so their row has only a name, a type and a shape.
+	Packed bool `json:"packed,omitzero"`
 }
 
 // Report is what Run found. Its errors name their tensors.
@@ -43,7 +47,7 @@ type Report struct {
 }
 
 // Run sums up the tensors, in their order. Each counts as its size in the progress.
-func Run(s *scan.Scanner, tensors []*tensor.Tensor) *Report {
+func Run(s *scan.Scanner, tensors []*tensor.Tensor, facts *model.Facts) *Report {
 	var subjects []*tensor.Tensor
 	for _, t := range tensors {
 		subjects = append(subjects, split(t)...)
@@ -53,6 +57,9 @@ func Run(s *scan.Scanner, tensors []*tensor.Tensor) *Report {
 		t := subjects[i]
 		numel, _ := t.Shape.Elements()
 		rows[i] = Row{Name: t.Name, DType: t.DType.String(), Shape: append([]int64{}, t.Shape...), Numel: numel}
+		if rows[i].Packed = facts.Codes[t.Name].Packed; rows[i].Packed {
+			return summarise(s, Subject(t, facts), new(Row)) // only to find damage
+		}
 		return summarise(s, t, &rows[i])
 	})
 	report := &Report{Rows: rows[:0], Skipped: []string{}, Failed: []string{}}
@@ -69,6 +76,18 @@ func Run(s *scan.Scanner, tensors []*tensor.Tensor) *Report {
 		}
 	}
 	return report
+}
+
+// Subject returns t, or its bytes if it holds packed codes, which can pose as floats.
+func Subject(t *tensor.Tensor, facts *model.Facts) *tensor.Tensor {
+	block, _ := t.DType.Block()
+	if !facts.Codes[t.Name].Packed || t.Layout != tensor.Dense || len(t.Shape) == 0 || block.Elements != 1 {
+		return t
+	}
+	shape := slices.Clone(t.Shape)
+	shape[len(shape)-1] *= block.Bytes
+	part := array.As(array.Of(&t.Parts[0]), tensor.Uint8, shape).Part()
+	return &tensor.Tensor{Name: t.Name + " (the bytes of its packed codes)", DType: tensor.Uint8, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 }
 
 // split returns t, or its parts as tensors if its layout gives it no values.

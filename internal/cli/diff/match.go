@@ -1,0 +1,79 @@
+package diff
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/names"
+)
+
+const headName = "lm_head.weight"
+
+// match pairs the tensors of two models. It records the names that are left over, and what would pair them.
+func (r *Report) match(ctx context.Context, a, b *model.Model, renames names.Renames) (pairs []names.Pair) {
+	tensorsA := a.Header().Tensors
+	pairs, r.Removed, r.Added = names.Match(tensorsA, b.Header().Tensors, renames)
+	mostlyUnmatched := len(pairs) < min(len(r.Removed), len(r.Added))
+	ggufA, ggufB := slices.ContainsFunc(r.Removed, isGGUFName), slices.ContainsFunc(r.Added, isGGUFName)
+	if mostlyUnmatched && (ggufA && !ggufB && isGGUF(a) || ggufB && !ggufA && isGGUF(b)) {
+		r.Notes.Addf("a GGUF has its own names for the tensors; add --hf-names")
+	} else if rename := names.SuggestRename(r.Removed, r.Added, len(pairs)); rename != "" {
+		r.Notes.Addf("names differ by a prefix; add --rename %s", names.ShellWord(rename))
+	}
+	if mostlyUnmatched {
+		return pairs
+	}
+
+	// Without a flag, a head that one side does not store is a difference, as it is in the files.
+	standsIn := hasHFNames(a) || hasHFNames(b)
+	if i := slices.Index(r.Removed, headName); i >= 0 {
+		if embedding := r.tiedHead(ctx, b, "B", standsIn); embedding != nil {
+			at := slices.IndexFunc(tensorsA, func(t tensor.Tensor) bool { return renames.Apply(t.Name) == headName })
+			pairs, r.Removed = append(pairs, names.Pair{A: &tensorsA[at], B: embedding}), slices.Delete(r.Removed, i, i+1)
+		}
+	} else if i := slices.Index(r.Added, headName); i >= 0 {
+		if embedding := r.tiedHead(ctx, a, "A", standsIn); embedding != nil {
+			head, _ := b.Find(headName)
+			pairs, r.Added = append(pairs, names.Pair{A: embedding, B: head}), slices.Delete(r.Added, i, i+1)
+		}
+	}
+	return pairs
+}
+
+func isGGUF(m *model.Model) bool { return m.Header().Format == "gguf" }
+
+func isGGUFName(name string) bool {
+	return strings.HasPrefix(name, "blk.") || name == "token_embd.weight"
+}
+
+func hasHFNames(m *model.Model) bool { return isGGUF(m) && slices.Contains(m.Flags(), "--hf-names") }
+
+// tiedHead notes that m uses its embedding as its head, if it does. With standsIn, it returns that under the head's name.
+func (r *Report) tiedHead(ctx context.Context, m *model.Model, side string, standsIn bool) *tensor.Tensor {
+	tensors := m.Header().Tensors
+	i := slices.IndexFunc(tensors, func(t tensor.Tensor) bool {
+		return strings.HasSuffix(t.Name, "embed_tokens.weight") || strings.HasSuffix(t.Name, "wte.weight")
+	})
+	if _, hasHead := m.Find(headName); i < 0 || hasHead {
+		return nil
+	}
+	// A GGUF without a head is always tied. A config leaves out the key where that is its model's default, as Gemma's does.
+	if !isGGUF(m) {
+		settings, _ := config.Read(ctx, m, config.Name) // without one, the head is simply missing
+		if tied := settings.Text("tie_word_embeddings"); settings == nil || tied == "false" || tied != "true" && !standsIn {
+			return nil
+		}
+	}
+	if !standsIn {
+		r.Notes.Addf("%s stores no %s, since it uses %.200q for that too", side, headName, tensors[i].Name)
+		return nil
+	}
+	r.Notes.Addf("%s stores no %s, so its tied %.200q is compared in that place", side, headName, tensors[i].Name)
+	embedding := tensors[i]
+	embedding.Name = headName
+	return &embedding
+}

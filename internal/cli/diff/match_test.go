@@ -1,0 +1,37 @@
+package diff
+
+import (
+	"strings"
+	"testing"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
+	"tensorfs/internal/source"
+)
+
+func TestNamesThatAreLeftOver(t *testing.T) {
+	embedding, head, other := named("model.embed_tokens.weight", 1), named(headName, 1), named(headName, 2)
+	gguf := func(flag string, tensors ...tensor.Tensor) *model.Model {
+		return modelOf(t).Derive(model.Change{Header: &tensor.Model{Format: "gguf", Tensors: tensors}, Flags: []string{flag}})
+	}
+	headless := func(config string) *model.Model {
+		return modelOf(t, embedding).Derive(model.Change{Put: []model.SideFile{{Path: "config.json", File: source.Made("config.json", []byte(config))}}})
+	}
+	for name, c := range map[string]struct {
+		a, b       *model.Model
+		want, note string
+	}{
+		"GGUF names":       {modelOf(t, embedding), gguf("", named("token_embd.weight", 1)), "1 added, 1 removed", "add --hf-names"},
+		"two GGUFs":        {gguf("", named("blk.0.a", 1)), gguf("", named("blk.1.b", 1)), "1 added, 1 removed", ""},
+		"GGUF ties":        {modelOf(t, embedding, head), gguf("--hf-names", embedding), "Equal: 2", "B stores no lm_head.weight"},
+		"GGUF lost a head": {modelOf(t, embedding, other), gguf("--hf-names", embedding), "1 changed, 1 same", "compared in that place"},
+		"config ties":      {headless(`{}`), gguf("--hf-names", embedding, head), "Equal: 2", "A stores no lm_head.weight"},
+		"config does not":  {headless(`{"tie_word_embeddings": false}`), gguf("--hf-names", embedding, head), "1 added", ""},
+		"without the flag": {headless(`{"tie_word_embeddings": true}`), modelOf(t, embedding, head), "1 added", "for that too"},
+	} {
+		r := Run(t.Context(), c.a, c.b, Options{})
+		if notes := strings.Join(r.Notes, "\n"); !strings.Contains(r.Summary(), c.want) || !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
+			t.Errorf("%s: got %q and the notes %q", name, r.Summary(), notes)
+		}
+	}
+}
