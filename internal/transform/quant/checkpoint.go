@@ -59,8 +59,19 @@ func isCompanion(name string) bool {
 	case "qweight", "qzeros", "g_idx", "SCB", "quant_map",
 		"weight_scale", "weight_scale_inv", "weight_scale_2", "weight_packed", "weight_zero_point", "weight_global_scale":
 		return true
+	case "weight_g_idx", "qscale_weight", "scale_weight", "pre_quant_scale":
+		return true
 	}
-	return false
+	return slices.ContainsFunc(expertEndings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+}
+
+// Stacked experts are no modules, so the names of their parts run on.
+var expertEndings = []string{"_proj_scale_inv", "_proj_weight_scale", "_proj_weight_scale_2", "_proj_packed", "_proj_blocks", "_proj_scales", "_weight.blocks"}
+
+// isScaled reports whether codes have scales beside them, under a name that plain tensors may have too.
+func (c *checkpoint) isScaled(t *tensor.Tensor) bool {
+	module, found := strings.CutSuffix(t.Name, ".weight")
+	return found && (c.find(module+".scale") != nil || c.find(module+".scales") != nil)
 }
 
 // mayBeCodes is false for the types that only plain tensors have.
@@ -71,11 +82,11 @@ func mayBeCodes(t tensor.Tensor) bool {
 func (c *checkpoint) checkPlain(t *tensor.Tensor) error {
 	block, _ := t.DType.Block()
 	isNarrow := block.Bytes == 1 && t.DType != tensor.Bool || t.DType == tensor.Int32 || t.DType == tensor.Uint32
-	isCodes := t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight"))
+	isCodes := t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight") || strings.HasSuffix(t.Name, "_proj"))
 	switch {
 	case t.Layout != tensor.Dense && !values.IsSparse(t) && !values.IsQuantised(t) && t.Err() == nil:
 		return fmt.Errorf("tensor %.200q: %w", t.Name, values.Of(t).Err)
-	case c.method == "" && isCompanion(t.Name):
+	case c.method == "" && (isCompanion(t.Name) || isCodes && c.isScaled(t)):
 		return fault.Unsupported("%.200q belongs to a quantised weight, but no config.json beside the model declares a scheme; give one with --config", t.Name)
 	case c.method != "" && (isCodes || isCompanion(t.Name)):
 		return fault.Unsupported("%.200q (%s %v) looks like codes or scales, but fits no weight of that scheme", t.Name, t.DType, t.Shape)

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -51,11 +52,17 @@ func (c *checkpoint) readDeclaringFile(ctx context.Context) (err error) {
 	return nil
 }
 
+// otherNames are what some versions and writers call a scheme.
+var otherNames = map[string]string{
+	"sparseml": "compressed-tensors", "compressed_tensors": "compressed-tensors",
+	"modelopt_fp4": "modelopt", "modelopt_fp8": "modelopt", "modelopt_mixed": "modelopt",
+}
+
 // methodOf names the scheme of settings that stand at place, a key or a file. Some writers leave quant_method out.
 func methodOf(settings *config.Object, place string) string {
 	switch method := strings.ToLower(settings.String("quant_method")); {
 	case method != "":
-		return method
+		return cmp.Or(otherNames[method], method)
 	case place == "quantization" && settings.Has("bits"):
 		return "mlx"
 	case place == "quantize_config.json":

@@ -22,7 +22,10 @@ import (
 
 // schemes are keyed by quant_method.
 var schemes = map[string]scheme{
-	"fp8": blockFP8,
+	"compressed-tensors": compressedTensors,
+	"fp8":                blockFP8,
+	"modelopt":           modelOpt,
+	"mxfp4":              gptOSS,
 }
 
 // A scheme returns the weights of a checkpoint that declares it. It reads no tensor's data.

@@ -1,0 +1,91 @@
+package quant
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/parse/fault"
+)
+
+// unpack returns the fields of a pack-quantized weight and their zero points. Both are too large by half their range, which cancels.
+func (w compressed) unpack(ctx context.Context, g *configGroup, words, scales, zeros *array.Array) (_, _ *array.Array) {
+	if err := cmp.Or(words.Err, scales.Err); err != nil {
+		return array.Failed(err), nil
+	}
+	shape, err := w.shape(ctx, g, scales.Shape)
+	if err != nil {
+		return array.Failed(err), nil
+	}
+	last := len(shape) - 1
+	columns, perWord, unpack := shape[last], 32/g.bits, values.Unpack
+	if 32%g.bits != 0 && columns > perWord && words.Shape[last] == (columns-1)/perWord+1 {
+		if unpack = unpackWordwise; words.Shape[last] == (columns*g.bits+31)/32 {
+			return array.Failed(fault.Unsupported("%d codes of %d bits take as many words whether or not they straddle them", columns, g.bits)), nil
+		}
+	}
+	codes, offset := unpack(words, g.bits, columns), float32(int(1)<<(g.bits-1))
+	switch {
+	case zeros == nil:
+		zeros = array.Constant(offset, g.grid(shape))
+	case zeros.DType != tensor.Int32: // before version 0.9.4, and still for tensors and blocks
+		zeros = values.Combine("add", zeros, array.Constant(offset, tensor.Shape{1}), func(zero, offset float32) float32 { return zero + offset })
+	case g.symmetric:
+		zeros = zeros.Unless(fault.Malformed("it has packed zero points, but the config says symmetric"))
+	default:
+		zeros = array.Transpose(unpack(array.Transpose(zeros), g.bits, shape[last-1]))
+	}
+	return codes, zeros
+}
+
+// shape returns what weight_shape holds. That would take a request for each weight, so the groups of a remote one speak for it.
+func (w compressed) shape(ctx context.Context, g *configGroup, scales tensor.Shape) (tensor.Shape, error) {
+	stored, shape, last := w.need(w.name+"_shape", tensor.Int64, tensor.Int32), slices.Clone(w.codes.Shape), len(w.codes.Shape)-1
+	if stored.Err != nil {
+		return nil, stored.Err
+	} else if last < 1 || stored.Elements() != int64(len(shape)) {
+		return nil, fault.Malformed("a weight_shape of %d numbers does not go with the shape %v", stored.Elements(), shape)
+	}
+	most := shape[last] * 32
+	if w.IsRemote() && w.isCertain && g.isGrouped && len(scales) == len(shape) && scales[last] > 1 && g.columns <= most/scales[last] {
+		shape[last] = scales[last] * g.columns
+		return shape, nil
+	}
+	data, err := w.Store().ReadAll(ctx, array.Cast(stored, tensor.Int64), 8*stored.Elements())
+	if err == nil {
+		_, err = binary.Decode(data, binary.LittleEndian, []int64(shape))
+	}
+	if err == nil && (!slices.Equal(shape[:last], w.codes.Shape[:last]) || shape[last] < 0 || shape[last] > most) {
+		err = fault.Malformed("its weight_shape is %v, which words of shape %v cannot hold", shape, w.codes.Shape)
+	}
+	return shape, err
+}
+
+// unpackWordwise is [values.Unpack] for versions before 0.18, in which no field straddles two words.
+func unpackWordwise(words *array.Array, bits, count int64) *array.Array {
+	last, perWord := len(words.Shape)-1, 32/bits
+	if words.Err != nil || last < 0 || words.Shape[last] != (count+perWord-1)/perWord {
+		return words.Unless(fault.Malformed("%s %v is not rows of %d codes of %d bits", words.DType, words.Shape, count, bits))
+	}
+	shape := slices.Concat(words.Shape[:last], tensor.Shape{count})
+	wordOf := func(field int64) int64 { return field/count*words.Shape[last] + field%count/perWord }
+	return array.Compute(fmt.Sprint("unpack wordwise", bits, shape), shape, 1, func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
+		packed := make([]uint32, wordOf(first+int64(len(dst))-1)-wordOf(first)+1)
+		if err := array.Elements(ctx, in[0], packed, wordOf(first)); err != nil {
+			return err
+		}
+		column, field := first%count, first%count%perWord
+		for i := range dst {
+			dst[i] = uint8(packed[0] >> (field * bits) & (1<<bits - 1))
+			if column, field = column+1, field+1; column == count || field == perWord {
+				packed, column, field = packed[1:], column%count, 0
+			}
+		}
+		return nil
+	}, words)
+}

@@ -1,0 +1,121 @@
+package quant
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/parse/fault"
+)
+
+// An algorithm is what ModelOpt's quant_algo stands for.
+type algorithm struct {
+	tile
+	isFP4 bool
+}
+
+var algorithms = map[string]algorithm{
+	"FP8":                       {tile: perTensor},
+	"FP8_PER_CHANNEL_PER_TOKEN": {tile: perRow},
+	"FP8_PB_WO":                 {tile: tile{128, 128}},
+	"MXFP8":                     {tile: perMX},
+	"NVFP4":                     {tile: tile{1, 16}, isFP4: true},
+	"W4A16_NVFP4":               {tile: tile{1, 16}, isFP4: true},
+}
+
+// modelOpt is NVIDIA's: 8-bit or 4-bit floats times weight_scale, which for the latter is first multiplied by weight_scale_2.
+func modelOpt(c *checkpoint) (weights []weight, err error) {
+	settings := c.settings
+	if inner := settings.Object("quantization"); inner != nil { // as in hf_quant_config.json
+		if err := (options{"producer": anything, "quantization": anything}).read(settings); err != nil {
+			return nil, err
+		}
+		settings = inner
+	}
+	byModule, err := readAlgorithms(settings)
+	if err != nil {
+		return nil, err
+	}
+	c.dropActivationScales()
+	c.drop(".k_proj.k_bias", ".v_proj.v_bias") // the offsets of a quantised KV cache
+	for t := range c.tensors {
+		module, isWeight := strings.CutSuffix(t.Name, ".weight")
+		if !mayBeCodes(*t) || len(t.Shape) < 2 || !isWeight && !strings.HasSuffix(t.Name, "_proj") {
+			continue
+		}
+		scales := t.Name + "_scale"
+		if !isWeight { // stacked experts
+			scales = t.Name + "_weight_scale"
+		}
+		a, found := byModule[module]
+		for !found && module != "" {
+			module = module[:max(strings.LastIndexByte(module, '.'), 0)]
+			a, found = byModule[module]
+		}
+		if !found {
+			return nil, fault.Unsupported("%.200q holds codes, but neither quant_algo nor quantized_layers says of what kind", t.Name)
+		}
+		w := weight{name: t.Name, codes: t, companions: []*tensor.Tensor{c.find(scales)}, isPacked: a.isFP4,
+			values: func(context.Context) *array.Array { return a.values(c, t.Name, scales) }}
+		if a.isFP4 {
+			w.companions = append(w.companions, c.find(scales+"_2"))
+		}
+		weights = append(weights, w)
+	}
+	return weights, nil
+}
+
+func (a algorithm) values(c *checkpoint, codes, scales string) *array.Array {
+	switch {
+	case a.isFP4:
+		scales := perTensor.tiles(c.need(scales, tensor.Float8E4M3FN), c.need(scales+"_2")).Values()
+		return a.tiles(a.wholeGroups(e2m1Pairs(c.need(codes, tensor.Uint8))), scales).Values()
+	case a.tile == perMX:
+		return a.tiles(c.need(codes, tensor.Float8E4M3FN), exponents(c.need(scales))).Values()
+	}
+	return a.tiles(c.need(codes, tensor.Float8E4M3FN), c.need(scales)).Values()
+}
+
+// readAlgorithms returns the algorithm for each module and all beneath it. "" is the whole model.
+func readAlgorithms(settings *config.Object) (map[string]algorithm, error) {
+	name := strings.ToUpper(settings.String("quant_algo"))
+	a, isKnown := algorithms[name]
+	if !isKnown && name != "MIXED_PRECISION" && settings.Has("quant_algo") { // it is null if only the KV cache is quantised
+		return nil, refuse(settings, "quant_algo")
+	}
+	var size int64
+	var layers, groups *config.Object
+	err := options{
+		"quant_algo": anything, "group_size": &size, "quantized_layers": &layers, "config_groups": &groups,
+		"has_zero_point": oneOf{"false"}, "pre_quant_scale": oneOf{"false"}, "quant_library": oneOf{`"modelopt"`},
+		"producer": anything, "exclude_modules": anything, "ignore": anything,
+		"kv_cache_quant_algo": anything, "kv_cache_scheme": anything, "kv_cache_quantized_layers": anything,
+	}.read(settings)
+	if isKnown {
+		for _, key := range groups.Keys() { // config.json repeats the algorithm in the words of compressed-tensors
+			bits := map[bool]string{false: "8", true: "4"}[a.isFP4]
+			err = cmp.Or(err, options{
+				"group_size": &size, "num_bits": oneOf{bits}, "type": oneOf{`"float"`}, "symmetric": oneOf{"true"}, "dynamic": oneOf{"false"},
+				"strategy": anything, "block_structure": oneOf{"[128,128]"},
+			}.read(groups.Object(key).Object("weights")))
+		}
+		if a.isFP4 && size > 0 {
+			a.columns = size
+		}
+		return map[string]algorithm{"": a}, err
+	}
+	byModule := map[string]algorithm{}
+	for _, module := range layers.Keys() {
+		layer, err := readAlgorithms(layers.Object(module))
+		if err != nil {
+			return nil, fmt.Errorf("%.200q: %w", module, err)
+		} else if a, found := layer[""]; found {
+			byModule[module] = a
+		}
+	}
+	return byModule, err
+}
