@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type SideFile struct {
 	// A Stored one has one of these.
 	File tensor.File
 	Err  error
+	// Note is for whoever is given the file to load. It stays when a later step replaces the file.
+	Note string
 }
 
 // SideKind says what a side file is.
@@ -53,6 +56,7 @@ func (b *beside) with(found Beside, put []SideFile) *beside {
 		maps.Copy(changed.put, b.put)
 	}
 	for _, file := range put {
+		file.Note = cmp.Or(file.Note, changed.put[file.Path].Note)
 		changed.put[file.Path] = file
 	}
 	return changed

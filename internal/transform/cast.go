@@ -21,7 +21,7 @@ func Cast(dtype tensor.DType) Step {
 			return nil, err
 		}
 		settings, err := config.Read(ctx, m, config.Name)
-		if err != nil {
+		if err != nil && m.Header().Format != "gguf" { // its blocks describe themselves
 			return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
 		}
 		e, layouts := NewEdit(m), 0

@@ -109,6 +109,11 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 // notes adds to the model's notes what the mount cannot serve: a side file, or what needs a cache if there can be none.
 func notes(m *model.Model) []string {
 	notes, sideFiles := m.Notes(), m.SideFiles()
+	for _, file := range sideFiles {
+		if file.Note != "" {
+			notes = append(notes, file.Note)
+		}
+	}
 	if i := slices.IndexFunc(sideFiles, func(file model.SideFile) bool { return file.Err != nil }); i >= 0 {
 		notes.Addf("%s does not open in the safetensors view: %v", sideFiles[i].Path, sideFiles[i].Err)
 	}

@@ -1,0 +1,181 @@
+package hfnames
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model/config"
+)
+
+// A draft is a config.json that is being made from a GGUF's metadata and shapes. After an err, its values mean nothing.
+type draft struct {
+	*gguf
+	*keys
+	*config.Object
+	// Of its keys, sizes are those that the tensors depend on, stated those that the metadata gives, and assumed those that llama.cpp fixes.
+	sizes, stated, assumed []string
+	// alsoAssumed is what llama.cpp fixes and no single key says.
+	alsoAssumed []string
+	// lost says what the draft lacks, though the keys that it has are right.
+	lost error
+
+	ropeType                       string // "" if it is not scaled
+	depth, hidden, heads, headSize int64
+}
+
+func (g *gguf) draft() *draft {
+	d := &draft{gguf: g, keys: g.keys(), Object: new(config.Object)}
+	d.Set("architectures", []string{g.class})
+	d.Set("model_type", g.modelType)
+	d.depth, d.hidden = d.whole("block_count", required), d.side("token_embd", 1)
+	d.heads, _ = d.keys.heads()
+	d.headSize = d.side("blk.0.attn_output", 1) / d.heads
+	d.expect("embedding_length", float64(d.hidden))
+	d.expect("attention.key_length", float64(d.headSize))
+	d.expect("attention.value_length", float64(d.headSize))
+	if d.headSize*d.heads != d.side("blk.0.attn_output", 1) {
+		d.failf("blk.0.attn_output.weight does not have the shape for %d heads", d.heads)
+		d.headSize = 1
+	}
+	d.findRopeTables()
+	d.size("vocab_size", d.side("token_embd", 0))
+	g.settings(d)
+	d.biases()
+	_, hasHead := g.Find("output.weight")
+	d.size("tie_word_embeddings", !hasHead)
+	d.tokenIDs()
+	d.SetDType(g.dtype())
+
+	d.expect("attention.causal", 1)
+	d.expect("expert_count", float64(d.experts()))
+	// The shapes say the first two, and the others do not reach the logits.
+	d.ignore("vocab_size", "feed_forward_length", "tensor_data_layout", "pooling_type", "expert_used_count")
+	for _, key := range slices.Sorted(maps.Keys(d.unread)) {
+		d.lose("the key %.100q is not understood, and may change the output", d.prefix+key)
+	}
+	return d
+}
+
+// side returns a side of a module's weight, which is a matrix or a stack of them.
+func (d *draft) side(stem string, axis int) int64 {
+	t, found := d.Find(stem + ".weight")
+	if !found || len(t.Shape) < 2 || slices.Contains(t.Shape, 0) {
+		d.failf("%s.weight is not a matrix", stem)
+		return 1
+	}
+	return t.Shape[len(t.Shape)-2+axis]
+}
+
+func (d *draft) experts() (count int64) {
+	if _, routes := d.layer["ffn_gate_inp"]; routes {
+		return d.side("blk.0.ffn_gate_inp", 0)
+	}
+	return 0
+}
+
+// innerSize is that of the MLP or of an expert. The metadata can be wrong: GPT-2's is always four times the hidden size.
+func (d *draft) innerSize() int64 {
+	for _, stem := range []string{"blk.0.ffn_down_exps", "blk.0.ffn_down.0"} {
+		if _, found := d.Find(stem + ".weight"); found {
+			return d.side(stem, 1)
+		}
+	}
+	return d.side("blk.0.ffn_down", 1)
+}
+
+func (d *draft) size(key string, value any) {
+	d.Set(key, value)
+	d.sizes = append(d.sizes, key)
+}
+
+func (d *draft) state(key string, value any) {
+	d.Set(key, value)
+	d.stated = append(d.stated, key)
+}
+
+func (d *draft) assume(key string, value any) {
+	d.Set(key, value)
+	d.assumed = append(d.assumed, key)
+}
+
+func (d *draft) lose(format string, args ...any) {
+	d.lost = cmp.Or(d.lost, fmt.Errorf(format, args...))
+}
+
+func (d *draft) assumptions() (all []string) {
+	for _, key := range d.assumed {
+		all = append(all, key+"="+d.Text(key))
+	}
+	return append(all, d.alsoAssumed...)
+}
+
+// float keeps the point in a whole number, as transformers refuses an int where it wants a float.
+func float(n float64) json.Number {
+	if n == math.Trunc(n) {
+		return json.Number(strconv.FormatFloat(n, 'f', 1, 64))
+	}
+	return json.Number(strconv.FormatFloat(n, 'g', -1, 64))
+}
+
+// biases sets the keys that give modules a bias.
+func (d *draft) biases() {
+	for _, key := range []string{"attention_bias", "mlp_bias"} {
+		if d.hasBias(key) {
+			d.size(key, true)
+		}
+	}
+}
+
+func (g *gguf) hasBias(key string) bool {
+	return slices.ContainsFunc(g.Header().Tensors, func(t tensor.Tensor) bool {
+		if !strings.HasSuffix(t.Name, ".bias") {
+			return false
+		}
+		p, _ := g.placeOf(t.Name)
+		return p.bias == key
+	})
+}
+
+// tokenIDs are null where the GGUF has none, since a class's default is another tokenizer's.
+func (d *draft) tokenIDs() {
+	set := func(key string, tokens ...string) {
+		var ids []int64
+		for _, token := range tokens {
+			id, found := numberOf(d.Header().Metadata["tokenizer.ggml."+token+"_token_id"])
+			if found && id >= 0 && id < float64(d.side("token_embd", 0)) && !slices.Contains(ids, int64(id)) {
+				ids = append(ids, int64(id))
+			}
+		}
+		if d.Set(key, ids); len(ids) == 1 {
+			d.Set(key, ids[0])
+		}
+	}
+	set("bos_token_id", "bos")
+	set("eos_token_id", "eos", "eot", "eom")
+	set("pad_token_id", "padding")
+}
+
+// dtype is a type that holds the matrices as the view shows them, where blocks are float32.
+func (g *gguf) dtype() tensor.DType {
+	types := map[tensor.DType]bool{}
+	for _, t := range g.Header().Tensors {
+		// The converter widens vectors, routers and positions, whatever type it is asked for.
+		if len(t.Shape) > 1 && t.Name != "position_embd.weight" && !strings.HasSuffix(t.Name, ".ffn_gate_inp.weight") {
+			types[t.DType] = true
+		}
+	}
+	switch {
+	case len(types) == 1 && types[tensor.BFloat16]:
+		return tensor.BFloat16
+	case len(types) == 1 && types[tensor.Float16] && !strings.HasPrefix(g.name, "gemma"): // whose activations overflow it
+		return tensor.Float16
+	}
+	return tensor.Float32
+}

@@ -1,0 +1,114 @@
+package hfnames
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"tensorfs/internal/model/config"
+)
+
+// usualTheta is llama.cpp's where a file gives none.
+const usualTheta = 10000
+
+// rope describes a class that turns all of each head, alike in every layer. transformers 5
+// reads rope_parameters, and earlier versions the keys beside it.
+func (d *draft) rope() {
+	d.expect("rope.dimension_count", float64(d.headSize))
+	d.Set("rope_parameters", d.scaled(d.theta("rope_theta", "rope.freq_base")))
+}
+
+// ropeByLayer describes Gemma 3, whose layers with a window have their own theta and no scaling.
+func (d *draft) ropeByLayer() {
+	d.expect("rope.dimension_count", float64(d.headSize))
+	d.number("rope.freq_base", required) // llama.cpp and transformers have different defaults
+	parameters := new(config.Object)
+	parameters.Set("full_attention", d.scaled(d.theta("rope_theta", "rope.freq_base")))
+	parameters.Set("sliding_attention", d.theta("rope_local_base_freq", "rope.freq_base_swa"))
+	d.Set("rope_parameters", parameters)
+}
+
+// theta sets a key from the metadata, and returns the parameters of an unscaled rope.
+func (d *draft) theta(key, from string) *config.Object {
+	theta := float(usualTheta)
+	if d.has(from) {
+		theta = float(d.number(from, required))
+		d.state(key, theta)
+	} else {
+		d.assume(key, theta)
+	}
+	parameters := new(config.Object)
+	parameters.Set("rope_type", "default")
+	parameters.Set("rope_theta", theta)
+	return parameters
+}
+
+// scaled adds the GGUF's scaling to the parameters, and sets rope_scaling.
+func (d *draft) scaled(parameters *config.Object) *config.Object {
+	scaling := new(config.Object)
+	set := func(key string, value any) {
+		scaling.Set(key, value)
+		parameters.Set(key, value)
+	}
+	// Early files have only the second key, and llama.cpp takes a factor without a type as linear.
+	factor := d.number("rope.scaling.factor", d.number("rope.scale_linear", 0))
+	kind, isText := d.values["rope.scaling.type"].(string)
+	if !isText && d.has("rope.scaling.type") {
+		d.failf("%srope.scaling.type is not text", d.prefix)
+	}
+	d.ignore("rope.scaling.type", "rope.scaling.finetuned", "rope.scaling.original_context_length")
+	switch kind = cmp.Or(kind, "linear"); {
+	case kind == "none" || kind == "linear" && (factor == 0 || factor == 1):
+		return parameters
+	case kind != "linear" && kind != "yarn":
+		d.lose("its rope scaling is %.40q, whose parameters a GGUF does not keep", kind)
+	}
+	d.ropeType = cmp.Or(d.ropeType, kind)
+	set("rope_type", kind)
+	set("factor", float(factor))
+	if kind == "yarn" {
+		d.number("rope.scaling.factor", required)
+		set("original_max_position_embeddings", d.whole("rope.scaling.original_context_length", d.whole("context_length", required)))
+		// yarn_attn_factor stays unread: the converter takes it from either of two keys, and transformers heeds only one.
+		d.expect("rope.scaling.yarn_ext_factor", 1)
+		if key := "rope.scaling.yarn_truncate"; d.has(key) {
+			set("truncate", d.number(key, 1) != 0)
+		}
+		for _, key := range []string{"beta_fast", "beta_slow"} {
+			if from := "rope.scaling.yarn_" + key; d.has(from) {
+				set(key, float(d.number(from, required)))
+			}
+		}
+	}
+	d.Set("rope_scaling", scaling)
+	return parameters
+}
+
+func (d *draft) findRopeTables() {
+	for _, name := range slices.Sorted(maps.Keys(ropeTables)) {
+		if _, found := d.Find(name); found {
+			d.ropeType = ropeTables[name]
+			d.lose("its %s rope scaling survives only as the tensor %s", d.ropeType, name)
+		}
+	}
+}
+
+// ropeOf returns a config's rope as transformers reads it, from either version's keys. For Gemma 3 it is that of full attention.
+func ropeOf(c *config.Object) *config.Object {
+	rope, parameters := new(config.Object), c.Object("rope_parameters")
+	for _, place := range []*config.Object{c, cmp.Or(parameters.Object("full_attention"), parameters), c.Object("rope_scaling")} {
+		for _, key := range []string{"rope_theta", "partial_rotary_factor", "factor"} {
+			if n := 0.0; place.Has(key) && place.Get(key, &n) == nil {
+				rope.Set(key, float(n))
+			}
+		}
+		rope.Set("rope_type", cmp.Or(place.String("rope_type"), place.String("type"), rope.String("rope_type"), "default"))
+	}
+	if local := parameters.Object("sliding_attention"); local.Has("rope_theta") {
+		rope.Set("rope_local_base_freq", value(local, "rope_theta"))
+	}
+	if kind := rope.String("rope_type"); kind == "su" || kind == "yarn" && c.String("model_type") == "phi3" {
+		rope.Set("rope_type", "longrope")
+	}
+	return rope
+}
