@@ -6,7 +6,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,52 +17,63 @@ import (
 // The kernel interrupts a call on any signal, even a harmless one, and many programs take
 // EINTR from a file for its end. So this looks at which signal it was.
 type request struct {
-	context.Context
 	interrupt <-chan struct{}
 	thread    uint32
 
-	watch    sync.Once
-	stopped  chan struct{}
-	answered chan struct{}
+	watch atomic.Pointer[watch] // nil for most calls, which never wait
 }
+
+type watch struct{ stopped, answered chan struct{} }
 
 // newRequest returns a context whose answer must be called when the call has been answered.
 func newRequest(interrupt <-chan struct{}, thread uint32) *request {
-	return &request{Context: context.Background(), interrupt: interrupt, thread: thread, stopped: make(chan struct{}), answered: make(chan struct{})}
+	return &request{interrupt: interrupt, thread: thread}
 }
 
-func (r *request) answer() { close(r.answered) }
-
-// Done starts to watch only now, since most calls never wait.
-func (r *request) Done() <-chan struct{} {
-	r.watch.Do(func() { go r.watchSignals() })
-	return r.stopped
-}
-
-func (r *request) Err() error {
-	select {
-	case <-r.stopped:
-		return context.Canceled
-	default:
-		return nil
+func (r *request) answer() {
+	if w := r.watch.Load(); w != nil {
+		close(w.answered)
 	}
 }
 
-func (r *request) watchSignals() {
+func (*request) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*request) Value(any) any               { return nil }
+
+func (r *request) Done() <-chan struct{} {
+	if r.watch.Load() == nil {
+		if w := (&watch{make(chan struct{}), make(chan struct{})}); r.watch.CompareAndSwap(nil, w) {
+			go r.watchSignals(w)
+		}
+	}
+	return r.watch.Load().stopped
+}
+
+func (r *request) Err() error {
+	if w := r.watch.Load(); w != nil {
+		select {
+		case <-w.stopped:
+			return context.Canceled
+		default:
+		}
+	}
+	return nil
+}
+
+func (r *request) watchSignals(w *watch) {
 	select {
-	case <-r.answered:
+	case <-w.answered:
 		return
 	case <-r.interrupt:
 	}
 	// The kernel interrupts only once, so a later, fatal signal must be polled for.
 	for !isBeingStopped(r.thread) {
 		select {
-		case <-r.answered:
+		case <-w.answered:
 			return
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
-	close(r.stopped)
+	close(w.stopped)
 }
 
 var pendingSignals = regexp.MustCompile(`(?m)^S(?:ig|hd)Pnd:\s*([0-9a-f]+)$`)
