@@ -5,6 +5,8 @@
 //
 //	As, Range        the same bytes under another type and shape, or a stretch of them
 //	Concat, Prefix   several arrays in a row
+//	Assemble         boxes of a tensor, from any files
+//	Late             bytes whose place a header gives that is read only with them
 //	Rows, Transpose  the same elements in another order
 //	Compute, Cast    elements worked out from other arrays as they are read
 //	Round            the last step of a computation, which a further one can undo
@@ -21,6 +23,7 @@ package array
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +47,7 @@ type Array struct {
 	stored *tensor.Part // in place of inputs
 	ends   []int64      // of the pieces that open one by one
 	exact  *Array       // what [Round] made it from
+	boxes  *Boxes       // of [Assemble]
 	mapped bool         // its slices are of the source's mapping, and so outlive a reader
 
 	open func(context.Context, *Store) (opened, error)
@@ -99,8 +103,18 @@ func (a *Array) Key() string { return a.key(false) }
 
 // key holds digests only if they are checked, so that a mount that does not verify never vouches for one that does.
 func (a *Array) key(verified bool) string {
-	if a.stored != nil {
+	if a.inputs == nil && a.stored == nil {
+		return "failed"
+	} else if a.stored != nil {
 		return storedKey(a.stored, verified)
+	}
+	if a.boxes != nil { // spelled out, a million pieces would make a key of a hundred megabytes
+		sum := sha256.New()
+		fmt.Fprint(sum, a.boxes.Shape, a.boxes.sides)
+		for input := range a.inputs {
+			fmt.Fprintln(sum, input.key(verified))
+		}
+		return fmt.Sprintf("%s[%x]", a.op, sum.Sum(nil))
 	}
 	var inputs []string
 	for input := range a.inputs {
@@ -148,4 +162,27 @@ func (*computed) ReadAt([]byte, int64) (int, error) {
 func IsComputed(part *tensor.Part) bool {
 	_, is := part.File.(*computed)
 	return is
+}
+
+// Dense returns a as a tensor of that name.
+func (a *Array) Dense(name string) tensor.Tensor {
+	part := a.Part()
+	if a.stored != nil && a.Err == nil { // it needs no array, and shows where it is stored
+		part = *a.stored
+		part.Name, part.DType, part.Shape = "", a.DType, a.Shape
+	}
+	return tensor.Tensor{Name: name, DType: a.DType, Shape: a.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+}
+
+// Stored gives the stored parts that tensors are read from.
+func Stored(tensors []tensor.Tensor) iter.Seq[*tensor.Part] {
+	return func(yield func(*tensor.Part) bool) {
+		for i := range tensors {
+			for j := range tensors[i].Parts {
+				if part := &tensors[i].Parts[j]; IsComputed(part) && !Of(part).eachExtent(yield) || !IsComputed(part) && !yield(part) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -69,21 +69,12 @@ func (j *joined) read(ctx context.Context, p []byte, offset int64) error {
 	return nil
 }
 
-// slice serves only pieces whose mapping outlives their being open.
-func (j *joined) slice(ctx context.Context, offset, length int64) (data []byte, err error) {
+func (j *joined) slice(ctx context.Context, offset, length int64) ([]byte, error) {
 	i := PieceAt(j.ends, offset)
 	if offset+length > j.ends[i] {
 		return nil, nil
 	}
-	held, err := j.acquire(ctx, i, j.piece)
-	if err != nil {
-		return nil, err
-	}
-	if held.mapped {
-		data, err = held.Slice(ctx, offset-startOf(j.ends, i), length)
-	}
-	j.release(held, int64(len(data)))
-	return data, err
+	return j.sliceOf(ctx, i, j.piece, offset-startOf(j.ends, i), length)
 }
 
 // Prefix returns header and then a's bytes. Unlike [Concat], opening it opens a.

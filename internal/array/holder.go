@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"tensorfs/internal/source"
 )
 
 const (
@@ -15,11 +17,13 @@ const (
 	// So do earlier ones that are half read, as readers may be taking turns. Over all files of a model, so many
 	// stay on a guess. Up to mostPieces stay, whatever their size, if they were closed once and wanted again.
 	guessedPieces, guessedBytes = 128, 1 << 30
-	mostPieces                  = 256
 
 	idleTime     = 2 * time.Second // without a read of the file, after which only what was wanted again stays
 	longIdleTime = time.Minute     // without a read of the piece, after which it goes in any case
 )
+
+// A piece may hold a file of the cache open.
+var mostPieces = min(256, source.Descriptors())
 
 // A holder keeps the pieces of one file, such as its tensors or frames, open between reads.
 // A piece that the cache has no room for would otherwise be decoded again for each.
@@ -78,6 +82,19 @@ func (h *holder) acquire(ctx context.Context, index int, describe func(int) *Arr
 	h.open = append(h.open, &piece{Reader: reader, index: index, cost: cost, wantedAgain: h.cutOff[index]})
 	delete(h.cutOff, index)
 	return h.use(index), nil
+}
+
+// sliceOf serves only pieces whose slices outlive their being open.
+func (h *holder) sliceOf(ctx context.Context, index int, describe func(int) *Array, offset, length int64) (data []byte, err error) {
+	held, err := h.acquire(ctx, index, describe)
+	if err != nil {
+		return nil, err
+	}
+	if held.slicesLast() {
+		data, err = held.Slice(ctx, offset, length)
+	}
+	h.release(held, int64(len(data)))
+	return data, err
 }
 
 func (h *holder) use(index int) *piece {

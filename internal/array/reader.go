@@ -163,3 +163,21 @@ func (s *Store) ReadAll(ctx context.Context, a *Array, most int64) ([]byte, erro
 	data := make([]byte, a.Size)
 	return data, r.Read(ctx, data, 0)
 }
+
+// slicesLast reports whether slices stay valid after Close, as those of a source's mapping do.
+func (r *Reader) slicesLast() bool {
+	switch inner := r.opened.(type) {
+	case *Reader: // what a late array turned out to be
+		return inner.slicesLast()
+	case *shifted:
+		return inner.slicesLast()
+	case *joined, *assembled:
+		return true
+	}
+	return r.mapped
+}
+
+// slice lets a Reader stand for the array that it turned out to be.
+func (r *Reader) slice(ctx context.Context, offset, length int64) ([]byte, error) {
+	return r.Slice(ctx, offset, length)
+}

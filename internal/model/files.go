@@ -2,7 +2,6 @@ package model
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/source"
 )
 
@@ -23,12 +22,7 @@ func (m *Model) Files() []source.File {
 	}
 	for i := range m.header.Tensors {
 		for j := range m.header.Tensors[i].Parts {
-			part := &m.header.Tensors[i].Parts[j]
-			if add(part.File); array.IsComputed(part) {
-				for stored := range array.Of(part).Extents {
-					add(stored.File)
-				}
-			}
+			add(m.header.Tensors[i].Parts[j].File)
 		}
 	}
 	return files

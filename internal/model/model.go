@@ -55,7 +55,7 @@ type Change struct {
 	Notes  Notes
 	// Flags are the words that asked for the change.
 	Flags []string
-	// Files are what the model was read from, besides the files that hold its tensors.
+	// Files are what the model was read from, besides the files that hold its stored tensors.
 	Files []source.File
 	// Close releases what the change has opened.
 	Close func() error

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"slices"
 	"strings"
 
@@ -25,16 +24,12 @@ func FindTies(tensors []tensor.Tensor) Ties {
 		id     uint32
 	}
 	owners, candidates := make(Ties, len(tensors)), make([]candidate, 0, len(tensors))
-	computed := map[[sha256.Size]byte]uint32{}
+	var computed []uint32
 	for i := range tensors {
 		owners[i] = uint32(i)
 		switch parts := skipEmpty(tensors[i].Parts); {
 		case len(parts) == 1 && parts[0].Err == nil && array.IsComputed(&parts[0]):
-			key := sha256.Sum256([]byte(array.Of(&parts[0]).Key()))
-			if _, seen := computed[key]; !seen {
-				computed[key] = uint32(i)
-			}
-			owners[i] = computed[key]
+			computed = append(computed, uint32(i))
 		case len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored):
 			candidates = append(candidates, candidate{parts[0].Offset, uint32(i)})
 		}
@@ -52,7 +47,37 @@ func FindTies(tensors []tensor.Tensor) Ties {
 			owners[candidates[i].id] = owners[candidates[i-1].id]
 		}
 	}
+	owners.tieComputed(tensors, computed)
 	return owners
+}
+
+// tieComputed compares keys only among tensors that start alike, as a key takes a pass over all of a tensor's pieces.
+func (t Ties) tieComputed(tensors []tensor.Tensor, computed []uint32) {
+	type start struct {
+		file         tensor.File
+		offset, size int64
+	}
+	arrayOf := func(i uint32) *array.Array { return array.Of(&skipEmpty(tensors[i].Parts)[0]) }
+	alike := map[start][]uint32{}
+	for _, i := range computed {
+		for first := range arrayOf(i).Extents {
+			id := start{first.File, first.Offset, tensors[i].Size()}
+			alike[id] = append(alike[id], i)
+			break
+		}
+	}
+	for _, group := range alike {
+		owners := map[string]uint32{}
+		for _, i := range group {
+			if len(group) > 1 {
+				key := arrayOf(i).Key()
+				if _, seen := owners[key]; !seen {
+					owners[key] = i
+				}
+				t[i] = owners[key]
+			}
+		}
+	}
 }
 
 // isUnstored reports whether a part lacks a known range of a file to share.

@@ -19,10 +19,10 @@ const (
 	spanBytes = 4 << 20
 	// aheadRequests bounds the requests that no reader is waiting for yet.
 	aheadRequests = 16
-	// heldBlocks stay open, so that what was fetched ahead is still there when
-	// it is read, however small the cache.
-	heldBlocks = 256
 )
+
+// heldBlocks stay open, so that what was fetched ahead is still there when it is read, however small the cache.
+var heldBlocks = min(256, Descriptors())
 
 var errGivenUp = errors.New("not fetched, after another fetch failed")
 

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
@@ -113,13 +116,39 @@ func (d *Folder) File(name string) (File, error) {
 	return call.Wait(context.Background()) // opening ends with the place's own context
 }
 
-// HeadersRead turns readahead on for the files opened so far, which hold these tensors.
+// OpenAll opens files that a model names, side by side, as each may be a request to a server. The first that fails is the error.
+func (d *Folder) OpenAll(names []string) ([]tensor.File, error) {
+	files, errs := make([]tensor.File, len(names)), make([]error, len(names))
+	opens, failed := errgroup.WithContext(context.Background())
+	opens.SetLimit(min(64, Descriptors()))
+	for i := 0; i < len(names) && failed.Err() == nil; i++ {
+		opens.Go(func() error {
+			files[i], errs[i] = d.Open(names[i])
+			return errs[i]
+		})
+	}
+	_ = opens.Wait() // the errors are in errs
+	return files, cmp.Or(errs...)
+}
+
+// Opened returns the files that are open.
+func (d *Folder) Opened() []File {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	files := make([]File, len(d.files))
+	for i, file := range d.files {
+		files[i] = file
+	}
+	return files
+}
+
+// HeadersRead turns readahead on for the files opened so far, which hold these parts. stored may be nil.
 // No file may be being opened.
-func (d *Folder) HeadersRead(tensors []tensor.Tensor) {
+func (d *Folder) HeadersRead(stored iter.Seq[*tensor.Part]) {
 	all := sync.OnceValue(func() map[tensor.File][]int64 {
 		edges := map[tensor.File][]int64{}
-		for i := range tensors {
-			for _, part := range tensors[i].Parts {
+		if stored != nil {
+			for part := range stored {
 				edges[part.File] = append(edges[part.File], part.Offset, part.Offset+part.Length)
 			}
 		}

@@ -1,47 +1,81 @@
 package source
 
 import (
+	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-// Mapping is a file that is mapped when a slice of it is first needed.
+// mostMappings stays well below the kernel's usual limit of 65,530, at which the runtime itself could map no more.
+const mostMappings = 1 << 14
+
+var mappings atomic.Int64
+
+// pages are a file's bytes, mapped when a slice of them is first needed. They outlast its descriptor.
 //
 // Touching a slice raises SIGBUS once the file is cut short, so slices go
 // only to the kernel, which answers EFAULT instead. Go code uses ReadAt.
-type Mapping struct {
-	*os.File
-	size int64
+type pages struct {
+	size int64 // or 0, to map nothing
 	once sync.Once
 	data []byte
 }
 
-// NewMapping takes over file, of which it maps the first size bytes.
-// With a size of 0 it never maps.
-func NewMapping(file *os.File, size int64) *Mapping { return &Mapping{File: file, size: size} }
-
-// Slice returns part of the mapping, valid until Close, or nil if the file is not mapped.
-func (m *Mapping) Slice(offset, length int64) []byte {
-	m.once.Do(func() {
+func (p *pages) slice(file user, offset, length int64) []byte {
+	p.once.Do(func() {
 		// Some filesystems cannot map, and some jobs have little address space. Reading still works.
-		m.data, _ = unix.Mmap(int(m.Fd()), 0, int(m.size), unix.PROT_READ, unix.MAP_SHARED)
+		if mappings.Load() < mostMappings && file.use(p.mapFile) == nil {
+			mappings.Add(1)
+		}
 	})
-	if m.data == nil {
+	if p.data == nil {
 		return nil
 	}
-	return m.data[offset : offset+length : offset+length]
+	return p.data[offset : offset+length : offset+length]
 }
 
-// Close unmaps and closes the file.
-func (m *Mapping) Close() error {
-	m.once.Do(func() {})
-	if m.data != nil {
-		if err := unix.Munmap(m.data); err != nil {
-			return err
-		}
-		m.data = nil
-	}
-	return m.File.Close()
+func (p *pages) mapFile(file *os.File) (err error) {
+	p.data, err = unix.Mmap(int(file.Fd()), 0, int(p.size), unix.PROT_READ, unix.MAP_SHARED)
+	return err
 }
+
+func (p *pages) unmap() error {
+	p.once.Do(func() {})
+	data := p.data
+	if p.data = nil; data == nil {
+		return nil
+	}
+	mappings.Add(-1)
+	return unix.Munmap(data)
+}
+
+// A user runs work on an open file.
+type user interface {
+	use(work func(*os.File) error) error
+}
+
+// Mapping is a file that stays open, with its pages.
+type Mapping struct {
+	*os.File
+	pages pages
+}
+
+// NewMapping takes over file, of which it maps the first size bytes.
+// With a size of 0 it never maps.
+func NewMapping(file *os.File, size int64) *Mapping {
+	return &Mapping{File: file, pages: pages{size: size}}
+}
+
+func (m *Mapping) use(work func(*os.File) error) error { return work(m.File) }
+
+// Slice returns part of the mapping, valid until Close, or nil if the file is not mapped.
+func (m *Mapping) Slice(offset, length int64) []byte { return m.pages.slice(m, offset, length) }
+
+// Pull reads part of the file into the page cache. It is a hint, which may be given at any time.
+func (m *Mapping) Pull(offset, length int64) { pull(m, offset, length) }
+
+// Close unmaps and closes the file.
+func (m *Mapping) Close() error { return errors.Join(m.pages.unmap(), m.File.Close()) }

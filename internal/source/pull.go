@@ -8,32 +8,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Pull reads part of the file into the page cache. It is a hint, which may be given at any time.
-//
-// It sends the bytes to /dev/null, which copies nothing and gets the kernel's
+// pull sends part of a file to /dev/null, which copies nothing and gets the kernel's
 // full readahead; POSIX_FADV_WILLNEED and touching a mapping are both slower.
 // Readahead follows one reader for each open file, so a pull opens its own.
-func (m *Mapping) Pull(offset, length int64) {
-	connection, err := m.SyscallConn()
-	if err != nil {
-		return
+func pull(from user, offset, length int64) {
+	withDescriptor := func(work func(fd uintptr)) {
+		_ = from.use(func(file *os.File) error {
+			connection, err := file.SyscallConn()
+			if err != nil {
+				return err
+			}
+			return connection.Control(work)
+		})
 	}
-	var own *os.File
-	_ = connection.Control(func(fd uintptr) {
-		if !isCached(fd, offset, length) {
-			own, _ = os.Open(fmt.Sprint("/proc/self/fd/", fd))
-		}
-	})
-	if own == nil {
-		return
-	}
-	defer own.Close()
+	cached := true
+	withDescriptor(func(fd uintptr) { cached = isCached(fd, offset, length) })
 	sink, err := devNull()
-	if err != nil {
+	if cached || err != nil {
 		return
 	}
 	pulling.Lock()
 	defer pulling.Unlock()
+	var own *os.File
+	withDescriptor(func(fd uintptr) { own, _ = os.Open(fmt.Sprint("/proc/self/fd/", fd)) })
+	if own == nil {
+		return
+	}
+	defer own.Close()
 	const step = 2 << 20
 	_ = unix.Fadvise(int(own.Fd()), 0, 0, unix.FADV_SEQUENTIAL)
 	for end := offset + length; offset < end; {

@@ -133,6 +133,9 @@ func encoding(part *tensor.Part) string {
 		return "-"
 	}
 	if array.IsComputed(part) {
+		if pieces := array.Of(part).Pieces(); pieces > 0 {
+			return term.Count(pieces, "piece", "pieces")
+		}
 		return "computed"
 	}
 	return part.Encoding()

@@ -14,6 +14,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
+	"tensorfs/internal/model/training"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 )
@@ -21,17 +22,28 @@ import (
 // The stems that libraries load by default.
 var usualStems = []string{"model", "pytorch_model", "diffusion_pytorch_model", "tf_model"}
 
-// File picks the model of the reader's folder, or enters the only subfolder that has one. It also
-// returns the models that it passed over. A copied mount has no one file, and gives "".
-func File(reader *shards.Reader) (name string, others []string, err error) {
-	c := chooser{Reader: reader}
-	name, err = c.choose()
-	return name, c.others, err
+// A Choice is the model of a folder: a file, a training checkpoint or, with neither, a copied mount.
+type Choice struct {
+	Name           string
+	Kind           *training.Kind
+	Files, Folders []string // the checkpoint's listing
+	Others         []string // the models that were passed over
+}
+
+// Model picks the model of the reader's folder, and enters the subfolder that has it, if it is in one.
+func Model(reader *shards.Reader) (Choice, error) {
+	c := chooser{Reader: reader, notesBefore: len(reader.Notes)}
+	var err error
+	c.Name, err = c.choose()
+	return c.Choice, err
 }
 
 type chooser struct {
 	*shards.Reader
-	others []string
+	Choice
+	looks              int  // into subfolders, for a training checkpoint
+	depth, notesBefore int  // only the last subfolder that is entered gets a note
+	isBlind            bool // the folder cannot be listed
 }
 
 func (c *chooser) choose() (string, error) {
@@ -44,9 +56,12 @@ func (c *chooser) choose() (string, error) {
 	if !c.Remote && c.isTree(files) {
 		return "", nil
 	}
-	// Beside the pieces, a trainer leaves small files such as common.pt, which are not the model.
-	if slices.ContainsFunc(files, detect.IsDistributed) && !slices.ContainsFunc(files, isJoinedModel) {
-		return "", detect.RefuseDistributed(c.Folder, "")
+	kind, others := splitCheckpoint(files)
+	if kind != nil && len(others) == 0 {
+		c.Kind, c.Files, c.Folders = kind, files, folders
+		return "", nil
+	} else if files = others; kind != nil {
+		c.Others = append(c.Others, kind.Name)
 	}
 	const mostLooks = 32 // at remote files whose names tell nothing
 	if c.Remote && len(files) > mostLooks {
@@ -59,13 +74,8 @@ func (c *chooser) choose() (string, error) {
 	if len(ranks) == 0 {
 		return c.descend(files, folders)
 	}
+	c.noteCheckpointBeside(files, folders)
 	return c.pick(ranks)
-}
-
-// isJoinedModel tells a model that was made of a distributed checkpoint from a file that is a part of one.
-func isJoinedModel(name string) bool {
-	format := detect.ByName(name)
-	return format != nil && !format.LastResort && !detect.IsClutter(name) && (format.Name != "torch" || hasUsualName(name) || path.Ext(name) == ".json")
 }
 
 // pick returns the one model of the first rank, and remembers the others.
@@ -83,7 +93,7 @@ func (c *chooser) pick(ranks [][]string) (string, error) {
 	for _, rank := range ranks[1:] {
 		candidates = append(candidates, shards.OnePerSet(rank)...)
 	}
-	c.others = candidates[1:]
+	c.Others = slices.Concat(candidates[1:], c.Others)
 	return candidates[0], nil
 }
 
@@ -96,14 +106,19 @@ func (c *chooser) descend(files, folders []string) (string, error) {
 		files, _, err := c.Folder.List(folder)
 		if isReadFailure(err) {
 			return "", fmt.Errorf("%s: %w", folder, err)
-		} else if len(rankByName(files)) > 0 || hasTreeMark(files) {
+		} else if _, files = splitCheckpoint(files); len(rankByName(files)) > 0 || hasTreeMark(files) {
 			withModels = append(withModels, folder)
 		}
 	}
-	if len(withModels) == 0 {
-		return c.chooseLastResort(files, folders)
+	if len(withModels) > 0 {
+		return c.enter(withModels)
 	}
-	return c.enter(withModels)
+	if folder, err := c.subfolderOfCheckpoint(files, folders); err != nil {
+		return "", err
+	} else if folder != "" {
+		return c.enter([]string{folder})
+	}
+	return c.chooseLastResort(files, folders)
 }
 
 // enter goes on in the only one of these subfolders.
@@ -111,7 +126,11 @@ func (c *chooser) enter(folders []string) (string, error) {
 	if len(folders) > 1 {
 		return "", ambiguous(folders)
 	}
-	c.Notes.Addf("using the subfolder %s", c.Folder.Path(folders[0]))
+	if c.depth++; c.depth > 2*deepestCheckpoint { // a pointer can lead in a circle
+		return "", fault.Malformed("its subfolders lead on and on, to no model")
+	}
+	c.Notes = append(c.Notes[:c.notesBefore], "using the subfolder "+c.Folder.Path(folders[0]))
+	c.looks = 0
 	if err := c.Folder.Enter(folders[0]); err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@ package choose
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"sync"
 
 	"tensorfs/internal/names"
@@ -16,15 +17,31 @@ func (c *chooser) guess() (string, error) {
 		"pytorch_model.bin", "pytorch_model.bin.index.json", "model.onnx",
 		"adapter_model.safetensors", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json",
 	}
-	errs := make([]error, len(usual))
-	var looks sync.WaitGroup
-	for i, name := range usual {
-		looks.Go(func() { _, errs[i] = c.Folder.File(name) })
-	}
-	looks.Wait()
+	c.isBlind = true
+	errs := c.probe(usual)
 	for i, err := range errs {
 		if !isAbsent(err) {
 			return usual[i], err
+		}
+	}
+	marks := slices.Clone(pointers)
+	for _, kind := range kinds {
+		marks = append(marks, kind.Probes...)
+	}
+	for i, err := range c.probe(marks) {
+		switch {
+		case isAbsent(err):
+		case err != nil:
+			return "", err
+		case i >= len(pointers):
+			c.Kind, c.Files = kindOf(marks[i]), marks[i:i+1]
+			return "", nil
+		default:
+			folder, err := c.follow(marks[i], nil)
+			if err != nil {
+				return "", err
+			}
+			return c.enter([]string{folder})
 		}
 	}
 	if !errors.Is(errs[0], fs.ErrNotExist) {
@@ -36,4 +53,15 @@ func (c *chooser) guess() (string, error) {
 // isAbsent counts a refusal too: stores that may not be listed give it for what is not there.
 func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}
+
+// probe opens files side by side.
+func (c *chooser) probe(names []string) []error {
+	errs := make([]error, len(names))
+	var looks sync.WaitGroup
+	for i, name := range names {
+		looks.Go(func() { _, errs[i] = c.Folder.File(name) })
+	}
+	looks.Wait()
+	return errs
 }

@@ -15,18 +15,11 @@ func (c *chooser) chooseLastResort(files, folders []string) (string, error) {
 	} else if len(candidates) > 1 {
 		return c.pick(detect.Rank(files, detect.ByName, true))
 	}
-	var distributed string
 	folders = slices.DeleteFunc(folders, func(folder string) bool {
 		files, _, _ := c.Folder.List(folder)
-		if distributed == "" && slices.ContainsFunc(files, detect.IsDistributed) {
-			distributed = folder + "/"
-		}
 		return strings.HasPrefix(folder, ".") || len(lastResorts(files)) == 0
 	})
-	switch {
-	case distributed != "":
-		return "", detect.RefuseDistributed(c.Folder, distributed)
-	case len(folders) == 0:
+	if len(folders) == 0 {
 		return "", c.noModel(files)
 	}
 	return c.enter(folders)

@@ -14,10 +14,10 @@ import (
 	"tensorfs/formats/onnx"
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
-	"tensorfs/formats/torch"
 	"tensorfs/formats/zt"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/torch"
 )
 
 // Format is one row of the table of formats.

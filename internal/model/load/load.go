@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
@@ -18,6 +19,7 @@ import (
 	"tensorfs/internal/model/companion"
 	"tensorfs/internal/model/copied"
 	"tensorfs/internal/model/shards"
+	"tensorfs/internal/model/training"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
@@ -54,6 +56,7 @@ type loader struct {
 	origin model.Origin
 	shown  string // the location as messages give it
 	mapped bool
+	pieces []source.File // of a training checkpoint
 }
 
 func newLoader(location string, options Options) *loader {
@@ -91,14 +94,14 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 		_ = closeAll()
 		return nil, err
 	}
-	files := []source.File{main}
+	files := append([]source.File{main}, l.pieces...)
 	// A split GGUF opens whole from any of its files, and the first may hold only metadata.
 	if name, numbered := shards.First(main.Name()); numbered && header.Format == "gguf" {
 		if first, err := folder.File(name); err == nil {
 			files = append(files, first)
 		}
 	}
-	folder.HeadersRead(header.Tensors)
+	folder.HeadersRead(array.Stored(header.Tensors))
 	l.origin.ModTime = main.ModTime()
 	return model.New(l.origin, model.Change{
 		Header: header, Notes: l.Notes, Files: files, Close: closeAll,
@@ -108,14 +111,21 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 
 // read reads the file of that name or, without one, the folder's model.
 func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, main source.File, err error) {
-	var others []string
+	var choice choose.Choice
 	isFolder := name == ""
 	if isFolder {
-		if name, others, err = choose.File(&l.Reader); err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
-		} else if name == "" {
-			return copied.Read(l.Folder, &l.Notes)
-		}
+		choice, err = choose.Model(&l.Reader)
+	} else {
+		choice, err = choose.Checkpoint(&l.Reader, name)
+	}
+	name, others := choice.Name, choice.Others
+	switch {
+	case err != nil:
+		return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
+	case choice.Kind != nil:
+		return l.readCheckpoint(ctx, choice)
+	case name == "":
+		return copied.Read(l.Folder, &l.Notes)
 	}
 	if main, err = l.Folder.File(name); err == nil {
 		header, err = l.Parse(ctx, main, isFolder)
@@ -135,4 +145,22 @@ func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, m
 		l.Notes.Addf("%s holds no tensors, only metadata or the data of another file", path)
 	}
 	return header, main, nil
+}
+
+// readCheckpoint gives as the main file the one that was written last.
+func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (header *tensor.Model, main source.File, err error) {
+	header, err = choice.Kind.Read(ctx, &training.Folder{
+		Folder: l.Folder, Files: choice.Files, Folders: choice.Folders, Given: choice.Name, Store: l.origin.Store, Notes: &l.Notes,
+	})
+	if err == nil {
+		err = model.Validate(header, nil)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
+	}
+	if len(choice.Others) > 0 {
+		l.Notes.Addf("the folder also holds %s", names.Some(choice.Others))
+	}
+	l.pieces = l.Folder.Opened()
+	return header, slices.MaxFunc(l.pieces, func(a, b source.File) int { return a.ModTime().Compare(b.ModTime()) }), nil
 }

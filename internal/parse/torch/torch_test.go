@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/formats/torch"
+	"tensorfs/internal/parse/torch"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/write/jsontext"
 )

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/formats/torch"
+	"tensorfs/internal/parse/torch"
 	"tensorfs/internal/test/fixture"
 )
 

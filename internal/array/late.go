@@ -1,0 +1,51 @@
+package array
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
+)
+
+// Late returns an array whose place within stored is found only when it is opened, since that takes a
+// header of its own. find must give that type and size. op must name all else that it depends on.
+func Late(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find func(context.Context, *Store) (*Array, error)) *Array {
+	a := derive(op, dtype, shape, stored)
+	a.open = func(ctx context.Context, s *Store) (opened, error) {
+		found, err := find(ctx, s)
+		if err == nil && found.Err == nil && (found.DType != dtype || found.Size != a.Size) {
+			err = fault.Malformed("a piece is %s %v, and should be %s %v", found.DType, found.Shape, dtype, shape)
+		}
+		if err != nil || found.Err != nil {
+			return nil, stored.files().blame(cmp.Or(err, found.Err))
+		}
+		return s.Open(ctx, found)
+	}
+	return a
+}
+
+// Within returns the bytes of a part that a parser found in those of a, as if a were its file.
+func Within(a *Array, part *tensor.Part) *Array {
+	if part.Err != nil {
+		return Failed(part.Err)
+	}
+	a = Range(a, part.Offset, part.Offset+part.Length)
+	for _, step := range part.Steps {
+		a = Decoded(a, step)
+	}
+	return As(a, part.DType, part.Shape)
+}
+
+// AsFile returns the bytes as a file for a parser, valid until Close.
+func (r *Reader) AsFile(ctx context.Context, name string) tensor.File {
+	return namedSection{r.Section(ctx), name}
+}
+
+type namedSection struct {
+	*io.SectionReader
+	name string
+}
+
+func (s namedSection) Name() string { return s.name }

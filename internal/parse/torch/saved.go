@@ -1,0 +1,92 @@
+package torch
+
+import (
+	"cmp"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/pickle"
+)
+
+// Saved is a zip that torch.save wrote, for a reader that knows what its objects mean.
+type Saved struct {
+	Root    pickle.Value
+	file    tensor.File
+	region  region
+	members []*archive.Member
+}
+
+// Open reads the archive's directory and its pickle.
+func Open(file tensor.File) (*Saved, error) {
+	members, err := archive.Members(file)
+	if err != nil {
+		return nil, err
+	}
+	z, err := under(members, "data.pkl")
+	if err != nil {
+		return nil, err
+	}
+	c := &checkpoint{find: z.find}
+	if err := c.readByteOrder(); err != nil {
+		return nil, err
+	}
+	data, err := c.unpickle(newWalker(file), "data")
+	return &Saved{data.root, file, data.region, members}, err
+}
+
+// Walk returns the tensors in one of the file's values, named from name on as [Parse] would, and the rest as metadata, or nil.
+func (s *Saved) Walk(name string, v pickle.Value) (tensors []tensor.Tensor, plain any, err error) {
+	w := newWalker(s.file)
+	w.pickle = s.region
+	if plain = w.child(name, v); plain == (absent{}) {
+		plain = nil
+	}
+	return w.tensors, plain, w.err
+}
+
+// Dense describes a value that must be a dense tensor, with its data in the file.
+func (s *Saved) Dense(v pickle.Value) (tensor.Part, error) {
+	if o, isObject := v.(*pickle.Object); isObject {
+		w := newWalker(s.file)
+		w.pickle = s.region
+		if part, isDense, err := w.array(unwrap(o)); isDense {
+			return part, cmp.Or(err, part.Err)
+		}
+	}
+	return tensor.Part{}, fault.Malformed("it is no dense tensor")
+}
+
+// Guarded returns the members that have a CRC, for [tensor.Model.Guarded].
+func (s *Saved) Guarded() []tensor.Part { return archive.Guarded(s.members) }
+
+// Shape reads a tuple or a torch.Size of integers that are not negative.
+func Shape(v pickle.Value) (tensor.Shape, error) { return naturals(v) }
+
+// DType returns the type that a global such as torch.bfloat16 names.
+func DType(v pickle.Value) tensor.DType { return elementOf(v).dtype }
+
+// Pairs returns the keys and values of a dict or an OrderedDict in turn, and reports whether v is one.
+func Pairs(v pickle.Value) ([]pickle.Value, bool) { return pairsOf(v) }
+
+// Field returns the value for a key of a dict, or an attribute of an object. It is nil if there is none.
+func Field(v pickle.Value, key string) pickle.Value {
+	pairs, isDict := pairsOf(v)
+	if o, isObject := v.(*pickle.Object); isObject && !isDict {
+		if pairs, isDict = pairsOf(o.State); !isDict { // a class with slots saves its dict, and then those
+			halves, _ := pickle.Items(o.State)
+			return cmp.Or(dictField(at(halves, 1), key), dictField(at(halves, 0), key))
+		}
+	}
+	return dictField(&pickle.Dict{Pairs: pairs}, key)
+}
+
+func dictField(v pickle.Value, key string) pickle.Value {
+	pairs, _ := pairsOf(v)
+	for i := len(pairs) - 2; i >= 0; i -= 2 {
+		if pickle.Str(pairs[i]) == key {
+			return pairs[i+1]
+		}
+	}
+	return nil
+}
