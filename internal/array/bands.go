@@ -2,10 +2,21 @@ package array
 
 import (
 	"context"
+	"math/bits"
 	"slices"
 	"sync"
 
 	"tensorfs/internal/source/flight"
+)
+
+const (
+	largestBand = 16 << 20
+	// keptBands, in bytes, lets several readers each have a band or two.
+	keptBands = 64 << 20
+	// Small bands are quick to make again, and the search among them is linear.
+	mostBands = 64
+	// filledAtOnce bounds the memory of the bands that are not yet kept.
+	filledAtOnce = 4
 )
 
 type bandID struct {
@@ -16,7 +27,8 @@ type bandID struct {
 // bands keeps the latest stretches of arrays that are cheap only in bulk, up to keptBands bytes.
 type bands struct {
 	calls   flight.Group[bandID, *[]byte]
-	buffers sync.Pool
+	filling chan struct{}
+	buffers [64]sync.Pool // by the logarithm of their capacity
 
 	mu    sync.Mutex
 	kept  []keptBand // least recently used first
@@ -28,12 +40,25 @@ type keptBand struct {
 	bytes int
 }
 
+func newBands() *bands {
+	b := &bands{filling: make(chan struct{}, filledAtOnce)}
+	b.calls.Drop = func(buffer *[]byte) { b.buffers[sizeClass(cap(*buffer))].Put(buffer) }
+	return b
+}
+
+func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
+
 // get returns the size bytes that fill makes, which are valid until leave is called.
-func (b *bands) get(ctx context.Context, id bandID, size int64, fill func([]byte) error) (_ []byte, leave func(), err error) {
+// A fill that may need other bands must not queue, since they would wait behind it.
+func (b *bands) get(ctx context.Context, id bandID, size int, queue bool, fill func([]byte) error) (_ []byte, leave func(), err error) {
 	band, leave, err := b.calls.Get(ctx, id, func() (*[]byte, error) {
-		buffer, _ := b.buffers.Get().(*[]byte)
-		if buffer == nil || int64(cap(*buffer)) < size {
-			buffer = new(make([]byte, size))
+		if queue {
+			b.filling <- struct{}{}
+			defer func() { <-b.filling }()
+		}
+		buffer, _ := b.buffers[sizeClass(size)].Get().(*[]byte)
+		if buffer == nil {
+			buffer = new(make([]byte, 1<<sizeClass(size)))
 		}
 		*buffer = (*buffer)[:size]
 		return buffer, fill(*buffer)
@@ -48,15 +73,15 @@ func (b *bands) get(ctx context.Context, id bandID, size int64, fill func([]byte
 func (b *bands) keep(id bandID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i := slices.IndexFunc(b.kept, func(band keptBand) bool { return band.Key == id }); i >= 0 {
-		band := b.kept[i]
-		b.kept = append(slices.Delete(b.kept, i, i+1), band)
-		return
+	for i, band := range slices.Backward(b.kept) {
+		if band.Key == id {
+			b.kept = append(slices.Delete(b.kept, i, i+1), band)
+			return
+		}
 	}
 	call, _ := b.calls.Join(id) // the caller has it, so it is not new
 	b.kept, b.bytes = append(b.kept, keptBand{call, bytes}), b.bytes+bytes
-	const most = 64 // small bands are quick to make again, and the search above is linear
-	for b.bytes > keptBands || len(b.kept) > most {
+	for b.bytes > keptBands || len(b.kept) > mostBands {
 		b.kept[0].Leave()
 		b.bytes -= b.kept[0].bytes
 		b.kept = slices.Delete(b.kept, 0, 1)

@@ -2,6 +2,7 @@ package array
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -17,10 +18,22 @@ type Kernel[T tensor.Number] func(ctx context.Context, in Readers, dst []T, firs
 // Compute returns an array whose elements kernel works out as they are read. op must name the kernel and its settings.
 // The kernel is asked for whole runs of grain elements, except at the array's end.
 func Compute[T tensor.Number](op string, shape tensor.Shape, grain int64, kernel Kernel[T], inputs ...*Array) *Array {
+	return Prepare(op, shape, grain, func(context.Context, Readers) (Kernel[T], error) { return kernel, nil }, inputs...)
+}
+
+// Prepare is [Compute] with a kernel that is made at each opening, and so can hold a small input, such as a table.
+func Prepare[T tensor.Number](op string, shape tensor.Shape, grain int64, prepare func(context.Context, Readers) (Kernel[T], error), inputs ...*Array) *Array {
 	a := derive(op, tensor.DTypeOf[T](), shape, inputs...)
 	a.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.OpenAll(ctx, inputs...)
-		return &computing[T]{in, kernel, grain * widthOf[T](), a.Size}, err
+		if err != nil {
+			return nil, err
+		}
+		kernel, err := prepare(ctx, in)
+		if err != nil {
+			return nil, errors.Join(err, in.Close())
+		}
+		return &computing[T]{in, kernel, grain * widthOf[T](), a.Size}, nil
 	}
 	return a
 }
@@ -46,6 +59,9 @@ func (c *computing[T]) read(ctx context.Context, p []byte, offset int64) error {
 			}
 		} else { // a ragged edge, or a buffer at an odd address: compute the grains around it, and copy
 			grains := min((skip+length+c.unit-1)/c.unit, max(pieceBytes/c.unit, 1))
+			if rest := c.unit - skip; rest < length && elementsOf[T](p[rest:]) != nil {
+				grains = 1 // those after it need no copy
+			}
 			around := make([]T, min(grains*c.unit, c.size-(offset-skip))/widthOf[T]())
 			if err := c.kernel(ctx, c.Readers, around, (offset-skip)/widthOf[T]()); err != nil {
 				return err

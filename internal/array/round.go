@@ -15,12 +15,14 @@ func Round(a *Array, dtype tensor.DType) *Array {
 		return a
 	}
 	var rounded *Array
-	if narrow := numeric.Narrow(dtype); narrow != nil {
+	if narrow := numeric.Narrow(a.DType, dtype); narrow != nil {
 		rounded = narrowed(a, dtype, narrow)
 	} else {
 		rounded = Cast(a, dtype)
 	}
-	rounded.exact = a
+	if rounded.Err == nil {
+		rounded.exact = a
+	}
 	return rounded
 }
 
@@ -32,12 +34,12 @@ func narrowed(a *Array, dtype tensor.DType, narrow func([]uint16, []float32)) *A
 	if a.DType == tensor.Float64 {
 		wide = Convert("round-to-odd", a, tensor.Block{Elements: 1, Bytes: 8}, numeric.RoundToOdd)
 	}
-	bits := Compute("round-"+string(dtype), a.Shape, 1, func(ctx context.Context, in Readers, dst []uint16, first int64) error {
+	bits := Compute("round-"+string(a.DType)+"-to-"+string(dtype), a.Shape, 1, func(ctx context.Context, in Readers, dst []uint16, first int64) error {
 		piece := pieces.Get().(*[pieceBytes]byte)
 		defer pieces.Put(piece)
 		floats := elementsOf[float32](piece[:])
 		for len(dst) > 0 {
-			count := min(len(dst), len(floats)-int(first)%len(floats)) // later pieces start where blocks do
+			count := min(len(dst), len(floats)-int(first%int64(len(floats)))) // later pieces start where blocks do
 			if err := Elements(ctx, in[0], floats[:count], first); err != nil {
 				return err
 			}

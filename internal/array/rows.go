@@ -11,18 +11,27 @@ import (
 // Rows returns a with its first axis in another order: row i is a's row from(i). op must name that order.
 // Rows must fill whole blocks, which then stay as they are.
 func Rows(op string, a *Array, from func(row int64) int64) *Array {
+	rowBytes, err := a.rowBytes()
+	if err != nil || a.Size == 0 {
+		return a.Unless(err)
+	}
 	moved := derive(op, a.DType, a.Shape, a)
-	if moved.Err != nil || a.Size == 0 || len(a.Shape) == 0 {
-		return a
-	}
-	if block, _ := a.DType.Block(); a.Elements()/a.Shape[0]%block.Elements != 0 {
-		return moved.Unless(fault.Unsupported("the rows of %s %v do not fill whole blocks", a.DType, a.Shape))
-	}
 	moved.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.Open(ctx, a)
-		return &reordered{Readers{in}, a.Size / a.Shape[0], from}, err
+		return &reordered{Readers{in}, rowBytes, from}, err
 	}
 	return moved
+}
+
+func (a *Array) rowBytes() (int64, error) {
+	if block, known := a.DType.Block(); known && len(a.Shape) > 0 {
+		elements, _ := a.Shape[1:].Elements()
+		_, countable := a.DType.Size(a.Shape)
+		if size, fits := a.DType.Size(a.Shape[1:]); countable && fits && elements%block.Elements == 0 {
+			return size, a.Err
+		}
+	}
+	return 0, fault.Unsupported("%s %v has no rows that fill whole blocks", a.DType, a.Shape)
 }
 
 type reordered struct {
@@ -45,13 +54,12 @@ func (r *reordered) read(ctx context.Context, p []byte, offset int64) error {
 
 // Slice returns the rows of a from start up to end. Stored ones stay a slice of the mapping.
 func Slice(a *Array, start, end int64) *Array {
-	if a.Err != nil {
-		return a
+	rowBytes, err := a.rowBytes()
+	if err != nil {
+		return a.Unless(err)
 	}
-	if len(a.Shape) == 0 || start < 0 || start > end || end > a.Shape[0] {
+	if start < 0 || start > end || end > a.Shape[0] {
 		return a.Unless(fault.Malformed("the shape %v has no rows from %d to %d", a.Shape, start, end))
 	}
-	row := a.Shape[1:]
-	rowBytes, _ := a.DType.Size(row)
-	return As(Range(a, start*rowBytes, end*rowBytes), a.DType, slices.Concat(tensor.Shape{end - start}, row))
+	return As(Range(a, start*rowBytes, end*rowBytes), a.DType, slices.Concat(tensor.Shape{end - start}, a.Shape[1:]))
 }

@@ -98,6 +98,55 @@ func (s stacker) transpose(m model) model {
 	return model{array.Decoded(m.Array, step), want, false, "transpose(" + m.recipe + ")"}
 }
 
+// matrices cuts m to a stack of matrices of a type.
+func (s stacker) matrices(m model, dtype tensor.DType) model {
+	m = typed(m, dtype)
+	count, columns := 1+s.Int64N(3), 1+s.Int64N(1<<s.IntN(12))
+	shape := tensor.Shape{count, m.Elements() / count / columns, columns}
+	size, _ := dtype.Size(shape)
+	return model{array.As(array.Range(m.Array, 0, size), dtype, shape), m.want[:size], m.mapped, m.recipe}
+}
+
+func (s stacker) swapAxes(m model) model {
+	width := int64(1) << s.IntN(4)
+	m = s.matrices(m, map[int64]tensor.DType{1: tensor.Uint8, 2: tensor.Int16, 4: tensor.Int32, 8: tensor.Int64}[width])
+	rows, columns := m.Shape[1], m.Shape[2]
+	var want []byte
+	for i := range m.Elements() {
+		want = append(want, m.want[(i-i%(rows*columns)+i%rows*columns+i/rows%columns)*width:][:width]...)
+	}
+	return model{array.Transpose(m.Array), want, false, fmt.Sprintf("swap(%s as %s %v)", m.recipe, m.DType, m.Shape)}
+}
+
+// someRows shuffles the rows or not, and then takes a stretch of them.
+func (s stacker) someRows(m model) model {
+	m = s.matrices(m, tensor.Int16)
+	rows, rowBytes := m.Shape[0]*m.Shape[1], 2*m.Shape[2]
+	m.Array = array.As(m.Array, m.DType, tensor.Shape{rows, m.Shape[2]})
+	if s.IntN(3) > 0 {
+		op, order := fmt.Sprint("shuffle", s.Uint64()), s.Perm(int(rows))
+		var want []byte
+		for _, row := range order {
+			want = append(want, m.want[int64(row)*rowBytes:][:rowBytes]...)
+		}
+		m = model{array.Rows(op, m.Array, func(row int64) int64 { return int64(order[row]) }), want, false, "rows(" + m.recipe + ")"}
+	}
+	start, end := s.Int64N(rows/3+1), rows-s.Int64N(rows/3+1)
+	return model{array.Slice(m.Array, start, end), m.want[start*rowBytes : end*rowBytes], m.mapped, "slice(" + m.recipe + ")"}
+}
+
+// round takes 16-bit integers to bfloat16, which has 8 digits.
+func (s stacker) round(m model) model {
+	m = typed(m, tensor.Int16)
+	var want []byte
+	for pair := range slices.Chunk(m.want, 2) {
+		fraction, exponent := math.Frexp(float64(int16(binary.LittleEndian.Uint16(pair))))
+		want = append(want, float32Bytes([]float32{float32(math.Ldexp(math.RoundToEven(fraction*256), exponent-8))})[2:]...)
+	}
+	twice := array.Round(array.Unrounded(array.Round(m.Array, tensor.Float16)), tensor.BFloat16)
+	return model{twice, want, false, "round(" + m.recipe + ")"}
+}
+
 // mix reads its second input at other positions than its own, as scales are.
 func (s stacker) mix(x, y model) model {
 	x, y = typed(x, tensor.Uint16), typed(y, tensor.Uint8)
@@ -146,7 +195,7 @@ func (s stacker) stack(depth int) model {
 	if s.IntN(7) == 0 {
 		return s.concat(depth)
 	}
-	switch m := s.stack(depth); s.IntN(6) {
+	switch m := s.stack(depth); s.IntN(9) {
 	case 0:
 		start := s.IntN(len(m.want) + 1)
 		end := start + s.IntN(len(m.want)-start+1)
@@ -160,6 +209,12 @@ func (s stacker) stack(depth int) model {
 		return s.transpose(m)
 	case 4:
 		return s.mix(m, s.stack(depth))
+	case 5:
+		return s.swapAxes(m)
+	case 6:
+		return s.someRows(m)
+	case 7:
+		return s.round(m)
 	default:
 		return model{array.Of(new(m.Part())), m.want, m.mapped, "part(" + m.recipe + ")"}
 	}

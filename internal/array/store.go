@@ -24,7 +24,7 @@ type Store struct {
 	digests flight.Group[string, struct{}]
 	frames  flight.Group[string, []codec.Frame]
 
-	bands    bands
+	bands    *bands
 	holders  holders
 	decoders chan struct{} // a slot for each step that may run at once, which bounds memory
 }
@@ -34,6 +34,7 @@ func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	s := &Store{
 		cache: c, verify: verify, mapped: mapped,
 		firstLimit: sync.OnceValue(func() int64 { return c.Stats().Limit }),
+		bands:      newBands(),
 		holders:    holders{busy: map[io.Closer]bool{}},
 		// More slots than cores, so that a small part need not wait for large ones.
 		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)+2),
@@ -42,6 +43,5 @@ func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	settled := func(err error) bool { return err == nil || fault.Recurs(err) }
 	s.entries.Keep, s.digests.Keep, s.frames.Keep = fault.Recurs, settled, settled
 	s.entries.Drop = func(m *source.Mapping) { m.Close() }
-	s.bands.calls.Drop = func(buffer *[]byte) { s.bands.buffers.Put(buffer) }
 	return s
 }

@@ -3,20 +3,29 @@ package array
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array/codec"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/parse/fault"
 )
 
 const (
 	// A band is about bandBytes, or more where it would take reads shorter than shortestRun to gather it.
-	bandBytes, shortestRun = 2 << 20, 2 << 10
-	largestBand            = 16 << 20
-	// keptBands, in bytes, lets several readers each have a band or two.
-	keptBands = 64 << 20
+	bandBytes, shortestRun = 2 << 20, 4 << 10
+	// A band is gathered in patches that fit the processor's cache, from runs of at most longestRun bytes.
+	patchBytes, longestRun = 256 << 10, 8 << 10
+	// Reading over a gap of this size costs less than a second read.
+	cheapGap = 4 << 10
+	// Runs that lie a power of two apart would push each other out of the cache.
+	cacheLine = 64
 )
+
+var patches = sync.Pool{New: func() any { return new([patchBytes]byte) }}
 
 // Transpose returns a with its last two axes swapped. Its elements must fill whole bytes.
 //
@@ -39,6 +48,8 @@ func Transpose(a *Array) *Array {
 	if rows == 0 {
 		return t.Unless(fault.Unsupported("%s %v has columns of over %d bytes, too long to transpose", a.DType, a.Shape, largestBand))
 	}
+	bandCount := (height-1)/rows + 1
+	rows = (height-1)/bandCount + 1 // a last band of a few rows would take as many reads as the others
 	t.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.Open(ctx, a)
 		if err != nil {
@@ -62,7 +73,8 @@ func (t *transposed) read(ctx context.Context, p []byte, offset int64) error {
 	for len(p) > 0 {
 		row := offset / rowBytes
 		first := row - row%t.height%t.rows
-		band, leave, err := t.store.bands.get(ctx, bandID{t.key, first}, min(t.rows, t.height-first%t.height)*rowBytes, func(dst []byte) error {
+		size := min(t.rows, t.height-first%t.height) * rowBytes
+		band, leave, err := t.store.bands.get(ctx, bandID{t.key, first}, int(size), t.Readers[0].mapped, func(dst []byte) error {
 			return t.gather(dst, first)
 		})
 		if err != nil {
@@ -75,15 +87,49 @@ func (t *transposed) read(ctx context.Context, p []byte, offset int64) error {
 	return t.check()
 }
 
-// gather opens the input anew, since the reader that asked may be gone before it is done.
+// gather fills the band that starts at the row first. Its readers can only wait, so it takes several cores.
+// It opens the input anew, since the reader that asked may be gone before it is done.
 func (t *transposed) gather(dst []byte, first int64) error {
-	ctx := context.Background()
+	group, ctx := errgroup.WithContext(context.Background())
 	in, err := t.store.Open(ctx, t.Readers[0].Array)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	corner := (first/t.height*t.height*t.width + first%t.height) * t.element
-	shape := tensor.Shape{int64(len(dst)) / t.element / t.width, t.width}
-	return codec.Gather(t.element, corner, shape, []int64{t.element, t.height * t.element}).Decode(codec.Buffer(dst), in.Section(ctx))
+	workers := int64(min(runtime.GOMAXPROCS(0), len(dst)/patchBytes+1, 8))
+	share := (t.width/workers/cacheLine + 1) * cacheLine
+	for left := int64(0); left < t.width; left += share {
+		group.Go(func() (err error) {
+			defer fault.Contain("a transposition", &err)
+			return t.gatherColumns(ctx, in, dst, first, left, min(left+share, t.width))
+		})
+	}
+	return group.Wait()
+}
+
+// gatherColumns fills a band's columns from left up to right. Each is a run within one row of the input.
+func (t *transposed) gatherColumns(ctx context.Context, in *Reader, band []byte, first, left, right int64) error {
+	patch := patches.Get().(*[patchBytes]byte)
+	defer patches.Put(patch)
+	rowBytes, stride := t.width*t.element, t.height*t.element
+	corner := first/t.height*t.height*rowBytes + first%t.height*t.element
+	for top, rows := int64(0), int64(len(band))/rowBytes; top < rows; top += longestRun / t.element {
+		run := min((rows-top)*t.element, longestRun)
+		pitch, runsPerRead := run+cacheLine, int64(1)
+		if stride-run <= cheapGap {
+			pitch, runsPerRead = stride, patchBytes
+		}
+		most := patchBytes / pitch &^ 15
+		for column := left; column < right; column += most {
+			count := min(most, right-column)
+			for i := int64(0); i < count; i += runsPerRead {
+				length := (min(runsPerRead, count)-1)*pitch + run
+				if err := in.Read(ctx, patch[i*pitch:][:length], corner+(column+i)*stride+top*t.element); err != nil {
+					return err
+				}
+			}
+			numeric.Transpose(band[top*rowBytes+column*t.element:], patch[:], int(rowBytes), int(pitch), int(count), int(run/t.element), int(t.element))
+		}
+	}
+	return nil
 }

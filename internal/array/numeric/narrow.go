@@ -7,16 +7,40 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// Narrow returns the converter from float32 to the bits of float16 or bfloat16, or nil for any other type.
-// It rounds to nearest even, and gives NaNs the bits that numpy and ml_dtypes give them.
-func Narrow(dtype tensor.DType) func(dst []uint16, src []float32) {
-	switch dtype {
-	case tensor.Float16:
-		return toFloat16
-	case tensor.BFloat16:
-		return toBFloat16
+// Narrow returns the converter to the bits of float16 or bfloat16, or nil for any other type. It takes the float32s
+// that values of the type from have become, rounds to nearest even, and gives NaNs the bits that numpy and ml_dtypes give them.
+func Narrow(from, to tensor.DType) func(dst []uint16, src []float32) {
+	switch {
+	case to == tensor.Float16 && from == tensor.BFloat16:
+		return narrower(vectorToFloat16, toFloat16WithoutPayload)
+	case to == tensor.Float16:
+		return narrower(vectorToFloat16, toFloat16)
+	case to == tensor.BFloat16:
+		return narrower(vectorToBFloat16, toBFloat16)
 	}
 	return nil
+}
+
+func narrower(vector func([]uint16, []float32) int, portable func([]uint16, []float32)) func([]uint16, []float32) {
+	return func(dst []uint16, src []float32) {
+		for src = src[:len(dst)]; useVectors && len(dst) > 0; {
+			done := vector(dst, src)
+			end := min(done+64, len(dst)) // past a NaN, or the ragged end
+			portable(dst[done:end], src[done:])
+			dst, src = dst[end:], src[end:]
+		}
+		portable(dst, src)
+	}
+}
+
+// toFloat16WithoutPayload is as ml_dtypes converts its own types. numpy keeps a NaN's payload.
+func toFloat16WithoutPayload(dst []uint16, src []float32) {
+	toFloat16(dst, src)
+	for i, half := range dst {
+		if half&0x7fff > 0x7c00 {
+			dst[i] = half&0x8000 | 0x7e00
+		}
+	}
 }
 
 func toBFloat16(dst []uint16, src []float32) {

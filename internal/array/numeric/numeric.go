@@ -1,4 +1,5 @@
-// Package numeric converts stored elements to the numbers that Go computes with.
+// Package numeric has the inner loops: it converts, unpacks, scales and transposes elements.
+// Vector code and portable code give the same bits.
 //
 // A converter fills all of dst from src, which is little-endian, at any alignment, and holds len(dst) elements.
 // A value that the target cannot hold is rounded once, to nearest even.
@@ -14,11 +15,10 @@ import (
 // Float32 returns the converter of a real or block-quantised type, or nil for any other type.
 // NaNs get the bits that numpy and ml_dtypes give them on x86-64.
 func Float32(dtype tensor.DType) func(dst []float32, src []byte) {
+	if convert := vectored[dtype]; convert != nil {
+		return convert
+	}
 	switch dtype {
-	case tensor.Float16:
-		return fromFloat16
-	case tensor.BFloat16:
-		return fromBFloat16
 	case tensor.Float32:
 		return fromFloat32
 	case tensor.Float64:

@@ -135,18 +135,17 @@ func TestAnyLengthAndAlignment(t *testing.T) {
 	}
 }
 
-var portable = map[tensor.DType]func([]float32, []byte){
-	tensor.Float16: portableFloat16, tensor.BFloat16: portableBFloat16,
-}
-
 func TestVectorCodeMatchesPortableCode(t *testing.T) {
-	for dtype, reference := range portable {
-		src := patterns(t, dtype)
-		if !bytes.Equal(bitsOf(converted(Float32(dtype), 1<<16, src)), bitsOf(converted(reference, 1<<16, src))) {
+	for dtype, convert := range vectored {
+		src, count := slices.Concat(patterns(t, dtype), noise(4*batchElements)), answers(t)[dtype].Count+2*batchElements
+		reference := func(dst []float32, src []byte) { portably(func() { convert(dst, src) }) }
+		if !bytes.Equal(bitsOf(converted(convert, count, src)), bitsOf(converted(reference, count, src))) {
 			t.Errorf("%s: the two differ", dtype)
 		}
-		for _, first := range []int{0, 0x7c00 - 20, 0xff80 - 20} { // subnormals, and each type's signalling NaNs
-			checkPrefixes(t, dtype, Float32(dtype), reference, src[2*first:])
+		for _, first := range []int{0, 0x7c00 - 20, 0xff80 - 20} { // subnormals, and the signalling NaNs of 16 bits
+			if 2*first < len(src) {
+				checkPrefixes(t, dtype, convert, reference, src[2*first:])
+			}
 		}
 	}
 }
@@ -204,8 +203,8 @@ func benchmark[T number](b *testing.B, name string, dtype tensor.DType, convert 
 func BenchmarkFloat32(b *testing.B) {
 	for _, dtype := range slices.Sorted(maps.Keys(answers(b))) {
 		benchmark(b, string(dtype), dtype, Float32(dtype))
-		if convert := portable[dtype]; convert != nil {
-			benchmark(b, string(dtype)+"-portable", dtype, convert)
+		if convert := vectored[dtype]; convert != nil {
+			portably(func() { benchmark(b, string(dtype)+"-portable", dtype, convert) })
 		}
 	}
 }

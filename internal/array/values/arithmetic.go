@@ -3,6 +3,7 @@ package values
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -16,12 +17,21 @@ func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.
 		a = a.Unless(fault.Malformed("the shapes %v and %v do not go together", a.Shape, b.Shape))
 	}
 	return array.Compute(op, a.Shape, 1, func(ctx context.Context, in array.Readers, dst []float32, first int64) error {
-		others := make([]float32, min(int64(len(dst)), b.Elements()))
-		if err := cmp.Or(array.Elements(ctx, in[0], dst, first), array.Elements(ctx, in[1], others, first%b.Elements())); err != nil {
-			return err
-		}
-		for i, x := range dst {
-			dst[i] = f(x, others[min(i, len(others)-1)])
+		buffer := narrowFactors.Get().(*factors[float32])
+		defer narrowFactors.Put(buffer)
+		for piece := range slices.Chunk(dst, scaledPiece) {
+			low, high, step := first, first+int64(len(piece)), 1
+			if in[1].Size == 4 {
+				low, high, step = 0, 1, 0
+			}
+			if err := cmp.Or(array.Elements(ctx, in[0], piece, first), fill(ctx, in[1], &buffer.scales, low, high)); err != nil {
+				return err
+			}
+			others := buffer.scales
+			for i, x := range piece {
+				piece[i] = f(x, others[i*step])
+			}
+			first += scaledPiece
 		}
 		return nil
 	}, array.Cast(a, tensor.Float32), array.Cast(b, tensor.Float32))

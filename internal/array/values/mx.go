@@ -20,7 +20,7 @@ func mx(t *tensor.Tensor) *array.Array {
 	if data.DType == tensor.Int8 {
 		elements = array.Convert("mx-int8", elements, tensor.Block{Elements: 1, Bytes: 1}, widenMXInt8)
 	}
-	values := scaled(t.Shape, consecutive(blocks.Size), elements, constant(0, factors.Elements()), factors, tensor.Float32)
+	values := scaled(t.Shape, consecutive(blocks.Size), elements, nil, factors, tensor.Float32)
 	// The layout defines the order of the scales only where each block's elements are neighbours in the file.
 	if split.inner > 1 {
 		return values.Unless(openOrder(t, blocks.Axis))

@@ -29,7 +29,11 @@ func quantGroup(t *tensor.Tensor) *array.Array {
 	signed := data.DType == tensor.Int8 && q.Bits == 8
 	groups, err := findGrouping(t, q, count)
 	codes, zeros := packedCodes(q, data, product(t.Shape), signed), zeroPoints(find(t, "zeros"), q, count, signed)
-	return scaled(t.Shape, groups, codes, zeros, counted(scales, count), tensor.Float32).Unless(err)
+	factors := counted(scales, count)
+	if err := cmp.Or(codes.Err, factors.Err, zeros.Err, err); err != nil {
+		return array.Failed(err)
+	}
+	return scaled(t.Shape, groups, codes, zeros, factors, tensor.Float32)
 }
 
 // findGrouping returns how count scales belong to the elements, if all readings of the layout agree.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -23,10 +22,21 @@ type Tiles struct {
 	Scales, Zeros, Biases *array.Array
 	// TileOf, if it is not nil, has for each column the tile that it belongs to within its row.
 	TileOf *array.Array
+
+	wideScales bool // they are multiplied as float64, which TileOf does not go with
 }
 
-// widestShuffle bounds the scales of one row, which a read holds if columns may belong to any tile.
-const widestShuffle = 1 << 22
+// widestShuffle bounds the columns that may belong to any tile, since an open array holds a number for each.
+const widestShuffle = 1 << 20
+
+// The positions of the inputs.
+const (
+	codesAt = iota
+	scalesAt
+	zerosAt
+	biasesAt
+	tileOfAt
+)
 
 // Values returns the float32 array that the tiles stand for.
 func (t Tiles) Values() *array.Array {
@@ -37,59 +47,49 @@ func (t Tiles) Values() *array.Array {
 		}
 	}
 	shape := t.Codes.Shape
-	if len(shape) < 2 || t.Rows < 0 || t.Columns < 0 {
+	switch {
+	case len(shape) < 2 || t.Rows < 0 || t.Columns < 0:
 		return array.Failed(fault.Malformed("codes of shape %v have no tiles of %d by %d", shape, t.Rows, t.Columns))
-	}
-	if product(shape) == 0 {
-		return array.Cast(t.Codes, tensor.Float32)
+	case !IsFloat(t.Scales.DType):
+		return array.Failed(fault.Malformed("scales must be floats, not %.80q", t.Scales.DType))
+	case product(shape) == 0: // or too many to count
+		return array.As(array.Cast(t.Codes, tensor.Float32), tensor.Float32, shape)
+	case t.TileOf != nil && shape[len(shape)-1] > widestShuffle:
+		return array.Failed(fault.Unsupported("%d columns with a group index, over the limit of %d", shape[len(shape)-1], widestShuffle))
 	}
 	g := newGrid(shape[len(shape)-2], shape[len(shape)-1], t.Rows, t.Columns)
-	g.hasZeros, g.hasBiases, g.isShuffled = t.Zeros != nil, t.Biases != nil, t.TileOf != nil
 	tiles := product(shape[:len(shape)-2]) * g.down * g.across
 	for i, what := range []string{"codes", "scales", "zero points", "biases", "group indices"} {
 		want, dtype := tiles, tensor.Float32
-		switch i {
-		case codesAt:
+		switch {
+		case i == codesAt:
 			want = product(shape)
-		case tileOfAt:
+		case i == scalesAt && t.wideScales:
+			dtype = tensor.Float64
+		case i == tileOfAt:
 			want, dtype = g.width, tensor.Int64
 		}
-		if inputs[i] == nil {
+		switch {
+		case inputs[i] == nil:
 			inputs[i] = constant(0, 0)
-		} else if inputs[i].Elements() != want {
+		case inputs[i].Elements() != want:
 			return array.Failed(fault.Malformed("codes of shape %v in groups of %d by %d need %d %s, not %v", shape, g.rows, g.columns, want, what, inputs[i].Shape))
-		} else {
+		default:
 			inputs[i] = array.Cast(inputs[i], dtype)
 		}
 	}
-	switch {
-	case !IsFloat(t.Scales.DType):
-		return array.Failed(fault.Malformed("scales must be floats, not %.80q", t.Scales.DType))
-	case g.isShuffled && g.across > widestShuffle:
-		return array.Failed(fault.Unsupported("%d shuffled groups in a row, over the limit of %d", g.across, widestShuffle))
-	}
-	return array.Compute(fmt.Sprint("tiles", g), shape, 1, g.read, inputs...)
+	return array.Prepare(fmt.Sprint("tiles", g), shape, 1, g.kernel, inputs...)
 }
 
-// The positions of a grid's inputs.
-const (
-	codesAt = iota
-	scalesAt
-	zerosAt
-	biasesAt
-	tileOfAt
-)
-
 type grid struct {
-	height, width                   int64 // of a matrix
-	rows, columns                   int64 // of a tile
-	down, across                    int64 // tiles in a matrix
-	hasZeros, hasBiases, isShuffled bool
+	height, width int64 // of a matrix
+	rows, columns int64 // of a tile
+	down, across  int64 // tiles in a matrix
 }
 
 func newGrid(height, width, rows, columns int64) grid {
 	rows, columns = min(cmp.Or(rows, height), height), min(cmp.Or(columns, width), width)
-	return grid{height: height, width: width, rows: rows, columns: columns, down: (height-1)/rows + 1, across: (width-1)/columns + 1}
+	return grid{height, width, rows, columns, (height-1)/rows + 1, (width-1)/columns + 1}
 }
 
 // firstTile returns the tile at the start of a row, which counts through all matrices.
@@ -97,72 +97,48 @@ func (g grid) firstTile(row int64) int64 {
 	return (row/g.height*g.down + row%g.height/g.rows) * g.across
 }
 
-// tilePiece is the elements that are still in the processor's cache when they are scaled.
-const tilePiece = 32 << 10
-
-type tileBuffer struct {
-	scales, zeros, biases []float32
-	tileOf                []int64
+// flattened joins all rows if the tiles are runs of one length, so that short rows cost no more than long ones.
+func (g grid) flattened(elements int64) grid {
+	if (g.rows == 1 || g.across == 1) && g.height%g.rows == 0 && g.width%g.columns == 0 {
+		return newGrid(1, elements, 1, g.rows*g.columns)
+	}
+	return g
 }
 
-var tileBuffers = sync.Pool{New: func() any { return new(tileBuffer) }}
-
-func fill[T tensor.Number](ctx context.Context, from *array.Reader, buffer *[]T, first, count int64) error {
-	*buffer = slices.Grow((*buffer)[:0], int(count))[:count]
-	if from.Size == 0 {
-		clear(*buffer)
-		return nil
+func (g grid) kernel(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
+	tileOf, err := g.readShuffle(ctx, in[tileOfAt])
+	if tileOf == nil {
+		g = g.flattened(in[codesAt].Elements())
 	}
-	return array.Elements(ctx, from, *buffer, first)
+	if in[scalesAt].DType == tensor.Float64 {
+		return scaler[float64]{g, nil, &wideFactors}.read, err
+	}
+	return scaler[float32]{g, tileOf, &narrowFactors}.read, err
 }
 
-func (g grid) read(ctx context.Context, in array.Readers, dst []float32, first int64) error {
-	b := tileBuffers.Get().(*tileBuffer)
-	defer tileBuffers.Put(b)
-	for len(dst) > 0 {
-		count := min(int64(len(dst)), tilePiece)
-		if g.width > tilePiece {
-			count = min(count, g.width-first%g.width)
-		}
-		if err := g.readPiece(ctx, in, b, dst[:count], first); err != nil {
-			return err
-		}
-		dst, first = dst[count:], first+count
+// readShuffle returns the tile of each column, or nil if all lie in their own.
+func (g grid) readShuffle(ctx context.Context, from *array.Reader) ([]int32, error) {
+	stored := make([]int64, from.Elements())
+	if err := array.Elements(ctx, from, stored, 0); err != nil {
+		return nil, err
 	}
-	return nil
+	tileOf, inOrder := make([]int32, len(stored)), true
+	for column, tile := range stored {
+		if tile < 0 || tile >= g.across {
+			return nil, blame(from.Array, fault.Corrupt("column %d is given the group %d, and there are %d", column, tile, g.across))
+		}
+		tileOf[column], inOrder = int32(tile), inOrder && tile == int64(column)/g.columns
+	}
+	if inOrder {
+		return nil, nil
+	}
+	return tileOf, nil
 }
 
-func (g grid) readPiece(ctx context.Context, in array.Readers, b *tileBuffer, dst []float32, first int64) error {
-	last := first + int64(len(dst)) - 1
-	left, right := int64(0), g.width // the columns that the piece touches
-	if first/g.width == last/g.width {
-		left, right = first%g.width, last%g.width+1
-	}
-	low, high := g.firstTile(first/g.width), g.firstTile(last/g.width)+g.across
-	var err error
-	if g.isShuffled {
-		err = fill(ctx, in[tileOfAt], &b.tileOf, left, right-left)
-		if i := slices.IndexFunc(b.tileOf, func(tile int64) bool { return tile < 0 || tile >= g.across }); i >= 0 && err == nil {
-			err = fault.Corrupt("column %d is given the group %d, and there are %d", left+int64(i), b.tileOf[i], g.across)
-		}
-	} else {
-		low, high = low+left/g.columns, high-g.across+(right-1)/g.columns+1
-	}
-	err = cmp.Or(err, array.Elements(ctx, in[codesAt], dst, first), fill(ctx, in[scalesAt], &b.scales, low, high-low),
-		fill(ctx, in[zerosAt], &b.zeros, low, high-low), fill(ctx, in[biasesAt], &b.biases, low, high-low))
-	for len(dst) > 0 && err == nil {
-		column, start := first%g.width, g.firstTile(first/g.width)-low
-		row := dst[:min(int64(len(dst)), g.width-column)]
-		for i, code := range row {
-			tile := start + (column+int64(i))/g.columns
-			if g.isShuffled {
-				tile = start + b.tileOf[column+int64(i)-left]
-			}
-			if row[i] = float32((code - b.zeros[tile]) * b.scales[tile]); g.hasBiases {
-				row[i] += b.biases[tile]
-			}
-		}
-		dst, first = dst[len(row):], first+int64(len(row))
+// blame puts the name of the first file that a comes from before err.
+func blame(a *array.Array, err error) error {
+	if parts := slices.Collect(a.Extents); len(parts) > 0 {
+		return array.Blame(parts[0], err)
 	}
 	return err
 }

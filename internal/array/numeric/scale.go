@@ -1,0 +1,73 @@
+package numeric
+
+import (
+	"math"
+	"slices"
+)
+
+// Scale turns codes into (code - zero) * scale + bias, and rounds each step to float32. Runs of codes share
+// an entry of scales, zeros and biases, and the first run is short by skip. zeros and biases may be empty.
+func Scale[S float32 | float64](codes []float32, run, skip int64, scales []S, zeros, biases []float32) {
+	if len(codes) == 0 {
+		return
+	}
+	if narrow, isNarrow := any(&scales[0]).(*float32); isNarrow && useVectors {
+		last := (skip + int64(len(codes)) - 1) / run
+		_ = scales[last]
+		if z, b := operandOf(zeros, last, plusZeros), operandOf(biases, last, minusZeros); run == 1 {
+			vectorScaleEach(codes, narrow, z, b)
+		} else {
+			vectorScaleRuns(codes, narrow, z, b, run, run-skip)
+		}
+		return
+	}
+	zero, bias := plusZeros[0], minusZeros[0]
+	for group := 0; len(codes) > 0; group++ {
+		if len(zeros) > 0 {
+			zero = zeros[group]
+		}
+		if len(biases) > 0 {
+			bias = biases[group]
+		}
+		scale, shared := scales[group], codes[:min(run-skip, int64(len(codes)))]
+		for i, code := range shared {
+			shared[i] = float32(S(code-zero)*scale) + bias // the conversion forbids a fused multiply and add
+		}
+		codes, skip = codes[len(shared):], 0
+	}
+}
+
+// Subtracting +0 and adding -0 change no value, not even a zero's sign. Each fills a vector.
+var (
+	plusZeros  = make([]float32, 8)
+	minusZeros = slices.Repeat([]float32{float32(math.Copysign(0, -1))}, 8)
+)
+
+// An operand is a list of values that lie step bytes apart.
+type operand struct {
+	first *float32
+	step  int
+}
+
+func operandOf(values []float32, last int64, neutral []float32) operand {
+	if len(values) == 0 {
+		return operand{&neutral[0], 0}
+	}
+	_ = values[last]
+	return operand{&values[0], 4}
+}
+
+// A Group is what the codes in it share.
+type Group struct{ Zero, Scale float32 }
+
+// ScaleGathered turns each code into (code - zero) * scale, with those of its own group.
+// The caller has checked that every entry of groupOf lies within groups.
+func ScaleGathered(codes []float32, groupOf []int32, groups []Group) {
+	if groupOf = groupOf[:len(codes)]; useVectors && len(codes) > 0 {
+		vectorScaleGathered(codes, &groupOf[0], &groups[0])
+		return
+	}
+	for i, group := range groupOf {
+		codes[i] = (codes[i] - groups[group].Zero) * groups[group].Scale
+	}
+}

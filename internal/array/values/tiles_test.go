@@ -1,0 +1,189 @@
+package values
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/source"
+	"tensorfs/internal/test/fixture"
+)
+
+func encoded(values any) []byte {
+	data, _ := binary.Append(nil, binary.LittleEndian, values)
+	return data
+}
+
+func inMemory(dtype tensor.DType, values any, shape ...int64) *array.Array {
+	data := encoded(values)
+	return array.Of(&tensor.Part{DType: dtype, Shape: shape, Size: int64(len(data)), Length: int64(len(data)), File: source.Made("model", data)})
+}
+
+// wantWindows compares the whole array, and stretches of it at any offset and address.
+func wantWindows(t *testing.T, what string, a *array.Array, values any) {
+	t.Helper()
+	want, random := encoded(values), rand.New(rand.NewPCG(3, 4))
+	r, err := uncached().Open(t.Context(), a)
+	if err != nil || a.Size != int64(len(want)) {
+		t.Fatalf("%s: %d bytes, want %d; %v", what, a.Size, len(want), err)
+	}
+	defer r.Close()
+	for i, offset, length := 0, int64(0), a.Size; i < 16; i++ {
+		got := make([]byte, length+1)[i%2:][:length]
+		if err := r.Read(t.Context(), got, offset); err != nil || !bytes.Equal(got, want[offset:][:length]) {
+			t.Fatalf("%s: %d bytes at %d are wrong, or %v", what, length, offset, err)
+		}
+		offset = random.Int64N(a.Size + 1)
+		length = random.Int64N(min(a.Size-offset, 1<<random.IntN(19)) + 1)
+	}
+}
+
+func drawn[T any](count int64, draw func() T) []T {
+	values := make([]T, count)
+	for i := range values {
+		values[i] = draw()
+	}
+	return values
+}
+
+func TestTilesAgreeWithTheirFormula(t *testing.T) {
+	for seed := range 300 {
+		random := rand.New(rand.NewPCG(uint64(seed), 5))
+		pick := func(from ...int64) int64 { return from[random.IntN(len(from))] }
+		normal := func() float32 { return float32(random.NormFloat64()) }
+		matrices, width := pick(1, 3), pick(1, 5, 32, 129, 1024, 4100, scaledPiece+9)
+		height := min(pick(1, 2, 7, 64, 300), 70_000/width)
+		tiles := Tiles{Rows: pick(0, 1, 1, 2, 16, 1000), Columns: pick(0, 1, 3, 16, 128, math.MaxInt64)}
+		rows, columns := min(tiles.Rows, height), min(tiles.Columns, width)
+		if rows == 0 {
+			rows = height
+		}
+		if columns == 0 {
+			columns = width
+		}
+		down, across := (height+rows-1)/rows, (width+columns-1)/columns
+		count := matrices * down * across
+		codes := drawn(matrices*height*width, func() int8 { return int8(random.Uint32()) })
+		scales, zeros, biases := drawn(count, normal), drawn(count, normal), drawn(count, normal)
+		tiles.Codes, tiles.Scales = inMemory(tensor.Int8, codes, matrices, height, width), inMemory(tensor.Float32, scales, count)
+		if seed%2 == 0 {
+			tiles.Zeros = inMemory(tensor.Float32, zeros, count)
+		}
+		if seed%3 == 0 {
+			tiles.Biases = inMemory(tensor.Float32, biases, count)
+		}
+		tileOf := make([]int64, width)
+		for column := range width {
+			if tileOf[column] = column / columns; seed%5 == 0 {
+				tileOf[column] = random.Int64N(across)
+			}
+		}
+		if seed%5 < 2 {
+			tiles.TileOf = inMemory(tensor.Int64, tileOf, width)
+		}
+		want := make([]float32, len(codes))
+		for i := range int64(len(codes)) {
+			tile := (i/width/height*down+i/width%height/rows)*across + tileOf[i%width]
+			if want[i] = float32(codes[i]); tiles.Zeros != nil {
+				want[i] -= zeros[tile]
+			}
+			if want[i] = float32(want[i] * scales[tile]); tiles.Biases != nil {
+				want[i] += biases[tile]
+			}
+		}
+		wantWindows(t, fmt.Sprint("seed ", seed), tiles.Values(), want)
+	}
+}
+
+func TestUnpackAtRaggedSizes(t *testing.T) {
+	for bits := int64(1); bits <= 8; bits++ {
+		for _, count := range []int64{0, 1, 31, 32, 100, packedPiece + 77} {
+			const rows = 3
+			words := (count*bits + 31) / 32
+			data, want := fixture.Random(byte(bits), int(rows*words*4)), make([]byte, rows*count)
+			for i := range rows * count * bits {
+				bit := i/(count*bits)*words*32 + i%(count*bits)
+				want[i/bits] |= data[bit/8] >> (bit % 8) & 1 << (i % bits)
+			}
+			wantWindows(t, fmt.Sprint(count, " of ", bits), Unpack(inMemory(tensor.Int32, data, rows, words), bits, count), want)
+		}
+	}
+}
+
+func TestUnpackDownAtRaggedSizes(t *testing.T) {
+	order := [8]uint32{0, 4, 1, 5, 2, 6, 3, 7}
+	for _, width := range []int64{0, 1, 45, 5000, packedPiece + 3} {
+		data, want := fixture.Random(1, int(4*4*width)), make([]byte, 4*8*width)
+		for i := range int64(len(want)) {
+			nibble := int64(order[i/width%8])
+			want[i] = data[4*(i/width/8*width+i%width)+nibble/2] >> (nibble % 2 * 4) & 15
+		}
+		wantWindows(t, fmt.Sprint(width), UnpackDown(inMemory(tensor.Int32, data, 2, 2, width), order), want)
+	}
+}
+
+func TestLookupAndCombine(t *testing.T) {
+	const count = 2*packedPiece + 5
+	normal := func() float32 { return float32(rand.NormFloat64()) }
+	for _, size := range []int64{3, 16, 256} {
+		table, codes, others := drawn(size, normal), drawn(count, func() byte { return byte(rand.Int64N(size)) }), drawn(count, normal)
+		found, lessEach, lessOne := make([]float32, count), make([]float32, count), make([]float32, count)
+		for i, code := range codes {
+			found[i], lessEach[i], lessOne[i] = table[code], table[code]-others[i], table[code]-others[0]
+		}
+		a, less := Lookup(inMemory(tensor.Uint8, codes, count), inMemory(tensor.Float32, table, size), size), func(x, y float32) float32 { return x - y }
+		wantWindows(t, "lookup", a, found)
+		wantWindows(t, "each", Combine("less", a, inMemory(tensor.Float32, others, count), less), lessEach)
+		wantWindows(t, "one", Combine("less", a, inMemory(tensor.Float32, others[:1]), less), lessOne)
+	}
+}
+
+func TestIndicesOutOfRangeAreDamage(t *testing.T) {
+	two, codes := inMemory(tensor.Float32, []float32{1, 2}, 2), inMemory(tensor.Uint8, []byte{1, 2}, 1, 2)
+	damaged := []*array.Array{Lookup(codes, two, 2)}
+	for _, tile := range []int64{-1, 2, 1 << 32} {
+		damaged = append(damaged, Tiles{Codes: codes, Columns: 1, Scales: two, TileOf: inMemory(tensor.Int64, []int64{0, tile}, 2)}.Values())
+	}
+	for i, a := range damaged {
+		if _, err := uncached().ReadAll(t.Context(), a, 8); !errors.Is(err, tensor.ErrCorrupt) || !strings.HasPrefix(err.Error(), "model: ") {
+			t.Errorf("case %d gives %v", i, err)
+		}
+	}
+}
+
+func TestClaimsThatDoNotFitHaveAnErr(t *testing.T) {
+	const most = math.MaxInt64
+	claim := func(dtype tensor.DType, shape ...int64) *array.Array {
+		size, _ := dtype.Size(shape)
+		return array.Of(&tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size})
+	}
+	one, codes := claim(tensor.Float32, 1), claim(tensor.Uint8, 4, 4)
+	for i, a := range []*array.Array{
+		Tiles{Codes: claim(tensor.Uint8, 4), Scales: one}.Values(), Tiles{Codes: codes, Rows: -1, Scales: one}.Values(),
+		Tiles{Codes: codes, Rows: 3, Scales: one}.Values(), Tiles{Codes: codes, Scales: claim(tensor.Int32, 1)}.Values(),
+		Tiles{Codes: codes, Scales: one, Zeros: codes}.Values(), Tiles{Codes: codes, Scales: one, Biases: claim(tensor.Complex64, 1)}.Values(),
+		Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Float32, 4)}.Values(), Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Int32, 3)}.Values(),
+		Tiles{Codes: claim(tensor.Uint8, 1, 1<<40), Scales: one, TileOf: claim(tensor.Int32, 1<<40)}.Values(),
+		Tiles{Codes: claim(tensor.Uint8, 1, most), Scales: one}.Values(), Tiles{Codes: claim(tensor.Float32, most, most), Scales: one}.Values(),
+		Unpack(claim(tensor.Int32), 4, 8), Unpack(codes, 0, 8), Unpack(codes, 9, 3), Unpack(codes, 4, -1), Unpack(codes, 4, 9), Unpack(codes, 4, 6),
+		Unpack(codes, 4, 1<<62+8), Unpack(claim(tensor.Uint8, 0, 1<<61+1), 8, 1), Unpack(claim(tensor.Uint8, 1<<61, 2), 4, 4),
+		Unpack(claim(tensor.Uint8, most, most, 1), 8, 1), Unpack(claim(tensor.Uint4, 2), 4, 2), Unpack(claim("other", 2), 4, 0),
+		UnpackDown(codes, [8]uint32{}), UnpackDown(claim(tensor.Int32, 4), [8]uint32{}), UnpackDown(claim(tensor.Int32, 1<<61, 0), [8]uint32{}),
+		Lookup(codes, one, 2), Lookup(codes, one, -1), Lookup(one, one, 1), Lookup(codes, claim(tensor.Float32, 1<<40), 1<<40),
+		Combine("none", one, codes, nil), Combine("none", codes, claim(tensor.Float32, 0), nil),
+	} {
+		if a.Err == nil {
+			t.Errorf("case %d gives %s %v", i, a.DType, a.Shape)
+		}
+	}
+	if a := (Tiles{Codes: claim(tensor.Uint8, most, 0), Scales: claim(tensor.Float32, 0)}).Values(); a.Err != nil || a.Size != 0 {
+		t.Errorf("no codes give %d bytes, or %v", a.Size, a.Err)
+	}
+}
