@@ -18,7 +18,7 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-func mustOpen(t *testing.T, store *array.Store, a *array.Array) *array.Reader {
+func openArray(t *testing.T, store *array.Store, a *array.Array) *array.Reader {
 	t.Helper()
 	r, err := store.Open(t.Context(), a)
 	if err != nil {
@@ -42,7 +42,7 @@ func TestBandsUnderManyReaders(t *testing.T) {
 	store := array.NewStore(nil, false, false)
 	// Runs with gaps, runs longer than a patch, whole rows, and more bands than are kept.
 	for _, shape := range []tensor.Shape{{2, 601, 2500}, {1, 3, 400_001}, {1, 70_001, 9}, {200, 33, 17}} {
-		r, height, width := mustOpen(t, store, array.Transpose(counting(shape, func() error { return nil }))), shape[2], shape[1]
+		r, height, width := openArray(t, store, array.Transpose(counting(shape, func() error { return nil }))), shape[2], shape[1]
 		var readers sync.WaitGroup
 		for seed := range uint64(8) {
 			readers.Go(func() {
@@ -79,7 +79,7 @@ func TestAReaderThatGivesUpLeavesTheBandToTheOthers(t *testing.T) {
 	close(proceed)
 	for range 3 {
 		// The first band may have been dropped as it ended, with none waiting.
-		if err := array.Elements(t.Context(), mustOpen(t, store, a), got, 0); err != nil || [4]uint32(got) != [4]uint32{0, 2, 1, 3} || reads.Load() > 2 {
+		if err := array.Elements(t.Context(), openArray(t, store, a), got, 0); err != nil || [4]uint32(got) != [4]uint32{0, 2, 1, 3} || reads.Load() > 2 {
 			t.Fatalf("got %v after %d reads, %v", got, reads.Load(), err)
 		}
 	}
@@ -87,7 +87,7 @@ func TestAReaderThatGivesUpLeavesTheBandToTheOthers(t *testing.T) {
 
 func TestABandThatFailedIsGatheredAgain(t *testing.T) {
 	failure := io.ErrClosedPipe
-	r := mustOpen(t, array.NewStore(nil, false, false), array.Transpose(counting(tensor.Shape{2, 2}, func() error { return failure })))
+	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(counting(tensor.Shape{2, 2}, func() error { return failure })))
 	for _, failure = range []error{io.ErrClosedPipe, nil} {
 		if err := r.Read(t.Context(), make([]byte, 4), 0); !errors.Is(err, failure) {
 			t.Errorf("got %v, want %v", err, failure)
@@ -97,7 +97,7 @@ func TestABandThatFailedIsGatheredAgain(t *testing.T) {
 
 func TestABandDoesNotOutliveItsSource(t *testing.T) {
 	part, got := storedPart(t, []byte("abcdef")), make([]byte, 6)
-	r := mustOpen(t, array.NewStore(nil, false, false), array.Transpose(array.As(array.Of(part), tensor.Uint8, tensor.Shape{2, 3})))
+	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(array.As(array.Of(part), tensor.Uint8, tensor.Shape{2, 3})))
 	if err := r.Read(t.Context(), got, 0); err != nil || string(got) != "adbecf" {
 		t.Fatalf("got %q, %v", got, err)
 	}
@@ -112,7 +112,7 @@ func TestABandDoesNotOutliveItsSource(t *testing.T) {
 func TestNestedBandsDoNotWaitForEachOther(t *testing.T) {
 	data := fixture.Random(1, 64*40*50)
 	stored := array.As(array.Of(storedPart(t, data)), tensor.Uint8, tensor.Shape{64, 40, 50})
-	r := mustOpen(t, array.NewStore(nil, false, false), array.Transpose(array.Transpose(stored)))
+	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(array.Transpose(stored)))
 	var readers sync.WaitGroup
 	for matrix := range int64(64) {
 		readers.Go(func() {

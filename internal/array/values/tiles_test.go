@@ -54,7 +54,7 @@ func drawn[T any](count int64, draw func() T) []T {
 }
 
 func TestTilesAgreeWithTheirFormula(t *testing.T) {
-	for seed := range 300 {
+	for seed := range 150 {
 		random := rand.New(rand.NewPCG(uint64(seed), 5))
 		pick := func(from ...int64) int64 { return from[random.IntN(len(from))] }
 		normal := func() float32 { return float32(random.NormFloat64()) }

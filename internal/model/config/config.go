@@ -52,9 +52,9 @@ func Read(ctx context.Context, m *model.Model, name string) (*Object, error) {
 
 // While the text is in encoding/json's hands, numbers that no float holds stand for Python's words.
 var (
-	pythonWords = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|Infinity|NaN|\b[09]e9999\b`)
-	standIns    = map[string]string{"Infinity": "9e9999", "NaN": "0e9999"}
-	words       = map[string]string{"9e9999": "Infinity", "0e9999": "NaN"}
+	pythonWords = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:Infinity|NaN|[89]e9999)\b`)
+	standIns    = map[string]string{"Infinity": "9e9999", "NaN": "8e9999"}
+	words       = map[string]string{"9e9999": "Infinity", "8e9999": "NaN"}
 )
 
 func replace(text []byte, table map[string]string) []byte {
@@ -157,11 +157,13 @@ func (o *Object) Object(key string) *Object {
 
 // Set gives a key a value that encoding/json can write. A new key comes last.
 func (o *Object) Set(key string, value any) {
-	text, err := json.Marshal(value)
-	if err != nil {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
 		panic(err) // the caller has chosen the value's type, and checked that a float is finite
 	}
-	o.put(key, text)
+	o.put(key, bytes.TrimSpace(text.Bytes()))
 }
 
 func (o *Object) put(key string, value json.RawMessage) {
