@@ -118,8 +118,9 @@ func cast[T tensor.Number](a *Array, convert func([]T, []byte), what string) *Ar
 // Constant returns an array whose elements are all value.
 func Constant[T tensor.Number](value T, shape tensor.Shape) *Array {
 	return Compute(fmt.Sprintf("constant[%x %v]", value, shape), shape, 1, func(_ context.Context, _ Readers, dst []T, _ int64) error {
-		for i := range dst {
-			dst[i] = value
+		dst[0] = value
+		for done := 1; done < len(dst); done *= 2 {
+			copy(dst[done:], dst[:done])
 		}
 		return nil
 	})
