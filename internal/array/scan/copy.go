@@ -1,0 +1,103 @@
+package scan
+
+import (
+	"context"
+	"iter"
+	"runtime"
+	"sync"
+
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+)
+
+const (
+	// copyBytes makes the cost of a system call, and of starting a goroutine, small.
+	copyBytes = 1 << 20
+	// mostAhead bounds memory. So many cores compute far more than one writer takes.
+	mostAhead = 48
+)
+
+var copyBuffers = sync.Pool{New: func() any { return new([copyBytes]byte) }}
+
+// A stretch is the next bytes of an array, or the error of opening it.
+type stretch struct {
+	reader         *array.Reader
+	offset, length int64
+	isLast         bool
+
+	filling sync.WaitGroup
+	buffer  *[copyBytes]byte
+	err     error
+}
+
+// Copy gives write the bytes of the arrays, in order. Those that are computed or decoded are made on all cores,
+// ahead of write and across the ends of arrays. It returns how many arrays were written whole.
+func Copy(ctx context.Context, store *array.Store, arrays iter.Seq[*array.Array], write func([]byte) error) (whole int, err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	queue := make(chan *stretch, min(2*runtime.GOMAXPROCS(0)+2, mostAhead))
+	go func() {
+		defer close(queue)
+		for a := range arrays {
+			if !enqueue(ctx, store, a, queue) {
+				return
+			}
+		}
+	}()
+	for s := range queue { // to its end, so that nothing reads once Copy has returned
+		if s.filling.Wait(); err == nil {
+			if err = s.deliver(ctx, write); err != nil {
+				stop(err)
+			} else if s.isLast {
+				whole++
+			}
+		}
+		if s.buffer != nil {
+			copyBuffers.Put(s.buffer)
+		}
+		if s.isLast && s.reader != nil {
+			s.reader.Close()
+		}
+	}
+	return whole, err
+}
+
+// enqueue reports whether to go on. If not, the last stretch that it has queued fails.
+func enqueue(ctx context.Context, store *array.Store, a *array.Array, queue chan<- *stretch) bool {
+	reader, err := store.Open(ctx, a)
+	for offset := int64(0); ; offset += copyBytes {
+		if err == nil {
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			queue <- &stretch{reader: reader, isLast: true, err: err}
+			return false
+		}
+		isLast := a.Size-offset <= copyBytes
+		s := &stretch{reader: reader, offset: offset, length: min(a.Size-offset, copyBytes), isLast: isLast}
+		if !a.IsMapped() { // stored bytes are quicker read by the core that writes them
+			s.filling.Go(func() { s.fill(ctx) })
+		}
+		if queue <- s; isLast {
+			return true
+		}
+	}
+}
+
+func (s *stretch) fill(ctx context.Context) {
+	defer fault.Contain("a copy", &s.err)
+	s.buffer = copyBuffers.Get().(*[copyBytes]byte)
+	s.err = s.reader.Read(ctx, s.buffer[:s.length], s.offset)
+}
+
+func (s *stretch) deliver(ctx context.Context, write func([]byte) error) error {
+	if s.buffer == nil && s.err == nil {
+		s.fill(ctx)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if s.err != nil {
+		return s.err
+	}
+	return write(s.buffer[:s.length])
+}
