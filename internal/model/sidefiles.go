@@ -3,10 +3,12 @@ package model
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/source"
 )
 
 // WeightsName is the name that the weights have among the side files, whatever their loader.
@@ -32,7 +34,7 @@ const (
 	Stored  SideKind = iota // the bytes of a file
 	Weights                 // the model as a safetensors file, under a further name
 	Folder                  // listed so that it exists even when it is empty
-	Removed                 // in a [Change], takes the file of that path away
+	Removed                 // in a [Change], takes that file or folder away; from a [Beside], keeps steps from adding it
 )
 
 // Beside finds a model's side files.
@@ -63,14 +65,41 @@ func (b *beside) with(found Beside, put []SideFile) *beside {
 }
 
 // SideFiles implements [Beside].
-func (m *Model) SideFiles() (all []SideFile) {
+func (m *Model) SideFiles() []SideFile {
+	all, homes := map[string]SideFile{}, []string{"."}
 	if m.beside.found != nil {
-		all = slices.Clone(m.beside.found.SideFiles())
+		for _, file := range m.beside.found.SideFiles() {
+			if all[file.Path] = file; file.Kind == Weights && path.Base(file.Path) == WeightsName {
+				homes = append(homes, path.Dir(file.Path))
+			}
+		}
 	}
-	all = slices.DeleteFunc(all, func(file SideFile) bool { return m.beside.put[file.Path].Path != "" })
-	all = slices.DeleteFunc(slices.AppendSeq(all, maps.Values(m.beside.put)), func(file SideFile) bool { return file.Kind == Removed })
-	slices.SortFunc(all, func(a, b SideFile) int { return strings.Compare(a.Path, b.Path) })
-	return all
+	kept := maps.Clone(all)
+	for _, home := range homes { // wherever the weights show, so must what the steps say of them
+		for _, name := range slices.Sorted(maps.Keys(m.beside.put)) { // a folder goes before its new files come
+			file := m.beside.put[name]
+			if file.Path = path.Join(home, name); file.Kind == Removed {
+				maps.DeleteFunc(kept, func(at string, _ SideFile) bool { return strings.HasPrefix(at, file.Path+"/") })
+			}
+			if all[file.Path].Kind != Removed {
+				kept[file.Path] = file
+			}
+		}
+	}
+	maps.DeleteFunc(kept, func(_ string, file SideFile) bool { return file.Kind == Removed })
+	return slices.SortedFunc(maps.Values(kept), func(a, b SideFile) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// SidePaths returns where the side files that were found are, also those that steps have replaced or removed.
+func (m *Model) SidePaths() (paths []string) {
+	if m.beside.found != nil {
+		for _, file := range m.beside.found.SideFiles() {
+			if stored, ok := file.File.(source.File); ok {
+				paths = append(paths, stored.Path())
+			}
+		}
+	}
+	return paths
 }
 
 // SideFile implements [Beside].

@@ -1,6 +1,7 @@
 package companion
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,9 +17,11 @@ const (
 	sentenceConfig = "config_sentence_transformers.json"
 	templateFolder = "additional_chat_templates"
 
-	adapterWeights   = "adapter_model.safetensors"
 	diffusersWeights = "diffusion_pytorch_model.safetensors"
 )
+
+// AdapterWeights is the name under which PEFT looks for the weights.
+const AdapterWeights = "adapter_model.safetensors"
 
 // Files are named one by one, as a model may lie in a folder full of private files.
 var (
@@ -41,6 +44,8 @@ var (
 		"tokenizer.json", "tokenizer.model", "tokenizer.model.v3", "tokenizer.model.v7", "tokenizer_config.json",
 		"vocab-src.json", "vocab-tgt.json", "vocab.json", "vocab.txt", "word_pronunciation.json", "word_shape.json",
 	}
+	// tokenizerSettings are those of its files that hold no vocabulary.
+	tokenizerSettings = []string{"added_tokens.json", "chat_template.jinja", "chat_template.json", "special_tokens_map.json", "tokenizer_config.json"}
 	// A processor that misses the folder of its second tokenizer takes the first in its place.
 	extraTokenizerConfigs = []string{
 		"alignment_tokenizer/tokenizer_config.json", "decoder_tokenizer/tokenizer_config.json",
@@ -50,12 +55,29 @@ var (
 	// usualTemplates are tried where the folder of templates cannot be listed.
 	usualTemplates = []string{"default.jinja", "rag.jinja", "tool_use.jinja"}
 
-	adapterNames = []string{adapterWeights, "adapter_model.bin"}
+	adapterNames = []string{AdapterWeights, "adapter_model.bin"}
 	indexNames   = []string{"model.safetensors.index.json", "pytorch_model.bin.index.json"}
 	// moduleWeights are what a module in a subfolder may keep its own weights in.
 	moduleWeights = slices.Concat([]string{model.WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
 	shardName     = regexp.MustCompile(`^(pytorch_)?model-\d{1,9}-of-\d{1,9}\.(safetensors|bin)$`)
+	weightsName   = regexp.MustCompile(`^(adapter_|pytorch_|diffusion_pytorch_)?model(-\d{1,9}-of-\d{1,9})?\.(safetensors|bin)(\.index\.json)?$`)
 )
+
+// isWeightsName reports whether a loader looks for weights, or for their index, under this name.
+func isWeightsName(name string) bool { return weightsName.MatchString(name) }
+
+func isVocabulary(name string) bool {
+	return slices.Contains(tokenizerNames, name) && !slices.Contains(tokenizerSettings, name)
+}
+
+// usualFolders are those that loaders look into unasked. All belong to the tokenizer.
+func usualFolders() []string {
+	folders := []string{templateFolder}
+	for _, config := range extraTokenizerConfigs {
+		folders = append(folders, path.Dir(config))
+	}
+	return folders
+}
 
 // isPlainName excludes ".." and hidden names: ~/.docker has a config.json too.
 func isPlainName(name string) bool {

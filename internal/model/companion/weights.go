@@ -23,11 +23,11 @@ func (f *finder) nameWeights(found entries, main string, namedAsAdapter bool) {
 		maps.Copy(found, stored) // a base model with an adapter beside it
 	}
 	if isAdapter {
-		found[adapterWeights] = model.SideFile{Path: adapterWeights, Kind: model.Weights}
+		found[AdapterWeights] = model.SideFile{Path: AdapterWeights, Kind: model.Weights}
 		delete(found, "adapter_model.bin")
-		if found.has(adapterConfig) {
+		if found.has(adapterConfig) || !found.has(modelConfig) {
 			// With a config.json here, transformers takes model.safetensors for the base model, and leaves that random.
-			delete(found, modelConfig)
+			found[modelConfig] = model.SideFile{Path: modelConfig, Kind: model.Removed}
 		}
 	}
 }

@@ -2,15 +2,26 @@ package recipe
 
 import (
 	"context"
+	"fmt"
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/quant"
 )
 
+// configFrom is the step of --config.
 func configFrom(location string, options load.Options) transform.Step {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		return nil, fault.Unsupported("--config is not built yet")
+		change, err := load.Configs(ctx, m, location, options)
+		if err != nil {
+			return nil, fmt.Errorf("--config %w", err)
+		}
+		configured, err := quant.Redeclare(ctx, m, m.Derive(change))
+		if err != nil {
+			_ = change.Close()
+			return nil, fmt.Errorf("--config: %w", err)
+		}
+		return configured, nil
 	}
 }

@@ -1,0 +1,29 @@
+package load
+
+import (
+	"context"
+	"fmt"
+
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/companion"
+)
+
+// Configs returns the change that gives m the config and tokenizer files at a location, which need hold no model.
+func Configs(ctx context.Context, m *model.Model, location string, options Options) (model.Change, error) {
+	l := &loader{origin: model.Origin{Source: location, Cache: m.Cache()}, shown: location, mapped: !options.NoMmap}
+	name, err := l.locate(ctx)
+	if err != nil {
+		return model.Change{}, fmt.Errorf("%s: %w", l.shown, err)
+	}
+	stop := context.AfterFunc(ctx, l.Folder.Abandon)
+	change, err := companion.Borrow(m, l.Folder, name)
+	if stop(); ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = l.Folder.Close()
+		return model.Change{}, fmt.Errorf("%s: %w", l.shown, err)
+	}
+	change.Close = l.Folder.Close
+	return change, nil
+}
