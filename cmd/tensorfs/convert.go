@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -26,14 +27,16 @@ func newConvert() *cobra.Command {
 	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE OUT [GLOB...]",
-		Short: "Write a model as .safetensors or .zt",
+		Short: "Write a model as .safetensors, as .zt or as a folder for its loader",
 		Long: `Write a model, or the tensors that match a GLOB, in the format that OUT's
-extension names. What the target cannot hold as it is gets a note on standard
-error. OUT appears whole or not at all.
+extension names. If OUT ends in a slash, write the folder that the model's loader
+takes: safetensors, with the config and tokenizer files. What the target cannot
+hold as it is gets a note on standard error. OUT appears whole or not at all.
 
 SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 		Example: `  tensorfs convert model.pt model.safetensors
   tensorfs convert model.gguf out/model.safetensors --max-shard-size 5GB
+  tensorfs convert hf://owner/model-FP8 dense/ --dequantize --max-shard-size 5GB
   tensorfs convert model.safetensors model.zt --zt-version 2 --zstd
   tensorfs convert model.zt patched.zt --overlay edits/`,
 		Args: operands,
@@ -53,6 +56,10 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
 	flags.StringVar(&edits, "overlay", "", "apply the .bin and .json files in `DIR` to the source")
 	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
+	flags.Func("part", "write only the share `I/N` of the shards, from 1/N to N/N", func(text string) (err error) {
+		options.Part, err = parsePart(text)
+		return err
+	})
 	flags.StringVar(&ztOptions.Version, "zt-version", "1.2", "zt: the `VERSION`, 1.2 or 2")
 	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
 	flags.IntVar(&ztOptions.Level, "level", 0, "zt: compress at zstd's level `N`, 1 to 22 (default 3)")
@@ -61,16 +68,28 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	return cmd
 }
 
+func parsePart(text string) (convert.Part, error) {
+	before, after, _ := strings.Cut(text, "/")
+	number, numberErr := strconv.Atoi(before)
+	count, countErr := strconv.Atoi(after)
+	if numberErr != nil || countErr != nil || number < 1 || number > count {
+		return convert.Part{}, errors.New("give a share such as 3/16; the first is 1/16, so add 1 to an index that starts at 0")
+	}
+	return convert.Part{Number: number, Count: count}, nil
+}
+
 func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Options) error {
-	switch strings.ToLower(filepath.Ext(options.Out)) {
-	case ".safetensors":
+	switch extension := strings.ToLower(filepath.Ext(options.Out)); {
+	case options.Part.Count > 0 && options.MaxShardSize == 0:
+		return errors.New("--part shares out shards, so it needs --max-shard-size")
+	case extension == ".safetensors" || options.IsFolder():
 		for _, flag := range []string{"zt-version", "zstd", "level", "digest"} {
 			if cmd.Flags().Changed(flag) {
 				return fmt.Errorf("--%s is for .zt, not for .safetensors", flag)
 			}
 		}
 		return nil
-	case ".zt":
+	case extension == ".zt":
 		if options.MaxShardSize > 0 {
 			return errors.New("--max-shard-size is for .safetensors, not for .zt")
 		}
@@ -79,7 +98,7 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 		_, err := zt.NewWriter(ztOptions)
 		return err
 	}
-	return fmt.Errorf("%s: OUT must end in .safetensors or .zt", options.Out)
+	return fmt.Errorf("%s: OUT must end in .safetensors or .zt, or in / for a folder", options.Out)
 }
 
 func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, steps []transform.Step, options convert.Options) error {
@@ -99,7 +118,7 @@ func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, steps
 		tell(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) > 0 {
-		cmd.Println("Wrote", term.Count(len(m.Header().Tensors), "tensor", "tensors"), "to", term.Safe(result.File))
+		cmd.Println("Wrote", term.Count(result.Tensors, "tensor", "tensors"), "to", term.Safe(result.File))
 	}
 	return nil
 }

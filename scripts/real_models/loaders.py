@@ -1,4 +1,4 @@
-"""sentence-transformers, PEFT and diffusers on the safetensors view, compared with the same on the original.
+"""sentence-transformers, PEFT and diffusers on the safetensors view and on converted folders, against the original.
 
 Run as a program, it makes tiny models and compares: python -m real_models.loaders MINILM
 """
@@ -7,13 +7,14 @@ import contextlib
 import gc
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import CheckError, same
+from harness import CheckError, mount, same
 from harness.environment import run_module
 from harness.mount import mounted
 
@@ -21,7 +22,7 @@ _TEXT = "A model file, mounted as a folder of tensors."
 
 
 def loaders_view() -> None:
-    """sentence-transformers, PEFT, diffusers and chat templates on the safetensors view"""
+    """sentence-transformers, PEFT, diffusers and chat templates on the safetensors view and on converted folders"""
     from harness import models  # needs ztensor, which the frameworks environment lacks
 
     print(
@@ -36,9 +37,14 @@ def _view(folder: Path) -> Iterator[str]:
         gc.collect()  # a model that is left keeps its weights mapped, and the mount busy
 
 
-def _compare(what: str, folder: Path, compute: Callable[[str], Any]) -> None:
+def _compare(what: str, folder: Path, compute: Callable[[str], Any], shard_size: str = "30KB") -> None:
+    want = compute(str(folder))
     with _view(folder) as view:
-        same(what, compute(view), compute(str(folder)))
+        same(what, compute(view), want)
+    for flags in (), ("--max-shard-size", shard_size):
+        with tempfile.TemporaryDirectory() as out:
+            subprocess.check_call([mount.binary, "convert", folder, f"{out}/", *flags])
+            same(f"{what}, converted with {flags}", compute(out), want)
     print(f"  {what}: the same")
 
 
@@ -106,12 +112,26 @@ def _peft(scratch: Path) -> None:
     def adapted(folder: str) -> Any:
         return states(PeftModel.from_pretrained(AutoModel.from_pretrained(base), folder))
 
-    _compare("a PEFT adapter's hidden states", adapter, adapted)
+    _compare("a PEFT adapter's hidden states", adapter, adapted, "100")
     shutil.copy(base / "config.json", adapter)  # as some trainers leave it
     with _view(adapter) as view:
         same("transformers on the adapter", states(AutoModel.from_pretrained(view)), adapted(str(adapter)))
     shutil.copy(base / "model.safetensors", adapter)
-    _compare("a base model with an adapter beside it", adapter, lambda path: states(AutoModel.from_pretrained(path)))
+    _compare("a base model with an adapter beside it", adapter, lambda path: states(AutoModel.from_pretrained(path)), "1KB")
+
+
+def _tied(scratch: Path) -> None:
+    import torch
+    from transformers import AutoModelForCausalLM, GPT2Config
+
+    def logits(folder: str) -> Any:
+        model = AutoModelForCausalLM.from_pretrained(folder)
+        return model(torch.tensor([[1, 2, 3]])).logits.tolist(), model.lm_head.weight is model.transformer.wte.weight
+
+    config = GPT2Config(vocab_size=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    config.save_pretrained(scratch / "tied")
+    torch.save(AutoModelForCausalLM.from_config(config).state_dict(), scratch / "tied/pytorch_model.bin")
+    _compare("logits with tied embeddings", scratch / "tied", logits, "1KB")
 
 
 def _diffusers(scratch: Path) -> None:
@@ -135,4 +155,5 @@ if __name__ == "__main__":
         _sentence_transformers(Path(sys.argv[1]), Path(work))
         _chat_templates(Path(sys.argv[1]), Path(work))
         _peft(Path(work))
+        _tied(Path(work))
         _diffusers(Path(work))

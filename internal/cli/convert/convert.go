@@ -1,4 +1,4 @@
-// Package convert writes a model's tensors as safetensors or as .zt.
+// Package convert writes a model's tensors as safetensors or as .zt, or the folder that its loader takes.
 package convert
 
 import (
@@ -8,42 +8,50 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/array"
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
+	"tensorfs/internal/write/atomicfile"
 )
 
 // Options say what to write, and how.
 type Options struct {
-	Out          string
+	Out          string // a file, or a folder with its final slash
 	Force        bool
 	ZT           *zt.Options // nil for safetensors
 	MaxShardSize int64       // 0 for one file
+	Part         Part
 	Progress     io.Writer
 }
 
+// IsFolder reports whether Out is to be the folder that the safetensors view shows.
+func (o Options) IsFolder() bool { return strings.HasSuffix(o.Out, "/") }
+
 // Result is what was written.
 type Result struct {
-	File  string   // OUT, or the index of its shards
-	Notes []string // what the target could not hold as it was
+	File    string // OUT, or the index of its shards
+	Tensors int
+	Notes   []string // what the target could not hold as it was
 }
 
 // job is one conversion.
 type job struct {
 	ctx      context.Context
-	store    *array.Store
+	model    *model.Model
 	metadata map[string]any
 	tensors  []tensor.Tensor // sorted by name
 	strict   bool            // the source is a .zt 2, and keeps that version's rules for data
 	follower *prefetch.Follower
 	bar      *progress.Bar
-	total    int64
+	total    int64 // of the parts that a .zt has been given so far
+	piping   sync.WaitGroup
 
 	changes []*change
 }
@@ -51,41 +59,37 @@ type job struct {
 // Run writes m. Its errors carry an exit status.
 func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 	j := start(ctx, m)
-	defer j.follower.Close()
-
 	outputs, err := j.plan(options)
 	if err != nil {
 		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w", m.Source(), err))
 	}
-	if err := checkPlaces(outputs, m.Paths(), options.Force); err != nil {
+	result, sources, isPart := Result{File: options.Out, Notes: j.notes()}, m.Paths(), options.Part.Count > 0
+	if options.IsFolder() {
+		sources = append(sources, m.SidePaths()...)
+	} else if slices.ContainsFunc(outputs, func(out output) bool { return out.path == options.Out && out.isRemoval() }) {
+		result.File += indexSuffix
+	}
+	if err := checkPlaces(outputs, sources, options.Force || isPart); err != nil {
 		return Result{}, exit.Usage.Wrap(err)
 	}
-	least := j.total
-	if options.ZT != nil && options.ZT.Zstd {
-		least = 0 // only compressing tells
+	var present []output
+	if isPart {
+		if outputs, present, err = options.Part.share(outputs); err != nil {
+			return Result{}, err
+		}
+		j.tensors, options.Force = tensorsOf(slices.Concat(present, outputs)), false
 	}
-	if err := makeRoom(options.Out, least); err != nil {
-		return Result{}, err
-	}
-	j.bar = progress.Start(options.Progress, "converting", j.total)
-	err = write(ctx, outputs, options.Force)
-	j.bar.Stop()
+	result.Tensors = len(j.tensors)
+	err = j.carryOut(outputs, present, options)
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return Result{}, errors.New("interrupted; nothing was written")
-	}
-	result := Result{options.Out, j.notes()}
-	if slices.Contains(outputs, output{path: options.Out}) {
-		result.File += indexSuffix
 	}
 	return result, err
 }
 
 func start(ctx context.Context, m *model.Model) *job {
 	header := m.Header()
-	j := &job{ctx: ctx, store: m.Store(), metadata: header.Metadata, tensors: header.Tensors}
-	j.strict = header.Format == "zt" && header.Version == "2"
-	j.follower = m.Follow(header.Tensors)
-	return j
+	return &job{ctx: ctx, model: m, metadata: header.Metadata, tensors: header.Tensors, strict: header.Format == "zt" && header.Version == "2"}
 }
 
 func (j *job) plan(options Options) ([]output, error) {
@@ -95,39 +99,39 @@ func (j *job) plan(options Options) ([]output, error) {
 	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
 		j.noteUnread(key, j.metadata[key])
 	}
-	if options.ZT == nil {
+	switch {
+	case options.IsFolder():
+		return j.planFolder(options)
+	case options.ZT == nil:
 		return j.planSafetensors(options.Out, options.MaxShardSize)
 	}
-	content, err := j.planZT(options.ZT)
-	return []output{{options.Out, content}}, err
+	writer, err := j.planZT(options.ZT)
+	return []output{{path: options.Out, size: j.total, content: func(w io.Writer) error {
+		_, err := writer.WriteTo(w)
+		return err
+	}}}, err
 }
 
-// array streams a, which is of the tensor of that name.
-func (j *job) array(name string, a *array.Array) tensor.Array {
-	j.total += a.Size
-	return tensor.Array{DType: a.DType, Shape: a.Shape, Size: a.Size, Open: func() (io.ReadCloser, error) {
-		j.follower.Opened(name)
-		reader, err := j.store.Open(j.ctx, a)
-		if err != nil {
-			return nil, exit.Source.Wrap(err)
-		}
-		return &stream{reader.Section(j.ctx), reader, j}, nil
-	}}
-}
-
-type stream struct {
-	section *io.SectionReader
-	io.Closer
-	job *job
-}
-
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.section.Read(p)
-	s.job.bar.Add(int64(n))
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = exit.Source.Wrap(err)
+// carryOut makes the changes, once the files that are present have proved to be right.
+func (j *job) carryOut(outputs, present []output, options Options) error {
+	least := sizeOf(outputs)
+	if options.ZT != nil && options.ZT.Zstd {
+		least = 0 // only compressing tells
 	}
-	return n, err
+	batch := &atomicfile.Batch{Folder: atomicfile.Folder(options.Out), Task: options.Part.String()}
+	defer batch.Close()
+	batch.Sweep()
+	if err := makeRoom(options.Out, least); err != nil {
+		return err
+	}
+	j.follower, j.bar = j.model.Follow(j.tensors), progress.Start(options.Progress, "converting", sizeOf(outputs)+sizeOf(present))
+	defer j.follower.Close()
+	defer j.bar.Stop()
+	defer j.piping.Wait()
+	if err := confirm(present); err != nil {
+		return err
+	}
+	return write(j.ctx, batch, outputs, options.Force)
 }
 
 const renamed = "renamed, since the name repeats or is not allowed"

@@ -64,6 +64,10 @@ func loadAsTransformers(out string) string {
 	if _, err := os.Stat(out); err == nil {
 		return lettersIn(out)
 	}
+	return loadByIndex(out)
+}
+
+func loadByIndex(out string) string {
 	text, err := os.ReadFile(out + indexSuffix)
 	if err != nil {
 		return "pytorch_model.bin"
@@ -78,6 +82,17 @@ func loadAsTransformers(out string) string {
 	}
 	slices.Sort(shards)
 	return lettersIn(slices.Compact(shards)...)
+}
+
+// stopAfter makes only the first changes of a conversion, as a kill would, and reports whether those were all.
+func stopAfter(t *testing.T, changes int, m *model.Model, options Options) bool {
+	j := start(t.Context(), m)
+	outputs := must(j.plan(options))
+	if options.Part.Count > 0 {
+		outputs, _, _ = options.Part.share(outputs)
+	}
+	must(0, j.carryOut(outputs[:changes], nil, options))
+	return changes == len(outputs)
 }
 
 func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
@@ -100,13 +115,10 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 				must(0, os.Remove(out+indexSuffix))
 			}
 			options := Options{Out: out, MaxShardSize: c.newSize, Force: true}
-			j := start(t.Context(), newModel)
-			outputs := must(j.plan(options))
-			must(0, write(t.Context(), outputs[:changes], true))
-			j.follower.Close()
+			done = stopAfter(t, changes, newModel, options)
 
 			allowed := []string{before, after}
-			if done = changes == len(outputs); done {
+			if done {
 				allowed = []string{after}
 			} else if c.oldSize == c.newSize && c.newSize > 0 || c.name != "model" || c.withoutIndex {
 				allowed = append(allowed, "")

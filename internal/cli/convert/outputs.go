@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -11,14 +12,35 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/atomicfile"
 )
 
-// An output is one change to the folder: a file to write or, without content, an old file to remove.
-// The changes are made in their order.
+// An output is one change to the folder: a file to write, a symlink or a subfolder to make or, with none of
+// these, an old file to remove. The changes are made in their order.
 type output struct {
-	path    string
-	content io.WriterTo
+	path     string
+	content  func(io.Writer) error
+	size     int64             // of the content
+	shard    *view.Safetensors // if the content is that
+	link     string
+	isFolder bool
+}
+
+func (o output) isRemoval() bool { return o.content == nil && o.link == "" && !o.isFolder }
+
+func textOutput(path, text string) output {
+	return output{path: path, size: int64(len(text)), content: func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	}}
+}
+
+func sizeOf(outputs []output) (size int64) {
+	for _, out := range outputs {
+		size += min(out.size, math.MaxInt64-size)
+	}
+	return size
 }
 
 // checkPlaces advises --force only once it knows that nothing else is in the way.
@@ -34,12 +56,15 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 			continue
 		}
 		switch info, err := os.Stat(out.path); {
+		case out.isFolder && (err != nil || !info.IsDir()):
+			return fmt.Errorf("%s is not a folder; choose another name", out.path)
+		case out.isFolder:
 		case err == nil && slices.ContainsFunc(sources, func(source os.FileInfo) bool { return os.SameFile(source, info) }):
 			return fmt.Errorf("%s is a file of the source; choose another name", out.path)
 		case err == nil && !info.Mode().IsRegular():
 			return fmt.Errorf("%s is not a regular file; choose another name", out.path)
 		case force:
-		case out.content != nil:
+		case !out.isRemoval():
 			needsForce = fmt.Errorf("%s exists; pass --force to replace it", out.path)
 		case needsForce == nil:
 			needsForce = fmt.Errorf("%s exists, and would be taken for the new model; pass --force to remove it", out.path)
@@ -51,7 +76,6 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 // makeRoom readies out's folder for at least size bytes.
 func makeRoom(out string, size int64) error {
 	folder := atomicfile.Folder(out)
-	atomicfile.Sweep(folder)
 	if free, known := freeSpace(folder); known && uint64(size) > free {
 		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
 			out, unix.ENOSPC, term.Bytes(size), term.Bytes(int64(free)))
@@ -73,13 +97,18 @@ func freeSpace(folder string) (free uint64, known bool) {
 }
 
 // write finishes all files before it changes the folder.
-func write(ctx context.Context, outputs []output, force bool) (err error) {
-	var batch atomicfile.Batch
-	defer batch.Close()
+func write(ctx context.Context, batch *atomicfile.Batch, outputs []output, force bool) (err error) {
 	drafts := make([]*atomicfile.Draft, len(outputs))
-	for i, out := range outputs {
-		if out.content != nil {
-			if drafts[i], err = batch.Prepare(out.path, out.content); err != nil {
+	for _, isShard := range []bool{false, true} { // what is quick fails first
+		for i, out := range outputs {
+			switch {
+			case isShard != (out.shard != nil):
+			case out.link != "":
+				drafts[i], err = batch.PrepareLink(out.path, out.link)
+			case out.content != nil:
+				drafts[i], err = batch.Prepare(out.path, out.content)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -87,15 +116,20 @@ func write(ctx context.Context, outputs []output, force bool) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	isOwn := map[string]bool{}
 	for i, out := range outputs {
-		if drafts[i] != nil {
-			if err := drafts[i].Publish(force); err != nil {
-				return err
+		switch mayReplace := force || isOwn[out.path]; {
+		case out.isFolder:
+			err = os.MkdirAll(out.path, 0o777)
+		case drafts[i] != nil:
+			err, isOwn[out.path] = drafts[i].Publish(mayReplace), true
+		case mayReplace:
+			if err = os.Remove(out.path); os.IsNotExist(err) {
+				err = nil
 			}
-		} else if force {
-			if err := os.Remove(out.path); err != nil && !os.IsNotExist(err) {
-				return err
-			}
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,13 +1,12 @@
 package convert
 
 import (
-	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
 
-	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/names"
 	"tensorfs/internal/tree/view"
@@ -15,6 +14,17 @@ import (
 )
 
 func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) {
+	shards, err := j.planShards(out, maxShardSize, view.Compact)
+	if err != nil {
+		return nil, err
+	} else if len(shards) == 1 {
+		return replaceWithFile(shards[0]), nil
+	}
+	return replaceWithShards(out, shards, textOutput(out+indexSuffix, indexOf(shards))), nil
+}
+
+// planShards returns the files of the weights: out itself, or several that are named after it.
+func (j *job) planShards(out string, maxShardSize int64, alignment int) (outputs []output, err error) {
 	members, err := view.Members(j.tensors)
 	if err != nil {
 		if maxShardSize > 0 {
@@ -25,33 +35,36 @@ func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) 
 	// Shards hold neighbouring layers, as loaders go through them.
 	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
 	shards, metadata := split(members, maxShardSize), j.textMetadata()
-
-	var outputs []output
-	homes := map[string]any{}
-	for number, shard := range shards {
-		path, writer := shardPath(out, number+1, len(shards)), &safetensors.Writer{}
-		for key, value := range metadata {
-			if err := writer.SetMetadata(key, value); err != nil {
-				return nil, err
-			}
-		}
-		for i := range shard {
-			if err := writer.Add(shard[i].Name, j.memberArray(&shard[i])); err != nil {
-				return nil, err
-			}
-			homes[shard[i].Name] = filepath.Base(path)
-		}
-		outputs = append(outputs, output{path, writer})
+	for i := range members {
+		j.noteMember(&members[i])
 	}
-	if len(shards) == 1 {
-		return replaceWithFile(outputs[0]), nil
+	for number, members := range shards {
+		shard, err := view.LayOut(members, metadata, alignment)
+		if err != nil {
+			return nil, err
+		}
+		outputs = append(outputs, output{
+			path: shardPath(out, number+1, len(shards)), size: shard.Size, shard: shard,
+			content: func(w io.Writer) error { return j.writeShard(w, shard) },
+		})
 	}
-	index := jsontext.Writer{Multiline: true}
-	index.Value(map[string]any{"metadata": map[string]any{"total_size": j.total}, "weight_map": homes})
-	return replaceWithShards(out, outputs, output{out + indexSuffix, bytes.NewReader(append(index.Text, '\n'))}), nil
+	return outputs, nil
 }
 
-func (j *job) memberArray(member *view.Member) tensor.Array {
+func indexOf(shards []output) string {
+	homes, total := map[string]any{}, int64(0)
+	for _, out := range shards {
+		for _, member := range out.shard.Members {
+			homes[member.Name] = filepath.Base(out.path)
+			total += member.Size()
+		}
+	}
+	index := jsontext.Writer{Multiline: true}
+	index.Value(map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": homes})
+	return string(index.Text) + "\n"
+}
+
+func (j *job) noteMember(member *view.Member) {
 	t := member.Source
 	if member.Widened {
 		kind := t.Layout
@@ -65,7 +78,6 @@ func (j *job) memberArray(member *view.Member) tensor.Array {
 	if member.Name != t.Name {
 		j.changed(t.Name, renamed)
 	}
-	return j.array(t.Name, member.Array())
 }
 
 func (j *job) textMetadata() map[string]string {

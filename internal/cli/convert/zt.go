@@ -12,7 +12,6 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
@@ -87,7 +86,7 @@ func (j *job) object(t *tensor.Tensor) zt.Object {
 		if t.Layout == tensor.Dense {
 			name = "data"
 		}
-		object.Parts[name] = j.array(t.Name, array.Of(part))
+		object.Parts[name] = j.array(t.Name, part)
 	}
 	return object
 }

@@ -22,9 +22,9 @@ type Member struct {
 // Array returns the member's bytes.
 func (m *Member) Array() *array.Array {
 	if m.Widened {
-		return values.Float32(m.Source).Labelled(m.Source.Name)
+		return values.Float32(m.Source)
 	}
-	return array.Of(&m.Source.Parts[0]).Labelled(m.Source.Name)
+	return array.Of(&m.Source.Parts[0])
 }
 
 // Members fits tensors into safetensors, in their order. A name that is taken,
@@ -48,32 +48,40 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 	return members, nil
 }
 
-// Safetensors is a whole model laid out as one file.
+// Safetensors is tensors laid out as one file: the header, and then each member's bytes.
 type Safetensors struct {
 	*array.Array
-	members []Member
-	start   int64   // of the data
-	ends    []int64 // of each member's data, from start
+	Header  []byte
+	Members []Member
+	ends    []int64 // of each member's data, from the header's end
 }
 
-// NewSafetensors lays a model out. It reads no data.
+// What the length of a header is a multiple of.
+const (
+	Compact     = 8
+	PageAligned = 4096 // with pages of its own, the header can be mapped without touching a tensor
+)
+
+// NewSafetensors lays a whole model out. It reads no data.
 func NewSafetensors(model *tensor.Model) (*Safetensors, error) {
 	members, err := Members(model.Tensors)
 	if err != nil {
 		return nil, err
 	}
+	return LayOut(members, Metadata(model), PageAligned)
+}
+
+// LayOut makes a file of members, which it sorts in place.
+func LayOut(members []Member, metadata map[string]string, alignment int) (*Safetensors, error) {
 	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Entry, &b.Entry) })
-	s := &Safetensors{members: members, ends: make([]int64, len(members))}
-	// With pages of its own, the header can be mapped without touching a tensor.
-	const page = 4096
-	header, err := stheader.Encode(Metadata(model), len(members), func(i int) *stheader.Entry { return &members[i].Entry }, page)
+	header, err := stheader.Encode(metadata, len(members), func(i int) *stheader.Entry { return &members[i].Entry }, alignment)
+	s := &Safetensors{Header: header, Members: members, ends: make([]int64, len(members))}
 	var end int64
 	for i := range members {
 		end += members[i].Size()
 		s.ends[i] = end
 	}
-	s.start = int64(len(header))
-	s.Array = array.Prefix(header, array.Concat(s.ends, func(i int) *array.Array { return members[i].Array() }))
+	s.Array = array.Prefix(header, array.Concat(s.ends, func(i int) *array.Array { return members[i].Array().Labelled(members[i].Source.Name) }))
 	return s, err
 }
 
@@ -90,14 +98,15 @@ func Metadata(model *tensor.Model) map[string]string {
 // that a reader of several goes through. A reader of one also touches its neighbours, by shared pages and the kernel's readahead.
 func (s *Safetensors) Watch(wanted func(name string)) func(offset, length int64) {
 	const readAround = 4 << 20
+	start := int64(len(s.Header))
 	var mu sync.Mutex
 	var all, most int64     // bytes read, and the most from one member
 	read := map[int]int64{} // by member, until it is found wanted
-	told := make([]bool, len(s.members))
+	told := make([]bool, len(s.Members))
 	return func(offset, length int64) {
 		mu.Lock()
 		defer mu.Unlock()
-		for at, end := max(offset-s.start, 0), offset+length-s.start; at < end; {
+		for at, end := max(offset-start, 0), offset+length-start; at < end; {
 			i := array.PieceAt(s.ends, at)
 			n := min(end, s.ends[i]) - at
 			if at += n; told[i] {
@@ -105,9 +114,9 @@ func (s *Safetensors) Watch(wanted func(name string)) func(offset, length int64)
 			}
 			read[i] += n
 			all, most = all+n, max(most, read[i])
-			if told[i] = read[i] >= min(s.members[i].Size(), readAround) && all-most > readAround; told[i] {
+			if told[i] = read[i] >= min(s.Members[i].Size(), readAround) && all-most > readAround; told[i] {
 				delete(read, i)
-				wanted(s.members[i].Source.Name)
+				wanted(s.Members[i].Source.Name)
 			}
 		}
 	}

@@ -3,7 +3,7 @@
 // A file is written as a draft without a name (O_TMPFILE), which vanishes with
 // its process. A draft has a hidden name only if the file system has no such
 // files, if descriptors run short, or for the instant before it replaces a
-// file. [Sweep] removes the hidden files of processes that were killed.
+// file. [Batch.Sweep] removes the hidden files of processes that were killed.
 package atomicfile
 
 import (
@@ -20,8 +20,12 @@ import (
 
 var errNotRegular = errors.New("not a regular file")
 
-// Batch holds drafts for files of one folder. The zero value is ready to use.
+// Batch holds drafts for files in or below one folder.
 type Batch struct {
+	Folder string // as [Folder] gives it
+	// Task, if set, names the work that this batch does beside other batches, which may be on other machines.
+	Task string
+
 	drafts    []*Draft
 	claim     claim
 	namedOnly bool // the folder cannot have files without a name
@@ -45,7 +49,7 @@ func Folder(path string) string {
 }
 
 // Prepare writes content for path, as far as the disk.
-func (b *Batch) Prepare(path string, content io.WriterTo) (*Draft, error) {
+func (b *Batch) Prepare(path string, content func(io.Writer) error) (*Draft, error) {
 	d, mode := &Draft{batch: b, path: path}, fs.FileMode(0o666)
 	switch old, err := os.Stat(path); {
 	case errors.Is(err, unix.ENAMETOOLONG):
@@ -60,7 +64,7 @@ func (b *Batch) Prepare(path string, content io.WriterTo) (*Draft, error) {
 	if err != nil {
 		return nil, d.failure(err)
 	}
-	if _, err = content.WriteTo(&eager{file: file}); err == nil {
+	if err = content(&eager{file: file}); err == nil {
 		err = file.Sync()
 	}
 	if d.unnamed == nil {
@@ -76,9 +80,21 @@ func (b *Batch) Prepare(path string, content io.WriterTo) (*Draft, error) {
 	return d, err
 }
 
+// PrepareLink drafts a symlink.
+func (b *Batch) PrepareLink(path, target string) (_ *Draft, err error) {
+	d := &Draft{batch: b, path: path}
+	b.drafts = append(b.drafts, d)
+	if d.hidden, err = b.newName(); err == nil {
+		err = unix.Symlink(target, d.hidden)
+	}
+	return d, d.failure(err)
+}
+
+func (b *Batch) newName() (string, error) { return b.claim.newName(b.Folder + prefixOf(b.Task)) }
+
 func (d *Draft) create(mode fs.FileMode) (file *os.File, err error) {
 	if !d.batch.namedOnly {
-		if file, err = os.OpenFile(Folder(d.path), os.O_WRONLY|unix.O_TMPFILE, mode); err == nil {
+		if file, err = os.OpenFile(d.batch.Folder, os.O_WRONLY|unix.O_TMPFILE, mode); err == nil {
 			if _, err = os.Stat(procPath(file)); err == nil {
 				d.unnamed = file
 				return file, nil
@@ -87,7 +103,7 @@ func (d *Draft) create(mode fs.FileMode) (file *os.File, err error) {
 		}
 		d.batch.namedOnly = true
 	}
-	if d.hidden, err = d.batch.claim.newName(Folder(d.path)); err != nil {
+	if d.hidden, err = d.batch.newName(); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
@@ -112,7 +128,7 @@ func (d *Draft) link(path string) error {
 }
 
 func (d *Draft) hide() (err error) {
-	if d.hidden, err = d.batch.claim.newName(Folder(d.path)); err != nil {
+	if d.hidden, err = d.batch.newName(); err != nil {
 		return err
 	}
 	return d.link(d.hidden)
@@ -175,12 +191,15 @@ var swept sync.Map
 
 // Write puts content at path, in place of what is there.
 func Write(path string, content io.WriterTo) error {
-	if _, done := swept.LoadOrStore(Folder(path), true); !done {
-		Sweep(Folder(path))
-	}
-	var batch Batch
+	batch := Batch{Folder: Folder(path)}
 	defer batch.Close()
-	draft, err := batch.Prepare(path, content)
+	if _, done := swept.LoadOrStore(batch.Folder, true); !done {
+		batch.Sweep()
+	}
+	draft, err := batch.Prepare(path, func(w io.Writer) error {
+		_, err := content.WriteTo(w)
+		return err
+	})
 	if err != nil {
 		return err
 	}

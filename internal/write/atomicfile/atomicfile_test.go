@@ -14,6 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func text(content string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, content)
+		return err
+	}
+}
+
 func TestWholeOrNothing(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "out")
@@ -32,8 +39,8 @@ func TestWholeOrNothing(t *testing.T) {
 		t.Errorf("broken content: %v", err)
 	}
 	holds("old")
-	var batch Batch
-	draft, err := batch.Prepare(path, strings.NewReader("new"))
+	batch := Batch{Folder: Folder(path)}
+	draft, err := batch.Prepare(path, text("new"))
 	if err != nil || !errors.Is(draft.Publish(false), fs.ErrExist) {
 		t.Errorf("a taken name was not refused: %v", err)
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 // A batch's hidden files are .tensorfs-KERNEL-RANDOM.N.tmp, and it holds a lock on .tensorfs-KERNEL-RANDOM.lock
-// for as long as it lives. The first release writes .tensorfs-RANDOM.tmp, and takes no lock.
+// for as long as it lives. A batch with a task has that in place of KERNEL.
+// The first release writes .tensorfs-RANDOM.tmp, and takes no lock.
 var hiddenName = regexp.MustCompile(`^(?:(\.tensorfs-[0-9a-f]{8}-[A-Z2-7]+)\.(?:\d+\.tmp|lock)|\.tensorfs-[A-Z2-7]{26}\.tmp)$`)
 
 const lockSuffix = ".lock"
@@ -31,8 +32,17 @@ var ownPrefix = sync.OnceValue(func() string {
 	if err != nil {
 		boot = []byte(rand.Text())
 	}
-	return fmt.Sprintf(".tensorfs-%08x-", crc32.ChecksumIEEE(boot))
+	return prefixFrom(boot)
 })
+
+func prefixFrom(text []byte) string { return fmt.Sprintf(".tensorfs-%08x-", crc32.ChecksumIEEE(text)) }
+
+func prefixOf(task string) string {
+	if task == "" {
+		return ownPrefix()
+	}
+	return prefixFrom([]byte(task))
+}
 
 // A claim marks a batch's hidden files as those of a live process.
 type claim struct {
@@ -40,9 +50,9 @@ type claim struct {
 	names, published int
 }
 
-func (c *claim) newName(folder string) (string, error) {
+func (c *claim) newName(prefix string) (string, error) {
 	for c.lock == nil {
-		lock, err := os.OpenFile(folder+ownPrefix()+rand.Text()+lockSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+		lock, err := os.OpenFile(prefix+rand.Text()+lockSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
 			return "", err
 		}
@@ -75,8 +85,10 @@ func (c *claim) release() {
 
 func tryLock(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
 
-// Sweep removes, as far as it may, the hidden files that dead processes left in a [Folder].
-func Sweep(folder string) {
+// Sweep removes, as far as it may, the hidden files that dead processes left in the folder. A batch with a task
+// removes those of that task's earlier tries, wherever they ran, and no others: their locks may not show here.
+func (b *Batch) Sweep() {
+	folder, own := b.Folder, prefixOf(b.Task)
 	entries, _ := os.ReadDir(folder)
 	batches := map[string][]string{}
 	for _, entry := range entries {
@@ -85,17 +97,19 @@ func Sweep(folder string) {
 		}
 	}
 	for batch, paths := range batches {
-		sweepBatch(folder, batch, paths)
+		if isOwn := strings.HasPrefix(batch, own); isOwn || b.Task == "" {
+			sweepBatch(folder+batch, paths, isOwn)
+		}
 	}
 }
 
-func sweepBatch(folder, batch string, paths []string) {
-	lock, err := os.OpenFile(folder+batch+lockSuffix, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+func sweepBatch(batch string, paths []string, isOwn bool) {
+	lock, err := os.OpenFile(batch+lockSuffix, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err == nil {
 		defer lock.Close()
 		err = tryLock(lock)
 	}
-	isDead := err == nil && strings.HasPrefix(batch, ownPrefix())
+	isDead := err == nil && isOwn
 	if isDead || !errors.Is(err, unix.EWOULDBLOCK) && !slices.ContainsFunc(paths, isRecent) {
 		for _, path := range paths {
 			os.Remove(path)

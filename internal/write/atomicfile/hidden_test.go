@@ -20,8 +20,8 @@ func wantFiles(t *testing.T, dir string, count int) []string {
 
 func TestSweepTakesOnlyWhatTheDeadLeft(t *testing.T) {
 	dir := t.TempDir() + "/"
-	live, dead := Batch{namedOnly: true}, Batch{namedOnly: true}
-	draft, err := live.Prepare(dir+"out", strings.NewReader("live"))
+	live, dead := Batch{Folder: dir, namedOnly: true}, Batch{Folder: dir, namedOnly: true}
+	draft, err := live.Prepare(dir+"out", text("live"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,13 +31,13 @@ func TestSweepTakesOnlyWhatTheDeadLeft(t *testing.T) {
 		}
 	}
 	for range 2 {
-		if _, err := dead.Prepare(dir+"out", strings.NewReader("dead")); err != nil {
+		if _, err := dead.Prepare(dir+"out", text("dead")); err != nil {
 			t.Fatal(err)
 		}
 	}
 	dead.claim.lock.Close() // which is all that a kill does
 	wantFiles(t, dir, 5)
-	Sweep(dir)
+	(&Batch{Folder: dir}).Sweep()
 	wantFiles(t, dir, 2)
 	if err := draft.Publish(false); err != nil {
 		t.Fatal(err)
@@ -45,6 +45,23 @@ func TestSweepTakesOnlyWhatTheDeadLeft(t *testing.T) {
 	live.Close()
 	if got, _ := os.ReadFile(wantFiles(t, dir, 1)[0]); string(got) != "live" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestATaskSweepsOnlyItsOwnEarlierTries(t *testing.T) {
+	dir := t.TempDir() + "/"
+	for _, task := range []string{"", "1/2", "2/2"} {
+		batch := Batch{Folder: dir, Task: task, namedOnly: true}
+		if _, err := batch.Prepare(dir+"out", text(task)); err != nil {
+			t.Fatal(err)
+		}
+		batch.claim.lock.Close() // killed, or alive behind a mount that keeps its locks to itself
+	}
+	(&Batch{Folder: dir, Task: "1/2"}).Sweep()
+	for _, path := range wantFiles(t, dir, 4) {
+		if got, _ := os.ReadFile(path); string(got) == "1/2" {
+			t.Errorf("%s is left", path)
+		}
 	}
 }
 
@@ -57,7 +74,7 @@ func TestSweepWaitsWhereALockProvesNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	Sweep(dir)
+	(&Batch{Folder: dir}).Sweep()
 	for _, path := range wantFiles(t, dir, len(names)) {
 		if err := os.Chtimes(path, time.Time{}, time.Now().Add(-2*abandonedAfter)); err != nil {
 			t.Fatal(err)

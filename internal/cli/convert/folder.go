@@ -1,0 +1,128 @@
+package convert
+
+import (
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/array"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/companion"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/tree/view"
+)
+
+// unfinished stands in the place of the weights while the folder changes. Loaders fail on it,
+// where a missing file would have them fall back on older weights.
+const unfinished = "tensorfs convert was stopped while it changed this folder. Convert again, with --force.\n"
+
+// planFolder writes what the safetensors view shows. No one rename replaces both weights and configs,
+// so the first changes make loaders refuse the folder, and the last let them in again.
+func (j *job) planFolder(options Options) ([]output, error) {
+	out, sideFiles := options.Out, j.model.SideFiles()
+	names := weightNames(sideFiles)
+	beside, err := j.planSideFiles(out, sideFiles)
+	if err != nil {
+		return nil, err
+	}
+	if options.MaxShardSize > 0 && names[0] == companion.AdapterWeights {
+		j.changed(names[0], "written as one file whatever its size, since PEFT reads no shards")
+		options.MaxShardSize = 0
+	}
+	shards, err := j.planShards(out+names[0], options.MaxShardSize, view.PageAligned)
+	if err != nil {
+		return nil, err
+	}
+	var folders, barriers, old []output
+	subfolders := subfoldersOf(sideFiles)
+	for _, dir := range subfolders {
+		folders = append(folders, output{path: out + dir, isFolder: true})
+	}
+	for _, name := range names {
+		barriers = append(barriers, textOutput(out+name, unfinished))
+	}
+	present, fallbacks := companion.Present(out, subfolders)
+	if options.Part.Count > 0 { // parts put up no barrier, as none knows that it is the last
+		present = append(present, fallbacks...)
+	} else if len(fallbacks) > 0 {
+		j.changed(out+fallbacks[0], "left as it is, though it may not fit the new configs; loaders prefer the new weights")
+	}
+	for _, name := range present {
+		if !slices.Contains(names, name) {
+			old = append(old, output{path: out + name})
+		}
+	}
+	return slices.Concat(folders, barriers, old, beside, shards, nameWeights(out, names, shards)), nil
+}
+
+// weightNames returns the paths at which loaders look for the weights. The first is at the top, and is the one that the model's own loader wants.
+func weightNames(sideFiles []model.SideFile) []string {
+	names := []string{model.WeightsName}
+	for _, file := range sideFiles {
+		if file.Kind == model.Weights && path.Dir(file.Path) == "." {
+			names = slices.Insert(names, 0, file.Path)
+		} else if file.Kind == model.Weights {
+			names = append(names, file.Path)
+		}
+	}
+	return names
+}
+
+// subfoldersOf returns the folders that the side files need, each after its parent.
+func subfoldersOf(sideFiles []model.SideFile) (dirs []string) {
+	for _, file := range sideFiles {
+		if file.Kind == model.Folder {
+			dirs = append(dirs, file.Path)
+		}
+		for dir := path.Dir(file.Path); dir != "."; dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+func (j *job) planSideFiles(out string, sideFiles []model.SideFile) (outputs []output, err error) {
+	for _, file := range sideFiles {
+		if file.Err != nil {
+			return nil, fmt.Errorf("the folder needs %s: %w", file.Path, file.Err)
+		} else if file.Kind != model.Stored {
+			continue
+		}
+		data, at := array.Of(file.Part()), len(outputs)
+		if file.Path == config.Name {
+			at = 0 // without it, transformers puts an adapter that lies here on another base model
+		}
+		outputs = slices.Insert(outputs, at, output{path: out + file.Path, size: data.Size, content: func(w io.Writer) error {
+			_, err := j.copy(w, slices.Values([]*array.Array{data}))
+			return err
+		}})
+	}
+	return outputs, nil
+}
+
+// nameWeights puts the weights in the place of each barrier. They are stored once, and further names link to them.
+func nameWeights(out string, names []string, shards []output) (outputs []output) {
+	linkTo := func(shard output, name string) output {
+		return output{path: out + name, link: strings.Repeat("../", strings.Count(name, "/")) + path.Base(shard.path)}
+	}
+	if len(shards) == 1 {
+		for _, name := range names[1:] {
+			outputs = append(outputs, linkTo(shards[0], name))
+		}
+		return outputs
+	}
+	index, linked := indexOf(shards), map[string]bool{".": true}
+	for _, name := range names {
+		if dir := path.Dir(name); !linked[dir] { // an index may name only files of its own folder
+			linked[dir] = true
+			for _, shard := range shards {
+				outputs = append(outputs, linkTo(shard, path.Join(dir, path.Base(shard.path))))
+			}
+		}
+		outputs = append(outputs, textOutput(out+name+indexSuffix, index), output{path: out + name})
+	}
+	return outputs
+}

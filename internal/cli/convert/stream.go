@@ -1,0 +1,88 @@
+package convert
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/scan"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/tree/view"
+)
+
+// copy is [scan.Copy], with progress, and with the exit status of the source for what w is not to blame for.
+func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err error) {
+	var writeErr error
+	whole, err = scan.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
+		j.bar.Add(int64(len(p)))
+		_, writeErr = w.Write(p)
+		return writeErr
+	})
+	if writeErr != nil {
+		return whole, writeErr
+	}
+	return whole, exit.Source.Wrap(err)
+}
+
+func (j *job) writeShard(w io.Writer, shard *view.Safetensors) error {
+	buffered := bufio.NewWriterSize(w, 64<<10) // for tiny tensors
+	_, _ = buffered.Write(shard.Header)        // it keeps its first error
+	j.bar.Add(int64(len(shard.Header)))
+	whole, err := j.copy(buffered, func(yield func(*array.Array) bool) {
+		for i := range shard.Members {
+			if j.follower.Opened(shard.Members[i].Source.Name); !yield(shard.Members[i].Array()) {
+				return
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("tensor %.100q: %w", shard.Members[whole].Name, err)
+	}
+	return buffered.Flush()
+}
+
+// array streams a part of the tensor of that name, for a writer that reads it by itself.
+func (j *job) array(name string, part *tensor.Part) tensor.Array {
+	a := array.Of(part)
+	j.total += a.Size
+	return tensor.Array{DType: a.DType, Shape: a.Shape, Size: a.Size, Open: func() (io.ReadCloser, error) {
+		if j.follower.Opened(name); array.IsComputed(part) {
+			return j.pipe(a), nil
+		}
+		reader, err := j.model.Store().Open(j.ctx, a)
+		if err != nil {
+			return nil, exit.Source.Wrap(err)
+		}
+		return &stream{reader.Section(j.ctx), reader, j}, nil
+	}}
+}
+
+type stream struct {
+	section *io.SectionReader
+	io.Closer
+	job *job
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.section.Read(p)
+	s.job.bar.Add(int64(n))
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = exit.Source.Wrap(err)
+	}
+	return n, err
+}
+
+// pipe has a computed ahead of its reader.
+func (j *job) pipe(a *array.Array) io.ReadCloser {
+	reader, writer := io.Pipe()
+	j.piping.Go(func() {
+		_, err := j.copy(writer, slices.Values([]*array.Array{a}))
+		writer.CloseWithError(err)
+	})
+	return reader
+}
