@@ -21,6 +21,7 @@ type checkpoint struct {
 	config   *config.Object // config.json, or nil
 	method   string         // or "" if it declares none
 	settings *config.Object
+	repeated *config.Object // quantize_config.json, where it stands beside the settings in config.json
 	dropped  map[*tensor.Tensor]bool
 }
 

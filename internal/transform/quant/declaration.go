@@ -14,7 +14,7 @@ import (
 var declaringKeys = []string{"quantization", "quantization_config", "compression_config"}
 
 // declaringFiles declare one where config.json does not. Loaders that see them expect codes.
-var declaringFiles = []string{"quantize_config.json", "quantization_config.json", "hf_quant_config.json"}
+var declaringFiles = []string{"quantize_config.json", "quantization_config.json", "hf_quant_config.json", "quant_config.json"}
 
 // declared reads what the files beside a model say about its quantisation.
 func declared(ctx context.Context, m *model.Model) (*checkpoint, error) {
@@ -27,7 +27,10 @@ func declared(ctx context.Context, m *model.Model) (*checkpoint, error) {
 		for _, key := range declaringKeys {
 			if settings := place.Object(key); len(settings.Keys()) > 0 {
 				c.settings, c.method = settings, methodOf(settings, key)
-				return c, nil
+				if c.method == "gptq" || c.method == "awq" {
+					c.repeated, err = config.Read(ctx, m, "quantize_config.json")
+				}
+				return c, err
 			}
 		}
 	}
@@ -65,6 +68,8 @@ func methodOf(settings *config.Object, place string) string {
 		return cmp.Or(otherNames[method], method)
 	case place == "quantization" && settings.Has("bits"):
 		return "mlx"
+	case settings.Has("w_bit"):
+		return "awq"
 	case place == "quantize_config.json":
 		return "gptq"
 	case place == "hf_quant_config.json" || settings.Has("quant_algo"):

@@ -22,8 +22,12 @@ import (
 
 // schemes are keyed by quant_method.
 var schemes = map[string]scheme{
+	"awq":                awq,
+	"bitsandbytes":       bitsAndBytes,
 	"compressed-tensors": compressedTensors,
 	"fp8":                blockFP8,
+	"gptq":               gptq,
+	"mlx":                mlx,
 	"modelopt":           modelOpt,
 	"mxfp4":              gptOSS,
 }

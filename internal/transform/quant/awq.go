@@ -1,0 +1,37 @@
+package quant
+
+import (
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/parse/fault"
+)
+
+// awq is the gemm layout: codes and zero points are both packed along the rows of [in, out], eight to a word.
+func awq(c *checkpoint) ([]weight, error) {
+	for module, scales := range c.ending(".scales") {
+		if len(scales.Shape) == 1 && c.find(module+".qweight") == nil {
+			return nil, fault.Unsupported("%.200q rescales an activation, which the dense model has no place for", scales.Name)
+		}
+	}
+	return qweights(c, packing.awqValues)
+}
+
+func (p packing) awqValues(c *checkpoint, module string) *array.Array {
+	words := c.matrix(module+".qweight", tensor.Int32)
+	if words.Err != nil {
+		return words
+	} else if c.find(module+".g_idx") != nil {
+		return words.Unless(fault.Unsupported("it has a g_idx, as GPTQ has and AWQ has not"))
+	}
+	out, groups, group := words.Shape[1]*8, groupsIn(words.Shape[0], p.groupSize), tile{1, max(p.groupSize, 0)}
+	// A word's nibbles, from the lowest, are the outputs 0, 2, 4, 6, 1, 3, 5, 7.
+	byOutput := func(words *array.Array) *array.Array {
+		return array.Rows("awq-order", array.Transpose(values.Unpack(words, 4, out)), func(row int64) int64 { return row&^7 + row%8/2 + row%2*4 })
+	}
+	return values.Tiles{
+		Codes: group.wholeGroups(byOutput(words)), Rows: group.rows, Columns: group.columns,
+		Zeros:  byOutput(c.shaped(module+".qzeros", tensor.Shape{groups, out / 8}, tensor.Int32)),
+		Scales: array.Transpose(c.shaped(module+".scales", tensor.Shape{groups, out}, scaleTypes...)),
+	}.Values()
+}

@@ -1,0 +1,176 @@
+package quant
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/array/values"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/parse/fault"
+)
+
+func bitsAndBytes(c *checkpoint) ([]weight, error) {
+	var is4, is8 bool
+	storage := tensor.Uint8
+	err := options{
+		"load_in_4bit": &is4, "_load_in_4bit": &is4, "load_in_8bit": &is8, "_load_in_8bit": &is8,
+		"bnb_4bit_quant_type": oneOf{`"nf4"`, `"fp4"`}, "bnb_4bit_quant_storage": &storage,
+		"bnb_4bit_use_double_quant": anything, "bnb_4bit_compute_dtype": anything, "llm_int8_threshold": anything,
+		"llm_int8_skip_modules": anything, "llm_int8_enable_fp32_cpu_offload": anything, "llm_int8_has_fp16_weight": anything,
+	}.read(c.settings)
+	switch {
+	case err != nil:
+		return nil, err
+	case is4 == is8:
+		return nil, fault.Malformed(`just one of "load_in_4bit" and "load_in_8bit" must be true`)
+	case is8:
+		return bnbInt8(c)
+	}
+	return bnb4Bit(c, storage)
+}
+
+// bnbInt8 has the largest magnitude of each row in SCB.
+func bnbInt8(c *checkpoint) (weights []weight, err error) {
+	for module, codes := range c.ending(".weight") {
+		if codes.DType != tensor.Int8 && c.find(module+".SCB") == nil {
+			continue
+		}
+		weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.under(module, ".SCB", ".weight_format"), values: func(ctx context.Context) *array.Array {
+			scaled := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...)).Values()
+			dense := values.Tiles{Codes: scaled, Scales: array.Constant(float32(1.0/127), tensor.Shape{1})}.Values()
+			return c.oriented(module, dense.Unless(c.checkRowMajor(ctx, module+".weight_format")))
+		}})
+	}
+	return weights, cmp.Or(c.refuseStrays(".weight", ".SCB"), c.refuseStrays(".SCB", ".weight_format"))
+}
+
+// checkRowMajor refuses the tiled layouts of early versions, which have the same shape. A pickle names them in a string.
+func (c *checkpoint) checkRowMajor(ctx context.Context, name string) error {
+	format := c.Header().Metadata[name]
+	if c.find(name) != nil {
+		stored, err := c.Store().ReadAll(ctx, c.need(name, tensor.Uint8), 1)
+		if err != nil || slices.Equal(stored, []byte{0}) {
+			return err
+		}
+		format = stored
+	}
+	if format != nil && format != "row" {
+		return fault.Unsupported("its weight_format is %.100v, and only rows are supported", format)
+	}
+	return nil
+}
+
+const stateInfix = ".quant_state.bitsandbytes__"
+
+var bnbCompanions = []string{".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map"}
+
+// bnb4Bit has codes into a table, over the flattened weight. Each weight's own state says the rest, whatever the config does.
+func bnb4Bit(c *checkpoint, storage tensor.DType) (weights []weight, err error) {
+	found := map[string]bool{}
+	for state := range c.tensors {
+		name, kind, isState := strings.Cut(state.Name, stateInfix)
+		if !isState {
+			continue
+		} else if kind != "nf4" && kind != "fp4" || found[name] {
+			return nil, fault.Unsupported("%.200q is not the state of an NF4 or FP4 weight", state.Name)
+		}
+		codes := c.find(name)
+		if found[name] = true; codes == nil {
+			return nil, fault.Malformed("the checkpoint has %.200q but lacks %.200q", state.Name, name)
+		}
+		weights = append(weights, weight{name: name, codes: codes, companions: append(c.under(name, bnbCompanions...), state), isPacked: true,
+			values: func(ctx context.Context) *array.Array {
+				s, err := readState(ctx, c, state.Name, kind)
+				if err != nil {
+					return array.Failed(fmt.Errorf("its quant_state: %w", err))
+				}
+				return c.oriented(strings.TrimSuffix(name, ".weight"), s.values(c, name))
+			}})
+	}
+	for t := range c.tensors {
+		name := t.Name
+		if ending := "." + lastName(name); slices.Contains(bnbCompanions, ending) {
+			name = strings.TrimSuffix(name, ending)
+		} else if t.DType != storage || len(t.Shape) != 2 || t.Shape[1] != 1 || ending != ".weight" { // codes may pose as floats
+			continue
+		}
+		if !found[name] {
+			return weights, fault.Malformed("the checkpoint has %.200q but lacks %.200q", t.Name, name+stateInfix+cmp.Or(c.settings.String("bnb_4bit_quant_type"), "fp4"))
+		}
+	}
+	return weights, nil
+}
+
+type quantState struct {
+	shape              tensor.Shape
+	block, nestedBlock int64
+	nestedOffset       *float64
+}
+
+func readState(ctx context.Context, c *checkpoint, name, kind string) (s quantState, err error) {
+	text, err := c.Store().ReadAll(ctx, c.need(name, tensor.Uint8), 64<<10)
+	if err != nil {
+		return s, err
+	}
+	state, err := config.Parse(text)
+	if err != nil {
+		return s, err
+	}
+	err = options{
+		"quant_type": oneOf{`"` + kind + `"`}, "shape": &s.shape, "blocksize": &s.block, "dtype": anything,
+		"nested_blocksize": &s.nestedBlock, "nested_offset": &s.nestedOffset, "nested_dtype": oneOf{`"float32"`},
+	}.read(state)
+	switch count, fits := s.shape.Elements(); {
+	case err != nil:
+	case !fits || count < 1 || len(s.shape) == 0:
+		err = refuse(state, "shape")
+	case s.block < 1:
+		err = refuse(state, "blocksize")
+	case s.nestedOffset != nil && s.nestedBlock < 1:
+		err = refuse(state, "nested_blocksize")
+	}
+	return s, err
+}
+
+func (s quantState) values(c *checkpoint, name string) *array.Array {
+	count, _ := s.shape.Elements()
+	blocks := groupsIn(count, s.block)
+	absmax := c.shaped(name+".absmax", tensor.Shape{blocks}, scaleTypes...)
+	if s.nestedOffset != nil { // the scales are quantised in turn
+		outer := tensor.Shape{groupsIn(blocks, s.nestedBlock)}
+		codes := values.Lookup(c.shaped(name+".absmax", tensor.Shape{blocks}, tensor.Uint8), c.need(name+".nested_quant_map", scaleTypes...), 256)
+		absmax = values.Tiles{
+			Codes: array.As(codes, tensor.Float32, tensor.Shape{1, blocks}), Columns: s.nestedBlock,
+			Scales: c.shaped(name+".nested_absmax", outer, scaleTypes...), Biases: array.Constant(float32(*s.nestedOffset), outer),
+		}.Values()
+	}
+	stored := c.need(name)
+	if stored.Size != groupsIn(count, 2) {
+		return stored.Unless(fault.Malformed("its %d bytes are not the codes of the shape %v", stored.Size, s.shape))
+	}
+	pairs := swapNibbles(array.As(stored, tensor.Uint8, tensor.Shape{1, stored.Size}))
+	codes := values.Lookup(values.Unpack(pairs, 4, count), c.need(name+".quant_map", scaleTypes...), 16)
+	return array.As(values.Tiles{Codes: codes, Columns: s.block, Scales: absmax}.Values(), tensor.Float32, s.shape)
+}
+
+// swapNibbles puts the first code of each byte where other schemes have it, in the low half.
+func swapNibbles(pairs *array.Array) *array.Array {
+	return array.Compute("swap-nibbles", pairs.Shape, 1, func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
+		const low = 0x0f0f0f0f0f0f0f0f
+		err := in[0].Read(ctx, dst, first)
+		for ; len(dst) >= 8; dst = dst[8:] {
+			word := binary.LittleEndian.Uint64(dst)
+			binary.LittleEndian.PutUint64(dst, word&low<<4|word>>4&low)
+		}
+		for i, pair := range dst {
+			dst[i] = pair<<4 | pair>>4
+		}
+		return err
+	}, pairs)
+}
