@@ -62,6 +62,7 @@ func (f *fileSystem) report() []byte {
 	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
 		PID:              os.Getpid(),
 		Source:           f.model.Source(),
+		Flags:            append([]string{}, f.model.Flags()...),
 		Mountpoint:       f.mountpoint,
 		Format:           header.Format,
 		Tensors:          len(header.Tensors),

@@ -12,16 +12,14 @@ import (
 	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
 )
 
 func newDiff() *cobra.Command {
 	var asJSON bool
 	var png string
-	var renames []string
 	var options diff.Options
-	var changes recipe.Recipe
+	changes := recipe.Recipe{IsForDiff: true}
 	cmd := &cobra.Command{
 		Use:   "diff A B",
 		Short: "Show what differs between two models, and by how much",
@@ -43,20 +41,12 @@ equal, 1 if they differ, and 3 if something cannot be read.`,
 			if err := cmp.Or(checkCount(cmd, "depth", options.Depth), checkCount(cmd, "top", options.Top), checkPNG(png)); err != nil {
 				return err
 			}
-			for _, text := range renames {
-				rename, err := names.ParseRename(text)
-				if err != nil {
-					return exit.Usage.Wrap(fmt.Errorf("--rename %q: %w", text, err))
-				}
-				options.Renames = append(options.Renames, rename)
-			}
 			return runDiff(cmd, args[0], args[1], &changes, options, asJSON, png)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	cmd.Flags().Float64Var(&options.Absolute, "atol", 0, "the absolute tolerance")
 	cmd.Flags().Float64Var(&options.Relative, "rtol", 0, "the tolerance as a share of B's value")
-	cmd.Flags().StringArrayVar(&renames, "rename", nil, "rewrite A's names by `REGEXP=TEXT`; may be repeated")
 	cmd.Flags().IntVar(&options.Top, "top", 0, "show only the `N` worst rows")
 	cmd.Flags().IntVar(&options.Depth, "depth", 0, "sum by the first `N` segments of each name")
 	cmd.Flags().StringVar(&png, "png", "", "draw the error by layer and kind in `FILE`")
@@ -76,6 +66,9 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, changes *recipe.Recipe
 		return err
 	}
 	defer b.Close()
+	if err := changes.CheckMatches(a); err != nil {
+		return exit.Usage.Wrap(err)
+	}
 	options.Progress, options.Chart = cmd.ErrOrStderr(), png != ""
 	report, out := diff.Run(cmd.Context(), a, b, options), cmd.OutOrStdout()
 	if asJSON {

@@ -89,7 +89,7 @@ const cacheDirUsage = "the cache's folder (default ~/.cache/tensorfs)"
 func recipeFlags(cmd *cobra.Command, r *recipe.Recipe) {
 	for _, flag := range recipe.Flags {
 		set := func(value string) error { return r.Set(flag, value) }
-		if flag.IsSwitch {
+		if flag.IsSwitch() {
 			cmd.Flags().BoolFunc(flag.Name, flag.Usage, set)
 		} else {
 			cmd.Flags().Func(flag.Name, flag.Usage, set)

@@ -134,6 +134,7 @@ read as a model, 4 mounting or unmounting failed.`,
 		Args:                       cobra.ArbitraryArgs,
 		RunE:                       needCommand,
 	}
+	groupFlags(root)
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
 	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newDiff(), newVerify(), newConvert(), newCache())
 	return root

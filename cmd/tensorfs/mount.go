@@ -93,6 +93,9 @@ func applyOptions(cmd *cobra.Command, options []string) (others []string, err er
 		if !hasValue {
 			value = flag.NoOptDefVal
 		}
+		if len(value) > 1 && value[0] == '"' {
+			value = strings.TrimSuffix(value[1:], `"`)
+		}
 		if err := flag.Value.Set(value); err != nil {
 			return nil, fmt.Errorf("invalid option %q: %w", word, err)
 		}

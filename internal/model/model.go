@@ -40,7 +40,8 @@ type Model struct {
 	facts   *Facts
 	flags   []string
 	notes   Notes
-	files   []source.File // those that the header may not name
+	files   []source.File     // those that the header may not name
+	traffic []*remote.Traffic // of each source that is remote
 	closers []func() error
 }
 
@@ -57,6 +58,8 @@ type Change struct {
 	Flags []string
 	// Files are what the model was read from, besides the files that hold its stored tensors.
 	Files []source.File
+	// With are further models that its tensors come from. It takes over their files and notes, and closes them.
+	With []*Model
 	// Close releases what the change has opened.
 	Close func() error
 }
@@ -64,6 +67,9 @@ type Change struct {
 // New returns the model that was read from origin.
 func New(origin Origin, contents Change) *Model {
 	empty := Model{origin: origin, header: &tensor.Model{}, beside: &beside{}, facts: &Facts{}}
+	if origin.Traffic != nil {
+		empty.traffic = append(empty.traffic, origin.Traffic)
+	}
 	return empty.Derive(contents)
 }
 
@@ -77,8 +83,12 @@ func (m *Model) Derive(change Change) *Model {
 	}
 	derived.beside, derived.facts = m.beside.with(change.Beside, change.Put), cmp.Or(change.Facts, m.facts)
 	derived.flags = slices.Concat(m.flags, change.Flags)
+	for _, other := range change.With {
+		derived.notes, derived.files = append(derived.notes, other.notes...), append(derived.files, other.Files()...)
+		derived.closers, derived.traffic = slices.Concat(other.closers, derived.closers), slices.Concat(derived.traffic, other.traffic)
+	}
 	if change.Close != nil {
-		derived.closers = append([]func() error{change.Close}, m.closers...)
+		derived.closers = append([]func() error{change.Close}, derived.closers...)
 	}
 	return &derived
 }
@@ -116,15 +126,15 @@ func (m *Model) Cache() *cache.Cache { return m.origin.Cache }
 // Store returns the store that opens the model's parts.
 func (m *Model) Store() *array.Store { return m.origin.Store }
 
-// IsRemote reports whether the model's bytes come over the network.
-func (m *Model) IsRemote() bool { return m.origin.Traffic != nil }
+// IsRemote reports whether any of the model's bytes come over the network.
+func (m *Model) IsRemote() bool { return m.traffic != nil }
 
 // Traffic returns the requests made and the bytes received so far.
 func (m *Model) Traffic() (requests, bytes int64) {
-	if !m.IsRemote() {
-		return 0, 0
+	for _, t := range m.traffic {
+		requests, bytes = requests+t.Requests.Load(), bytes+t.Bytes.Load()
 	}
-	return m.origin.Traffic.Requests.Load(), m.origin.Traffic.Bytes.Load()
+	return requests, bytes
 }
 
 // Notes are what the user should be told about how a model was read.

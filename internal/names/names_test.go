@@ -70,13 +70,17 @@ func TestHintPairsRepeatedNamesInOrder(t *testing.T) {
 	a := []tensor.Tensor{{Name: "module.w"}, {Name: "module.w"}, {Name: "module.b"}}
 	b := []tensor.Tensor{{Name: "b"}, {Name: "w"}, {Name: "w"}}
 	for _, sides := range [][2][]tensor.Tensor{{a, b}, {b, a}} {
-		_, removed, added := Match(sides[0], sides[1], nil)
+		_, removed, added := Match(sides[0], sides[1])
 		rename, err := ParseRename(SuggestRename(removed, added, 0))
 		if err != nil {
 			t.Fatal(err)
 		}
-		pairs, _, _ := Match(sides[0], sides[1], []Rename{rename})
-		if len(pairs) != 3 || pairs[1] != (Pair{&a[0], &b[1]}) && pairs[1] != (Pair{&b[1], &a[0]}) {
+		renamed := slices.Clone(sides[0])
+		for i := range renamed {
+			renamed[i].Name = Renames{rename}.Apply(renamed[i].Name)
+		}
+		pairs, _, _ := Match(renamed, sides[1])
+		if len(pairs) != 3 || pairs[1] != (Pair{&renamed[0], &b[1]}) && pairs[1] != (Pair{&renamed[1], &a[0]}) {
 			t.Errorf("got %v", pairs)
 		}
 	}

@@ -2,8 +2,10 @@ package names
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -13,6 +15,7 @@ import (
 type Rename struct {
 	pattern     *regexp.Regexp
 	replacement string
+	Text        string // as it was given
 }
 
 // ParseRename reads PATTERN=REPLACEMENT.
@@ -22,7 +25,23 @@ func ParseRename(text string) (Rename, error) {
 		return Rename{}, errors.New(`write PATTERN=REPLACEMENT, such as '^module\.='`)
 	}
 	compiled, err := regexp.Compile(pattern)
-	return Rename{compiled, replacement}, err
+	return Rename{compiled, replacement, text}, err
+}
+
+// Matches reports whether the pattern occurs in a name.
+func (r Rename) Matches(name string) bool { return r.pattern.MatchString(name) }
+
+var groupReference = regexp.MustCompile(`\$\$|\$\{?(\w+)|\\\d`)
+
+// Check refuses a replacement that is valid and cannot be meant: Go takes \1 for text, and $1_x for a group named 1_x.
+func (r Rename) Check() error {
+	for _, found := range groupReference.FindAllStringSubmatch(r.replacement, -1) {
+		number, err := strconv.Atoi(found[1])
+		if isGroup := err == nil && number <= r.pattern.NumSubexp() || r.pattern.SubexpIndex(found[1]) >= 0; !isGroup && found[0] != "$$" {
+			return fmt.Errorf("%s is no group of the pattern; write the first as ${1}", found[0])
+		}
+	}
+	return nil
 }
 
 // Renames apply one after another.
@@ -39,15 +58,15 @@ func (renames Renames) Apply(name string) string {
 // Pair is a tensor of each of two models.
 type Pair struct{ A, B *tensor.Tensor }
 
-// Match pairs tensors by name, after renaming those of a, and those of a repeated
-// name in order. The names that are left over come with them, all in natural order.
-func Match(a, b []tensor.Tensor, renames Renames) (pairs []Pair, removed, added []string) {
+// Match pairs tensors by name, and those of a repeated name in order.
+// The names that are left over come with them, all in natural order.
+func Match(a, b []tensor.Tensor) (pairs []Pair, removed, added []string) {
 	waiting := make(map[string][]*tensor.Tensor, len(b))
 	for i := range b {
 		waiting[b[i].Name] = append(waiting[b[i].Name], &b[i])
 	}
 	for i := range a {
-		name := renames.Apply(a[i].Name)
+		name := a[i].Name
 		if queue := waiting[name]; len(queue) > 0 {
 			pairs, waiting[name] = append(pairs, Pair{&a[i], queue[0]}), queue[1:]
 		} else {

@@ -5,11 +5,8 @@ package transform
 
 import (
 	"context"
-	"slices"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
-	"tensorfs/internal/names"
 )
 
 // A Step returns its input, or a model made from it with [model.Model.Derive]. It leaves
@@ -30,24 +27,4 @@ func Apply(ctx context.Context, m *model.Model, steps ...Step) (*model.Model, er
 		m = next
 	}
 	return m, nil
-}
-
-// Select keeps the tensors that match one of the globs, or all if there are none. It fails as [names.Select] does.
-func Select(globs []string) Step {
-	return func(_ context.Context, m *model.Model) (*model.Model, error) {
-		if len(globs) == 0 {
-			return m, nil
-		}
-		header := *m.Header()
-		picked, err := names.Select(header.Tensors, globs)
-		if err != nil {
-			return nil, err
-		}
-		slices.Sort(picked)
-		header.Tensors = make([]tensor.Tensor, len(picked))
-		for i, position := range picked {
-			header.Tensors[i] = m.Header().Tensors[position]
-		}
-		return m.Derive(model.Change{Header: &header}), nil
-	}
 }

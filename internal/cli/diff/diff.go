@@ -19,7 +19,6 @@ import (
 // Options says what counts as equal, and what to report.
 type Options struct {
 	Tolerance
-	Renames  names.Renames
 	Metadata bool      // compare it too
 	Depth    int       // if not 0, sum by this many segments of the names
 	Top      int       // if not 0, print only this many of the worst
@@ -70,7 +69,7 @@ func (r *Report) Equal() bool {
 // Run compares a with b.
 func Run(ctx context.Context, a, b *model.Model, options Options) *Report {
 	report := &Report{top: options.Top, scheme: cmp.Or(a.Facts().Scheme, b.Facts().Scheme)}
-	pairs := report.match(ctx, a, b, options.Renames)
+	pairs := report.match(ctx, a, b)
 	if options.Metadata {
 		report.Metadata = compareMetadata(a.Header().Metadata, b.Header().Metadata)
 	}

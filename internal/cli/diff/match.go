@@ -14,9 +14,8 @@ import (
 const headName = "lm_head.weight"
 
 // match pairs the tensors of two models. It records the names that are left over, and what would pair them.
-func (r *Report) match(ctx context.Context, a, b *model.Model, renames names.Renames) (pairs []names.Pair) {
-	tensorsA := a.Header().Tensors
-	pairs, r.Removed, r.Added = names.Match(tensorsA, b.Header().Tensors, renames)
+func (r *Report) match(ctx context.Context, a, b *model.Model) (pairs []names.Pair) {
+	pairs, r.Removed, r.Added = names.Match(a.Header().Tensors, b.Header().Tensors)
 	mostlyUnmatched := len(pairs) < min(len(r.Removed), len(r.Added))
 	ggufA, ggufB := slices.ContainsFunc(r.Removed, isGGUFName), slices.ContainsFunc(r.Added, isGGUFName)
 	if mostlyUnmatched && (ggufA && !ggufB && isGGUF(a) || ggufB && !ggufA && isGGUF(b)) {
@@ -32,8 +31,8 @@ func (r *Report) match(ctx context.Context, a, b *model.Model, renames names.Ren
 	standsIn := hasHFNames(a) || hasHFNames(b)
 	if i := slices.Index(r.Removed, headName); i >= 0 {
 		if embedding := r.tiedHead(ctx, b, "B", standsIn); embedding != nil {
-			at := slices.IndexFunc(tensorsA, func(t tensor.Tensor) bool { return renames.Apply(t.Name) == headName })
-			pairs, r.Removed = append(pairs, names.Pair{A: &tensorsA[at], B: embedding}), slices.Delete(r.Removed, i, i+1)
+			head, _ := a.Find(headName)
+			pairs, r.Removed = append(pairs, names.Pair{A: head, B: embedding}), slices.Delete(r.Removed, i, i+1)
 		}
 	} else if i := slices.Index(r.Added, headName); i >= 0 {
 		if embedding := r.tiedHead(ctx, a, "A", standsIn); embedding != nil {

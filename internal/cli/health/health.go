@@ -41,6 +41,13 @@ func describe(h mounts.Health) string {
 	case mounts.Live:
 		add("state", "live since %s, pid %d", h.Started.Local().Format(time.DateTime), h.PID)
 		add("model", "%s, %s", h.Format, term.Count(h.Tensors, "tensor", "tensors"))
+		if len(h.Flags) > 0 {
+			words := make([]string, len(h.Flags))
+			for i, flag := range h.Flags {
+				words[i] = names.ShellWord(flag)
+			}
+			add("flags", "%s", strings.Join(words, " "))
+		}
 		add("served", "%s, %s", term.Bytes(h.BytesServed), term.Count(h.OpenFiles, "open file", "open files"))
 		add("cache", "%s, %s, %s, %s written", term.Count(h.Cache.Hits, "hit", "hits"),
 			term.Count(h.Cache.Misses, "miss", "misses"),

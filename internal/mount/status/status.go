@@ -11,6 +11,7 @@ const Path = ".tensorfs/status.json"
 type Report struct {
 	PID         int       `json:"pid"`
 	Source      string    `json:"source"`
+	Flags       []string  `json:"flags"` // those that change the model
 	Mountpoint  string    `json:"mountpoint"`
 	Format      string    `json:"format"`
 	Tensors     int       `json:"tensors"`

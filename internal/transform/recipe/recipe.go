@@ -6,64 +6,38 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/hfnames"
-	"tensorfs/internal/transform/quant"
 )
 
 // A Recipe is a set of those flags. The zero value shows a model as it is stored.
 type Recipe struct {
-	given []setting
+	// IsForDiff lets renames match nothing or merge names, and leaves [Recipe.CheckMatches] to the caller, who has B too.
+	IsForDiff bool
+
+	given   []setting
+	matched transform.Matches
+	isPart  bool // of another recipe, which checks the matches
 
 	config              string
 	dequantize, hfNames bool
+	only, drop          []string
+	renames             names.Renames
+	averaged            []string
+	weights             []float64
 	dtype               tensor.DType
 }
 
 type setting struct {
 	flag  *Flag
 	value string
-}
-
-// A Flag is one way to change a model.
-type Flag struct {
-	Name string
-	// Usage names the flag's value between backquotes, unless it is a switch.
-	Usage    string
-	IsSwitch bool
-	// BothSides says that diff gives it to B too.
-	BothSides bool
-	set       func(r *Recipe, value string) error
-}
-
-// Flags are all the flags, in the order of their steps.
-var Flags = []*Flag{
-	{Name: "config", Usage: "take config and tokenizer files from `SOURCE`, a folder or an address", set: func(r *Recipe, value string) error {
-		r.config = value
-		return nil
-	}},
-	{Name: "dequantize", Usage: "turn codes and scales into the weights that they stand for", IsSwitch: true, BothSides: true, set: func(r *Recipe, value string) (err error) {
-		r.dequantize, err = strconv.ParseBool(value)
-		return err
-	}},
-	{Name: "hf-names", Usage: "give a GGUF the names, shapes and values of its Hugging Face original", IsSwitch: true, BothSides: true, set: func(r *Recipe, value string) (err error) {
-		r.hfNames, err = strconv.ParseBool(value)
-		return err
-	}},
-	{Name: "dtype", Usage: "cast floats and GGUF blocks to `TYPE`: float32, float16 or bfloat16", BothSides: true, set: func(r *Recipe, value string) error {
-		if r.dtype = tensor.DType(value); !slices.Contains([]tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}, r.dtype) {
-			return errors.New("give float32, float16 or bfloat16")
-		}
-		return nil
-	}},
 }
 
 // Set gives a flag a value: "true", if it is a switch.
@@ -84,7 +58,7 @@ func Parse(words []string) (*Recipe, error) {
 		switch {
 		case i < 0:
 			return nil, fault.Misuse("%q is not a flag that changes a model", name)
-		case !hasValue && Flags[i].IsSwitch:
+		case !hasValue && Flags[i].IsSwitch():
 			value = "true"
 		case !hasValue && len(words) > 1:
 			value, words = words[1], words[1:]
@@ -97,10 +71,12 @@ func Parse(words []string) (*Recipe, error) {
 }
 
 // ForB returns the part of the recipe that diff applies to its second model too.
-func (r *Recipe) ForB() *Recipe {
-	part := new(Recipe)
+func (r *Recipe) ForB() *Recipe { return r.part(toB) }
+
+func (r *Recipe) part(to reach) *Recipe {
+	part := &Recipe{matched: r.matches(), isPart: true}
 	for _, s := range r.given {
-		if s.flag.BothSides {
+		if s.flag.reach&to != 0 {
 			_ = part.Set(s.flag, s.value) // it was taken once
 		}
 	}
@@ -111,37 +87,12 @@ func (r *Recipe) ForB() *Recipe {
 func (r *Recipe) words() (words []string) {
 	for _, s := range r.given {
 		word := "--" + s.flag.Name
-		if !s.flag.IsSwitch || s.value != "true" {
+		if !s.flag.IsSwitch() || s.value != "true" {
 			word += "=" + remote.Redact(s.value)
 		}
 		words = append(words, word)
 	}
 	return words
-}
-
-// Steps returns the recipe's steps. Those that open further sources do so with options.
-func (r *Recipe) Steps(options load.Options) []transform.Step {
-	var steps []transform.Step
-	if r.config != "" {
-		steps = append(steps, configFrom(r.config, options))
-	}
-	if r.dequantize {
-		steps = append(steps, quant.Dequantize)
-	} else {
-		steps = append(steps, quant.Mark)
-	}
-	if r.hfNames {
-		steps = append(steps, hfnames.Restore)
-	}
-	if r.dtype != "" {
-		steps = append(steps, transform.Cast(r.dtype))
-	}
-	if len(r.given) == 0 {
-		return steps
-	}
-	return append(steps, func(_ context.Context, m *model.Model) (*model.Model, error) {
-		return m.Derive(model.Change{Flags: r.words()}), nil
-	})
 }
 
 // Open opens a source and follows the recipe.

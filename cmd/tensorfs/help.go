@@ -1,0 +1,35 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tensorfs/internal/transform/recipe"
+)
+
+const helpWidth = 80
+
+// groupFlags has --help list the flags that change a model apart from a command's own.
+func groupFlags(root *cobra.Command) {
+	cobra.AddTemplateFunc("grouped", func(flags *pflag.FlagSet) string {
+		own, changes := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
+		changes.SortFlags = false
+		for _, flag := range recipe.Flags {
+			if found := flags.Lookup(flag.Name); found != nil {
+				changes.AddFlag(found)
+			}
+		}
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if changes.Lookup(flag.Name) == nil {
+				own.AddFlag(flag)
+			}
+		})
+		if !changes.HasFlags() {
+			return own.FlagUsagesWrapped(helpWidth)
+		}
+		return own.FlagUsagesWrapped(helpWidth) + "\nFlags that change the model as it is read, in the order of their steps:\n" + changes.FlagUsagesWrapped(helpWidth)
+	})
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "grouped .LocalFlags", 1))
+}

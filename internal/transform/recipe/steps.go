@@ -1,0 +1,93 @@
+package recipe
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/hfnames"
+	"tensorfs/internal/transform/quant"
+)
+
+// Steps returns the recipe's steps. Those that open further sources do so with options.
+func (r *Recipe) Steps(options load.Options) []transform.Step {
+	var steps []transform.Step
+	add := func(isWanted bool, step transform.Step) {
+		if isWanted {
+			steps = append(steps, step)
+		}
+	}
+	add(r.config != "", configFrom(r.config, options))
+	add(r.dequantize, quant.Dequantize)
+	add(!r.dequantize, quant.Mark)
+	add(r.hfNames, hfnames.Restore)
+	add(r.only != nil || r.drop != nil, transform.Filter(r.only, r.drop, r.matches()))
+	add(r.renames != nil, transform.Rename(r.renames, r.matches(), r.IsForDiff))
+	add(r.averaged != nil || r.weights != nil, r.average(options))
+	add(!r.IsForDiff && !r.isPart, func(_ context.Context, m *model.Model) (*model.Model, error) { return m, r.CheckMatches(m) })
+	add(r.dtype != "", transform.Cast(r.dtype))
+	add(r.given != nil, func(_ context.Context, m *model.Model) (*model.Model, error) {
+		return m.Derive(model.Change{Flags: r.words()}), nil
+	})
+	return steps
+}
+
+func (r *Recipe) matches() transform.Matches {
+	if r.matched == nil {
+		r.matched = transform.Matches{}
+	}
+	return r.matched
+}
+
+// CheckMatches fails for a glob or a pattern that has matched nothing, in m or in any other model of the recipe.
+func (r *Recipe) CheckMatches(m *model.Model) error {
+	for _, s := range r.given {
+		switch isGlob := s.flag.Name == "only" || s.flag.Name == "drop"; {
+		case r.matched[s.value]:
+		case isGlob && !strings.Contains(s.value, "*"):
+			return fault.Misuse("%s: --%s %q matches no tensor; for a part of a name, write %s", m.Source(), s.flag.Name, s.value, names.ShellWord("*"+s.value+"*"))
+		case isGlob || s.flag.Name == "rename" && !r.IsForDiff:
+			return fault.Misuse("%s: --%s %s matches no tensor", m.Source(), s.flag.Name, names.ShellWord(s.value))
+		}
+	}
+	return nil
+}
+
+func (r *Recipe) average(options load.Options) transform.Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
+		weights := r.weights
+		if weights == nil {
+			weights = slices.Repeat([]float64{1}, 1+len(r.averaged))
+		} else if len(weights) != 1+len(r.averaged) {
+			return nil, fault.Misuse("--weights needs %d numbers, one for the source and one for each --average, and has %d", 1+len(r.averaged), len(weights))
+		}
+		return withOthers(m, r.averaged, func(source string) (*model.Model, error) { return r.part(toAveraged).Open(ctx, source, options) },
+			func(m *model.Model, others []*model.Model) (*model.Model, error) {
+				return transform.Average(ctx, m, others, weights)
+			})
+	}
+}
+
+// withOthers opens sources for combine. The model that it makes closes them.
+func withOthers(m *model.Model, sources []string, open func(string) (*model.Model, error),
+	combine func(*model.Model, []*model.Model) (*model.Model, error)) (combined *model.Model, err error) {
+	var others []*model.Model
+	defer func() {
+		for i := 0; err != nil && i < len(others); i++ {
+			_ = others[i].Close()
+		}
+	}()
+	for _, source := range sources {
+		other, err := open(source)
+		if err != nil {
+			return nil, err
+		}
+		others = append(others, other)
+	}
+	return combine(m.Derive(model.Change{With: others}), others)
+}
