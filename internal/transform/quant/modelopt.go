@@ -58,6 +58,8 @@ func modelOpt(c *checkpoint) (weights []weight, err error) {
 		}
 		if !found {
 			return nil, fault.Unsupported("%.200q holds codes, but neither quant_algo nor quantized_layers says of what kind", t.Name)
+		} else if !isWeight && a.tile != perTensor { // they are saved transposed, which a square one does not show
+			return nil, fault.Unsupported("%.200q holds stacked experts, which are supported only with the quant_algo FP8", t.Name)
 		}
 		w := weight{name: t.Name, codes: t, companions: []*tensor.Tensor{c.find(scales)}, isPacked: a.isFP4,
 			values: func(context.Context) *array.Array { return a.values(c, t.Name, scales) }}
@@ -94,18 +96,10 @@ func readAlgorithms(settings *config.Object) (map[string]algorithm, error) {
 		"has_zero_point": oneOf{"false"}, "pre_quant_scale": oneOf{"false"}, "quant_library": oneOf{`"modelopt"`},
 		"producer": anything, "exclude_modules": anything, "ignore": anything,
 		"kv_cache_quant_algo": anything, "kv_cache_scheme": anything, "kv_cache_quantized_layers": anything,
+		"kv_cache_schema_version": anything, "kv_cache_deployment_supported": anything,
 	}.read(settings)
 	if isKnown {
-		for _, key := range groups.Keys() { // config.json repeats the algorithm in the words of compressed-tensors
-			bits := map[bool]string{false: "8", true: "4"}[a.isFP4]
-			err = cmp.Or(err, options{
-				"group_size": &size, "num_bits": oneOf{bits}, "type": oneOf{`"float"`}, "symmetric": oneOf{"true"}, "dynamic": oneOf{"false"},
-				"strategy": anything, "block_structure": oneOf{"[128,128]"},
-			}.read(groups.Object(key).Object("weights")))
-		}
-		if a.isFP4 && size > 0 {
-			a.columns = size
-		}
+		err = cmp.Or(err, a.resize(size, groups))
 		return map[string]algorithm{"": a}, err
 	}
 	byModule := map[string]algorithm{}
@@ -118,4 +112,28 @@ func readAlgorithms(settings *config.Object) (map[string]algorithm, error) {
 		}
 	}
 	return byModule, err
+}
+
+// resize takes the size of a tile from group_size, or from config_groups, which repeat the algorithm in the words of compressed-tensors.
+func (a *algorithm) resize(size int64, groups *config.Object) error {
+	bits := "8"
+	if a.isFP4 {
+		bits = "4"
+	}
+	for _, key := range groups.Keys() {
+		side := cmp.Or(size, a.columns)
+		err := options{
+			"group_size": &size, "block_structure": oneOf{fmt.Sprintf("[%d,%d]", side, side)}, "strategy": anything,
+			"num_bits": oneOf{bits}, "type": oneOf{`"float"`}, "symmetric": oneOf{"true"}, "dynamic": oneOf{"false"},
+		}.read(groups.Object(key).Object("weights"))
+		if err != nil {
+			return err
+		}
+	}
+	if size > 0 && a.rows > 1 {
+		a.tile = tile{size, size}
+	} else if size > 0 && a.columns > 0 {
+		a.columns = size
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -122,19 +123,23 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 	return e.Model()
 }
 
-// valuesOf works side by side, since each weight may have to ask a server for its shape.
+// valuesOf works side by side, since each weight may have to ask a server for its shape. It reports the first that fails.
 func valuesOf(ctx context.Context, weights []weight) ([]*array.Array, error) {
 	dense := make([]*array.Array, len(weights))
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
+	var failed atomic.Bool
 	group.SetLimit(32)
-	for i := 0; i < len(weights) && ctx.Err() == nil; i++ {
+	for i := 0; i < len(weights) && ctx.Err() == nil && !failed.Load(); i++ {
 		group.Go(func() error {
 			if dense[i] = weights[i].values(ctx); dense[i].Err != nil {
-				return fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
+				failed.Store(true)
 			}
 			return nil
 		})
 	}
-	stopped := context.Cause(ctx)
-	return dense, cmp.Or(group.Wait(), stopped)
+	_ = group.Wait()
+	if i := slices.IndexFunc(dense, func(a *array.Array) bool { return a != nil && a.Err != nil }); i >= 0 {
+		return nil, fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
+	}
+	return dense, context.Cause(ctx)
 }
