@@ -159,7 +159,8 @@ def wordwise(codes: Tensor, bits: int) -> Tensor:
 
 def compressed_early() -> None:
     """What the library no longer writes, with answers by the formula."""
-    stored, expected = {}, {}
+    stored: Tensors = {}
+    expected = {}
     in_order = torch.arange(64, dtype=torch.int32) // 16
     for module in "shuffled", "unset", "plain_zeros":
         codes, zeros, scale = torch.randint(-4, 4, (11, 64)), torch.randint(-4, 4, (11, 4)), scales(11, 4).half()
