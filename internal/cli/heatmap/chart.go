@@ -81,7 +81,7 @@ func (chart *Chart) Write(path string) error {
 	notesLeft := totals + totalWidth + letterWidth
 	width := max(notesLeft+notes*letterWidth+margin, narrowestChart)
 	height := y + len(rows)*rowHeight + len(chart.Blocks)*blockGap + 3*lineHeight + margin
-	c, s := newCanvas(width, height, chart.Heading), between(0, largest)
+	c, s := newCanvas(width, height, chart.Heading), between(0, roundUp(largest))
 	if len(rows) == 0 {
 		return c.save(path)
 	}
@@ -114,6 +114,17 @@ func (chart *Chart) Write(path string) error {
 	return c.save(path)
 }
 
+// roundUp returns an end for the scale whose quarters are round numbers.
+func roundUp(largest float64) float64 {
+	power := math.Pow(10, math.Floor(math.Log10(largest)))
+	for _, digits := range []float64{1, 1.2, 1.6, 2, 3, 4, 6, 8, 10} {
+		if end := digits * power; end >= largest && !math.IsInf(end, 0) {
+			return end
+		}
+	}
+	return largest
+}
+
 // columnTitles leaves out titles evenly until the rest have room.
 func (c canvas) columnTitles(titles []string, left, step, y int) {
 	const longest = 6
@@ -136,10 +147,10 @@ func (c canvas) cell(area image.Rectangle, cell Cell, s scale) {
 	}
 	c.fill(area, s.colour(cell.Error))
 	pen := ink
-	if cell.Error > 0.6*s.high { // the colours are dark from here on
+	if cell.Error > 0.75*s.high { // the colours are dark from here on
 		pen = paper
 	}
-	if text := percent(cell.Error, (area.Dx()-4)/letterWidth); text != "" {
+	if text := percent(cell.Error, (area.Dx()-2)/letterWidth); text != "" {
 		c.centred((area.Min.X+area.Max.X)/2, (area.Min.Y+area.Max.Y)/2, text, pen)
 	}
 }

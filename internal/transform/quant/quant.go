@@ -72,7 +72,8 @@ func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
 	for _, w := range weights {
 		for _, t := range w.members() {
-			facts.Codes[t.Name] = model.Code{Weight: w.name}
+			isPackedZeros := w.isPacked && t.DType == tensor.Int32 && len(t.Shape) >= 2
+			facts.Codes[t.Name] = model.Code{Weight: w.name, Packed: isPackedZeros}
 		}
 		facts.Codes[w.codes.Name] = model.Code{Weight: w.name, Packed: w.isPacked, Values: w.values}
 	}
