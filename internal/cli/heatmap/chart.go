@@ -11,7 +11,10 @@ import (
 )
 
 // A chart has room for this many columns, and for this many rows in a block.
-const MostColumns, MostRows = 256, 64
+const (
+	MostColumns = 256
+	MostRows    = 64
+)
 
 // Sizes in pixels, or in letters.
 const (
