@@ -28,6 +28,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 
@@ -50,6 +51,11 @@ type Array struct {
 	boxes  *Boxes       // of [Assemble]
 	mapped bool         // its slices are of the source's mapping, and so outlive a reader
 
+	inPieces  bool // it is, or is made from, what [Assemble] or [Concat] joins
+	isPartial bool // it takes only some of its input
+	audit     Audit
+
+	find func(context.Context, *Store) (*Array, error) // of [Late]
 	open func(context.Context, *Store) (opened, error)
 	fill func(context.Context, *Store, io.WriterAt) error // if it goes through the cache
 }
@@ -58,7 +64,7 @@ type Array struct {
 func derive(op string, dtype tensor.DType, shape tensor.Shape, inputs ...*Array) *Array {
 	a := &Array{DType: dtype, Shape: shape, op: op, inputs: slices.Values(inputs)}
 	for _, input := range inputs {
-		a.Err = cmp.Or(a.Err, input.Err)
+		a.Err, a.inPieces = cmp.Or(a.Err, input.Err), a.inPieces || input.inPieces
 	}
 	var fits bool
 	if a.Size, fits = dtype.Size(shape); !fits && a.Err == nil {
@@ -140,6 +146,17 @@ func (a *Array) eachExtent(yield func(*tensor.Part) bool) bool {
 	return true
 }
 
+// StoredBytes returns the length of all that [Array.Extents] gives.
+func (a *Array) StoredBytes() (total int64) {
+	for part := range a.Extents {
+		total += min(part.Length, math.MaxInt64-total)
+	}
+	return total
+}
+
+// IsInPieces reports whether [Array.Extents] may give very many parts, made anew each time.
+func (a *Array) IsInPieces() bool { return a.inPieces }
+
 // IsMapped reports whether the array is stored as it is served. Slices of it are then valid until its file closes.
 func (a *Array) IsMapped() bool { return a.mapped }
 
@@ -167,7 +184,7 @@ func IsComputed(part *tensor.Part) bool {
 // Dense returns a as a tensor of that name.
 func (a *Array) Dense(name string) tensor.Tensor {
 	part := a.Part()
-	if a.stored != nil && a.Err == nil { // it needs no array, and shows where it is stored
+	if a.stored != nil && a.Err == nil && a.audit == nil { // it needs no array, and shows where it is stored
 		part = *a.stored
 		part.Name, part.DType, part.Shape = "", a.DType, a.Shape
 	}

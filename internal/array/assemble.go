@@ -38,7 +38,7 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 	if x.root >= 0 {
 		return As(checked(int(x.root)), dtype, a.Shape)
 	}
-	a.boxes = boxes
+	a.boxes, a.inPieces = boxes, true
 	a.inputs = func(yield func(*Array) bool) {
 		for i := range boxes.Len() {
 			if _, size := boxes.At(i); !slices.Contains(size, 0) && !yield(checked(i)) {

@@ -14,7 +14,7 @@ import (
 // A piece is made and opened only when a read reaches it, so there may be millions, from any files.
 func Concat(ends []int64, piece func(i int) *Array) *Array {
 	a := derive("concat", tensor.Uint8, tensor.Shape{startOf(ends, len(ends))})
-	a.ends = ends
+	a.ends, a.inPieces = ends, true
 	a.inputs = func(yield func(*Array) bool) {
 		for i := 0; i < len(ends) && yield(piece(i)); i++ {
 		}

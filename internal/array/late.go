@@ -1,7 +1,6 @@
 package array
 
 import (
-	"cmp"
 	"context"
 	"io"
 
@@ -13,13 +12,23 @@ import (
 // header of its own. find must give that type and size. op must name all else that it depends on.
 func Late(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find func(context.Context, *Store) (*Array, error)) *Array {
 	a := derive(op, dtype, shape, stored)
-	a.open = func(ctx context.Context, s *Store) (opened, error) {
+	a.find = func(ctx context.Context, s *Store) (*Array, error) {
 		found, err := find(ctx, s)
-		if err == nil && found.Err == nil && (found.DType != dtype || found.Size != a.Size) {
+		if err == nil {
+			err = found.Err
+		}
+		if err == nil && (found.DType != dtype || found.Size != a.Size) {
 			err = fault.Malformed("a piece is %s %v, and should be %s %v", found.DType, found.Shape, dtype, shape)
 		}
-		if err != nil || found.Err != nil {
-			return nil, stored.files().blame(cmp.Or(err, found.Err))
+		if err != nil {
+			return nil, stored.blame(err)
+		}
+		return found, nil
+	}
+	a.open = func(ctx context.Context, s *Store) (opened, error) {
+		found, err := a.find(ctx, s)
+		if err != nil {
+			return nil, err
 		}
 		return s.Open(ctx, found)
 	}

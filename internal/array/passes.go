@@ -2,42 +2,13 @@ package array
 
 import (
 	"context"
-	"errors"
 	"io"
+	"math"
 
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
 )
-
-// Verify reads, checks and decodes all of a part, whatever the cache already holds for it.
-// Its errors leave the naming to the caller.
-func (s *Store) Verify(ctx context.Context, part *tensor.Part) error {
-	err := s.verifyArray(ctx, Of(part))
-	if b, namesFile := errors.AsType[blamed](err); namesFile {
-		return b.cause
-	}
-	return err
-}
-
-func (s *Store) verifyArray(ctx context.Context, a *Array) error {
-	switch {
-	case a.Err != nil:
-		return a.Err
-	case a.stored != nil && s.checks(a.stored):
-		return s.checkStored(ctx, a.stored)
-	case a.fill == nil:
-		return s.copyAll(ctx, discard{}, a)
-	}
-	for input := range a.inputs {
-		if input.stored == nil { // the step reads stored bytes itself
-			if err := s.verifyArray(ctx, input); err != nil {
-				return err
-			}
-		}
-	}
-	return a.fill(ctx, s, discard{})
-}
 
 func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
 	r, err := s.Open(ctx, a)
@@ -51,9 +22,13 @@ func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
 	return err
 }
 
-// Prepare does for the first length bytes of a stored part what would keep its reader
+// Prepare does for the first length bytes of a part what would keep its reader
 // waiting: it checks, decodes, or reads from the disk. Failures are left for that reader to meet.
 func (s *Store) Prepare(ctx context.Context, part *tensor.Part, length int64) {
+	if IsComputed(part) {
+		s.prepareExtents(ctx, Of(part), length)
+		return
+	}
 	if len(part.Steps) == 0 && !s.checks(part) {
 		fileOf(part).Pull(part.Offset, length)
 		return
@@ -74,6 +49,20 @@ func (s *Store) Prepare(ctx context.Context, part *tensor.Part, length int64) {
 			}
 			frame.Close()
 		}
+	}
+}
+
+// prepareExtents takes the stored parts in their order.
+func (s *Store) prepareExtents(ctx context.Context, a *Array, length int64) {
+	if length == a.Size {
+		length = math.MaxInt64 // the headers of its pieces come on top
+	}
+	for part := range a.Extents {
+		if ctx.Err() != nil || length <= 0 || len(part.Steps) > 0 && part.Size > length {
+			return
+		}
+		s.Prepare(ctx, part, min(part.Size, length))
+		length -= part.Size
 	}
 }
 

@@ -24,7 +24,11 @@ func Range(a *Array, start, end int64) *Array {
 	if start < 0 || start > end || end > a.Size {
 		return r.Unless(fault.Malformed("the bytes from %d to %d lie outside the %d that it has", start, end, a.Size))
 	}
-	r.mapped = a.mapped
+	if whole := a.stored; whole != nil && whole.Digest == nil && a.Err == nil && a.audit == nil {
+		// So that checking, fetching and reading ahead keep to the stretch.
+		return stored(&tensor.Part{DType: r.DType, Shape: r.Shape, Size: r.Size, File: whole.File, Offset: whole.Offset + start, Length: r.Size})
+	}
+	r.mapped, r.isPartial = a.mapped, true
 	r.open = func(ctx context.Context, s *Store) (opened, error) {
 		whole, err := s.Open(ctx, a)
 		return &shifted{whole, start}, err

@@ -32,7 +32,7 @@ const (
 	rememberParts = 4 * mostTasks
 )
 
-// Prepare does for the first length bytes of a stored part what would keep its reader waiting.
+// Prepare does for the first length bytes of a part what would keep its reader waiting.
 type Prepare func(ctx context.Context, part *tensor.Part, length int64)
 
 // Limits bound the work ahead.
@@ -152,7 +152,10 @@ func (f *Follower) plan(next []int32, budget int64) {
 	for _, index := range next[:min(len(next), mostTensors)] {
 		for _, part := range storedParts(&f.tensors[index]) {
 			w, most := task{part, part.Size}, min(budget, f.Room)
-			if len(part.Steps) == 0 && part.Digest == nil {
+			if array.IsComputed(part) { // its pieces may need decoding
+				most = min(most, mostRawAhead)
+				w.length = min(w.length, most-ahead)
+			} else if len(part.Steps) == 0 && part.Digest == nil {
 				most = min(budget, mostRawAhead)
 				w.length = min(w.length, most-ahead)
 			}
@@ -205,9 +208,14 @@ func (f *Follower) take() (task, bool) {
 }
 
 // storedParts returns what reading a tensor reads, be it stored or computed.
+// One in pieces stands for them all: there are too many to plan one by one.
 func storedParts(t *tensor.Tensor) (parts []*tensor.Part) {
 	for i := range t.Parts {
-		parts = slices.AppendSeq(parts, array.Of(&t.Parts[i]).Extents)
+		if a := array.Of(&t.Parts[i]); a.IsInPieces() {
+			parts = append(parts, &t.Parts[i])
+		} else {
+			parts = slices.AppendSeq(parts, a.Extents)
+		}
 	}
 	return parts
 }

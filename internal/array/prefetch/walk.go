@@ -34,8 +34,12 @@ type walk struct {
 // newOrders returns the order of the file, that of ls and of sorted(), and that
 // of layers, in which 2 comes before 10. tensors are sorted by name.
 func newOrders(tensors []tensor.Tensor) []*order {
+	firsts := make([]*tensor.Part, len(tensors))
+	for i := range tensors {
+		firsts[i] = firstStored(&tensors[i])
+	}
 	inFile := func(a, b int32) int {
-		x, y := firstStored(&tensors[a]), firstStored(&tensors[b])
+		x, y := firsts[a], firsts[b]
 		if x == nil || y == nil {
 			return cmp.Compare(a, b)
 		}

@@ -63,11 +63,7 @@ func Check(t *tensor.Tensor) error { return array.Cast(Pairs(Of(t)), tensor.Floa
 
 // CheckScan refuses a pass over all of a if its elements are out of all proportion to its stored bytes.
 func CheckScan(a *array.Array) error {
-	var stored int64
-	for part := range a.Extents {
-		stored += part.Length
-	}
-	return limit.Expansion(stored, "values").Check(uint64(a.Elements()))
+	return limit.Expansion(a.StoredBytes(), "values").Check(uint64(a.Elements()))
 }
 
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.

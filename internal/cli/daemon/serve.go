@@ -18,6 +18,7 @@ import (
 	"tensorfs/formats"
 	"tensorfs/formats/tensor"
 	"tensorfs/fs"
+	"tensorfs/internal/array"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
@@ -117,14 +118,23 @@ func notes(m *model.Model) []string {
 	if i := slices.IndexFunc(sideFiles, func(file model.SideFile) bool { return file.Err != nil }); i >= 0 {
 		notes.Addf("%s does not open in the safetensors view: %v", sideFiles[i].Path, sideFiles[i].Err)
 	}
-	if slices.ContainsFunc(m.Header().Tensors, func(t tensor.Tensor) bool {
-		return slices.ContainsFunc(t.Parts, func(part tensor.Part) bool { return len(part.Steps) > 0 })
-	}) {
+	if slices.ContainsFunc(m.Header().Tensors, needsDecoding) {
 		if _, err := m.Cache().Usage(); err != nil {
 			notes.Addf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err)
 		}
 	}
 	return notes
+}
+
+// needsDecoding judges a tensor in pieces by its first few, as there may be millions.
+func needsDecoding(t tensor.Tensor) bool {
+	looks := len(t.Parts) + 8
+	for part := range array.Stored([]tensor.Tensor{t}) {
+		if looks--; len(part.Steps) > 0 || looks == 0 {
+			return len(part.Steps) > 0
+		}
+	}
+	return false
 }
 
 // open opens the model. No context ends a system call on a disk that does not answer,

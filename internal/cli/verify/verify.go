@@ -53,6 +53,7 @@ func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io
 	bar := progress.Start(screen, "verifying", total)
 	defer bar.Stop()
 
+	unaudited := make([][]*tensor.Part, len(model.Tensors))       // the stored parts of each that still need a checksum
 	guarded, tensors := len(blobs), len(blobs)+len(model.Guarded) // where each kind of job starts
 	all := scan.New(ctx, store, bar.Add).Each(tensors+len(model.Tensors), func(s *scan.Scanner, i int) error {
 		switch {
@@ -63,7 +64,8 @@ func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io
 			return store.Verify(s.Context(), &model.Guarded[i-guarded])
 		}
 		defer bar.Add(model.Tensors[i-tensors].Size())
-		return check(s.Context(), model, store, &model.Tensors[i-tensors])
+		parts := &unaudited[i-tensors]
+		return check(s.Context(), model, store, &model.Tensors[i-tensors], func(part *tensor.Part) { *parts = append(*parts, part) })
 	})
 	guardErrs, errs := all[guarded:tensors], all[tensors:]
 
@@ -80,13 +82,13 @@ func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io
 	}
 	guards := newGuards(model.Guarded, guardErrs, blobs)
 	for i := range model.Tensors {
-		report.add(&model.Tensors[i], errs[i], guards)
+		report.add(&model.Tensors[i], errs[i], unaudited[i], guards)
 	}
 	report.OK = len(report.Failed) == 0
 	return report
 }
 
-func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
+func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards guards) {
 	switch {
 	case values.IsBlank(t):
 		// Strings and objects are no arrays of numbers, and no damage either.
@@ -98,9 +100,12 @@ func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 	}
 	r.Bytes += t.Size()
 	var unchecked string
-	for i := range t.Parts {
-		reason, failed := guards.doubt(&t.Parts[i])
+	for _, part := range stored {
+		reason, failed := guards.doubt(part)
 		if failed {
+			if array.IsComputed(&t.Parts[0]) {
+				reason = fmt.Sprintf("its piece in %s is %s", part.File.Name(), reason)
+			}
 			r.Failed = append(r.Failed, Finding{t.Name, reason})
 			return
 		}
@@ -113,12 +118,12 @@ func (r *Report) add(t *tensor.Tensor, err error, guards guards) {
 	r.Checked++
 }
 
-func check(ctx context.Context, model *tensor.Model, store *array.Store, t *tensor.Tensor) error {
+func check(ctx context.Context, model *tensor.Model, store *array.Store, t *tensor.Tensor, unaudited func(*tensor.Part)) error {
 	for i := range t.Parts {
 		part := &t.Parts[i]
-		err := cmp.Or(part.Err, limit.Expansion(part.Length, "bytes").Check(uint64(part.Size)))
+		err := cmp.Or(part.Err, limit.Expansion(array.Of(part).StoredBytes(), "bytes").Check(uint64(part.Size)))
 		if err == nil {
-			err = store.Verify(ctx, part)
+			err = store.VerifyPieces(ctx, part, unaudited)
 		}
 		if err != nil {
 			return inPart(part, err)
