@@ -25,6 +25,9 @@ func (b *Boxes) Add(start, size []int64) {
 	b.sides, b.count = append(append(b.sides, start...), size...), b.count+1
 }
 
+// Grow makes room for so many more boxes.
+func (b *Boxes) Grow(count int) { b.sides = slices.Grow(b.sides, 2*len(b.Shape)*count) }
+
 // Len returns the number of boxes.
 func (b *Boxes) Len() int { return b.count }
 

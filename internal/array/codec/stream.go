@@ -30,6 +30,9 @@ func (r *input) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// ErrLonger starts the error for data that decodes to too many bytes.
+var ErrLonger = errors.New("the data decodes to more than")
+
 // output does the same for the writer, and stops at the declared size.
 type output struct {
 	io.Writer
@@ -39,7 +42,7 @@ type output struct {
 
 func (w *output) Write(p []byte) (n int, err error) {
 	if int64(len(p)) > w.size-w.written {
-		w.err = fault.Corrupt("the data decodes to more than its declared %d bytes", w.size)
+		w.err = fault.Corrupt("%w its declared %d bytes", ErrLonger, w.size)
 		return 0, w.err
 	}
 	n, w.err = w.Writer.Write(p)

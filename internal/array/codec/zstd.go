@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +36,16 @@ func ZstdSize(src *io.SectionReader) (size int64, err error) {
 		return err
 	})
 	return size, err
+}
+
+// ZstdUpTo decodes a stream whose length is not declared, and returns that. Past most bytes it fails with [ErrLonger].
+func ZstdUpTo(dst io.WriterAt, src *io.SectionReader, most int64) (int64, error) {
+	out := &output{Writer: io.NewOffsetWriter(dst, 0), size: most}
+	err := consume("zstd", src, func(r io.Reader) error {
+		_, err := copyZstd(out, r)
+		return err
+	})
+	return out.written, cmp.Or(out.err, err)
 }
 
 // NewZstdDecoder returns a decoder of streams whose window is at most window bytes.

@@ -1,7 +1,6 @@
 package choose
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
+	"tensorfs/internal/model/training/dcp"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -23,9 +22,7 @@ import (
 
 // kinds are the training checkpoints. A new one is a package beneath training, and a row here.
 var kinds = []*training.Kind{
-	{Name: "a PyTorch Distributed Checkpoint", Marks: detect.IsDistributed, HasTorchFiles: true, Read: func(_ context.Context, f *training.Folder) (*tensor.Model, error) {
-		return nil, detect.RefuseDistributed(f.Folder, "")
-	}},
+	dcp.Kind,
 }
 
 // kindOf returns the kind of checkpoint that these files mark, or nil.

@@ -63,7 +63,7 @@ func TestWhatIsNotReadIsNamed(t *testing.T) {
 		{zipOf(t, "README", "a/b/model.onnx"), `within: "a/b/model.onnx"`},
 		{zipOf(t, "README"), "no file in it"},
 		{[]byte("\x80\x02}."), "no NumPy array"},
-		{[]byte("\x80\x02ctorch.distributed.checkpoint.metadata\nMetadata\n)\x81."), "dcp_to_torch"},
+		{[]byte("\x80\x02ctorch.distributed.checkpoint.metadata\nMetadata\n)\x81."), "keep the name .metadata"},
 		{testdata(t, "pickles/unzipped/model/data.pkl"), "keep its name"},
 	} {
 		WantRefusal(t, fixture.Write(t, c.data, t.TempDir(), "model.bin"), tensor.ErrUnsupported, c.says)
@@ -73,10 +73,11 @@ func TestWhatIsNotReadIsNamed(t *testing.T) {
 func TestAPieceOfADistributedCheckpointIsRefused(t *testing.T) {
 	piece := testdata(t, "torch/lone-tensor.pt")
 	parent := Files{"step/__0_0.distcp": piece, "step/__0_1.distcp": nil}.Write(t)
-	for _, source := range []string{"/step/__0_0.distcp", "/step/__0_1.distcp", "/step", ""} {
-		WantRefusal(t, parent+source, tensor.ErrUnsupported, parent+"/step/.metadata", "dcp_to_torch")
+	for _, source := range []string{"/step/__0_0.distcp", "/step/__0_1.distcp"} {
+		WantRefusal(t, parent+source, tensor.ErrUnsupported, parent+"/step/.metadata", "give that file")
 	}
-	WantRefusal(t, Files{"__0_0.distcp": piece, "common.pt": piece}.Write(t), tensor.ErrUnsupported, ".metadata")
+	WantRefusal(t, parent, tensor.ErrMalformed, parent+"/step/.metadata is missing")
+	WantRefusal(t, Files{"__0_0.distcp": piece, "common.pt": piece}.Write(t), tensor.ErrMalformed, ".metadata")
 	MustOpen(t, Files{"__0_0.distcp": piece, "model.pt": piece}.Write(t))
 }
 

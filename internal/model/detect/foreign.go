@@ -150,7 +150,6 @@ func IsDistributed(name string) bool { return strings.EqualFold(path.Ext(name), 
 
 // RefuseDistributed is the error for such a file in dir, which is empty or has its final slash.
 func RefuseDistributed(folder *source.Folder, dir string) error {
-	return fault.Unsupported(".distcp files are pieces of a PyTorch Distributed Checkpoint, which only %s describes, and that is not read; "+
-		"join them with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`, and give model.pt",
+	return fault.Unsupported(".distcp files are pieces of a PyTorch Distributed Checkpoint, which only %s describes; give that file, or its folder",
 		folder.Path(dir+".metadata"))
 }

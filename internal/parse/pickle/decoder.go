@@ -32,6 +32,10 @@ type Options struct {
 	Persistent func(id Value) (Value, error)
 	// Global, if set, may refuse the pickle for a name that it uses.
 	Global func(name string) error
+	// Recalled, if set, makes the decoder keep only that much of the memo, and no [Decoder.Objects].
+	Recalled *Recall
+	// Shrink, which needs Recalled, may give a value of so many bytes to stand for an object that has got its state. See [Shrunk].
+	Shrink func(*Object) (small Value, bytes int64, err error)
 }
 
 // Decoder reads pickles that follow one another.
@@ -42,6 +46,9 @@ type Decoder struct {
 	stack, memo []Value
 	marks       []int
 	objects     []*Object
+	memoLength  uint64
+	recalled    map[uint64]Value // in place of memo
+	fresh       fresh
 }
 
 // unset fills the gaps in the memo.
@@ -60,9 +67,12 @@ func (d *Decoder) Objects() []*Object { return d.objects }
 
 // Decode reads the next pickle.
 func (d *Decoder) Decode() (Value, error) {
-	defer func() { d.stack, d.memo, d.marks = nil, nil, nil }()
+	if d.options.Recalled != nil {
+		d.recalled = map[uint64]Value{}
+	}
+	defer func() { d.stack, d.memo, d.marks, d.recalled, d.memoLength = nil, nil, nil, nil, 0 }()
 	for d.spend(opcodeCost); d.err == nil; d.spend(opcodeCost) {
-		opcode := d.take(1)[0]
+		opcode := d.byte()
 		if opcode != opStop {
 			d.execute(opcode)
 		} else if result := d.pop(); d.err == nil {
@@ -80,8 +90,9 @@ func (d *Decoder) spend(bytes int64) {
 
 func (d *Decoder) push(v Value) {
 	d.spend(valueCost)
-	d.stack = append(d.stack, v)
-	d.fail(stackLimit.Check(uint64(len(d.stack))))
+	if d.stack = append(d.stack, v); int64(len(d.stack)) > stackLimit.Max {
+		d.fail(stackLimit.Check(uint64(len(d.stack))))
+	}
 }
 
 // floor is the height of the stack at the last mark, below which nothing can be taken.
@@ -128,18 +139,24 @@ func (d *Decoder) put(index uint64) {
 	if index > uint64(d.pos)+256 {
 		d.malformed("an impossible memo index")
 		return
+	} else if d.recalled != nil {
+		d.putRecalled(index)
+		return
 	}
 	for uint64(len(d.memo)) <= index && d.err == nil {
 		d.spend(valueCost)
 		d.memo = append(d.memo, unset{})
 	}
 	if d.err == nil {
-		d.memo[index] = d.top()
+		d.memo[index], d.memoLength = d.top(), uint64(len(d.memo))
 	}
 }
 
 func (d *Decoder) get(index uint64) {
-	if index >= uint64(len(d.memo)) || d.memo[index] == (unset{}) {
+	if d.recalled != nil {
+		d.getRecalled(index)
+		return
+	} else if index >= uint64(len(d.memo)) || d.memo[index] == (unset{}) {
 		d.malformed("a reference to nothing")
 		return
 	}
@@ -168,9 +185,13 @@ func (d *Decoder) pushGlobal(module, name string) {
 }
 
 func (d *Decoder) pushObject(class Value, args []Value) {
-	d.spend(objectCost)
 	object := &Object{Class: class, Args: args}
-	d.objects = append(d.objects, object)
+	if d.recalled == nil {
+		d.objects = append(d.objects, object)
+	} else if len(args) == 0 {
+		d.fresh = fresh{object, d.spent}
+	}
+	d.spend(objectCost)
 	d.push(object)
 }
 

@@ -44,7 +44,20 @@ func (in *input) take(n int) []byte {
 	return data
 }
 
+func (in *input) byte() byte {
+	b, err := in.buffer.ReadByte()
+	if err != nil {
+		in.fail(err)
+		return 0
+	}
+	in.pos++
+	return b
+}
+
 func (in *input) uint(width int) uint64 {
+	if width == 1 {
+		return uint64(in.byte())
+	}
 	var padded [8]byte
 	copy(padded[:], in.take(width))
 	return binary.LittleEndian.Uint64(padded[:])

@@ -117,7 +117,7 @@ func (d *Decoder) execute(opcode byte) {
 	case 'r': // LONG_BINPUT
 		d.put(d.uint(4))
 	case 0x94: // MEMOIZE
-		d.put(uint64(len(d.memo)))
+		d.put(d.memoLength)
 	case 'h': // BINGET
 		d.get(d.uint(1))
 	case 'j': // LONG_BINGET
@@ -148,7 +148,9 @@ func (d *Decoder) execute(opcode byte) {
 	case 'b': // BUILD
 		state := d.pop()
 		if object, ok := d.top().(*Object); ok {
-			object.State = state
+			if object.State = state; d.options.Shrink != nil {
+				d.shrink(object)
+			}
 		} else {
 			d.malformed("a state for what is no object")
 		}

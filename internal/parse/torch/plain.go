@@ -95,8 +95,8 @@ func refuseOtherFormats(global string) error {
 		return fault.Unsupported("joblib.dump wrote this file, and its format is not read; " +
 			"load it with joblib.load, and save the result with pickle.dump")
 	case global == "torch.distributed.checkpoint.metadata.Metadata":
-		return fault.Unsupported("this is the index of a PyTorch Distributed Checkpoint, which is not read; join it into one file with " +
-			"`python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`")
+		return fault.Unsupported("this is the index of a PyTorch Distributed Checkpoint, which must keep the name .metadata, " +
+			"and the .distcp files beside it")
 	}
 	return nil
 }

@@ -27,8 +27,20 @@ func isZip(file tensor.File) (bool, error) {
 // allowance is about how many bytes a file's pickle may become, and again its
 // names and metadata. It lets a file of nothing but tiny tensors through.
 func allowance(file tensor.File) int64 {
+	if b, isBounded := file.(bounded); isBounded {
+		return b.bytes
+	}
 	return 64<<20 + 32*min(file.Size(), 62<<20)
 }
+
+// bounded is a file with an allowance of its own.
+type bounded struct {
+	tensor.File
+	bytes int64
+}
+
+// OpenWithin is [Open] for one of many small files, whose values may take only so many bytes.
+func OpenWithin(file tensor.File, bytes int64) (*Saved, error) { return Open(bounded{file, bytes}) }
 
 // region is where a pickle or a storage lies: a member of an archive, or a [span].
 type region interface {
