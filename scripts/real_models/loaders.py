@@ -117,7 +117,9 @@ def _peft(scratch: Path) -> None:
     with _view(adapter) as view:
         same("transformers on the adapter", states(AutoModel.from_pretrained(view)), adapted(str(adapter)))
     shutil.copy(base / "model.safetensors", adapter)
-    _compare("a base model with an adapter beside it", adapter, lambda path: states(AutoModel.from_pretrained(path)), "1KB")
+    _compare(
+        "a base model with an adapter beside it", adapter, lambda path: states(AutoModel.from_pretrained(path)), "1KB"
+    )
 
 
 def _tied(scratch: Path) -> None:

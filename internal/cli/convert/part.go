@@ -31,11 +31,12 @@ func (p Part) String() string {
 func (p Part) share(outputs []output) (missing, present []output, err error) {
 	var shards, others []output
 	for _, out := range outcome(outputs) {
-		if !fits(out) {
+		switch {
+		case !fits(out):
 			return nil, nil, notOurs(out.path)
-		} else if out.shard != nil {
+		case out.shard != nil:
 			shards = append(shards, out)
-		} else if p.Number == 1 && !out.isRemoval() {
+		case p.Number == 1 && !out.isRemoval():
 			others = append(others, out)
 		}
 	}
