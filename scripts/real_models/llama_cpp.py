@@ -19,7 +19,7 @@ from oracles import from_library
 PREFIX = CHECKOUT / ".tools/llama.cpp"
 
 
-def _run_tool(name: str, *arguments: str | Path) -> None:
+def run_tool(name: str, *arguments: str | Path) -> None:
     tool = PREFIX / "bin" / name
     if not tool.exists():
         print(f"  installing llama.cpp in {PREFIX}", flush=True)
@@ -65,7 +65,7 @@ def quantized() -> Path:
         with tempfile.TemporaryDirectory() as scratch:
             floats = Path(scratch, "floats.gguf")
             write_floats(folder, floats)
-            _run_tool("llama-quantize", floats, target, "Q4_K_M")
+            run_tool("llama-quantize", floats, target, "Q4_K_M")
 
     return models.kept(f"distilgpt2-{folder.name[:12]}-q4_k_m.gguf", write)
 
@@ -96,7 +96,7 @@ def gguf_split() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         options = ("--split-max-tensors", "30", "--no-tensor-first-split")
-        _run_tool("llama-gguf-split", *options, quantized(), folder / "model")
+        run_tool("llama-gguf-split", *options, quantized(), folder / "model")
         parts = sorted(folder.iterdir())
         case: Answer = from_library(parts[0])
         for source in (folder, parts[-1]):
