@@ -91,6 +91,9 @@ func (j *job) planSideFiles(out string, sideFiles []model.SideFile) (outputs []o
 		} else if file.Kind != model.Stored {
 			continue
 		}
+		if file.Note != "" {
+			j.changed(out+file.Path, file.Note)
+		}
 		data, at := array.Of(file.Part()), len(outputs)
 		if file.Path == config.Name {
 			at = 0 // without it, transformers puts an adapter that lies here on another base model
