@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/dcp"
+	"tensorfs/internal/model/training/orbax"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -23,6 +24,7 @@ import (
 // kinds are the training checkpoints. A new one is a package beneath training, and a row here.
 var kinds = []*training.Kind{
 	dcp.Kind,
+	orbax.Kind,
 }
 
 // kindOf returns the kind of checkpoint that these files mark, or nil.
@@ -67,7 +69,7 @@ func splitCheckpoint(files []string) (kind *training.Kind, others []string) {
 var pointers = []string{"latest", "latest_checkpointed_iteration.txt"}
 
 // usualItems are the names under which a step keeps its weights, apart from the optimizer's state and the like.
-var usualItems = []string{"default", "model", "params", "pytorch_model_fsdp_0", "actor", "state", "items", "variables"}
+var usualItems = []string{"default", "model", "params", "pytorch_model_fsdp_0", "actor", "state", "items", "pytree", "variables"}
 
 // deepestCheckpoint allows for a run's folder, its step, and that step's item.
 const deepestCheckpoint = 3
@@ -79,7 +81,7 @@ func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 		return false
 	}
 	files, folders, _ := c.Folder.List(folder)
-	return kindOf(files...) != nil ||
+	return kindOf(files...) != nil || c.isOldOrbax(folder, files) ||
 		levels > 1 && slices.ContainsFunc(folders, func(inner string) bool { return c.leadsToCheckpoint(folder+"/"+inner, levels-1) })
 }
 

@@ -20,7 +20,7 @@ import (
 )
 
 // The stems that libraries load by default.
-var usualStems = []string{"model", "pytorch_model", "diffusion_pytorch_model", "tf_model"}
+var usualStems = []string{"model", "pytorch_model", "diffusion_pytorch_model", "tf_model", "flax_model"}
 
 // A Choice is the model of a folder: a file, a training checkpoint or, with neither, a copied mount.
 type Choice struct {

@@ -15,14 +15,18 @@ func (c *chooser) chooseLastResort(files, folders []string) (string, error) {
 	} else if len(candidates) > 1 {
 		return c.pick(detect.Rank(files, detect.ByName, true))
 	}
-	folders = slices.DeleteFunc(folders, func(folder string) bool {
-		files, _, _ := c.Folder.List(folder)
-		return strings.HasPrefix(folder, ".") || len(lastResorts(files)) == 0
-	})
-	if len(folders) == 0 {
-		return "", c.noModel(files)
+	if with := c.subfoldersWith(lastResorts, folders); len(with) > 0 {
+		return c.enter(with)
 	}
-	return c.enter(folders)
+	return c.chooseFlax(files, folders)
+}
+
+// subfoldersWith returns those in whose files pick finds some.
+func (c *chooser) subfoldersWith(pick func(files []string) []string, folders []string) []string {
+	return slices.DeleteFunc(slices.Clone(folders), func(folder string) bool {
+		files, _, _ := c.Folder.List(folder)
+		return strings.HasPrefix(folder, ".") || len(pick(files)) == 0
+	})
 }
 
 func lastResorts(files []string) []string {
@@ -30,5 +34,5 @@ func lastResorts(files []string) []string {
 	if slices.Contains(files, "data.pkl") && (slices.Contains(files, "version") || slices.Contains(files, "byteorder")) {
 		return []string{"data.pkl"}
 	}
-	return slices.Concat(detect.Rank(files, detect.ByName, true)...)
+	return slices.DeleteFunc(slices.Concat(detect.Rank(files, detect.ByName, true)...), hasFlaxName)
 }

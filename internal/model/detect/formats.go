@@ -17,6 +17,7 @@ import (
 	"tensorfs/formats/zt"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/flax"
 	"tensorfs/internal/parse/torch"
 )
 
@@ -47,6 +48,7 @@ var table = []Format{
 	{Name: "npy", suffixes: []string{".npy"}, signed: startsWith("\x93NUMPY"), parse: alone(numpy.Parse)},
 	{Name: "pt2", suffixes: []string{".pt2"}, zipped: hasMember("archive_format", "serialized_exported_program.json"), parse: alone(torch.Parse), LastResort: true},
 	{Name: "pickle", suffixes: []string{".pkl", ".pickle", ".joblib"}, resembles: isPickle, parse: torch.ParsePickle, LastResort: true},
+	{Name: "flax", suffixes: []string{".msgpack", ".flax"}, resembles: flax.Resembles, parse: alone(flax.Parse), LastResort: true},
 }
 
 // alone adapts the parser of a format whose files name no others.

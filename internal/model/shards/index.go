@@ -123,6 +123,14 @@ func cutValue(text []byte, into any) ([]byte, error) {
 	return toNextValue(text[decoder.InputOffset():]), err
 }
 
+// joinWithDots respells the names of a Flax index, which joins keys with slashes.
+func (w *weightMap) joinWithDots() {
+	for i := range w.placements {
+		w.placements[i].tensor = strings.ReplaceAll(w.placements[i].tensor, "/", ".")
+	}
+	slices.SortFunc(w.placements, func(a, b placement) int { return strings.Compare(a.tensor, b.tensor) })
+}
+
 // find returns the position of a tensor in placements.
 func (w *weightMap) find(name string) (int, bool) {
 	return slices.BinarySearchFunc(w.placements, name, func(p placement, name string) int { return strings.Compare(p.tensor, name) })

@@ -67,6 +67,9 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 		if err != nil {
 			return nil, err
 		}
+		if joined.Format == "flax" && len(parsed) == 0 {
+			index.WeightMap.joinWithDots()
+		}
 		for _, t := range tensors {
 			switch at, listed := index.WeightMap.find(t.Name); {
 			case listed && *placements[at].file == name:

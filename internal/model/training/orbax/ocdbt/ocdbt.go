@@ -1,0 +1,238 @@
+// Package ocdbt reads the keys of TensorStore's OCDBT store: a B+ tree whose nodes and values are ranges of data files.
+package ocdbt
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+)
+
+// Manifest is the file that leads to all others.
+const Manifest = "manifest.ocdbt"
+
+// A Folder holds a store.
+type Folder interface {
+	tensor.Folder
+	OpenAll(names []string) ([]tensor.File, error)
+	// About makes an error name a file.
+	About(name string, err error) error
+}
+
+// A Value is Length bytes of File from Offset, or else is Inline in the node that lies there. Without a File it is absent.
+type Value struct {
+	File           tensor.File
+	Offset, Length int64
+	Inline         []byte
+	row            int // in its node
+}
+
+// Size returns the bytes of the value.
+func (v *Value) Size() int64 {
+	if v.Inline != nil {
+		return int64(len(v.Inline))
+	}
+	return v.Length
+}
+
+// Part returns the range of the file.
+func (v *Value) Part() tensor.Part {
+	return tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{v.Length}, Size: v.Length, File: v.File, Offset: v.Offset, Length: v.Length}
+}
+
+// Array returns the bytes of the value.
+func (v *Value) Array() *array.Array {
+	stored := array.Of(new(v.Part()))
+	if v.Inline == nil {
+		return stored
+	}
+	return array.Compute(fmt.Sprint("ocdbt-inline-", v.row), tensor.Shape{v.Size()}, 1, func(_ context.Context, _ array.Readers, dst []uint8, first int64) error {
+		copy(dst, v.Inline[first:])
+		return nil
+	}, stored)
+}
+
+// A Store is the latest version of a tree. All its nodes have passed their CRCs, and all its values lie within their files.
+type Store struct {
+	Guarded []tensor.Part // the manifest and the nodes
+
+	leaves []leaf // in order
+}
+
+type leaf struct {
+	keys   []string
+	values []Value
+}
+
+// Find returns the value of a key. It shares no memory with the store.
+func (s *Store) Find(key string) Value {
+	i, _ := slices.BinarySearchFunc(s.leaves, key, func(l leaf, key string) int { return strings.Compare(l.keys[len(l.keys)-1], key) })
+	if i < len(s.leaves) {
+		if row, found := slices.BinarySearch(s.leaves[i].keys, key); found {
+			value := s.leaves[i].values[row]
+			value.Inline = slices.Clone(value.Inline)
+			return value
+		}
+	}
+	return Value{}
+}
+
+type reader struct {
+	Folder
+	budget
+}
+
+// Open reads the manifest and every node, a level of the tree at a time, and opens the data files. Its errors name the file.
+func Open(ctx context.Context, folder Folder) (*Store, error) {
+	r := &reader{Folder: folder}
+	file, err := r.Open(Manifest)
+	if err != nil {
+		return nil, err
+	}
+	var level []child
+	body, guard, err := r.read(Value{File: file, Length: file.Size()}, manifestMagic)
+	if err == nil {
+		level, err = body.manifest()
+	}
+	if err != nil {
+		return nil, r.About(Manifest, err)
+	}
+	guard.Name = Manifest
+	s, seen := &Store{Guarded: []tensor.Part{guard}}, map[[2]any]bool{}
+	for len(level) > 0 {
+		places := make([]place, len(level))
+		for i := range level {
+			places[i] = level[i].place
+		}
+		nodes, err := r.locate(places)
+		if err != nil {
+			return nil, err
+		}
+		for _, at := range nodes {
+			if id := [2]any{at.File, at.Offset}; !seen[id] {
+				seen[id] = true
+			} else { // a few such nodes would make a tree without end
+				return nil, r.About(at.File.Name(), fault.Malformed("its node at byte %d is in the tree twice", at.Offset))
+			}
+		}
+		if level, err = r.readLevel(ctx, s, level, nodes); err != nil {
+			return nil, err
+		}
+	}
+	return s, r.checkOrder(s)
+}
+
+// readLevel reads nodes side by side, adds the leaves among them to s, and returns the children of the others.
+func (r *reader) readLevel(ctx context.Context, s *Store, level []child, at []Value) ([]child, error) {
+	children, leaves := make([][]child, len(level)), make([]leaf, len(level))
+	guards, errs := make([]tensor.Part, len(level)), make([]error, len(level))
+	reads, failed := errgroup.WithContext(ctx)
+	reads.SetLimit(8)
+	for i := 0; i < len(level) && failed.Err() == nil; i++ {
+		reads.Go(func() error {
+			children[i], leaves[i], guards[i], errs[i] = r.readNode(level[i], at[i])
+			return errs[i]
+		})
+	}
+	_ = reads.Wait() // the errors are in errs
+	s.Guarded = append(s.Guarded, guards...)
+	s.leaves = append(s.leaves, slices.DeleteFunc(leaves, func(l leaf) bool { return len(l.keys) == 0 })...)
+	return slices.Concat(children...), cmp.Or(ctx.Err(), cmp.Or(errs...))
+}
+
+func (r *reader) readNode(self child, at Value) (_ []child, _ leaf, guard tensor.Part, _ error) {
+	var n node
+	body, guard, err := r.read(at, nodeMagic)
+	if err == nil {
+		n, err = body.node(self)
+	}
+	if err != nil {
+		return nil, leaf{}, guard, r.About(self.path, fmt.Errorf("its node at byte %d: %w", at.Offset, err))
+	}
+	guard.Name = fmt.Sprintf("the node at byte %d of %s", at.Offset, self.path)
+	inFiles, err := r.locate(n.places)
+	if err != nil {
+		return nil, leaf{}, guard, err
+	}
+	values := make([]Value, len(n.keys))
+	for row, inline := range n.inline {
+		if inline != nil {
+			values[row] = Value{at.File, guard.Offset, guard.Length, inline, row}
+		} else {
+			values[row], inFiles = inFiles[0], inFiles[1:]
+		}
+	}
+	return n.children, leaf{n.keys, values}, guard, nil
+}
+
+// read returns the body of a manifest or a node, and the range that its CRC covers.
+func (r *reader) read(at Value, magic string) (body *fields, guard tensor.Part, err error) {
+	if err := mostNodeBytes.Check(uint64(at.Length)); err != nil {
+		return nil, guard, err
+	}
+	data := make([]byte, at.Length)
+	if _, err := io.ReadFull(io.NewSectionReader(at.File, at.Offset, at.Length), data); err != nil {
+		return nil, guard, err
+	}
+	r.stored.Add(at.Length)
+	if body, err = unwrap(data, magic, &r.budget); err != nil {
+		return nil, guard, err
+	}
+	at.Length -= crcBytes
+	guard = at.Part()
+	guard.Digest = &tensor.Digest{Algorithm: "crc32c", Sum: fmt.Sprintf("%08x", binary.LittleEndian.Uint32(data[at.Length:]))}
+	return body, guard, nil
+}
+
+// locate opens the files of some places side by side, and checks that they are long enough.
+func (r *reader) locate(places []place) ([]Value, error) {
+	var paths []string
+	var ends []uint64
+	numbers := map[string]int{}
+	for _, at := range places {
+		i, isKnown := numbers[at.path]
+		if !isKnown {
+			i, numbers[at.path], paths, ends = len(paths), len(paths), append(paths, at.path), append(ends, 0)
+		}
+		const farthest = math.MaxInt64 / 2
+		ends[i] = max(ends[i], min(at.offset, farthest)+min(at.length, farthest))
+	}
+	files, err := r.OpenAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	for i, file := range files {
+		if needs := int64(ends[i]); file.Size() < needs {
+			return nil, r.About(paths[i], fault.TooShort(file.Size(), needs))
+		}
+	}
+	values := make([]Value, len(places))
+	for i, at := range places {
+		values[i] = Value{File: files[numbers[at.path]], Offset: int64(at.offset), Length: int64(at.length)}
+	}
+	return values, nil
+}
+
+// checkOrder makes sure that Find misses no key, as an absent chunk may stand for zeros.
+func (r *reader) checkOrder(s *Store) error {
+	var previous *string
+	for _, l := range s.leaves {
+		for i, key := range l.keys {
+			if previous != nil && key <= *previous {
+				return r.About(Manifest, fault.Malformed("the key %.100q of its tree is out of order", key))
+			}
+			previous = &l.keys[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+// Package flax reads what flax.serialization writes: one MessagePack value, with arrays as extensions.
+package flax
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/npy"
+)
+
+// Resembles reports whether a file decodes as far as an array. There is no magic, and much else is MessagePack.
+func Resembles(_ []byte, file tensor.File) bool {
+	const farthest = 1 << 20
+	d := newDecoder(file, min(file.Size(), farthest))
+	d.stopIfFlax = true
+	_, _ = d.value(0) // a fault further on is for Parse to report
+	return d.isFlax
+}
+
+// Parse describes a file that holds all of its arrays.
+func Parse(file tensor.File) (*tensor.Model, error) {
+	model, elsewhere, err := ParseTree(file)
+	if err == nil && len(elsewhere) > 0 {
+		return nil, fault.Unsupported("this is only the tree of an Orbax checkpoint, whose array %.100q lies beside it; give its folder", elsewhere[0].Name)
+	}
+	return model, err
+}
+
+// A Leaf is a place in a tree, and the name under which its value is stored.
+type Leaf struct {
+	Keys []string
+	Name string
+}
+
+// ParseTree is Parse for a file that may have a [Placeholder] for some leaves. It returns those too.
+func ParseTree(file tensor.File) (*tensor.Model, []Leaf, error) {
+	root, err := newDecoder(file, file.Size()).all()
+	if err != nil {
+		return nil, nil, err
+	}
+	w := &walker{file: file}
+	plain := w.walk(root, make([]string, 0, limit.Nesting.Max+1))
+	metadata, isDict := plain.(map[string]any)
+	if list, isList := plain.([]any); isList {
+		metadata = map[string]any{}
+		for i, item := range list {
+			if item != nil {
+				metadata[strconv.Itoa(i)] = item
+			}
+		}
+	} else if !isDict {
+		metadata = map[string]any{}
+	}
+	slices.SortStableFunc(w.tensors, func(a, b tensor.Tensor) int { return cmp.Compare(start(&a), start(&b)) })
+	return &tensor.Model{Format: "flax", Metadata: metadata, Tensors: w.tensors}, w.elsewhere, w.err
+}
+
+func start(t *tensor.Tensor) int64 {
+	if part := &t.Parts[0]; !array.IsComputed(part) {
+		return part.Offset
+	}
+	for first := range array.Of(&t.Parts[0]).Extents {
+		return first.Offset
+	}
+	return 0
+}
+
+// A long key counts again in the name of each array beneath it.
+var mostNameBytes = limit.Limit{Max: 1 << 28, Unit: "bytes of names"}
+
+type walker struct {
+	file      tensor.File
+	tensors   []tensor.Tensor
+	elsewhere []Leaf
+	nameBytes uint64
+	err       error
+}
+
+// walk takes the arrays out of a value, and returns what is left of it, or omitted.
+func (w *walker) walk(value any, keys []string) any {
+	if w.err != nil {
+		return omitted{}
+	}
+	switch value := value.(type) {
+	case *stored:
+		w.add(keys, value.shape, value)
+		return omitted{}
+	case string:
+		if name, is := Placeholder(value); is {
+			w.name(keys)
+			w.elsewhere = append(w.elsewhere, Leaf{slices.Clone(keys), name})
+			return omitted{}
+		}
+	case []any:
+		isLeft := len(value) == 0
+		for i := range value {
+			if value[i] = w.walk(value[i], append(keys, strconv.Itoa(i))); isOmitted(value[i]) {
+				value[i] = nil
+			} else {
+				isLeft = true
+			}
+		}
+		if !isLeft {
+			return omitted{}
+		}
+	case map[string]any:
+		return w.walkDict(value, keys)
+	}
+	return value
+}
+
+func isOmitted(value any) bool {
+	_, is := value.(omitted)
+	return is
+}
+
+func (w *walker) walkDict(dict map[string]any, keys []string) any {
+	if _, isChunked := dict[chunkedMark]; isChunked {
+		w.addChunked(keys, dict)
+		return omitted{}
+	} else if dict["driver"] == "zarr" && dict["kvstore"] != nil {
+		w.err = fault.Unsupported("%.100q is a TensorStore spec in place of an array, as T5X writes, which is not read", w.name(keys))
+	} else if len(dict) == 0 {
+		return dict
+	}
+	for _, key := range slices.Sorted(maps.Keys(dict)) {
+		if dict[key] = w.walk(dict[key], append(keys, key)); isOmitted(dict[key]) {
+			delete(dict, key)
+		}
+	}
+	if len(dict) == 0 {
+		return omitted{}
+	}
+	return dict
+}
+
+func (w *walker) name(keys []string) string {
+	name := strings.Join(keys, ".")
+	if len(keys) == 0 {
+		name = strings.TrimSuffix(path.Base(w.file.Name()), path.Ext(w.file.Name()))
+	}
+	w.nameBytes += uint64(len(name))
+	w.err = cmp.Or(w.err, mostNameBytes.Check(w.nameBytes))
+	return name
+}
+
+// An array of over a GiB is saved flat, in chunks, in a dict with this key.
+const chunkedMark = "__msgpack_chunked_array__"
+
+func (w *walker) addChunked(keys []string, dict map[string]any) {
+	sides, hasShape := inOrder[any](dict["shape"])
+	chunks, hasChunks := inOrder[*stored](dict["chunks"])
+	shape := make(tensor.Shape, len(sides))
+	for axis, side := range sides {
+		switch side := side.(type) {
+		case int64:
+			shape[axis] = side
+		case uint64:
+			shape[axis] = int64(side)
+		default:
+			hasShape = false
+		}
+	}
+	if _, valid := shape.Elements(); !valid || !hasShape || !hasChunks || len(chunks) == 0 {
+		w.err = fault.Malformed("the chunked array %.100q lacks its shape or a chunk", w.name(keys))
+		return
+	}
+	w.add(keys, shape, chunks...)
+}
+
+// inOrder returns the values of a dict whose keys count from "0".
+func inOrder[T any](value any) (items []T, ok bool) {
+	dict, ok := value.(map[string]any)
+	items = make([]T, len(dict))
+	for i := 0; ok && i < len(items); i++ {
+		items[i], ok = dict[strconv.Itoa(i)].(T)
+	}
+	return items, ok
+}
+
+// add adds the array whose bytes are those of the chunks in a row.
+func (w *walker) add(keys []string, shape tensor.Shape, chunks ...*stored) {
+	kind, hasWidth := npy.ParseName(chunks[0].dtype)
+	parts, ends := make([]tensor.Part, len(chunks)), make([]int64, len(chunks))
+	var length int64
+	var err error
+	for i, chunk := range chunks {
+		length += chunk.length
+		parts[i], ends[i] = tensor.Part{DType: tensor.Uint8, File: w.file, Offset: chunk.offset, Length: chunk.length, Size: chunk.length}, length
+		if size, fits := kind.Size(chunk.shape); chunk.dtype != chunks[0].dtype {
+			err = fault.Malformed("its chunks are of two types, %.40q and %.40q", chunks[0].dtype, chunk.dtype)
+		} else if hasWidth && (!fits || size != chunk.length) {
+			err = fault.Malformed("%d bytes are not %s %v", chunk.length, kind.DType, chunk.shape)
+		}
+	}
+	if size, fits := kind.Size(shape); err == nil && hasWidth && (!fits || size != length) {
+		err = fault.Malformed("its chunks have %d bytes, which are not %s %v", length, kind.DType, shape)
+	}
+	part, pack := parts[0], kind.Pack(length)
+	switch {
+	case err != nil:
+		part.Err = err
+	case len(parts) > 1:
+		whole := array.Concat(ends, func(i int) *array.Array { return array.Of(&parts[i]) })
+		if pack != nil {
+			whole = array.Decoded(whole, pack)
+		}
+		part = array.Retyped(whole, kind.DType, shape).Part()
+	case pack != nil:
+		part.Steps, part.Size = []tensor.Step{pack}, pack.Size()
+	}
+	part.DType, part.Shape = kind.DType, shape
+	w.tensors = append(w.tensors, tensor.Tensor{Name: w.name(keys), DType: kind.DType, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}})
+}

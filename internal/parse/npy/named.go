@@ -1,0 +1,33 @@
+package npy
+
+import (
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/codec"
+)
+
+// The families of NumPy's and ml_dtypes' names, which leave out GGUF's blocks.
+var families = []string{"bool", "int", "uint", "float", "bfloat", "complex"}
+
+// ParseName reads a dtype's name, such as "bfloat16", and reports whether it knows the width.
+// ml_dtypes gives each element of a packed type a byte: see [Type.Pack].
+func ParseName(name string) (Type, bool) {
+	block, known := tensor.DType(name).Block()
+	switch {
+	case known && slices.ContainsFunc(families, func(family string) bool { return strings.HasPrefix(name, family) }):
+		return Type{DType: tensor.DType(name), Width: max(block.Bytes/block.Elements, 1)}, true
+	case strings.HasPrefix(name, "float8_"):
+		return Type{DType: tensor.Unknown(name), Width: 1}, true
+	}
+	return Type{DType: tensor.Unknown(name)}, false
+}
+
+// Pack returns the step that makes count elements share bytes, or nil if those of the type do not.
+func (t Type) Pack(count int64) tensor.Step {
+	if block, _ := t.DType.Block(); block.Elements > 1 && count > 0 {
+		return codec.Pack(count, 8*block.Bytes/block.Elements)
+	}
+	return nil
+}
