@@ -80,7 +80,7 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 
 // These go by text, which is all that a copied tree keeps of a type or an error.
 var (
-	notNumbers = regexp.MustCompile(`^(string|object|link|reference|[<>|=]?[OSU]\d*)$`)
+	notNumbers = regexp.MustCompile(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
 	savedEmpty = regexp.MustCompile(`from the meta device|fake or meta tensor|dataspace is null`)
 )
 

@@ -16,6 +16,7 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/dcp"
 	"tensorfs/internal/model/training/orbax"
+	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -25,6 +26,7 @@ import (
 var kinds = []*training.Kind{
 	dcp.Kind,
 	orbax.Kind,
+	tensorflow.Kind,
 }
 
 // kindOf returns the kind of checkpoint that these files mark, or nil.
@@ -39,6 +41,9 @@ func kindOf(files ...string) *training.Kind {
 
 // Checkpoint returns the training checkpoint that a file which the user gave stands for, or else just that file.
 func Checkpoint(reader *shards.Reader, name string) (Choice, error) {
+	if index, err := (&chooser{Reader: reader}).givenBundle(name); index != "" || err != nil {
+		return Choice{Name: index, Kind: tensorflow.Kind}, err
+	}
 	kind := kindOf(name)
 	if kind == nil || kind.StandsFor == nil || !kind.StandsFor(name) {
 		if kind != nil {
@@ -81,6 +86,10 @@ func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 		return false
 	}
 	files, folders, _ := c.Folder.List(folder)
+	if kindOf(files...) == tensorflow.Kind || len(c.bundles(folder, files)) > 0 {
+		c.sawBundle = true
+		return true
+	}
 	return kindOf(files...) != nil || c.isOldOrbax(folder, files) ||
 		levels > 1 && slices.ContainsFunc(folders, func(inner string) bool { return c.leadsToCheckpoint(folder+"/"+inner, levels-1) })
 }

@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
+	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 )
@@ -44,6 +45,7 @@ type chooser struct {
 	looks              int  // into subfolders, for a training checkpoint
 	depth, notesBefore int  // only the last subfolder that is entered gets a note
 	isBlind            bool // the folder cannot be listed
+	sawBundle          bool // in a subfolder
 }
 
 func (c *chooser) choose() (string, error) {
@@ -57,6 +59,11 @@ func (c *chooser) choose() (string, error) {
 		return "", nil
 	}
 	kind, others := splitCheckpoint(files)
+	if (kind == nil || kind == tensorflow.Kind) && len(rankByName(files)) == 0 {
+		if indexes := c.bundles("", files); kind != nil || len(indexes) > 0 {
+			return c.chooseBundle(indexes, files, folders)
+		}
+	}
 	if kind != nil && len(others) == 0 {
 		c.Kind, c.Files, c.Folders = kind, files, folders
 		return "", nil
@@ -116,6 +123,12 @@ func (c *chooser) descend(files, folders []string) (string, error) {
 	if folder, err := c.subfolderOfCheckpoint(files, folders); err != nil {
 		return "", err
 	} else if folder != "" {
+		if c.sawBundle {
+			if choose := c.otherModel(files, folders); choose != nil {
+				c.Others = append(c.Others, "a training checkpoint in "+folder+"/")
+				return choose()
+			}
+		}
 		return c.enter([]string{folder})
 	}
 	return c.chooseLastResort(files, folders)

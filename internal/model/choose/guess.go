@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 )
@@ -43,6 +44,10 @@ func (c *chooser) guess() (string, error) {
 			}
 			return c.enter([]string{folder})
 		}
+	}
+	if index, err := c.guessBundle(); index != "" || err != nil {
+		c.Kind = tensorflow.Kind
+		return index, err
 	}
 	if !errors.Is(errs[0], fs.ErrNotExist) {
 		return "", errs[0]

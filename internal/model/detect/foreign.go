@@ -125,6 +125,12 @@ func standIn(head []byte) error {
 	return nil
 }
 
+// StandIn says what a file is that a failed download left in place of the real one, or gives nil.
+func StandIn(file tensor.File) error {
+	head, err := ReadHead(file)
+	return cmp.Or(err, standIn(head))
+}
+
 // standInFilter refuses stand-ins. A file of bare data has no header that would give one away.
 type standInFilter struct {
 	tensor.Folder
@@ -137,8 +143,7 @@ func (d standInFilter) Open(name string) (tensor.File, error) {
 	if err != nil || d.cleared[file] || file.Size() > largestStandIn {
 		return file, err
 	}
-	head, err := ReadHead(file)
-	if err = cmp.Or(err, standIn(head)); err != nil {
+	if err := StandIn(file); err != nil {
 		return nil, fmt.Errorf("its file %q: %w", name, err)
 	}
 	d.cleared[file] = true

@@ -7,9 +7,12 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"tensorfs/cache"
 	"tensorfs/formats/tensor"
@@ -20,6 +23,7 @@ import (
 	"tensorfs/internal/model/copied"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
+	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
@@ -37,6 +41,9 @@ type Options struct {
 func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
 	l := newLoader(location, options)
 	name, err := l.locate(ctx)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		name, err = l.locatePrefix(ctx, location, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.shown, err)
 	}
@@ -76,6 +83,22 @@ func (l *loader) locate(ctx context.Context) (name string, err error) {
 		l.Folder, name, err = source.Locate(location, l.mapped)
 	}
 	return name, err
+}
+
+// locatePrefix is for a location that is absent, as the prefix of a TensorFlow bundle is. Without an index, that error stands.
+func (l *loader) locatePrefix(ctx context.Context, location string, absent error) (string, error) {
+	given, shown := l.origin.Source, l.shown
+	l.origin.Source = location + tensorflow.IndexSuffix
+	index, err := l.locate(ctx)
+	l.origin.Source, l.shown = given, shown
+	if err != nil {
+		return "", absent
+	}
+	if name := strings.TrimSuffix(index, tensorflow.IndexSuffix); name != "" {
+		return name, nil
+	}
+	_ = l.Folder.Close() // what ends in .index is a folder
+	return "", absent
 }
 
 func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {

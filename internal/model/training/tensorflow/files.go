@@ -1,0 +1,99 @@
+package tensorflow
+
+import (
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+)
+
+// The names of a checkpoint's files.
+const (
+	IndexSuffix    = ".index"
+	State          = "checkpoint" // text that names the bundle which was saved last
+	VariablesIndex = "variables/variables.index"
+)
+
+var dataName = regexp.MustCompile(`(?s)^(.*)\.data-\d{5,}-of-\d{5,}$`)
+
+// IndexOfData returns the index that describes a data file, or "" for any other name.
+func IndexOfData(name string) string {
+	match := dataName.FindStringSubmatch(name)
+	if match == nil || strings.HasPrefix(name, "._") { // macOS's
+		return ""
+	}
+	return match[1] + IndexSuffix
+}
+
+// IsGraph reports whether name is the main file of a SavedModel.
+func IsGraph(name string) bool { return name == "saved_model.pb" || name == "saved_model.pbtxt" }
+
+// An index starts with the header's entry: no key, a short value, a count of data files, and a version.
+var indexStart = regexp.MustCompile(`(?s)^\x00\x00[\x06-\x10]\x08.{1,5}\x1a`)
+
+// IsIndex tells a bundle's index, even one that is cut short, from other files that end in .index.
+func IsIndex(file tensor.File) (bool, error) {
+	head, err := readRange(file, 0, 16)
+	if err != nil || indexStart.Match(head) {
+		return err == nil, err
+	}
+	tail, err := readRange(file, max(file.Size()-int64(len(tableMagic)), 0), int64(len(tableMagic)))
+	return string(tail) == tableMagic, err
+}
+
+func readRange(file tensor.File, offset, most int64) ([]byte, error) {
+	data := make([]byte, min(most, file.Size()-offset))
+	_, err := io.ReadFull(io.NewSectionReader(file, offset, most), data)
+	return data, err
+}
+
+var lastSaved = regexp.MustCompile(`(?m)^\x{feff}?[ \t]*model_checkpoint_path\s*:\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')?`)
+
+// LastSaved returns the index that a [State] file names, or "" if the file is another program's.
+// Only the base name counts: the path is often one on the machine that did the training.
+func LastSaved(state tensor.File) (string, error) {
+	text, err := readRange(state, 0, limit.NameBytes.Max)
+	match := lastSaved.FindSubmatch(text)
+	if err != nil || match == nil {
+		return "", err
+	}
+	path, ok := unquote(string(match[1]))
+	if !ok {
+		return "", fault.Malformed("its model_checkpoint_path is cut short or has a broken escape")
+	}
+	if path = path[strings.LastIndexAny(path, `/\`)+1:]; path == "." { // the prefix was the folder, with its final slash
+		path = ""
+	}
+	return path + IndexSuffix, nil
+}
+
+// unquote reads a string of protobuf's text format, which may escape either kind of quote.
+func unquote(quoted string) (text string, ok bool) {
+	if quoted == "" {
+		return "", false
+	}
+	var plain []byte
+	for rest := quoted[1 : len(quoted)-1]; rest != ""; {
+		switch {
+		case rest[0] != '\\':
+			plain, rest = append(plain, rest[0]), rest[1:]
+		case strings.HasPrefix(rest, `\'`) || strings.HasPrefix(rest, `\"`):
+			plain, rest = append(plain, rest[1]), rest[2:]
+		default:
+			char, isRune, tail, err := strconv.UnquoteChar(rest, '"')
+			if err != nil {
+				return "", false
+			}
+			if rest = tail; isRune {
+				plain = append(plain, string(char)...)
+			} else {
+				plain = append(plain, byte(char))
+			}
+		}
+	}
+	return string(plain), true
+}
