@@ -36,6 +36,9 @@ func (h *handle) read(ctx context.Context, buffer []byte, offset int64) (fuse.Re
 	if data, err := h.data.Slice(ctx, offset, int64(len(buffer))); data != nil || err != nil {
 		return fuse.ReadResultData(data), err
 	}
+	if runs, err := h.data.Slices(ctx, offset, int64(len(buffer))); runs != nil || err != nil {
+		return fuse.ReadResultVector(runs), err
+	}
 	if h.ahead == nil { // the kernel reads ahead itself
 		return fuse.ReadResultData(buffer), h.data.Read(ctx, buffer, offset)
 	}

@@ -76,7 +76,7 @@ func (h *holder) acquire(ctx context.Context, index int, describe func(int) *Arr
 		return p, nil
 	}
 	cost := reader.Size // the bytes that opening it again would decode
-	if reader.mapped {
+	if reader.mapped || reader.plain() != nil {
 		cost = 0
 	}
 	h.open = append(h.open, &piece{Reader: reader, index: index, cost: cost, wantedAgain: h.cutOff[index]})
@@ -95,6 +95,20 @@ func (h *holder) sliceOf(ctx context.Context, index int, describe func(int) *Arr
 	}
 	h.release(held, int64(len(data)))
 	return data, err
+}
+
+// slicesOf needs no such care, as [Reader.Slices] gives only slices that last.
+func (h *holder) slicesOf(ctx context.Context, index int, describe func(int) *Array, offset, length int64) ([][]byte, error) {
+	held, err := h.acquire(ctx, index, describe)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := held.Slices(ctx, offset, length)
+	if runs == nil {
+		length = 0
+	}
+	h.release(held, length)
+	return runs, err
 }
 
 func (h *holder) use(index int) *piece {

@@ -90,6 +90,28 @@ func (r *Reader) Slice(ctx context.Context, offset, length int64) ([]byte, error
 	return mapping.slice(ctx, offset, length)
 }
 
+// Slices is [Reader.Slice] for bytes that lie in several pieces of [Assemble]. It gives at most [mostSlices].
+func (r *Reader) Slices(ctx context.Context, offset, length int64) ([][]byte, error) {
+	if err := r.holds(offset, length); err != nil || length == 0 || !r.inPieces {
+		return nil, err
+	}
+	switch inner := r.opened.(type) {
+	case *assembled:
+		return inner.slices(ctx, offset, length)
+	case *shifted:
+		return inner.Slices(ctx, inner.start+offset, length)
+	case *prefixed:
+		if offset -= int64(len(inner.header)); offset >= 0 {
+			return inner.Slices(ctx, offset, length)
+		}
+	case *joined:
+		if i := PieceAt(inner.ends, offset); offset+length <= inner.ends[i] {
+			return inner.slicesOf(ctx, i, inner.piece, offset-startOf(inner.ends, i), length)
+		}
+	}
+	return nil, nil
+}
+
 // File returns the file of the cache that holds just these bytes, valid until Close.
 // It is nil if there is none, or if every read is to be checked.
 func (r *Reader) File() *os.File {

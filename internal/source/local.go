@@ -66,6 +66,11 @@ func (f *localFile) openAgain() (*os.File, error) {
 		file.Close()
 		err = fs.ErrNotExist
 	}
+	// Once closed, its inode may go to a new file. Only ctime then tells that from the old one for sure.
+	if err == nil && now.Ctim != f.opened.Ctim {
+		file.Close()
+		return nil, fault.Changed("the file has changed, and the limit on open files (ulimit -n) was too low to hold on to it; mount or open it again")
+	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, tensor.ErrMalformed) {
 		return nil, fault.Changed("the file was removed or replaced, and the limit on open files (ulimit -n) was too low to hold on to it; mount or open it again")
 	} else if err != nil {

@@ -79,6 +79,12 @@ type remoteFile struct {
 	cuts []int64 // the edges of tensors, with 0 and the size; nil while headers are read
 }
 
+// IsRemote reports whether each new stretch of a file costs a request.
+func IsRemote(file File) bool {
+	_, is := file.(*remoteFile)
+	return is
+}
+
 func (f *remoteFile) Name() string            { return f.name }
 func (f *remoteFile) Path() string            { return f.path }
 func (f *remoteFile) Size() int64             { return f.object.Size }
