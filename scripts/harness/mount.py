@@ -23,8 +23,10 @@ class CommandError(CheckError):
         self.status = status
 
 
-def tensorfs(command: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    run = subprocess.run([binary, command, *arguments], capture_output=True, text=True, errors="replace", timeout=120)
+def tensorfs(command: str, *arguments: str | Path, most_files: int | None = None) -> subprocess.CompletedProcess[str]:
+    limit = ["prlimit", f"--nofile={most_files}"] if most_files else []
+    words = [*limit, binary, command, *arguments]
+    run = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=120)
     if run.returncode:
         raise CommandError(command, run.returncode, run.stderr)
     return run
@@ -46,7 +48,7 @@ def exit_on_signals() -> None:
 
 
 @contextlib.contextmanager
-def mounted(source: Path | str, *flags: str) -> Iterator[Path]:
+def mounted(source: Path | str, *flags: str, most_files: int | None = None) -> Iterator[Path]:
     """Yields the root of a fresh mount of a path or an address, with an empty cache of its own."""
     exit_on_signals()
     with tempfile.TemporaryDirectory(prefix="tensorfs-") as scratch:
@@ -59,6 +61,7 @@ def mounted(source: Path | str, *flags: str) -> Iterator[Path]:
                 *flags,
                 source if isinstance(source, str) else source.absolute(),
                 root,
+                most_files=most_files,
             )
             yield root
             tensorfs("unmount", root)
