@@ -58,7 +58,7 @@ func serve(t *testing.T, dir string, before ...func(*http.Request)) *site {
 	return s
 }
 
-var mainFile = regexp.MustCompile(`(\.onnx|\.index\.json|\.weights\.json|\.gguf)$`)
+var mainFile = regexp.MustCompile(`(\.onnx|\.index\.json|\.weights\.json|\.gguf|/\.metadata)$`)
 
 func TestKnownAnswersOverHTTP(t *testing.T) {
 	fixture.Large(t)
