@@ -16,7 +16,9 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/dcp"
 	"tensorfs/internal/model/training/orbax"
+	"tensorfs/internal/model/training/ranks"
 	"tensorfs/internal/model/training/tensorflow"
+	"tensorfs/internal/model/training/zero"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -25,6 +27,8 @@ import (
 // kinds are the training checkpoints. A new one is a package beneath training, and a row here.
 var kinds = []*training.Kind{
 	dcp.Kind,
+	ranks.Kind,
+	zero.Kind,
 	orbax.Kind,
 	tensorflow.Kind,
 }

@@ -25,7 +25,7 @@ func (w *walker) object(o *pickle.Object) any {
 	}
 	states := slices.Concat(u.states, contentsOf(inner))
 	switch {
-	case isTensor && len(states) == 0:
+	case isTensor && (w.setAside(u) || len(states) == 0):
 		return absent{}
 	case len(states) == 0:
 		return w.enter(o, func() any { return w.foreign(inner) })

@@ -2,6 +2,7 @@ package torch
 
 import (
 	"cmp"
+	"path"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/archive"
@@ -11,7 +12,11 @@ import (
 
 // Saved is a zip that torch.save wrote, for a reader that knows what its objects mean.
 type Saved struct {
-	Root    pickle.Value
+	Root pickle.Value
+	// Stem is the archive's top folder, which torch.save names after the file if it is given a path.
+	Stem        string
+	PickleBytes int64
+
 	file    tensor.File
 	region  region
 	members []*archive.Member
@@ -32,7 +37,8 @@ func Open(file tensor.File) (*Saved, error) {
 		return nil, err
 	}
 	data, err := c.unpickle(newWalker(file), "data")
-	return &Saved{data.root, file, data.region, members}, err
+	index := z["data.pkl"]
+	return &Saved{data.root, path.Dir(index.Name), index.Size, file, data.region, members}, err
 }
 
 // Walk returns the tensors in one of the file's values, named from name on as [Parse] would, and the rest as metadata, or nil.
@@ -43,6 +49,24 @@ func (s *Saved) Walk(name string, v pickle.Value) (tensors []tensor.Tensor, plai
 		plain = nil
 	}
 	return w.tensors, plain, w.err
+}
+
+// Model is [Parse], except that it does not enter wrapper subclasses, such as DTensor. Each is a tensor with
+// a type, a shape and no data, and wrappers has its class and state under that tensor's position.
+func (s *Saved) Model() (m *tensor.Model, wrappers map[int]*pickle.Object, err error) {
+	w := newWalker(s.file)
+	w.wrappers = map[int]*pickle.Object{}
+	plain := w.walk(pickled{root: s.Root, region: s.region})
+	return w.model("torch", "zip", plain), w.wrappers, w.err
+}
+
+// setAside notes the last tensor for [Saved.Model] if it is a wrapper subclass, and reports whether it did.
+func (w *walker) setAside(u unwrapped) bool {
+	isWanted := w.wrappers != nil && className(u.Object) == rebuildPrefix+"wrapper_subclass"
+	if isWanted {
+		w.wrappers[len(w.tensors)-1] = &pickle.Object{Class: at(u.Args, 0), State: at(u.states, max(len(u.states)-1, 0))}
+	}
+	return isWanted
 }
 
 // Dense describes a value that must be a dense tensor, with its data in the file.

@@ -49,6 +49,8 @@ type walker struct {
 	pickle  region // where the strings of the tree lie
 	tensors []tensor.Tensor
 	err     error
+	// wrappers is set only by [Saved.Model].
+	wrappers map[int]*pickle.Object
 
 	path      []string
 	depth     int
