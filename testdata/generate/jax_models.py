@@ -60,7 +60,7 @@ def write_answers(path: Path, origin: str, tree: Any, numbers_count: bool = Fals
 def flax_case(name: str, tree: Any, **more: object) -> None:
     path = FLAX / f"{name}.msgpack"
     path.write_bytes(serialization.msgpack_serialize(tree))
-    write_answers(path, "flax 0.12.8", serialization.msgpack_restore(path.read_bytes()), **more)
+    write_answers(path, "flax 0.12.8", serialization.msgpack_restore(path.read_bytes()), False, **more)
 
 
 def flax_cases() -> None:

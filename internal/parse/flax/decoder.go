@@ -143,8 +143,10 @@ func (d *decoder) list(depth uint64) ([]any, error) {
 
 func (d *decoder) text(isBytes bool) (any, error) {
 	length, err := d.DecodeBytesLen()
-	if err != nil || length > longestText {
-		return omitted{}, cmp.Or(err, d.skip(int64(length)))
+	if err != nil || length < 0 { // which stands for nil
+		return nil, err
+	} else if length > longestText {
+		return omitted{}, d.skip(int64(length))
 	}
 	d.textBytes += uint64(length)
 	data := make([]byte, length)
@@ -164,7 +166,7 @@ func (d *decoder) skip(length int64) error {
 		return fault.TooShort(d.file.Size(), end)
 	}
 	if length <= int64(d.buffered.Buffered()) {
-		_, err := d.buffered.Discard(int(max(length, 0)))
+		_, err := d.buffered.Discard(int(length))
 		return err
 	}
 	d.buffered.Reset(&d.file)
