@@ -53,7 +53,7 @@ type input struct {
 
 func (r *input) Read(p []byte) (int, error) {
 	n, err := r.SectionReader.Read(p)
-	if err != io.EOF { //nolint:errorlint // a broken connection wraps it
+	if err != io.EOF {
 		r.err = cmp.Or(r.err, err)
 	}
 	return n, err

@@ -55,7 +55,7 @@ func read(ctx context.Context, f *training.Folder) (*tensor.Model, error) {
 	if absent := r.absent.Load(); absent > 0 {
 		f.Notes.Addf("%d chunks are not stored, and read as their fill value; %s does not say that all were written, so a lost chunk would look the same", absent, f.Path(treeFile))
 	}
-	header.Tensors = append(t.aggregated, tensors...)
+	header.Tensors = slices.Concat(t.aggregated, tensors)
 	return header, err
 }
 

@@ -165,7 +165,7 @@ func (a *Array) shard(raw *array.Array, size tensor.Shape) *array.Array {
 				err = a.checkLength(e.inner, int64(length))
 			}
 			if err != nil {
-				return nil, fault.Corrupt("chunk %v of a shard: %v", tensor.Shape(cell), err) //nolint:errorlint // the fault is in the data
+				return nil, fault.Corrupt("chunk %v of a shard: %v", tensor.Shape(cell), err)
 			}
 		}
 		return a.join(size, e.inner.shape, func(_ int, cell, size tensor.Shape) *array.Array {
