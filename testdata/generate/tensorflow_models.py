@@ -62,7 +62,7 @@ def types() -> None:
 def slices() -> None:
     """Cuts on each axis, with starts of one to three bytes, in two data files."""
     arrays = {"rows": values("float32", 5, 3), "grid": values("float16", 4, 3, 70), "long": values("int8", 8200)}
-    cuts = {
+    cuts: dict[str, list[tuple[slice, ...]]] = {
         "rows": [np.s_[0:2, :], np.s_[2:5, :]],
         "grid": [np.s_[a:b, :, c:d] for a, b in [(0, 1), (1, 4)] for c, d in [(0, 64), (64, 70)]],
         "long": [np.s_[0:63,], np.s_[63:8192,], np.s_[8192:8200,]],
@@ -76,7 +76,9 @@ def slices() -> None:
     parts[0].parent.mkdir(parents=True)
     for i, part in enumerate(parts):
         save(part, entries[i::2])
-    tf.raw_ops.MergeV2Checkpoints(checkpoint_prefixes=list(map(str, parts)), destination_prefix=str(OUT / "slices/ckpt"))
+    tf.raw_ops.MergeV2Checkpoints(
+        checkpoint_prefixes=list(map(str, parts)), destination_prefix=str(OUT / "slices/ckpt")
+    )
     answer(OUT / "slices", "SaveV2 with slices", arrays)
 
 

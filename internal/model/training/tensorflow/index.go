@@ -28,6 +28,7 @@ type entry struct {
 	offset, size int64
 	crc          uint32
 	slices       [][]byte // messages
+	isListed     bool     // a slice, by its tensor
 }
 
 func parseIndex(data []byte) (*index, error) {

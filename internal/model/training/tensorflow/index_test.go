@@ -90,7 +90,7 @@ func TestAnIndexThatContradictsItselfIsRefused(t *testing.T) {
 	first := list[start : start+2+int(list[start+1])]
 	for says, block := range map[string][]byte{
 		"no piece holds":          set(last, bytes.Replace(list, first, nil, 1)),
-		"two pieces hold":         set(last, slices.Concat(list, first)),
+		"twice":                   set(last, slices.Concat(list, first)),
 		"another rank":            set(last, slices.Concat(list, []byte{7<<3 | 2, 0})),
 		"missing from the index":  blockOf(slices.Concat(rows[:2], rows[4:])...),
 		"no tensor lists 2":       blockOf(rows[:last-1]...),

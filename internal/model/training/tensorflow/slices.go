@@ -45,6 +45,10 @@ func (x *index) slicesOf(e *entry) (*array.Boxes, []*entry, error) {
 		if piece.dtype != e.dtype || !slices.Equal(piece.shape, size) || piece.slices != nil {
 			return nil, nil, fault.Malformed("its slice of shape %v at %v is stored with another type or shape", size, start)
 		}
+		if piece.isListed { // each repeat would cost another search for a long key
+			return nil, nil, fault.Malformed("it lists its slice of shape %v at %v twice", size, start)
+		}
+		piece.isListed = true
 		boxes.Add(start, size)
 		pieces = append(pieces, piece)
 	}
