@@ -1,4 +1,4 @@
-// Package fs mounts an open model as a read-only directory, through FUSE.
+// Package fs mounts an open model as a directory, through FUSE. It is read-only unless it is given an overlay to write to.
 //
 // A reader gets the right bytes or an error: EIO, or ENOSPC if the cache's disk is full, with the reason
 // in .tensorfs/status.json. What the headers or a digest can show fails at open. A read can fail too: if
@@ -17,8 +17,12 @@
 // descriptor or mapping is left. The caller sleeps until the answer comes, so each request costs a round
 // trip of some ten microseconds, and speed comes from being asked seldom and copying once.
 //
-// The tree never changes, so the kernel is told to keep names, attributes, listings and pages for good.
+// A model's tree never changes, so the kernel is told to keep names, attributes, listings and pages for good.
 // A node id is the entry's position in the tree, and there is no table of inodes to keep.
+//
+// Where entries come and go, as in a writable mount, a layer above gives ids to the paths that the kernel has
+// looked up, until it sends FORGET. An edit makes a new tree with new ids for the index and the views. The kernel
+// is told to ask for those names each time, and so never serves the pages of an earlier one.
 //
 // The answer to OPEN chooses one of three ways to read, which holds until the file is closed:
 //

@@ -12,25 +12,29 @@ import (
 )
 
 func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY {
+	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY || in.Flags&unix.O_TRUNC != 0 {
 		return fuse.EROFS // root may have remounted the tree read-write
 	}
-	node := tree.Node(in.NodeId)
-	h := &handle{node: node}
+	s, node := f.trees.use(in.NodeId)
+	if s == nil {
+		return stale
+	}
+	h := &handle{served: s, node: node}
 	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
-	switch f.tree.Kind(node) {
+	switch s.tree.Kind(node) {
 	case tree.Data:
 		ctx := newRequest(cancel, in.Pid)
 		defer ctx.answer()
-		h.watch = f.tree.Watch(node, f.follower.Opened)
+		h.watch = s.tree.Watch(node, s.follower.Opened)
 		var err error
-		if h.data, err = f.model.Store().Open(ctx, f.tree.Array(node)); err != nil {
-			return f.fail(ctx, node, err)
+		if h.data, err = s.model.Store().Open(ctx, s.tree.Array(node)); err != nil {
+			defer f.trees.leave(s)
+			return f.fail(ctx, s.tree.Path(node), err)
 		}
 		if out.BackingID = f.passthrough.open(h); out.BackingID != 0 {
 			out.OpenFlags = fuse.FOPEN_PASSTHROUGH
 			f.journal.passedThrough.Add(1)
-		} else if f.policy.direct(node, h.data.Size, in.Pid) {
+		} else if f.policy.direct(h, in.Pid) {
 			out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 			h.ahead = newAhead(h.data, f.buffers)
 		}
@@ -39,18 +43,18 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 		h.text = io.NewSectionReader(bytes.NewReader(report), 0, int64(len(report)))
 		out.OpenFlags = fuse.FOPEN_DIRECT_IO // each open has its own text and length
 	default:
-		h.text = f.tree.Text(node)
+		h.text = s.tree.Text(node)
 	}
 	out.OpenFlags |= fuse.FOPEN_NOFLUSH
 	out.Fh = f.handles.add(h)
 	return fuse.OK
 }
 
-func (f *fileSystem) fail(ctx context.Context, node tree.Node, err error) fuse.Status {
+func (f *fileSystem) fail(ctx context.Context, path string, err error) fuse.Status {
 	if ctx.Err() != nil {
 		return fuse.EINTR
 	}
-	return f.journal.fail(f.tree.Path(node), err)
+	return f.journal.fail(path, err)
 }
 
 func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
@@ -65,7 +69,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	defer ctx.answer()
 	reply, err := h.read(ctx, buffer, offset)
 	if err != nil {
-		return nil, f.fail(ctx, h.node, err)
+		return nil, f.fail(ctx, h.tree.Path(h.node), err)
 	}
 	f.journal.bytesServed.Add(int64(len(buffer)))
 	if h.ahead != nil {
@@ -79,8 +83,19 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 
 // Release comes only after the kernel has copied every reply, so a mapping may go.
 func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	f.passthrough.release(f.handles.get(in.Fh))
-	f.handles.close(in.Fh)
+	h := f.handles.take(in.Fh)
+	f.passthrough.release(h)
+	f.close(h)
+}
+
+func (f *fileSystem) close(h *handle) {
+	if h.ahead != nil {
+		h.ahead.close()
+	}
+	if h.data != nil {
+		h.data.Close()
+	}
+	f.trees.leave(h.served)
 }
 
 // Flush answers ENOSYS so that kernels which do not know FOPEN_NOFLUSH stop asking.

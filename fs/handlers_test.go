@@ -38,7 +38,7 @@ func openModel(t *testing.T, data []byte) *model.Model {
 }
 
 func serve(t *testing.T, m *model.Model, options treeOptions) *kernel {
-	f := newFileSystem(m, "/mnt/m", false)
+	f := newFileSystem(m, 0, "/mnt/m", false)
 	f.treeOptions = options
 	f.start(fuse.CAP_DIRECT_IO_ALLOW_MMAP)
 	t.Cleanup(f.OnUnmount)
@@ -107,7 +107,7 @@ func TestHandlersServeTheTreeAndItsViews(t *testing.T) {
 		}
 	}
 	var listed []string
-	k.list(&fuse.ReadIn{InHeader: fuse.InHeader{NodeId: uint64(tree.Root)}, Offset: 1}, func(e fuse.DirEntry) bool {
+	k.list(&fuse.ReadIn{InHeader: fuse.InHeader{NodeId: uint64(tree.Root)}, Offset: 1}, func(e fuse.DirEntry, _ *served, _ tree.Node) bool {
 		listed = append(listed, e.Name)
 		return true
 	})
@@ -116,7 +116,7 @@ func TestHandlersServeTheTreeAndItsViews(t *testing.T) {
 	if got := strings.Join(listed, " "); got != ".. __index__.json __metadata__.json raw.bin raw.json a" || missing != fuse.ENOENT || writing != fuse.EROFS {
 		t.Errorf("listed %s; a missing name gives %v, and writing %v", got, missing, writing)
 	}
-	if open := k.handles.countData(); open != 0 {
+	if open := k.handles.count(func(*handle) bool { return true }); open != 0 {
 		t.Errorf("%d files are left open", open)
 	}
 }

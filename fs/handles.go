@@ -14,6 +14,7 @@ import (
 
 // handle is one open file.
 type handle struct {
+	*served
 	node tree.Node
 	text *io.SectionReader // of a sidecar or the like; the rest is for a file of data
 
@@ -45,65 +46,53 @@ func (h *handle) read(ctx context.Context, buffer []byte, offset int64) (fuse.Re
 	return h.ahead.read(ctx, buffer, offset)
 }
 
-func (h *handle) close() {
-	if h.ahead != nil {
-		h.ahead.close()
-	}
-	if h.data != nil {
-		h.data.Close()
-	}
-}
-
-// handles maps the kernel's file handles to open files.
-type handles struct {
+// handles maps the kernel's file handles to what is open.
+type handles[T any] struct {
 	mu   sync.RWMutex
 	last uint64
-	open map[uint64]*handle
+	open map[uint64]T
 }
 
-func (t *handles) add(h *handle) uint64 {
+func (t *handles[T]) add(h T) uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.open == nil {
-		t.open = map[uint64]*handle{}
+		t.open = map[uint64]T{}
 	}
 	t.last++
 	t.open[t.last] = h
 	return t.last
 }
 
-func (t *handles) get(id uint64) *handle {
+func (t *handles[T]) get(id uint64) T {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.open[id]
 }
 
-// countData returns how many files of tensor data are open.
-func (t *handles) countData() (count int64) {
+func (t *handles[T]) count(counts func(T) bool) (n int64) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, h := range t.open {
-		if h.data != nil {
-			count++
+		if counts(h) {
+			n++
 		}
 	}
-	return count
+	return n
 }
 
-func (t *handles) close(id uint64) {
-	t.mu.Lock()
-	h := t.open[id]
-	delete(t.open, id)
-	t.mu.Unlock()
-	h.close()
-}
-
-// closeAll closes the files whose release was lost with the connection.
-func (t *handles) closeAll() {
+func (t *handles[T]) take(id uint64) T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, h := range t.open {
-		h.close()
-	}
-	clear(t.open)
+	h := t.open[id]
+	delete(t.open, id)
+	return h
+}
+
+func (t *handles[T]) takeAll() map[uint64]T {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := t.open
+	t.open = nil
+	return all
 }

@@ -1,11 +1,13 @@
 package fs
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/transform/overlay/writable"
 )
 
 // How long a server whose tree is unmounted may take to stop.
@@ -28,6 +31,7 @@ type Options struct {
 	// AllowOther lets every user read the tree.
 	AllowOther bool
 	// MountOptions are words as for mount -o, such as "noexec", "fsname=weights" or "page_cache".
+	// "writable=DIR" applies the overlay in DIR, and lets programs change the tree into it.
 	// An unknown one gives an error that matches [os.ErrInvalid].
 	MountOptions []string
 	// ErrorLog, if set, is told why a request failed, once for a run of like failures.
@@ -39,6 +43,7 @@ type Server struct {
 	fuse  *fuse.Server
 	mount mounts.Mount
 	done  chan struct{}
+	notes []string
 }
 
 // Mount mounts m on the folder dir, and returns once the tree can be read.
@@ -64,8 +69,7 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		FsName:     m.Source(),
 		AllowOther: options.AllowOther,
 		// checkHost chooses between these flags and fusermount3, which reads Options.
-		DirectMountFlags: unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV,
-		Options:          []string{"ro"},
+		DirectMountFlags: unix.MS_NOSUID | unix.MS_NODEV,
 		MaxWrite:         requestSize,
 		MaxBackground:    64,
 		// A pipe cannot carry a whole reply, and a slice of the mapping needs no splice.
@@ -88,7 +92,23 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		return nil, unix.ENOTDIR
 	}
 
-	tree := newFileSystem(m, dir, options.Nest)
+	var handlers fuse.RawFileSystem
+	var tree *fileSystem
+	var notes model.Notes
+	if own.overlay == "" {
+		tree = newFileSystem(m, 0, dir, options.Nest)
+		handlers, settings.Options = tree, append(settings.Options, "ro")
+		settings.DirectMountFlags |= unix.MS_RDONLY
+	} else {
+		var folder *writable.Folder
+		if folder, notes, err = openOverlay(m, own.overlay, dir, options.Nest); err != nil {
+			return nil, err
+		}
+		tree = newFileSystem(m, 1, dir, options.Nest)
+		// The kernel must check who may write, or allow_other would let anyone.
+		handlers, settings.Options = newWrites(tree, folder), append(settings.Options, "default_permissions")
+		settings.ExtraCapabilities |= fuse.CAP_ATOMIC_O_TRUNC
+	}
 	tree.treeOptions, tree.journal.log = own, options.ErrorLog
 	settings.PanicHandler = func(cause any) fuse.Status {
 		return tree.journal.fail(".", fault.Bug("the server", cause))
@@ -97,12 +117,13 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	if err := m.Cache().Tidy(); err != nil {
 		tree.journal.fail(".", err)
 	}
-	connection, err := fuse.NewServer(tree, dir, settings)
+	connection, err := fuse.NewServer(handlers, dir, settings)
 	if err != nil {
+		handlers.OnUnmount()
 		return nil, explainRefusal(err, dir)
 	}
 	withholdDevice()
-	server := &Server{fuse: connection, done: make(chan struct{})}
+	server := &Server{fuse: connection, done: make(chan struct{}), notes: notes}
 	go func() {
 		defer close(server.done)
 		connection.Serve()
@@ -114,6 +135,19 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	server.mount, _ = mounts.Find(dir) // without it, Unmount goes by the path alone
 	return server, nil
 }
+
+// openOverlay refuses one that the server could reach only through its own mount, where it would wait for itself.
+func openOverlay(m *model.Model, overlay, dir string, nest bool) (*writable.Folder, model.Notes, error) {
+	from, fromErr := mounts.Resolve(overlay)
+	to, toErr := mounts.Resolve(dir)
+	if fromErr == nil && toErr == nil && (mounts.Within(from, to) || mounts.Within(to, from)) {
+		return nil, nil, fault.Misuse("the overlay %s and the mount point must not lie within each other", overlay)
+	}
+	return writable.Open(context.Background(), m, overlay, nest)
+}
+
+// Notes returns what the user should be told about the mount, such as that its overlay was made on another model.
+func (s *Server) Notes() []string { return slices.Clone(s.notes) }
 
 // Wait returns once the tree has been unmounted, by anyone, and its last file closed.
 func (s *Server) Wait() { <-s.done }

@@ -6,7 +6,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/model"
 	"tensorfs/internal/tree"
 )
@@ -18,34 +17,29 @@ const (
 	forever = 365 * 24 * time.Hour
 )
 
-// fileSystem answers the kernel. A node id is the tree's own number for the
-// entry, so there is no table of inodes to keep or to forget.
+// fileSystem answers the kernel for trees that never change. A node id is the tree's
+// own number for the entry, so there is no table of inodes to keep or to forget.
 type fileSystem struct {
 	fuse.RawFileSystem // ENOSYS for the rest; the kernel refuses writes itself
 
-	model      *model.Model
-	tree       *tree.Tree
+	main       *served // the one that status.json tells of
 	mountpoint string
 	treeOptions
 
-	handles     handles
+	trees       trees
+	handles     handles[*handle]
 	policy      cachePolicy
 	buffers     *aheadBuffers
 	passthrough passthrough
-	follower    *prefetch.Follower
 	journal     journal
 }
 
-func newFileSystem(m *model.Model, mountpoint string, nest bool) *fileSystem {
-	f := &fileSystem{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(),
-		model:         m,
-		tree:          tree.New(m.Header(), nest, m.SideFiles()...),
-		mountpoint:    mountpoint,
-	}
-	f.tree.Facts = *m.Facts()
-	f.buffers = newAheadBuffers()
-	f.passthrough.files = map[tree.Node]*backing{}
+// newFileSystem serves m in that slot.
+func newFileSystem(m *model.Model, slot uint64, mountpoint string, nest bool) *fileSystem {
+	f := &fileSystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), mountpoint: mountpoint, buffers: newAheadBuffers()}
+	f.trees.next = slot
+	f.main = f.trees.add(newServed(m, tree.New(m.Header(), nest, m.SideFiles()...)))
+	f.passthrough.files = map[uint64]*backing{}
 	f.journal.started = time.Now()
 	return f
 }
@@ -62,62 +56,77 @@ func (f *fileSystem) Init(server *fuse.Server) {
 // start readies the handlers for a kernel with these capabilities.
 func (f *fileSystem) start(offered uint64) {
 	f.policy.mayGoDirect = !f.pageCache && offered&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
-	f.follower = f.model.Follow(f.model.Header().Tensors)
 }
 
 func (f *fileSystem) OnUnmount() {
-	f.follower.Close()
-	f.handles.closeAll()
+	for _, h := range f.handles.takeAll() { // their release was lost with the connection
+		f.close(h)
+	}
+	f.trees.leave(f.main)
 }
 
 func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	node, found := f.tree.Lookup(tree.Node(in.NodeId), name)
+	s, parent := f.trees.use(in.NodeId)
+	if s == nil {
+		return stale
+	}
+	defer f.trees.leave(s)
+	node, found := s.tree.Lookup(parent, name)
 	if !found {
 		return fuse.ENOENT
 	}
-	f.describeEntry(node, out)
+	f.describeEntry(s, node, out)
 	return fuse.OK
 }
 
 func (f *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	out.SetTimeout(f.describe(tree.Node(in.NodeId), &out.Attr))
+	s, node := f.trees.use(in.NodeId)
+	if s == nil {
+		return stale
+	}
+	defer f.trees.leave(s)
+	out.SetTimeout(f.describe(s, node, &out.Attr))
 	return fuse.OK
 }
 
-func (f *fileSystem) describeEntry(node tree.Node, out *fuse.EntryOut) {
-	out.NodeId = uint64(node)
+func (f *fileSystem) describeEntry(s *served, node tree.Node, out *fuse.EntryOut) {
+	out.NodeId = s.id(node)
 	out.SetEntryTimeout(forever)
-	out.SetAttrTimeout(f.describe(node, &out.Attr))
+	out.SetAttrTimeout(f.describe(s, node, &out.Attr))
 }
 
 // describe fills in attr, and returns how long it holds.
-func (f *fileSystem) describe(node tree.Node, attr *fuse.Attr) time.Duration {
-	holds, modified := forever, f.model.ModTime()
+func (f *fileSystem) describe(s *served, node tree.Node, attr *fuse.Attr) time.Duration {
 	// The owner's write bits are set although the mount is read-only: cp -r and
 	// tar carry modes over, and a copy must be open to edits and to rm.
-	*attr = fuse.Attr{Ino: uint64(node), Mode: unix.S_IFREG | 0o644, Nlink: 1, Owner: f.owner, Blksize: 4096}
-	switch f.tree.Kind(node) {
+	switch s.tree.Kind(node) {
 	case tree.Folder:
-		attr.Mode, attr.Nlink = unix.S_IFDIR|0o755, uint32(2+f.tree.Subfolders(node))
+		*attr = f.attributes(s.id(node), unix.S_IFDIR|0o755, 0, s.modified)
+		attr.Nlink = uint32(2 + s.tree.Subfolders(node))
 	case tree.Status:
-		holds, modified = 0, f.journal.started
-		attr.Size = uint64(len(f.report()))
+		*attr = f.attributes(s.id(node), unix.S_IFREG|0o644, int64(len(f.report())), f.journal.started)
+		return 0
 	default:
-		attr.Size = uint64(f.tree.Size(node))
+		*attr = f.attributes(s.id(node), unix.S_IFREG|0o644, s.tree.Size(node), s.modified)
 	}
+	return forever
+}
+
+func (f *fileSystem) attributes(id uint64, mode uint32, size int64, modified time.Time) fuse.Attr {
+	attr := fuse.Attr{Ino: id, Mode: mode, Size: uint64(size), Nlink: 1, Owner: f.owner, Blksize: 4096}
 	// With too few blocks, tar -S and cp take the file for holes.
 	attr.Blocks = (attr.Size + 511) / 512
-	if attr.Size >= directSize {
+	if size >= directSize {
 		attr.Blksize = smallRead // stdio and Python size their buffers by it
 	}
 	attr.SetTimes(&modified, &modified, &modified)
-	return holds
+	return attr
 }
 
 func (f *fileSystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	const block = 4096
 	*out = fuse.StatfsOut{Bsize: block, Frsize: block, NameLen: unix.NAME_MAX}
-	tensors := f.model.Header().Tensors
+	tensors := f.main.model.Header().Tensors
 	for i := range tensors {
 		out.Blocks += (uint64(tensors[i].Size()) + block - 1) / block
 		out.Files += 2 * uint64(len(tensors[i].Parts))

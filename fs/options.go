@@ -14,7 +14,8 @@ import (
 // treeOptions are the mount options that the server acts on, and not the kernel.
 type treeOptions struct {
 	owner     fuse.Owner
-	pageCache bool // never use direct I/O
+	overlay   string // where writes go, if the mount takes them
+	pageCache bool   // never use direct I/O
 }
 
 // applyMountOptions takes the words of mount -o. It passes on only those that
@@ -40,6 +41,10 @@ func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []st
 			settings.AllowOther = true
 		case "page_cache", "page-cache":
 			own.pageCache = true
+		case "writable":
+			if own.overlay = value; value == "" {
+				return fmt.Errorf("%w: mount option %q needs the overlay's folder", os.ErrInvalid, word)
+			}
 		case "fsname":
 			settings.FsName = value
 		case "nodev", "nosuid", "noexec", "exec", "default_permissions",
@@ -51,7 +56,7 @@ func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []st
 			"auto", "noauto", "nofail", "user", "users", "nouser", "owner", "group", "comment", "_netdev":
 			// So by default, or meant for mount(8).
 		case "rw", "dev", "suid":
-			// mount(8) adds these unasked. The tree stays read-only, and has no such files.
+			// mount(8) adds these unasked. Only "writable" lets programs write, and the tree has no such files.
 		case "auto_unmount":
 			return fmt.Errorf("%w: %q is not supported; `tensorfs unmount` clears a mount whose server died", os.ErrInvalid, word)
 		default:

@@ -4,8 +4,6 @@ import (
 	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
-
-	"tensorfs/internal/tree"
 )
 
 // passthrough lets the kernel read finished cache entries itself, at the speed
@@ -17,7 +15,7 @@ type passthrough struct {
 	server *fuse.Server // nil where it is not allowed
 
 	mu    sync.Mutex
-	files map[tree.Node]*backing
+	files map[uint64]*backing // by node id
 }
 
 type backing struct {
@@ -36,10 +34,10 @@ func (p *passthrough) open(h *handle) int32 {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := p.files[h.node]
+	b := p.files[h.id(h.node)]
 	if b == nil {
 		b = &backing{}
-		if p.files[h.node] = b; p.server != nil {
+		if p.files[h.id(h.node)] = b; p.server != nil {
 			// It also fails for a cache on a stacked filesystem, such as a container's overlay.
 			if id, errno := p.server.RegisterBackingFd(&fuse.BackingMap{Fd: int32(h.data.File().Fd())}); errno == 0 {
 				b.id = id
@@ -56,9 +54,9 @@ func (p *passthrough) release(h *handle) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := p.files[h.node]
+	b := p.files[h.id(h.node)]
 	if b.opens--; b.opens == 0 {
-		delete(p.files, h.node)
+		delete(p.files, h.id(h.node))
 		if b.id != 0 {
 			_ = p.server.UnregisterBackingFd(b.id) // fails only once the mount is gone
 		}

@@ -1,11 +1,7 @@
 package fs
 
 import (
-	"sync"
-
 	"github.com/hanwen/go-fuse/v2/fuse"
-
-	"tensorfs/internal/tree"
 )
 
 const (
@@ -25,14 +21,13 @@ const (
 // until it has been mapped or read in small pieces, and cached from then on.
 type cachePolicy struct {
 	mayGoDirect bool // before Linux 6.6, a direct file cannot be mapped shared
-	cached      sync.Map
 }
 
-func (p *cachePolicy) direct(node tree.Node, size int64, thread uint32) bool {
-	if !p.mayGoDirect || size < directSize {
+func (p *cachePolicy) direct(h *handle, thread uint32) bool {
+	if !p.mayGoDirect || h.data.Size < directSize {
 		return false
 	}
-	_, cached := p.cached.Load(node)
+	_, cached := h.cached.Load(h.node)
 	return !cached && !readsSmall(thread)
 }
 
@@ -40,10 +35,10 @@ func (p *cachePolicy) direct(node tree.Node, size int64, thread uint32) bool {
 func (p *cachePolicy) observe(h *handle, in *fuse.ReadIn) {
 	switch {
 	case in.ReadFlags&fuse.READ_LOCKOWNER == 0: // only the page cache reads without an owner
-		p.cached.Store(h.node, true)
+		h.cached.Store(h.node, true)
 	case in.Size > smallRead:
 		h.smallReads.Store(0)
 	case h.smallReads.Add(1) == smallRun:
-		p.cached.Store(h.node, true)
+		h.cached.Store(h.node, true)
 	}
 }

@@ -57,21 +57,25 @@ func (j *journal) recent() []status.Error {
 
 // report renders status.json.
 func (f *fileSystem) report() []byte {
-	header := f.model.Header()
-	requests, fetched := f.model.Traffic()
+	header := f.main.model.Header()
+	requests, fetched := f.main.model.Traffic()
+	flags := append([]string{}, f.main.model.Flags()...)
+	if f.overlay != "" {
+		flags = append(flags, "--writable")
+	}
 	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
 		PID:              os.Getpid(),
-		Source:           f.model.Source(),
-		Flags:            append([]string{}, f.model.Flags()...),
+		Source:           f.main.model.Source(),
+		Flags:            flags,
 		Mountpoint:       f.mountpoint,
 		Format:           header.Format,
 		Tensors:          len(header.Tensors),
 		Started:          f.journal.started.Truncate(time.Second),
-		OpenFiles:        f.handles.countData(),
+		OpenFiles:        f.handles.count(func(h *handle) bool { return h.data != nil }),
 		Goroutines:       runtime.NumGoroutine(),
 		BytesServed:      f.journal.bytesServed.Load(),
 		PassthroughOpens: f.journal.passedThrough.Load(),
-		Cache:            status.Cache(f.model.Cache().Stats()),
+		Cache:            status.Cache(f.main.model.Cache().Stats()),
 		Network:          status.Network{Requests: requests, BytesFetched: fetched},
 		Errors:           f.journal.recent(),
 	}, "", "  ")

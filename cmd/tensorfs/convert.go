@@ -16,14 +16,12 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/overlay"
 	"tensorfs/internal/transform/recipe"
 )
 
 func newConvert() *cobra.Command {
 	var options convert.Options
 	var ztOptions zt.Options
-	var edits string
 	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE OUT [GLOB...]",
@@ -45,16 +43,11 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
 				return exit.Usage.Wrap(err)
 			}
-			var steps []transform.Step
-			if edits != "" {
-				steps = append(steps, overlay.From(edits))
-			}
-			return runConvert(cmd, args[0], &changes, append(steps, transform.Select(args[2:])), options)
+			return runConvert(cmd, args[0], &changes, args[2:], options)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
-	flags.StringVar(&edits, "overlay", "", "apply the .bin and .json files in `DIR` to the source")
 	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
 	flags.Func("part", "write only the share `I/N` of the shards, from 1/N to N/N", func(text string) (err error) {
 		options.Part, err = parsePart(text)
@@ -101,8 +94,8 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 	return fmt.Errorf("%s: OUT must end in .safetensors or .zt, or in / for a folder", options.Out)
 }
 
-func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, steps []transform.Step, options convert.Options) error {
-	m, err := open(cmd, source, changes, steps...)
+func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs []string, options convert.Options) error {
+	m, err := open(cmd, source, changes, transform.Select(globs))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os/signal"
 	"regexp"
@@ -17,12 +18,12 @@ import (
 )
 
 // The flags that -o can set too, as an fstab line must, besides those that change the model.
-var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify"}
+var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify", "writable"}
 
 // newMount takes the program's arguments, with which the background server is started.
 func newMount(programArgs []string) *cobra.Command {
 	var config daemon.Config
-	var foreground, pageCache bool
+	var foreground, pageCache, isWritable bool
 	var options []string
 	cmd := &cobra.Command{
 		Use:   "mount SOURCE DIR",
@@ -44,6 +45,7 @@ as they are read:
 		Example: `  tensorfs mount model.zt /mnt/m
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
+  tensorfs mount model.safetensors /mnt/m --overlay edits --writable
   mount -t fuse.tensorfs -o allow_other,cache_size=2G model.zt /mnt/m
 
   # Then, in Python:
@@ -60,6 +62,11 @@ as they are read:
 			if pageCache {
 				config.FS.MountOptions = append(config.FS.MountOptions, "page_cache")
 			}
+			if isWritable && config.Recipe.Overlay == "" {
+				return exit.Usage.Wrap(errors.New("--writable needs --overlay DIR, the folder that takes what is written"))
+			} else if isWritable {
+				config.FS.MountOptions, config.Recipe.Overlay = append(config.FS.MountOptions, "writable="+config.Recipe.Overlay), ""
+			}
 			return mount(cmd, config, foreground, programArgs)
 		},
 	}
@@ -72,6 +79,7 @@ as they are read:
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
 	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
 	flags.BoolVar(&pageCache, "page-cache", false, "always use the page cache, as small reads want")
+	flags.BoolVar(&isWritable, "writable", false, "let programs edit the tree, into the --overlay")
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
 	recipeFlags(cmd, &config.Recipe)
 	return cmd

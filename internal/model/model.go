@@ -156,3 +156,10 @@ func (m *Model) Close() (err error) {
 
 // Flags returns the flags that made this model from the stored one.
 func (m *Model) Flags() []string { return slices.Clone(m.flags) }
+
+// Borrowed returns the same model, but closing it, or what is derived from it, leaves m open.
+func (m *Model) Borrowed() *Model {
+	borrowed := *m
+	borrowed.closers = nil
+	return &borrowed
+}

@@ -13,6 +13,7 @@ import (
 type builder struct {
 	*Tree
 	naming naming
+	paths  []string // in place of the tensors' names, or nil
 }
 
 // A branch is a folder to be made, with the stems in and below it.
@@ -65,7 +66,11 @@ func (b builder) nameStems() {
 				room = min(room, maxPath-len("/")-len(s.name))
 			}
 		}
-		b.stems[id].name, b.stems[id].rank = b.naming.path(b.model.Tensors[id].Name, room)
+		name := b.model.Tensors[id].Name
+		if b.paths != nil {
+			name = b.paths[id]
+		}
+		b.stems[id].name, b.stems[id].rank = b.naming.path(name, room)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // At returns the position of the tensor whose files have that path, without
 // their extension. If they are the files of one of its parts, it returns that too.
 func (t *Tree) At(path string) (position int, part *tensor.Part, found bool) {
-	node, found := t.walk(path + sidecarExtension)
+	node, found := t.Find(path + sidecarExtension)
 	if !found || t.Kind(node) != Sidecar {
 		return 0, nil, false
 	}
@@ -21,21 +21,28 @@ func (t *Tree) At(path string) (position int, part *tensor.Part, found bool) {
 
 // AtFileOrStem is [Tree.At], but first takes path as that of a .bin.
 func (t *Tree) AtFileOrStem(path string) (position int, part *tensor.Part, found bool) {
-	if node, found := t.walk(path); found && t.Kind(node) == Data {
+	if node, found := t.Find(path); found && t.Kind(node) == Data {
 		path = strings.TrimSuffix(path, dataExtension)
 	}
 	return t.At(path)
 }
 
+// PathOf returns the path of the files of the tensor at that position, without their extension.
+func (t *Tree) PathOf(position int) string {
+	return t.pathIn(t.stems[position].folder, t.stems[position].name)
+}
+
 // HasFolder reports whether tensors lie in or below that path.
 func (t *Tree) HasFolder(path string) bool {
-	node, found := t.walk(path)
+	node, found := t.Find(path)
 	return found && t.Kind(node) == Folder
 }
 
-// walk does not enter the views.
-func (t *Tree) walk(path string) (node Node, found bool) {
-	node = Root
+// Find returns the node at a path, which is "." for [Root]. It does not enter the views.
+func (t *Tree) Find(path string) (node Node, found bool) {
+	if node = Root; path == "." {
+		return node, true
+	}
 	for name := range strings.SplitSeq(path, "/") {
 		if node, found = t.Lookup(node, name); !found || node == hiddenNode {
 			return 0, false

@@ -109,12 +109,22 @@ type span struct{ start, end uint32 }
 // With nest, the dots in a name make folders as its slashes do.
 // The side files stand beside the model in the safetensors view.
 func New(header *tensor.Model, nest bool, sideFiles ...model.SideFile) *Tree {
+	return newTree(header, builder{naming: naming{nest}}, sideFiles)
+}
+
+// NewAt is [New] for tensors that already have their paths, in the same order.
+func NewAt(header *tensor.Model, paths []string, sideFiles ...model.SideFile) *Tree {
+	return newTree(header, builder{paths: paths}, sideFiles)
+}
+
+func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree {
 	t := &Tree{model: header, loader: newLoaderFolder(sideFiles)}
 	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(header) })
 	t.metadata = sync.OnceValue(t.renderMetadata)
 	t.ties = sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) })
 	t.indexOffsets = sync.OnceValue(t.measureIndex)
-	builder{t, naming{nest}}.build()
+	b.Tree = t
+	b.build()
 	return t
 }
 

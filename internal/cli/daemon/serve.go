@@ -90,7 +90,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 
 	time.AfterFunc(settleDelay, settle)
 	header := m.Header()
-	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), notes(m)}); err == nil {
+	if err = ready(Ready{dir, m.Source(), listing.Format(header), len(header.Tensors), append(notes(m), server.Notes()...)}); err == nil {
 		select {
 		case <-done:
 			return nil

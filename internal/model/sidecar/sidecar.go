@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -59,17 +60,31 @@ type Sidecar struct {
 	Parts      map[string]Sidecar
 }
 
-// ReadJSON does not keep the file open, as a tree has one for each tensor.
-func ReadJSON(path string, into any) error {
+// ReadText does not keep the file open, as a tree has one for each tensor.
+func ReadText(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return errors.Unwrap(err)
+		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit.HeaderBytes.Max))
+}
+
+// ReadJSON is [ParseJSON] for a file.
+func ReadJSON(path string, into any) error {
+	text, err := ReadText(path)
+	if err != nil {
+		return err
+	}
+	return ParseJSON(text, into)
+}
+
+// ParseJSON reads text as people save it, and says what is wrong with it.
+func ParseJSON(text []byte, into any) error {
 	// Windows tools save with a byte order mark, and some as UTF-16.
-	decoder := json.NewDecoder(transform.NewReader(io.LimitReader(file, limit.HeaderBytes.Max), unicode.BOMOverride(transform.Nop)))
+	decoder := json.NewDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop)))
 	decoder.UseNumber()
-	err = decoder.Decode(into)
+	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fault.Malformed("%q cannot hold a JSON %s", strings.ToLower(cmp.Or(wrong.Field, "the file")), wrong.Value)
 	} else if err != nil {
@@ -81,34 +96,53 @@ func ReadJSON(path string, into any) error {
 	return nil
 }
 
-// Is tells a sidecar from other JSON, such as config.json, which may have a "dtype" too.
+// Is is [IsText] for a file.
 func Is(path string) (bool, error) {
 	var value any
 	err := ReadJSON(path, &value)
-	keys, _ := value.(map[string]any)
-	return keys["shape"] != nil && (keys["dtype"] != nil || keys["parts"] != nil), err
+	return hasSidecarKeys(value), err
 }
 
-// ReadPartial reads a sidecar that may leave out any key.
-func ReadPartial(path string) (s Sidecar, err error) {
-	err = ReadJSON(path, &s)
+// IsText tells a sidecar from other JSON, such as config.json, which may have a "dtype" too.
+func IsText(text []byte) bool {
+	var value any
+	return ParseJSON(text, &value) == nil && hasSidecarKeys(value)
+}
+
+func hasSidecarKeys(value any) bool {
+	keys, _ := value.(map[string]any)
+	return keys["shape"] != nil && (keys["dtype"] != nil || keys["parts"] != nil)
+}
+
+// ParsePartial reads a sidecar that may leave out any key.
+func ParsePartial(text []byte) (s Sidecar, err error) {
+	err = ParseJSON(text, &s)
 	typeNumbers(s.Attributes)
 	return s, err
 }
 
 // Read reads a sidecar that describes a tensor or a part in full.
 func Read(path string) (s Sidecar, err error) {
-	if s, err = ReadPartial(path); err != nil {
-		return s, err
+	text, err := ReadText(path)
+	if err == nil {
+		s, err = ParsePartial(text)
 	}
+	if err == nil {
+		err = s.Complete()
+	}
+	return s, err
+}
+
+// Complete gives s its layout, and fails unless it describes a tensor or a part in full.
+func (s *Sidecar) Complete() error {
 	s.Layout = cmp.Or(s.Layout, tensor.Dense)
 	switch {
 	case s.DType == nil || s.Shape == nil:
-		return s, fault.Malformed(`a sidecar needs a "dtype" and a "shape"`)
+		return fault.Malformed(`a sidecar needs a "dtype" and a "shape"`)
 	case (s.Layout == tensor.Dense) != (s.Parts == nil):
-		return s, WrongLayout(s.Layout)
+		return WrongLayout(s.Layout)
 	}
-	return s, nil
+	return nil
 }
 
 // Type returns the type that DType names.
@@ -161,18 +195,35 @@ func SizeOf(dtype tensor.DType, shape tensor.Shape, nbytes *int64) (int64, error
 // OpenData opens the .bin at stem, which must have the size of part.
 func OpenData(folder *source.Folder, stem string, part *tensor.Part) (source.File, error) {
 	file, err := folder.File(stem + ".bin")
-	if err == nil && file.Size() != part.Size {
-		err = fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)", file.Size(), part.Size, part.DType, part.Shape)
+	if err == nil {
+		err = CheckSize(file.Size(), part)
 	}
 	return file, About(folder, stem+".bin", err)
 }
 
+// CheckSize fails unless a .bin of that size holds part.
+func CheckSize(size int64, part *tensor.Part) error {
+	if size != part.Size {
+		return fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)", size, part.Size, part.DType, part.Shape)
+	}
+	return nil
+}
+
 // ReadMetadata reads the model's metadata at the top of a folder.
-func ReadMetadata(folder *source.Folder) (map[string]any, error) {
-	metadata := map[string]any{}
-	err := ReadJSON(folder.Path(MetadataName), &metadata)
-	typeNumbers(metadata)
+func ReadMetadata(folder *source.Folder) (metadata map[string]any, err error) {
+	text, err := ReadText(folder.Path(MetadataName))
+	if err == nil {
+		metadata, err = ParseMetadata(text)
+	}
 	return metadata, About(folder, MetadataName, err)
+}
+
+// ParseMetadata reads the text of __metadata__.json.
+func ParseMetadata(text []byte) (map[string]any, error) {
+	metadata := map[string]any{}
+	err := ParseJSON(text, &metadata)
+	typeNumbers(metadata)
+	return metadata, err
 }
 
 // typeNumbers gives numbers, in place, the types that the format parsers give them.

@@ -48,7 +48,7 @@ func (e *editor) editTensor(at int, stem string, s *sidecar.Sidecar) error {
 	} else if hadParts && s.Attributes == nil {
 		t.Attributes = nil // they describe the old layout
 	}
-	err := e.editPart(&part, stem, s)
+	err := e.editPart(t.Name, &part, stem, s)
 	t.DType, t.Shape, t.Layout, t.Parts = part.DType, part.Shape, tensor.Dense, []tensor.Part{part}
 	return err
 }
@@ -95,8 +95,8 @@ func (e *editor) checkParts(stem string, before *tensor.Model) error {
 	return nil
 }
 
-// editPart gives a part the bytes of the .bin, if there is one, and has them read as s says.
-func (e *editor) editPart(part *tensor.Part, stem string, s *sidecar.Sidecar) error {
+// editPart gives a part of the tensor owner the bytes of the .bin, if there is one, and has them read as s says.
+func (e *editor) editPart(owner string, part *tensor.Part, stem string, s *sidecar.Sidecar) error {
 	hasData, isNew := e.files[stem+".bin"], errors.Is(part.Err, errAwaited)
 	if isNew && (!hasData || s.DType == nil || s.Shape == nil) || !hasData && !changes(s, part) {
 		return nil
@@ -113,14 +113,18 @@ func (e *editor) editPart(part *tensor.Part, stem string, s *sidecar.Sidecar) er
 		return sidecar.About(e.folder, stem+".json", err)
 	case hasData:
 		edited = tensor.Part{Name: part.Name, DType: edited.DType, Shape: edited.Shape, Size: size}
-		file, err := sidecar.OpenData(e.folder, stem, &edited)
+		from, err := e.data(stem, &edited)
 		if err != nil {
 			return err
 		}
-		edited.File, edited.Length = overlayFile{file}, size
+		if e.facts.From[owner] = from; from == nil {
+			delete(e.facts.From, owner)
+		}
 	case size != part.Size && part.Err == nil:
 		return sidecar.About(e.folder, stem+".json", fault.Malformed("%q %v takes %d bytes, but the source has %d (%q %v); a sidecar converts nothing, so put the new bytes in %q",
 			edited.DType, edited.Shape, size, part.Size, part.DType, part.Shape, stem+".bin"))
+	default:
+		edited = retyped(*part, &edited)
 	}
 	*part = edited
 	return nil

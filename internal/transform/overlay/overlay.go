@@ -1,9 +1,7 @@
-// Package overlay applies a folder of edits to a model. The folder holds .bin and .json files at the
-// paths of a mount, with or without --nest, and they replace, retype or add tensors and parts.
-// A file that cannot be applied is an error that names it, and one that has no effect gets a note.
 package overlay
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,40 +10,15 @@ import (
 	"slices"
 	"strings"
 
-	"context"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
-	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/overlay/journal"
 	"tensorfs/internal/tree"
 )
-
-// From returns the step that applies the edits in dir.
-func From(dir string) transform.Step {
-	return func(_ context.Context, m *model.Model) (*model.Model, error) {
-		folder, name, err := source.Locate(dir, false)
-		if err == nil && name != "" {
-			err = fault.Malformed("the overlay must be a folder")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", dir, err)
-		}
-		header := m.Header()
-		e := editor{
-			folder: folder, flat: tree.New(header, false), nested: tree.New(header, true), tensors: slices.Clone(header.Tensors),
-			files: map[string]bool{}, names: map[string]bool{}, edited: map[target]string{}, owners: map[string]int{},
-		}
-		if header, err = e.applyAll(header); err != nil {
-			_ = folder.Close()
-			return nil, err
-		}
-		return m.Derive(model.Change{Header: header, Notes: e.notes, Close: folder.Close}), nil
-	}
-}
 
 func (e *editor) note(name, format string, args ...any) {
 	e.notes.Addf("%s: %s", e.folder.Path(name), fmt.Sprintf(format, args...))
@@ -53,14 +26,21 @@ func (e *editor) note(name, format string, args ...any) {
 
 // An editor applies an overlay to one header.
 type editor struct {
-	folder       *source.Folder
-	notes        model.Notes
-	flat, nested *tree.Tree
-	files        map[string]bool // the overlay's .bin and .json files
-	tensors      []tensor.Tensor // the source's, in their positions, and then the added ones
-	names        map[string]bool
-	edited       map[target]string // to the stem of the files that edit it
-	owners       map[string]int    // the tensors with parts that have a sidecar in the overlay, by stem
+	base      *Base
+	layouts   []*tree.Tree // in which the overlay's paths are looked for
+	folder    *source.Folder
+	journal   *journal.Journal
+	isLenient bool
+
+	files   map[string]bool   // the overlay's .bin and .json files, and those that were moved
+	moved   map[string]string // to the source's path that has their bytes
+	tensors []tensor.Tensor   // the source's, in their positions, and then the added ones
+	removed map[int]bool
+	names   map[string]bool
+	edited  map[target]string // to the stem of the files that edit it
+	owners  map[string]int    // the tensors with parts that have a sidecar in the overlay, by stem
+	facts   *model.Facts
+	notes   model.Notes
 }
 
 // A target is a tensor or, with a name, one of its parts.
@@ -75,34 +55,89 @@ func (e *editor) applyAll(header *tensor.Model) (*tensor.Model, error) {
 	for i := range header.Tensors {
 		e.names[header.Tensors[i].Name] = true
 	}
-	if err := e.list(""); err != nil {
-		return nil, err
-	}
+	missingParts := e.readJournal()
 	stems := e.stems()
-	nest := slices.ContainsFunc(stems, e.needsNest)
+	nest := e.journal == nil && slices.ContainsFunc(stems, e.needsNest) || e.journal != nil && e.journal.Nest
 	for _, stem := range stems { // a tensor comes before its parts
-		if err := e.apply(stem, nest); err != nil {
+		if err := e.tolerate(stem, e.apply(stem, nest)); err != nil {
 			return nil, err
 		}
 	}
 	for _, stem := range slices.Sorted(maps.Keys(e.owners)) {
-		if err := e.checkParts(stem, header); err != nil {
+		if err := e.tolerate(stem, e.checkParts(stem, header)); err != nil {
 			return nil, err
 		}
 	}
-	edited := *header
-	edited.Tensors = e.tensors
-	if e.files[sidecar.MetadataName] {
-		metadata, err := sidecar.ReadMetadata(e.folder)
-		if err != nil {
-			return nil, err
+	for _, stem := range missingParts {
+		if _, isListed := e.find(stem); isListed {
+			if err := e.tolerate(stem, sidecar.About(e.folder, stem+".bin", fault.Malformed("it was removed, and its tensor needs that part"))); err != nil {
+				return nil, err
+			}
 		}
-		edited.Metadata = keepUnchanged(metadata, header.Metadata)
-	} else if len(e.edited) == 0 {
+	}
+	edited := *header
+	if err := e.tolerate(sidecar.MetadataName, e.editMetadata(&edited)); err != nil {
+		return nil, err
+	}
+	edited.Tensors = make([]tensor.Tensor, 0, len(e.tensors))
+	for at, t := range e.tensors {
+		if !e.removed[at] {
+			edited.Tensors = append(edited.Tensors, t)
+		}
+	}
+	if len(e.edited)+len(e.removed) == 0 && !e.files[sidecar.MetadataName] && e.journal == nil {
 		e.note("", "the overlay holds no edit, so the model stays as it is")
 	}
 	e.folder.HeadersRead(nil)
 	return &edited, sidecar.About(e.folder, "", model.Validate(&edited, nil))
+}
+
+// tolerate gives the error to the tensor at stem, if the editor is lenient. Files that are no tensor's become one, so that they show.
+func (e *editor) tolerate(stem string, err error) error {
+	if err == nil || !e.isLenient {
+		return err
+	}
+	to, found := e.find(stem)
+	if last := (target{at: len(e.tensors) - 1}); !found && e.edited[last] == stem && len(e.tensors) > 0 {
+		to, found = last, true
+	} else if at, isOwner := e.owners[stem]; !found && isOwner {
+		to, found = target{at: at}, true
+	}
+	if !found {
+		to, e.tensors = target{at: len(e.tensors)}, append(e.tensors, tensor.Tensor{Name: stem})
+		e.edited[to] = cmp.Or(stem, "_")
+	}
+	t := &e.tensors[to.at]
+	if t.Parts = slices.Clone(t.Parts); len(t.Parts) == 0 {
+		t.Layout, t.Parts = tensor.Dense, []tensor.Part{{}}
+	}
+	if t.DType == "" {
+		t.DType = tensor.Unknown("unknown")
+	}
+	if _, valid := t.Shape.Elements(); !valid {
+		t.Shape = nil
+	}
+	part := &t.Parts[max(names.Part(t, to.part), 0)]
+	*part = tensor.Part{Name: part.Name, DType: cmp.Or(part.DType, t.DType), Shape: part.Shape, Size: part.Size, Err: err}
+	return nil
+}
+
+func (e *editor) editMetadata(header *tensor.Model) error {
+	if !e.files[sidecar.MetadataName] {
+		if e.journal.At(sidecar.MetadataName).Hides() {
+			header.Metadata = nil
+		}
+		return nil
+	}
+	text, err := e.text(sidecar.MetadataName)
+	var metadata map[string]any
+	if err == nil {
+		metadata, err = sidecar.ParseMetadata(text)
+	}
+	if err == nil {
+		header.Metadata = keepUnchanged(metadata, header.Metadata)
+	}
+	return sidecar.About(e.folder, sidecar.MetadataName, err)
 }
 
 // list gathers the files in dir, which is empty or has its final slash, and below it.
@@ -120,7 +155,7 @@ func (e *editor) list(dir string) error {
 		info, err := os.Lstat(e.folder.Path(dir + name))
 		switch {
 		case name == sidecar.NotebookBackups:
-		case err == nil && info.Mode()&fs.ModeSymlink != 0 && !e.flat.HasFolder(dir+name) && !e.nested.HasFolder(dir+name):
+		case err == nil && info.Mode()&fs.ModeSymlink != 0 && !slices.ContainsFunc(e.layouts, func(paths *tree.Tree) bool { return paths.HasFolder(dir + name) }):
 			e.note(dir+name, "not read, since it is a link and the source has no such folder")
 		default:
 			if err := e.list(dir + name + "/"); err != nil {
@@ -137,6 +172,11 @@ func (e *editor) stems() (stems []string) {
 			stems = append(stems, strings.TrimSuffix(name, path.Ext(name)))
 		}
 	}
+	for at, entry := range e.journal.All {
+		if entry.Was != nil && e.isOwnerFolder(at) {
+			stems = append(stems, at)
+		}
+	}
 	slices.Sort(stems)
 	return slices.Compact(stems)
 }
@@ -144,8 +184,8 @@ func (e *editor) stems() (stems []string) {
 // needsNest reports whether stem lies in a folder that only a mount with --nest has.
 func (e *editor) needsNest(stem string) bool {
 	for dir := path.Dir(stem); dir != "."; dir = path.Dir(dir) {
-		if e.nested.HasFolder(dir) {
-			return !e.flat.HasFolder(dir)
+		if e.base.nested().HasFolder(dir) {
+			return !e.base.flat().HasFolder(dir)
 		}
 	}
 	return false
@@ -153,7 +193,7 @@ func (e *editor) needsNest(stem string) bool {
 
 // find returns what the files at stem edit, if the model has it.
 func (e *editor) find(stem string) (target, bool) {
-	for _, layout := range []*tree.Tree{e.flat, e.nested} {
+	for _, layout := range e.layouts {
 		if at, part, found := layout.At(stem); found && part == nil {
 			return target{at: at}, true
 		} else if found {
@@ -169,6 +209,9 @@ func (e *editor) apply(stem string, nest bool) error {
 	if !found {
 		return e.add(stem, nest)
 	}
+	if e.removed[to.at] {
+		return nil // its sidecar stays, and is ignored
+	}
 	if other, twice := e.edited[to]; twice {
 		return fault.Malformed("%s and %s are the same tensor; keep the files of one", e.folder.Path(other), e.folder.Path(stem))
 	}
@@ -180,7 +223,7 @@ func (e *editor) apply(stem string, nest bool) error {
 	t := &e.tensors[to.at]
 	if to.isPart {
 		t.Parts = slices.Clone(t.Parts)
-		return e.editPart(&t.Parts[names.Part(t, to.part)], stem, &s)
+		return e.editPart(t.Name, &t.Parts[names.Part(t, to.part)], stem, &s)
 	}
 	e.noteName(stem, &s, t.Name)
 	return e.editTensor(to.at, stem, &s)
@@ -192,21 +235,24 @@ func (e *editor) add(stem string, nest bool) error {
 	switch {
 	case hasData && strings.HasPrefix(stem, sidecar.ViewsFolder+"/"):
 		return sidecar.About(e.folder, stem+".bin", fault.Malformed("a view cannot be edited; edit the tensor's own .bin, outside %s", sidecar.ViewsFolder))
-	case hasData && !e.files[stem+".json"]:
+	case hasData && !e.files[stem+".json"] && e.was(stem) == nil:
 		return sidecar.About(e.folder, stem+".bin", fault.Malformed("the source has no tensor at that path; `tensorfs ls --json SOURCE` gives the paths. "+
 			`To add one, write %q with a "dtype" and a "shape"`, stem+".json"))
-	case !hasData:
-		if found, _ := sidecar.Is(e.folder.Path(stem + ".json")); !found {
+	case !hasData && e.was(stem) == nil:
+		if text, err := e.text(stem + ".json"); err != nil || !sidecar.IsText(text) {
 			return nil
 		}
 	}
-	s, err := sidecar.Read(e.folder.Path(stem + ".json"))
+	s, err := e.sidecarAt(stem)
+	if err == nil {
+		err = sidecar.About(e.folder, stem+".json", s.Complete())
+	}
 	switch {
 	case !hasData && (s.Parts == nil || len(s.Parts) > 0 && !e.hasDataFor(stem, s.Parts)):
 		e.note(stem+".json", "ignored, since it has no .bin and the source has no tensor at that path")
 		return nil
 	case err != nil:
-		return sidecar.About(e.folder, stem+".json", err)
+		return err
 	}
 	name := stem
 	if s.Name != nil && !e.names[*s.Name] && (tree.IsPathOf(*s.Name, stem, false) || tree.IsPathOf(*s.Name, stem, true)) {
@@ -235,21 +281,32 @@ func (e *editor) hasDataFor(stem string, parts map[string]sidecar.Sidecar) bool 
 
 // noteName says nothing of another tensor's name, which a copied sidecar has.
 func (e *editor) noteName(stem string, s *sidecar.Sidecar, name string) {
-	if s.Name != nil && *s.Name != string([]rune(name)) && !e.names[*s.Name] {
+	if s.Name == nil {
+		return
+	}
+	if _, isSources := e.base.Find(*s.Name); *s.Name != string([]rune(name)) && !e.names[*s.Name] && !isSources {
 		e.note(stem+".json", `its "name" is ignored: in an overlay the path names the tensor, %q`, name)
 	}
 }
 
-// sidecarAt returns what the overlay's sidecar says, which may be little or nothing.
+// sidecarAt returns what the overlay says of the files at stem, which may be little or nothing.
 func (e *editor) sidecarAt(stem string) (s sidecar.Sidecar, err error) {
-	if !e.files[stem+".json"] {
-		return s, nil
+	was, err := e.movedDescription(stem)
+	if err != nil || !e.files[stem+".json"] {
+		return was, err
 	}
-	if s, err = sidecar.ReadPartial(e.folder.Path(stem + ".json")); err != nil {
+	text, err := e.text(stem + ".json")
+	if err == nil {
+		s, err = sidecar.ParsePartial(text)
+	}
+	if err != nil {
 		return s, sidecar.About(e.folder, stem+".json", err)
 	}
-	if s.DType == nil && s.Shape == nil && s.Attributes == nil {
+	if _, isSources := e.find(stem); isSources && s.DType == nil && s.Shape == nil && s.Attributes == nil {
 		e.note(stem+".json", `it has no "dtype" and no "shape", so the source's hold`)
+	}
+	if s.DType = cmp.Or(s.DType, was.DType); s.Shape == nil {
+		s.Shape = was.Shape
 	}
 	return s, nil
 }

@@ -72,6 +72,13 @@ var Flags = []*Flag{
 		}
 		return nil
 	}},
+	{"overlay", "apply the edits in the folder `DIR`", 0, func(r *Recipe, value string) error {
+		if r.Overlay != "" {
+			return errors.New("give only one overlay")
+		}
+		r.Overlay = value
+		return nil
+	}},
 }
 
 func appendNumbers(numbers *[]float64, list string) error {

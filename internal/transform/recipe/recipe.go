@@ -21,6 +21,8 @@ import (
 type Recipe struct {
 	// IsForDiff lets renames match nothing or merge names, and leaves [Recipe.CheckMatches] to the caller, who has B too.
 	IsForDiff bool
+	// Overlay is the folder of --overlay. A writable mount empties it, and applies the edits itself.
+	Overlay string
 
 	given   []setting
 	matched transform.Matches

@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/hfnames"
+	"tensorfs/internal/transform/overlay"
 	"tensorfs/internal/transform/quant"
 )
 
@@ -31,6 +32,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 	add(r.averaged != nil || r.weights != nil, r.average(options))
 	add(!r.IsForDiff && !r.isPart, func(_ context.Context, m *model.Model) (*model.Model, error) { return m, r.CheckMatches(m) })
 	add(r.dtype != "", transform.Cast(r.dtype))
+	add(r.Overlay != "", overlay.From(r.Overlay))
 	add(r.given != nil, func(_ context.Context, m *model.Model) (*model.Model, error) {
 		return m.Derive(model.Change{Flags: r.words()}), nil
 	})

@@ -1,0 +1,148 @@
+package overlay
+
+import (
+	"encoding/json"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/sidecar"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/overlay/journal"
+	"tensorfs/internal/tree"
+)
+
+// readJournal lets moved files stand in the overlay as if they had been copied there, and takes out the
+// tensors whose data is gone. It returns the stems of the parts that are gone while others of their tensor stay.
+func (e *editor) readJournal() (missingParts []string) {
+	for at, entry := range e.journal.All {
+		if extension := path.Ext(at); entry.From != "" && !e.files[at] && (extension == ".bin" || extension == ".json") {
+			e.files[at], e.moved[at] = true, entry.From
+		}
+	}
+	gone := map[int][]string{}
+	for at, entry := range e.journal.All {
+		if stem, isData := strings.CutSuffix(at, ".bin"); isData && entry.Hides() && !e.files[at] {
+			if to, found := e.find(stem); found && (to.isPart || e.tensors[to.at].Layout == tensor.Dense) {
+				gone[to.at] = append(gone[to.at], stem)
+			}
+		}
+	}
+	for at, stems := range gone {
+		switch t := &e.tensors[at]; {
+		case t.Layout != tensor.Dense && e.files[path.Dir(stems[0])+".bin"]: // it was made dense
+		case len(stems) == len(t.Parts):
+			e.removed[at] = true
+			delete(e.names, t.Name)
+			delete(e.facts.From, t.Name)
+		default:
+			missingParts = append(missingParts, stems...)
+		}
+	}
+	slices.Sort(missingParts)
+	return missingParts
+}
+
+// isOwnerFolder reports whether a path that has a Was is the moved folder of a tensor's parts.
+func (e *editor) isOwnerFolder(at string) bool {
+	var was struct{ Parts map[string]json.RawMessage }
+	return json.Unmarshal(e.journal.At(at).Was, &was) == nil && was.Parts != nil
+}
+
+// was returns the sidecar that the data at stem had where it was moved from, or nil.
+func (e *editor) was(stem string) json.RawMessage {
+	if e.files[stem+".bin"] {
+		return e.journal.At(stem + ".bin").Was
+	} else if e.isOwnerFolder(stem) {
+		return e.journal.At(stem).Was
+	}
+	return nil
+}
+
+// movedDescription is [editor.was], read. It refuses data that was moved beside a sidecar of the source which says otherwise.
+func (e *editor) movedDescription(stem string) (s sidecar.Sidecar, err error) {
+	was := e.was(stem)
+	if was == nil {
+		return s, nil
+	}
+	if s, err = sidecar.ParsePartial(was); err != nil {
+		return s, sidecar.About(e.folder, journal.Name, err)
+	}
+	if to, found := e.find(stem); found && !e.files[stem+".json"] && !e.journal.At(stem+".json").Hides() {
+		t := &e.tensors[to.at]
+		there := &tensor.Part{DType: t.DType, Shape: t.Shape}
+		if to.isPart {
+			there = &t.Parts[names.Part(t, to.part)]
+		}
+		if dtype, shape := over(&s, there.DType, there.Shape); changes(&s, there) {
+			return s, sidecar.About(e.folder, stem+".bin", fault.Malformed("it was moved here as %q %v, but the sidecar beside it says %q %v; move its own sidecar too, or edit this one",
+				dtype, shape, there.DType, there.Shape))
+		}
+	}
+	return s, nil
+}
+
+// movedNode returns the source's file whose bytes a moved one has.
+func (e *editor) movedNode(at string) (tree.Node, error) {
+	node, found := e.layouts[0].Find(e.moved[at])
+	if !found || e.layouts[0].Kind(node) == tree.Folder {
+		return 0, fault.Malformed("it was moved from %.200q, which the source does not have", e.moved[at])
+	}
+	return node, nil
+}
+
+// text returns a JSON file of the overlay.
+func (e *editor) text(at string) ([]byte, error) {
+	if e.moved[at] == "" {
+		return sidecar.ReadText(e.folder.Path(at))
+	}
+	node, err := e.movedNode(at)
+	if err != nil {
+		return nil, err
+	} else if text := e.layouts[0].Text(node); text != nil {
+		return io.ReadAll(text)
+	}
+	return nil, fault.Malformed("it holds the bytes of %.200q, and no JSON", e.moved[at])
+}
+
+// data gives part, which has its type, shape and size, the bytes of the .bin at stem. It also returns the stored tensors that they come from.
+func (e *editor) data(stem string, part *tensor.Part) (from []string, err error) {
+	at := stem + ".bin"
+	if e.moved[at] == "" {
+		file, err := sidecar.OpenData(e.folder, stem, part)
+		part.File, part.Length = overlayFile{file}, part.Size
+		return nil, err
+	}
+	node, err := e.movedNode(at)
+	if err != nil {
+		return nil, sidecar.About(e.folder, at, err)
+	}
+	moved := e.layouts[0].Part(node)
+	if moved == nil {
+		text, _ := e.text(at)
+		moved = model.SideFile{File: source.Made("overlay:"+at, text)}.Part()
+	} else if position, _, found := e.layouts[0].AtFileOrStem(e.moved[at]); found {
+		from = transform.Stored(e.base.Model, &e.base.Header().Tensors[position])
+	}
+	if err := sidecar.CheckSize(moved.Size, part); err != nil && moved.Err == nil {
+		return nil, sidecar.About(e.folder, at, err)
+	}
+	*part = retyped(*moved, part)
+	return from, nil
+}
+
+// retyped returns the same bytes under the name, type and shape of as.
+func retyped(part tensor.Part, as *tensor.Part) tensor.Part {
+	if array.IsComputed(&part) {
+		part = array.As(array.Of(&part), as.DType, as.Shape).Part()
+	}
+	part.Name, part.DType, part.Shape = as.Name, as.DType, as.Shape
+	return part
+}
