@@ -45,7 +45,7 @@ type computing[T tensor.Number] struct {
 }
 
 // pieceBytes is small enough that a piece is still in the processor's cache when the next step takes it.
-const pieceBytes = 128 << 10
+const pieceBytes = 256 << 10
 
 var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
 

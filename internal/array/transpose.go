@@ -16,11 +16,11 @@ import (
 
 const (
 	// A band is about bandBytes, or more where it would take reads shorter than shortestRun to gather it.
-	bandBytes, shortestRun = 2 << 20, 4 << 10
+	bandBytes, shortestRun = 2 << 20, 8 << 10
 	// A band is gathered in patches that fit the processor's cache, from runs of at most longestRun bytes.
 	patchBytes, longestRun = 256 << 10, 8 << 10
 	// Reading over a gap of this size costs less than a second read.
-	cheapGap = 4 << 10
+	cheapGap = 8 << 10
 	// Runs that lie a power of two apart would push each other out of the cache.
 	cacheLine = 64
 )

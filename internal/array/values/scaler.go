@@ -19,7 +19,7 @@ type scaler[S float32 | float64] struct {
 }
 
 // scaledPiece is the codes that are still in the processor's cache when they are scaled.
-const scaledPiece = 32 << 10
+const scaledPiece = 64 << 10
 
 // factors are those of the tiles that one piece touches.
 type factors[S any] struct {

@@ -13,7 +13,7 @@ import (
 	"tensorfs/internal/parse/fault"
 )
 
-const packedPiece = 32 << 10
+const packedPiece = 64 << 10
 
 var (
 	packedPieces = sync.Pool{New: func() any { return new([packedPiece]byte) }}

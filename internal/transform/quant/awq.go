@@ -27,7 +27,7 @@ func (p packing) awqValues(c *checkpoint, module string) *array.Array {
 	out, groups, group := words.Shape[1]*8, groupsIn(words.Shape[0], p.groupSize), tile{1, max(p.groupSize, 0)}
 	// A word's nibbles, from the lowest, are the outputs 0, 2, 4, 6, 1, 3, 5, 7.
 	byOutput := func(words *array.Array) *array.Array {
-		return array.Rows("awq-order", array.Transpose(values.Unpack(words, 4, out)), func(row int64) int64 { return row&^7 + row%8/2 + row%2*4 })
+		return values.UnpackDown(array.Transpose(words), [8]uint32{0, 4, 1, 5, 2, 6, 3, 7})
 	}
 	return values.Tiles{
 		Codes: group.wholeGroups(byOutput(words)), Rows: group.rows, Columns: group.columns,
