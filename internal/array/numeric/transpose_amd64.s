@@ -23,6 +23,15 @@
 	VMOVUPS     Y2, (to)(R8*2)                \
 	VMOVUPS     Y3, (to)(R10*1)
 
+// PREFETCH asks for the 4 rows that lie 16 below those at to. The processor does not foresee such strides.
+#define PREFETCH(to) \
+	LEAQ       (to)(R8*8), BX \
+	LEAQ       (BX)(R8*8), BX \
+	PREFETCHT1 (BX)           \
+	PREFETCHT1 (BX)(R8*1)     \
+	PREFETCHT1 (BX)(R8*2)     \
+	PREFETCHT1 (BX)(R10*1)
+
 // func vectorTranspose(dst, src *byte, dstStride, srcStride, rows, columns int)
 TEXT ·vectorTranspose(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), DI
@@ -43,6 +52,8 @@ rows:
 	LEAQ (DX)(R8*4), R13
 	FOUR_COLUMNS(0, DX)
 	FOUR_COLUMNS(16, R13)
+	PREFETCH(DX)
+	PREFETCH(R13)
 	LEAQ (AX)(R9*8), AX
 	ADDQ $32, DX
 	SUBQ $8, CX
