@@ -128,6 +128,12 @@ func (c *chunk) await(ctx context.Context) bool {
 }
 
 func (a *ahead) compute(from, to int64) {
+	// The page cache's reads can overtake each other, and then look like a new run over the same bytes.
+	for _, c := range a.chunks {
+		if end := c.offset + int64(len(c.data)); c.offset <= from && from < end {
+			from = end
+		}
+	}
 	for ; from < to; from += requestSize {
 		select {
 		case a.buffers.slots <- struct{}{}:

@@ -90,3 +90,21 @@ func TestClosingEndsWorkAheadThatWaits(t *testing.T) {
 		t.Errorf("%d chunks were started, and %d are left", started, len(buffers.slots))
 	}
 }
+
+func TestReadsThatSwapPlacesComputeNothingTwiceAhead(t *testing.T) {
+	a := newAhead(computed(func(context.Context, int64) error { return nil }), newAheadBuffers())
+	defer a.close()
+	for i := range int64(60) {
+		if i/2 == 5 {
+			i ^= 1
+		}
+		if _, err := a.read(t.Context(), make([]byte, directSize), i*directSize); err != nil {
+			t.Fatal(err)
+		}
+		for j := 1; j < len(a.chunks); j++ {
+			if before := a.chunks[j-1]; a.chunks[j].offset < before.offset+int64(len(before.data)) {
+				t.Fatalf("after read %d, the chunk at %d follows that at %d", i, a.chunks[j].offset, before.offset)
+			}
+		}
+	}
+}

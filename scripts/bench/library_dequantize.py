@@ -13,9 +13,12 @@ Dequantize = Callable[[dict[str, Any]], Any]
 
 
 def _transformers(_: dict[str, Any]) -> Dequantize:
+    import torch
     from transformers.integrations.finegrained_fp8 import Fp8Dequantize
 
-    return lambda parts: Fp8Dequantize(None).convert(parts)["weight"]
+    # What `convert` calls for each weight; without a model, that could not be told the type.
+    dequantize = Fp8Dequantize(None)._dequantize_one
+    return lambda parts: dequantize(parts["weight"], parts["weight_scale_inv"], torch.bfloat16)
 
 
 def _compressed_tensors(settings: dict[str, Any]) -> Dequantize:

@@ -41,7 +41,8 @@ def checkpoint(scheme: Scheme) -> tuple[Path, Path]:
     """The checkpoint's folder, and a safetensors file of the bfloat16 weights that it stands for."""
 
     def write(folder: Path) -> None:
-        random, stored, dense = np.random.default_rng(0), {}, {}
+        random, dense = np.random.default_rng(0), {}
+        stored: dict[str, Array] = {}
         for module, shape in scheme.shapes.items():
             parts, values = scheme.draw(random, shape)
             stored |= {f"model.layers.0.{module}{end}": np.ascontiguousarray(part) for end, part in parts.items()}
