@@ -15,8 +15,8 @@ const (
 	keptBands = 64 << 20
 	// Small bands are quick to make again, and the search among them is linear.
 	mostBands = 64
-	// filledAtOnce bounds the memory of the bands that are not yet kept.
-	filledAtOnce = 4
+	// filledAtOnce bounds the memory of the bands that are not yet kept. Each takes several cores.
+	filledAtOnce = 2
 )
 
 type bandID struct {
