@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -29,8 +28,11 @@ func qweights(c *checkpoint, matrix func(packing, *checkpoint, string) *array.Ar
 			name: module + ".weight", codes: codes, companions: c.under(module, ".qzeros", ".scales", ".g_idx"), isPacked: true,
 			values: func(context.Context) *array.Array {
 				dense := matrix(settings.of(module), c, module)
-				if slices.Contains(embeddingNames, lastName(module)) { // GPTQModel takes the tokens for the inputs
-					return array.Transpose(dense)
+				switch lastName(module) {
+				case "embed_tokens", "embed_in", "tok_embeddings", "word_embeddings", "wte", "shared":
+					return array.Transpose(dense) // GPTQModel takes the tokens for the inputs
+				case "embed", "embedding", "embeddings":
+					return dense.Unless(fault.Unsupported("cannot tell whether it is an embedding or a linear module, which is stored transposed"))
 				}
 				return c.oriented(module, dense)
 			},
@@ -38,8 +40,6 @@ func qweights(c *checkpoint, matrix func(packing, *checkpoint, string) *array.Ar
 	}
 	return weights, nil
 }
-
-var embeddingNames = []string{"embed_tokens", "embed_in", "embed", "embedding", "embeddings", "tok_embeddings", "word_embeddings", "wte", "shared"}
 
 func (p packing) gptqValues(c *checkpoint, module string) *array.Array {
 	words := c.matrix(module+".qweight", tensor.Int32)

@@ -66,7 +66,7 @@ var (
 	conv1DNames = []string{"c_attn", "q_attn", "c_proj", "c_fc", "c_fc2"}
 	hasConv1D   = map[string]bool{
 		"gpt2": true, "openai-gpt": true, "imagegpt": true, "decision_transformer": true, "clvp_decoder": true,
-		"gpt_bigcode": false, "gpt_neo": false, "starcoder2": false, "qwen": false, "exaone": false,
+		"gpt_bigcode": false, "gpt_neo": false, "idefics": false, "starcoder2": false, "qwen": false, "exaone": false,
 	}
 )
 
