@@ -6,11 +6,17 @@
 package numeric
 
 import (
+	"strings"
 	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/numeric/ggml"
 )
+
+// IsFloat reports whether a type is of real floats, of any width.
+func IsFloat(dtype tensor.DType) bool {
+	return strings.HasPrefix(string(dtype), "float") || dtype == tensor.BFloat16
+}
 
 // Float32 returns the converter of a real or block-quantised type, or nil for any other type.
 // NaNs get the bits that numpy and ml_dtypes give them on x86-64.

@@ -3,10 +3,10 @@ package values
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -54,9 +54,7 @@ func counted(part *tensor.Part, count int64) *array.Array {
 }
 
 // IsFloat reports whether a type is of real floats, of any width.
-func IsFloat(dtype tensor.DType) bool {
-	return strings.HasPrefix(string(dtype), "float") || dtype == tensor.BFloat16
-}
+func IsFloat(dtype tensor.DType) bool { return numeric.IsFloat(dtype) }
 
 func checkScales(scales *tensor.Part) error {
 	if !IsFloat(scales.DType) {

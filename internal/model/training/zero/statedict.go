@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/array/values"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
@@ -34,7 +34,7 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	types := map[string]tensor.DType{} // of what the module has
 	for i := range m.module {
 		e := &m.module[i]
-		if types[e.name] = e.DType; m.buffers[e.name] && values.IsFloat(e.DType) {
+		if types[e.name] = e.DType; m.buffers[e.name] && numeric.IsFloat(e.DType) {
 			d.add(e.name, array.Cast(array.Of(&e.Part), tensor.Float32))
 		} else if m.buffers[e.name] {
 			d.add(e.name, array.Of(&e.Part))
@@ -42,7 +42,7 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	}
 	for i, p := range m.frozen {
 		a := c.frozen(i)
-		if values.IsFloat(types[p.name]) && !values.IsFloat(a.DType) {
+		if numeric.IsFloat(types[p.name]) && !numeric.IsFloat(a.DType) {
 			a = a.Unless(fault.Unsupported("it is frozen and stored as %s codes without their scales (zero_quantized_nontrainable_weights)", a.DType))
 		}
 		d.add(p.name, a)
