@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/source"
 )
 
 func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
@@ -61,7 +62,10 @@ func (s *Store) prepareExtents(ctx context.Context, a *Array, length int64) {
 		if ctx.Err() != nil || length <= 0 || len(part.Steps) > 0 && part.Size > length {
 			return
 		}
-		s.Prepare(ctx, part, min(part.Size, length))
+		const leastWorth = 16 << 10 // asking a disk for less costs as much as reading it
+		if part.Length >= leastWorth || len(part.Steps) > 0 || source.IsRemote(fileOf(part)) {
+			s.Prepare(ctx, part, min(part.Size, length))
+		}
 		length -= part.Size
 	}
 }

@@ -23,6 +23,11 @@ type index struct {
 	files   table
 	ends    []int64 // the length that each file must have
 	budget  int64   // of chunks, since a pickle can give one list to many tensors
+
+	numbers []byte // as varints
+	boxes   bulk[box]
+	keys    bulk[key]
+	zips    bulk[place]
 }
 
 // A table numbers strings.
@@ -41,13 +46,14 @@ func (t *table) id(s string) int32 {
 }
 
 // There are three objects for each chunk, of which there can be millions. These stand for them.
+// They hold no pointers and are allocated in bulk, or the collector would take as long as the parsing.
 type (
-	// A box is a chunk's offsets and then its sizes, packed.
-	box string
-	// A key is a name, and for a chunk its packed offsets.
+	// A box is a chunk's offsets and then its sizes.
+	box struct{ sides packed }
+	// A key is a name, and for a chunk its offsets.
 	key struct {
 		name    int32
-		offsets string
+		offsets packed
 	}
 	// A place is where a zip lies.
 	place struct {
@@ -56,25 +62,46 @@ type (
 		zstd           bool
 	}
 	placed struct {
-		*key
-		*place
+		key
+		place
 	}
 )
 
-func pack(into []byte, numbers []int64) []byte {
+type bulk[T any] []T
+
+func (b *bulk[T]) add(v T) *T {
+	if len(*b) == cap(*b) {
+		*b = make([]T, 0, 256)
+	}
+	*b = append(*b, v)
+	return &(*b)[len(*b)-1]
+}
+
+// packed is a stretch of [index.numbers], which the pickle's allowance keeps below 4 GiB.
+type packed struct{ start, end uint32 }
+
+func appendNumbers(into []byte, numbers []int64) []byte {
 	for _, n := range numbers {
 		into = binary.AppendUvarint(into, uint64(n))
 	}
 	return into
 }
 
-func (b box) unpack(into []int64) []int64 {
-	for rest := []byte(b); len(rest) > 0; {
+func (x *index) pack(first, second []int64) packed {
+	start := len(x.numbers)
+	x.numbers = appendNumbers(appendNumbers(x.numbers, first), second)
+	return packed{uint32(start), uint32(len(x.numbers))}
+}
+
+func (x *index) unpack(into []int64, p packed) []int64 {
+	for rest := x.numbers[p.start:p.end]; len(rest) > 0; {
 		n, width := binary.Uvarint(rest)
 		into, rest = append(into, int64(n)), rest[width:]
 	}
 	return into
 }
+
+func (p packed) bytes() int64 { return int64(p.end - p.start) }
 
 func parseIndex(file tensor.File) (*index, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
@@ -103,7 +130,7 @@ func parseIndex(file tensor.File) (*index, error) {
 		if !isKey || !isPlace {
 			return nil, fault.Unsupported("entry %d of its storage_data is not a name with a file, an offset and a length, as FileSystemWriter saves them", i/2)
 		}
-		x.places[k.name], x.ends[p.file] = append(x.places[k.name], placed{k, p}), max(x.ends[p.file], p.offset+p.length)
+		x.places[k.name], x.ends[p.file] = append(x.places[k.name], placed{*k, *p}), max(x.ends[p.file], p.offset+p.length)
 	}
 	return x, nil
 }
@@ -115,15 +142,15 @@ func (x *index) shrink(o *pickle.Object) (small pickle.Value, bytes int64, err e
 	if sizes := torch.Field(o, "sizes"); sizes != nil {
 		offsets, err := torch.Shape(torch.Field(o, "offsets"))
 		if sizes, other := torch.Shape(sizes); cmp.Or(err, other) == nil && len(offsets) == len(sizes) {
-			packed := box(pack(pack(make([]byte, 0, 64), offsets), sizes))
-			return packed, overhead + int64(len(packed)), nil
+			b := x.boxes.add(box{x.pack(offsets, sizes)})
+			return b, overhead + b.sides.bytes(), nil
 		}
 	} else if fqn := torch.Field(o, "fqn"); isText(fqn) {
 		name, field := pickle.Str(fqn), torch.Field(o, "offset")
 		if offsets, err := torch.Shape(field); err == nil || field == nil {
 			before := len(x.names.all)
-			k := &key{x.names.id(name), string(pack(make([]byte, 0, 64), offsets))}
-			return k, overhead + int64(len(k.offsets)+(len(x.names.all)-before)*(overhead+len(name))), nil
+			k := x.keys.add(key{x.names.id(name), x.pack(offsets, nil)})
+			return k, overhead + k.offsets.bytes() + int64((len(x.names.all)-before)*(overhead+len(name))), nil
 		}
 	} else if path := pickle.Str(torch.Field(o, "relative_path")); path != "" {
 		offset, hasOffset := torch.Field(o, "offset").(int64)
@@ -131,7 +158,7 @@ func (x *index) shrink(o *pickle.Object) (small pickle.Value, bytes int64, err e
 		if hasOffset && hasLength && offset >= 0 && length >= 0 && length <= math.MaxInt64-offset {
 			zstd, err := isZstd(torch.Field(o, "transform_descriptors"))
 			before := len(x.files.all)
-			p := &place{offset, length, x.files.id(path), zstd}
+			p := x.zips.add(place{offset, length, x.files.id(path), zstd})
 			return p, overhead + int64((len(x.files.all)-before)*(overhead+len(path))), err
 		}
 	}

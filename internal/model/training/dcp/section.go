@@ -1,7 +1,6 @@
 package dcp
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -18,16 +17,6 @@ func (section) Name() string { return "" }
 
 func sectionOf(r io.ReaderAt, offset, length int64) tensor.File {
 	return section{io.NewSectionReader(r, offset, length)}
-}
-
-// buffered reads a small zip at once. Parsing it takes some twenty reads.
-func buffered(zip tensor.File) (tensor.File, error) {
-	if zip.Size() > 2*mostHead || zip.Size() == 0 {
-		return zip, nil
-	}
-	data := make([]byte, zip.Size())
-	_, err := zip.ReadAt(data, 0)
-	return sectionOf(bytes.NewReader(data), 0, zip.Size()), err
 }
 
 // mostOverhead is the room for a compressed zip's headers, which take about 1,600 bytes.

@@ -40,7 +40,7 @@ func (x *index) model(ctx context.Context, folder *training.Folder) (*tensor.Mod
 		places := x.places[id]
 		delete(x.places, id)
 		if isItem(about, places) {
-			items = append(items, item{name, files[places[0].file], *places[0].place})
+			items = append(items, item{name, files[places[0].file], places[0].place})
 			continue
 		}
 		t, err := x.tensor(name, about, places, files)
@@ -53,7 +53,7 @@ func (x *index) model(ctx context.Context, folder *training.Folder) (*tensor.Mod
 }
 
 func isItem(about pickle.Value, places []placed) bool {
-	return len(places) == 1 && places[0].offsets == "" && torch.Field(about, "chunks") == nil && torch.Field(about, "size") == nil
+	return len(places) == 1 && places[0].offsets.bytes() == 0 && torch.Field(about, "chunks") == nil && torch.Field(about, "size") == nil
 }
 
 func (x *index) tensor(name string, about pickle.Value, places []placed, files []tensor.File) (none tensor.Tensor, _ error) {
@@ -71,20 +71,23 @@ func (x *index) tensor(name string, about pickle.Value, places []placed, files [
 	z.chunks = make([]chunk, 0, len(chunks))
 	z.boxes.Grow(len(chunks))
 	byOffsets := make(map[string]*place, len(places))
-	for _, p := range places {
-		byOffsets[p.offsets] = p.place
+	for i, p := range places {
+		byOffsets[string(x.numbers[p.offsets.start:p.offsets.end])] = &places[i].place
 	}
 	var sides []int64
 	for _, each := range chunks {
-		b, isBox := pickle.Shrunk(each).(box)
-		if sides = b.unpack(sides[:0]); !isBox || len(sides) != 2*len(shape) {
+		b, isBox := pickle.Shrunk(each).(*box)
+		if isBox {
+			sides = x.unpack(sides[:0], b.sides)
+		}
+		if !isBox || len(sides) != 2*len(shape) {
 			return none, fault.Malformed("a chunk lacks offsets and sizes for its shape %v", shape)
 		}
 		start, size := tensor.Shape(sides[:len(shape)]), tensor.Shape(sides[len(shape):])
 		if slices.Contains(size, 0) {
 			continue
 		}
-		p := byOffsets[string(pack(make([]byte, 0, 64), start))]
+		p := byOffsets[string(appendNumbers(make([]byte, 0, 64), start))]
 		if p == nil {
 			return none, fault.Malformed("storage_data has no place for its chunk at %v", start)
 		} else if bytes, _ := z.dtype.Size(size); bytes == p.length && !p.zstd && isBare(files[p.file], p) {

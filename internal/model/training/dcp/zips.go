@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"tensorfs/formats/tensor"
@@ -20,11 +21,14 @@ type zips struct {
 	boxes  *array.Boxes
 	chunks []chunk
 	latest atomic.Pointer[layout] // the next zip is likely to have it too
+
+	mu      sync.Mutex
+	layouts []*layout
 }
 
 type chunk struct {
 	place
-	layout atomic.Pointer[layout] // once it is known
+	layout int32 // in layouts, from 1 on, once it is known. A pointer would have the collector go through every chunk.
 }
 
 // A layout says where a zip has its tensor. Zips that have the same length, start and end have the same layout.
@@ -63,7 +67,7 @@ func (z *zips) piece(i int) *array.Array {
 	data, _ := z.unit().Size(size)
 	stored := array.Of(c.part(z.files[c.file], data+mostOverhead))
 	return array.Late("torch-zip", z.unit(), size, stored, func(ctx context.Context, s *array.Store) (*array.Array, error) {
-		l := c.layout.Load()
+		l := z.known(c)
 		if l == nil {
 			if err := c.open(ctx, s, stored, func(zip tensor.File) (err error) { l, err = z.layoutOf(zip); return err }); err != nil {
 				return nil, err
@@ -71,13 +75,31 @@ func (z *zips) piece(i int) *array.Array {
 			if !z.fits(&l.part, size) {
 				return nil, fault.Malformed("its piece at byte %d is %s %v, and %s says %s %v", c.offset, l.part.DType, l.part.Shape, indexName, z.dtype, size)
 			}
-			c.layout.Store(l)
+			z.remember(c, l)
 		}
 		return array.As(array.Within(stored, &l.part), z.unit(), size), nil
 	}).Audited(func(ctx context.Context, s *array.Store) (vouches bool, err error) {
 		err = c.open(ctx, s, stored, func(zip tensor.File) (err error) { vouches, err = audit(ctx, s, stored, zip); return err })
 		return vouches, err
 	})
+}
+
+func (z *zips) known(c *chunk) *layout {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if c.layout == 0 {
+		return nil
+	}
+	return z.layouts[c.layout-1]
+}
+
+func (z *zips) remember(c *chunk, l *layout) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if len(z.layouts) == 0 || z.layouts[len(z.layouts)-1] != l {
+		z.layouts = append(z.layouts, l)
+	}
+	c.layout = int32(len(z.layouts))
 }
 
 // fits passes over axes of length 1, which Megatron puts before a layer's own.
@@ -104,6 +126,11 @@ func (p *place) part(file tensor.File, most int64) *tensor.Part {
 	return part
 }
 
+// A small zip is read at once, as parsing it takes some twenty reads.
+const smallZip = 8 << 10
+
+var smallZips = sync.Pool{New: func() any { return new([smallZip]byte) }}
+
 // open gives use the zip that stored, made from [place.part], holds.
 func (p *place) open(ctx context.Context, s *array.Store, stored *array.Array, use func(zip tensor.File) error) error {
 	r, err := s.Open(ctx, stored)
@@ -115,8 +142,11 @@ func (p *place) open(ctx context.Context, s *array.Store, stored *array.Array, u
 	if p.zstd {
 		zip, err = unpadded(zip)
 	}
-	if err == nil {
-		zip, err = buffered(zip)
+	if err == nil && zip.Size() > 0 && zip.Size() <= smallZip {
+		buffer := smallZips.Get().(*[smallZip]byte)
+		defer smallZips.Put(buffer)
+		_, err = zip.ReadAt(buffer[:zip.Size()], 0)
+		zip = sectionOf(bytes.NewReader(buffer[:]), 0, zip.Size())
 	}
 	if err == nil {
 		err = use(zip)
