@@ -29,7 +29,7 @@ func Recalled(source io.Reader, size int64) (*Recall, error) {
 				r.bits[index/64] |= 1 << (index % 64)
 			}
 		}
-		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a broken connection wraps these
+		if err == io.EOF || err == io.ErrUnexpectedEOF { // not errors.Is: a broken connection wraps these
 			return r, nil
 		} else if err != nil {
 			return nil, err
