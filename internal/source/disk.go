@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -61,6 +62,13 @@ func (d disk) list(relative string) (files, folders []string, err error) {
 
 func (d disk) open(relative, name string) (heldFile, error) {
 	return openLocal(name, d.path(relative), d)
+}
+
+func (d disk) up() (_ place, name string) {
+	absolute, _ := filepath.Abs(d.prefix + ".")
+	resolved, _ := filepath.EvalSymlinks(absolute) // a link to a step lies anywhere
+	d.prefix, name = path.Split(resolved)
+	return d, name
 }
 
 func (d disk) abandon() { d.abandoned.Store(true) }

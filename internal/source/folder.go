@@ -28,6 +28,8 @@ type place interface {
 	list(relative string) (files, folders []string, err error)
 	// open gives the file that name. Its errors leave the naming to the caller.
 	open(relative, name string) (heldFile, error)
+	// up returns the folder above and this one's name in it, or no name if there is none.
+	up() (_ place, name string)
 	// abandon makes all reads fail from now on, those that wait for a server too.
 	abandon()
 }
@@ -50,6 +52,7 @@ type Folder struct {
 
 	mu    sync.Mutex
 	files []heldFile
+	above []*Folder
 }
 
 func newFolder(p place) *Folder { return &Folder{place: p, byName: newFileTable()} }
@@ -78,6 +81,19 @@ func (d *Folder) Enter(subfolder string) error {
 // Given returns the folder that the user gave, which d owns, and the path from it that d has entered.
 func (d *Folder) Given() (given *Folder, entered string) {
 	return cmp.Or(d.given, d), strings.TrimSuffix(d.inside, "/")
+}
+
+// Parent returns the folder above, which d owns, and d's name in it, which is "" if there is none.
+// Unless d has entered a subfolder, that lies outside what the user gave.
+func (d *Folder) Parent() (parent *Folder, name string) {
+	parent = newFolder(d.place)
+	if parent.inside, name = path.Split(strings.TrimSuffix(d.inside, "/")); name == "" {
+		parent.place, name = d.place.up()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.above = append(d.above, parent)
+	return parent, name
 }
 
 // IsLink reports whether name is a symlink, whether or not that leads anywhere.
@@ -183,6 +199,9 @@ func (d *Folder) closeFiles() error {
 	for _, file := range d.files {
 		errs = append(errs, file.Close())
 	}
-	d.files = nil
+	for _, parent := range d.above {
+		errs = append(errs, parent.closeFiles())
+	}
+	d.files, d.above = nil, nil
 	return errors.Join(errs...)
 }

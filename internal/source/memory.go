@@ -31,6 +31,8 @@ type memory struct{ file *memoryFile }
 func (memory) path(name string) string              { return name }
 func (memory) list(string) (_, _ []string, _ error) { return nil, nil, fs.ErrNotExist }
 
+func (m memory) up() (place, string) { return m, "" }
+
 func (m memory) abandon() { m.file.Close() }
 
 func (m memory) open(relative, _ string) (heldFile, error) {

@@ -49,6 +49,11 @@ func (s *server) open(relative, name string) (heldFile, error) {
 	return &remoteFile{object: object, fetcher: s.fetcher, name: name, path: s.path(relative), header: readahead.Window{Policy: headerAhead}}, nil
 }
 
+func (s *server) up() (place, string) {
+	site, name := s.site.Up()
+	return &server{site, s.fetcher, s.cancel}, name
+}
+
 func (s *server) abandon() { s.cancel() }
 
 func (s *server) Close() error {

@@ -7,8 +7,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from types import SimpleNamespace
 
-import answers
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -17,6 +17,8 @@ from torch.distributed.fsdp import FullyShardedDataParallel, StateDictType, full
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
+
+import answers
 
 FOLDER = answers.TESTDATA / "ranks"
 RANKS = 4
@@ -78,7 +80,10 @@ def save_placements(grid: DeviceMesh) -> None:
     }
     torch.manual_seed(0)
     whole = {name: torch.randn(shape).bfloat16() for name, (_, _, shape) in layouts.items()}
-    state = {name: distribute_tensor(whole[name], mesh, places, src_data_rank=None) for name, (mesh, places, _) in layouts.items()}
+    state = {
+        name: distribute_tensor(whole[name], mesh, places, src_data_rank=None)
+        for name, (mesh, places, _) in layouts.items()
+    }
     save("placements", "distribute_tensor on 2-D meshes", state, whole)
 
     save("refused/partial", "", {"w": DTensor.from_local(torch.ones(2), grid, [Partial(), Replicate()])}, None)
@@ -87,11 +92,27 @@ def save_placements(grid: DeviceMesh) -> None:
     save("refused/submesh", "", {"w": DTensor.from_local(local, grid["tp"], [Shard(0)])}, None)
 
 
+def save_older_meshes(grid: DeviceMesh) -> None:
+    """Imitates the fields of earlier versions: a tensor of ranks, and then a layout without `axes`."""
+    forms = {
+        "tensor": {"mesh": grid.mesh},
+        "size": {"_layout": SimpleNamespace(shape=torch.Size([2, 2]))},
+        "nested": {"_layout": SimpleNamespace(shape=((1, 2), 2))},
+    }
+    whole = dict.fromkeys(forms, torch.arange(15).reshape(3, 5))
+    state = {name: distribute_tensor(whole[name], grid, [Shard(1), Shard(0)], src_data_rank=None) for name in forms}
+    for name, fields in forms.items():
+        mesh = SimpleNamespace(**fields, _coordinate_on_dim=list(grid.get_coordinate()))
+        state[name]._spec = SimpleNamespace(mesh=mesh, placements=state[name].placements)
+    save("older-meshes", "with meshes edited to look like those of earlier versions", state, whole)
+
+
 def run(rank: int, store: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=RANKS)
     grid = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     save_models(grid)
     save_placements(grid)
+    save_older_meshes(grid)
     dist.barrier()
     dist.destroy_process_group()
 

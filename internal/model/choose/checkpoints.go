@@ -144,6 +144,9 @@ func (c *chooser) follow(pointer string, folders []string) (string, error) {
 	candidates := []string{tag}
 	if step, err := strconv.ParseUint(tag, 10, 63); err == nil && pointer != "latest" {
 		candidates = []string{fmt.Sprintf("iter_%07d", step), fmt.Sprint("global_step_", step)} // Megatron's, and verl's
+		if c.isBlind && c.probesRanks(candidates[1], candidates[1]+"/"+actor) {
+			candidates = candidates[1:]
+		}
 	}
 	for _, name := range candidates {
 		top, _, _ := strings.Cut(name, "/")

@@ -58,7 +58,7 @@ func (c *chooser) choose() (string, error) {
 	if !c.Remote && c.isTree(files) {
 		return "", nil
 	}
-	kind, others := splitCheckpoint(files)
+	kind, others := splitCheckpoint(c.withoutDataState("", files, folders))
 	if (kind == nil || kind == tensorflow.Kind) && len(rankByName(files)) == 0 {
 		if indexes := c.bundles("", files); kind != nil || len(indexes) > 0 {
 			return c.chooseBundle(indexes, files, folders)
@@ -110,14 +110,17 @@ func (c *chooser) descend(files, folders []string) (string, error) {
 		if strings.HasPrefix(folder, ".") {
 			continue
 		}
-		files, _, err := c.Folder.List(folder)
+		files, inner, err := c.Folder.List(folder)
 		if isReadFailure(err) {
 			return "", fmt.Errorf("%s: %w", folder, err)
-		} else if _, files = splitCheckpoint(files); len(rankByName(files)) > 0 || hasTreeMark(files) {
+		} else if _, files = splitCheckpoint(c.withoutDataState(folder, files, inner)); len(rankByName(files)) > 0 || hasTreeMark(files) {
 			withModels = append(withModels, folder)
 		}
 	}
 	if len(withModels) > 0 {
+		if tag := c.latestOfZero(files, folders); tag != "" {
+			c.Others, withModels = append(c.Others, slices.DeleteFunc(withModels, func(other string) bool { return other == tag })...), []string{tag}
+		}
 		return c.enter(withModels)
 	}
 	if folder, err := c.subfolderOfCheckpoint(files, folders); err != nil {

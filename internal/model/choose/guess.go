@@ -49,6 +49,9 @@ func (c *chooser) guess() (string, error) {
 		c.Kind = tensorflow.Kind
 		return index, err
 	}
+	if c.probesRanks(actor) {
+		return c.enter([]string{actor})
+	}
 	if !errors.Is(errs[0], fs.ErrNotExist) {
 		return "", errs[0]
 	}

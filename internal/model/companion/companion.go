@@ -44,13 +44,17 @@ func (e entries) firstError() (err error) {
 
 // Of returns the loader's folder of a model that was read from the file main in folder.
 // [model.WeightsName] at its top is left implied.
-func Of(folder *source.Folder, main string, tensors []tensor.Tensor) model.Beside {
-	namedAsAdapter := hasAdapterNames(tensors)
-	return beside{folder, sync.OnceValue(func() []model.SideFile { return find(folder, main, namedAsAdapter) })}
+func Of(folder *source.Folder, main string, tensors []tensor.Tensor, isCheckpoint bool) model.Beside {
+	namedAsAdapter, homes := hasAdapterNames(tensors), func() []home { return nil }
+	if isCheckpoint {
+		homes = sync.OnceValue(func() []home { return trainersHomes(folder) })
+	}
+	return beside{folder, homes, sync.OnceValue(func() []model.SideFile { return find(folder, homes(), main, namedAsAdapter) })}
 }
 
 type beside struct {
 	folder *source.Folder
+	homes  func() []home
 	all    func() []model.SideFile
 }
 
@@ -58,12 +62,16 @@ func (b beside) SideFiles() []model.SideFile { return b.all() }
 
 func (b beside) SideFile(name string) (model.SideFile, bool) {
 	file, found := (&finder{folder: b.folder}).open("", []string{name})[name]
-	return file, found
+	if found {
+		return file, true
+	}
+	return fromHomes(b.homes(), name)
 }
 
-func find(folder *source.Folder, main string, namedAsAdapter bool) []model.SideFile {
+func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool) []model.SideFile {
 	f := &finder{folder: folder}
 	found := f.configs("")
+	addHomes(found, homes)
 	f.nameWeights(found, main, namedAsAdapter)
 	given, entered := folder.Given()
 	if entered == "" || found.has(modulesConfig) {

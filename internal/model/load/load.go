@@ -128,7 +128,7 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	l.origin.ModTime = main.ModTime()
 	return model.New(l.origin, model.Change{
 		Header: header, Notes: l.Notes, Files: files, Close: closeAll,
-		Beside: companion.Of(folder, main.Name(), header.Tensors),
+		Beside: companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil),
 	}), nil
 }
 

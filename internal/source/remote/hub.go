@@ -161,6 +161,12 @@ func hubRefusal(response *http.Response) error {
 
 func (h *hub) Address(path string) string { return h.shown + h.folder + path }
 
+func (h *hub) Up() (_ Site, name string) {
+	above := *h
+	above.folder, name = splitFolder(h.folder)
+	return &above, name
+}
+
 func (h *hub) List(_ context.Context, path string) (files, folders []string, _ error) {
 	if h.files == nil {
 		return nil, nil, errors.ErrUnsupported

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -21,8 +22,15 @@ type Site interface {
 	Address(path string) string
 	// List returns the names of the files and of the folders in a folder, each sorted.
 	List(ctx context.Context, path string) (files, folders []string, err error)
+	// Up returns the folder above and this one's name in it, or no name at the top.
+	Up() (_ Site, name string)
 	// Stat pins an object. For one that is missing, its error matches fs.ErrNotExist.
 	Stat(ctx context.Context, path string) (*Object, error)
+}
+
+// splitFolder takes the last name off a path that is empty or ends in a slash.
+func splitFolder(folder string) (above, name string) {
+	return path.Split(strings.TrimSuffix(folder, "/"))
 }
 
 // An Object is one version of a file.

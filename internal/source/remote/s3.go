@@ -120,6 +120,12 @@ func (b *bucket) explain(err error) error {
 
 func (b *bucket) Address(path string) string { return "s3://" + b.name + "/" + b.folder + path }
 
+func (b *bucket) Up() (_ Site, name string) {
+	above := *b
+	above.folder, name = splitFolder(b.folder)
+	return &above, name
+}
+
 func (b *bucket) List(ctx context.Context, path string) (files, folders []string, err error) {
 	prefix := asFolder(b.folder + path)
 	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: aws.String("/")})

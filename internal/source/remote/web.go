@@ -57,6 +57,13 @@ func (w *web) url(path string) *url.URL {
 
 func (w *web) Address(path string) string { return Redact(w.url(path).String()) }
 
+func (w *web) Up() (_ Site, name string) {
+	above, base := *w, *w.base
+	base.Path, name = splitFolder(base.Path)
+	above.base, above.given, base.RawPath = &base, nil, ""
+	return &above, name
+}
+
 func (w *web) List(context.Context, string) (_, _ []string, _ error) {
 	return nil, nil, errors.ErrUnsupported
 }

@@ -56,7 +56,12 @@ func (p *placer) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
 	}
 	axes, isSplit := pickle.Items(torch.Field(layout, "axes"))
 	if !isSplit {
-		axes, _ = pickle.Items(torch.Field(layout, "shape"))
+		sizes := torch.Field(layout, "shape")
+		if flat, err := torch.Shape(sizes); err == nil {
+			return flat, nil
+		} else if axes, _ = pickle.Items(sizes); axes == nil {
+			axes = []pickle.Value{sizes}
+		}
 	}
 	for _, axis := range axes[:min(int64(len(axes)), limit.Rank.Max)] {
 		if isSplit {
