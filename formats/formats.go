@@ -62,7 +62,7 @@ func (o *Options) internal() load.Options {
 	if o == nil {
 		return load.Options{}
 	}
-	return load.Options(*o)
+	return load.Options{CacheDir: o.CacheDir, CacheSize: o.CacheSize, NoVerify: o.NoVerify, NoMmap: o.NoMmap}
 }
 
 // Model is an open model. It and its tensors are safe for concurrent use, up to the call of Close.

@@ -206,3 +206,14 @@ func (s *served) entries(folder string) (entries []fuse.DirEntry, err error) {
 	}
 	return entries, nil
 }
+
+// entryAt describes a path of a tree for a namespace, and takes over the caller's use of the tree. The folders
+// are the namespace's own, so that a program whose working folder is in one sees the tree that replaces this one.
+func (f *fileSystem) entryAt(s *served, path string, holds time.Duration) (entry, error) {
+	node, err := s.find(path)
+	if err == nil && s.tree.Kind(node) != tree.Folder {
+		return entry{served: s, node: node, holds: holds}, nil
+	}
+	defer f.trees.leave(s)
+	return entry{mode: unix.S_IFDIR | 0o755, modified: s.modified, holds: holds}, err
+}

@@ -12,7 +12,6 @@ import (
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/transform/overlay/writable"
-	"tensorfs/internal/tree"
 )
 
 // outlived is how long a tree stays after an edit has replaced it, for a reader that is between its lookup and its open.
@@ -44,8 +43,7 @@ func (e *edited) current() (*served, error) {
 		}
 		e.latest, e.version = e.trees.add(s), version
 	}
-	s, _ := e.trees.use(e.latest.id(tree.Root))
-	return s, nil
+	return e.trees.useOpen(e.latest.slot), nil
 }
 
 // following returns the tree that has a reserved path. What only leads to status.json needs no edit applied.
@@ -53,8 +51,7 @@ func (e *edited) following(path string) (*served, error) {
 	if path != sidecar.ViewsFolder && path != status.Path {
 		return e.current()
 	}
-	s, _ := e.trees.use(e.main.id(tree.Root))
-	return s, nil
+	return e.trees.useOpen(e.main.slot), nil
 }
 
 func entryOf(info writable.Info) entry {
@@ -65,7 +62,6 @@ func entryOf(info writable.Info) entry {
 	return e
 }
 
-// stat keeps the views' folders for its own, so that a program whose working folder is there sees edits too.
 func (e *edited) stat(_ context.Context, path string) (entry, error) {
 	if !writable.IsReserved(path) {
 		info, err := e.folder.Stat(path)
@@ -75,12 +71,7 @@ func (e *edited) stat(_ context.Context, path string) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	node, err := s.find(path)
-	if err == nil && s.tree.Kind(node) != tree.Folder {
-		return entry{served: s, node: node}, nil
-	}
-	defer e.trees.leave(s)
-	return entry{mode: unix.S_IFDIR | 0o755, modified: s.modified}, err
+	return e.entryAt(s, path, 0)
 }
 
 func (e *edited) entries(_ context.Context, folder string) (entries []fuse.DirEntry, err error) {

@@ -29,7 +29,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 		var err error
 		if h.data, err = s.model.Store().Open(ctx, s.tree.Array(node)); err != nil {
 			defer f.trees.leave(s)
-			return f.fail(ctx, s.tree.Path(node), err)
+			return f.fail(ctx, s.prefix+s.tree.Path(node), err)
 		}
 		if out.BackingID = f.passthrough.open(h); out.BackingID != 0 {
 			out.OpenFlags = fuse.FOPEN_PASSTHROUGH
@@ -39,7 +39,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 			h.ahead = newAhead(h.data, f.buffers)
 		}
 	case tree.Status:
-		report := f.report()
+		report := f.report(s)
 		h.text = io.NewSectionReader(bytes.NewReader(report), 0, int64(len(report)))
 		out.OpenFlags = fuse.FOPEN_DIRECT_IO // each open has its own text and length
 	default:
@@ -69,7 +69,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	defer ctx.answer()
 	reply, err := h.read(ctx, buffer, offset)
 	if err != nil {
-		return nil, f.fail(ctx, h.tree.Path(h.node), err)
+		return nil, f.fail(ctx, h.prefix+h.tree.Path(h.node), err)
 	}
 	f.journal.bytesServed.Add(int64(len(buffer)))
 	if h.ahead != nil {

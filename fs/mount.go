@@ -52,14 +52,15 @@ func Mount(m *formats.Model, dir string, options *Options) (*Server, error) {
 	if options == nil {
 		options = &Options{}
 	}
-	server, err := mount((*model.Model)(m), dir, options)
+	server, err := mount((*model.Model)(m), dir, options, nil)
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", dir, err)
 	}
 	return server, nil
 }
 
-func mount(m *model.Model, dir string, options *Options) (*Server, error) {
+// mount serves m or, if above is set, what that puts above m's tree.
+func mount(m *model.Model, dir string, options *Options, above func(*fileSystem) fuse.RawFileSystem) (*Server, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -95,11 +96,16 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 	var handlers fuse.RawFileSystem
 	var tree *fileSystem
 	var notes model.Notes
-	if own.overlay == "" {
+	switch {
+	case above != nil && own.overlay != "":
+		return nil, fault.Misuse("a folder of models is mounted read-only")
+	case above != nil:
+		tree = newFileSystem(m, 1, dir, options.Nest)
+		handlers = above(tree)
+	case own.overlay == "":
 		tree = newFileSystem(m, 0, dir, options.Nest)
-		handlers, settings.Options = tree, append(settings.Options, "ro")
-		settings.DirectMountFlags |= unix.MS_RDONLY
-	} else {
+		handlers = tree
+	default:
 		var folder *writable.Folder
 		if folder, notes, err = openOverlay(m, own.overlay, dir, options.Nest); err != nil {
 			return nil, err
@@ -108,6 +114,9 @@ func mount(m *model.Model, dir string, options *Options) (*Server, error) {
 		// The kernel must check who may write, or allow_other would let anyone.
 		handlers, settings.Options = newWrites(tree, folder), append(settings.Options, "default_permissions")
 		settings.ExtraCapabilities |= fuse.CAP_ATOMIC_O_TRUNC
+	}
+	if own.overlay == "" {
+		settings.Options, settings.DirectMountFlags = append(settings.Options, "ro"), settings.DirectMountFlags|unix.MS_RDONLY
 	}
 	tree.treeOptions, tree.journal.log = own, options.ErrorLog
 	settings.PanicHandler = func(cause any) fuse.Status {

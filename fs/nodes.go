@@ -22,7 +22,7 @@ const (
 type fileSystem struct {
 	fuse.RawFileSystem // ENOSYS for the rest; the kernel refuses writes itself
 
-	main       *served // the one that status.json tells of
+	main       *served // the one whose status.json is at the top
 	mountpoint string
 	treeOptions
 
@@ -37,7 +37,7 @@ type fileSystem struct {
 // newFileSystem serves m in that slot.
 func newFileSystem(m *model.Model, slot uint64, mountpoint string, nest bool) *fileSystem {
 	f := &fileSystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), mountpoint: mountpoint, buffers: newAheadBuffers()}
-	f.trees.next = slot
+	f.trees.next, f.trees.bySlot = slot, map[uint64]*served{}
 	f.main = f.trees.add(newServed(m, tree.New(m.Header(), nest, m.SideFiles()...)))
 	f.passthrough.files = map[uint64]*backing{}
 	f.journal.started = time.Now()
@@ -104,7 +104,7 @@ func (f *fileSystem) describe(s *served, node tree.Node, attr *fuse.Attr) time.D
 		*attr = f.attributes(s.id(node), unix.S_IFDIR|0o755, 0, s.modified)
 		attr.Nlink = uint32(2 + s.tree.Subfolders(node))
 	case tree.Status:
-		*attr = f.attributes(s.id(node), unix.S_IFREG|0o644, int64(len(f.report())), f.journal.started)
+		*attr = f.attributes(s.id(node), unix.S_IFREG|0o644, int64(len(f.report(s))), f.journal.started)
 		return 0
 	default:
 		*attr = f.attributes(s.id(node), unix.S_IFREG|0o644, s.tree.Size(node), s.modified)

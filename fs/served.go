@@ -21,6 +21,7 @@ type served struct {
 	model    *model.Model
 	tree     *tree.Tree
 	slot     uint64
+	prefix   string // of its paths in the mount
 	modified time.Time
 	follower *prefetch.Follower
 	cached   sync.Map // the nodes that [cachePolicy] has learnt to send through the page cache
@@ -35,6 +36,12 @@ func newServed(m *model.Model, paths *tree.Tree) *served {
 	return s
 }
 
+func (s *served) end() {
+	if s.follower.Close(); s.close != nil {
+		s.close()
+	}
+}
+
 func (s *served) id(node tree.Node) uint64 { return s.slot<<slotShift | uint64(node) }
 
 // trees are those that the kernel may ask about. Each stays for as long as it has a user: whoever
@@ -43,32 +50,51 @@ type trees struct {
 	mu     sync.Mutex
 	bySlot map[uint64]*served
 	next   uint64
+	// revive, if set, opens the tree of a slot again. It returns nil, or the tree for the caller to leave.
+	revive func(slot uint64) *served
 }
 
-// add gives s a slot, and its first user.
+// add gives s a slot that no tree has had for a long time, and its first user.
 func (t *trees) add(s *served) *served {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.bySlot == nil {
-		t.bySlot = map[uint64]*served{}
-	}
+	advance := func() { t.next = max((t.next+1)%(1<<(64-slotShift)), 1) }
 	for t.bySlot[t.next] != nil {
-		t.next = max((t.next+1)%(1<<(64-slotShift)), 1)
+		advance()
 	}
+	defer advance()
 	s.slot, s.users, t.bySlot[t.next] = t.next, 1, s
-	t.next = max((t.next+1)%(1<<(64-slotShift)), 1)
 	return s
+}
+
+// restore puts s, which is laid out as a slot's earlier tree was, in that slot. If that tree is still there, it is returned instead.
+func (t *trees) restore(s *served, slot uint64) *served {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.bySlot[slot] == nil {
+		s.slot, t.bySlot[slot] = slot, s
+	}
+	t.bySlot[slot].users++
+	return t.bySlot[slot]
 }
 
 // use returns the tree and the node that an id stands for, or nil. The caller leaves the tree.
 func (t *trees) use(id uint64) (*served, tree.Node) {
+	s := t.useOpen(id >> slotShift)
+	if s == nil && t.revive != nil {
+		s = t.revive(id >> slotShift)
+	}
+	return s, tree.Node(id & (1<<slotShift - 1))
+}
+
+func (t *trees) useOpen(slot uint64) *served {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.bySlot[id>>slotShift]
+	s := t.bySlot[slot]
 	if s != nil {
 		s.users++
 	}
-	return s, tree.Node(id & (1<<slotShift - 1))
+	return s
 }
 
 func (t *trees) leave(s *served) {
@@ -80,9 +106,7 @@ func (t *trees) leave(s *served) {
 	}
 	t.mu.Unlock()
 	if isLast {
-		if s.follower.Close(); s.close != nil {
-			s.close()
-		}
+		s.end()
 	}
 }
 

@@ -56,16 +56,16 @@ func (j *journal) recent() []status.Error {
 }
 
 // report renders status.json.
-func (f *fileSystem) report() []byte {
-	header := f.main.model.Header()
-	requests, fetched := f.main.model.Traffic()
-	flags := append([]string{}, f.main.model.Flags()...)
+func (f *fileSystem) report(s *served) []byte {
+	header := s.model.Header()
+	requests, fetched := s.model.Traffic()
+	flags := append([]string{}, s.model.Flags()...)
 	if f.overlay != "" {
 		flags = append(flags, "--writable")
 	}
 	text, _ := json.MarshalIndent(status.Report{ // plain fields cannot fail
 		PID:              os.Getpid(),
-		Source:           f.main.model.Source(),
+		Source:           s.model.Source(),
 		Flags:            flags,
 		Mountpoint:       f.mountpoint,
 		Format:           header.Format,
@@ -75,7 +75,7 @@ func (f *fileSystem) report() []byte {
 		Goroutines:       runtime.NumGoroutine(),
 		BytesServed:      f.journal.bytesServed.Load(),
 		PassthroughOpens: f.journal.passedThrough.Load(),
-		Cache:            status.Cache(f.main.model.Cache().Stats()),
+		Cache:            status.Cache(s.model.Cache().Stats()),
 		Network:          status.Network{Requests: requests, BytesFetched: fetched},
 		Errors:           f.journal.recent(),
 	}, "", "  ")

@@ -1,22 +1,27 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"sync"
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/cache"
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/catalog"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
 	"tensorfs/internal/tree"
 )
 
 func newLs() *cobra.Command {
-	var asJSON, nest bool
+	var asJSON, nest, all bool
 	var depth int
 	var changes recipe.Recipe
 	cmd := &cobra.Command{
@@ -30,11 +35,17 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 		Example: `  tensorfs ls model.safetensors
   tensorfs ls model.zt '*.layers.0.*' '*embed*'
   tensorfs ls --depth 3 model.zt
+  tensorfs ls --all ~/.cache/huggingface/hub
   tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkCount(cmd, "depth", depth); err != nil {
 				return err
+			}
+			if all && (len(args) > 1 || depth > 0) {
+				return exit.Usage.Wrap(errors.New("--all lists models, and takes neither a GLOB nor --depth"))
+			} else if all {
+				return listAll(cmd, args[0], &changes, asJSON)
 			}
 			m, err := open(cmd, args[0], &changes)
 			if err != nil {
@@ -72,6 +83,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
+	cmd.Flags().BoolVar(&all, "all", false, "list the models under the folder SOURCE")
 	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name")
 	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
 	recipeFlags(cmd, &changes)
@@ -84,4 +96,23 @@ func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []in
 		names[header.Tensors[i].Name] = true
 	}
 	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] })
+}
+
+func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {
+	shared := cache.New("", 0)
+	defer shared.Close()
+	all, err := catalog.Open(cmd.Context(), folder, shared)
+	if err != nil {
+		return exit.OfOpening(err)
+	}
+	defer all.Close()
+	entries, err := all.Models(cmd.Context())
+	if err != nil {
+		return exit.Source.Wrap(err)
+	}
+	models := listing.DescribeModels(cmd.Context(), entries, changes.Opener(load.Options{Shared: shared}))
+	if asJSON {
+		return term.PrintJSON(cmd.OutOrStdout(), map[string]any{"models": models})
+	}
+	return listing.PrintModels(cmd.OutOrStdout(), models)
 }

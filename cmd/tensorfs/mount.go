@@ -13,12 +13,13 @@ import (
 	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
 )
 
 // The flags that -o can set too, as an fstab line must, besides those that change the model.
-var optionFlags = []string{"allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify", "writable"}
+var optionFlags = []string{"all", "allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify", "writable"}
 
 // newMount takes the program's arguments, with which the background server is started.
 func newMount(programArgs []string) *cobra.Command {
@@ -46,6 +47,7 @@ as they are read:
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
   tensorfs mount model.safetensors /mnt/m --overlay edits --writable
+  tensorfs mount --all runs/exp7 /mnt/run
   mount -t fuse.tensorfs -o allow_other,cache_size=2G model.zt /mnt/m
 
   # Then, in Python:
@@ -79,6 +81,7 @@ as they are read:
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
 	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
 	flags.BoolVar(&pageCache, "page-cache", false, "always use the page cache, as small reads want")
+	flags.BoolVar(&config.All, "all", false, "mount every model under the folder SOURCE")
 	flags.BoolVar(&isWritable, "writable", false, "let programs edit the tree, into the --overlay")
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
 	recipeFlags(cmd, &config.Recipe)
@@ -138,12 +141,16 @@ func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 	if term.Columns(cmd.OutOrStdout()) == 0 {
 		return
 	}
+	what, views := fmt.Sprintf("%s (%s)", term.Count(ready.Tensors, "tensor", "tensors"), ready.Format), names.ShellWord(ready.Dir+"/.tensorfs")
+	if ready.Format == status.ManyModels {
+		what, views = "the models under "+ready.Source, names.ShellWord(ready.Dir)+"/MODEL/.tensorfs"
+	}
 	for _, line := range []string{
-		fmt.Sprintf("Mounted %s (%s) on %s", term.Count(ready.Tensors, "tensor", "tensors"), ready.Format, ready.Dir),
+		"Mounted " + what + " on " + ready.Dir,
 		"  list:     ls " + names.ShellWord(ready.Dir),
 		"  read:     NAME.bin is the raw bytes; NAME.json has dtype, shape and numel",
 		"            np.fromfile(path, dtype, count=numel).reshape(shape)",
-		"  views:    ls " + names.ShellWord(ready.Dir+"/.tensorfs"),
+		"  views:    ls " + views,
 		"            float32/ and npy/ for any type, safetensors/ for loaders",
 		"  unmount:  " + howToUnmount,
 	} {

@@ -10,6 +10,7 @@ import (
 
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 )
 
@@ -40,7 +41,9 @@ func describe(h mounts.Health) string {
 		add("state", "not readable by this user")
 	case mounts.Live:
 		add("state", "live since %s, pid %d", h.Started.Local().Format(time.DateTime), h.PID)
-		add("model", "%s, %s", h.Format, term.Count(h.Tensors, "tensor", "tensors"))
+		if h.Format != status.ManyModels {
+			add("model", "%s, %s", h.Format, term.Count(h.Tensors, "tensor", "tensors"))
+		}
 		if len(h.Flags) > 0 {
 			words := make([]string, len(h.Flags))
 			for i, flag := range h.Flags {

@@ -168,6 +168,9 @@ func (c *chooser) noModel(files []string) error {
 			return fmt.Errorf("the folder holds no model file, but %s: %w", name, cmp.Or(err, errNameIt))
 		}
 	}
+	if _, folders, _ := c.Folder.List(""); len(folders) > 0 {
+		return fault.Malformed("the folder holds no model file (%s); for models further down, use `ls --all` or `mount --all`", detect.Known())
+	}
 	return fault.Malformed("the folder holds no model file (%s)", detect.Known())
 }
 
@@ -179,7 +182,7 @@ func isReadFailure(err error) bool {
 }
 
 func ambiguous(candidates []string) error {
-	return fault.Malformed("the folder holds several models; name one: %s", names.Some(candidates))
+	return fault.Malformed("the folder holds several models; name one: %s; or use `ls --all` or `mount --all`", names.Some(candidates))
 }
 
 func rankByName(files []string) [][]string { return detect.Rank(files, detect.ByName, false) }

@@ -26,6 +26,7 @@ import (
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
+	"tensorfs/internal/source/ollama"
 	"tensorfs/internal/source/remote"
 )
 
@@ -35,6 +36,8 @@ type Options struct {
 	CacheSize int64
 	NoVerify  bool
 	NoMmap    bool
+	// Shared, if set, is used in place of a cache of the model's own, and is left open.
+	Shared *cache.Cache
 }
 
 // Open opens a model file, a shard index, a model's folder or a copied mount. ctx bounds only the opening.
@@ -60,22 +63,32 @@ func Bytes(data []byte, options Options) (*model.Model, error) {
 
 type loader struct {
 	shards.Reader
-	origin model.Origin
-	shown  string // the location as messages give it
-	mapped bool
-	pieces []source.File // of a training checkpoint
+	origin            model.Origin
+	shown             string // the location as messages give it
+	mapped, ownsCache bool
+	pieces            []source.File // of a training checkpoint
 }
 
 func newLoader(location string, options Options) *loader {
-	c := cache.New(options.CacheDir, options.CacheSize)
+	c := options.Shared
+	if c == nil {
+		c = cache.New(options.CacheDir, options.CacheSize)
+	}
 	store := array.NewStore(c, !options.NoVerify, !options.NoMmap)
-	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap}
+	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap, ownsCache: options.Shared == nil}
 }
 
 // locate opens the folder, and returns the name of the file in it, if the location is one.
 func (l *loader) locate(ctx context.Context) (name string, err error) {
 	location := l.origin.Source
-	if l.Remote = remote.IsAddress(location); l.Remote {
+	if strings.HasPrefix(location, ollama.Scheme) {
+		if location, l.Notes, err = ollama.Resolve(location); err == nil {
+			l.Folder, name, err = source.Locate(location, l.mapped)
+		}
+		if err != nil && location != "" {
+			err = fmt.Errorf("%s: %w", location, err)
+		}
+	} else if l.Remote = remote.IsAddress(location); l.Remote {
 		l.shown = remote.Shown(location)
 		l.origin.Source, l.origin.Traffic = l.shown, &remote.Traffic{}
 		l.Folder, name, err = source.LocateRemote(ctx, location, l.origin.Cache, l.origin.Traffic)
@@ -103,9 +116,11 @@ func (l *loader) locatePrefix(ctx context.Context, location string, absent error
 
 func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	// The model's closures must not hold l, whose shard indexes can outweigh the tensors.
-	folder, c := l.Folder, l.origin.Cache
+	folder, c, ownsCache := l.Folder, l.origin.Cache, l.ownsCache
 	closeAll := func() error {
-		defer c.Close() // decoders fail at their next read
+		if ownsCache {
+			defer c.Close() // decoders fail at their next read
+		}
 		return folder.Close()
 	}
 	stop := context.AfterFunc(ctx, folder.Abandon)

@@ -7,6 +7,9 @@ import "time"
 // Path is where a mount keeps its report.
 const Path = ".tensorfs/status.json"
 
+// ManyModels is the Format at the top of a mount of all models in a folder.
+const ManyModels = "all"
+
 // Report is a server's state at one moment.
 type Report struct {
 	PID         int       `json:"pid"`

@@ -85,16 +85,34 @@ func (r *Recipe) part(to reach) *Recipe {
 	return part
 }
 
-// words returns the flags as they can be shown: an address has lost its secrets.
-func (r *Recipe) words() (words []string) {
+// Words returns the flags as [Parse] reads them.
+func (r *Recipe) Words() (words []string) {
 	for _, s := range r.given {
 		word := "--" + s.flag.Name
 		if !s.flag.IsSwitch() || s.value != "true" {
-			word += "=" + remote.Redact(s.value)
+			word += "=" + s.value
 		}
 		words = append(words, word)
 	}
 	return words
+}
+
+// Shown is [Recipe.Words] without the secrets of addresses.
+func (r *Recipe) Shown() []string {
+	words := r.Words()
+	for i := range words {
+		words[i] = remote.Redact(words[i])
+	}
+	return words
+}
+
+// Opener returns a function that opens one of many sources by the recipe. It is safe for concurrent use.
+func (r *Recipe) Opener(options load.Options) func(context.Context, string) (*model.Model, error) {
+	return func(ctx context.Context, source string) (*model.Model, error) {
+		own := *r
+		own.matched = nil
+		return own.Open(ctx, source, options)
+	}
 }
 
 // Open opens a source and follows the recipe.

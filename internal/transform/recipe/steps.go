@@ -34,7 +34,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 	add(r.dtype != "", transform.Cast(r.dtype))
 	add(r.Overlay != "", overlay.From(r.Overlay))
 	add(r.given != nil, func(_ context.Context, m *model.Model) (*model.Model, error) {
-		return m.Derive(model.Change{Flags: r.words()}), nil
+		return m.Derive(model.Change{Flags: r.Shown()}), nil
 	})
 	return steps
 }

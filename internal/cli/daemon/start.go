@@ -1,0 +1,140 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"tensorfs/cache"
+	"tensorfs/formats"
+	"tensorfs/formats/tensor"
+	"tensorfs/fs"
+	"tensorfs/internal/array"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/listing"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/catalog"
+	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/mount/status"
+)
+
+// started is a mount that is being served. After a failure it has only its point, if that was claimed.
+type started struct {
+	point  *mounts.Point
+	server *fs.Server
+	ready  Ready
+	close  func()
+}
+
+func mountOne(ctx context.Context, config Config) (s started, err error) {
+	m, err := open(ctx, config)
+	if err != nil {
+		return s, err
+	}
+	header := m.Header()
+	dropHeader(len(header.Tensors))
+	s.close, s.ready = func() { _ = m.Close() }, Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
+	if s.point, s.ready.Dir, err = claim(config, m.Source()); err == nil {
+		s.server, err = fs.Mount((*formats.Model)(m), s.ready.Dir, &config.FS)
+	}
+	if err != nil {
+		s.close()
+		return s, mountStatus(err)
+	}
+	s.ready.Notes = append(notes(m), s.server.Notes()...)
+	return s, nil
+}
+
+func mountAll(ctx context.Context, config Config) (s started, err error) {
+	// Opening it first tells the folder's faults from those of mounting.
+	all, err := catalog.Open(ctx, config.Source, cache.New(config.Model.CacheDir, config.Model.CacheSize))
+	if err != nil {
+		return s, exit.OfOpening(err)
+	}
+	_ = all.Close()
+	s.close, s.ready = func() {}, Ready{Source: all.Location, Format: status.ManyModels}
+	if s.point, s.ready.Dir, err = claim(config, all.Location); err == nil {
+		options := formats.Options{CacheDir: config.Model.CacheDir, CacheSize: config.Model.CacheSize, NoVerify: config.Model.NoVerify, NoMmap: config.Model.NoMmap}
+		s.server, err = fs.MountAll(ctx, config.Source, s.ready.Dir, &config.FS, &options, config.Recipe.Words()...)
+	}
+	return s, mountStatus(err)
+}
+
+func mountStatus(err error) error {
+	if errors.Is(err, os.ErrInvalid) {
+		return exit.Usage.Wrap(err)
+	}
+	return exit.Mount.Wrap(err)
+}
+
+// notes adds to the model's notes what the mount cannot serve: a side file, or what needs a cache if there can be none.
+func notes(m *model.Model) []string {
+	notes, sideFiles := m.Notes(), m.SideFiles()
+	for _, file := range sideFiles {
+		if file.Note != "" {
+			notes = append(notes, file.Note)
+		}
+	}
+	if i := slices.IndexFunc(sideFiles, func(file model.SideFile) bool { return file.Err != nil }); i >= 0 {
+		notes.Addf("%s does not open in the safetensors view: %v", sideFiles[i].Path, sideFiles[i].Err)
+	}
+	if slices.ContainsFunc(m.Header().Tensors, needsDecoding) {
+		if _, err := m.Cache().Usage(); err != nil {
+			notes.Addf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err)
+		}
+	}
+	return notes
+}
+
+// needsDecoding judges a tensor in pieces by its first few, as there may be millions.
+func needsDecoding(t tensor.Tensor) bool {
+	looks := len(t.Parts) + 8
+	for part := range array.Stored([]tensor.Tensor{t}) {
+		if looks--; len(part.Steps) > 0 || looks == 0 {
+			return len(part.Steps) > 0
+		}
+	}
+	return false
+}
+
+// open opens the model. No context ends a system call on a disk that does not answer,
+// so a second signal kills the process. Once there is a mount to remove, it must not.
+func open(ctx context.Context, config Config) (*model.Model, error) {
+	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
+	m, err := config.Recipe.Open(ctx, config.Source, config.Model)
+	if disarm() {
+		return m, exit.OfOpening(err)
+	}
+	if err == nil {
+		_ = m.Close()
+	}
+	return nil, errInterrupted
+}
+
+// claim takes the mount point, unless the mount would cover something that the
+// server reads: a server that asks its own mount can wait for ever.
+func claim(config Config, source string) (*mounts.Point, string, error) {
+	dir, err := mounts.Resolve(config.Dir)
+	if err != nil {
+		return nil, "", err
+	}
+	covers := func(path string) bool {
+		resolved, err := mounts.Resolve(path)
+		return err == nil && mounts.Within(resolved, dir)
+	}
+	// The source may be a symlink, with the files that it names beside the link.
+	if filepath.IsAbs(source) && (covers(source) || covers(filepath.Dir(source))) {
+		return nil, "", fmt.Errorf("cannot mount on %s: that would hide the source, %s; choose another folder", dir, source)
+	}
+	if cacheDir := cache.New(config.Model.CacheDir, config.Model.CacheSize).Stats().Dir; covers(cacheDir) {
+		return nil, "", fmt.Errorf(
+			"cannot mount on %s: that would hide the cache, %s; choose another folder or --cache-dir", dir, cacheDir)
+	}
+	point, err := mounts.Claim(dir)
+	return point, dir, err
+}

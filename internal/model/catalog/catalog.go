@@ -1,0 +1,218 @@
+// Package catalog finds the models under a folder, by names alone, and gives each a path.
+//
+// It follows the folder by looking again, so it needs no notifications, which NFS does not give. It leaves out
+// what holds no model, and passes over folders that cannot be read or that lead back to one above.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tensorfs/cache"
+	"tensorfs/internal/model/choose"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/remote"
+)
+
+// Fresh is how long a look at a folder is trusted.
+const Fresh = 500 * time.Millisecond
+
+// deepest ends a walk through a server that makes folders up.
+const deepest = 32
+
+// An Entry is a model, or a folder on the way to some.
+type Entry struct {
+	Name string
+	// A model has a Source to open, or an Err that says why it has none.
+	Source string
+	Err    error
+	Notes  []string
+
+	real   string  // a folder's path under the catalog's own
+	listed []Entry // the entries of a folder that exists only here
+	above  *ancestor
+	isRepo bool // a repository of the Hugging Face cache
+}
+
+// An ancestor is a folder on the way to an entry.
+type ancestor struct {
+	info  fs.FileInfo // nil on a server
+	above *ancestor
+}
+
+// IsModel reports whether the entry is a model, perhaps a broken one.
+func (e *Entry) IsModel() bool { return e.Source != "" || e.Err != nil }
+
+// A Catalog is safe for concurrent use.
+type Catalog struct {
+	folder   *source.Folder
+	isRemote bool
+	// Location is the folder's absolute path, or its address without secrets.
+	Location string
+
+	mu    sync.Mutex
+	seen  map[string]*look
+	swept time.Time
+}
+
+// A look is a folder that is no model, with the entries that it may have. Its subfolders have not been looked at.
+type look struct {
+	isModel    bool
+	candidates []Entry // sorted by name
+	expires    time.Time
+}
+
+// Open returns the catalog of a folder or an address. Addresses are read through c.
+func Open(ctx context.Context, location string, c *cache.Cache) (_ *Catalog, err error) {
+	all := &Catalog{isRemote: remote.IsAddress(location), seen: map[string]*look{}, Location: remote.Shown(location)}
+	var name string
+	if all.isRemote {
+		all.folder, name, err = source.LocateRemote(ctx, location, c, &remote.Traffic{})
+	} else if all.Location, err = filepath.Abs(location); err == nil {
+		all.folder, name, err = source.Locate(all.Location, false)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", all.Location, err)
+	}
+	files, _, err := all.folder.List("")
+	if name != "" || err == nil && choose.IsWhole(files) {
+		err = fault.Misuse("it is one model, and no folder of models; leave out --all")
+	}
+	if err != nil {
+		_ = all.Close()
+		return nil, fmt.Errorf("%s: %w", all.Location, err)
+	}
+	return all, nil
+}
+
+// Close closes what was opened to tell models from other files.
+func (c *Catalog) Close() error { return c.folder.Close() }
+
+// Find follows a path, which is "." for the top, until it ends or enters a model. rest is what is left of it, or ".".
+func (c *Catalog) Find(ctx context.Context, at string) (e Entry, rest string, err error) {
+	for rest = at; rest != "." && !e.IsModel(); {
+		name, below, _ := strings.Cut(rest, "/")
+		candidates, here, err := c.candidates(ctx, e)
+		if err != nil {
+			return e, "", err
+		}
+		i, found := slices.BinarySearchFunc(candidates, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+		if found {
+			e, found = c.settle(ctx, candidates[i], here)
+		}
+		if rest = cmp.Or(below, "."); !found {
+			return e, "", cmp.Or(ctx.Err(), error(unix.ENOENT))
+		}
+	}
+	return e, rest, nil
+}
+
+// List returns the entries of a folder that [Catalog.Find] gave, sorted by name.
+func (c *Catalog) List(ctx context.Context, folder Entry) ([]Entry, error) {
+	candidates, here, err := c.candidates(ctx, folder)
+	entries := make([]Entry, len(candidates))
+	const workers = 16 // on NFS and S3 they mostly wait
+	var next atomic.Int64
+	var group sync.WaitGroup
+	for range min(workers, len(candidates)) {
+		group.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(candidates)); i = next.Add(1) - 1 {
+				if e, isShown := c.settle(ctx, candidates[i], here); isShown {
+					entries[i] = e
+				}
+			}
+		})
+	}
+	group.Wait()
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" }), cmp.Or(err, ctx.Err())
+}
+
+// Models returns all models in natural order, each with its path as its Name.
+func (c *Catalog) Models(ctx context.Context) (models []Entry, err error) {
+	for pending := []Entry{{}}; len(pending) > 0; pending = pending[1:] {
+		entries, err := c.List(ctx, pending[0])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.folder.Path(pending[0].real), err)
+		}
+		for _, e := range entries {
+			if e.Name = path.Join(pending[0].Name, e.Name); e.IsModel() {
+				models = append(models, e)
+			} else {
+				pending = append(pending, e)
+			}
+		}
+	}
+	slices.SortFunc(models, func(a, b Entry) int { return names.Compare(a.Name, b.Name) })
+	return models, nil
+}
+
+// settle looks at a candidate that is a folder, and reports whether it is a model or has one beneath it.
+func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry, isShown bool) {
+	if e.above = above; e.IsModel() {
+		return e, true
+	}
+	if e.isRepo {
+		return c.settleRepo(ctx, e)
+	}
+	if e.listed == nil {
+		switch l, err := c.look(ctx, e.real); {
+		case errors.Is(err, fault.ErrUnreachable): // unlike a folder that is closed to us, this is no lasting fact
+			e.Err = err
+			return e, true
+		case err != nil:
+			return e, false
+		case l.isModel:
+			e.Source = c.folder.Path(e.real + "/")
+			return e, true
+		}
+	}
+	candidates, here, _ := c.candidates(ctx, e)
+	return e, slices.ContainsFunc(candidates, func(inner Entry) bool {
+		_, isShown := c.settle(ctx, inner, here)
+		return isShown
+	})
+}
+
+// candidates returns what a folder may hold, and nothing if it lies within itself. Its entries are to have here above them.
+func (c *Catalog) candidates(ctx context.Context, folder Entry) (_ []Entry, here *ancestor, err error) {
+	if folder.listed != nil {
+		return folder.listed, folder.above, nil
+	}
+	l, err := c.look(ctx, folder.real)
+	if err != nil || len(l.candidates) == 0 {
+		return nil, nil, err
+	}
+	here = &ancestor{above: folder.above}
+	if !c.isRemote {
+		here.info, err = os.Stat(c.folder.Path(folder.real))
+	}
+	for other, depth := here.above, 0; other != nil && err == nil; other, depth = other.above, depth+1 {
+		if depth > deepest || os.SameFile(here.info, other.info) {
+			return nil, nil, nil
+		}
+	}
+	return l.candidates, here, err
+}
+
+// ModTime returns when a local model's file or folder was last changed, so that ls -t orders the steps of a run.
+func (e *Entry) ModTime() (modified time.Time) {
+	if info, err := os.Stat(e.Source); err == nil {
+		modified = info.ModTime()
+	}
+	return modified
+}
