@@ -60,3 +60,8 @@ func vectorScaleEach(codes []float32, scales *float32, zeros, biases operand)
 
 //go:noescape
 func vectorScaleGathered(codes []float32, groupOf *int32, groups *Group)
+
+// vectorAddPanel does panelWidth columns of rows that lie stride elements apart. rows and rank are above 0.
+//
+//go:noescape
+func vectorAddPanel(dst, left, panel *float32, rows, stride, rank int, scale float32)

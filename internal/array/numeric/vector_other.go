@@ -16,4 +16,5 @@ var (
 	vectorScaleRuns     func(codes []float32, scales *float32, zeros, biases operand, run, firstRun int64)
 	vectorScaleEach     func(codes []float32, scales *float32, zeros, biases operand)
 	vectorScaleGathered func(codes []float32, groupOf *int32, groups *Group)
+	vectorAddPanel      func(dst, left, panel *float32, rows, stride, rank int, scale float32)
 )

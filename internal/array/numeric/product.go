@@ -1,0 +1,65 @@
+package numeric
+
+// panelWidth is as many columns as the vector code sums in its registers.
+const panelWidth = 64
+
+// A Product adds scale * left * right to a matrix, where left and right share a short side, the rank.
+// It holds right. No multiplication is fused with an addition, so every processor gives the same bits.
+type Product[T float32 | float64] struct {
+	rank, columns int
+	scale         T
+	panels        []T // right, as [panel][rank][panelWidth]
+}
+
+// NewProduct returns a product whose right factor is yet to be set. rank and columns are above 0.
+func NewProduct[T float32 | float64](rank, columns int, scale T) *Product[T] {
+	return &Product[T]{rank, columns, scale, make([]T, (columns+panelWidth-1)/panelWidth*panelWidth*rank)}
+}
+
+// SetRight sets a row of the right factor.
+func (p *Product[T]) SetRight(row int, values []T) {
+	for first := 0; first < p.columns; first += panelWidth {
+		copy(p.panels[first*p.rank+row*panelWidth:][:panelWidth], values[first:p.columns])
+	}
+}
+
+// Add adds to a stretch of the matrix that starts in that column, and may run over many rows.
+// left holds the left factor's row for each row that it touches.
+func (p *Product[T]) Add(dst []T, column int, left []T) {
+	var padded [panelWidth]T
+	for first := 0; first < p.columns; first += panelWidth {
+		panel, width := p.panels[first*p.rank:][:panelWidth*p.rank], min(panelWidth, p.columns-first)
+		for row, at := 0, first-column; at < len(dst); {
+			rows := 1
+			if low, high := max(at, 0), min(at+width, len(dst)); high-low == panelWidth {
+				rows += (len(dst) - high) / p.columns
+				p.addPanel(dst[at:], rows, left[row*p.rank:], panel)
+			} else if low < high {
+				copy(padded[low-at:], dst[low:high])
+				p.addPanel(padded[:], 1, left[row*p.rank:], panel)
+				copy(dst[low:high], padded[low-at:])
+			}
+			row, at = row+rows, at+rows*p.columns
+		}
+	}
+}
+
+func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
+	_, _ = dst[(rows-1)*p.columns+panelWidth-1], left[rows*p.rank-1]
+	if narrow, isNarrow := any(&dst[0]).(*float32); isNarrow && useVectors {
+		vectorAddPanel(narrow, any(&left[0]).(*float32), any(&panel[0]).(*float32), rows, p.columns, p.rank, float32(p.scale))
+		return
+	}
+	for row := range rows {
+		for column := 0; column < panelWidth; column += 4 {
+			var s0, s1, s2, s3 T
+			for k, x := range left[row*p.rank:][:p.rank] {
+				right := (*[4]T)(panel[k*panelWidth+column:])
+				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3]) // the conversions forbid fusing
+			}
+			for i, sum := range [4]T{s0, s1, s2, s3} {
+				dst[row*p.columns+column+i] += T(sum * p.scale)
+			}
+		}
+	}
+}
