@@ -47,13 +47,8 @@ func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Ch
 			change.Files = append(change.Files, stored)
 		}
 	}
-	// The files of two tokenizers would load as one.
 	if slices.ContainsFunc(slices.Collect(maps.Keys(found)), isVocabulary) {
-		for _, name := range slices.Concat(tokenizerNames, usualFolders()) {
-			if !found.has(name) {
-				change.Put = append(change.Put, model.SideFile{Path: name, Kind: model.Removed})
-			}
-		}
+		change.Put = append(change.Put, found.otherTokenizerFiles()...)
 	}
 	return change, nil
 }

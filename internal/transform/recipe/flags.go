@@ -66,6 +66,13 @@ var Flags = []*Flag{
 	{"weights", "weigh that mean by `W,W,...`, the main source first", 0, func(r *Recipe, value string) error {
 		return appendNumbers(&r.weights, value)
 	}},
+	{"lora", "merge the PEFT adapter `SOURCE`; implies --dequantize", 0, func(r *Recipe, value string) error {
+		r.adapters = append(r.adapters, value)
+		return nil
+	}},
+	{"lora-scale", "multiply the update by `S`; once, or once for each --lora", 0, func(r *Recipe, value string) error {
+		return appendNumbers(&r.loraScales, value)
+	}},
 	{"dtype", "cast floats to `TYPE`: float32, float16 or bfloat16", toB, func(r *Recipe, value string) error {
 		if r.dtype = tensor.DType(value); !slices.Contains([]tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}, r.dtype) {
 			return errors.New("give float32, float16 or bfloat16")

@@ -34,6 +34,8 @@ type Recipe struct {
 	renames             names.Renames
 	averaged            []string
 	weights             []float64
+	adapters            []string
+	loraScales          []float64
 	dtype               tensor.DType
 }
 
@@ -82,8 +84,11 @@ func (r *Recipe) part(to reach) *Recipe {
 			_ = part.Set(s.flag, s.value) // it was taken once
 		}
 	}
+	part.dequantize = r.dequantizes()
 	return part
 }
+
+func (r *Recipe) dequantizes() bool { return r.dequantize || r.adapters != nil }
 
 // Words returns the flags as [Parse] reads them.
 func (r *Recipe) Words() (words []string) {

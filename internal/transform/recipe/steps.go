@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/hfnames"
+	"tensorfs/internal/transform/lora"
 	"tensorfs/internal/transform/overlay"
 	"tensorfs/internal/transform/quant"
 )
@@ -24,13 +25,15 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 		}
 	}
 	add(r.config != "", configFrom(r.config, options))
-	add(r.dequantize, quant.Dequantize)
-	add(!r.dequantize, quant.Mark)
+	add(r.dequantizes(), quant.Dequantize)
+	add(!r.dequantizes(), quant.Mark)
 	add(r.hfNames, hfnames.Restore)
 	add(r.only != nil || r.drop != nil, transform.Filter(r.only, r.drop, r.matches()))
 	add(r.renames != nil, transform.Rename(r.renames, r.matches(), r.IsForDiff))
 	add(r.averaged != nil || r.weights != nil, r.average(options))
 	add(!r.IsForDiff && !r.isPart, func(_ context.Context, m *model.Model) (*model.Model, error) { return m, r.CheckMatches(m) })
+	add(r.adapters != nil || r.loraScales != nil, r.merge(options))
+	add(r.adapters == nil && !r.IsForDiff && !r.isPart, lora.Mention)
 	add(r.dtype != "", transform.Cast(r.dtype))
 	add(r.Overlay != "", overlay.From(r.Overlay))
 	add(r.given != nil, func(_ context.Context, m *model.Model) (*model.Model, error) {
@@ -71,6 +74,26 @@ func (r *Recipe) average(options load.Options) transform.Step {
 		return withOthers(m, r.averaged, func(source string) (*model.Model, error) { return r.part(toAveraged).Open(ctx, source, options) },
 			func(m *model.Model, others []*model.Model) (*model.Model, error) {
 				return transform.Average(ctx, m, others, weights)
+			})
+	}
+}
+
+func (r *Recipe) merge(options load.Options) transform.Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
+		scales := r.loraScales
+		if scales == nil {
+			scales = []float64{1}
+		}
+		if r.adapters == nil {
+			return nil, fault.Misuse("--lora-scale needs --lora")
+		} else if len(scales) == 1 {
+			scales = slices.Repeat(scales, len(r.adapters))
+		} else if len(scales) != len(r.adapters) {
+			return nil, fault.Misuse("--lora-scale is given %d times and --lora %d; give it once, or once for each", len(scales), len(r.adapters))
+		}
+		return withOthers(m, r.adapters, func(source string) (*model.Model, error) { return load.Open(ctx, source, options) },
+			func(m *model.Model, adapters []*model.Model) (*model.Model, error) {
+				return lora.Merge(ctx, m, adapters, lora.Options{Scales: scales, HasHFNames: r.hfNames, KeepsTokenizer: r.config != ""})
 			})
 	}
 }

@@ -1,0 +1,40 @@
+package lora
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/names"
+)
+
+var hubAddress = regexp.MustCompile(`^hf://\w[\w.-]{0,95}/\w[\w.-]{0,95}(@\w[\w.-]{0,95})?$`)
+
+// Mention is the step of a model that no adapter is merged into. If it is an adapter itself, a note says how to merge it.
+func Mention(ctx context.Context, m *model.Model) (*model.Model, error) {
+	if !slices.ContainsFunc(m.Header().Tensors, isOfAdapter) {
+		return m, nil
+	}
+	file, _ := config.Read(ctx, m, settingsName) // what is stored can be shown without it
+	if file == nil {
+		return m, ctx.Err()
+	}
+	name, base := file.String("base_model_name_or_path"), "BASE"
+	if address := strings.TrimSuffix("hf://"+name+"@"+file.String("revision"), "@"); hubAddress.MatchString(address) {
+		base = address
+	}
+	note := "this is an adapter"
+	if name != "" {
+		note += fmt.Sprintf(" for %.200q", name)
+	}
+	if _, err := parseSettings(file); err != nil {
+		note += fmt.Sprintf(", which --lora cannot merge: %v", err)
+	} else {
+		note += fmt.Sprintf("; to see the merged model, give %s --lora %s", base, names.ShellWord(m.Source()))
+	}
+	return m.Derive(model.Change{Notes: model.Notes{note}}), nil
+}
