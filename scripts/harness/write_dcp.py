@@ -41,7 +41,7 @@ def _crc(data: bytes) -> bytes:
 
 def _zip(piece: torch.Tensor) -> bytes:
     head, tails = _template(piece.dtype, piece.shape)
-    data = piece.contiguous().view(torch.uint8).numpy().tobytes()
+    data: bytes = piece.contiguous().view(torch.uint8).numpy().tobytes()
     return head + data + _crc(data).join(tails)
 
 

@@ -34,7 +34,7 @@ ITEMS = {"step": 7, "betas": [0.9, 0.95], "name": "run"}
 
 
 @dataclasses.dataclass
-class Extended(Metadata):
+class Extended(Metadata):  # type: ignore[misc, unused-ignore]  # where torch is not installed
     """A class and a field of a trainer's own, as Megatron has."""
 
     mcore_data: Any = None
