@@ -72,7 +72,7 @@ func (c *changing) at(cancel <-chan struct{}, in *fuse.InHeader, name string, wo
 	if !isChanging(in.NodeId) {
 		return fuse.EROFS
 	}
-	ctx := newRequest(cancel, in.Pid)
+	ctx := c.newRequest(cancel, in.Pid)
 	defer ctx.answer()
 	path, err := c.inodes.path(in.NodeId, name)
 	if err == nil {

@@ -23,7 +23,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	switch s.tree.Kind(node) {
 	case tree.Data:
-		ctx := newRequest(cancel, in.Pid)
+		ctx := f.newRequest(cancel, in.Pid)
 		defer ctx.answer()
 		h.watch = s.tree.Watch(node, s.follower.Opened)
 		var err error
@@ -65,7 +65,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 		n, _ := h.text.ReadAt(buffer, offset) // text is in memory, and fails only at its end
 		return fuse.ReadResultData(buffer[:n]), fuse.OK
 	}
-	ctx := newRequest(cancel, in.Pid)
+	ctx := f.newRequest(cancel, in.Pid)
 	defer ctx.answer()
 	reply, err := h.read(ctx, buffer, offset)
 	if err != nil {

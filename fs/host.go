@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -66,16 +65,4 @@ func explainRefusal(err error, dir string) error {
 		return errors.New("an ordinary user can mount only on a folder that they may write to")
 	}
 	return fmt.Errorf("%s: mount on a folder of your own, or %s", strings.TrimSpace(err.Error()), containerHint)
-}
-
-// withholdDevice keeps the connection from child processes, as go-fuse does only
-// when fusermount3 has opened it. Their copies would make readers hang once the server is gone.
-func withholdDevice() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if target, _ := os.Readlink("/proc/self/fd/" + entry.Name()); target == "/dev/fuse" {
-			unix.CloseOnExec(fd)
-		}
-	}
 }

@@ -4,21 +4,22 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A request is the context of one call from the kernel. It ends when its caller is being stopped.
+// A request is the context of one call from the kernel. It ends when its caller is being stopped, or the mount is gone.
 //
 // The kernel interrupts a call on any signal, even a harmless one, and many programs take
 // EINTR from a file for its end. So this looks at which signal it was.
 type request struct {
 	interrupt <-chan struct{}
 	thread    uint32
+	device    *device
 
 	watch atomic.Pointer[watch] // nil for most calls, which never wait
 }
@@ -26,8 +27,8 @@ type request struct {
 type watch struct{ stopped, answered chan struct{} }
 
 // newRequest returns a context whose answer must be called when the call has been answered.
-func newRequest(interrupt <-chan struct{}, thread uint32) *request {
-	return &request{interrupt: interrupt, thread: thread}
+func (f *fileSystem) newRequest(interrupt <-chan struct{}, thread uint32) *request {
+	return &request{interrupt: interrupt, thread: thread, device: &f.device}
 }
 
 func (r *request) answer() {
@@ -66,7 +67,8 @@ func (r *request) watchSignals(w *watch) {
 	case <-r.interrupt:
 	}
 	// The kernel interrupts only once, so a later, fatal signal must be polled for.
-	for !isBeingStopped(r.thread) {
+	// go-fuse also interrupts every request when the connection ends.
+	for !isBeingStopped(r.thread) && !r.device.isCut() {
 		select {
 		case <-w.answered:
 			return
@@ -76,16 +78,26 @@ func (r *request) watchSignals(w *watch) {
 	close(w.stopped)
 }
 
-var pendingSignals = regexp.MustCompile(`(?m)^S(?:ig|hd)Pnd:\s*([0-9a-f]+)$`)
+func signalSet(signals ...unix.Signal) (set uint64) {
+	for _, signal := range signals {
+		set |= 1 << (signal - 1)
+	}
+	return set
+}
 
-const stopSignals = 1<<(unix.SIGHUP-1) | 1<<(unix.SIGINT-1) | 1<<(unix.SIGQUIT-1) | 1<<(unix.SIGKILL-1) | 1<<(unix.SIGTERM-1)
+// harmless are the signals that do not end a process which has no handler for them.
+var harmless = signalSet(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH, unix.SIGSTOP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 
+// isBeingStopped reports whether a thread has Ctrl-C pending, or a signal that will end it.
+// A job that handles SIGTERM to save its state goes on, and must get its bytes.
 func isBeingStopped(thread uint32) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
-	for _, match := range pendingSignals.FindAllSubmatch(status, -1) {
-		if pending, _ := strconv.ParseUint(string(match[1]), 16, 64); pending&stopSignals != 0 {
-			return true
-		}
+	set := func(name string) uint64 {
+		_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
+		digits, _, _ := strings.Cut(rest, "\n")
+		signals, _ := strconv.ParseUint(digits, 16, 64)
+		return signals
 	}
-	return false
+	pending := (set("SigPnd") | set("ShdPnd")) &^ (set("SigBlk") | set("SigIgn") | harmless)
+	return pending&signalSet(unix.SIGINT) != 0 || pending&^set("SigCgt") != 0
 }

@@ -126,12 +126,11 @@ func mount(m *model.Model, dir string, options *Options, above func(*fileSystem)
 	if err := m.Cache().Tidy(); err != nil {
 		tree.journal.fail(".", err)
 	}
-	connection, err := fuse.NewServer(handlers, dir, settings)
+	connection, err := tree.device.connect(handlers, dir, settings)
 	if err != nil {
 		handlers.OnUnmount()
 		return nil, explainRefusal(err, dir)
 	}
-	withholdDevice()
 	server := &Server{fuse: connection, done: make(chan struct{}), notes: notes}
 	go func() {
 		defer close(server.done)

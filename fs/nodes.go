@@ -26,6 +26,7 @@ type fileSystem struct {
 	mountpoint string
 	treeOptions
 
+	device      device
 	trees       trees
 	handles     handles[*handle]
 	policy      cachePolicy

@@ -49,7 +49,7 @@ func (w *writes) OnUnmount() {
 
 // with runs work on an open file.
 func (w *writes) with(cancel <-chan struct{}, in *fuse.InHeader, handle uint64, work func(context.Context, *openFile) error) fuse.Status {
-	ctx := newRequest(cancel, in.Pid)
+	ctx := w.newRequest(cancel, in.Pid)
 	defer ctx.answer()
 	err := work(ctx, w.files.get(handle))
 	if err == nil {

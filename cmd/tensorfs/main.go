@@ -33,7 +33,7 @@ const messageWidth = 2000
 func main() {
 	// A closed pipe is to be an error, not a signal that kills a server and leaves its mount.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(int(run(os.Args[1:], os.Stdout, os.Stderr)))
+	os.Exit(int(run(hideSecrets(), os.Stdout, os.Stderr)))
 }
 
 func run(args []string, stdout, stderr io.Writer) exit.Status {

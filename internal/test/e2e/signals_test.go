@@ -1,9 +1,19 @@
 package e2e
 
 import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"tensorfs/internal/test/fixture"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,4 +40,68 @@ func TestASecondSignalEndsAMountThatWaitsForItsDisk(t *testing.T) {
 		}
 		wantGone(t, dir)
 	}
+}
+
+// stalled mounts a model whose tensor does not arrive until resume is called. asked tells that a read is waiting for it.
+func stalled(t *testing.T, flags ...string) (m mounted, asked func() bool, resume func()) {
+	var isStalling, isAsked atomic.Bool
+	resumed := make(chan struct{})
+	model := fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": bytes.Repeat([]byte("w"), 2<<20)}), t.TempDir(), "model.safetensors")
+	s := serve(t, filepath.Dir(model), func(r *http.Request) {
+		if isStalling.Load() {
+			isAsked.Store(true)
+			select {
+			case <-resumed:
+			case <-r.Context().Done():
+			}
+		}
+	})
+	resume = sync.OnceFunc(func() { close(resumed) })
+	t.Cleanup(resume)
+	m = mount(t, strings.Replace(s.url, "//", "//user:hunter2@", 1)+"/model.safetensors?sig=hunter2", flags...)
+	isStalling.Store(true)
+	return m, isAsked.Load, resume
+}
+
+func TestOnlyASignalThatEndsAReaderEndsItsWait(t *testing.T) {
+	// libc's read, since Python's own would hide EINTR by trying again.
+	const reader = `import ctypes, os, signal, sys
+signal.signal(signal.SIGTERM, lambda *_: None)
+signal.signal(signal.SIGHUP, lambda *_: None)
+sys.exit(ctypes.CDLL(None).read(os.open(sys.argv[1], 0), ctypes.create_string_buffer(1 << 20), 1 << 20) != 1 << 20)`
+	for signal, ends := range map[unix.Signal]bool{unix.SIGTERM: false, unix.SIGHUP: false, unix.SIGINT: true, unix.SIGUSR1: true, unix.SIGQUIT: true} {
+		t.Run(signal.String(), func(t *testing.T) {
+			m, asked, resume := stalled(t)
+			// A shell that runs the tests in the background has them ignore SIGINT and SIGQUIT.
+			command := exec.Command("env", "--default-signal", "python3", "-c", reader, m.path("w.bin"))
+			command.Dir = t.TempDir() // for a core dump
+			check(t, command.Start())
+			await(t, asked)
+			if check(t, command.Process.Signal(signal)); !ends {
+				time.Sleep(200 * time.Millisecond) // a shorter one passes too, but tests less
+				resume()
+			}
+			if err := command.Wait(); (err != nil) != ends {
+				t.Errorf("the reader ended with %v", err)
+			}
+		})
+	}
+}
+
+func TestAServerEndsAtUnmountThoughAReadWasAbandoned(t *testing.T) {
+	m, asked, _ := stalled(t, "--page-cache")
+	process := fmt.Sprint("/proc/", m.status().PID)
+	if line, err := os.ReadFile(process + "/cmdline"); err != nil || bytes.Contains(line, []byte("hunter2")) || !bytes.Contains(line, []byte("model.safetensors")) {
+		t.Errorf("the server's command line is %q, %v", line, err)
+	}
+	reader := exec.Command("cat", m.path("w.bin"))
+	check(t, reader.Start())
+	await(t, asked)
+	check(t, reader.Process.Kill())
+	_ = reader.Wait()
+	succeed(t, binary, "unmount", m.root)
+	await(t, func() bool {
+		line, _ := os.ReadFile(process + "/cmdline") // a zombie has none
+		return len(line) == 0
+	})
 }
