@@ -2,7 +2,6 @@ package training
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"tensorfs/formats/tensor"
@@ -35,7 +34,7 @@ func EachSaved[T any](ctx context.Context, f *Folder, names []string,
 		defer fault.Contain("the reader of "+file.Name(), &r.err)
 		var saved *torch.Saved
 		if saved, r.err = torch.Open(file); r.err == nil {
-			r.guarded = slices.DeleteFunc(saved.Guarded(), func(member tensor.Part) bool { return member.Size == 0 })
+			r.guarded = saved.Guarded()
 			r.parsed, r.err = parse(saved, r.guarded)
 			r.pickleBytes = saved.PickleBytes
 		}

@@ -3,6 +3,7 @@ package torch
 import (
 	"cmp"
 	"path"
+	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/archive"
@@ -81,8 +82,10 @@ func (s *Saved) Dense(v pickle.Value) (tensor.Part, error) {
 	return tensor.Part{}, fault.Malformed("it is no dense tensor")
 }
 
-// Guarded returns the members that have a CRC, for [tensor.Model.Guarded].
-func (s *Saved) Guarded() []tensor.Part { return archive.Guarded(s.members) }
+// Guarded returns the members that have bytes and a CRC, for [tensor.Model.Guarded].
+func (s *Saved) Guarded() []tensor.Part {
+	return archive.Guarded(slices.DeleteFunc(slices.Clone(s.members), func(m *archive.Member) bool { return m.Size == 0 }))
+}
 
 // Shape reads a tuple or a torch.Size of integers that are not negative.
 func Shape(v pickle.Value) (tensor.Shape, error) { return naturals(v) }
