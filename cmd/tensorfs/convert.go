@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os/signal"
@@ -25,7 +26,7 @@ func newConvert() *cobra.Command {
 	var changes recipe.Recipe
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE OUT [GLOB...]",
-		Short: "Write a model as .safetensors, as .zt or as a folder for its loader",
+		Short: "Write a model as .safetensors, .gguf, .zt or a loader's folder",
 		Long: `Write a model, or the tensors that match a GLOB, in the format that OUT's
 extension names. If OUT ends in a slash, write the folder that the model's loader
 takes: safetensors, with the config and tokenizer files. What the target cannot
@@ -35,6 +36,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 		Example: `  tensorfs convert model.pt model.safetensors
   tensorfs convert model.gguf out/model.safetensors --max-shard-size 5GB
   tensorfs convert hf://owner/model-FP8 dense/ --dequantize --max-shard-size 5GB
+  tensorfs convert in.gguf out.gguf --set tokenizer.chat_template=@fixed.jinja
   tensorfs convert model.safetensors model.zt --zt-version 2 --zstd
   tensorfs convert model.zt patched.zt --overlay edits/`,
 		Args: operands,
@@ -75,10 +77,13 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 	switch extension := strings.ToLower(filepath.Ext(options.Out)); {
 	case options.Part.Count > 0 && options.MaxShardSize == 0:
 		return errors.New("--part shares out shards, so it needs --max-shard-size")
-	case extension == ".safetensors" || options.IsFolder():
+	case extension == ".gguf" && options.MaxShardSize > 0:
+		return errors.New("--max-shard-size is for .safetensors; llama-gguf-split splits a .gguf")
+	case extension == ".safetensors" || extension == ".gguf" || options.IsFolder():
+		options.IsGGUF = extension == ".gguf"
 		for _, flag := range []string{"zt-version", "zstd", "level", "digest"} {
 			if cmd.Flags().Changed(flag) {
-				return fmt.Errorf("--%s is for .zt, not for .safetensors", flag)
+				return fmt.Errorf("--%s is for .zt, not for %s", flag, cmp.Or(extension, ".safetensors"))
 			}
 		}
 		return nil
@@ -91,7 +96,7 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 		_, err := zt.NewWriter(ztOptions)
 		return err
 	}
-	return fmt.Errorf("%s: OUT must end in .safetensors or .zt, or in / for a folder", options.Out)
+	return fmt.Errorf("%s: OUT must end in .safetensors, .gguf or .zt, or in / for a folder", options.Out)
 }
 
 func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs []string, options convert.Options) error {

@@ -136,7 +136,7 @@ read as a model, 4 mounting or unmounting failed.`,
 	}
 	groupFlags(root)
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newDiff(), newVerify(), newConvert(), newCache())
+	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newMeta(), newDiff(), newVerify(), newConvert(), newCache())
 	return root
 }
 

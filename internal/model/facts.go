@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"tensorfs/internal/array"
+	"tensorfs/internal/parse/gguf"
 )
 
 // Facts are what the steps know about tensors beyond their headers, by the tensors' present names.
@@ -15,6 +16,17 @@ type Facts struct {
 	Codes  map[string]Code
 	// Incomplete says that the scheme was not understood, so a tensor that Codes lacks may still be codes.
 	Incomplete bool
+
+	// GGUF is nil for a source of another format. A derived model inherits it.
+	GGUF *GGUF
+}
+
+// GGUF is the way back to the format of a GGUF source.
+type GGUF struct {
+	// Describe reads the source's headers again.
+	Describe func() (*gguf.Source, error)
+	// HasHFNames says that the tensors are no longer those that llama.cpp knows.
+	HasHFNames bool
 }
 
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.

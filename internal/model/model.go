@@ -82,6 +82,9 @@ func (m *Model) Derive(change Change) *Model {
 		names.Sort(change.Header.Tensors)
 	}
 	derived.beside, derived.facts = m.beside.with(change.Beside, change.Put), cmp.Or(change.Facts, m.facts)
+	if change.Facts != nil {
+		change.Facts.GGUF = cmp.Or(change.Facts.GGUF, m.facts.GGUF)
+	}
 	derived.flags = slices.Concat(m.flags, change.Flags)
 	for _, other := range change.With {
 		derived.notes, derived.files = append(derived.notes, other.notes...), append(derived.files, other.Files()...)

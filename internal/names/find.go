@@ -2,6 +2,8 @@ package names
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"sort"
 	"strings"
@@ -65,8 +67,27 @@ func Find(tensors []tensor.Tensor, text string, paths Paths) (t *tensor.Tensor, 
 		return &tensors[at], part, nil
 	}
 	hint := "`tensorfs ls` lists the names"
-	if near := nearest(tensors, text); len(near) > 0 {
+	if near := Nearest(namesOf(tensors), text); len(near) > 0 {
 		hint = "did you mean " + Quoted(near, " or ") + "?"
 	}
 	return nil, nil, fmt.Errorf("no tensor is named %q; %s", text, hint)
+}
+
+func namesOf(tensors []tensor.Tensor) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := 0; i < len(tensors) && yield(tensors[i].Name); i++ {
+		}
+	}
+}
+
+// FindKey returns a value of the metadata. The error offers near misses.
+func FindKey(metadata map[string]any, key string) (any, error) {
+	if value, found := metadata[key]; found {
+		return value, nil
+	}
+	hint := "`tensorfs meta` shows the keys"
+	if near := Nearest(slices.Values(slices.Sorted(maps.Keys(metadata))), key); len(near) > 0 {
+		hint = "did you mean " + Quoted(near, " or ") + "?"
+	}
+	return nil, fmt.Errorf("the metadata has no key %.100q; %s", key, hint)
 }

@@ -47,14 +47,14 @@ func TestNearestAmongAMillion(t *testing.T) {
 	for i := range tensors {
 		tensors[i].Name = fmt.Sprintf("model.layers.%d.weight", i)
 	}
-	if got := nearest(tensors, "model.layers.765432.wieght"); len(got) == 0 || got[0] != tensors[765432].Name {
+	if got := Nearest(namesOf(tensors), "model.layers.765432.wieght"); len(got) == 0 || got[0] != tensors[765432].Name {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestNearestWithoutPrefix(t *testing.T) {
 	tensors := []tensor.Tensor{{Name: "transformer.h.0.ln_1.weight"}, {Name: "wte.weight"}}
-	if got := nearest(tensors, "h.0.ln1.weight"); len(got) != 1 || got[0] != tensors[0].Name {
+	if got := Nearest(namesOf(tensors), "h.0.ln1.weight"); len(got) != 1 || got[0] != tensors[0].Name {
 		t.Errorf("got %q", got)
 	}
 }

@@ -2,10 +2,9 @@ package names
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
-
-	"tensorfs/formats/tensor"
 )
 
 const (
@@ -21,21 +20,23 @@ type candidate struct {
 
 func byCost(a, b candidate) int { return cmp.Compare(a.cost, b.cost) }
 
-// nearest returns the names most like a wrong one. One linear pass keeps those
+// Nearest returns those of the sorted names that are most like a wrong one. One linear pass keeps those
 // that share the most pairs of letters with it, and edit distance ranks them.
-func nearest(tensors []tensor.Tensor, wrong string) []string {
+func Nearest(sorted iter.Seq[string], wrong string) []string {
 	wrong = folded(wrong)
 	var pairs [1 << 16]int16
 	count(&pairs, wrong, 1)
 	var best []candidate
-	for i := range tensors {
-		if i > 0 && tensors[i].Name == tensors[i-1].Name {
+	var last string
+	for whole := range sorted {
+		if best != nil && whole == last {
 			continue
 		}
-		name := folded(tensors[i].Name)
+		last = whole
+		name := folded(whole)
 		shared := count(&pairs, name, -1)
 		count(&pairs, name, 1)
-		c := candidate{tensors[i].Name, len(name) - 3*shared}
+		c := candidate{whole, len(name) - 3*shared}
 		if len(best) < shortlist || c.cost < best[shortlist-1].cost {
 			at, _ := slices.BinarySearchFunc(best, candidate{cost: c.cost + 1}, byCost)
 			best = slices.Insert(best, at, c)

@@ -38,7 +38,7 @@ func (blocked blockedStems) add(entry string) {
 // settle renames the losers among a folder's stems, which come as split sorts them.
 func (b builder) settle(folder Node, here []uint32, branches []branch) {
 	blocked := blockedStems{}
-	for _, file := range fixedFiles(folder) {
+	for _, file := range b.fixedFiles(folder) {
 		blocked.add(file.name)
 	}
 	for _, branch := range branches {
@@ -56,7 +56,7 @@ func (b builder) settle(folder Node, here []uint32, branches []branch) {
 		for start > 0 && b.stems[here[start-1]].name == name {
 			start--
 		}
-		_, isReserved := reserved(folder, name)
+		_, isReserved := b.reserved(folder, name)
 		free, number := !blocked[name], 1
 		for _, id := range here[start:end] {
 			hasParts := b.hasParts(id)

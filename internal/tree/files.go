@@ -45,7 +45,7 @@ func (t *Tree) Array(node Node) *array.Array {
 		return array.Of(part)
 	}
 	if t.isWholeModel(node) {
-		file, err := t.wholeModel()
+		file, err := t.wholeModel[node.view()]()
 		if err != nil {
 			return array.Failed(err)
 		}
@@ -61,10 +61,10 @@ func (t *Tree) Array(node Node) *array.Array {
 // Watch tells wanted which tensors the reader of a [Data] node that is being opened is after. For a file
 // of several that shows only in its reads, which the caller reports to the function returned, unless it is nil.
 func (t *Tree) Watch(node Node, wanted func(name string)) func(offset, length int64) {
-	if node.view() != inSafetensors {
+	if t.inLoader(node) == nil {
 		wanted(t.model.Tensors[t.refOf(node.id()).tensor].Name)
 	} else if t.isWholeModel(node) {
-		if file, err := t.wholeModel(); err == nil {
+		if file, err := t.wholeModel[node.view()](); err == nil {
 			return file.Watch(wanted)
 		}
 	}

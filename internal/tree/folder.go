@@ -29,24 +29,26 @@ var (
 	rootFiles   = []fixedFile{{indexName, indexNode}, {metadataName, metadataNode}}
 	hiddenFiles = []fixedFile{
 		{viewNames[inFloat32], inFloat32 | Root}, {viewNames[inNPY], inNPY | Root}, {viewNames[inSafetensors], inSafetensors | Root},
-		{statusName, statusNode},
+		{statusName, statusNode}, {viewNames[inGGUF], inGGUF | Root},
 	}
 )
 
-func fixedFiles(folder Node) []fixedFile {
-	switch folder {
-	case Root:
+func (t *Tree) fixedFiles(folder Node) []fixedFile {
+	switch {
+	case folder == Root:
 		return rootFiles
-	case hiddenNode:
+	case folder == hiddenNode && t.Facts.GGUF != nil:
 		return hiddenFiles
+	case folder == hiddenNode:
+		return hiddenFiles[:len(hiddenFiles)-1]
 	default:
 		return nil
 	}
 }
 
 // reserved returns the node of a name that a folder has whatever the model.
-func reserved(folder Node, name string) (Node, bool) {
-	for _, file := range fixedFiles(folder) {
+func (t *Tree) reserved(folder Node, name string) (Node, bool) {
+	for _, file := range t.fixedFiles(folder) {
 		if file.name == name {
 			return file.node, true
 		}
@@ -65,7 +67,7 @@ func (t *Tree) Lookup(parent Node, name string) (Node, bool) {
 	if parent.view() != 0 {
 		return t.lookupInView(parent, name)
 	}
-	if node, found := reserved(parent, name); found {
+	if node, found := t.reserved(parent, name); found {
 		return node, true
 	}
 	f := &t.folders[parent.id()]
@@ -122,7 +124,7 @@ func (t *Tree) Parent(folder Node) Node {
 // Subfolders returns how many folders a folder lists.
 func (t *Tree) Subfolders(folder Node) int {
 	if folder == hiddenNode {
-		return len(viewNames)
+		return len(t.fixedFiles(folder)) - 1 // all but the status
 	}
 	if folder.view() != 0 {
 		entries := t.entriesInView(folder) // files, then folders
@@ -151,7 +153,7 @@ func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
 		}
 		return 0, false
 	}
-	fixed := fixedFiles(folder)
+	fixed := t.fixedFiles(folder)
 	if position < len(fixed) {
 		return fixed[position].node, true
 	}
@@ -210,7 +212,7 @@ func (t *Tree) Path(node Node) string {
 		parent = t.Parent(node)
 	case kind == Status:
 		parent = hiddenNode
-	case node.view() == inSafetensors:
+	case t.inLoader(node) != nil:
 		parent = t.inLoader(node).parent
 	case kind == Data || kind == Sidecar:
 		parent = node.view() | newNode(t.stems[node.id()].folder, tagFolder)

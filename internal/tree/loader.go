@@ -8,12 +8,17 @@ import (
 	"tensorfs/internal/model"
 )
 
-// A loaderEntry is a file or folder of the safetensors view. The id of its node is its index in Tree.loader.
+// A loaderEntry is a file or folder of the safetensors or the GGUF view. The id of its node is its index in Tree.loader or ggufFolder.
 type loaderEntry struct {
 	name    string
 	parent  Node
 	part    *tensor.Part // of a file that comes from the source as it is
 	entries []Node       // of a folder: its files, then its folders
+}
+
+var ggufFolder = []loaderEntry{
+	rootFolder: {name: viewNames[inGGUF], parent: hiddenNode, entries: []Node{inGGUF | newNode(1, tagData)}},
+	{name: "model.gguf", parent: inGGUF | Root},
 }
 
 func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
@@ -48,15 +53,18 @@ func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
 	return all
 }
 
-// inLoader returns the entry that a node is in the safetensors view, or nil.
+// inLoader returns the entry that a node is in the safetensors or the GGUF view, or nil.
 func (t *Tree) inLoader(node Node) *loaderEntry {
-	if node.view() != inSafetensors {
-		return nil
+	switch node.view() {
+	case inSafetensors:
+		return &t.loader[node.id()]
+	case inGGUF:
+		return &ggufFolder[node.id()]
 	}
-	return &t.loader[node.id()]
+	return nil
 }
 
-// isWholeModel reports whether a node is the model as one safetensors file, under any of its names.
+// isWholeModel reports whether a node is the model as one file, under any of its names.
 func (t *Tree) isWholeModel(node Node) bool {
 	entry := t.inLoader(node)
 	return entry != nil && entry.part == nil && t.Kind(node) == Data

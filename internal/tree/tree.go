@@ -64,7 +64,7 @@ const (
 
 // Tree is the files and folders of one model.
 type Tree struct {
-	// Facts add to the sidecars and the index. Set them before the first use.
+	// Facts add to the sidecars and the index, and make the GGUF view. Set them before the first use.
 	Facts model.Facts
 
 	model   *tensor.Model
@@ -76,7 +76,7 @@ type Tree struct {
 	loader       []loaderEntry // the safetensors view
 	viewListings sync.Map      // of folders in views, to their entries
 
-	wholeModel   func() (*view.Safetensors, error)
+	wholeModel   map[Node]func() (*view.File, error) // by view
 	metadata     func() []byte
 	ties         func() model.Ties
 	indexOffsets func() []int64
@@ -119,7 +119,10 @@ func NewAt(header *tensor.Model, paths []string, sideFiles ...model.SideFile) *T
 
 func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree {
 	t := &Tree{model: header, loader: newLoaderFolder(sideFiles)}
-	t.wholeModel = sync.OnceValues(func() (*view.Safetensors, error) { return view.NewSafetensors(header) })
+	t.wholeModel = map[Node]func() (*view.File, error){
+		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header) }),
+		inGGUF:        sync.OnceValues(func() (*view.File, error) { return view.NewGGUF(header, &t.Facts) }),
+	}
 	t.metadata = sync.OnceValue(t.renderMetadata)
 	t.ties = sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) })
 	t.indexOffsets = sync.OnceValue(t.measureIndex)

@@ -12,14 +12,15 @@ import (
 // float32 and npy views repeat the tree's folders and stems under those bits.
 const (
 	viewShift = 40
-	viewMask  = 3 << viewShift
+	viewMask  = 7 << viewShift
 
 	inFloat32     Node = 1 << viewShift
 	inNPY         Node = 2 << viewShift
 	inSafetensors Node = 3 << viewShift
+	inGGUF        Node = 4 << viewShift
 )
 
-var viewNames = map[Node]string{inFloat32: "float32", inNPY: "npy", inSafetensors: "safetensors"}
+var viewNames = map[Node]string{inFloat32: "float32", inNPY: "npy", inSafetensors: "safetensors", inGGUF: "gguf"}
 
 func (n Node) view() Node { return n & viewMask }
 
@@ -42,7 +43,7 @@ func (t *Tree) filesInView(stem uint32, view Node) []Node {
 func (t *Tree) lookupInView(parent Node, name string) (Node, bool) {
 	view := parent.view()
 	var candidates []Node
-	if view == inSafetensors {
+	if t.inLoader(parent) != nil {
 		candidates = t.entriesInView(parent)
 	} else {
 		f := &t.folders[parent.id()]

@@ -48,6 +48,15 @@ def _floats() -> Path:
     return models.kept(name, lambda path: run_module("frameworks", _PROGRAM, "convert", _converter(), folder, path))
 
 
+def smollm2_quantized() -> Path:
+    """SmolLM2 as Q4_K_M, in the work folder."""
+
+    def write(path: Path) -> None:
+        run_tool("llama-quantize", _floats(), path, "Q4_K_M")
+
+    return models.kept(_floats().name.replace("f32", "q4_k_m"), write)
+
+
 def hf_names_equal() -> None:
     """SmolLM2 as a float32 GGUF, against its original"""
     done = tensorfs("diff", models.snapshot(SMOLLM2), _floats(), "--hf-names", "--dtype", "float32")
@@ -56,10 +65,7 @@ def hf_names_equal() -> None:
 
 def hf_names_generate() -> None:
     """transformers on the views of that GGUF and of its Q4_K_M, with configs made from their metadata"""
-    quantized = models.kept(
-        _floats().name.replace("f32", "q4_k_m"), lambda path: run_tool("llama-quantize", _floats(), path, "Q4_K_M")
-    )
-    with mounted(_floats(), "--hf-names") as floats, mounted(quantized, "--hf-names") as blocks:
+    with mounted(_floats(), "--hf-names") as floats, mounted(smollm2_quantized(), "--hf-names") as blocks:
         same("blocks stay blocks", "q4_k" in {entry["dtype"] for entry in index(blocks).values()}, True)
         views = (root / ".tensorfs/safetensors" for root in (floats, blocks))
         original, lossless, lossy = json.loads(

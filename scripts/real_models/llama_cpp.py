@@ -19,16 +19,18 @@ from oracles import from_library
 PREFIX = CHECKOUT / ".tools/llama.cpp"
 
 
-def run_tool(name: str, *arguments: str | Path) -> None:
+def run_tool(name: str, *arguments: str | Path) -> str:
+    """Returns what the tool prints."""
     tool = PREFIX / "bin" / name
     if not tool.exists():
         print(f"  installing llama.cpp in {PREFIX}", flush=True)
         subprocess.run(
             ["micromamba", "create", "-qy", "-p", PREFIX, "-c", "conda-forge", "llama.cpp=*=cpu*"], check=True
         )
-    done = subprocess.run([tool, *arguments], capture_output=True, timeout=600, check=False)
+    done = subprocess.run([tool, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=600, check=False)
     if done.returncode:
         raise CheckError(f"{name} ended with {done.returncode}: {done.stderr[-500:]!r}")
+    return done.stdout.decode(errors="replace")
 
 
 def write_floats(folder: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-// Package convert writes a model's tensors as safetensors or as .zt, or the folder that its loader takes.
+// Package convert writes a model's tensors as safetensors, GGUF or .zt, or the folder that its loader takes.
 package convert
 
 import (
@@ -25,8 +25,9 @@ import (
 type Options struct {
 	Out          string // a file, or a folder with its final slash
 	Force        bool
-	ZT           *zt.Options // nil for safetensors
-	MaxShardSize int64       // 0 for one file
+	ZT           *zt.Options // nil for the other formats
+	IsGGUF       bool
+	MaxShardSize int64 // 0 for one file
 	Part         Part
 	Progress     io.Writer
 }
@@ -61,7 +62,7 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 	j := start(ctx, m)
 	outputs, err := j.plan(options)
 	if err != nil {
-		return Result{}, exit.Source.Wrap(fmt.Errorf("%s: %w", m.Source(), err))
+		return Result{}, exit.OfOpening(fmt.Errorf("%s: %w", m.Source(), err))
 	}
 	result, sources, isPart := Result{File: options.Out, Notes: j.notes()}, m.Paths(), options.Part.Count > 0
 	if options.IsFolder() {
@@ -93,6 +94,9 @@ func start(ctx context.Context, m *model.Model) *job {
 }
 
 func (j *job) plan(options Options) ([]output, error) {
+	if options.IsGGUF {
+		return j.planGGUF(options.Out)
+	}
 	if err := checkReadable(j.tensors); err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (j *job) planShards(out string, maxShardSize int64, alignment int) (outputs
 		}
 		outputs = append(outputs, output{
 			path: shardPath(out, number+1, len(shards)), size: shard.Size, shard: shard,
-			content: func(w io.Writer) error { return j.writeShard(w, shard) },
+			content: func(w io.Writer) error { return j.writeFile(w, shard.File) },
 		})
 	}
 	return outputs, nil

@@ -29,21 +29,29 @@ func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err e
 	return whole, exit.Source.Wrap(err)
 }
 
-func (j *job) writeShard(w io.Writer, shard *view.Safetensors) error {
+func (j *job) writeFile(w io.Writer, file *view.File) error {
 	buffered := bufio.NewWriterSize(w, 64<<10) // for tiny tensors
-	_, _ = buffered.Write(shard.Header)        // it keeps its first error
-	j.bar.Add(int64(len(shard.Header)))
+	_, _ = buffered.Write(file.Header)         // it keeps its first error
+	j.bar.Add(int64(len(file.Header)))
 	whole, err := j.copy(buffered, func(yield func(*array.Array) bool) {
-		for i := range shard.Members {
-			if j.follower.Opened(shard.Members[i].Source.Name); !yield(shard.Members[i].Array()) {
+		for i := range file.Pieces() {
+			if j.follower.Opened(file.Name(i)); !yield(file.Piece(i)) {
 				return
 			}
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("tensor %.100q: %w", shard.Members[whole].Name, err)
+		return about(file.Name(whole), err)
 	}
 	return buffered.Flush()
+}
+
+// about names the tensor, if the piece is one.
+func about(name string, err error) error {
+	if name == "" {
+		return err
+	}
+	return fmt.Errorf("tensor %.100q: %w", name, err)
 }
 
 // array streams a part of the tensor of that name, for a writer that reads it by itself.

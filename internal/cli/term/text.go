@@ -32,6 +32,15 @@ func Safe(text string) string {
 	return safe.String()
 }
 
+// SafeLines is [Safe] for text of several lines, and ends the last.
+func SafeLines(text string) string {
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = Safe(line)
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
 // Clip is [Safe], cut to at most width columns.
 func Clip(text string, width int) string {
 	// Metadata can be megabytes long; no more than this can show.

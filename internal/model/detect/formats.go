@@ -8,7 +8,6 @@ package detect
 import (
 	"strings"
 
-	"tensorfs/formats/gguf"
 	"tensorfs/formats/hdf5"
 	"tensorfs/formats/numpy"
 	"tensorfs/formats/onnx"
@@ -18,6 +17,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/archive"
 	"tensorfs/internal/parse/flax"
+	"tensorfs/internal/parse/gguf"
 	"tensorfs/internal/parse/torch"
 )
 

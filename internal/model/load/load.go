@@ -25,6 +25,7 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/gguf"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/ollama"
 	"tensorfs/internal/source/remote"
@@ -133,16 +134,20 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 		return nil, err
 	}
 	files := append([]source.File{main}, l.pieces...)
-	// A split GGUF opens whole from any of its files, and the first may hold only metadata.
-	if name, numbered := shards.First(main.Name()); numbered && header.Format == "gguf" {
-		if first, err := folder.File(name); err == nil {
-			files = append(files, first)
+	facts := &model.Facts{}
+	if header.Format == gguf.Format {
+		facts.GGUF = &model.GGUF{Describe: func() (*gguf.Source, error) { return gguf.Describe(main, folder) }}
+		// A split GGUF opens whole from any of its files, and the first may hold only metadata.
+		if name, numbered := shards.First(main.Name()); numbered {
+			if first, err := folder.File(name); err == nil {
+				files = append(files, first)
+			}
 		}
 	}
 	folder.HeadersRead(array.Stored(header.Tensors))
 	l.origin.ModTime = main.ModTime()
 	return model.New(l.origin, model.Change{
-		Header: header, Notes: l.Notes, Files: files, Close: closeAll,
+		Header: header, Facts: facts, Notes: l.Notes, Files: files, Close: closeAll,
 		Beside: companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil),
 	}), nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -117,4 +118,16 @@ func TestMappingOneTensorOfTheWholeModelStartsNoWalk(t *testing.T) {
 	if misses := m.status().Cache.Misses; misses > 3 {
 		t.Errorf("decoded %d tensors, more than one and its neighbours", misses)
 	}
+}
+
+func TestTheGGUFViewIsWhatConvertWrites(t *testing.T) {
+	const view = ".tensorfs/gguf/model.gguf"
+	source, out := fixture.Path("gguf/split-aligned"), filepath.Join(t.TempDir(), "out.gguf")
+	succeed(t, binary, "convert", source, out, "--set=general.name=patched", "--drop=a")
+	m := mount(t, source, "-o", "set=general.name=patched,drop=a")
+	succeed(t, "cmp", out, m.path(view))
+	if listed := succeed(t, "find", m.path(".tensorfs"), "-path", "*/gguf*", "-printf", "%P "); listed != "gguf gguf/model.gguf " {
+		t.Errorf("the view lists %q", listed)
+	}
+	mount(t, source, "--rename=a="+strings.Repeat("n", 64)).wantRefused(view, unix.EIO, "ggml allows 63")
 }

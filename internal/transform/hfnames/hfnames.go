@@ -19,6 +19,9 @@ func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 		return m, nil
 	}
 	e := transform.NewEdit(m)
+	if source := m.Facts().GGUF; source != nil {
+		e.Facts.GGUF = &model.GGUF{Describe: source.Describe, HasHFNames: true}
+	}
 	g, err := recognise(m)
 	if err == nil {
 		err = g.restoreTensors(e)

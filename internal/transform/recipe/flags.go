@@ -10,6 +10,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/names"
+	"tensorfs/internal/transform"
 )
 
 // A Flag is one way to change a model.
@@ -84,6 +85,17 @@ var Flags = []*Flag{
 			return errors.New("give only one overlay")
 		}
 		r.Overlay = value
+		return nil
+	}},
+	{"set", "set metadata by `KEY=TEXT`, or KEY=@FILE", 0, func(r *Recipe, value string) error {
+		key, text, found := strings.Cut(value, "=")
+		if r.keys = append(r.keys, transform.KeyChange{Key: key, Text: text}); !found || key == "" {
+			return errors.New("give KEY=TEXT or KEY=@FILE")
+		}
+		return nil
+	}},
+	{"unset", "remove the metadata `KEY`", 0, func(r *Recipe, value string) error {
+		r.keys = append(r.keys, transform.KeyChange{Key: value, IsRemoval: true})
 		return nil
 	}},
 }

@@ -37,6 +37,7 @@ type Recipe struct {
 	adapters            []string
 	loraScales          []float64
 	dtype               tensor.DType
+	keys                []transform.KeyChange
 }
 
 type setting struct {

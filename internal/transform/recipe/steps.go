@@ -35,6 +35,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 	add(r.adapters != nil || r.loraScales != nil, r.merge(options))
 	add(r.adapters == nil && !r.IsForDiff && !r.isPart, lora.Mention)
 	add(r.dtype != "", transform.Cast(r.dtype))
+	add(r.keys != nil, transform.ChangeKeys(r.keys))
 	add(r.Overlay != "", overlay.From(r.Overlay))
 	add(r.given != nil, func(_ context.Context, m *model.Model) (*model.Model, error) {
 		return m.Derive(model.Change{Flags: r.Shown()}), nil

@@ -1,4 +1,4 @@
-// Package view describes tensors as float32 and as .npy files, and a model as one safetensors file.
+// Package view describes tensors as float32 and as .npy files, and a model as one safetensors or GGUF file.
 //
 // Each is an array, so it is computed as it is read and never stored. A file's size is known from
 // the headers, also where it cannot be read. convert writes the same [Members] that the view shows.

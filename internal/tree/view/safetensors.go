@@ -3,7 +3,6 @@ package view
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -50,10 +49,8 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 
 // Safetensors is tensors laid out as one file: the header, and then each member's bytes.
 type Safetensors struct {
-	*array.Array
-	Header  []byte
+	*File
 	Members []Member
-	ends    []int64 // of each member's data, from the header's end
 }
 
 // What the length of a header is a multiple of.
@@ -63,26 +60,22 @@ const (
 )
 
 // NewSafetensors lays a whole model out. It reads no data.
-func NewSafetensors(model *tensor.Model) (*Safetensors, error) {
+func NewSafetensors(model *tensor.Model) (*File, error) {
 	members, err := Members(model.Tensors)
 	if err != nil {
 		return nil, err
 	}
-	return LayOut(members, Metadata(model), PageAligned)
+	whole, err := LayOut(members, Metadata(model), PageAligned)
+	return whole.File, err
 }
 
 // LayOut makes a file of members, which it sorts in place.
 func LayOut(members []Member, metadata map[string]string, alignment int) (*Safetensors, error) {
 	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Entry, &b.Entry) })
 	header, err := stheader.Encode(metadata, len(members), func(i int) *stheader.Entry { return &members[i].Entry }, alignment)
-	s := &Safetensors{Header: header, Members: members, ends: make([]int64, len(members))}
-	var end int64
-	for i := range members {
-		end += members[i].Size()
-		s.ends[i] = end
-	}
-	s.Array = array.Prefix(header, array.Concat(s.ends, func(i int) *array.Array { return members[i].Array().Labelled(members[i].Source.Name) }))
-	return s, err
+	file := newFile(header, len(members), func(i int) (string, int64) { return members[i].Source.Name, members[i].Size() },
+		func(i int) *array.Array { return members[i].Array() })
+	return &Safetensors{file, members}, err
 }
 
 // Metadata returns a model's metadata as safetensors holds it.
@@ -92,32 +85,4 @@ func Metadata(model *tensor.Model) map[string]string {
 		metadata["format"] = "pt" // some loaders refuse a file without it
 	}
 	return metadata
-}
-
-// Watch returns a function that is to be told of each read of one open file. It tells wanted of the tensors
-// that a reader of several goes through. A reader of one also touches its neighbours, by shared pages and the kernel's readahead.
-func (s *Safetensors) Watch(wanted func(name string)) func(offset, length int64) {
-	const readAround = 4 << 20
-	start := int64(len(s.Header))
-	var mu sync.Mutex
-	var all, most int64     // bytes read, and the most from one member
-	read := map[int]int64{} // by member, until it is found wanted
-	told := make([]bool, len(s.Members))
-	return func(offset, length int64) {
-		mu.Lock()
-		defer mu.Unlock()
-		for at, end := max(offset-start, 0), offset+length-start; at < end; {
-			i := array.PieceAt(s.ends, at)
-			n := min(end, s.ends[i]) - at
-			if at += n; told[i] {
-				continue
-			}
-			read[i] += n
-			all, most = all+n, max(most, read[i])
-			if told[i] = read[i] >= min(s.Members[i].Size(), readAround) && all-most > readAround; told[i] {
-				delete(read, i)
-				wanted(s.Members[i].Source.Name)
-			}
-		}
-	}
 }

@@ -47,7 +47,7 @@ func allParts(given *header, folder tensor.Folder) ([]*header, error) {
 	for place := (split{1, own.count, own.tensors}); place.number <= own.count; place.number++ {
 		part := given
 		if place != own {
-			if part, err = openPart(folder, nameOf(place.number), place); err != nil {
+			if part, err = openPart(folder, nameOf(place.number), place, given.keys != nil); err != nil {
 				return nil, err
 			}
 		}
@@ -59,12 +59,12 @@ func allParts(given *header, folder tensor.Folder) ([]*header, error) {
 	return parts, nil
 }
 
-func openPart(folder tensor.Folder, name string, place split) (*header, error) {
+func openPart(folder tensor.Folder, name string, place split, listsKeys bool) (*header, error) {
 	file, err := folder.Open(name)
 	if err != nil {
 		return nil, fmt.Errorf("part %d of %d: %w", place.number, place.count, err)
 	}
-	part, err := readHeader(file)
+	part, err := readHeader(file, listsKeys)
 	if err == nil {
 		err = part.checkPlace(place)
 	}
@@ -89,7 +89,7 @@ func (h *header) checkPlace(want split) error {
 // inheritAlignment settles the alignment of a part that names none. The gguf package pads
 // it as it does the first part, and llama.cpp by the default; the file's size tells which.
 func (h *header) inheritAlignment(first *header) error {
-	if _, named := h.metadata[alignmentKey]; named || len(h.records) == 0 || h.alignment == first.alignment {
+	if _, named := h.metadata[AlignmentKey]; named || len(h.records) == 0 || h.alignment == first.alignment {
 		return nil
 	}
 	last, settled := h.records[len(h.records)-1], false

@@ -13,11 +13,8 @@ import (
 )
 
 const (
-	magic            = "GGUF"
-	alignmentKey     = "general.alignment"
-	defaultAlignment = 32
-	leastHeader      = 4 + 4 + 8 + 8
-	leastRecord      = leastString + 4 + 4 + 8
+	leastHeader = 4 + 4 + 8 + 8
+	leastRecord = leastString + 4 + 4 + 8
 	// No sum of a header's length, an offset, a size and their padding overflows below this.
 	maxExtent = 1 << 61
 )
@@ -28,6 +25,7 @@ type header struct {
 	version   uint32
 	bigEndian bool
 	metadata  map[string]any
+	keys      []Key    // nil unless they were asked for
 	records   []record // by offset
 	length    int64    // without the padding
 	alignment int64
@@ -35,16 +33,20 @@ type header struct {
 
 // record is one entry of the table of tensors.
 type record struct {
-	name   string
-	shape  tensor.Shape
-	dtype  tensor.DType
-	offset int64 // from the start of the data
-	size   int64 // 0 for an unknown type
+	name     string
+	shape    tensor.Shape
+	dtype    tensor.DType
+	offset   int64 // from the start of the data
+	size     int64 // 0 for an unknown type
+	position int   // in the table
 }
 
-func readHeader(file tensor.File) (*header, error) {
+func readHeader(file tensor.File, listsKeys bool) (*header, error) {
 	r, h := newReader(file), &header{file: file}
-	if start := r.next(len(magic)); r.err == nil && string(start) != magic {
+	if listsKeys {
+		r.keys = []Key{}
+	}
+	if start := r.next(len(Magic)); r.err == nil && string(start) != Magic {
 		return nil, fault.Malformed("not a GGUF file: it starts with %q", start)
 	}
 	// Only the version shows the byte order.
@@ -61,15 +63,13 @@ func readHeader(file tensor.File) (*header, error) {
 	if h.metadata, err = r.metadata(pairs); err != nil {
 		return nil, err
 	}
-	if h.alignment, err = setting(h.metadata, alignmentKey, defaultAlignment); err != nil {
+	if h.alignment, err = Alignment(h.metadata); err != nil {
 		return nil, err
-	} else if h.alignment == 0 {
-		return nil, fault.Malformed("%s is 0", alignmentKey)
 	}
 	if h.records, err = r.records(tensors); err != nil {
 		return nil, err
 	}
-	h.length = r.offset
+	h.length, h.keys = r.offset, r.keys
 	return h, nil
 }
 
@@ -85,7 +85,7 @@ func (r *reader) records(count uint64) ([]record, error) {
 		if r.err != nil {
 			break
 		}
-		if records = append(records, r.record(name)); r.err != nil {
+		if records = append(records, r.record(name, len(records))); r.err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", name, r.err)
 		}
 	}
@@ -93,7 +93,7 @@ func (r *reader) records(count uint64) ([]record, error) {
 	return records, r.err
 }
 
-func (r *reader) record(name string) record {
+func (r *reader) record(name string, position int) record {
 	rank := uint64(r.uint32())
 	r.fail(limit.Rank.Check(rank))
 	shape := make(tensor.Shape, r.claim(rank, 8, "dimensions"))
@@ -107,7 +107,16 @@ func (r *reader) record(name string) record {
 	if !valid || known && !sized || size > maxExtent || offset > maxExtent {
 		r.fail(fault.Malformed("the shape %v or the offset %d overflows", shape, offset))
 	}
-	return record{name, shape, dtype, int64(offset), size}
+	return record{name, shape, dtype, int64(offset), size, position}
+}
+
+// Alignment returns that of a file with this metadata.
+func Alignment(metadata map[string]any) (int64, error) {
+	alignment, err := setting(metadata, AlignmentKey, defaultAlignment)
+	if err == nil && alignment == 0 {
+		err = fault.Malformed("%s is 0", AlignmentKey)
+	}
+	return alignment, err
 }
 
 func padded(length, alignment int64) int64 { return (length + alignment - 1) / alignment * alignment }

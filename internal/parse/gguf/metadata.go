@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	stringKind = 8
-	arrayKind  = 9
-
 	// The fewest bytes that each takes in a file.
 	leastString = 8
 	leastArray  = 4 + 8
@@ -33,18 +30,18 @@ type numberKind struct {
 	many func(r *reader, count uint64) any
 }
 
-var numberKinds = map[uint32]numberKind{
-	0:  number(1, integer[uint16]), // a []uint8 would stand for a byte string
-	1:  number(1, integer[int8]),
-	2:  number(2, integer[uint16]),
-	3:  number(2, integer[int16]),
-	4:  number(4, integer[uint32]),
-	5:  number(4, integer[int32]),
-	6:  number(4, func(bits uint64) float32 { return math.Float32frombits(uint32(bits)) }),
-	7:  number(1, func(bits uint64) bool { return bits != 0 }),
-	10: number(8, integer[uint64]),
-	11: number(8, integer[int64]),
-	12: number(8, math.Float64frombits),
+var numberKinds = map[Kind]numberKind{
+	Uint8:   number(1, integer[uint16]), // a []uint8 would stand for a byte string
+	Int8:    number(1, integer[int8]),
+	Uint16:  number(2, integer[uint16]),
+	Int16:   number(2, integer[int16]),
+	Uint32:  number(4, integer[uint32]),
+	Int32:   number(4, integer[int32]),
+	Float32: number(4, func(bits uint64) float32 { return math.Float32frombits(uint32(bits)) }),
+	Bool:    number(1, func(bits uint64) bool { return bits != 0 }),
+	Uint64:  number(8, integer[uint64]),
+	Int64:   number(8, integer[int64]),
+	Float64: number(8, math.Float64frombits),
 }
 
 func integer[T int8 | int16 | int32 | int64 | uint16 | uint32 | uint64](bits uint64) T {
@@ -76,17 +73,20 @@ func (r *reader) claimValues(count uint64, width int64, things string) int {
 func (r *reader) metadata(count uint64) (map[string]any, error) {
 	metadata := map[string]any{}
 	for range r.claimValues(count, leastPair, "metadata keys") {
+		start := r.offset
 		key := r.text(limit.NameBytes)
 		if r.err != nil {
 			break
 		}
-		value := r.value(r.uint32())
+		value, typed := r.value(Kind(r.uint32()))
 		if r.err != nil {
 			return nil, fmt.Errorf("metadata %.100q: %w", key, r.err)
 		}
 		// As text, NaN equals itself, and so do integers of different widths.
 		if earlier, again := metadata[key]; !again {
-			metadata[key] = value
+			if metadata[key] = value; r.keys != nil {
+				r.keys = append(r.keys, Key{key, typed, start, r.offset})
+			}
 		} else if !bytes.Equal(jsontext.Append(nil, earlier), jsontext.Append(nil, value)) {
 			return nil, fault.Malformed("the metadata has the key %.100q twice, with different values", key)
 		}
@@ -94,34 +94,35 @@ func (r *reader) metadata(count uint64) (map[string]any, error) {
 	return metadata, r.err
 }
 
-func (r *reader) value(kind uint32) any {
+func (r *reader) value(kind Kind) (any, Type) {
 	switch kind {
-	case stringKind:
-		return r.text(limit.HeaderBytes)
-	case arrayKind:
-		return r.array(1)
+	case String:
+		return r.text(limit.HeaderBytes), Type{Kind: kind}
+	case Array:
+		elements := Kind(r.uint32())
+		return r.array(elements, 1), Type{elements, true}
 	}
 	if numbers, known := r.numberKind(kind); known {
-		return numbers.one(r)
+		return numbers.one(r), Type{Kind: kind}
 	}
-	return nil
+	return nil, Type{}
 }
 
-func (r *reader) array(depth uint64) any {
+func (r *reader) array(kind Kind, depth uint64) any {
 	r.fail(limit.Nesting.Check(depth))
-	kind, count := r.uint32(), r.uint64()
+	count := r.uint64()
 	switch kind {
-	case stringKind:
+	case String:
 		n := r.claimValues(count, leastString, "strings")
 		texts := make([]string, 0, min(n, usualVocabulary))
 		for len(texts) < n && r.err == nil {
 			texts = append(texts, r.text(limit.HeaderBytes))
 		}
 		return texts
-	case arrayKind:
+	case Array:
 		arrays := []any{}
 		for n := r.claimValues(count, leastArray, "arrays"); len(arrays) < n && r.err == nil; {
-			arrays = append(arrays, r.array(depth+1))
+			arrays = append(arrays, r.array(Kind(r.uint32()), depth+1))
 		}
 		return arrays
 	}
@@ -131,7 +132,7 @@ func (r *reader) array(depth uint64) any {
 	return nil
 }
 
-func (r *reader) numberKind(kind uint32) (numberKind, bool) {
+func (r *reader) numberKind(kind Kind) (numberKind, bool) {
 	numbers, known := numberKinds[kind]
 	if !known {
 		r.fail(fault.Malformed("unknown value type %d before byte %d", kind, r.offset))

@@ -25,6 +25,7 @@ type reader struct {
 	offset, size int64
 	values       uint64          // counted against valueLimit
 	arena        strings.Builder // short strings share an allocation
+	keys         []Key           // gathered unless nil
 	err          error
 }
 

@@ -47,15 +47,16 @@ func (h *header) checkRecord(r record) error {
 	switch block, known := r.dtype.Block(); {
 	case !known:
 		return fault.Unsupported("%s is not a type that this version knows, so the tensor's length is unknown", r.dtype)
-	case rowLength(r.shape)%block.Elements != 0:
-		return fault.Malformed("its rows of %d elements do not fill %s blocks of %d", rowLength(r.shape), r.dtype, block.Elements)
+	case RowLength(r.shape)%block.Elements != 0:
+		return fault.Malformed("its rows of %d elements do not fill %s blocks of %d", RowLength(r.shape), r.dtype, block.Elements)
 	case r.size > 0 && r.offset%h.alignment != 0:
 		return fault.Malformed("its offset %d is not a multiple of the alignment, %d", r.offset, h.alignment)
 	}
 	return nil
 }
 
-func rowLength(shape tensor.Shape) int64 {
+// RowLength returns the length of the last axis, which blocks must fill.
+func RowLength(shape tensor.Shape) int64 {
 	if len(shape) == 0 {
 		return 1
 	}

@@ -23,6 +23,16 @@ func dtypeOf(id uint32) tensor.DType {
 	return tensor.Unknown(fmt.Sprintf("ggml_type_%d", id))
 }
 
+// TypeNumber returns ggml's number for a type, if it has one.
+func TypeNumber(dtype tensor.DType) (uint32, bool) {
+	for id, known := range ggmlTypes {
+		if known == dtype {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
 // hasByteOrder reports whether a type holds any number wider than a byte.
 func hasByteOrder(dtype tensor.DType) bool {
 	return dtype != tensor.Int8 && dtype != "mxfp4" && dtype != "nvfp4"

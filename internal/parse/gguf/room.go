@@ -38,10 +38,10 @@ func (h *header) checkAlone() error {
 		if h.file.Size()-at < leastHeader {
 			break
 		}
-		start, err := io.ReadAll(io.NewSectionReader(h.file, at, int64(len(magic))))
+		start, err := io.ReadAll(io.NewSectionReader(h.file, at, int64(len(Magic))))
 		if err != nil {
 			return err
-		} else if string(start) == magic {
+		} else if string(start) == Magic {
 			return fault.Unsupported("it is several GGUF files in a row; part them with `head -c %d FILE > a.gguf` and `tail -c +%d FILE > b.gguf`", at, at+1)
 		}
 	}

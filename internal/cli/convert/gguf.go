@@ -1,0 +1,29 @@
+package convert
+
+import (
+	"io"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/tree/view"
+)
+
+func (j *job) planGGUF(out string) ([]output, error) {
+	file, err := view.NewGGUF(j.model.Header(), j.model.Facts())
+	if err != nil {
+		return nil, err
+	}
+	const fileType = "general.file_type"
+	isCast := false
+	for i := range j.tensors {
+		if t := &j.tensors[i]; array.IsComputed(&t.Parts[0]) {
+			if isCast = true; len(t.Shape) == 1 && t.DType != tensor.Float32 {
+				j.changed(t.Name, "written as "+t.DType.String()+", though llama.cpp runs a model only with its vectors in float32")
+			}
+		}
+	}
+	if _, found := j.metadata[fileType]; found && isCast {
+		j.changed(fileType, "not worked out from the new tensors; it is only a label, and --set changes it")
+	}
+	return []output{{path: out, size: file.Size, content: func(w io.Writer) error { return j.writeFile(w, file) }}}, nil
+}

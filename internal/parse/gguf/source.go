@@ -1,0 +1,43 @@
+package gguf
+
+import (
+	"slices"
+
+	"tensorfs/formats/tensor"
+)
+
+// A Source is all that a writer must know of a stored model. It is read only for one, so that a mount need not hold it.
+type Source struct {
+	First     tensor.File // which has the keys
+	IsSplit   bool
+	Version   uint32
+	BigEndian bool
+	Alignment int64
+	Metadata  map[string]any
+	Keys      []Key           // in their order, each once
+	Tensors   []tensor.Tensor // in the order of the files' tables
+}
+
+// A Key is a pair of the metadata, and where the first file has it.
+type Key struct {
+	Name       string
+	Type       Type
+	Start, End int64
+}
+
+// Describe is [Parse] for a writer.
+func Describe(file tensor.File, folder tensor.Folder) (*Source, error) {
+	parts, tensors, err := read(file, folder, true)
+	if err != nil {
+		return nil, err
+	}
+	first, rest := parts[0], tensors
+	for _, part := range parts {
+		byOffset := slices.Clone(rest[:len(part.records)])
+		for i, r := range part.records {
+			rest[r.position] = byOffset[i]
+		}
+		rest = rest[len(part.records):]
+	}
+	return &Source{first.file, len(parts) > 1, first.version, first.bigEndian, first.alignment, first.metadata, first.keys, tensors}, nil
+}
