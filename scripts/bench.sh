@@ -10,4 +10,5 @@ source "$(dirname "$0")/lib.sh"
 require bindfs command -v bindfs
 require squashfuse command -v squashfuse_ll
 require squashfs-tools command -v mksquashfs
+require xfsprogs command -v mkfs.xfs
 run_python dev bench "$@"

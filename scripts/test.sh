@@ -19,6 +19,7 @@ export PATH=$venv/bin:$PATH
 if [[ $* == --all ]]; then
   require gcc command -v gcc # for the race detector
   require libc6-dev test -f /usr/include/stdlib.h
+  require xfsprogs command -v mkfs.xfs
   CGO_ENABLED=1 go test -count=1 -vet=off -timeout 40m -race ./...
   scripts/convert-test.sh
 else

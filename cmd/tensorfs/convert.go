@@ -41,7 +41,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
   tensorfs convert model.zt patched.zt --overlay edits/`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Out, options.Progress = args[1], cmd.ErrOrStderr()
+			options.Out, options.Progress, options.HasOverlay = args[1], cmd.ErrOrStderr(), changes.Overlay != ""
 			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
 				return exit.Usage.Wrap(err)
 			}

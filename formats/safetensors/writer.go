@@ -73,7 +73,7 @@ func (w *Writer) Add(name string, data tensor.Array) error {
 func (w *Writer) WriteTo(dst io.Writer) (int64, error) {
 	const alignment = 8
 	slices.SortFunc(w.entries, func(a, b entryToWrite) int { return stheader.Compare(&a.Entry, &b.Entry) })
-	header, err := stheader.Encode(w.metadata, len(w.entries), func(i int) *stheader.Entry { return &w.entries[i].Entry }, alignment)
+	header, err := stheader.Encode(w.metadata, len(w.entries), func(i int) *stheader.Entry { return &w.entries[i].Entry }, alignment, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -160,6 +160,14 @@ func (a *Array) IsInPieces() bool { return a.inPieces }
 // IsMapped reports whether the array is stored as it is served. Slices of it are then valid until its file closes.
 func (a *Array) IsMapped() bool { return a.mapped }
 
+// Raw returns the range of a file that is the array's bytes, or nil if they must be computed, or read for their digest.
+func (a *Array) Raw() *tensor.Part {
+	if a.stored == nil || a.Err != nil || Checkable(a.stored.Digest) {
+		return nil
+	}
+	return a.stored
+}
+
 // Part returns a part that stands for the array in a model, and from which [Of] gives it back.
 // That is how a computed tensor takes the place of a stored one.
 func (a *Array) Part() tensor.Part {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,6 +141,18 @@ func (f *localFile) ReadAt(p []byte, offset int64) (n int, err error) {
 func (f *localFile) ReadFull(_ context.Context, p []byte, offset int64) error {
 	_, err := f.ReadAt(p, offset)
 	return err
+}
+
+// IsLocal reports whether [Use] works on a file.
+func IsLocal(file tensor.File) bool {
+	_, is := file.(*localFile)
+	return is
+}
+
+// Use lets work read a local file through its descriptor. Like ReadAt, it then fails if the file has changed.
+func Use(file tensor.File, work func(*os.File) error) error {
+	f := file.(*localFile)
+	return f.use(func(file *os.File) error { return cmp.Or(work(file), f.check(file)) })
 }
 
 func (f *localFile) headersRead(func(tensor.File) []int64) {

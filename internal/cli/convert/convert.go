@@ -29,6 +29,7 @@ type Options struct {
 	IsGGUF       bool
 	MaxShardSize int64 // 0 for one file
 	Part         Part
+	HasOverlay   bool
 	Progress     io.Writer
 }
 
@@ -53,6 +54,11 @@ type job struct {
 	bar      *progress.Bar
 	total    int64 // of the parts that a .zt has been given so far
 	piping   sync.WaitGroup
+
+	// isPatch says that edits to a safetensors model are committed. Its shards then stay, and so does data that it has unaligned.
+	isPatch bool
+	disk    string               // a folder on the file system that is written to
+	sharing map[tensor.File]bool // whether it can share a source file's blocks
 
 	changes []*change
 }
@@ -94,6 +100,8 @@ func start(ctx context.Context, m *model.Model) *job {
 }
 
 func (j *job) plan(options Options) ([]output, error) {
+	j.isPatch = options.HasOverlay && j.model.Header().Format == "safetensors"
+	j.disk, j.sharing = nearest(atomicfile.Folder(options.Out)), map[tensor.File]bool{}
 	if options.IsGGUF {
 		return j.planGGUF(options.Out)
 	}
@@ -118,7 +126,7 @@ func (j *job) plan(options Options) ([]output, error) {
 
 // carryOut makes the changes, once the files that are present have proved to be right.
 func (j *job) carryOut(outputs, present []output, options Options) error {
-	least := sizeOf(outputs)
+	least := j.newBytes(outputs)
 	if options.ZT != nil && options.ZT.Zstd {
 		least = 0 // only compressing tells
 	}

@@ -1,8 +1,6 @@
 package convert
 
 import (
-	"io"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/tree/view"
@@ -25,5 +23,5 @@ func (j *job) planGGUF(out string) ([]output, error) {
 	if _, found := j.metadata[fileType]; found && isCast {
 		j.changed(fileType, "not worked out from the new tensors; it is only a label, and --set changes it")
 	}
-	return []output{{path: out, size: file.Size, content: func(w io.Writer) error { return j.writeFile(w, file) }}}, nil
+	return []output{j.fileOutput(out, file)}, nil
 }

@@ -23,6 +23,7 @@ type output struct {
 	content  func(io.Writer) error
 	size     int64             // of the content
 	shard    *view.Safetensors // if the content is that
+	runs     []run             // what the content repeats of the source
 	link     string
 	isFolder bool
 }
@@ -34,6 +35,11 @@ func textOutput(path, text string) output {
 		_, err := io.WriteString(w, text)
 		return err
 	}}
+}
+
+func (j *job) fileOutput(path string, file *view.File) output {
+	runs := runsOf(file)
+	return output{path: path, size: file.Size, runs: runs, content: func(w io.Writer) error { return j.writeFile(w, file, runs) }}
 }
 
 func sizeOf(outputs []output) (size int64) {
@@ -76,20 +82,25 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 // makeRoom readies out's folder for at least size bytes.
 func makeRoom(out string, size int64) error {
 	folder := atomicfile.Folder(out)
-	if free, known := freeSpace(folder); known && uint64(size) > free {
+	if free, known := freeSpace(nearest(folder)); known && uint64(size) > free {
 		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
 			out, unix.ENOSPC, term.Bytes(size), term.Bytes(int64(free)))
 	}
 	return os.MkdirAll(folder, 0o777)
 }
 
-// freeSpace asks the file system that folder is on, or will be on.
+// nearest returns folder or, while that is yet to make, the one that it will be made in.
+func nearest(folder string) string {
+	_, err := os.Stat(folder)
+	if parent := atomicfile.Folder(strings.TrimRight(folder, "/")); os.IsNotExist(err) && parent != folder {
+		return nearest(parent)
+	}
+	return folder
+}
+
 func freeSpace(folder string) (free uint64, known bool) {
 	var disk unix.Statfs_t
 	err := unix.Statfs(folder, &disk)
-	if parent := atomicfile.Folder(strings.TrimRight(folder, "/")); os.IsNotExist(err) && parent != folder {
-		return freeSpace(parent)
-	}
 	if os.Geteuid() == 0 {
 		disk.Bavail = disk.Bfree // root may use the reserve
 	}

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -35,18 +34,21 @@ func (j *job) planShards(out string, maxShardSize int64, alignment int) (outputs
 	// Shards hold neighbouring layers, as loaders go through them.
 	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
 	shards, metadata := split(members, maxShardSize), j.textMetadata()
+	if j.isPatch && len(shards) > 1 {
+		if kept := sourceShards(members, maxShardSize); kept != nil {
+			shards = kept
+		}
+	}
 	for i := range members {
 		j.noteMember(&members[i])
 	}
 	for number, members := range shards {
-		shard, err := view.LayOut(members, metadata, alignment)
+		shard, err := j.layOut(members, metadata, alignment)
 		if err != nil {
 			return nil, err
 		}
-		outputs = append(outputs, output{
-			path: shardPath(out, number+1, len(shards)), size: shard.Size, shard: shard,
-			content: func(w io.Writer) error { return j.writeFile(w, shard.File) },
-		})
+		outputs = append(outputs, j.fileOutput(shardPath(out, number+1, len(shards)), shard.File))
+		outputs[number].shard = shard
 	}
 	return outputs, nil
 }

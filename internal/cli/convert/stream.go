@@ -29,26 +29,28 @@ func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err e
 	return whole, exit.Source.Wrap(err)
 }
 
-func (j *job) writeFile(w io.Writer, file *view.File) error {
+// writePieces streams a file's pieces from first up to end. With isAhead, work starts on the tensors that come next.
+func (j *job) writePieces(w io.Writer, file *view.File, first, end int, isAhead bool) error {
 	buffered := bufio.NewWriterSize(w, 64<<10) // for tiny tensors
-	_, _ = buffered.Write(file.Header)         // it keeps its first error
-	j.bar.Add(int64(len(file.Header)))
 	whole, err := j.copy(buffered, func(yield func(*array.Array) bool) {
-		for i := range file.Pieces() {
-			if j.follower.Opened(file.Name(i)); !yield(file.Piece(i)) {
+		for i := first; i < end; i++ {
+			if isAhead {
+				j.follower.Opened(file.Name(i))
+			}
+			if !yield(file.Piece(i)) {
 				return
 			}
 		}
 	})
 	if err != nil {
-		return about(file.Name(whole), err)
+		return about(file.Name(first+whole), err)
 	}
 	return buffered.Flush()
 }
 
 // about names the tensor, if the piece is one.
 func about(name string, err error) error {
-	if name == "" {
+	if name == "" || err == nil {
 		return err
 	}
 	return fmt.Errorf("tensor %.100q: %w", name, err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
@@ -20,7 +21,18 @@ var errAwaited = errors.New("the part has no data yet")
 
 // An overlayFile has a name that no file of the source has: tensors with the
 // same range of the same name count as tied, and a copied tree has .bin files too.
-type overlayFile struct{ source.File }
+type overlayFile struct {
+	source.File
+	replaced *tensor.Part // or nil, unless the source stores those bytes raw
+}
+
+// Original returns a part of the source as it is. For a file of an overlay, it returns the raw part that this replaces, if there is one.
+func Original(part *tensor.Part) (_ *tensor.Part, isEdited bool) {
+	if file, isEdited := part.File.(overlayFile); isEdited {
+		return file.replaced, true
+	}
+	return part, false
+}
 
 func (f overlayFile) Name() string { return "overlay:" + f.File.Name() }
 
@@ -113,7 +125,7 @@ func (e *editor) editPart(owner string, part *tensor.Part, stem string, s *sidec
 		return sidecar.About(e.folder, stem+".json", err)
 	case hasData:
 		edited = tensor.Part{Name: part.Name, DType: edited.DType, Shape: edited.Shape, Size: size}
-		from, err := e.data(stem, &edited)
+		from, err := e.data(stem, &edited, array.Of(new(*part)).Raw())
 		if err != nil {
 			return err
 		}

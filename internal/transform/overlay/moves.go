@@ -113,11 +113,11 @@ func (e *editor) text(at string) ([]byte, error) {
 }
 
 // data gives part, which has its type, shape and size, the bytes of the .bin at stem. It also returns the stored tensors that they come from.
-func (e *editor) data(stem string, part *tensor.Part) (from []string, err error) {
+func (e *editor) data(stem string, part, replaced *tensor.Part) (from []string, err error) {
 	at := stem + ".bin"
 	if e.moved[at] == "" {
 		file, err := sidecar.OpenData(e.folder, stem, part)
-		part.File, part.Length = overlayFile{file}, part.Size
+		part.File, part.Length = overlayFile{file, replaced}, part.Size
 		return nil, err
 	}
 	node, err := e.movedNode(at)

@@ -72,7 +72,12 @@ func NewSafetensors(model *tensor.Model) (*File, error) {
 // LayOut makes a file of members, which it sorts in place.
 func LayOut(members []Member, metadata map[string]string, alignment int) (*Safetensors, error) {
 	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Entry, &b.Entry) })
-	header, err := stheader.Encode(metadata, len(members), func(i int) *stheader.Entry { return &members[i].Entry }, alignment)
+	return LayOutInOrder(members, metadata, alignment, 0)
+}
+
+// LayOutInOrder makes a file whose data starts at a multiple of alignment, plus remainder.
+func LayOutInOrder(members []Member, metadata map[string]string, alignment, remainder int) (*Safetensors, error) {
+	header, err := stheader.Encode(metadata, len(members), func(i int) *stheader.Entry { return &members[i].Entry }, alignment, remainder)
 	file := newFile(header, len(members), func(i int) (string, int64) { return members[i].Source.Name, members[i].Size() },
 		func(i int) *array.Array { return members[i].Array() })
 	return &Safetensors{file, members}, err

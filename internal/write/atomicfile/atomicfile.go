@@ -64,7 +64,7 @@ func (b *Batch) Prepare(path string, content func(io.Writer) error) (*Draft, err
 	if err != nil {
 		return nil, d.failure(err)
 	}
-	if err = content(&eager{file: file}); err == nil {
+	if err = content(&Writer{file: file}); err == nil {
 		err = file.Sync()
 	}
 	if d.unnamed == nil {
@@ -204,20 +204,4 @@ func Write(path string, content io.WriterTo) error {
 		return err
 	}
 	return draft.Publish(true)
-}
-
-// eager has the disk write while the program does, so that little is left for the final sync.
-type eager struct {
-	file             *os.File
-	written, flushed int64
-}
-
-func (w *eager) Write(p []byte) (int, error) {
-	const step = 16 << 20
-	n, err := w.file.Write(p)
-	if w.written += int64(n); w.written-w.flushed >= step {
-		_ = unix.SyncFileRange(int(w.file.Fd()), w.flushed, w.written-w.flushed, unix.SYNC_FILE_RANGE_WRITE) // Sync has the last word
-		w.flushed = w.written
-	}
-	return n, err
 }

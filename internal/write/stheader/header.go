@@ -34,6 +34,9 @@ func (e *Entry) Size() int64 {
 	return size
 }
 
+// Alignment returns what the entry's offset should be a multiple of.
+func (e *Entry) Alignment() int64 { return 1 << alignment(e.DType) }
+
 // Compare orders entries so that, packed without gaps, each is aligned to its type.
 func Compare(a, b *Entry) int {
 	return cmp.Or(cmp.Compare(alignment(b.DType), alignment(a.DType)), strings.Compare(a.Name, b.Name))
@@ -58,8 +61,8 @@ func Text(metadata map[string]any) map[string]string {
 }
 
 // Encode returns all that stands before the data of count entries, which follows in their order.
-// Spaces pad it to a multiple of alignment, a power of two.
-func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment int) ([]byte, error) {
+// Spaces pad it to a multiple of alignment, a power of two, plus remainder.
+func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment, remainder int) ([]byte, error) {
 	const lengthSize = 8
 	w := jsontext.Writer{Text: make([]byte, lengthSize)}
 	w.Open()
@@ -85,7 +88,7 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry, align
 	}
 	w.Close()
 	header := w.Text
-	header = append(header, strings.Repeat(" ", -len(header)&(alignment-1))...)
+	header = append(header, strings.Repeat(" ", (remainder-len(header))&(alignment-1))...)
 	if len(header)-lengthSize > maxLength {
 		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header", maxLength)
 	}
