@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/model/detect"
-	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
@@ -82,9 +80,8 @@ func (c *chooser) bundles(folder string, files []string) (indexes []string) {
 
 // chooseBundle picks in a folder of TensorFlow's files, none of which has the extension of another model.
 func (c *chooser) chooseBundle(indexes, files, folders []string) (string, error) {
-	// What such a folder stood for before bundles were read still comes first.
 	if choose := c.otherModel(files, folders); choose != nil {
-		c.Others = append(c.Others, tensorflow.Kind.Name)
+		c.passOver(tensorflow.Kind, files)
 		return choose()
 	}
 	index, err := c.pickBundle(indexes, files, folders)
@@ -143,57 +140,4 @@ func (c *chooser) lastSaved() (index string, err error) {
 		return "", fmt.Errorf("%s: %w", c.Folder.Path(tensorflow.State), err)
 	}
 	return index, nil
-}
-
-// otherModel returns how to choose the model that a folder has besides its bundles, or nil.
-// Names do not suffice: a vocab.pkl or an assets/table.bin is no model.
-func (c *chooser) otherModel(files, folders []string) (choose func() (string, error)) {
-	const mostLooks = 32
-	unnamed := slices.DeleteFunc(slices.Clone(files), func(name string) bool {
-		return tensorflow.Kind.Marks(name) || slices.Contains([]string{tensorflow.IndexSuffix, ".meta"}, path.Ext(name))
-	})
-	if !c.Remote || len(unnamed) <= mostLooks {
-		if ranks := detect.Rank(unnamed, c.formatByContent, false); len(ranks) > 0 {
-			return func() (string, error) { return c.pick(ranks) }
-		}
-	}
-	var withModels, withLastResorts []string
-	for _, folder := range folders {
-		if strings.HasPrefix(folder, ".") {
-			continue
-		}
-		files, _, _ := c.Folder.List(folder)
-		if ranks := rankByName(files); hasTreeMark(files) || len(ranks) > 0 && c.isOneModel(folder, ranks[0]) {
-			withModels = append(withModels, folder)
-		} else if c.isOneModel(folder, lastResorts(files)) {
-			withLastResorts = append(withLastResorts, folder)
-		}
-	}
-	switch {
-	case len(withModels) == 1:
-		return func() (string, error) { return c.enter(withModels) }
-	case len(withModels) == 0 && c.isOneModel("", lastResorts(files)):
-		return func() (string, error) { return c.chooseLastResort(files, nil) }
-	case len(withModels) == 0 && len(withLastResorts) == 1 && len(lastResorts(files)) == 0:
-		return func() (string, error) { return c.enter(withLastResorts) }
-	}
-	return nil
-}
-
-// isOneModel reports whether files of one format come down to one that is a model.
-func (c *chooser) isOneModel(folder string, candidates []string) bool {
-	candidates = shards.OnePerSet(candidates)
-	i := slices.IndexFunc(candidates, func(name string) bool { return hasUsualName(name) || path.Ext(name) == ".json" })
-	if i < 0 && len(candidates) != 1 {
-		return false
-	}
-	file, err := c.Folder.File(path.Join(folder, candidates[max(i, 0)]))
-	if err != nil {
-		return false
-	}
-	format, err := detect.ByContent(file)
-	if err == nil && format.LastResort && path.Base(file.Name()) != "data.pkl" { // most pickles hold no array
-		_, err = detect.Parse(file, c.Folder)
-	}
-	return err == nil || path.Ext(file.Name()) == ".json"
 }

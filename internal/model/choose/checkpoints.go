@@ -90,11 +90,7 @@ func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 		return false
 	}
 	files, folders, _ := c.Folder.List(folder)
-	if kindOf(files...) == tensorflow.Kind || len(c.bundles(folder, files)) > 0 {
-		c.sawBundle = true
-		return true
-	}
-	return kindOf(files...) != nil || c.isOldOrbax(folder, files) ||
+	return kindOf(files...) != nil || len(c.bundles(folder, files)) > 0 || c.isOldOrbax(folder, files) ||
 		levels > 1 && slices.ContainsFunc(folders, func(inner string) bool { return c.leadsToCheckpoint(folder+"/"+inner, levels-1) })
 }
 
@@ -155,14 +151,4 @@ func (c *chooser) follow(pointer string, folders []string) (string, error) {
 		}
 	}
 	return "", fault.Malformed("its file %s names %.100q, which is not one of its subfolders; give the folder of a step", pointer, tag)
-}
-
-// noteCheckpointBeside tells of a training checkpoint that a folder holds beside the model that was picked.
-func (c *chooser) noteCheckpointBeside(files, folders []string) {
-	if c.Remote && !slices.Contains(files, pointers[0]) {
-		return // not worth a request for each subfolder
-	}
-	if i := slices.IndexFunc(folders, func(folder string) bool { return c.leadsToCheckpoint(folder, 1) }); i >= 0 {
-		c.Others = append(c.Others, "a training checkpoint in "+folders[i]+"/")
-	}
 }

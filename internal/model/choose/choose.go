@@ -45,7 +45,6 @@ type chooser struct {
 	looks              int  // into subfolders, for a training checkpoint
 	depth, notesBefore int  // only the last subfolder that is entered gets a note
 	isBlind            bool // the folder cannot be listed
-	sawBundle          bool // in a subfolder
 }
 
 func (c *chooser) choose() (string, error) {
@@ -65,11 +64,16 @@ func (c *chooser) choose() (string, error) {
 		}
 	}
 	if kind != nil && len(others) == 0 {
+		if choose := c.otherModel(files, folders); choose != nil {
+			c.passOver(kind, files)
+			return choose()
+		}
 		c.Kind, c.Files, c.Folders = kind, files, folders
 		return "", nil
-	} else if files = others; kind != nil {
-		c.Others = append(c.Others, kind.Name)
+	} else if kind != nil {
+		c.passOver(kind, files)
 	}
+	files = others
 	const mostLooks = 32 // at remote files whose names tell nothing
 	if c.Remote && len(files) > mostLooks {
 		files = slices.DeleteFunc(files, func(name string) bool { return detect.ByName(name) == nil })
@@ -120,18 +124,14 @@ func (c *chooser) descend(files, folders []string) (string, error) {
 	if len(withModels) > 0 {
 		if tag := c.latestOfZero(files, folders); tag != "" {
 			c.Others, withModels = append(c.Others, slices.DeleteFunc(withModels, func(other string) bool { return other == tag })...), []string{tag}
+		} else {
+			c.noteCheckpointBeside(files, slices.DeleteFunc(slices.Clone(folders), func(folder string) bool { return slices.Contains(withModels, folder) }))
 		}
 		return c.enter(withModels)
 	}
 	if folder, err := c.subfolderOfCheckpoint(files, folders); err != nil {
 		return "", err
 	} else if folder != "" {
-		if c.sawBundle {
-			if choose := c.otherModel(files, folders); choose != nil {
-				c.Others = append(c.Others, "a training checkpoint in "+folder+"/")
-				return choose()
-			}
-		}
 		return c.enter([]string{folder})
 	}
 	return c.chooseLastResort(files, folders)

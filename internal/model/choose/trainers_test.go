@@ -3,6 +3,7 @@ package choose_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"testing"
 
 	. "tensorfs/internal/test/modeltest"
@@ -44,4 +45,34 @@ func TestATrainersFolder(t *testing.T) {
 	m := MustOpen(t, files.With(Files{"model.safetensors": ShardOf("a", "1")}).Write(t))
 	WantContents(t, m, map[string]string{"a": "1"})
 	WantNote(t, m, "a training checkpoint in global_step2/")
+}
+
+func TestAModelBesideACheckpointComesFirst(t *testing.T) {
+	saved, shard := FolderOf(t, "torch")["dtypes.pt"], ShardOf("a", "1")
+	models := Files{"pytorch_model.bin": saved, "ema.pt": saved, "weights": shard, "hf/model.safetensors": shard, "hf/ema.pt": saved}
+	for _, name := range []string{"dcp/boxes", "orbax/default", "orbax/plain", "tensorflow/saved-model"} {
+		for _, place := range []string{"", "step-1", "run/step-1"} {
+			for model, content := range models {
+				m := MustOpen(t, FolderOf(t, name).Under(place).With(Files{model: content}).Write(t))
+				if got := m.Header().Tensors[0].Parts[0].File; got == nil || got.Name() != path.Base(model) {
+					t.Errorf("%s in %q beside %s opens as %s", name, place, model, m.Header().Format)
+				}
+				WantNote(t, m, "the folder also holds a")
+			}
+		}
+	}
+	WantNote(t, MustOpen(t, FolderOf(t, "dcp/boxes").With(Files{"ema.pt": saved}).Write(t)), "/.metadata")
+}
+
+func TestATrainersStateIsNoModel(t *testing.T) {
+	saved, settings := FolderOf(t, "torch")["dtypes.pt"], []byte("\x80\x02}.")
+	for _, state := range []Files{{"common.pt": saved}, {"rng_0.pt": saved}, {"train/extra_state.pt": saved}, {"args.pt": settings}, {"assets/table.bin": {1}}} {
+		WantAnswers(t, MustOpen(t, FolderOf(t, "dcp/boxes").With(state).Write(t)), "dcp/boxes")
+	}
+	// Among the files of the ranks, another of their format does not stand out.
+	for _, name := range []string{"ranks/fsdp2", "dcp/shards"} {
+		m := MustOpen(t, FolderOf(t, name).With(Files{"ema.pt": saved, "huggingface/model.safetensors": ShardOf("a", "1")}).Write(t))
+		WantAnswers(t, m, name)
+		WantNote(t, m, "also holds ema.pt, huggingface")
+	}
 }

@@ -87,11 +87,12 @@ func TestWhichBundleASourceMeans(t *testing.T) {
 func TestOtherModelsComeFirst(t *testing.T) {
 	shard, pickle := ShardOf("w", "1"), testdata(t, "pickles/protocol4.pkl")
 	for _, prefix := range []string{"ckpt", "run/ckpt"} {
-		for name, content := range map[string][]byte{"a.safetensors": shard, "weights": shard, "out/a.safetensors": shard, "a.pkl": pickle, "out/a.pkl": pickle} {
+		for name, content := range map[string][]byte{"a.safetensors": shard, "weights": shard, "out/a.safetensors": shard} {
 			wantFrom(t, folder(t, prefix, Files{name: content}), name)
 		}
+		wantFrom(t, folder(t, prefix, Files{"a.pkl": pickle, "out/a.pkl": pickle}), "ckpt"+data)
 	}
-	if notes := MustOpen(t, folder(t, "ckpt", Files{"a.pkl": pickle})).Notes(); !strings.Contains(strings.Join(notes, ""), "a TensorFlow checkpoint") {
+	if notes := MustOpen(t, folder(t, "ckpt", Files{"weights": shard})).Notes(); !strings.Contains(strings.Join(notes, ""), "a TensorFlow checkpoint") {
 		t.Errorf("got the notes %q", notes)
 	}
 }
