@@ -68,7 +68,14 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 			case asJSON:
 				paths := tree.New(header, nest)
 				paths.Facts = *m.Facts()
-				err = printIndex(out, paths, header, picked)
+				more := map[string]any{}
+				if m.Facts().Scheme != "" { // the shapes of codes do not add up to it
+					more["parameters"] = nil
+					if count := listing.Sum(header.Tensors, picked, ties(), weights()).Parameters; count != nil {
+						more["parameters"] = count
+					}
+				}
+				err = printIndex(out, paths, header, picked, more)
 			case len(picked) == 0 && unmatched != nil: // the error says it all
 			case depth > 0:
 				groups := listing.Groups(header.Tensors, picked, ties(), weights(), depth)
@@ -90,12 +97,12 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 	return cmd
 }
 
-func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []int) error {
+func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []int, more map[string]any) error {
 	names := make(map[string]bool, len(picked))
 	for _, i := range picked {
 		names[header.Tensors[i].Name] = true
 	}
-	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] })
+	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] }, more)
 }
 
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {

@@ -62,8 +62,12 @@ func castSparse(t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 
 // RefuseCodes fails if the model's tensors are codes and scales, which the arithmetic of that flag would corrupt.
 func RefuseCodes(m *model.Model, flag string) error {
+	advice := "add --dequantize"
+	if m.Facts().Incomplete {
+		advice = "--dequantize cannot read it either, and says why"
+	}
 	if scheme := m.Facts().Scheme; scheme != "" {
-		return fault.Misuse("%s: %s would corrupt the codes and scales of a checkpoint that is quantised with %.40s; add --dequantize", m.Source(), flag, scheme)
+		return fault.Misuse("%s: %s would corrupt the codes and scales of a checkpoint that is quantised with %.40s; %s", m.Source(), flag, scheme, advice)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package tree
 import (
 	"bufio"
 	"io"
+	"maps"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -14,12 +15,15 @@ const indexTail = "\n]}\n"
 
 const indexSchema = 1
 
-func (t *Tree) appendIndexHead(dst []byte) []byte {
+func (t *Tree) appendIndexHead(dst []byte, more map[string]any) []byte {
 	w := jsontext.Writer{Text: dst}
 	w.Open()
 	w.Key("schema").Int(indexSchema)
 	w.Key("format").String(t.model.Format)
 	w.Key("version").String(t.model.Version)
+	for _, key := range slices.Sorted(maps.Keys(more)) {
+		w.Key(key).Value(more[key])
+	}
 	w.Key("tensors")
 	return append(w.Text, '[')
 }
@@ -44,7 +48,7 @@ func (t *Tree) appendIndexEntry(dst []byte, i int, isFirst bool) []byte {
 func (t *Tree) appendIndexPiece(dst []byte, piece int) []byte {
 	switch {
 	case piece == 0:
-		return t.appendIndexHead(dst)
+		return t.appendIndexHead(dst, nil)
 	case piece <= len(t.model.Tensors):
 		return t.appendIndexEntry(dst, piece-1, piece == 1)
 	default:
@@ -52,11 +56,11 @@ func (t *Tree) appendIndexPiece(dst []byte, piece int) []byte {
 	}
 }
 
-// WriteIndex writes the index with only the tensors that keep accepts.
-// With a nil keep it writes what __index__.json holds.
-func (t *Tree) WriteIndex(w io.Writer, keep func(*tensor.Tensor) bool) error {
+// WriteIndex writes the index with only the tensors that keep accepts, and with more keys at its top.
+// With neither it writes what __index__.json holds.
+func (t *Tree) WriteIndex(w io.Writer, keep func(*tensor.Tensor) bool, more map[string]any) error {
 	out := bufio.NewWriterSize(w, 64<<10)
-	text, isFirst := t.appendIndexHead(nil), true
+	text, isFirst := t.appendIndexHead(nil, more), true
 	for i := range t.model.Tensors {
 		if keep != nil && !keep(&t.model.Tensors[i]) {
 			continue

@@ -97,7 +97,7 @@ func TestFilteredIndex(t *testing.T) {
 ]}
 `
 	var got strings.Builder
-	err := tree.New(model, false).WriteIndex(&got, func(t *tensor.Tensor) bool { return t.Name != "a" })
+	err := tree.New(model, false).WriteIndex(&got, func(t *tensor.Tensor) bool { return t.Name != "a" }, nil)
 	if err != nil || got.String() != want {
 		t.Errorf("got %s, %v, want %s", &got, err, want)
 	}
@@ -107,7 +107,7 @@ func TestIndexReadsEqualWriteIndex(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := tree.New(drawModel(t), false)
 		var written strings.Builder
-		if err := files.WriteIndex(&written, nil); err != nil || written.String() != read(t, files, "__index__.json") {
+		if err := files.WriteIndex(&written, nil, nil); err != nil || written.String() != read(t, files, "__index__.json") {
 			t.Fatalf("WriteIndex differs from the file: %v", err)
 		}
 		offset := rapid.IntRange(0, written.Len()).Draw(t, "offset")

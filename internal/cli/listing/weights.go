@@ -56,19 +56,24 @@ func (w Weights) parameters(t *tensor.Tensor) (count int64, known bool) {
 	if values := w.values[t.Name]; values != nil {
 		return values.Elements(), values.Err == nil
 	}
-	if _, isCompanion := w.facts.Codes[t.Name]; isCompanion {
-		return 0, true
+	if code, isMember := w.facts.Codes[t.Name]; isMember {
+		return 0, !isUnexplained(code)
 	}
 	count, _ = t.Shape.Elements()
 	return count, !w.facts.Incomplete
 }
 
+// isUnexplained reports whether these are codes of which no scheme says what they stand for.
+func isUnexplained(code model.Code) bool { return code.Packed && code.Weight == "" }
+
 // role says what t is to a quantised weight, or returns "".
 func (w Weights) role(t *tensor.Tensor) string {
-	_, isMember := w.facts.Codes[t.Name]
+	code, isMember := w.facts.Codes[t.Name]
 	switch values := w.values[t.Name]; {
 	case !isMember:
 		return ""
+	case isUnexplained(code):
+		return "codes"
 	case values == nil:
 		return "companion"
 	case values.Err != nil || slices.Equal(values.Shape, t.Shape):

@@ -64,6 +64,15 @@ func TestEachCommandSaysOnceThatItShowsCodes(t *testing.T) {
 	}
 }
 
+func TestARefusalTakesThePlaceOfTheNote(t *testing.T) {
+	source := fp8Checkpoint(t)
+	for _, flag := range []string{"--dtype=float16", "--average=" + source} {
+		if r := run(t, binary, "ls", source, flag); r.status != 2 || strings.Count(r.stderr, "add --dequantize") != 1 {
+			t.Errorf("%s: %+v", flag, r)
+		}
+	}
+}
+
 func TestComputedTensorInEveryMode(t *testing.T) {
 	source, pictures := fp8Checkpoint(t), t.TempDir()
 	dense := writeCheckpoint(t, "{}", map[string]storedTensor{"l.0.weight": {"F32", []int{2, 2}, []float32{0.5, 1, -8, 16}}})
@@ -108,8 +117,17 @@ func TestPackedCodesThatPoseAsNaN(t *testing.T) {
 	wantOutput(t, `"nan": 0, "inf": 0, "first_nonfinite": null, "histogram": null, "packed": true`, "stats", "--json", "--png", filepath.Join(t.TempDir(), "w.png"), source, "l.weight")
 	wantOutput(t, "4 tensors, 64 parameters", "ls", source)
 	wantOutput(t, `"parameters": 64`, "ls", "--json", "--depth", "1", source)
+	wantOutput(t, `"parameters":64,`, "ls", "--json", source)
+
+	fixture.Write(t, []byte(`{}`), source, "config.json")
+	if r := run(t, binary, "stats", source); r.status != 0 || !strings.Contains(r.stdout, "packed codes") || !strings.Contains(r.stderr, "--config") {
+		t.Errorf("without a declaration: %+v", r)
+	}
 
 	fixture.Write(t, []byte(`{"quantization_config": {"quant_method": "new"}}`), source, "config.json")
+	wantOutput(t, "l.weight - - - - - - - packed codes", "stats", source)
+	wantOutput(t, `"parameters":null,`, "ls", "--json", source)
+	wantFailure(t, run(t, binary, "ls", source, "--dtype", "float16"), 2, "--dequantize cannot read it either")
 	wantOutput(t, "an unknown number of parameters", "ls", source)
 	wantOutput(t, `"parameters": null`, "ls", "--json", "--depth", "1", source)
 }

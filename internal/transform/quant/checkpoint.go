@@ -80,16 +80,27 @@ func mayBeCodes(t tensor.Tensor) bool {
 	return !slices.Contains([]tensor.DType{tensor.BFloat16, tensor.Float16, tensor.Float32, tensor.Float64, tensor.Int64, tensor.Bool}, t.DType)
 }
 
-func (c *checkpoint) checkPlain(t *tensor.Tensor) error {
+func looksLikeCodes(t *tensor.Tensor) bool {
 	block, _ := t.DType.Block()
 	isNarrow := block.Bytes == 1 && t.DType != tensor.Bool || t.DType == tensor.Int32 || t.DType == tensor.Uint32
-	isCodes := t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight") || strings.HasSuffix(t.Name, "_proj"))
+	return t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight") || strings.HasSuffix(t.Name, "_proj"))
+}
+
+// checkDeclared is for a checkpoint that declares no scheme.
+func (c *checkpoint) checkDeclared(t *tensor.Tensor) error {
+	if isCompanion(t.Name) || looksLikeCodes(t) && c.isScaled(t) {
+		return fault.Unsupported("%.200q belongs to a quantised weight, but no config.json beside the model declares a scheme; give one with --config", t.Name)
+	}
+	return nil
+}
+
+func (c *checkpoint) checkPlain(t *tensor.Tensor) error {
 	switch {
 	case t.Layout != tensor.Dense && !values.IsSparse(t) && !values.IsQuantised(t) && t.Err() == nil:
 		return fmt.Errorf("tensor %.200q: %w", t.Name, values.Of(t).Err)
-	case c.method == "" && (isCompanion(t.Name) || isCodes && c.isScaled(t)):
-		return fault.Unsupported("%.200q belongs to a quantised weight, but no config.json beside the model declares a scheme; give one with --config", t.Name)
-	case c.method != "" && (isCodes || isCompanion(t.Name)):
+	case c.method == "":
+		return c.checkDeclared(t)
+	case looksLikeCodes(t) || isCompanion(t.Name):
 		return fault.Unsupported("%.200q (%s %v) looks like codes or scales, but fits no weight of that scheme", t.Name, t.DType, t.Shape)
 	}
 	return nil

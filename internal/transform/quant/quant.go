@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -48,45 +47,6 @@ type weight struct {
 
 func (w *weight) members() []*tensor.Tensor {
 	return slices.DeleteFunc(append([]*tensor.Tensor{w.codes}, w.companions...), func(t *tensor.Tensor) bool { return t == nil })
-}
-
-// Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so.
-// It never fails for what the checkpoint declares.
-func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
-	suspect := slices.ContainsFunc(m.Header().Tensors, mayBeCodes)
-	if m.IsRemote() && !suspect {
-		return m, nil // not worth a request
-	}
-	var notes model.Notes
-	c, err := declared(ctx, m)
-	if err != nil && suspect && ctx.Err() == nil {
-		notes.Addf("cannot tell whether the tensors are quantised: %v", err)
-		return m.Derive(model.Change{Notes: notes}), nil
-	} else if err != nil || c.method == "" {
-		return m, ctx.Err()
-	}
-	weights, err := c.weights()
-	if err == nil && len(weights) == 0 {
-		return m, nil // the config is that of another file in the folder
-	}
-	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
-	for _, w := range weights {
-		for _, t := range w.members() {
-			isPackedZeros := w.isPacked && t.DType == tensor.Int32 && len(t.Shape) >= 2
-			facts.Codes[t.Name] = model.Code{Weight: w.name, Packed: isPackedZeros}
-		}
-		facts.Codes[w.codes.Name] = model.Code{Weight: w.name, Packed: w.isPacked, Values: w.values}
-	}
-	for t := range c.dropped {
-		module := t.Name[:strings.LastIndexByte(t.Name, '.')+1]
-		facts.Codes[t.Name] = model.Code{Weight: cmp.Or(facts.Codes[module+"weight"].Weight, facts.Codes[module+"weight_packed"].Weight)}
-	}
-	if err != nil {
-		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights, and --dequantize refuses it: %v", m.Source(), c.method, err)
-	} else {
-		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights; add --dequantize", m.Source(), c.method)
-	}
-	return m.Derive(model.Change{Facts: facts, Notes: notes}), nil
 }
 
 // Dequantize is the step of --dequantize.

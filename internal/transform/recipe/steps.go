@@ -26,7 +26,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 	}
 	add(r.config != "", configFrom(r.config, options))
 	add(r.dequantizes(), quant.Dequantize)
-	add(!r.dequantizes(), quant.Mark)
+	add(!r.dequantizes(), quant.MarkBefore(r.arithmetic()))
 	add(r.hfNames, hfnames.Restore)
 	add(r.only != nil || r.drop != nil, transform.Filter(r.only, r.drop, r.matches()))
 	add(r.renames != nil, transform.Rename(r.renames, r.matches(), r.IsForDiff))
@@ -41,6 +41,17 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 		return m.Derive(model.Change{Flags: r.Shown()}), nil
 	})
 	return steps
+}
+
+// arithmetic returns the first flag that needs values and not codes, or "".
+func (r *Recipe) arithmetic() string {
+	switch {
+	case r.averaged != nil:
+		return "--average"
+	case r.dtype != "":
+		return "--dtype"
+	}
+	return ""
 }
 
 func (r *Recipe) matches() transform.Matches {

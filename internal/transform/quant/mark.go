@@ -1,0 +1,93 @@
+package quant
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
+	"tensorfs/internal/transform"
+)
+
+// Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so.
+// It never fails for what the checkpoint declares.
+func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
+	suspect := slices.ContainsFunc(m.Header().Tensors, mayBeCodes)
+	if m.IsRemote() && !suspect {
+		return m, nil // not worth a request
+	}
+	var notes model.Notes
+	c, err := declared(ctx, m)
+	if err != nil && suspect && ctx.Err() == nil {
+		notes.Addf("cannot tell whether the tensors are quantised: %v", err)
+		return m.Derive(model.Change{Notes: notes}), nil
+	} else if err != nil || c.method == "" && !suspect {
+		return m, ctx.Err()
+	} else if c.method == "" {
+		return c.markUndeclared(), nil
+	}
+	weights, err := c.weights()
+	if err == nil && len(weights) == 0 {
+		return m, nil // the config is that of another file in the folder
+	}
+	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
+	if err != nil {
+		facts.Codes = c.packedByName()
+	}
+	for _, w := range weights {
+		for _, t := range w.members() {
+			isPackedZeros := w.isPacked && t.DType == tensor.Int32 && len(t.Shape) >= 2
+			facts.Codes[t.Name] = model.Code{Weight: w.name, Packed: isPackedZeros}
+		}
+		facts.Codes[w.codes.Name] = model.Code{Weight: w.name, Packed: w.isPacked, Values: w.values}
+	}
+	for t := range c.dropped {
+		module := t.Name[:strings.LastIndexByte(t.Name, '.')+1]
+		facts.Codes[t.Name] = model.Code{Weight: cmp.Or(facts.Codes[module+"weight"].Weight, facts.Codes[module+"weight_packed"].Weight)}
+	}
+	if err != nil {
+		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights, and --dequantize refuses it: %v", m.Source(), c.method, err)
+	} else {
+		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights; add --dequantize", m.Source(), c.method)
+	}
+	return m.Derive(model.Change{Facts: facts, Notes: notes}), nil
+}
+
+// MarkBefore is [Mark] ahead of a flag that would corrupt codes, if there is one. The refusal then takes the place of the note.
+func MarkBefore(flag string) transform.Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
+		marked, err := Mark(ctx, m)
+		if err == nil && flag != "" {
+			err = transform.RefuseCodes(marked, flag)
+		}
+		return marked, err
+	}
+}
+
+// markUndeclared is for codes that have been parted from their config. Other formats, such as ONNX, describe their own.
+func (c *checkpoint) markUndeclared() *model.Model {
+	if format := c.Header().Format; format != "safetensors" && format != "torch" {
+		return c.Model
+	}
+	for t := range c.tensors {
+		if err := c.checkDeclared(t); err != nil {
+			var notes model.Notes
+			notes.Addf("%s seems to hold codes, not weights: %v, and add --dequantize", c.Source(), err)
+			return c.Derive(model.Change{Facts: &model.Facts{From: c.Facts().From, Codes: c.packedByName()}, Notes: notes})
+		}
+	}
+	return c.Model
+}
+
+// packedByName finds packed codes where no scheme says which they are. bitsandbytes and HQQ can store them as floats.
+func (c *checkpoint) packedByName() map[string]model.Code {
+	codes := map[string]model.Code{}
+	for t := range c.tensors {
+		if slices.Contains([]string{"qweight", "weight_packed", "W_q"}, lastName(t.Name)) || c.find(t.Name+".absmax") != nil {
+			codes[t.Name] = model.Code{Packed: true}
+		}
+	}
+	return codes
+}
