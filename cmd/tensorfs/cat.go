@@ -19,14 +19,17 @@ func newCat() *cobra.Command {
 	var request show.Request
 	var changes recipe.Recipe
 	cmd := &cobra.Command{
-		Use:   "cat SOURCE NAME",
+		Use:   "cat SOURCE [NAME]",
 		Short: "Write one tensor's bytes, or print its values",
 		Long: `Write the bytes of a tensor's .bin, or with --text print its values as numpy
 does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
+A SOURCE of one tensor, such as a .bin with its sidecar, needs no NAME.
 
---rows picks from the first axis as Python does: 100:111, 100:, :10, 7 or -1.`,
+--rows picks from the first axis as Python does: 100:111, 100:, :10, 7 or -1.
+--columns picks from the last.`,
 		Example: `  tensorfs cat --text model.zt model.norm.weight
   tensorfs cat --text --rows 100:111 model.gguf token_embd.weight
+  tensorfs cat --text --rows 7 --columns :16 /mnt/m/lm_head.weight.bin
   tensorfs cat --float32 model.gguf output.weight > output.f32`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -44,7 +47,14 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 				return err
 			}
 			defer func() { _ = m.Close() }()
-			if request.Tensor, err = show.Find(m.Header(), args[1]); err != nil {
+			var name string
+			if len(args) > 1 {
+				name = args[1]
+				request.Tensor, err = show.Find(m.Header(), name)
+			} else if request.Tensor, err = show.Only(m.Header()); err == nil {
+				name = request.Tensor.Name
+			}
+			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
 			request.Store = m.Store()
@@ -60,7 +70,7 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 				err = request.Bytes(cmd.Context(), out)
 			}
 			if err != nil {
-				return fmt.Errorf("tensor %q: %w", args[1], err)
+				return fmt.Errorf("tensor %q: %w", name, err)
 			}
 			return nil
 		},
@@ -69,6 +79,7 @@ does. NAME is a tensor's name, NAME/PART, or a path in the mounted tree.
 	cmd.Flags().BoolVar(&all, "all", false, "with --text, print every value")
 	cmd.Flags().BoolVar(&asFloat32, "float32", false, "write the values as little-endian float32")
 	cmd.Flags().Var(&request.Rows, "rows", "only rows A up to, but without, B")
+	cmd.Flags().Var(&request.Columns, "columns", "only those positions of the last axis")
 	recipeFlags(cmd, &changes)
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -10,16 +11,18 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
 )
 
 // operands checks a command's arguments: the required ones, then any optional
 // ones, of which the last may repeat. It reads them from the command's Use line.
 func operands(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	for i, name := range names {
+	wanted := strings.Fields(cmd.Use)[1:]
+	for i, name := range wanted {
 		switch {
 		case strings.HasSuffix(name, "...]"):
 			return nil
@@ -29,10 +32,26 @@ func operands(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("%s is empty", strings.Trim(name, "[]"))
 		}
 	}
-	if len(args) > len(names) {
-		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	if len(args) > len(wanted) {
+		return fmt.Errorf("unexpected argument %q", args[len(wanted)])
 	}
 	return nil
+}
+
+// suggestFlag adds the command's nearest flags to the error for an unknown one.
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	if !isUnknown {
+		return err
+	}
+	// A long flag with one dash comes as a run of short ones.
+	typed, _, _ := strings.Cut(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), "=")
+	var known []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	if near := names.NearestWords(known, typed); len(near) > 0 {
+		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(near, " or --"))
+	}
+	return err
 }
 
 // sizeFlag is a number of bytes. It is 0 only while unset.

@@ -135,6 +135,7 @@ read as a model, 4 mounting or unmounting failed.`,
 		RunE:                       needCommand,
 	}
 	groupFlags(root)
+	root.SetFlagErrorFunc(suggestFlag)
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
 	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newMeta(), newDiff(), newVerify(), newConvert(), newCache())
 	return root

@@ -53,6 +53,17 @@ func TestFailures(t *testing.T) {
 		{"", exit.Usage, "give a command"},
 		{"mont", exit.Usage, "did you mean mount"},
 		{"ls --\x1b", exit.Usage, "unknown flag"},
+		{"ls m --dequantise", exit.Usage, "did you mean --dequantize?"},
+		{"ls m --hf_names", exit.Usage, "did you mean --hf-names?"},
+		{"ls m -lora=a", exit.Usage, "did you mean --lora?"},
+		{"cat m w --col 1", exit.Usage, "did you mean --columns?"},
+		{"ls m --verbose", exit.Usage, "unknown flag: --verbose\n"},
+		{"cat models/m.safetensors", exit.Usage, "missing NAME"},
+		{"ls owner/name-1.5B", exit.Source, "write hf://owner/name-1.5B\n"},
+		{"ls models/m.safetensors --lora owner/adapter", exit.Source, "write hf://owner/adapter\n"},
+		{"ls huggingface.co/owner/name/blob/main/m.gguf", exit.Source, "write hf://owner/name/m.gguf\n"},
+		{"ls models/step-9", exit.Source, "directory\n"},
+		{"ls absent/m.gguf", exit.Source, "directory\n"},
 		{"mount a", exit.Usage, "missing DIR"},
 		{"umount a b", exit.Usage, `unexpected argument "b"`},
 		{"cache purge", exit.Usage, "purge"},
@@ -126,6 +137,29 @@ func TestLs(t *testing.T) {
 		t.Errorf("got %s, %v", text, err)
 	}
 	invoke(t, exit.OK, "ls --json models/m.safetensors")
+}
+
+func TestBinWithItsSidecar(t *testing.T) {
+	inScratch(t)
+	write := func(name, text string) {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("w.bin", "\x80\x02\x03\x04") // starts as a pickle does
+	write("w.json", `{"name": "a.w", "dtype": "uint8", "shape": [2, 2], "quantized": {"scheme": "gptq"}}`)
+	write("other.bin", "a neighbour without a sidecar does not matter")
+	for line, want := range map[string]string{
+		"cat w.bin --text": "[[128   2]\n [  3   4]]\n", "cat w.bin a.w --columns 1": "\x02\x04", "stats w.bin --json": `"mean": 34.25`,
+	} {
+		if got, notes := invoke(t, exit.OK, line); !strings.Contains(got, want) || !strings.Contains(notes, "codes or scales of gptq") {
+			t.Errorf("%s prints %q and %q", line, got, notes)
+		}
+	}
+	write("w.bin", "abc")
+	if _, says := invoke(t, exit.Source, "stats w.bin"); !strings.Contains(says, "its sidecar says 4") {
+		t.Errorf("got %q", says)
+	}
 }
 
 func TestOnlyAClosedPipeIsQuiet(t *testing.T) {

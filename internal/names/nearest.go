@@ -64,6 +64,26 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 	return names
 }
 
+// NearestWords returns those of a few short words, such as flags, that a wrong one is a slip for, or a part of.
+func NearestWords(words []string, wrong string) (nearest []string) {
+	const shortest = 3 // fewer letters are like too much
+	wrong = strings.ReplaceAll(folded(wrong), "_", "-")
+	least := min(len(wrong)/2, 2)
+	for _, word := range words {
+		cost := distance(word, wrong)
+		if cost > 2 && (strings.Contains(word, wrong) || strings.HasPrefix(wrong, word)) {
+			cost = least
+		}
+		if cost < least {
+			nearest, least = nil, cost
+		}
+		if cost == least && len(wrong) >= shortest {
+			nearest = append(nearest, word)
+		}
+	}
+	return nearest
+}
+
 func folded(name string) string { return strings.ToLower(name[max(len(name)-comparedBytes, 0):]) }
 
 // count adds step for each pair of bytes in text, and returns how many were in stock.

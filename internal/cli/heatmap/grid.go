@@ -58,6 +58,7 @@ type grid struct {
 	rows, columns axis
 	elements      int64
 	wrapped       bool // a vector, whose last row may be short
+	byChannel     bool // a convolution, with a row for each output channel
 
 	mu    sync.Mutex
 	cells []cell
@@ -74,7 +75,9 @@ func newGrid(t *tensor.Tensor) *grid {
 			columns = size
 		}
 	}
-	if g.wrapped = columns == g.elements && columns > longestUnwrapped; g.wrapped {
+	if g.byChannel = isConvolution(t.Shape); g.byChannel {
+		columns = g.elements / t.Shape[0]
+	} else if g.wrapped = columns == g.elements && columns > longestUnwrapped; g.wrapped {
 		columns = 1 << int(math.Ceil(math.Log2(float64(columns))/2))
 	}
 	if values.IsComplex(t) {
@@ -83,6 +86,16 @@ func newGrid(t *tensor.Tensor) *grid {
 	g.rows, g.columns = newAxis((g.elements+columns-1)/columns, plotHeight), newAxis(columns, plotWidth)
 	g.cells = slices.Repeat([]cell{emptyCell}, g.rows.cells*g.columns.cells)
 	return g
+}
+
+// isConvolution recognises [out, in, kernel...] by its small kernel. Keras puts the kernel first, and needs no special fold.
+func isConvolution(shape tensor.Shape) bool {
+	const widestKernel = 32 // a vision transformer's patch
+	if len(shape) < 3 || len(shape) > 5 || shape[0] == 1 || slices.Max(shape[1:]) == 1 {
+		return false
+	}
+	isKernelFirst := len(shape) > 3 && shape[0] == shape[1] && shape[0] < shape[len(shape)-1]
+	return slices.Max(shape[2:]) <= widestKernel && !isKernelFirst
 }
 
 // add takes in the elements from first on. It gathers each row of cells in band, to hold the lock briefly.

@@ -81,12 +81,14 @@ func TestOddTensors(t *testing.T) {
 		x, y     int // in cells of the largest size
 		want     color.RGBA
 	}{
-		"scalar":  {tensor.Float32, nil, []float32{3}, 0, 0, sequential[0]},
-		"empty":   {tensor.Float32, tensor.Shape{0, 4}, []float32{}, 0, 0, paper},
-		"all NaN": {tensor.Float64, tensor.Shape{2, 2}, slices.Repeat([]float64{math.NaN()}, 4), 1, 1, nanColour},
-		"widest":  {tensor.Float64, tensor.Shape{2}, []float64{-math.MaxFloat64, math.MaxFloat64}, 1, 0, last},
-		"complex": {tensor.Complex64, tensor.Shape{2}, []complex64{1, -1 + 2i}, 3, 0, last},
-		"wrapped": {tensor.Int8, tensor.Shape{100}, append(make([]int8, 99), 1), 3, 6, sequential[len(sequential)-1]},
+		"scalar":       {tensor.Float32, nil, []float32{3}, 0, 0, sequential[0]},
+		"empty":        {tensor.Float32, tensor.Shape{0, 4}, []float32{}, 0, 0, paper},
+		"all NaN":      {tensor.Float64, tensor.Shape{2, 2}, slices.Repeat([]float64{math.NaN()}, 4), 1, 1, nanColour},
+		"widest":       {tensor.Float64, tensor.Shape{2}, []float64{-math.MaxFloat64, math.MaxFloat64}, 1, 0, last},
+		"complex":      {tensor.Complex64, tensor.Shape{2}, []complex64{1, -1 + 2i}, 3, 0, last},
+		"convolution":  {tensor.Int8, tensor.Shape{4, 2, 2, 2}, append(make([]int8, 31), 1), 7, 3, sequential[len(sequential)-1]},
+		"kernel first": {tensor.Int8, tensor.Shape{2, 2, 2, 4}, append(make([]int8, 31), 1), 3, 7, sequential[len(sequential)-1]},
+		"wrapped":      {tensor.Int8, tensor.Shape{100}, append(make([]int8, 99), 1), 3, 6, sequential[len(sequential)-1]},
 	} {
 		m := drawn(t, c.dtype, c.shape, c.elements)
 		if got := plotted(m, c.x*largestCell+largestCell/2, c.y*largestCell+largestCell/2); got != c.want {

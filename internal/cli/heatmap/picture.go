@@ -64,6 +64,8 @@ func heading(t *tensor.Tensor, g *grid) []string {
 		layout = "no elements"
 	case g.wrapped:
 		layout = fmt.Sprintf("wrapped into rows of %d", g.columns.elements)
+	case g.byChannel:
+		layout = "first axis (output channels) down, the rest across"
 	case len(t.Shape) > 2:
 		layout = fmt.Sprintf("leading axes folded into %d rows", g.rows.elements)
 	}

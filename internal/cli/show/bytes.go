@@ -18,7 +18,8 @@ const copyBytes = 1 << 20
 type Request struct {
 	Store    *array.Store
 	Tensor   *tensor.Tensor
-	Rows     Rows
+	Rows     Range     // of the first axis
+	Columns  Range     // of the last
 	Progress io.Writer // where a bar may be drawn, or nil
 }
 
@@ -44,11 +45,11 @@ func (r *Request) Float32(ctx context.Context, w io.Writer) error {
 }
 
 func (r *Request) copy(ctx context.Context, w io.Writer, dtype tensor.DType, a *array.Array) error {
-	from, to, err := r.byteRange(dtype, a.Size)
+	a, err := r.picked(dtype, a)
 	if err != nil {
 		return err
 	}
-	data, err := r.Store.Open(ctx, array.Range(a, from, to))
+	data, err := r.Store.Open(ctx, a)
 	if err != nil {
 		return exit.Source.Wrap(err)
 	}
@@ -69,26 +70,28 @@ func (r *Request) copy(ctx context.Context, w io.Writer, dtype tensor.DType, a *
 	return nil
 }
 
-// byteRange returns where the rows lie in size bytes of that type.
-func (r *Request) byteRange(dtype tensor.DType, size int64) (from, to int64, err error) {
-	if r.Rows.bounds == nil {
-		return 0, size, nil
+// picked returns the bytes of the rows and columns in a, which has that type.
+func (r *Request) picked(dtype tensor.DType, a *array.Array) (*array.Array, error) {
+	if r.Rows.bounds == nil && r.Columns.bounds == nil {
+		return array.Range(a, 0, a.Size), nil
 	}
-	rows, err := r.Rows.of(r.Tensor)
+	columns, rows, err := r.pick()
 	if err != nil {
-		return 0, 0, err
+		return nil, err
 	}
 	block, known := dtype.Block()
 	if !known {
-		return 0, 0, usagef("--rows cannot tell where the rows of the type %q lie", dtype)
+		return nil, usagef("cannot tell where the rows and columns of the type %q lie", dtype)
+	} else if !columns.fills(block) {
+		return nil, usagef("these columns do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
 	}
 	total, _ := r.Tensor.Shape.Elements()
 	if rows.first%block.Elements != 0 || rows.end%block.Elements != 0 && rows.end != total {
-		return 0, 0, usagef("these rows do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
+		return nil, usagef("these rows do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
 	}
-	from, to = rows.first/block.Elements*block.Bytes, rows.end/block.Elements*block.Bytes
+	from, to := rows.first/block.Elements*block.Bytes, rows.end/block.Elements*block.Bytes
 	if rows.end == total {
-		to = size
+		to = a.Size
 	}
-	return from, to, nil
+	return array.Range(columns.of(a, block), from, to), nil
 }

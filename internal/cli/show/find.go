@@ -26,6 +26,14 @@ func Find(model *tensor.Model, name string) (*tensor.Tensor, error) {
 	return t, exit.Usage.Wrap(err)
 }
 
+// Only returns the tensor of a model that has just one.
+func Only(model *tensor.Model) (*tensor.Tensor, error) {
+	if len(model.Tensors) != 1 {
+		return nil, usagef("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them", len(model.Tensors))
+	}
+	return &model.Tensors[0], nil
+}
+
 func asDense(name string, part tensor.Part) *tensor.Tensor {
 	part.Name = ""
 	return &tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}

@@ -9,20 +9,20 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// Rows is a flag that picks rows of the first axis. Unset, it picks the whole tensor.
-type Rows struct {
+// Range is a flag that picks positions on one axis. Unset, it picks all.
+type Range struct {
 	text   string
-	bounds []*int64 // one row, or both ends of a range; nil is an open end
+	bounds []*int64 // one position, or both ends of a range; nil is an open end
 }
 
 // Type names the flag's value in the help.
-func (*Rows) Type() string { return "A:B" }
+func (*Range) Type() string { return "A:B" }
 
-func (r *Rows) String() string { return r.text }
+func (r *Range) String() string { return r.text }
 
 // Set takes A:B, A:, :B or A.
-func (r *Rows) Set(text string) error {
-	*r = Rows{text: text}
+func (r *Range) Set(text string) error {
+	*r = Range{text: text}
 	for _, word := range strings.SplitN(text, ":", 2) {
 		if word == "" && text != "" {
 			r.bounds = append(r.bounds, nil)
@@ -30,7 +30,7 @@ func (r *Rows) Set(text string) error {
 		}
 		n, err := strconv.ParseInt(word, 10, 64)
 		if err != nil {
-			return errors.New("give rows such as 100:111, 100:, :10 or -1")
+			return errors.New("give a range such as 100:111, 100:, :10 or -1")
 		}
 		r.bounds = append(r.bounds, &n)
 	}
@@ -43,34 +43,43 @@ type span struct {
 	shape      tensor.Shape
 }
 
-func (r *Rows) of(t *tensor.Tensor) (span, error) {
-	total, ok := t.Shape.Elements()
-	switch {
-	case !ok:
-		return span{}, usagef("the shape %v has too many elements to count", t.Shape)
-	case r.bounds == nil:
-		return span{0, total, t.Shape}, nil
-	case len(t.Shape) == 0:
-		return span{}, usagef("a scalar has no rows")
-	}
-	rows := t.Shape[0]
-	ends := [2]int64{0, rows}
+// isSingle reports whether the range is one position, which drops its axis.
+func (r *Range) isSingle() bool { return len(r.bounds) == 1 }
+
+// within returns the range's ends on an axis of that length.
+func (r *Range) within(length int64) (from, to int64, isInside bool) {
+	ends := [2]int64{0, length}
 	for i, bound := range r.bounds {
 		if bound != nil {
 			if ends[i] = *bound; *bound < 0 {
-				ends[i] += rows
+				ends[i] += length
 			}
 		}
 	}
-	from, to := ends[0], ends[1]
-	shape := slices.Clone(t.Shape)
-	shape[0] = to - from
-	if len(r.bounds) == 1 {
-		to, shape = from+1, shape[1:]
+	if from, to = ends[0], ends[1]; r.isSingle() {
+		to = from + 1
 	}
-	if from < 0 || from > to || to > rows {
-		return span{}, usagef("--rows %s is out of range for the shape %v", r.text, t.Shape)
+	return from, to, 0 <= from && from <= to && to <= length
+}
+
+func (r *Range) rowsOf(whole tensor.Shape) (span, error) {
+	total, ok := whole.Elements()
+	switch {
+	case !ok:
+		return span{}, usagef("the shape %v has too many elements to count", whole)
+	case r.bounds == nil:
+		return span{0, total, whole}, nil
+	case len(whole) == 0:
+		return span{}, usagef("a scalar has no rows")
 	}
-	perRow := total / max(rows, 1)
+	from, to, isInside := r.within(whole[0])
+	if !isInside {
+		return span{}, usagef("--rows %s is out of range for the shape %v", r.text, whole)
+	}
+	shape := slices.Clone(whole)
+	if shape[0] = to - from; r.isSingle() {
+		shape = shape[1:]
+	}
+	perRow := total / max(whole[0], 1)
 	return span{from * perRow, to * perRow, shape}, nil
 }

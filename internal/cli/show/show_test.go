@@ -64,6 +64,51 @@ func TestRowsAsBytes(t *testing.T) {
 	}
 }
 
+func TestColumns(t *testing.T) {
+	const letters = "abcdefghijkl"
+	for _, c := range []struct {
+		dtype                      tensor.DType
+		shape                      tensor.Shape
+		rows, columns, bytes, text string // "!" is a refusal
+	}{
+		{tensor.Uint8, tensor.Shape{3, 4}, "", "1:3", "bcfgjk", "[[ 98  99]\n [102 103]\n [106 107]]"},
+		{tensor.Uint8, tensor.Shape{3, 4}, "1:", "-1", "hl", "[104 108]"},
+		{tensor.Uint8, tensor.Shape{3, 4}, "1", "2", "g", "103"},
+		{tensor.Uint8, tensor.Shape{3, 4}, "", ":", letters, ""},
+		{tensor.Uint8, tensor.Shape{3, 4}, "", "2:2", "", "[]"},
+		{tensor.Uint8, tensor.Shape{2, 2, 3}, "1", "1:", "hikl", "[[104 105]\n [107 108]]"},
+		{tensor.Uint8, tensor.Shape{12}, "", ":2", "ab", "[97 98]"},
+		{tensor.Uint16, tensor.Shape{2, 3}, "", "1", "cdij", ""},
+		{tensor.Uint4, tensor.Shape{3, 8}, "", "2:4", "bfj", ""},
+		{tensor.Uint4, tensor.Shape{3, 8}, "", "1", "!", "[6 6 6]"},
+		{tensor.Uint8, tensor.Shape{12}, "1", "1", "!", "!"},
+		{tensor.Uint8, tensor.Shape{3, 4}, "", "4", "!", "!"},
+	} {
+		r := request(c.dtype, []byte(letters), c.rows, c.shape...)
+		_ = r.Columns.Set(c.columns)
+		outcome := func(write func(*bytes.Buffer) error) string {
+			var out bytes.Buffer
+			if err := write(&out); exit.Of(err) == exit.Usage {
+				return "!"
+			} else if err != nil {
+				t.Error(err)
+			}
+			return strings.TrimSuffix(out.String(), "\n")
+		}
+		data := outcome(func(out *bytes.Buffer) error { return r.Bytes(t.Context(), out) })
+		text := outcome(func(out *bytes.Buffer) error { return r.Text(t.Context(), out, 0, false) })
+		if data != c.bytes || c.text != "" && text != c.text {
+			t.Errorf("%v: got %q and %q", c, data, text)
+		}
+	}
+	r := request(tensor.Complex64, []complex64{1, 2i, 3, 4i}, "", 2, 2)
+	_ = r.Columns.Set("1")
+	var out strings.Builder
+	if err := r.Text(t.Context(), &out, 0, false); out.String() != "[0.+2.j 0.+4.j]\n" {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
+
 func TestDamageWritesNothing(t *testing.T) {
 	r := request(tensor.Uint8, []byte("abc"), "", 3)
 	r.Tensor.Parts[0].Digest = &tensor.Digest{Algorithm: "crc32", Sum: "00000001"}

@@ -25,14 +25,14 @@ const windowElements = 1 << 14
 // Text prints values as numpy does, in lines of at most columns, or of 75 if that is 0.
 func (r *Request) Text(ctx context.Context, w io.Writer, columns int, all bool) error {
 	t := r.Tensor
-	rows, err := r.Rows.of(t)
+	strip, rows, err := r.pick()
 	if err != nil {
 		return err
 	}
 	if columns == 0 {
 		columns = defaultWidth
 	}
-	p := &page{span: rows, out: bufio.NewWriter(w), columns: columns, cut: !all && rows.end-rows.first > threshold}
+	p := &page{span: rows, strip: strip, out: bufio.NewWriter(w), columns: columns, cut: !all && rows.end-rows.first > threshold}
 	reals := values.Pairs(values.Of(t))
 	dtype := reals.DType
 	if t.Layout != tensor.Dense && (!values.IsSparse(t) || t.DType != tensor.Float64) {
@@ -52,7 +52,7 @@ func (r *Request) Text(ctx context.Context, w io.Writer, columns int, all bool) 
 // printValues reads twice, to align the values without holding them. So
 // damaged data is also met before anything is printed.
 func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *page, a *array.Array, perElement int64, s style[T]) error {
-	reader, err := store.Open(ctx, array.Cast(a, tensor.DTypeOf[T]()))
+	reader, err := store.Open(ctx, p.strip.of(array.Cast(a, tensor.DTypeOf[T]()), tensor.Block{Elements: 1, Bytes: 8 * perElement}))
 	if err != nil {
 		return exit.Source.Wrap(err)
 	}
@@ -83,6 +83,7 @@ func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *
 // A page nests and wraps the words of a span.
 type page struct {
 	span
+	strip   strip
 	columns int
 	cut     bool
 	// word formats element i. The elements up to runEnd are wanted next.

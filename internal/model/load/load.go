@@ -25,6 +25,7 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/gguf"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/ollama"
@@ -41,9 +42,19 @@ type Options struct {
 	Shared *cache.Cache
 }
 
-// Open opens a model file, a shard index, a model's folder or a copied mount. ctx bounds only the opening.
+// Open opens a model file, a shard index, a model's folder, a copied mount or one .bin of a mount. ctx bounds only the opening.
 func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
-	l := newLoader(location, options)
+	if remote.IsPublicPage(location) {
+		return nil, suggestHub(location, fault.Malformed("%s: this is a web page", remote.Shown(location)))
+	}
+	m, err := newLoader(location, options).open(ctx, location)
+	if err != nil {
+		return nil, suggestHub(location, err)
+	}
+	return m, nil
+}
+
+func (l *loader) open(ctx context.Context, location string) (*model.Model, error) {
 	name, err := l.locate(ctx)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		name, err = l.locatePrefix(ctx, location, err)
@@ -154,6 +165,9 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 
 // read reads the file of that name or, without one, the folder's model.
 func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, main source.File, err error) {
+	if !l.Remote && copied.IsTensor(l.Folder, name) {
+		return copied.ReadTensor(l.Folder, name, &l.Notes)
+	}
 	var choice choose.Choice
 	isFolder := name == ""
 	if isFolder {

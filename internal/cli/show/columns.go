@@ -1,0 +1,64 @@
+package show
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+)
+
+// A strip is the columns that were picked from each line along a tensor's last axis.
+type strip struct {
+	from, to, width int64
+	isPicked        bool
+}
+
+// pick returns the strip, and where the rows lie in the tensor that it leaves.
+func (r *Request) pick() (strip, span, error) {
+	shape, last := r.Tensor.Shape, len(r.Tensor.Shape)-1
+	rows, err := r.Rows.rowsOf(shape)
+	switch {
+	case err != nil || r.Columns.bounds == nil:
+		return strip{}, rows, err
+	case last < 0:
+		return strip{}, rows, usagef("a scalar has no columns")
+	case last == 0 && r.Rows.bounds != nil:
+		return strip{}, rows, usagef("a vector has one axis; give --rows or --columns, not both")
+	}
+	from, to, isInside := r.Columns.within(shape[last])
+	if !isInside {
+		return strip{}, rows, usagef("--columns %s is out of range for the shape %v", r.Columns.text, shape)
+	}
+	width := max(shape[last], 1)
+	rows.first, rows.end, rows.shape = rows.first/width*(to-from), rows.end/width*(to-from), slices.Clone(rows.shape)
+	if rows.shape[len(rows.shape)-1] = to - from; r.Columns.isSingle() {
+		rows.shape = rows.shape[:len(rows.shape)-1]
+	}
+	return strip{from, to, width, true}, rows, nil
+}
+
+// of returns the strip's bytes in a, which is made of such blocks. The strip must fill whole ones.
+func (s strip) of(a *array.Array, block tensor.Block) *array.Array {
+	if !s.isPicked {
+		return a
+	}
+	inBytes := func(elements int64) int64 { return elements / block.Elements * block.Bytes }
+	skip, kept, line := inBytes(s.from), inBytes(s.to-s.from), inBytes(s.width)
+	return array.Compute(fmt.Sprint("columns ", skip, kept, line), tensor.Shape{a.Size / line * kept}, 1,
+		func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
+			for len(dst) > 0 {
+				n := min(int64(len(dst)), kept-first%kept)
+				if err := in[0].Read(ctx, dst[:n], first/kept*line+skip+first%kept); err != nil {
+					return err
+				}
+				dst, first = dst[n:], first+n
+			}
+			return nil
+		}, a)
+}
+
+func (s strip) fills(block tensor.Block) bool {
+	return s.from%block.Elements == 0 && s.to%block.Elements == 0 && s.width%block.Elements == 0
+}
