@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/mount/status"
+	"tensorfs/internal/source/remote"
 )
 
 const recentErrors = 20
@@ -76,7 +77,7 @@ func (f *fileSystem) report(s *served) []byte {
 		BytesServed:      f.journal.bytesServed.Load(),
 		PassthroughOpens: f.journal.passedThrough.Load(),
 		Cache:            status.Cache(s.model.Cache().Stats()),
-		Network:          status.Network{Requests: requests, BytesFetched: fetched},
+		Network:          status.Network{Requests: requests, BytesFetched: fetched, Waiting: remote.Waiting()},
 		Errors:           f.journal.recent(),
 	}, "", "  ")
 	return append(text, '\n')

@@ -45,7 +45,10 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	understood := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		understood = true
+		remote.OnWait(func(message string) { tell(cmd, message) })
+	}
 
 	cmd, err := root.ExecuteC()
 	if err == nil || errors.Is(err, syscall.EPIPE) {

@@ -127,7 +127,7 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 			return nil
 		})
 	}
-	ready, err := daemon.Start(ctx, programArgs, config.Dir)
+	ready, err := daemon.Start(ctx, programArgs, config.Dir, func(message string) { tell(cmd, message) })
 	if err == nil {
 		announce(cmd, ready, "tensorfs unmount "+names.ShellWord(ready.Dir))
 	}

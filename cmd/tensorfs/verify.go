@@ -16,7 +16,7 @@ func newVerify() *cobra.Command {
 		Short: "Read a whole model and check it",
 		Long: `Read and decode every tensor, and check every checksum and the format's rules
 for data. Files in the Hugging Face cache and in Ollama's store are checked
-against the hashes that they are named by.
+against the hashes that they are named by, and hf:// against the hub's.
 It names each failure and says what had no checksum to check.
 The exit status is 1 if anything failed.`,
 		Example: `  tensorfs verify model.zt

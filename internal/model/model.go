@@ -113,6 +113,7 @@ func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
 	limits := prefetch.Limits{Room: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
+		limits.Room = source.RoomAhead(m.Cache())
 	}
 	return prefetch.New(tensors, m.Store().Prepare, limits)
 }

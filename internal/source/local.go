@@ -22,6 +22,7 @@ type localFile struct {
 	descriptor
 	pages                pages
 	name, path, absolute string
+	hash                 string // what the hub gives for it, if it stands in for a file there
 	opened               unix.Stat_t
 	abandoned            *atomic.Bool
 	changed              atomic.Bool // for good, since a writer may put the old size and mtime back

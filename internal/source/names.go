@@ -5,6 +5,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"tensorfs/internal/source/remote"
 )
 
 // A HashName is a name of a file that looks like the hash of its content.
@@ -14,6 +16,17 @@ type HashName struct {
 	// Certain is set for the names that the Hugging Face cache and Ollama give.
 	// Other tools name files by hashes of other things.
 	Certain bool
+	// FromHub is set for the hash that the hub gives for a file that is read from there.
+	FromHub bool
+}
+
+// openDownload opens the copy that huggingface_hub has of an object.
+func openDownload(name string, object *remote.Object, from disk) (heldFile, error) {
+	file, err := openLocal(name, object.Local, from)
+	if local, ok := file.(*localFile); ok {
+		local.hash = object.Hash
+	}
+	return file, err
 }
 
 var hashName = regexp.MustCompile(`^(?:sha256[-:]([0-9a-f]{64})|([0-9a-f]{64}|[0-9a-f]{40}))$`)
@@ -21,13 +34,19 @@ var hashName = regexp.MustCompile(`^(?:sha256[-:]([0-9a-f]{64})|([0-9a-f]{64}|[0
 // HashNames looks at the file's name and at each link on the way to its bytes. The last is not enough:
 // a blob of the Hugging Face cache may itself link into a shared store, whose names are Xet hashes.
 func HashNames(file File) (names []HashName) {
+	if fetched, ok := file.(*remoteFile); ok && fetched.object.Hash != "" {
+		return []HashName{{Sum: fetched.object.Hash, Certain: true, FromHub: true}}
+	}
+	if download, ok := file.(*localFile); ok && download.hash != "" {
+		return []HashName{{Sum: download.hash, Certain: true}}
+	}
 	const mostLinks = 40 // as many as Linux follows
 	_, local := file.(*localFile)
 	at := file.Path()
 	for range mostLinks + 1 {
 		dir, name := path.Split(at)
 		if match := hashName.FindStringSubmatch(name); match != nil {
-			names = append(names, HashName{match[1] + match[2], match[1] != "" || local && isBlobFolder(dir)})
+			names = append(names, HashName{Sum: match[1] + match[2], Certain: match[1] != "" || local && isBlobFolder(dir)})
 		}
 		target, err := os.Readlink(at)
 		if !local || err != nil {

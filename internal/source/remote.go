@@ -17,15 +17,15 @@ import (
 )
 
 // LocateRemote is [Locate] for an address. Its files are fetched into c as they are read, also after locating has ended.
-func LocateRemote(locating context.Context, address string, c *cache.Cache, traffic *remote.Traffic) (folder *Folder, name string, err error) {
+func LocateRemote(locating context.Context, address string, mapped bool, c *cache.Cache, traffic *remote.Traffic) (folder *Folder, name string, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer context.AfterFunc(locating, cancel)()
-	site, name, err := remote.Locate(ctx, address, traffic)
+	site, name, err := remote.Locate(ctx, address, c, traffic)
 	if err != nil {
 		cancel()
 		return nil, "", err
 	}
-	return newFolder(&server{site, newFetcher(ctx, c), cancel}), name, nil
+	return newFolder(&server{site, newFetcher(ctx, c), cancel, disk{mapped: mapped, abandoned: new(atomic.Bool)}}), name, nil
 }
 
 // server is a folder that is reached over the network.
@@ -33,6 +33,7 @@ type server struct {
 	site    remote.Site
 	fetcher *fetcher
 	cancel  func()
+	copies  disk // opens the files that were downloaded before
 }
 
 func (s *server) path(relative string) string { return s.site.Address(relative) }
@@ -46,15 +47,21 @@ func (s *server) open(relative, name string) (heldFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	if object.Local != "" {
+		return openDownload(name, object, s.copies)
+	}
 	return &remoteFile{object: object, fetcher: s.fetcher, name: name, path: s.path(relative), header: readahead.Window{Policy: headerAhead}}, nil
 }
 
 func (s *server) up() (place, string) {
 	site, name := s.site.Up()
-	return &server{site, s.fetcher, s.cancel}, name
+	return &server{site, s.fetcher, s.cancel, s.copies}, name
 }
 
-func (s *server) abandon() { s.cancel() }
+func (s *server) abandon() {
+	s.cancel()
+	s.copies.abandon()
+}
 
 func (s *server) Close() error {
 	s.cancel()

@@ -13,6 +13,7 @@ import (
 
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/source/remote"
 )
 
 const (
@@ -20,18 +21,19 @@ const (
 	pipeFD        = 3
 )
 
-// outcome is the one message from a server to the process that started it.
+// outcome is the last message from a server to the process that started it.
 // It travels as a gob, since paths need not be UTF-8.
 type outcome struct {
-	Ready  Ready
-	Error  string
-	Status exit.Status
+	Waiting string // if set, this is no outcome yet, but says why mounting takes long
+	Ready   Ready
+	Error   string
+	Status  exit.Status
 }
 
 // Start runs this program again with args, in a session of its own, and waits
 // until that process has called [ServeParent] and mounted on dir. If ctx ends
-// first, the server is stopped and nothing stays mounted.
-func Start(ctx context.Context, args []string, dir string) (Ready, error) {
+// first, the server is stopped and nothing stays mounted. tell gets the reasons for long waits.
+func Start(ctx context.Context, args []string, dir string, tell func(message string)) (Ready, error) {
 	child, pipe, err := spawn(args)
 	if err != nil {
 		return Ready{}, exit.Mount.Wrap(fmt.Errorf("starting the server: %w", err))
@@ -42,7 +44,13 @@ func Start(ctx context.Context, args []string, dir string) (Ready, error) {
 	defer done()
 	keep := context.AfterFunc(ctx, func() { terminate(waiting, child.Process) })
 	var result outcome
-	silence := gob.NewDecoder(pipe).Decode(&result)
+	messages := gob.NewDecoder(pipe)
+	silence := messages.Decode(&result)
+	for silence == nil && result.Waiting != "" {
+		tell(result.Waiting)
+		result = outcome{}
+		silence = messages.Decode(&result)
+	}
 	interrupted := !keep()
 	if !interrupted && silence == nil && result.Status == exit.OK {
 		return result.Ready, nil
@@ -115,12 +123,17 @@ func IsChild() bool { return os.Getenv(childVariable) != "" }
 func ServeParent(ctx context.Context, config Config) error {
 	syscall.CloseOnExec(pipeFD)
 	pipe := os.NewFile(pipeFD, "pipe to the parent")
+	messages := gob.NewEncoder(pipe)
 	send := func(result outcome) error {
 		defer func() { _ = pipe.Close() }()
-		return gob.NewEncoder(pipe).Encode(result)
+		return messages.Encode(result)
 	}
 	logger := startLog(config.Dir)
 	config.FS.ErrorLog = logger
+	remote.OnWait(func(message string) {
+		logger.Print(message)
+		_ = messages.Encode(outcome{Waiting: message}) // fails once the parent has its answer
+	})
 	err := Serve(ctx, config, func(ready Ready) error {
 		logger.Printf("mounted %q", ready.Source)
 		for _, note := range ready.Notes {

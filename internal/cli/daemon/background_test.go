@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 
 func TestStartGivesTheServersError(t *testing.T) {
 	dir := t.TempDir()
-	_, err := Start(t.Context(), []string{"serve", dir + "/absent.zt", dir + "/m"}, dir+"/m")
+	_, err := Start(t.Context(), []string{"serve", dir + "/absent.zt", dir + "/m"}, dir+"/m", nil)
 	if exit.Of(err) != exit.Source || !strings.Contains(err.Error(), "absent.zt") {
 		t.Errorf("status %d: %v", exit.Of(err), err)
 	}
@@ -47,7 +47,7 @@ func TestStartGivesTheServersError(t *testing.T) {
 
 func TestStartReportsASilentDeath(t *testing.T) {
 	dir := t.TempDir() + "/m"
-	_, err := Start(t.Context(), []string{"claim-and-die", dir}, dir)
+	_, err := Start(t.Context(), []string{"claim-and-die", dir}, dir, nil)
 	if _, err := os.Stat(dir); err == nil {
 		t.Error("the folder is left")
 	}
@@ -59,7 +59,7 @@ func TestStartReportsASilentDeath(t *testing.T) {
 func TestStartStopsTheServerWhenInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Start(ctx, []string{"hang"}, t.TempDir()); !errors.Is(err, errInterrupted) {
+	if _, err := Start(ctx, []string{"hang"}, t.TempDir(), nil); !errors.Is(err, errInterrupted) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -71,7 +71,7 @@ func TestServerInheritsNoDescriptor(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer syscall.Close(fd)
-	_, err = Start(t.Context(), []string{"look-for", strconv.Itoa(fd), path}, t.TempDir())
+	_, err = Start(t.Context(), []string{"look-for", strconv.Itoa(fd), path}, t.TempDir(), nil)
 	if err == nil || !strings.Contains(err.Error(), "exit status 40") {
 		t.Errorf("got %v", err)
 	}

@@ -59,6 +59,9 @@ func describe(h mounts.Health) string {
 		if h.Network.Requests > 0 {
 			add("network", "%s, %s", term.Count(h.Network.Requests, "request", "requests"), term.Bytes(h.Network.BytesFetched))
 		}
+		if h.Network.Waiting != "" {
+			add("", "%s", h.Network.Waiting)
+		}
 		earlier := max(len(h.Errors)-errorsShown, 0)
 		if earlier > 0 {
 			add("errors", "%d earlier, which --json shows", earlier)

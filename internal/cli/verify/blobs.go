@@ -2,10 +2,7 @@ package verify
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // it is what git names a blob by
-	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"io"
 	"slices"
 
@@ -13,6 +10,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
+	"tensorfs/internal/source/remote"
 )
 
 // A blob is a file that has the hash of its content for a name, or seems to.
@@ -46,11 +44,7 @@ func (b *blob) check(ctx context.Context, store *array.Store, progress func(byte
 	}
 	defer whole.Close()
 	for _, name := range b.names {
-		algorithm, sum := "SHA-256", sha256.New()
-		if len(name.Sum) == 2*sha1.Size {
-			algorithm, sum = "git SHA-1", sha1.New() //nolint:gosec // as above
-			fmt.Fprintf(sum, "blob %d\x00", b.file.Size())
-		}
+		algorithm, sum := remote.HashFor(name.Sum, b.file.Size())
 		if _, err := io.CopyBuffer(reporting{sum, progress}, whole.Section(ctx), make([]byte, 256<<10)); err != nil {
 			return err
 		}
@@ -58,7 +52,9 @@ func (b *blob) check(ctx context.Context, store *array.Store, progress func(byte
 		if b.matches = got == name.Sum; b.matches {
 			return nil
 		}
-		if name.Certain {
+		if name.FromHub {
+			mismatch = fault.Corrupt("its %s is %s, but the hub gives %s; run `tensorfs cache clear` to have it fetched again", algorithm, got, name.Sum)
+		} else if name.Certain {
 			mismatch = fault.Corrupt("its %s is %s, but it is stored under the name %s; delete that blob and download it again", algorithm, got, name.Sum)
 		}
 		progress = func(int64) {} // the file counts once

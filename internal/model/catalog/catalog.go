@@ -82,7 +82,7 @@ func Open(ctx context.Context, location string, c *cache.Cache) (_ *Catalog, err
 	all := &Catalog{isRemote: remote.IsAddress(location), seen: map[string]*look{}, Location: remote.Shown(location)}
 	var name string
 	if all.isRemote {
-		all.folder, name, err = source.LocateRemote(ctx, location, c, &remote.Traffic{})
+		all.folder, name, err = source.LocateRemote(ctx, location, false, c, &remote.Traffic{})
 	} else if all.Location, err = filepath.Abs(location); err == nil {
 		all.folder, name, err = source.Locate(all.Location, false)
 	}

@@ -103,7 +103,7 @@ func (l *loader) locate(ctx context.Context) (name string, err error) {
 	} else if l.Remote = remote.IsAddress(location); l.Remote {
 		l.shown = remote.Shown(location)
 		l.origin.Source, l.origin.Traffic = l.shown, &remote.Traffic{}
-		l.Folder, name, err = source.LocateRemote(ctx, location, l.origin.Cache, l.origin.Traffic)
+		l.Folder, name, err = source.LocateRemote(ctx, location, l.mapped, l.origin.Cache, l.origin.Traffic)
 	} else if l.origin.Source, err = filepath.Abs(location); err == nil {
 		l.Folder, name, err = source.Locate(location, l.mapped)
 	}

@@ -43,6 +43,8 @@ type Cache struct {
 type Network struct {
 	Requests     int64 `json:"requests"`
 	BytesFetched int64 `json:"bytes_fetched"`
+	// Waiting says why and until when a server has this one wait.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 // Error is the reason behind an errno that a client got.

@@ -10,9 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strconv"
 	"sync/atomic"
 	"time"
+
+	"tensorfs/internal/parse/fault"
 )
 
 // transport counts traffic, and tells failures that may pass from those that will not.
@@ -20,6 +21,7 @@ type transport struct {
 	inner   http.RoundTripper
 	traffic *Traffic
 	reached atomic.Bool // the network has worked once
+	offline error       // if set, it is given in place of sending
 }
 
 // tune readies a transport for ranges: each on a connection of its own, and as stored.
@@ -58,7 +60,7 @@ func (t *transport) explain(err error) error {
 	case untrusted || errors.Is(err, errRedirects):
 		return err
 	case isNetwork && cause.Op != "read" && cause.Op != "write" && !t.reached.Load():
-		return fmt.Errorf("cannot reach the server: %w; check the address, the network, and HTTPS_PROXY or HTTP_PROXY", err)
+		return fault.Unreachable("cannot reach the server: %w; check the address, the network, and HTTPS_PROXY or HTTP_PROXY", err)
 	}
 	return transient{error: err}
 }
@@ -79,15 +81,43 @@ var errRedirects = errors.New("the server redirects without end")
 // sameHost is stricter than net/http, which trusts subdomains and other ports.
 func sameHost(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
-func checkRedirect(next *http.Request, earlier []*http.Request) error {
-	if len(earlier) >= 10 {
-		return errRedirects
+const mostRedirects = 10
+
+// follow sends a request, and follows redirects until isLast, which may be nil, holds for one. The token stays with the first host.
+func (t *transport) follow(request *http.Request, token string, isLast func(*http.Response) bool) (*http.Response, error) {
+	if t.offline != nil {
+		return nil, t.offline
 	}
-	next.Header.Del("Referer") // it would hold a signed query
-	if !sameHost(next.URL, earlier[0].URL) {
-		next.Header.Del("Authorization")
+	if token != "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	return nil
+	client := http.Client{Transport: t, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+		if isLast != nil && isLast(next.Response) {
+			return http.ErrUseLastResponse
+		}
+		if len(earlier) >= mostRedirects {
+			return errRedirects
+		}
+		next.Header.Del("Referer") // it would hold a signed query
+		if !sameHost(next.URL, request.URL) {
+			next.Header.Del("Authorization")
+		}
+		return nil
+	}}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	return response, nil
+}
+
+// discard closes a body. It reads a short one first, so that the connection can be used again.
+func discard(response *http.Response) {
+	if response.ContentLength >= 0 && response.ContentLength <= 4<<10 {
+		_, _ = io.Copy(io.Discard, response.Body)
+	}
+	response.Body.Close()
 }
 
 var secretInText = regexp.MustCompile(`\?[^\s"]*|//[^/\s"]*@`)
@@ -121,8 +151,7 @@ func refusal(response *http.Response) error {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return kinded{answer + "; check the credentials, or whether the link has expired", fs.ErrPermission}
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= 500 && code != http.StatusNotImplemented:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return transient{errors.New(answer), time.Duration(seconds) * time.Second}
+		return transient{errors.New(answer), askedWait(response.Header)}
 	}
 	return errors.New(answer)
 }

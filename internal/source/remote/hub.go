@@ -3,200 +3,259 @@ package remote
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"tensorfs/cache"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source/flight"
 )
 
 var (
-	hubAddress = regexp.MustCompile(`^(?:(datasets|spaces|models)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:pr/\d+|convert/\w+)|[^/]+))?(?:/(.*))?$`)
-	commitID   = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	hubAddress  = regexp.MustCompile(`^(?:(` + strings.Join(hubKinds, "|") + `)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?(?:/(.*))?$`)
+	hubKinds    = []string{"models", "datasets", "spaces", "kernels", bucketKind}
+	commitID    = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
-// hub is a folder of a repository on the Hugging Face hub, at one commit.
+const (
+	bucketKind   = "buckets" // the one kind without commits
+	commitDigits = 40
+)
+
+// hub is a folder of a repository on the Hugging Face hub.
 type hub struct {
-	*web
-	shown  string // the repository, as the user wrote it
+	*repository
 	folder string // empty, or with its final slash
-	commit string // "" if the hub tells none; each file is then pinned by its ETag
-	files  []string
 }
 
-func locateHub(ctx context.Context, address string, traffic *Traffic) (Site, string, error) {
-	match := hubAddress.FindStringSubmatch(address)
-	if match == nil || slices.Contains(strings.Split(address, "/"), "..") {
-		return nil, "", errors.New("write it as hf://owner/repo[@revision][/path]")
-	}
-	kind, repository, path := cmp.Or(match[1], "models"), match[2], match[4]
-	revision, err := url.PathUnescape(cmp.Or(match[3], "main"))
-	endpoint, endpointErr := url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"))
-	if err != nil || endpointErr != nil || endpoint.Host == "" {
-		return nil, "", errors.New("the revision or HF_ENDPOINT is not valid")
-	}
-	h := &hub{
-		web:   &web{transport: newTransport(traffic), base: endpoint, token: hubToken(), refusal: hubRefusal},
-		shown: "hf://" + strings.TrimSuffix(strings.TrimSuffix(address, path), "/") + "/",
-	}
-	at := func(revision string) *url.URL {
-		return endpoint.JoinPath(strings.TrimPrefix(kind, "models"), repository, "resolve", url.PathEscape(revision)+"/")
-	}
-	err = h.readListing(ctx, endpoint.JoinPath("api", kind, repository, "revision", url.PathEscape(revision)))
-	if err != nil && (path == "" || !errors.Is(err, fs.ErrNotExist)) {
+// A repository is seen at one commit.
+type repository struct {
+	*web
+	endpoint   *url.URL
+	kind, name string
+	shown      string // as the user wrote it
+	revision   string
+	state      repositoryState
+
+	cache     *cache.Cache
+	downloads downloads
+	// recalls is set if the commit is known without asking. What is cached about it then holds for good.
+	recalls  bool
+	listings flight.Group[string, listing]
+}
+
+// repositoryState is what the hub tells of a revision.
+type repositoryState struct {
+	Commit       string `json:"sha"` // "" if the hub tells none; each file is then pinned by its ETag
+	LastModified string `json:"lastModified"`
+	Siblings     []struct {
+		Path string `json:"rfilename"`
+	} `json:"siblings"` // not all of a large repository's files
+}
+
+func locateHub(ctx context.Context, address string, c *cache.Cache, traffic *Traffic) (Site, string, error) {
+	r, path, err := parseHub(address, c, traffic)
+	if err != nil {
 		return nil, "", err
 	}
-	if h.base = at(revision); err != nil { // a mirror may serve files but no listings
-		response, err := h.describe(ctx, h.url(path)) //nolint:bodyclose // describe has closed it
-		if err != nil {
+	if r.kind != bucketKind {
+		if err := r.pin(ctx, path); err != nil {
 			return nil, "", err
 		}
-		for ; response != nil; response = response.Request.Response {
-			h.commit = cmp.Or(response.Header.Get("X-Repo-Commit"), h.commit)
-		}
 	}
-	if commitID.MatchString(h.commit) {
-		h.base = at(h.commit)
-	} else {
-		h.commit = ""
+	folder, name := splitFolder(path)
+	beside, err := r.list(ctx, folder)
+	if err != nil {
+		return nil, "", err
 	}
-	path = strings.TrimSuffix(path, "/")
-	if path != "" && slices.ContainsFunc(h.files, func(file string) bool { return strings.HasPrefix(file, path+"/") }) {
-		path += "/"
+	if slices.Contains(beside.Folders, name) {
+		folder, name = folder+name+"/", ""
 	}
-	name := path[strings.LastIndexByte(path, '/')+1:]
-	h.folder = strings.TrimSuffix(path, name)
-	return h, name, nil
+	return &hub{r, folder}, name, nil
 }
 
-func (h *hub) readListing(ctx context.Context, address *url.URL) error {
-	type listing struct {
-		SHA      string
-		Siblings []struct{ Rfilename string }
+func parseHub(address string, c *cache.Cache, traffic *Traffic) (_ *repository, path string, _ error) {
+	match := hubAddress.FindStringSubmatch(address)
+	if match == nil || slices.Contains(strings.Split(address, "/"), "..") || match[1] == "" && slices.Contains(hubKinds, address[:strings.IndexByte(address, '/')]) {
+		return nil, "", errors.New("write it as hf://[datasets/]owner/repo[@revision][/path], or hf://buckets/owner/bucket[/path]")
 	}
-	found, err := retry(ctx, func(ctx context.Context) (found listing, err error) {
-		response, err := h.send(ctx, http.MethodGet, address, "")
-		if err != nil {
-			return found, err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return found, hubRefusal(response)
-		}
-		text, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
-		if err != nil {
-			return found, transient{error: withoutAddress(err)}
-		}
-		if json.Unmarshal(text, &found) != nil {
-			return found, errors.New("the server does not answer as the hub does; check HF_ENDPOINT")
-		}
-		return found, nil
-	})
-	for _, sibling := range found.Siblings {
-		h.files = append(h.files, sibling.Rfilename)
+	kind, name, path := cmp.Or(match[1], "models"), match[2], match[4]
+	if kind == bucketKind && match[3] != "" {
+		return nil, "", errors.New("a bucket has no revisions; leave out the @")
 	}
-	slices.Sort(h.files)
-	h.commit = found.SHA
+	revision, err := url.PathUnescape(cmp.Or(match[3], "main"))
+	endpoint, endpointErr := url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/")
+	if err != nil || !fs.ValidPath(revision) || endpointErr != nil || endpoint.Host == "" {
+		return nil, "", errors.New("the revision or HF_ENDPOINT is not valid")
+	}
+	token := newToken()
+	r := &repository{
+		web:      &web{transport: newTransport(traffic), token: token, refusal: token.refusal, opened: time.Now()},
+		endpoint: endpoint, kind: kind, name: name, revision: revision,
+		shown: "hf://" + strings.TrimSuffix(strings.TrimSuffix(address, path), "/") + "/",
+		cache: c, downloads: downloadsOf(kind, name),
+	}
+	r.listings.Keep = func(err error) bool { return err == nil }
+	if isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))) {
+		r.transport.offline = fault.Unreachable("it is not cached, and the hub is not asked while HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
+	}
+	r.base = r.filesURL()
+	return r, path, nil
+}
+
+// at returns the commit or the revision as a part of a URL's path.
+func (r *repository) at() string {
+	if r.kind == bucketKind {
+		return ""
+	}
+	return url.PathEscape(cmp.Or(r.state.Commit, r.revision))
+}
+
+func (r *repository) filesURL() *url.URL {
+	return r.endpoint.JoinPath(strings.TrimPrefix(r.kind, "models"), r.name, "resolve", r.at()+"/")
+}
+
+// pin settles the commit. path is what the user asked for.
+func (r *repository) pin(ctx context.Context, path string) (err error) {
+	var commit string
+	if len(r.revision) == commitDigits && commitID.MatchString(r.revision) {
+		commit = r.revision
+	} else if r.transport.offline != nil {
+		commit = r.lastCommit()
+	}
+	r.state.Commit, r.recalls = commit, commit != ""
+	if !r.recall("state", &r.state) {
+		err = r.askState(ctx, path)
+		if r.state.Commit = cmp.Or(commit, r.state.Commit); err == nil {
+			r.remember("state", r.state)
+			r.rememberCommit()
+		} else if r.isCutOff(err) && r.downloads.has(commit) {
+			r.transport.offline, err = cmp.Or(r.transport.offline, fmt.Errorf("it is not cached, and at the start: %w", err)), nil
+		}
+	}
+	r.base = r.filesURL()
 	return err
 }
 
-func tokenIsDisabled() bool {
-	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+func (r *repository) askState(ctx context.Context, path string) error {
+	var state repositoryState
+	_, err := r.getJSON(ctx, r.endpoint.JoinPath("api", r.kind, r.name, "revision", r.at()), &state)
+	if path != "" && errors.Is(err, fs.ErrNotExist) { // a mirror may serve files but no listings
+		var response *http.Response
+		response, err = r.describe(ctx, r.url(path), isLinked) //nolint:bodyclose // describe has closed it
+		state.Commit = r.hubHeader(response, "X-Repo-Commit")
+	}
+	if !commitID.MatchString(state.Commit) {
+		state.Commit = ""
+	}
+	r.state = state
+	return err
 }
 
-func tokenOfEnvironment() string {
-	return strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
+// isCutOff reports whether err comes of having no network at all, so that the caches are all there is.
+func (r *repository) isCutOff(err error) bool {
+	return r.recalls && errors.Is(err, fault.ErrUnreachable) && !r.transport.reached.Load()
 }
 
-// tokenAdvice says how to have another token sent. Logging in does not help while a variable overrides it.
-func tokenAdvice() string {
-	advice := "set HF_TOKEN or run `hf auth login`"
-	if tokenOfEnvironment() != "" {
-		advice = "set HF_TOKEN to a token that may read it"
+// hubHeader returns a header from the hub's own answers on the way to response. Other servers have no say.
+func (r *repository) hubHeader(response *http.Response, key string) (value string) {
+	for _, answer := range answersUpTo(response) {
+		if sameHost(answer.Request.URL, r.endpoint) {
+			value = cmp.Or(value, answer.Header.Get(key))
+		}
 	}
-	if tokenIsDisabled() {
-		return "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, and " + advice
-	}
-	return advice
+	return value
 }
 
-// hubToken looks where huggingface_hub does.
-func hubToken() string {
-	if tokenIsDisabled() {
-		return ""
-	}
-	caches, _ := os.UserCacheDir()
-	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(caches, "huggingface"))
-	path := cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))
-	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
-		path = "$HOME/" + rest
-	}
-	saved, _ := os.ReadFile(os.ExpandEnv(path)) // most people have none
-	return cmp.Or(tokenOfEnvironment(), strings.TrimSpace(string(saved)))
-}
+// isLinked reports whether a redirect itself describes the file, as the hub's does for a large one.
+func isLinked(redirect *http.Response) bool { return linkedSize(redirect) > 0 }
 
-func hubRefusal(response *http.Response) error {
-	logIn := tokenAdvice()
-	switch code, err := response.Header.Get("X-Error-Code"), refusal(response); {
-	case code == "GatedRepo":
-		return kinded{"the model is gated; accept its terms on its page on the hub, then " + logIn, fs.ErrPermission}
-	case code == "RevisionNotFound":
-		return kinded{"the repository has no such revision; check the name after the @", fs.ErrNotExist}
-	case code == "RepoNotFound":
-		return kinded{"the hub has no such repository, or it is private; check the name, or " + logIn, fs.ErrNotExist}
-	case errors.Is(err, fs.ErrPermission):
-		return kinded{fmt.Sprintf("the hub answers %d: the model is gated or private, or its name is wrong; check the name, or %s", response.StatusCode, logIn), fs.ErrPermission}
-	default:
-		return err
-	}
+func linkedSize(redirect *http.Response) int64 {
+	size, _ := strconv.ParseInt(redirect.Header.Get("X-Linked-Size"), 10, 64)
+	return size
 }
 
 func (h *hub) Address(path string) string { return h.shown + h.folder + path }
 
 func (h *hub) Up() (_ Site, name string) {
-	above := *h
-	above.folder, name = splitFolder(h.folder)
-	return &above, name
+	above, name := splitFolder(h.folder)
+	return &hub{h.repository, above}, name
 }
 
-func (h *hub) List(_ context.Context, path string) (files, folders []string, _ error) {
-	if h.files == nil {
-		return nil, nil, errors.ErrUnsupported
-	}
-	for _, file := range h.files {
-		if rest, inside := strings.CutPrefix(file, asFolder(h.folder+path)); inside {
-			if name, _, deeper := strings.Cut(rest, "/"); deeper {
-				folders = append(folders, name)
-			} else {
-				files = append(files, name)
-			}
-		}
-	}
-	return files, slices.Compact(folders), nil
+// hubFile is what the hub tells of a file at a commit.
+type hubFile struct {
+	Size     int64
+	Hash     string
+	Modified time.Time
+	Hops     int // the redirects on the way to its bytes
 }
 
-// asFolder returns a path as the prefix of those in it.
-func asFolder(path string) string { return strings.TrimPrefix(strings.TrimSuffix(path, "/")+"/", "/") }
+var errNoSuchFile = kinded{"the repository has no such file; check the name", fs.ErrNotExist}
 
 func (h *hub) Stat(ctx context.Context, path string) (*Object, error) {
-	if _, listed := slices.BinarySearch(h.files, h.folder+path); !listed && h.files != nil {
-		return nil, kinded{"the repository has no such file; check the name", fs.ErrNotExist}
-	}
-	address := h.url(h.folder + path)
-	response, err := h.describe(ctx, address) //nolint:bodyclose // describe has closed it
+	path = h.folder + path
+	isListed, err := h.isListed(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	pinned, _ := versionOf(response)
-	mark := cmp.Or(h.commit, pinned.tag, rand.Text())
-	pinned.immutable = h.commit != "" // the servers behind the hub spell their tags differently
-	return h.object(address, response, pinned, mark), nil
+	if h.state.Commit == "" {
+		return h.web.Stat(ctx, path)
+	}
+	var file hubFile
+	var link *url.URL
+	if !h.recall("file "+path, &file) {
+		if object := h.downloads.find(h.state.Commit, path, hubFile{Size: -1}); h.recalls && object != nil {
+			return object, nil
+		}
+		if file, link, err = h.askFile(ctx, path); h.isCutOff(err) && !isListed {
+			return nil, kinded{err.Error(), fs.ErrNotExist}
+		} else if err != nil {
+			return nil, err
+		}
+		h.remember("file "+path, file)
+	}
+	if object := h.downloads.find(h.state.Commit, path, file); object != nil {
+		return object, nil
+	}
+	// The servers behind the hub spell their tags differently, so those are not compared.
+	reader := &webReader{web: h.web, origin: h.url(path), links: newLinks(file.Hops, link), pinned: version{size: file.Size, immutable: true}}
+	identity := fmt.Sprintf("%s file(%q,%d)", h.identity(), cmp.Or(file.Hash, h.state.Commit+"/"+path), file.Size)
+	return &Object{Size: file.Size, ModTime: file.Modified, Identity: identity, Hash: file.Hash, open: reader.open}, nil
+}
+
+// identity holds the hub and the repository, so that neither can speak for another by naming a hash.
+func (r *repository) identity() string {
+	return fmt.Sprintf("hub(%q,%q,%q)", Redact(r.endpoint.String()), r.kind, r.name)
+}
+
+func (r *repository) askFile(ctx context.Context, path string) (file hubFile, link *url.URL, _ error) {
+	response, err := r.describe(ctx, r.url(path), isLinked) //nolint:bodyclose // describe has closed it
+	if err != nil {
+		return file, nil, err
+	}
+	described, _, _ := versionOf(response)
+	if file.Size = described.size; response.StatusCode/100 == 3 {
+		file.Size = linkedSize(response)
+	}
+	// The ETag of a CDN looks the same, but is another kind of hash.
+	tag := r.hubHeader(response, "X-Linked-Etag")
+	if tag == "" && response.StatusCode/100 == 2 && response.Header.Get("X-Repo-Commit") != "" && sameHost(response.Request.URL, r.endpoint) {
+		tag = response.Header.Get("ETag")
+	}
+	tag, _ = cutWeak(tag)
+	file.Hash = contentHash.FindString(strings.Trim(tag, `"`))
+	committed, _ := time.Parse(time.RFC3339, r.state.LastModified)
+	file.Modified = cmp.Or(lastModified(response), committed, r.opened)
+	file.Hops, link = linkOf(response)
+	return file, link, nil
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"tensorfs/cache"
 )
 
 // A Site is a folder somewhere else. Paths in it are relative and use slashes.
@@ -39,6 +41,10 @@ type Object struct {
 	ModTime time.Time
 	// Identity differs between any two versions of any two objects.
 	Identity string
+	// Hash is that of its content, if the hub tells it: 64 hex digits for SHA-256, or 40 for the SHA-1 that git gives a blob.
+	Hash string
+	// Local is the path of a copy on this machine, if there is one. That is to be read in its place.
+	Local string
 
 	// open makes one attempt at a range. If the version is gone, its error matches tensor.ErrChanged.
 	open func(ctx context.Context, offset, length int64) (io.ReadCloser, error)
@@ -53,11 +59,12 @@ var addressPattern = regexp.MustCompile(`(?i)^(https?|hf|s3)://`)
 func IsAddress(source string) bool { return addressPattern.MatchString(source) }
 
 // Locate returns the folder that an address is or lies in, and in the second case the file's name.
-func Locate(ctx context.Context, address string, traffic *Traffic) (site Site, name string, err error) {
+// What the hub tells is kept in c, for use offline.
+func Locate(ctx context.Context, address string, c *cache.Cache, traffic *Traffic) (site Site, name string, err error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	switch strings.ToLower(scheme) {
 	case "hf":
-		return locateHub(ctx, rest, traffic)
+		return locateHub(ctx, rest, c, traffic)
 	case "s3":
 		return locateS3(ctx, rest, traffic)
 	case "http", "https":

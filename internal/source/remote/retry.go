@@ -21,6 +21,12 @@ var (
 	firstPause = 100 * time.Millisecond
 )
 
+// A wait that a server asks for may outlast our patience, up to this long and this often. The hub counts requests in windows of five minutes.
+const (
+	longestWait   = 6 * time.Minute
+	mostLongWaits = 2
+)
+
 var errStalled = errors.New("the server stopped answering")
 
 // transient marks a failure that may not happen again.
@@ -33,15 +39,17 @@ func (p transient) Unwrap() error { return p.error }
 
 // attempts paces the tries at one thing.
 type attempts struct {
-	pauses *backoff.ExponentialBackOff
-	since  time.Time
+	pauses    *backoff.ExponentialBackOff
+	since     time.Time
+	longWaits int
+	excused   time.Duration // spent in those
 }
 
 func newAttempts() *attempts {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval, pauses.Multiplier = firstPause, 5*time.Second, 2
 	pauses.Reset()
-	return &attempts{pauses, time.Now()}
+	return &attempts{pauses: pauses, since: time.Now()}
 }
 
 // again waits and returns nil if err is worth another try, and else the error to give.
@@ -50,10 +58,17 @@ func (a *attempts) again(ctx context.Context, err error) error {
 	if !mayPass {
 		return err
 	}
-	pause := min(max(a.pauses.NextBackOff(), failure.wait), patience-time.Since(a.since))
-	if pause <= 0 {
+	left := patience + a.excused - time.Since(a.since)
+	pause := max(min(a.pauses.NextBackOff(), left), failure.wait)
+	switch isLong := failure.wait > max(left, 0); {
+	case failure.wait > longestWait:
+		return fault.Unreachable("%w; it asks to wait %v, so try again later", failure.error, failure.wait.Round(time.Second))
+	case isLong && a.longWaits < mostLongWaits:
+		a.longWaits, a.excused = a.longWaits+1, a.excused+pause
+	case isLong || left <= 0:
 		return fault.Unreachable("%w; gave up after %v, so try again later", failure.error, time.Since(a.since).Round(time.Second))
 	}
+	announceWait(failure.error, failure.wait)
 	select {
 	case <-time.After(pause):
 		return nil
@@ -143,7 +158,10 @@ func (r *resuming) attempt(p []byte) (n int, err error) {
 	r.watch.timer.Stop()
 	if err != nil {
 		r.body.Close()
-		r.body, err = nil, r.watch.end(transient{error: fmt.Errorf("the connection was dropped: %w", withoutAddress(err))})
+		if !errors.Is(err, errOtherBytes) {
+			err = transient{error: fmt.Errorf("the connection was dropped: %w", withoutAddress(err))}
+		}
+		r.body, err = nil, r.watch.end(err)
 	}
 	return n, err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -38,7 +37,7 @@ func start(t *testing.T, handler http.HandlerFunc) string {
 }
 
 func stat(t *testing.T, address string) (*Object, error) {
-	site, name, err := Locate(t.Context(), address, &Traffic{})
+	site, name, err := Locate(t.Context(), address, fixture.Cache(t, 1<<20), &Traffic{})
 	if err != nil {
 		return nil, err
 	}
@@ -159,105 +158,12 @@ func TestASiblingsNameStaysAPath(t *testing.T) {
 			return
 		}
 		serveData(w, r)
-	})+"/dir/index.json", &Traffic{})
+	})+"/dir/index.json", nil, &Traffic{})
 	if err == nil {
 		_, err = site.Stat(t.Context(), name)
 	}
 	if err != nil {
 		t.Error(err)
-	}
-}
-
-const commit = "0123456789abcdef0123456789abcdef01234567"
-
-// startHub serves owner/repo to the token "good", through a store of signed links that last for one epoch.
-func startHub(t *testing.T, listings bool) (epoch *atomic.Int64) {
-	epoch = new(atomic.Int64)
-	store := start(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "" {
-			t.Error("the token went to another server")
-		}
-		if r.URL.Query().Get("sig") != fmt.Sprint(epoch.Load()) {
-			w.WriteHeader(http.StatusForbidden)
-			return
-		}
-		serveData(w, r)
-	})
-	t.Setenv("HF_ENDPOINT", start(t, func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.EscapedPath(); {
-		case r.Header.Get("Authorization") != "Bearer good":
-			w.Header().Set("X-Error-Code", "GatedRepo")
-			w.WriteHeader(http.StatusUnauthorized)
-		case listings && (path == "/api/models/owner/repo/revision/main" || path == "/api/models/owner/repo/revision/refs%2Fpr%2F1"):
-			fmt.Fprintf(w, `{"sha": %q, "siblings": [{"rfilename": "sub/m"}, {"rfilename": "config.json"}]}`, commit)
-		case path == "/owner/repo/resolve/"+commit+"/sub/m" || !listings && r.Method == http.MethodHead && path == "/owner/repo/resolve/main/sub/m":
-			w.Header().Set("X-Repo-Commit", commit)
-			http.Redirect(w, r, fmt.Sprint(store, "/blob?sig=", epoch.Load()), http.StatusFound)
-		default:
-			http.NotFound(w, r)
-		}
-	}))
-	for _, name := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"} {
-		t.Setenv(name, "")
-	}
-	t.Setenv("HF_HOME", t.TempDir())
-	return epoch
-}
-
-func TestTheHubIsReadAtOneCommitThroughExpiringLinks(t *testing.T) {
-	for _, listings := range []bool{true, false} {
-		epoch := startHub(t, listings)
-		t.Setenv("HF_TOKEN", "good")
-		object, err := stat(t, "hf://owner/repo/sub/m")
-		for range 3 {
-			if err == nil {
-				err = readRange(t, object)
-			}
-			epoch.Add(1)
-		}
-		if err != nil {
-			t.Errorf("listings %t: %v", listings, err)
-		}
-	}
-}
-
-func TestTokenAdviceFitsTheEnvironment(t *testing.T) {
-	t.Setenv("HUGGING_FACE_HUB_TOKEN", "")
-	for want, values := range map[string][2]string{
-		"set HF_TOKEN or run `hf auth login`":  {"", ""},
-		"set HF_TOKEN to a token that may":     {"stale", ""},
-		"unset HF_HUB_DISABLE_IMPLICIT_TOKEN,": {"good", "1"},
-	} {
-		t.Setenv("HF_TOKEN", values[0])
-		t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", values[1])
-		if err := hubRefusal(&http.Response{StatusCode: http.StatusUnauthorized}); !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func TestHubTokensAndNames(t *testing.T) {
-	startHub(t, true)
-	if err := fetch(t, "hf://owner/repo/sub/m"); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "gated") {
-		t.Errorf("without a token: %v", err)
-	}
-	home := t.TempDir()
-	t.Setenv("HF_HOME", home)
-	fixture.Write(t, []byte("good\n"), home, "token")
-	for address, want := range map[string]error{
-		"hf://owner/repo@refs/pr/1/sub/m": nil, "hf://owner/repo@refs%2Fpr%2F1/sub/m": nil,
-		"hf://owner/repo/sub/other": fs.ErrNotExist, "hf://owner/other": fs.ErrNotExist, "hf://owner/repo@old": fs.ErrNotExist,
-	} {
-		if err := fetch(t, address); !errors.Is(err, want) {
-			t.Errorf("%s: got %v, want %v", address, err, want)
-		}
-	}
-	site, name, err := Locate(t.Context(), "hf://owner/repo", &Traffic{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if files, folders, err := site.List(t.Context(), ""); name != "" || fmt.Sprint(files, folders, err) != "[config.json] [sub] <nil>" {
-		t.Errorf("%q lists %q, %q, %v", name, files, folders, err)
 	}
 }
 
@@ -282,15 +188,21 @@ func TestIdentityIgnoresOnlySignatures(t *testing.T) {
 		}
 		return object.Identity
 	}
-	if identity("A") == identity("B") || identity("A&X-Amz-Signature=1") != identity("A&X-Amz-Signature=2") {
-		t.Error("the query does not tell objects apart, or its signature does")
+	for query, isSignature := range map[string]bool{
+		"#": false, "&st=#": false, "&se=#": false, "&policy=#": false, "&Policy=#": false, "&sig=#": false, "&a;b=#": false,
+		"&X-Amz-Signature=#&X-Amz-Date=#": true, "&sv=1&st=#&se=#&sig=#": true, "&Key-Pair-Id=k&Policy=#&Signature=#": true,
+		"&X-Amz-Signature=1&st=#": false,
+	} {
+		if same := identity(strings.ReplaceAll(query, "#", "1")) == identity(strings.ReplaceAll(query, "#", "2")); same != isSignature {
+			t.Errorf("%s: one object is %t", query, same)
+		}
 	}
 }
 
 func TestTheFirstRangePinsWhatHeadDoesNot(t *testing.T) {
 	var gets atomic.Int64
 	object, err := stat(t, start(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
+		if r.Method == http.MethodGet && r.Header.Get("Range") != "bytes=0-0" {
 			w.Header().Set("ETag", fmt.Sprintf(`"%d"`, gets.Add(1)))
 		}
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
@@ -307,6 +219,73 @@ func TestAMalformedAddressKeepsItsPassword(t *testing.T) {
 	for _, address := range []string{"http://u:SEC%zz/RET@host/m", "http://u:SEC#RET@host/m"} {
 		if got := Shown(address); got != "http://host/m" {
 			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestABodyThatContradictsItsRangeGivesNoByte(t *testing.T) {
+	for name, c := range map[string]struct {
+		body   []byte
+		length bool
+	}{"whole": {data, true}, "short": {data[:5000], true}, "whole in chunks": {data, false}, "short in chunks": {data[:5000], false}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var gets atomic.Int64
+			err := fetch(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodHead {
+					serveData(w, r)
+					return
+				}
+				gets.Add(1)
+				w.Header().Set("ETag", `"one"`)
+				w.Header().Set("Content-Range", fmt.Sprintf("%s/%d", strings.Replace(r.Header.Get("Range"), "=", " ", 1), len(data)))
+				if c.length {
+					w.Header().Set("Content-Length", fmt.Sprint(len(c.body)))
+				}
+				w.WriteHeader(http.StatusPartialContent)
+				_, _ = w.Write(c.body)
+			})+"/m")
+			if err == nil || gets.Load() > 30 {
+				t.Errorf("%v after %d requests", err, gets.Load())
+			}
+		})
+	}
+}
+
+func TestABadHeadFallsBackToARange(t *testing.T) {
+	for name, head := range map[string]http.HandlerFunc{
+		"500": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
+		"length 0": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("ETag", `"one"`)
+			w.Header().Set("Content-Length", "0")
+		},
+		"no ETag": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", fmt.Sprint(len(data))) },
+	} {
+		object, err := stat(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodHead {
+				head(w, r)
+			} else {
+				serveData(w, r)
+			}
+		})+"/m")
+		if err == nil {
+			err = readRange(t, object)
+		}
+		if err != nil || !strings.Contains(object.Identity, "one") || object.ModTime.Year() < 1980 {
+			t.Errorf("%s: %v, %+v", name, err, object)
+		}
+	}
+}
+
+func TestAskedWaits(t *testing.T) {
+	for want, header := range map[time.Duration]http.Header{
+		0:                 {"Ratelimit": {`"api";r=5;t=100`}, "Retry-After": {"soon"}},
+		7 * time.Second:   {"Retry-After": {"7"}},
+		90 * time.Second:  {"Retry-After": {"Mon, 02 Jan 2006 15:01:30 GMT"}, "Date": {"Mon, 02 Jan 2006 15:00:00 GMT"}},
+		281 * time.Second: {"Ratelimit": {`"api";r=3;t=299, "resolvers";r=0;t=280`}},
+	} {
+		if got := askedWait(header); got != want {
+			t.Errorf("%v: got %v, want %v", header, got, want)
 		}
 	}
 }

@@ -202,3 +202,19 @@ func TestAReaderThatWaitsForTheNetworkCanBeStopped(t *testing.T) {
 	close(gate)
 	m.wantBytes("w00.bin", tensors["w00"])
 }
+
+func TestATensorStreamsPastASmallDiskAndFewDescriptors(t *testing.T) {
+	fixture.Large(t)
+	tensors, dir, disk := vectors(1, 150<<20), t.TempDir(), t.TempDir()
+	fixture.Write(t, fixture.Safetensors(tensors), dir, "m")
+	address := serve(t, dir).url + "/m"
+	need(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=32m") == nil, "the right to mount a tmpfs")
+	t.Cleanup(func() { check(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	for _, limit := range []string{"8M", "10G"} {
+		mount(t, address, "--cache-dir", filepath.Join(disk, limit), "--cache-size", limit).wantBytes("w00.bin", tensors["w00"])
+	}
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	if got := succeed(t, "sh", "-c", `ulimit -n 128; exec "$0" cat "$1" w00`, binary, address); got != string(tensors["w00"]) {
+		t.Errorf("cat gives %d wrong bytes", len(got))
+	}
+}

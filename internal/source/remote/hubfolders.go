@@ -1,0 +1,149 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/parse/fault"
+)
+
+// A listing is the names in a folder, sorted.
+type listing struct {
+	Files, Folders []string
+	isPartial      bool // the hub's tree could not be had
+}
+
+// add takes in the path of a file, or of a folder with its final slash, if it lies below folder.
+func (l *listing) add(folder, path string) {
+	rest, inside := strings.CutPrefix(path, folder)
+	switch name, _, deeper := strings.Cut(rest, "/"); {
+	case !inside || name == "" || name == "." || name == "..":
+	case deeper:
+		l.Folders = append(l.Folders, name)
+	default:
+		l.Files = append(l.Files, name)
+	}
+}
+
+func (h *hub) List(ctx context.Context, path string) (files, folders []string, _ error) {
+	found, err := h.list(ctx, asFolder(h.folder+path))
+	if err == nil && found.isPartial && h.state.Siblings == nil && found.Files == nil && found.Folders == nil {
+		err = errors.ErrUnsupported
+	}
+	return slices.Clone(found.Files), slices.Clone(found.Folders), err
+}
+
+// asFolder returns a path as the prefix of those in it.
+func asFolder(path string) string { return strings.TrimPrefix(strings.TrimSuffix(path, "/")+"/", "/") }
+
+// isListed saves the request for a file that is known to be missing, by returning the error for that.
+func (r *repository) isListed(ctx context.Context, path string) (bool, error) {
+	folder, name := splitFolder(path)
+	beside, err := r.list(ctx, folder)
+	_, found := slices.BinarySearch(beside.Files, name)
+	if err == nil && !found && !beside.isPartial {
+		err = errNoSuchFile
+	}
+	return found, err
+}
+
+// list asks for a folder once, and not at all if the one above lacks it.
+func (r *repository) list(ctx context.Context, folder string) (listing, error) {
+	if above, name := splitFolder(folder); name != "" {
+		beside, err := r.list(ctx, above)
+		if _, found := slices.BinarySearch(beside.Folders, name); err != nil || !found && !beside.isPartial {
+			return listing{}, err
+		}
+	}
+	found, leave, err := r.listings.Get(ctx, folder, func() (found listing, err error) {
+		if r.recall("folder "+folder, &found) {
+			return found, nil
+		}
+		if found, err = r.askFolder(ctx, folder); r.isCutOff(err) {
+			found, err = listing{isPartial: true}, nil
+			r.downloads.list(r.state.Commit, folder, &found)
+		}
+		for _, sibling := range r.state.Siblings {
+			found.add(folder, sibling.Path)
+		}
+		found.Files, found.Folders = slices.Compact(slices.Sorted(slices.Values(found.Files))), slices.Compact(slices.Sorted(slices.Values(found.Folders)))
+		if err == nil && !found.isPartial {
+			r.remember("folder "+folder, found)
+		}
+		return found, err
+	})
+	if err == nil {
+		leave()
+	}
+	return found, err
+}
+
+// mostPages ends a listing that leads on for ever. A page has up to 1000 names.
+const mostPages = 1000
+
+func (r *repository) askFolder(ctx context.Context, folder string) (found listing, _ error) {
+	page := r.endpoint.JoinPath("api", r.kind, r.name, "tree", r.at(), url.PathEscape(strings.TrimSuffix(folder, "/")))
+	if page.RawQuery = "recursive=false"; r.kind == bucketKind && folder != "" {
+		page.Path, page.RawPath = page.Path+"/", page.EscapedPath()+"%2F" // a bucket takes it for a prefix of names
+	}
+	for count := range mostPages {
+		var entries []struct{ Type, Path string }
+		next, err := r.getJSON(ctx, page, &entries)
+		if err != nil && count == 0 && r.kind != bucketKind && !errors.Is(err, fault.ErrUnreachable) && ctx.Err() == nil {
+			return listing{isPartial: true}, nil // not every mirror has trees
+		} else if err != nil {
+			return listing{}, err
+		}
+		for _, entry := range entries {
+			if entry.Type == "directory" {
+				entry.Path += "/"
+			}
+			found.add(folder, entry.Path)
+		}
+		switch {
+		case next == nil:
+			return found, nil
+		case sameHost(next, page):
+			next.User, page = page.User, next
+		default: // a mirror passes on the address of the hub behind it
+			page.RawQuery = next.RawQuery
+		}
+	}
+	return listing{}, errors.New("the hub's listing of the folder does not end")
+}
+
+var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next\b`)
+
+// getJSON decodes an answer of the hub's API, and returns the address of its next page, if it has one.
+func (r *repository) getJSON(ctx context.Context, address *url.URL, into any) (next *url.URL, _ error) {
+	return retry(ctx, func(ctx context.Context) (*url.URL, error) {
+		response, err := r.send(ctx, http.MethodGet, address, "", nil)
+		if err != nil {
+			return nil, err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return nil, r.refusal(response)
+		}
+		text, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
+		if err != nil {
+			return nil, transient{error: withoutAddress(err)}
+		}
+		if json.Unmarshal(text, into) != nil {
+			return nil, errors.New("the server does not answer as the hub does; check HF_ENDPOINT")
+		}
+		if match := nextPage.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); match != nil {
+			if next, err = address.Parse(match[1]); err != nil {
+				return nil, withoutAddress(err)
+			}
+		}
+		return next, nil
+	})
+}

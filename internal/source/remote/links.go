@@ -1,0 +1,95 @@
+package remote
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+)
+
+// mostDuds is how many links in a row may be refused at their first use before links are given up.
+const mostDuds = 3
+
+// A link is where an address redirects to. Using it saves a round trip, and a request of the hub's quota, until it expires.
+type link struct {
+	*url.URL
+	worked atomic.Bool
+}
+
+// links keeps an address's current link. It asks for one without a Range, since
+// the hub's CDN takes a link that was asked for with one for that range alone.
+type links struct {
+	hops    atomic.Int32 // how many redirects lead from the address to its link
+	duds    atomic.Int32
+	current atomic.Pointer[link]
+	turn    chan struct{} // held by the one who asks for all
+}
+
+func newLinks(hops int, first *url.URL) *links {
+	l := &links{turn: make(chan struct{}, 1)}
+	if l.hops.Store(int32(hops)); first != nil { //nolint:gosec // at most mostRedirects
+		l.current.Store(&link{URL: first})
+	}
+	return l
+}
+
+// get returns the link, or nil if address itself is to be read. isFresh says that this call asked for it.
+func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isFresh bool, _ error) {
+	if l.hops.Load() == 0 || l.duds.Load() >= mostDuds {
+		return nil, false, nil
+	}
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return nil, false, ctx.Err()
+	}
+	if current := l.current.Load(); current != nil {
+		return current, false, nil
+	}
+	isLast := func(redirect *http.Response) bool { return len(answersUpTo(redirect)) >= int(l.hops.Load()) }
+	response, err := w.send(ctx, http.MethodGet, address, "", isLast)
+	if err != nil {
+		return nil, false, err
+	}
+	discard(response)
+	if response.StatusCode/100 == 2 {
+		l.hops.Store(0)
+		return nil, false, nil
+	}
+	target, err := response.Location()
+	if err != nil || response.StatusCode/100 != 3 {
+		return nil, false, w.failure(response)
+	}
+	fresh := &link{URL: target}
+	l.current.Store(fresh)
+	return fresh, true, nil
+}
+
+// passed takes note of a request that went well, through used or else through the address.
+func (l *links) passed(used *link, response *http.Response) {
+	if used == nil {
+		l.hops.Store(int32(len(answersUpTo(response)) - 1)) //nolint:gosec // at most mostRedirects
+		return
+	}
+	used.worked.Store(true)
+	l.duds.Store(0)
+}
+
+// failed is [links.passed] for a failure. response is nil if there was none.
+func (l *links) failed(used *link, response *http.Response) {
+	switch isRefused := response != nil && response.StatusCode/100 == 4 && response.StatusCode != http.StatusTooManyRequests; {
+	case used == nil: // then the links were not to blame
+		l.duds.Store(0)
+	case l.current.CompareAndSwap(used, nil) && isRefused && !used.worked.Load():
+		l.duds.Add(1)
+	}
+}
+
+// answersUpTo returns the redirects that led to response, and then response.
+func answersUpTo(response *http.Response) []*http.Response {
+	if response == nil {
+		return nil
+	}
+	return append(answersUpTo(response.Request.Response), response)
+}
