@@ -32,6 +32,7 @@ type GGUF struct {
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
 type Code struct {
 	Weight string // "" for a companion that belongs to no weight, such as a cache's scale, and for the codes of an unknown scheme
+	Scheme string // in a pipeline, that of its component
 	// Packed says that its bytes hold several codes each, and mean nothing under its type.
 	Packed bool
 	// Values gives the whole weight, and may have to read its shape. It is nil for a companion.

@@ -30,6 +30,8 @@ type Origin struct {
 	Cache   *cache.Cache
 	Store   *array.Store
 	Traffic *remote.Traffic // nil for a local model
+	// Components are those of a pipeline that have weights.
+	Components []string
 }
 
 // Model is an open model.

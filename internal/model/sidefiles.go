@@ -19,6 +19,8 @@ type SideFile struct {
 	// Path is clean and relative, and leads through no other side file that is not a folder.
 	Path string
 	Kind SideKind
+	// Component, if Weights have one, limits them to that component of a pipeline, without its name in front.
+	Component string
 	// A Stored one has one of these.
 	File tensor.File
 	Err  error
@@ -41,7 +43,7 @@ const (
 type Beside interface {
 	// SideFiles returns them all, sorted by path. That takes dozens of requests if the model is remote.
 	SideFiles() []SideFile
-	// SideFile returns the one at the top of the folder that has that name.
+	// SideFile returns the config at that path.
 	SideFile(name string) (_ SideFile, found bool)
 }
 
@@ -69,7 +71,7 @@ func (m *Model) SideFiles() []SideFile {
 	all, homes := map[string]SideFile{}, []string{"."}
 	if m.beside.found != nil {
 		for _, file := range m.beside.found.SideFiles() {
-			if all[file.Path] = file; file.Kind == Weights && path.Base(file.Path) == WeightsName {
+			if all[file.Path] = file; file.Kind == Weights && file.Component == "" && path.Base(file.Path) == WeightsName {
 				homes = append(homes, path.Dir(file.Path))
 			}
 		}
@@ -86,6 +88,7 @@ func (m *Model) SideFiles() []SideFile {
 			}
 		}
 	}
+	m.fitComponents(kept)
 	maps.DeleteFunc(kept, func(_ string, file SideFile) bool { return file.Kind == Removed })
 	return slices.SortedFunc(maps.Values(kept), func(a, b SideFile) int { return strings.Compare(a.Path, b.Path) })
 }

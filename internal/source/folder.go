@@ -47,12 +47,13 @@ type Folder struct {
 	place  place
 	inside string  // the subfolder of place that was entered: empty, or with its final slash
 	given  *Folder // the top of place, once a subfolder was entered
+	prefix string  // of its files' names
 
 	byName *flight.Group[string, heldFile] // those who ask for one file do not hold up those who ask for others
 
 	mu    sync.Mutex
 	files []heldFile
-	above []*Folder
+	owned []*Folder
 }
 
 func newFolder(p place) *Folder { return &Folder{place: p, byName: newFileTable()} }
@@ -92,8 +93,18 @@ func (d *Folder) Parent() (parent *Folder, name string) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.above = append(d.above, parent)
+	d.owned = append(d.owned, parent)
 	return parent, name
+}
+
+// Sub returns a subfolder, which d owns. Its files are named by their paths from d, as a model tells its files apart by name.
+func (d *Folder) Sub(name string) *Folder {
+	sub := newFolder(d.place)
+	sub.inside, sub.prefix = d.inside+name+"/", d.prefix+name+"/"
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.owned = append(d.owned, sub)
+	return sub
 }
 
 // IsLink reports whether name is a symlink, whether or not that leads anywhere.
@@ -121,7 +132,7 @@ func (d *Folder) Open(name string) (tensor.File, error) {
 func (d *Folder) File(name string) (File, error) {
 	call, isNew := d.byName.Join(name)
 	if isNew {
-		file, err := d.place.open(d.inside+name, name)
+		file, err := d.place.open(d.inside+name, d.prefix+name)
 		if err == nil {
 			d.mu.Lock()
 			d.files = append(d.files, file)
@@ -199,9 +210,9 @@ func (d *Folder) closeFiles() error {
 	for _, file := range d.files {
 		errs = append(errs, file.Close())
 	}
-	for _, parent := range d.above {
-		errs = append(errs, parent.closeFiles())
+	for _, other := range d.owned {
+		errs = append(errs, other.closeFiles())
 	}
-	d.files, d.above = nil, nil
+	d.files, d.owned = nil, nil
 	return errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package transform
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	"tensorfs/formats/tensor"
@@ -20,14 +21,19 @@ func Cast(dtype tensor.DType) Step {
 		if err := RefuseCodes(m, "--dtype"); err != nil {
 			return nil, err
 		}
-		settings, err := config.Read(ctx, m, config.Name)
-		if err != nil && m.Header().Format != "gguf" { // its blocks describe themselves
-			return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
+		e, layouts, folders := NewEdit(m), 0, m.Components()
+		if folders == nil {
+			folders = []string{"."}
 		}
-		e, layouts := NewEdit(m), 0
-		if settings != nil {
-			settings.SetDType(dtype)
-			e.Put = append(e.Put, settings.File(config.Name))
+		for _, folder := range folders {
+			name := path.Join(folder, config.Name)
+			settings, err := config.Read(ctx, m, name)
+			if err != nil && m.Header().Format != "gguf" { // its blocks describe themselves
+				return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
+			} else if settings != nil {
+				settings.SetDType(dtype)
+				e.Put = append(e.Put, settings.File(name))
+			}
 		}
 		for i := range m.Header().Tensors {
 			switch t := &m.Header().Tensors[i]; {

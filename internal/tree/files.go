@@ -45,7 +45,7 @@ func (t *Tree) Array(node Node) *array.Array {
 		return array.Of(part)
 	}
 	if t.isWholeModel(node) {
-		file, err := t.wholeModel[node.view()]()
+		file, err := t.wholeFile(node)
 		if err != nil {
 			return array.Failed(err)
 		}
@@ -64,7 +64,7 @@ func (t *Tree) Watch(node Node, wanted func(name string)) func(offset, length in
 	if t.inLoader(node) == nil {
 		wanted(t.model.Tensors[t.refOf(node.id()).tensor].Name)
 	} else if t.isWholeModel(node) {
-		if file, err := t.wholeModel[node.view()](); err == nil {
+		if file, err := t.wholeFile(node); err == nil {
 			return file.Watch(wanted)
 		}
 	}

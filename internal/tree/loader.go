@@ -3,17 +3,20 @@ package tree
 import (
 	"path"
 	"slices"
+	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
+	"tensorfs/internal/tree/view"
 )
 
 // A loaderEntry is a file or folder of the safetensors or the GGUF view. The id of its node is its index in Tree.loader or ggufFolder.
 type loaderEntry struct {
-	name    string
-	parent  Node
-	part    *tensor.Part // of a file that comes from the source as it is
-	entries []Node       // of a folder: its files, then its folders
+	name      string
+	parent    Node
+	part      *tensor.Part               // of a file that comes from the source as it is
+	component func() (*view.File, error) // of a file that holds one component of a pipeline
+	entries   []Node                     // of a folder: its files, then its folders
 }
 
 var ggufFolder = []loaderEntry{
@@ -21,7 +24,7 @@ var ggufFolder = []loaderEntry{
 	{name: "model.gguf", parent: inGGUF | Root},
 }
 
-func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
+func newLoaderFolder(header *tensor.Model, sideFiles []model.SideFile) []loaderEntry {
 	all := []loaderEntry{rootFolder: {name: viewNames[inSafetensors], parent: hiddenNode}}
 	nodes := map[string]Node{".": inSafetensors | Root}
 	var add func(at string, tag Node) Node
@@ -41,7 +44,9 @@ func newLoaderFolder(sideFiles []model.SideFile) []loaderEntry {
 		case model.Folder:
 			add(c.Path, tagFolder)
 		case model.Weights:
-			add(c.Path, tagData)
+			if node := add(c.Path, tagData); c.Component != "" {
+				all[node.id()].component = sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, c.Component) })
+			}
 		case model.Stored:
 			node := add(c.Path, tagData)
 			all[node.id()].part = c.Part()
@@ -64,8 +69,16 @@ func (t *Tree) inLoader(node Node) *loaderEntry {
 	return nil
 }
 
-// isWholeModel reports whether a node is the model as one file, under any of its names.
+// isWholeModel reports whether a node is the model, or a component of it, as one file, under any of its names.
 func (t *Tree) isWholeModel(node Node) bool {
 	entry := t.inLoader(node)
 	return entry != nil && entry.part == nil && t.Kind(node) == Data
+}
+
+// wholeFile lays such a node out.
+func (t *Tree) wholeFile(node Node) (*view.File, error) {
+	if component := t.inLoader(node).component; component != nil {
+		return component()
+	}
+	return t.wholeModel[node.view()]()
 }

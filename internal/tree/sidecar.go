@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 
@@ -64,7 +65,7 @@ func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
 	}
 	if code, isCode := t.Facts.Codes[subject.Name]; isCode && code.Weight != "" && !t.isPart(stem) {
 		w.Key("quantized").Open()
-		w.Key("scheme").String(t.Facts.Scheme)
+		w.Key("scheme").String(cmp.Or(code.Scheme, t.Facts.Scheme))
 		w.Key("weight").String(code.Weight)
 		w.Close()
 	}

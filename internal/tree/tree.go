@@ -118,9 +118,9 @@ func NewAt(header *tensor.Model, paths []string, sideFiles ...model.SideFile) *T
 }
 
 func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree {
-	t := &Tree{model: header, loader: newLoaderFolder(sideFiles)}
+	t := &Tree{model: header, loader: newLoaderFolder(header, sideFiles)}
 	t.wholeModel = map[Node]func() (*view.File, error){
-		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header) }),
+		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, "") }),
 		inGGUF:        sync.OnceValues(func() (*view.File, error) { return view.NewGGUF(header, &t.Facts) }),
 	}
 	t.metadata = sync.OnceValue(t.renderMetadata)

@@ -112,6 +112,8 @@ func (j *job) plan(options Options) ([]output, error) {
 		j.noteUnread(key, j.metadata[key])
 	}
 	switch {
+	case options.IsFolder() && j.model.Components() != nil:
+		return j.planPipeline(options)
 	case options.IsFolder():
 		return j.planFolder(options)
 	case options.ZT == nil:

@@ -31,7 +31,7 @@ func (j *job) planFolder(options Options) ([]output, error) {
 		j.changed(names[0], "written as one file whatever its size, since PEFT reads no shards")
 		options.MaxShardSize = 0
 	}
-	shards, err := j.planShards(out+names[0], options.MaxShardSize, view.PageAligned)
+	shards, err := j.planShards(out+names[0], "", options.MaxShardSize, view.PageAligned)
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (p Part) share(outputs []output) (missing, present []output, err error) {
 			return nil, nil, notOurs(out.path)
 		case out.shard != nil:
 			shards = append(shards, out)
-		case p.Number == 1 && !out.isRemoval():
+		case out.isFolder || p.Number == 1 && !out.isRemoval():
 			others = append(others, out)
 		}
 	}

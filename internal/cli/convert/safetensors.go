@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/jsontext"
 )
 
 func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) {
-	shards, err := j.planShards(out, maxShardSize, view.Compact)
+	shards, err := j.planShards(out, "", maxShardSize, view.Compact)
 	if err != nil {
 		return nil, err
 	} else if len(shards) == 1 {
@@ -22,9 +23,10 @@ func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) 
 	return replaceWithShards(out, shards, textOutput(out+indexSuffix, indexOf(shards))), nil
 }
 
-// planShards returns the files of the weights: out itself, or several that are named after it.
-func (j *job) planShards(out string, maxShardSize int64, alignment int) (outputs []output, err error) {
-	members, err := view.Members(j.tensors)
+// planShards returns the files of the weights, or of a component's: out itself, or several that are named after it.
+func (j *job) planShards(out, component string, maxShardSize int64, alignment int) (outputs []output, err error) {
+	header := model.OfComponent(&tensor.Model{Tensors: j.tensors, Metadata: j.metadata}, component)
+	members, err := view.Members(header.Tensors, component)
 	if err != nil {
 		if maxShardSize > 0 {
 			return nil, fmt.Errorf("%w; write a .zt, without --max-shard-size, or pick the other tensors with globs", err)
@@ -33,7 +35,7 @@ func (j *job) planShards(out string, maxShardSize int64, alignment int) (outputs
 	}
 	// Shards hold neighbouring layers, as loaders go through them.
 	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
-	shards, metadata := split(members, maxShardSize), j.textMetadata()
+	shards, metadata := split(members, maxShardSize), j.textMetadata(header)
 	if j.isPatch && len(shards) > 1 {
 		if kept := sourceShards(members, maxShardSize); kept != nil {
 			shards = kept
@@ -77,16 +79,16 @@ func (j *job) noteMember(member *view.Member) {
 	} else if len(t.Attributes) > 0 {
 		j.changed(t.Name, "attributes left out, since safetensors has none")
 	}
-	if member.Name != t.Name {
+	if member.Renamed {
 		j.changed(t.Name, renamed)
 	}
 }
 
-func (j *job) textMetadata() map[string]string {
-	texts, metadata := view.Metadata(&tensor.Model{Metadata: j.metadata}), map[string]string{}
+func (j *job) textMetadata(header *tensor.Model) map[string]string {
+	texts, metadata := view.Metadata(header), map[string]string{}
 	keys := slices.Sorted(maps.Keys(texts))
 	for i, key := range names.Unique(keys) {
-		value, given := j.metadata[keys[i]]
+		value, given := header.Metadata[keys[i]]
 		metadata[key] = string([]rune(texts[keys[i]]))
 		if _, isText := value.(string); given && !isText {
 			j.changed(key, "metadata written as JSON text, since safetensors holds only text")

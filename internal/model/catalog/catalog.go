@@ -73,6 +73,7 @@ type Catalog struct {
 // A look is a folder that is no model, with the entries that it may have. Its subfolders have not been looked at.
 type look struct {
 	isModel    bool
+	file       string  // the one that stands for the model, if its folder does not
 	candidates []Entry // sorted by name
 	expires    time.Time
 }
@@ -177,7 +178,7 @@ func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry
 		case err != nil:
 			return e, false
 		case l.isModel:
-			e.Source = c.folder.Path(e.real + "/")
+			e.Source = c.folder.Path(e.real + "/" + l.file)
 			return e, true
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/source"
@@ -38,6 +39,8 @@ func (c *Catalog) look(ctx context.Context, real string) (*look, error) {
 	l = &look{isModel: real != "" && choose.IsModel(path.Base(real), files, folders)}
 	if !l.isModel {
 		l.candidates = c.survey(real, files, folders)
+	} else if choose.IsPipeline(files) {
+		l.file = model.PipelineIndex
 	}
 	// A folder that is slow to list must not take all the time.
 	l.expires = now.Add(max(Fresh, 4*time.Since(now)))

@@ -29,6 +29,7 @@ type Choice struct {
 	Kind           *training.Kind
 	Files, Folders []string // the checkpoint's listing
 	Others         []string // the models that were passed over
+	IsInPipeline   bool     // the folder that the user gave is a pipeline too
 }
 
 // Model picks the model of the reader's folder, and enters the subfolder that has it, if it is in one.
@@ -53,6 +54,9 @@ func (c *chooser) choose() (string, error) {
 		return c.guess()
 	} else if err != nil {
 		return "", err
+	}
+	if c.depth == 0 {
+		c.IsInPipeline = IsPipeline(files)
 	}
 	if !c.Remote && c.isTree(files) {
 		return "", nil

@@ -6,13 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/model"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training/tensorflow"
 )
-
-// PipelineIndex marks a diffusers pipeline.
-const PipelineIndex = "model_index.json"
 
 var loaderStem = regexp.MustCompile(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)
 
@@ -30,8 +28,14 @@ func IsModel(name string, files, folders []string) bool {
 // IsWhole reports whether a folder's files make sense only together: a training checkpoint, a pipeline or a copied mount.
 func IsWhole(files []string) bool {
 	kind := kindOf(files...)
-	return slices.Contains(files, PipelineIndex) || hasTreeMark(files) ||
+	return slices.Contains(files, model.PipelineIndex) || hasTreeMark(files) ||
 		kind != nil && (kind != tensorflow.Kind || slices.ContainsFunc(files, tensorflow.IsGraph) || len(bundlesByName(files)) == 1)
+}
+
+// IsPipeline reports whether a folder is a pipeline with its components in subfolders. The oldest have their one model at the top.
+func IsPipeline(files []string) bool {
+	return slices.Contains(files, model.PipelineIndex) &&
+		!slices.ContainsFunc(files, func(name string) bool { return strings.HasPrefix(name, "diffusion_pytorch_model.") })
 }
 
 func isLoaderWeights(name string) bool {

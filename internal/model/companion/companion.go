@@ -77,7 +77,10 @@ func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool)
 	if entered == "" || found.has(modulesConfig) {
 		f.addModules(found)
 	} else {
-		(&finder{folder: given}).addModulesAround(found, entered)
+		around := &finder{folder: given}
+		if around.addModulesAround(found, entered); !found.has(modulesConfig) {
+			around.addPipelineAround(found, entered)
+		}
 	}
 	given.HeadersRead(nil)
 	folder.HeadersRead(nil)

@@ -1,6 +1,6 @@
 // Package load opens a path or an address as a model. It wires its siblings together:
 // choose picks a folder's file, shards and detect read it, copied reads a copied mount,
-// and companion finds the side files.
+// pipeline a diffusers pipeline, and companion finds the side files.
 //
 // Opening reads headers only. Errors name the file, and leave nothing open.
 package load
@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"tensorfs/cache"
@@ -21,6 +20,7 @@ import (
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/model/companion"
 	"tensorfs/internal/model/copied"
+	"tensorfs/internal/model/pipeline"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/tensorflow"
@@ -78,7 +78,8 @@ type loader struct {
 	origin            model.Origin
 	shown             string // the location as messages give it
 	mapped, ownsCache bool
-	pieces            []source.File // of a training checkpoint
+	pieces            []source.File // of a training checkpoint or a pipeline
+	pipeline          *pipeline.Pipeline
 }
 
 func newLoader(location string, options Options) *loader {
@@ -157,10 +158,11 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	}
 	folder.HeadersRead(array.Stored(header.Tensors))
 	l.origin.ModTime = main.ModTime()
-	return model.New(l.origin, model.Change{
-		Header: header, Facts: facts, Notes: l.Notes, Files: files, Close: closeAll,
-		Beside: companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil),
-	}), nil
+	beside := companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil)
+	if given, _ := folder.Given(); l.pipeline != nil {
+		beside = companion.OfPipeline(given, l.pipeline.Components)
+	}
+	return model.New(l.origin, model.Change{Header: header, Facts: facts, Notes: l.Notes, Files: files, Close: closeAll, Beside: beside}), nil
 }
 
 // read reads the file of that name or, without one, the folder's model.
@@ -176,7 +178,12 @@ func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, m
 		choice, err = choose.Checkpoint(&l.Reader, name)
 	}
 	name, others := choice.Name, choice.Others
+	if given, _ := l.Folder.Given(); choice.IsInPipeline && err == nil {
+		l.Notes.Addf("for the pipeline, with each component's name in front, give %s", given.Path(model.PipelineIndex))
+	}
 	switch {
+	case name == model.PipelineIndex || isFolder && l.meansPipeline(err):
+		return l.readPipeline(ctx)
 	case err != nil:
 		return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
 	case choice.Kind != nil:
@@ -219,5 +226,5 @@ func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (head
 		l.Notes.Addf("the folder also holds %s", names.Some(choice.Others))
 	}
 	l.pieces = l.Folder.Opened()
-	return header, slices.MaxFunc(l.pieces, func(a, b source.File) int { return a.ModTime().Compare(b.ModTime()) }), nil
+	return header, lastWritten(l.pieces), nil
 }

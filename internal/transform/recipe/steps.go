@@ -24,9 +24,11 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 			steps = append(steps, step)
 		}
 	}
+	add(r.config != "", transform.RefusePipeline("--config"))
+	add(r.adapters != nil, transform.RefusePipeline("--lora"))
 	add(r.config != "", configFrom(r.config, options))
-	add(r.dequantizes(), quant.Dequantize)
-	add(!r.dequantizes(), quant.MarkBefore(r.arithmetic()))
+	add(r.dequantizes(), transform.ByComponent(quant.Dequantize))
+	add(!r.dequantizes(), transform.ByComponent(quant.MarkBefore(r.arithmetic())))
 	add(r.hfNames, hfnames.Restore)
 	add(r.only != nil || r.drop != nil, transform.Filter(r.only, r.drop, r.matches()))
 	add(r.renames != nil, transform.Rename(r.renames, r.matches(), r.IsForDiff))

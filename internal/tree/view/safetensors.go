@@ -7,6 +7,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 	"tensorfs/internal/write/stheader"
 )
@@ -16,6 +17,7 @@ type Member struct {
 	stheader.Entry
 	Source  *tensor.Tensor
 	Widened bool // to dense float32, as safetensors lacks its type or layout
+	Renamed bool // as its name is taken or not allowed
 }
 
 // Array returns the member's bytes.
@@ -28,7 +30,8 @@ func (m *Member) Array() *array.Array {
 
 // Members fits tensors into safetensors, in their order. A name that is taken,
 // or is not allowed there, ends in "~2". It fails on a tensor that cannot go in.
-func Members(tensors []tensor.Tensor) ([]Member, error) {
+// The tensors of a pipeline's component lose its name.
+func Members(tensors []tensor.Tensor, component string) ([]Member, error) {
 	members, wanted := make([]Member, len(tensors)), make([]string, len(tensors))
 	for i := range tensors {
 		t := &tensors[i]
@@ -39,10 +42,12 @@ func Members(tensors []tensor.Tensor) ([]Member, error) {
 		if err != nil {
 			return nil, fmt.Errorf("safetensors cannot hold tensor %.100q: %w", t.Name, err)
 		}
-		members[i], wanted[i] = m, t.Name
+		if members[i], wanted[i] = m, t.Name; component != "" {
+			wanted[i] = t.Name[len(component)+1:]
+		}
 	}
 	for i, name := range names.Unique(wanted, stheader.MetadataKey) {
-		members[i].Name = name
+		members[i].Name, members[i].Renamed = name, name != wanted[i]
 	}
 	return members, nil
 }
@@ -59,13 +64,14 @@ const (
 	PageAligned = 4096 // with pages of its own, the header can be mapped without touching a tensor
 )
 
-// NewSafetensors lays a whole model out. It reads no data.
-func NewSafetensors(model *tensor.Model) (*File, error) {
-	members, err := Members(model.Tensors)
+// NewSafetensors lays a whole model out, or one component of a pipeline. It reads no data.
+func NewSafetensors(header *tensor.Model, component string) (*File, error) {
+	header = model.OfComponent(header, component)
+	members, err := Members(header.Tensors, component)
 	if err != nil {
 		return nil, err
 	}
-	whole, err := LayOut(members, Metadata(model), PageAligned)
+	whole, err := LayOut(members, Metadata(header), PageAligned)
 	return whole.File, err
 }
 
@@ -84,8 +90,8 @@ func LayOutInOrder(members []Member, metadata map[string]string, alignment, rema
 }
 
 // Metadata returns a model's metadata as safetensors holds it.
-func Metadata(model *tensor.Model) map[string]string {
-	metadata := stheader.Text(model.Metadata)
+func Metadata(header *tensor.Model) map[string]string {
+	metadata := stheader.Text(header.Metadata)
 	if _, given := metadata["format"]; !given {
 		metadata["format"] = "pt" // some loaders refuse a file without it
 	}

@@ -56,7 +56,7 @@ func TestReadsAtAnyOffset(t *testing.T) {
 				anyWindowAgrees(t, reader)
 			}
 		}
-		if file, err := view.NewSafetensors(m.Header()); err == nil {
+		if file, err := view.NewSafetensors(m.Header(), ""); err == nil {
 			reader, err := m.Store().Open(t.Context(), file.Array)
 			if err != nil {
 				t.Fatal(err)

@@ -1,0 +1,59 @@
+package companion
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"sync"
+
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/pipeline"
+	"tensorfs/internal/source"
+)
+
+// OfPipeline returns the loader's folder of the pipeline in folder.
+func OfPipeline(folder *source.Folder, components []pipeline.Component) model.Beside {
+	return beside{folder, func() []home { return nil }, sync.OnceValue(func() []model.SideFile {
+		defer folder.HeadersRead(nil)
+		f := &finder{folder: folder}
+		found := f.open("", []string{model.PipelineIndex})
+		for _, c := range components {
+			f.addComponent(found, c)
+		}
+		return found.sorted()
+	})}
+}
+
+func (f *finder) addComponent(found entries, c pipeline.Component) {
+	maps.Copy(found, f.configs(c.Name))
+	maps.Copy(found, f.open(c.Name, pipeline.Settings))
+	if found.has(path.Join(c.Name, adapterConfig)) {
+		maps.Copy(found, f.open(c.Name, adapterNames))
+	}
+	if c.Weights != "" {
+		at := path.Join(c.Name, c.Weights)
+		found[c.Name], found[at] = model.SideFile{Path: c.Name, Kind: model.Folder}, model.SideFile{Path: at, Kind: model.Weights, Component: c.Name}
+	}
+}
+
+// addPipelineAround adds the rest of a pipeline whose folder stands for its only component with weights, home.
+func (f *finder) addPipelineAround(found entries, home string) {
+	index := f.open("", []string{model.PipelineIndex})[model.PipelineIndex]
+	if index.File == nil {
+		return
+	}
+	components, _ := pipeline.Components(index.File) // the model loads without it
+	if !slices.ContainsFunc(components, func(c pipeline.Component) bool { return c.Name == home }) {
+		return
+	}
+	for _, entry := range append(found.sorted(), model.SideFile{Path: model.WeightsName, Kind: model.Weights}) {
+		entry.Path = path.Join(home, entry.Path)
+		found[entry.Path] = entry
+	}
+	for _, c := range components {
+		if c.Name != home {
+			f.addComponent(found, c)
+		}
+	}
+	found[index.Path] = index
+}

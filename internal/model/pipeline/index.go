@@ -1,0 +1,58 @@
+package pipeline
+
+import (
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/parse/fault"
+)
+
+const (
+	mostComponents = 64
+	largestIndex   = 1 << 20
+)
+
+// A Component is an entry of the index that is not null. Its name is that of its subfolder.
+type Component struct {
+	Name, Library, Class string
+	// Weights is the name under which its loader wants a safetensors file, once [Read] has found that it has weights.
+	Weights string
+}
+
+// A component is an argument of a Python class. That also keeps its name from leaving the folder, or being that of a file in it.
+var componentName = regexp.MustCompile(`^[A-Za-z][\w-]{0,127}$`)
+
+// Components reads an index, and returns them sorted by name.
+func Components(index tensor.File) (components []Component, err error) {
+	if index.Size() > largestIndex {
+		return nil, fault.Malformed("it has %d bytes, too many for the index of a pipeline", index.Size())
+	}
+	text, err := io.ReadAll(io.NewSectionReader(index, 0, index.Size()))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := config.Parse(text)
+	for _, name := range entries.Keys() {
+		var pair []any
+		if strings.HasPrefix(name, "_") || entries.Get(name, &pair) != nil || len(pair) < 2 {
+			continue // a setting
+		}
+		library, hasLibrary := pair[0].(string)
+		class, hasClass := pair[1].(string)
+		switch {
+		case !hasLibrary || !hasClass:
+		case !componentName.MatchString(name):
+			return nil, fault.Malformed("it names the component %.100q, which is not a plain subfolder", name)
+		case len(components) == mostComponents:
+			return nil, fault.Unsupported("it names more than %d components", mostComponents)
+		default:
+			components = append(components, Component{Name: name, Library: library, Class: class})
+		}
+	}
+	slices.SortFunc(components, func(a, b Component) int { return strings.Compare(a.Name, b.Name) })
+	return components, err
+}

@@ -1,0 +1,109 @@
+// Package pipeline reads a diffusers pipeline as one model. Its index, model_index.json, names the components, each of
+// which is a subfolder. Their tensors and metadata keys get that name in front, as in "unet/conv_in.weight".
+// A component that is missing or broken fails the whole.
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/shards"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/source"
+)
+
+// A Pipeline is what [Read] found.
+type Pipeline struct {
+	Header     *tensor.Model
+	Components []Component
+	Files      []source.File
+	Notes      model.Notes
+}
+
+// Read reads the headers of the pipeline in a folder. Its errors name the file or the component.
+func Read(ctx context.Context, folder *source.Folder, isRemote bool) (*Pipeline, error) {
+	index, err := folder.File(model.PipelineIndex)
+	p := &Pipeline{Header: &tensor.Model{Metadata: map[string]any{}}, Files: []source.File{index}}
+	if err == nil {
+		p.Components, err = Components(index)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", folder.Path(model.PipelineIndex), err)
+	}
+	readers, headers, errs := make([]shards.Reader, len(p.Components)), make([]*tensor.Model, len(p.Components)), make([]error, len(p.Components))
+	var reads sync.WaitGroup
+	for i := range p.Components {
+		readers[i] = shards.Reader{Folder: folder.Sub(p.Components[i].Name), Remote: isRemote}
+		reads.Go(func() { headers[i], errs[i] = p.Components[i].read(ctx, &readers[i]) })
+	}
+	reads.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	for i, header := range headers {
+		if p.Notes = append(p.Notes, readers[i].Notes...); header != nil {
+			p.add(p.Components[i].Name+"/", header)
+			p.Files = append(p.Files, readers[i].Folder.Opened()...)
+		}
+	}
+	if err = limit.Tensors.Check(uint64(len(p.Header.Tensors))); p.Header.Format == "" {
+		err = fault.Malformed("it names no component that has weights")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", index.Path(), err)
+	}
+	return p, nil
+}
+
+// read returns nil for a component without weights.
+func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.Model, err error) {
+	var name, variant string
+	files, err := list(r.Folder)
+	if err == nil {
+		name, variant, err = c.weightsAmong(files)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the pipeline's component %s: %w", r.Folder.Path(""), err)
+	case len(files) == 0:
+		r.Notes.Addf("the pipeline's component %s is missing; it has no weights, but diffusers needs it", r.Folder.Path(""))
+		return nil, nil
+	case name == "":
+		return nil, nil
+	case variant != "":
+		r.Notes.Addf("using %s, as only the variant %s is there", r.Folder.Path(name), variant)
+	}
+	file, err := r.Folder.File(name)
+	if err == nil {
+		header, err = r.Parse(ctx, file, true)
+	}
+	if err == nil && header.Format != "safetensors" && header.Format != "torch" {
+		err = fault.Unsupported("its format is %s, which diffusers does not load", header.Format)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r.Folder.Path(name), err)
+	}
+	r.Folder.HeadersRead(array.Stored(header.Tensors))
+	c.Weights = c.safetensorsName(name)
+	return header, nil
+}
+
+func (p *Pipeline) add(prefix string, header *tensor.Model) {
+	if p.Header.Format != "safetensors" {
+		p.Header.Format, p.Header.Version = header.Format, header.Version
+	}
+	for _, t := range header.Tensors {
+		t.Name = prefix + t.Name
+		p.Header.Tensors = append(p.Header.Tensors, t)
+	}
+	for key, value := range header.Metadata {
+		p.Header.Metadata[prefix+key] = value
+	}
+	p.Header.Guarded = append(p.Header.Guarded, header.Guarded...)
+}

@@ -1,0 +1,114 @@
+package pipeline
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source"
+)
+
+// The files that each library tries, in its order. diffusers alone prefers an index.
+var (
+	ofDiffusers = []string{
+		"diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors",
+		"diffusion_pytorch_model.bin", "diffusion_pytorch_model.bin.index.json",
+	}
+	ofTransformers = []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}
+)
+
+// Settings are the configs of components that are no models, besides those of tokenizers and processors.
+var Settings = []string{"scheduler_config.json", "guider_config.json"}
+
+var (
+	weightlessConfigs = append([]string{"tokenizer_config.json", "preprocessor_config.json", "processor_config.json"}, Settings...)
+	weightlessClass   = regexp.MustCompile(`Scheduler|Sampler|Guidance|Tokenizer(Fast)?$|TokenizersBackend|Processor(Fast|Pil)?$|FeatureExtractor$`)
+	// These keep their further models in folders that the index does not name.
+	manyFoldersClass = regexp.MustCompile(`Multi(ControlNet|Adapter)`)
+
+	// A variant stands before the last ending, or in older indexes before ".index".
+	variantName  = regexp.MustCompile(`^((?:diffusion_pytorch_|pytorch_)?model)(?:\.(\w+))?(\.safetensors|\.bin)(?:(?:\.(\w+))?(\.index)(?:\.(\w+))?(\.json))?$`)
+	defaultShard = regexp.MustCompile(`^(diffusion_pytorch_|pytorch_)?model-\d+-of-\d+\.(safetensors|bin)$`)
+)
+
+// list returns the files of a component's folder or, where that cannot be listed, those of the usual ones that are there.
+func list(folder *source.Folder) (files []string, err error) {
+	files, _, err = folder.List("")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if !errors.Is(err, errors.ErrUnsupported) {
+		return files, err
+	}
+	for _, name := range slices.Concat(ofDiffusers, ofTransformers, weightlessConfigs, []string{config.Name}) {
+		if _, err := folder.File(name); err == nil {
+			files = append(files, name)
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) { // such stores refuse what is not there
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// weightsAmong returns the file that diffusers loads by default, or else the only variant that there is. It is "" for a component that has no weights.
+func (c *Component) weightsAmong(files []string) (file, variant string, err error) {
+	if manyFoldersClass.MatchString(c.Class) {
+		return "", "", fault.Unsupported("a %.100s is not read; give each of its folders as a model", c.Class)
+	}
+	order := slices.Concat(ofDiffusers, ofTransformers)
+	if c.Library == "transformers" {
+		order = slices.Concat(ofTransformers, ofDiffusers)
+	}
+	byVariant := map[string]map[string]string{} // and then by the name that the file has without it
+	var variants []string
+	for _, name := range files {
+		if match := variantName.FindStringSubmatch(name); match != nil {
+			variant := cmp.Or(match[2], match[4], match[6])
+			if byVariant[variant] == nil {
+				byVariant[variant], variants = map[string]string{}, append(variants, variant)
+			}
+			byVariant[variant][match[1]+match[3]+match[5]+match[7]] = name
+		}
+	}
+	switch {
+	case byVariant[""] != nil:
+	case slices.ContainsFunc(files, defaultShard.MatchString):
+		return "", "", fault.Malformed("its shards have no index, which is written last")
+	case len(variants) > 1:
+		return "", "", fault.Malformed("it has no default weights, and several variants: %s; give one of its files", names.Some(variants))
+	case len(variants) == 1:
+		variant = variants[0]
+	}
+	for _, name := range order {
+		if file := byVariant[variant][name]; file != "" {
+			return file, variant, nil
+		}
+	}
+	if !c.isWeightless(files) {
+		return "", "", fault.Malformed("its weights are missing: a %.100s needs %s or %s; other components open by their own folders", c.Class, c.safetensorsName(""), order[2])
+	}
+	return "", "", nil
+}
+
+// isWeightless tells a scheduler, a tokenizer or a processor from a model whose weights are yet to come.
+func (c *Component) isWeightless(files []string) bool {
+	hasOwnConfig := slices.ContainsFunc(files, func(name string) bool { return slices.Contains(weightlessConfigs, name) })
+	hasModelConfig := slices.Contains(files, config.Name)
+	if weightlessClass.MatchString(c.Class) { // some models are called tokenizers too
+		return hasOwnConfig || !hasModelConfig
+	}
+	return hasOwnConfig && !hasModelConfig
+}
+
+// safetensorsName goes by the stored file where the library is one of diffusers' own modules, whose classes may be of either kind.
+func (c *Component) safetensorsName(stored string) string {
+	if c.Library == "transformers" || c.Library != "diffusers" && stored != "" && !strings.HasPrefix(stored, "diffusion_") {
+		return ofTransformers[0]
+	}
+	return ofDiffusers[1]
+}

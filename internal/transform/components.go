@@ -1,0 +1,69 @@
+package transform
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/model"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
+)
+
+// ByComponent runs a step on each component of a pipeline as a model of its own, with its own config.json,
+// and on any other model as it is. It must be the first to change the tensors, and the step must open nothing.
+func ByComponent(step Step) Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
+		if m.Components() == nil {
+			return step(ctx, m)
+		}
+		e := NewEdit(m)
+		var schemes []string
+		for _, name := range m.Components() {
+			component, err := step(ctx, m.Component(name))
+			if err != nil {
+				return nil, err
+			}
+			e.addComponent(name+"/", component)
+			if scheme := component.Facts().Scheme; scheme != "" && !slices.Contains(schemes, scheme) {
+				schemes = append(schemes, scheme)
+			}
+		}
+		e.Facts.Scheme = strings.Join(schemes, ",")
+		return e.Model()
+	}
+}
+
+func (e *Edit) addComponent(prefix string, component *model.Model) {
+	for _, t := range component.Header().Tensors {
+		t.Name = prefix + t.Name
+		e.Header.Tensors = append(e.Header.Tensors, t)
+	}
+	facts := component.Facts()
+	for name, from := range facts.From {
+		for _, stored := range from {
+			e.Facts.From[prefix+name] = append(e.Facts.From[prefix+name], prefix+stored)
+		}
+	}
+	for name, code := range facts.Codes {
+		if code.Scheme = facts.Scheme; code.Weight != "" {
+			code.Weight = prefix + code.Weight
+		}
+		e.Facts.Codes[prefix+name] = code
+	}
+	for _, file := range component.Put() {
+		file.Path = prefix + file.Path
+		e.Put = append(e.Put, file)
+	}
+	e.Facts.Incomplete, e.Notes = e.Facts.Incomplete || facts.Incomplete, append(e.Notes, component.Notes()...)
+}
+
+// RefusePipeline is the step before that of a flag which speaks of one model.
+func RefusePipeline(flag string) Step {
+	return func(_ context.Context, m *model.Model) (*model.Model, error) {
+		if m.Components() != nil {
+			return nil, fault.Misuse("%s: %s is for one model, and this is a pipeline; give the folder of a component: %s", m.Source(), flag, names.Some(m.Components()))
+		}
+		return m, nil
+	}
+}
