@@ -89,9 +89,10 @@ func (m *models) treeOf(ctx context.Context, path, rest string, e catalog.Entry)
 
 func (m *models) stat(ctx context.Context, path string) (entry, error) {
 	folder := entry{mode: unix.S_IFDIR | 0o755, modified: m.main.modified, holds: catalog.Fresh}
-	if path == "." {
+	switch path {
+	case ".":
 		return folder, nil
-	} else if path == sidecar.ViewsFolder || path == status.Path {
+	case sidecar.ViewsFolder, status.Path:
 		return m.entryAt(m.trees.useOpen(m.main.slot), path, 0)
 	}
 	e, rest, err := m.find(ctx, path)

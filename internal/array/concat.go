@@ -16,7 +16,10 @@ func Concat(ends []int64, piece func(i int) *Array) *Array {
 	a := derive("concat", tensor.Uint8, tensor.Shape{startOf(ends, len(ends))})
 	a.ends, a.inPieces = ends, true
 	a.inputs = func(yield func(*Array) bool) {
-		for i := 0; i < len(ends) && yield(piece(i)); i++ {
+		for i := range ends {
+			if !yield(piece(i)) {
+				return
+			}
 		}
 	}
 	files := sync.OnceValue(a.files)

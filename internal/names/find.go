@@ -75,7 +75,10 @@ func Find(tensors []tensor.Tensor, text string, paths Paths) (t *tensor.Tensor, 
 
 func namesOf(tensors []tensor.Tensor) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := 0; i < len(tensors) && yield(tensors[i].Name); i++ {
+		for i := range tensors {
+			if !yield(tensors[i].Name) {
+				return
+			}
 		}
 	}
 }

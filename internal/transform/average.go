@@ -151,7 +151,7 @@ func weightedSum[T float32 | float64](terms []*array.Array, factors []float64) *
 					return err
 				}
 				for j, x := range term {
-					if x = T(x * factor); i > 0 { // the conversion keeps the compiler from fusing
+					if x = T(x * factor); i > 0 { //nolint:unconvert // the conversion keeps the compiler from fusing
 						x += sums[j]
 					}
 					sums[j] = x

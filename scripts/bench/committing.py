@@ -36,7 +36,7 @@ def commit() -> None:
             _settle(disk)
             pagecache.warm(source)
             free = shutil.disk_usage(disk).free
-            seconds, _ = clock(lambda: (subprocess.check_call([*command, source, out]), _sync(out)))
+            seconds, _ = clock(lambda: _run_and_sync([*command, source], out))
             if is_edited:
                 results.limit("new disk", (free - shutil.disk_usage(disk).free) / (1 << 20), 32, "MiB")
             return Sample(seconds, source.stat().st_size, _digests(out, is_edited))
@@ -50,7 +50,7 @@ def commit() -> None:
 
 def _digests(model: Path, is_edited: bool) -> Digests:
     """Those of the edited model: the edit is made here, unless the file is to have it."""
-    found = {}
+    found: Digests = {}
     with safetensors.safe_open(model, "numpy") as opened:
         for name in opened.offset_keys():
             array = opened.get_tensor(name).reshape(-1).view(np.uint8)
@@ -60,8 +60,9 @@ def _digests(model: Path, is_edited: bool) -> Digests:
     return found
 
 
-def _sync(path: Path) -> None:
-    with path.open("rb") as file:
+def _run_and_sync(command: list[str | Path], out: Path) -> None:
+    subprocess.check_call([*command, out])
+    with out.open("rb") as file:
         os.fsync(file.fileno())
 
 

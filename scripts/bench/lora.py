@@ -13,6 +13,7 @@ from bench.race import race
 from bench.subjects import spans_of
 from bench.timing import Digests, Sample, clock, digests, timed
 from harness import models, mount
+from harness.clients import Array
 from harness.environment import run_module
 from harness.mount import mounted
 
@@ -25,7 +26,8 @@ def _write(folder: Path) -> None:
     """The factors are small multiples of a power of two, so any order of summing gives the same bytes."""
     random = np.random.default_rng(0)
     base = load_file(synthetic.llama(_LAYERS))
-    merged, factors = dict(base), {}
+    merged = dict(base)
+    factors: dict[str, Array] = {}
     for name, weight in base.items():
         if weight.ndim == 2:
             shapes = (_RANK, weight.shape[1]), (weight.shape[0], _RANK)
@@ -48,7 +50,7 @@ def _write(folder: Path) -> None:
     (folder / "adapter/adapter_config.json").write_text(json.dumps(settings))
 
 
-def _models() -> tuple[Path, Path, Path]:
+def folders() -> tuple[Path, Path, Path]:
     """The base's folder, the adapter's, and the file of their merge."""
     folder = models.kept(f"lora-{_LAYERS}-layers", _write)
     return folder / "base", folder / "adapter", folder / _WEIGHTS
@@ -61,7 +63,7 @@ def _digests(file: Path) -> Digests:
 
 def lora_read() -> None:
     """the first read of each tensor under --lora at rank 16, against a mount of the merged file"""
-    base, adapter, merged = _models()
+    base, adapter, merged = folders()
     sizes = {name: len(at) for name, at in spans_of(merged).items()}
 
     def read(source: Path, *flags: str) -> Sample:
@@ -78,7 +80,7 @@ def lora_read() -> None:
 
 def lora_convert() -> None:
     """convert --lora, against PEFT's load, merge and save without its imports, until the output is on disk"""
-    base, adapter, merged = _models()
+    base, adapter, merged = folders()
 
     def write(is_peft: bool) -> Sample:
         with tempfile.TemporaryDirectory(prefix="lora-") as out:

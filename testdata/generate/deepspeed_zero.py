@@ -30,7 +30,7 @@ CASES: dict[str, dict[str, Any]] = {
 }
 
 
-class Tiny(nn.Module):
+class Tiny(nn.Module):  # type: ignore[misc]  # torch has no types here
     """Has trained and frozen parameters, tied ones of both kinds, buffers, and a module under two names."""
 
     def __init__(self) -> None:

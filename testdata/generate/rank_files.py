@@ -24,7 +24,7 @@ FOLDER = answers.TESTDATA / "ranks"
 RANKS = 4
 
 
-class Tiny(nn.Module):
+class Tiny(nn.Module):  # type: ignore[misc]  # torch has no types here
     """Has shards that are uneven and empty, a buffer and a tied head."""
 
     def __init__(self) -> None:

@@ -55,10 +55,10 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 			var s0, s1, s2, s3 T
 			for k, x := range left[row*p.rank:][:p.rank] {
 				right := (*[4]T)(panel[k*panelWidth+column:])
-				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3]) // the conversions forbid fusing
+				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3]) //nolint:unconvert // the conversions forbid fusing
 			}
 			for i, sum := range [4]T{s0, s1, s2, s3} {
-				dst[row*p.columns+column+i] += T(sum * p.scale)
+				dst[row*p.columns+column+i] += T(sum * p.scale) //nolint:unconvert // as above
 			}
 		}
 	}

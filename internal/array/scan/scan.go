@@ -20,10 +20,9 @@ import (
 )
 
 const (
-	// A core takes a stripe at a time. Each has a result, so their number is bounded; the least
-	// length, in elements, keeps the cost of starting one small.
+	// LeastStripe is how many elements a core takes at a time, or more. It keeps the cost of starting small.
 	LeastStripe = 2 << 20
-	mostStripes = 1024
+	mostStripes = 1024 // since each has a result
 	// chunkBytes of each array stay in the processor's cache between being read and being summed.
 	chunkBytes = 128 << 10
 	// mostCores bounds memory, as each has its own buffers.

@@ -43,7 +43,7 @@ type Entry struct {
 	Err    error
 	Notes  []string
 
-	real   string  // a folder's path under the catalog's own
+	onDisk string  // a folder's path under the catalog's own
 	listed []Entry // the entries of a folder that exists only here
 	above  *ancestor
 	isRepo bool // a repository of the Hugging Face cache
@@ -148,7 +148,7 @@ func (c *Catalog) Models(ctx context.Context) (models []Entry, err error) {
 	for pending := []Entry{{}}; len(pending) > 0; pending = pending[1:] {
 		entries, err := c.List(ctx, pending[0])
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.folder.Path(pending[0].real), err)
+			return nil, fmt.Errorf("%s: %w", c.folder.Path(pending[0].onDisk), err)
 		}
 		for _, e := range entries {
 			if e.Name = path.Join(pending[0].Name, e.Name); e.IsModel() {
@@ -171,14 +171,14 @@ func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry
 		return c.settleRepo(ctx, e)
 	}
 	if e.listed == nil {
-		switch l, err := c.look(ctx, e.real); {
+		switch l, err := c.look(ctx, e.onDisk); {
 		case errors.Is(err, fault.ErrUnreachable): // unlike a folder that is closed to us, this is no lasting fact
 			e.Err = err
 			return e, true
 		case err != nil:
 			return e, false
 		case l.isModel:
-			e.Source = c.folder.Path(e.real + "/" + l.file)
+			e.Source = c.folder.Path(e.onDisk + "/" + l.file)
 			return e, true
 		}
 	}
@@ -194,13 +194,13 @@ func (c *Catalog) candidates(ctx context.Context, folder Entry) (_ []Entry, here
 	if folder.listed != nil {
 		return folder.listed, folder.above, nil
 	}
-	l, err := c.look(ctx, folder.real)
+	l, err := c.look(ctx, folder.onDisk)
 	if err != nil || len(l.candidates) == 0 {
 		return nil, nil, err
 	}
 	here = &ancestor{above: folder.above}
 	if !c.isRemote {
-		here.info, err = os.Stat(c.folder.Path(folder.real))
+		here.info, err = os.Stat(c.folder.Path(folder.onDisk))
 	}
 	for other, depth := here.above, 0; other != nil && err == nil; other, depth = other.above, depth+1 {
 		if depth > deepest || os.SameFile(here.info, other.info) {

@@ -21,24 +21,24 @@ import (
 )
 
 // look lists a folder, unless that was done a moment ago.
-func (c *Catalog) look(ctx context.Context, real string) (*look, error) {
+func (c *Catalog) look(ctx context.Context, onDisk string) (*look, error) {
 	c.mu.Lock()
 	now := time.Now()
 	if now.Sub(c.swept) > 4*Fresh {
 		maps.DeleteFunc(c.seen, func(_ string, l *look) bool { return now.After(l.expires) })
 		c.swept = now
 	}
-	l := c.seen[real]
+	l := c.seen[onDisk]
 	if c.mu.Unlock(); l != nil && now.Before(l.expires) || ctx.Err() != nil {
 		return l, ctx.Err()
 	}
-	files, folders, err := c.folder.List(real)
+	files, folders, err := c.folder.List(onDisk)
 	if err != nil {
 		return nil, err
 	}
-	l = &look{isModel: real != "" && choose.IsModel(path.Base(real), files, folders)}
+	l = &look{isModel: onDisk != "" && choose.IsModel(path.Base(onDisk), files, folders)}
 	if !l.isModel {
-		l.candidates = c.survey(real, files, folders)
+		l.candidates = c.survey(onDisk, files, folders)
 	} else if choose.IsPipeline(files) {
 		l.file = model.PipelineIndex
 	}
@@ -46,25 +46,25 @@ func (c *Catalog) look(ctx context.Context, real string) (*look, error) {
 	l.expires = now.Add(max(Fresh, 4*time.Since(now)))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.seen[real] = l
+	c.seen[onDisk] = l
 	return l, nil
 }
 
 // survey returns the candidates among the entries of a folder that is no model.
-func (c *Catalog) survey(real string, files, folders []string) (candidates []Entry) {
+func (c *Catalog) survey(onDisk string, files, folders []string) (candidates []Entry) {
 	if !c.isRemote && ollama.IsStore(folders) {
-		return ollamaEntries(c.folder.Path(real))
+		return ollamaEntries(c.folder.Path(onDisk))
 	}
-	for _, name := range choose.ModelFiles(files, func(name string) bool { return c.looksLikeModel(path.Join(real, name)) }) {
-		candidates = append(candidates, Entry{Name: name, Source: c.folder.Path(path.Join(real, name))})
+	for _, name := range choose.ModelFiles(files, func(name string) bool { return c.looksLikeModel(path.Join(onDisk, name)) }) {
+		candidates = append(candidates, Entry{Name: name, Source: c.folder.Path(path.Join(onDisk, name))})
 	}
 	for _, name := range folders {
 		repo, isRepo := strings.CutPrefix(name, "models--")
 		switch {
 		case isRepo:
-			candidates = append(candidates, Entry{Name: strings.Replace(repo, "--", "/", 1), real: path.Join(real, name), isRepo: true})
+			candidates = append(candidates, Entry{Name: strings.Replace(repo, "--", "/", 1), onDisk: path.Join(onDisk, name), isRepo: true})
 		case !isPassedOver(name):
-			candidates = append(candidates, Entry{Name: name, real: path.Join(real, name)})
+			candidates = append(candidates, Entry{Name: name, onDisk: path.Join(onDisk, name)})
 		}
 	}
 	return nested(candidates)
@@ -77,11 +77,11 @@ func isPassedOver(name string) bool {
 }
 
 // looksLikeModel opens the file apart from the catalog's folder, which would hold it for good.
-func (c *Catalog) looksLikeModel(real string) bool {
+func (c *Catalog) looksLikeModel(onDisk string) bool {
 	if c.isRemote {
 		return true // not worth a request
 	}
-	folder, name, err := source.Locate(c.folder.Path(real), false)
+	folder, name, err := source.Locate(c.folder.Path(onDisk), false)
 	if err != nil {
 		return false
 	}

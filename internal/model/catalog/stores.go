@@ -14,7 +14,7 @@ import (
 
 // settleRepo gives a repository of the Hugging Face cache the model of its snapshot, or the models, if it has several.
 func (c *Catalog) settleRepo(ctx context.Context, e Entry) (_ Entry, isShown bool) {
-	e.real, e.isRepo = path.Join(e.real, "snapshots", c.snapshotOf(e.real)), false
+	e.onDisk, e.isRepo = path.Join(e.onDisk, "snapshots", c.snapshotOf(e.onDisk)), false
 	if e, isShown = c.settle(ctx, e, e.above); !isShown || e.IsModel() {
 		return e, isShown
 	}

@@ -6,7 +6,7 @@ import (
 	"path"
 	"testing"
 
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 )
 
 // bothWays gives a folder on disk, and on a server that cannot list it.

@@ -110,7 +110,7 @@ func readBothEnds(t *testing.T, m *model.Model, layout *tree.Tree, node tree.Nod
 	size := layout.Size(node)
 	buffer := make([]byte, min(size, smallPart))
 	for _, offset := range slices.Compact([]int64{0, size - int64(len(buffer))}) {
-		if n, err := reader.Section(context.Background()).ReadAt(buffer, offset); n < len(buffer) && (err == nil || err == io.EOF) { //nolint:errorlint // a wrapped EOF is a refusal
+		if n, err := reader.Section(context.Background()).ReadAt(buffer, offset); n < len(buffer) && (err == nil || err == io.EOF) { // a wrapped EOF is a refusal
 			t.Fatalf("%q has %d bytes, but ends at %d", layout.Path(node), size, offset+int64(n))
 		}
 	}

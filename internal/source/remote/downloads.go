@@ -2,7 +2,7 @@ package remote
 
 import (
 	"cmp"
-	"crypto/sha1" //nolint:gosec // it is what git names a blob by
+	"crypto/sha1" // it is what git names a blob by
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -96,7 +96,7 @@ func HashFor(want string, size int64) (algorithm string, sum hash.Hash) {
 	if len(want) != 2*sha1.Size {
 		return "SHA-256", sha256.New()
 	}
-	sum = sha1.New() //nolint:gosec // as above
+	sum = sha1.New()
 	fmt.Fprintf(sum, "blob %d\x00", size)
 	return "git SHA-1", sum
 }

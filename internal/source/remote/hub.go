@@ -169,7 +169,7 @@ func (r *repository) isCutOff(err error) bool {
 
 // hubHeader returns a header from the hub's own answers on the way to response. Other servers have no say.
 func (r *repository) hubHeader(response *http.Response, key string) (value string) {
-	for _, answer := range answersUpTo(response) {
+	for _, answer := range answersUpTo(response) { //nolint:bodyclose // only headers are looked at
 		if sameHost(answer.Request.URL, r.endpoint) {
 			value = cmp.Or(value, answer.Header.Get(key))
 		}

@@ -27,7 +27,7 @@ type links struct {
 
 func newLinks(hops int, first *url.URL) *links {
 	l := &links{turn: make(chan struct{}, 1)}
-	if l.hops.Store(int32(hops)); first != nil { //nolint:gosec // at most mostRedirects
+	if l.hops.Store(int32(hops)); first != nil {
 		l.current.Store(&link{URL: first})
 	}
 	return l
@@ -47,7 +47,7 @@ func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isF
 	if current := l.current.Load(); current != nil {
 		return current, false, nil
 	}
-	isLast := func(redirect *http.Response) bool { return len(answersUpTo(redirect)) >= int(l.hops.Load()) }
+	isLast := func(redirect *http.Response) bool { return len(answersUpTo(redirect)) >= int(l.hops.Load()) } //nolint:bodyclose // only headers are looked at
 	response, err := w.send(ctx, http.MethodGet, address, "", isLast)
 	if err != nil {
 		return nil, false, err
@@ -69,7 +69,7 @@ func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isF
 // passed takes note of a request that went well, through used or else through the address.
 func (l *links) passed(used *link, response *http.Response) {
 	if used == nil {
-		l.hops.Store(int32(len(answersUpTo(response)) - 1)) //nolint:gosec // at most mostRedirects
+		l.hops.Store(int32(len(answersUpTo(response)) - 1)) //nolint:bodyclose // only headers are looked at
 		return
 	}
 	used.worked.Store(true)
@@ -91,5 +91,5 @@ func answersUpTo(response *http.Response) []*http.Response {
 	if response == nil {
 		return nil
 	}
-	return append(answersUpTo(response.Request.Response), response)
+	return append(answersUpTo(response.Request.Response), response) //nolint:bodyclose // only headers are looked at
 }

@@ -133,7 +133,7 @@ func tellsSize(head *http.Response) bool {
 
 // linkOf returns how many redirects there are on the way to a described object, and where they lead, if that is good for any range.
 func linkOf(described *http.Response) (hops int, link *url.URL) {
-	hops = len(answersUpTo(described)) - 1
+	hops = len(answersUpTo(described)) - 1 //nolint:bodyclose // only headers are looked at
 	if described.StatusCode/100 == 3 {
 		link, _ = described.Location() // without one, the first read asks again
 		return hops + 1, link

@@ -20,12 +20,13 @@ func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 	}
 	var notes model.Notes
 	c, err := declared(ctx, m)
-	if err != nil && suspect && ctx.Err() == nil {
+	switch {
+	case err != nil && suspect && ctx.Err() == nil:
 		notes.Addf("cannot tell whether the tensors are quantised: %v", err)
 		return m.Derive(model.Change{Notes: notes}), nil
-	} else if err != nil || c.method == "" && !suspect {
+	case err != nil || c.method == "" && !suspect:
 		return m, ctx.Err()
-	} else if c.method == "" {
+	case c.method == "":
 		return c.markUndeclared(), nil
 	}
 	weights, err := c.weights()

@@ -98,11 +98,12 @@ func (r *Recipe) merge(options load.Options) transform.Step {
 		if scales == nil {
 			scales = []float64{1}
 		}
-		if r.adapters == nil {
+		switch {
+		case r.adapters == nil:
 			return nil, fault.Misuse("--lora-scale needs --lora")
-		} else if len(scales) == 1 {
+		case len(scales) == 1:
 			scales = slices.Repeat(scales, len(r.adapters))
-		} else if len(scales) != len(r.adapters) {
+		case len(scales) != len(r.adapters):
 			return nil, fault.Misuse("--lora-scale is given %d times and --lora %d; give it once, or once for each", len(scales), len(r.adapters))
 		}
 		return withOthers(m, r.adapters, func(source string) (*model.Model, error) { return load.Open(ctx, source, options) },

@@ -72,11 +72,12 @@ func fit(key string, typed gguf.Type, value, stored any) (any, error) {
 	}
 	one := reflect.New(reflect.TypeOf(zeros[typed.Kind])).Elem()
 	given := reflect.ValueOf(value)
-	if typed.IsArray != (given.Kind() == reflect.Slice) || !typed.IsArray && !set(one, value) {
+	switch {
+	case typed.IsArray != (given.Kind() == reflect.Slice) || !typed.IsArray && !set(one, value):
 		return nil, fmt.Errorf("%s does not fit its type, %s", shown(value), typed)
-	} else if key == gguf.AlignmentKey && (!one.CanUint() || one.Uint() < 8 || one.Uint()&(one.Uint()-1) != 0 || one.Uint() > math.MaxUint32) {
+	case key == gguf.AlignmentKey && (!one.CanUint() || one.Uint() < 8 || one.Uint()&(one.Uint()-1) != 0 || one.Uint() > math.MaxUint32):
 		return nil, fmt.Errorf("%s is not a power of two from 8, as a uint32", shown(value))
-	} else if !typed.IsArray {
+	case !typed.IsArray:
 		return one.Interface(), nil
 	}
 	element := one.Type()

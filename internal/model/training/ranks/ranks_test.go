@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	. "tensorfs/internal/test/modeltest"
+	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/verify"
