@@ -38,6 +38,11 @@ func EachSaved[T any](ctx context.Context, f *Folder, names []string,
 			r.parsed, r.err = parse(saved, r.guarded)
 			r.pickleBytes = saved.PickleBytes
 		}
+		for _, member := range r.guarded {
+			if end := member.Offset + member.Length; r.err == nil && end > file.Size() {
+				r.err = fault.TooShort(file.Size(), end)
+			}
+		}
 	}
 	const pickleBytesAtOnce, mostAtOnce = 4 << 20, 32 // a pickle grows twentyfold in memory
 	for done, width := 0, 1; done < len(files) && ctx.Err() == nil; {
