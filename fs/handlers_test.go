@@ -190,23 +190,23 @@ func TestOnlyASignalThatStopsTheCallerEndsAWait(t *testing.T) {
 			return ctx.Err()
 		})
 	})
-	// A signal stays pending in a process that blocks it, as it does in one that sleeps in a request.
-	caller := exec.Command("env", "--block-signal=INT", "cat")
-	ping, _ := caller.StdinPipe()
-	ready, _ := caller.StdoutPipe()
+	// A signal stays pending in a stopped process, as it does in one that sleeps in a request.
+	caller := exec.Command("sleep", "1000")
 	if err := caller.Start(); err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _, _ = caller.Process.Kill(), caller.Wait() }()
-	_, _ = ping.Write([]byte{0})
-	_, _ = ready.Read(make([]byte, 1))
+	_ = caller.Process.Signal(unix.SIGSTOP)
+	if _, err := unix.Wait4(caller.Process.Pid, nil, unix.WUNTRACED, nil); err != nil {
+		t.Fatal(err)
+	}
 	k := serve(t, m, treeOptions{})
 	file, _ := k.open("slow.bin", 0)
 	close(k.interrupt)
 	go func() { <-waiting; proceed <- struct{}{}; <-waiting }()
 	_, harmless := k.read(file, 0, 1)
 	k.caller = uint32(caller.Process.Pid)
-	_ = caller.Process.Signal(os.Interrupt)
+	_ = caller.Process.Signal(unix.SIGTERM)
 	if _, fatal := k.read(file, 0, 1); harmless != fuse.OK || fatal != fuse.EINTR || len(k.journal.recent()) > 0 {
 		t.Errorf("got %v and %v; %v", harmless, fatal, k.journal.recent())
 	}
