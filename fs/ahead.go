@@ -13,17 +13,33 @@ import (
 
 // computeAhead starts at the second large read in a row. Its lead is a whole number of requests,
 // so that a chunk is as a rule just what the next one asks for.
-var computeAhead = readahead.Policy{Least: requestSize + 1, Factor: 4, Most: 4 * requestSize}
+var computeAhead = readahead.Policy{Least: requestSize + 1, Factor: 4, Most: readahead.Cores * requestSize}
 
-// aheadBuffers bounds that work, and its memory, for all readers together.
+// aheadBuffers bounds that work and the pushes, and their memory, for all readers together.
 type aheadBuffers struct {
 	slots chan struct{}
 	pool  sync.Pool
 }
 
 func newAheadBuffers() *aheadBuffers {
-	const readers = 3 // that get their full lead at once
-	return &aheadBuffers{make(chan struct{}, readers*computeAhead.Most/requestSize), sync.Pool{New: func() any { return new([requestSize]byte) }}}
+	// Three readers get their full lead at once. Each push may hold up one of the kernel's requests, and must leave it others.
+	slots := min(3*readahead.Cores, backgroundRequests/2)
+	return &aheadBuffers{make(chan struct{}, slots), sync.Pool{New: func() any { return new([requestSize]byte) }}}
+}
+
+// take returns nil if all are in use.
+func (b *aheadBuffers) take() []byte {
+	select {
+	case b.slots <- struct{}{}:
+		return b.pool.Get().(*[requestSize]byte)[:]
+	default:
+		return nil
+	}
+}
+
+func (b *aheadBuffers) give(buffer []byte) {
+	b.pool.Put((*[requestSize]byte)(buffer[:requestSize]))
+	<-b.slots
 }
 
 // ahead serves a file that has no mapping to slice. Once its reader goes through
@@ -62,8 +78,7 @@ func (c *chunk) Size() int                          { return len(c.data) }
 
 func (c *chunk) Done() {
 	<-c.done
-	c.owner.pool.Put((*[requestSize]byte)(c.data[:requestSize]))
-	<-c.owner.slots
+	c.owner.give(c.data)
 }
 
 // read returns len(p) bytes that lie within the file, in p or in a chunk.
@@ -114,17 +129,21 @@ func (a *ahead) take(ctx context.Context, p []byte, offset int64) (whole *chunk,
 }
 
 // await reports whether the chunk has its bytes.
-func (c *chunk) await(ctx context.Context) bool {
+func (c *chunk) await(ctx context.Context) bool { return closes(ctx, c.done) && c.err == nil }
+
+// closes waits for done or ctx. It looks first, since asking a request for its channel starts a goroutine.
+func closes(ctx context.Context, done <-chan struct{}) bool {
 	select {
-	case <-c.done:
+	case <-done:
+		return true
 	default:
-		select {
-		case <-c.done:
-		case <-ctx.Done():
-			return false
-		}
 	}
-	return c.err == nil
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func (a *ahead) compute(from, to int64) {
@@ -135,12 +154,10 @@ func (a *ahead) compute(from, to int64) {
 		}
 	}
 	for ; from < to; from += requestSize {
-		select {
-		case a.buffers.slots <- struct{}{}:
-		default:
+		buffer := a.buffers.take()
+		if buffer == nil {
 			return
 		}
-		buffer := a.buffers.pool.Get().(*[requestSize]byte)
 		c := &chunk{owner: a.buffers, offset: from, data: buffer[:min(requestSize, to-from)], done: make(chan struct{})}
 		a.chunks = append(a.chunks, c)
 		go func() {

@@ -26,8 +26,8 @@
 //
 // The answer to OPEN chooses one of three ways to read, which holds until the file is closed:
 //
-//   - Cached: READs fill the page cache, with the kernel's own readahead. Small reads and mmap are fast,
-//     but each byte is copied twice and lies in memory a second time.
+//   - Cached: READs fill the page cache, with the kernel's own readahead, and the server pushes pages further ahead.
+//     Small reads and mmap are fast, but each byte is copied twice and lies in memory a second time.
 //   - Direct: each read(2) becomes READs whose answers go straight into the caller's buffer. If the answer
 //     is a slice of the source's mapping, that is the only copy. Small reads pay a round trip each.
 //   - Passthrough: the kernel reads a file that the server names, and asks nothing. It takes only a whole

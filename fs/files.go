@@ -25,7 +25,10 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	case tree.Data:
 		ctx := f.newRequest(cancel, in.Pid)
 		defer ctx.answer()
-		h.watch = s.tree.Watch(node, s.follower.Opened)
+		h.watch = s.tree.Watch(node, func(name string) {
+			h.readsSeveral.Store(true)
+			s.follower.Opened(name)
+		})
 		var err error
 		if h.data, err = s.model.Store().Open(ctx, s.tree.Array(node)); err != nil {
 			defer f.trees.leave(s)
@@ -67,7 +70,12 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	}
 	ctx := f.newRequest(cancel, in.Pid)
 	defer ctx.answer()
-	reply, err := h.read(ctx, buffer, offset)
+	since, end := offset, offset+int64(len(buffer))
+	isPushed := f.pusher.store != nil && isForPageCache(in) && h.data.Size > requestSize
+	if isPushed {
+		since = f.pusher.follow(ctx, h, offset, end)
+	}
+	reply, err := h.read(ctx, buffer, offset, isPushed)
 	if err != nil {
 		return nil, f.fail(ctx, h.prefix+h.tree.Path(h.node), err)
 	}
@@ -76,7 +84,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 		f.policy.observe(h, in)
 	}
 	if h.watch != nil {
-		h.watch(offset, int64(len(buffer)))
+		h.watch(since, end-since)
 	}
 	return reply, fuse.OK
 }
@@ -93,6 +101,7 @@ func (f *fileSystem) close(h *handle) {
 		h.ahead.close()
 	}
 	if h.data != nil {
+		f.pusher.leave(h)
 		h.data.Close()
 	}
 	f.trees.leave(h.served)

@@ -72,7 +72,7 @@ func mount(m *model.Model, dir string, options *Options, above func(*fileSystem)
 		// checkHost chooses between these flags and fusermount3, which reads Options.
 		DirectMountFlags: unix.MS_NOSUID | unix.MS_NODEV,
 		MaxWrite:         requestSize,
-		MaxBackground:    64,
+		MaxBackground:    backgroundRequests,
 		// A pipe cannot carry a whole reply, and a slice of the mapping needs no splice.
 		DisableSplice:            true,
 		DisableXAttrs:            true,

@@ -34,7 +34,7 @@ func (p *cachePolicy) direct(h *handle, thread uint32) bool {
 // observe learns from a read of a direct file.
 func (p *cachePolicy) observe(h *handle, in *fuse.ReadIn) {
 	switch {
-	case in.ReadFlags&fuse.READ_LOCKOWNER == 0: // only the page cache reads without an owner
+	case isForPageCache(in):
 		h.cached.Store(h.node, true)
 	case in.Size > smallRead:
 		h.smallReads.Store(0)
@@ -42,3 +42,6 @@ func (p *cachePolicy) observe(h *handle, in *fuse.ReadIn) {
 		h.cached.Store(h.node, true)
 	}
 }
+
+// Only the page cache reads without an owner.
+func isForPageCache(in *fuse.ReadIn) bool { return in.ReadFlags&fuse.READ_LOCKOWNER == 0 }

@@ -11,6 +11,7 @@ import (
 	"tensorfs/fs"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/source/readahead"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -82,6 +83,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	select {
 	case <-done:
 	case <-time.After(grace):
+		readahead.Pushing.Lock() // for good
 	}
 	return exit.Mount.Wrap(err)
 }
