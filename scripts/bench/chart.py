@@ -42,7 +42,8 @@ def _line(name: str, ratio: Ratio, y: int) -> Iterator[str]:
     yield f'<text x="210" y="{y + 4}" fill="#555">{escape(ratio.baseline)}</text>'
     yield f'<path d="M{_x(min(ratio.samples))} {y}H{_x(max(ratio.samples))}" stroke="{color}" stroke-width="2"/>'
     yield f'<circle cx="{_x(ratio.median)}" cy="{y}" r="4" fill="{color}"/>'
-    yield f'<path d="M{_x(ratio.target)} {y - 7}v14" stroke="#000" stroke-width="2"/>'
+    if ratio.target:
+        yield f'<path d="M{_x(ratio.target)} {y - 7}v14" stroke="#000" stroke-width="2"/>'
     yield f'<text x="{_RIGHT + 16}" y="{y + 4}" fill="{color}">{ratio.median:.2f}{note}</text>'
 
 

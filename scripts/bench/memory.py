@@ -12,6 +12,7 @@ import numpy as np
 
 from answers import Answer
 from bench import results, synthetic
+from bench.timing import T
 from harness import same
 from harness.clients import sha256
 from harness.mount import mounted, read_json
@@ -55,7 +56,7 @@ def watch_reading(root: Path, read: Callable[[], int], limit_mib: int) -> None:
     results.limit("peak RssAnon", max(samples), limit_mib, "MiB")
 
 
-def sample(pid: int, work: Callable[[], int]) -> tuple[int, list[float]]:
+def sample(pid: int, work: Callable[[], T]) -> tuple[T, list[float]]:
     """What `work` returns, and the RssAnon of a process, in MiB, from before it until after it."""
     samples = [mebibytes(pid, "RssAnon")]
     done = threading.Event()

@@ -10,13 +10,15 @@ from harness import same
 rounds = 5
 
 BEST_PEER = "best FUSE peer"
-_UNITS = {"GB/s": 1e9, "k rows/s": 1e3, "k tensors/s": 1e3, "k chunks/s": 1e3}
+_UNITS = {"GB/s": 1e9, "k rows/s": 1e3, "k tensors/s": 1e3, "k chunks/s": 1e3, "k models/s": 1e3, "jobs/min": 1 / 60}
 
 # Sets up, times its work, and tears down.
 Contender = Callable[[], Sample]
 
 
-def race(contenders: Mapping[str, Contender], want: Digests, targets: Mapping[str, float], unit: str = "GB/s") -> None:
+def race(
+    contenders: Mapping[str, Contender], want: Digests, targets: Mapping[str, float | None], unit: str = "GB/s"
+) -> None:
     """Records each contender's speed, and how `tensorfs` compares with those that `targets` names."""
     if builds.others:  # they are the only baselines
         contenders, targets = {"tensorfs": contenders["tensorfs"]}, {}

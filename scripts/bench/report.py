@@ -30,7 +30,7 @@ def _speeds(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
         medians = ", ".join(f"{name} {statistics.median(samples):.2f}" for name, samples in row.speeds.items())
         for n, ratio in enumerate(row.ratios):
             lead = ("", "", "") if n else (f"`{row.name}`", row.work, f"{row.unit}: {medians}")
-            yield (*lead, ratio.baseline, spread(ratio.samples), str(ratio.target), verdict(ratio).lower())
+            yield (*lead, ratio.baseline, spread(ratio.samples), str(ratio.target or ""), verdict(ratio).lower())
 
 
 def _limits(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
@@ -41,7 +41,7 @@ def _limits(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
                 *lead,
                 limit.what,
                 f"{limit.value:.2f} {limit.unit}",
-                f"under {limit.target}",
+                f"under {limit.target}" if limit.target else "",
                 verdict(limit).lower(),
             )
 

@@ -13,7 +13,7 @@ class Ratio:
 
     baseline: str
     samples: Sequence[float]
-    target: float
+    target: float | None  # none where the kernel sets the limit
 
     @property
     def median(self) -> float:
@@ -21,7 +21,7 @@ class Ratio:
 
     @property
     def met(self) -> bool:
-        return self.median >= self.target
+        return self.target is None or self.median >= self.target
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Limit:
     """A figure that must stay under its target, each time that it is measured."""
 
     what: str
-    target: float
+    target: float | None  # none for a contender's figure
     unit: str
     samples: list[float] = field(default_factory=list)
 
@@ -39,7 +39,7 @@ class Limit:
 
     @property
     def met(self) -> bool:
-        return self.value < self.target
+        return self.target is None or self.value < self.target
 
 
 @dataclass
@@ -62,7 +62,7 @@ def record(name: str, job: Job) -> None:
     job()
     rows[-1].finished = True
     for result in rows[-1].limits.values():
-        print(f"  {result.what}: {result.value:.2f} {result.unit}, target under {result.target}: {verdict(result)}")
+        print(f"  {result.what}: {result.value:.2f} {result.unit}{_judged(result, 'under ')}")
 
 
 def speeds(samples: Mapping[str, Sequence[float]], unit: str) -> None:
@@ -71,19 +71,23 @@ def speeds(samples: Mapping[str, Sequence[float]], unit: str) -> None:
         print(f"  {name:36} {spread(values)} {unit}")
 
 
-def ratio(baseline: str, ours: Sequence[float], theirs: Sequence[float], target: float) -> None:
+def ratio(baseline: str, ours: Sequence[float], theirs: Sequence[float], target: float | None) -> None:
     result = Ratio(baseline, [a / b for a, b in zip(ours, theirs, strict=True)], target)
     rows[-1].ratios.append(result)
-    print(f"  {'ratio to ' + baseline:36} {spread(result.samples)}, target {target}: {verdict(result)}")
+    print(f"  {'ratio to ' + baseline:36} {spread(result.samples)}{_judged(result)}")
 
 
-def limit(what: str, value: float, target: float, unit: str) -> None:
+def limit(what: str, value: float, target: float | None, unit: str) -> None:
     """Adds a sample of a figure. A row that races adds one in each run of tensorfs."""
     rows[-1].limits.setdefault(what, Limit(what, target, unit)).samples.append(value)
 
 
 def verdict(result: Ratio | Limit) -> str:
-    return "met" if result.met else "MISSED"
+    return "" if result.target is None else "met" if result.met else "MISSED"
+
+
+def _judged(result: Ratio | Limit, side: str = "") -> str:
+    return "" if result.target is None else f", target {side}{result.target}: {verdict(result)}"
 
 
 def spread(samples: Sequence[float]) -> str:

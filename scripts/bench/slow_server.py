@@ -8,40 +8,42 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 NAME = "model.safetensors"
-_DELAY = 0.03
+DELAY = 0.03
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        time.sleep(_DELAY)
+        time.sleep(DELAY)
         with contextlib.suppress(ConnectionError):
             if self.path == f"/{NAME}":
-                self._send_range(Path(sys.argv[1]))
-                return
-            page = f'<a href="{NAME}">{NAME}</a>'.encode()  # rclone lists the folder
-            self._send_head(200 if self.path == "/" else 404, len(page), {"Content-Type": "text/html"})
-            if self.command == "GET":
-                self.wfile.write(page)
+                self.send_range(Path(sys.argv[1]))
+            else:
+                self.send_page(200 if self.path == "/" else 404, f'<a href="{NAME}">{NAME}</a>')  # rclone lists it
 
     def do_HEAD(self) -> None:
         self.do_GET()
 
-    def _send_range(self, path: Path) -> None:
+    def send_page(self, status: int, text: str) -> None:
+        self.send_head(status, len(text), {"Content-Type": "text/html"})
+        if self.command == "GET":
+            self.wfile.write(text.encode())
+
+    def send_range(self, path: Path) -> None:
         size = path.stat().st_size
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         start, last = (int(asked[1]), min(int(asked[2] or size), size - 1)) if asked else (0, size - 1)
         headers = {"ETag": '"one"', "Accept-Ranges": "bytes"}
         if asked:
             headers["Content-Range"] = f"bytes {start}-{last}/{size}"
-        self._send_head(206 if asked else 200, last + 1 - start, headers)
+        self.send_head(206 if asked else 200, last + 1 - start, headers)
         if self.command == "GET":
             with path.open("rb") as file:
                 self.connection.sendfile(file, start, last + 1 - start)
 
-    def _send_head(self, status: int, length: int, headers: dict[str, str]) -> None:
+    def send_head(self, status: int, length: int, headers: dict[str, str]) -> None:
         self.send_response_only(status)
         for key, value in {**headers, "Content-Length": str(length)}.items():
             self.send_header(key, value)
@@ -55,7 +57,11 @@ class _Server(ThreadingHTTPServer):
         """Clients hang up on connections that they no longer need."""
 
 
-if __name__ == "__main__":
-    server = _Server(("127.0.0.1", 0), _Handler)
+def serve(handler: type[Handler]) -> None:
+    server = _Server(("127.0.0.1", 0), handler)
     print(server.server_port, flush=True)
     server.serve_forever()
+
+
+if __name__ == "__main__":
+    serve(Handler)

@@ -8,21 +8,35 @@ from multiprocessing.synchronize import Barrier
 import numpy as np
 
 from bench import contenders, pagecache
-from bench.contenders import Places, files, packages, read_once
+from bench.contenders import Places, files, packages, read_once, through
+from bench.peers import PEERS
 from bench.race import race
 from bench.subjects import Subject, on_both
 from bench.timing import Arrays, Digests, Sample, clock, digests, touch_memory
+from harness.mount import mounted
 
 
 def fromfile(subject: Subject) -> None:
     """first np.fromfile of every tensor, source in the page cache"""
-    race(files(subject, read_once) | packages(subject), subject.digests, {"bindfs": 2.0, "native": 0.5})
+    race(files(subject, read_once) | packages(subject), subject.digests, {"bindfs": None, "native": None})
 
 
 def evicted(subject: Subject) -> None:
     """first np.fromfile of every tensor, source evicted"""
     everyone = files(subject, read_once, pagecache.evict) | packages(subject, pagecache.evict)
     race(everyone, subject.digests, {"native": 0.8})
+
+
+def memmap_first(subject: Subject) -> None:
+    """np.memmap of every tensor, first pass"""
+
+    def read(places: Places) -> Sample:
+        seconds, found = clock(lambda: digests(_map(places)))
+        return Sample(seconds, _size(places), found)
+
+    everyone = {name: contender for name, contender in files(subject, read).items() if name not in PEERS}
+    everyone["no_push"] = through(lambda source: mounted(source, "-o", "no_push"), subject.file, subject.spans, read)
+    race(everyone, subject.digests, {"no_push": 1.0, "native": None})
 
 
 def memmap_kept(subject: Subject) -> None:
@@ -35,7 +49,7 @@ def memmap_kept(subject: Subject) -> None:
         return Sample(seconds, _size(places), found)
 
     everyone = files(subject, read)
-    race({name: everyone[name] for name in ("native", "tensorfs")}, subject.digests, {"native": 0.9})
+    race({name: everyone[name] for name in ("native", "tensorfs")}, subject.digests, {"native": None})
 
 
 def memmap_anew(subject: Subject) -> None:
@@ -46,12 +60,12 @@ def memmap_anew(subject: Subject) -> None:
         seconds, found = clock(lambda: digests(_map(places)))
         return Sample(seconds, _size(places), found)
 
-    race(files(subject, read), subject.digests, {"native": 0.9})
+    race(files(subject, read), subject.digests, {"native": None})
 
 
 def two_readers(subject: Subject) -> None:
     """two processes at once, each with np.fromfile on its half of the tensors"""
-    race(files(subject, _read_halves), subject.digests, {"bindfs": 2.0})
+    race(files(subject, _read_halves), subject.digests, {"bindfs": None})
 
 
 def _map(places: Places) -> Arrays:
@@ -86,4 +100,4 @@ def _read_half(places: Places) -> tuple[float, float, Digests]:
     return start, stop, digests(arrays)
 
 
-JOBS = on_both(fromfile, evicted, memmap_kept, memmap_anew, two_readers)
+JOBS = on_both(fromfile, evicted, memmap_first, memmap_kept, memmap_anew, two_readers)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -45,3 +46,8 @@ def timed(work: Work) -> Sample:
 
 def sample_of(seconds: float, arrays: Arrays) -> Sample:
     return Sample(seconds, sum(array.nbytes for array in arrays.values()), digests(arrays))
+
+
+def written(pid: int) -> int:
+    """How many bytes a process has sent on their way to a disk."""
+    return int(dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())["write_bytes"])

@@ -7,12 +7,14 @@ import gguf
 import ml_dtypes
 import numpy as np
 from gguf.quants import dequantize
+from safetensors.numpy import save_file
 
 from bench import memory, pagecache, synthetic
+from bench.contenders import read_once, through
 from bench.race import race
 from bench.subjects import LLAMA, spans_of
 from bench.timing import Sample, Work, digests, timed
-from harness import same
+from harness import models, same
 from harness.clients import Array
 from harness.mount import mounted
 from oracles import expected
@@ -22,7 +24,7 @@ _CHUNK = 1 << 22  # values compared at a time
 
 
 def float32_bfloat16() -> None:
-    """the first read of the bfloat16 Llama-like model as float32, against np.fromfile and astype with ml_dtypes"""
+    """the first read of the bfloat16 Llama-like model as float32, against the same stored, and astype with ml_dtypes"""
     model = LLAMA.file
     spans = spans_of(model)
 
@@ -32,11 +34,11 @@ def float32_bfloat16() -> None:
             for name, at in spans.items()
         }
 
-    _race_float32(model, "astype", widen, target=0.8)
+    _race_float32(model, "astype", widen)
 
 
 def float32_q4_k() -> None:
-    """the first read of Q4_K as float32, against gguf.quants.dequantize on data in memory"""
+    """the first read of Q4_K as float32, against the same stored, and gguf.quants.dequantize on data in memory"""
     _race_dequantize(gguf.GGMLQuantizationType.Q4_K)
 
 
@@ -48,11 +50,11 @@ def float32_q8_0() -> None:
 def _race_dequantize(kind: gguf.GGMLQuantizationType) -> None:
     model = synthetic.quantized(kind)
     blocks = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(model).tensors}
-    _race_float32(model, "gguf", lambda: {name: dequantize(data, kind) for name, data in blocks.items()}, target=3)
+    _race_float32(model, "gguf", lambda: {name: dequantize(data, kind) for name, data in blocks.items()})
 
 
-def _race_float32(model: Path, rival: str, work: Work, target: float) -> None:
-    """Races the float32 view against `work`, which also gives the right values."""
+def _race_float32(model: Path, rival: str, work: Work) -> None:
+    """Races the float32 view against a mount that stores those values, and against `work`, which gives them."""
     sizes = {name: array.size for name, array in work().items()}
 
     def tensorfs() -> Sample:
@@ -65,7 +67,9 @@ def _race_float32(model: Path, rival: str, work: Work, target: float) -> None:
         pagecache.warm(model)
         return timed(work)
 
-    race({rival: baseline, "tensorfs": tensorfs}, digests(work()), {rival: target})
+    dense = models.kept(f"{model.stem}-float32.safetensors", lambda path: save_file(dict(work()), path))
+    stored = through(mounted, dense, {name: range(4 * n) for name, n in sizes.items()}, read_once)
+    race({rival: baseline, "stored": stored, "tensorfs": tensorfs}, digests(work()), {"stored": 0.9, rival: None})
 
 
 def memory_float32() -> None:

@@ -47,7 +47,11 @@ def gguf_patched() -> None:
         tensorfs("convert", parts, out)
         same("the joined parts are the original", filecmp.cmp(out, original, shallow=False), True)
         template.write_text(_TEMPLATE, "utf-8")
-        settings = (f"tokenizer.chat_template=@{template}", "llama.context_length=4096", "tokenizer.ggml.eot_token_id=2")
+        settings = (
+            f"tokenizer.chat_template=@{template}",
+            "llama.context_length=4096",
+            "tokenizer.ggml.eot_token_id=2",
+        )
         flags = [f"--set={setting}" for setting in settings]
         tensorfs("convert", parts, out, "--force", *flags)
         with mounted(parts, *flags) as root:
