@@ -121,8 +121,10 @@ func newRoot(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tensorfs",
 		Short: "Mount a model file as a directory of raw tensors",
-		Long: `tensorfs mounts a model file as a read-only directory. Each tensor is NAME.bin,
-its raw little-endian bytes in C order, beside NAME.json, its dtype and shape.
+		Long: `tensorfs mounts a model as a directory. Each tensor is NAME.bin, its raw
+little-endian bytes in C order, beside NAME.json, its dtype and shape. Flags
+such as --dequantize and --lora show the model that a checkpoint stands for,
+computed as it is read.
 
 Exit status: 0 done, 1 a failed check, 2 wrong usage, 3 the source cannot be
 read as a model, 4 mounting or unmounting failed.`,
@@ -140,7 +142,9 @@ read as a model, 4 mounting or unmounting failed.`,
 	groupFlags(root)
 	root.SetFlagErrorFunc(suggestFlag)
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	root.AddCommand(newMount(args), newUnmount(), newStatus(), newLs(), newStats(), newCat(), newMeta(), newDiff(), newVerify(), newConvert(), newCache())
+	addGroup(root, "Mount:", newMount(args), newUnmount(), newStatus())
+	addGroup(root, "Look inside, without a mount:", newLs(), newCat(), newMeta(), newStats(), newDiff(), newVerify())
+	addGroup(root, "Write and tidy:", newConvert(), newCache())
 	return root
 }
 

@@ -33,16 +33,17 @@ func newMount(programArgs []string) *cobra.Command {
 background until the folder is unmounted, and logs its errors in
 $XDG_STATE_HOME/tensorfs/server.log (by default under ~/.local/state).
 
-SOURCE is a model file, a shard index or a model folder. DIR is created if it is
-missing, and then removed at unmount.
+SOURCE is a model file, a shard index, a model's folder or an address. DIR is
+created if it is missing, and then removed at unmount.
 
-DIR/.tensorfs is never listed, but opens by name. It has three views, computed
-as they are read:
+DIR/.tensorfs is never listed, but opens by name. Its views are computed as
+they are read:
 
   float32/NAME.bin   as float32: bfloat16, float8, quantised or sparse alike
   npy/NAME.npy       for np.load; types that numpy lacks come as float32
   safetensors/       the whole model as model.safetensors, with its config and
-                     tokenizer, for from_pretrained`,
+                     tokenizer, for from_pretrained
+  gguf/model.gguf    for a GGUF source: one file with a new header`,
 		Example: `  tensorfs mount model.zt /mnt/m
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
