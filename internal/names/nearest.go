@@ -68,11 +68,12 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 func NearestWords(words []string, wrong string) (nearest []string) {
 	const shortest = 3 // fewer letters are like too much
 	wrong = strings.ReplaceAll(folded(wrong), "_", "-")
-	least := min(len(wrong)/2, 2)
+	farthest := min(len(wrong)/2, 2)
+	least := farthest
 	for _, word := range words {
 		cost := distance(word, wrong)
 		if cost > 2 && (strings.Contains(word, wrong) || strings.HasPrefix(wrong, word)) {
-			cost = least
+			cost = farthest
 		}
 		if cost < least {
 			nearest, least = nil, cost
