@@ -29,6 +29,9 @@ import (
 func MountAll(ctx context.Context, folder, dir string, options *Options, modelOptions *formats.Options, flags ...string) (*Server, error) {
 	options, modelOptions = cmp.Or(options, &Options{}), cmp.Or(modelOptions, &formats.Options{})
 	changes, err := recipe.Parse(flags)
+	if err == nil {
+		changes, err = changes.Anchored()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,10 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 }
 
 func mountAll(ctx context.Context, config Config) (s started, err error) {
-	// Opening it first tells the folder's faults from those of mounting.
+	// Looking first tells the faults of the flags and the folder from those of mounting.
+	if _, err := config.Recipe.Anchored(); err != nil {
+		return s, exit.OfOpening(err)
+	}
 	all, err := catalog.Open(ctx, config.Source, cache.New(config.Model.CacheDir, config.Model.CacheSize))
 	if err != nil {
 		return s, exit.OfOpening(err)

@@ -93,6 +93,8 @@ func Open(ctx context.Context, location string, c *cache.Cache) (_ *Catalog, err
 	files, _, err := all.folder.List("")
 	if name != "" || err == nil && choose.IsWhole(files) {
 		err = fault.Misuse("it is one model, and no folder of models; leave out --all")
+	} else if errors.Is(err, errors.ErrUnsupported) {
+		err = fault.Unsupported("--all needs a folder that can be listed, which a web server's cannot")
 	}
 	if err != nil {
 		_ = all.Close()
@@ -172,7 +174,7 @@ func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry
 	}
 	if e.listed == nil {
 		switch l, err := c.look(ctx, e.onDisk); {
-		case errors.Is(err, fault.ErrUnreachable): // unlike a folder that is closed to us, this is no lasting fact
+		case err != nil && c.isRemote && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist): // unlike a folder that is closed to us, this is no lasting fact
 			e.Err = err
 			return e, true
 		case err != nil:

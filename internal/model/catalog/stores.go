@@ -1,44 +1,48 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/source/ollama"
 )
 
-// settleRepo gives a repository of the Hugging Face cache the model of its snapshot, or the models, if it has several.
-func (c *Catalog) settleRepo(ctx context.Context, e Entry) (_ Entry, isShown bool) {
-	e.onDisk, e.isRepo = path.Join(e.onDisk, "snapshots", c.snapshotOf(e.onDisk)), false
-	if e, isShown = c.settle(ctx, e, e.above); !isShown || e.IsModel() {
-		return e, isShown
+// settleRepo gives a repository of the Hugging Face cache the model of a snapshot, or the models, if it has several.
+func (c *Catalog) settleRepo(ctx context.Context, repo Entry) (_ Entry, isShown bool) {
+	for _, commit := range c.snapshotsOf(repo.onDisk) {
+		e, isShown := c.settle(ctx, Entry{Name: repo.Name, onDisk: path.Join(repo.onDisk, "snapshots", commit)}, repo.above)
+		if !isShown {
+			continue // only its config was fetched
+		}
+		if !e.IsModel() {
+			if entries, _ := c.List(ctx, e); len(entries) == 1 && entries[0].IsModel() {
+				e.Source, e.Err = entries[0].Source, entries[0].Err
+			}
+		}
+		return e, true
 	}
-	if entries, _ := c.List(ctx, e); len(entries) == 1 && entries[0].IsModel() {
-		e.Source, e.Err = entries[0].Source, entries[0].Err
-	}
-	return e, true
+	return repo, false
 }
 
-// snapshotOf returns the commit of the main branch, or else the one that was fetched last.
-func (c *Catalog) snapshotOf(repo string) (commit string) {
+// snapshotsOf returns the commit of the main branch first, and then the others from the one that was fetched last.
+func (c *Catalog) snapshotsOf(repo string) []string {
 	_, commits, _ := c.folder.List(repo + "/snapshots")
-	main, _ := sidecar.ReadText(c.folder.Path(repo + "/refs/main"))
-	if commit = strings.TrimSpace(string(main)); slices.Contains(commits, commit) {
-		return commit
-	}
-	var latest time.Time
-	commit = strings.Join(commits[:min(len(commits), 1)], "")
-	for _, each := range commits {
-		if info, err := os.Stat(c.folder.Path(repo + "/snapshots/" + each)); err == nil && info.ModTime().After(latest) {
-			commit, latest = each, info.ModTime()
+	fetched := map[string]int64{}
+	for _, commit := range commits {
+		if info, err := os.Stat(c.folder.Path(repo + "/snapshots/" + commit)); err == nil {
+			fetched[commit] = info.ModTime().UnixNano()
 		}
 	}
-	return commit
+	main, _ := sidecar.ReadText(c.folder.Path(repo + "/refs/main"))
+	fetched[strings.TrimSpace(string(main))] = math.MaxInt64
+	slices.SortStableFunc(commits, func(a, b string) int { return cmp.Compare(fetched[b], fetched[a]) })
+	return commits
 }
 
 func ollamaEntries(store string) (entries []Entry) {

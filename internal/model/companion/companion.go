@@ -92,6 +92,7 @@ type finder struct {
 	// A store that may not be listed refuses what is not there. Once it has called
 	// a file missing, its refusals are known to be about files that exist.
 	tellsMissing bool
+	listed       map[string][]string // the files of the folders in which one was refused
 }
 
 // open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
@@ -121,7 +122,18 @@ func (f *finder) open(dir string, names []string) entries {
 func (f *finder) isAbsent(entry model.SideFile) bool {
 	return errors.Is(entry.Err, fs.ErrNotExist) && !f.folder.IsLink(entry.Path) ||
 		errors.Is(entry.Err, syscall.ENOTDIR) ||
-		errors.Is(entry.Err, fs.ErrPermission) && !f.tellsMissing
+		errors.Is(entry.Err, fs.ErrPermission) && !f.tellsMissing && !f.isListed(entry.Path)
+}
+
+func (f *finder) isListed(at string) bool {
+	dir, name := path.Split(at)
+	if _, isKnown := f.listed[dir]; !isKnown {
+		if f.listed == nil {
+			f.listed = map[string][]string{}
+		}
+		f.listed[dir], _, _ = f.folder.List(dir) // not every folder can be listed
+	}
+	return slices.Contains(f.listed[dir], name)
 }
 
 // configs returns the config, tokenizer and template files of the model or module in dir.

@@ -139,7 +139,7 @@ func (r *repository) pin(ctx context.Context, path string) (err error) {
 		if r.state.Commit = cmp.Or(commit, r.state.Commit); err == nil {
 			r.remember("state", r.state)
 			r.rememberCommit()
-		} else if r.isCutOff(err) && r.downloads.has(commit) {
+		} else if r.recalls && errors.Is(err, fault.ErrUnreachable) && r.downloads.has(commit) {
 			r.transport.offline, err = cmp.Or(r.transport.offline, fmt.Errorf("it is not cached, and at the start: %w", err)), nil
 		}
 	}
@@ -162,9 +162,9 @@ func (r *repository) askState(ctx context.Context, path string) error {
 	return err
 }
 
-// isCutOff reports whether err comes of having no network at all, so that the caches are all there is.
+// isCutOff reports whether err comes of being offline, by choice or not, so that the caches are all there is.
 func (r *repository) isCutOff(err error) bool {
-	return r.recalls && errors.Is(err, fault.ErrUnreachable) && !r.transport.reached.Load()
+	return r.recalls && errors.Is(err, fault.ErrUnreachable) && (r.transport.offline != nil || !r.transport.reached.Load())
 }
 
 // hubHeader returns a header from the hub's own answers on the way to response. Other servers have no say.

@@ -3,11 +3,13 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -114,26 +116,31 @@ func (b *bucket) Stat(ctx context.Context, path string) (*Object, error) {
 		return nil, err
 	}
 	identity := fmt.Sprintf("s3(%q,%q,%q,%q,%d,%d)", aws.ToString(b.client.Options().BaseEndpoint), b.name, o.key, aws.ToString(o.tag), o.size, o.modified.Unix())
+	if o.tag == nil && o.modified.IsZero() {
+		identity += rand.Text() // nothing tells this version from the next
+	}
 	return &Object{Size: o.size, ModTime: cmp.Or(o.modified, b.opened), Identity: identity, open: o.open}, nil
 }
 
 func (o *s3Object) describe(ctx context.Context) error {
 	head, err := o.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &o.name, Key: &o.key, RequestPayer: o.payer})
-	if err == nil {
-		o.pin(aws.ToInt64(head.ContentLength), head.ETag, head.VersionId, head.LastModified)
+	if err == nil && aws.ToInt64(head.ContentLength) > 0 && head.ETag != nil {
+		o.pin(*head.ContentLength, head.ETag, head.VersionId, head.LastModified)
 		return nil
 	}
-	// The answer to a HEAD has no body to say why.
-	if code := statusOf(err); code != http.StatusForbidden && code != http.StatusBadRequest {
+	// Some stores answer a HEAD badly, and its refusal has no body to say why.
+	if err != nil && !slices.Contains([]int{http.StatusForbidden, http.StatusBadRequest, http.StatusInternalServerError}, statusOf(err)) {
 		return o.explain(err)
 	}
 	got, err := o.get(ctx, "0-0", nil)
-	if err != nil {
+	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
+		return nil // it is empty
+	} else if err != nil {
 		return o.explain(err)
 	}
 	got.Body.Close()
 	var size int64
-	if _, err := fmt.Sscanf(aws.ToString(got.ContentRange), "bytes 0-0/%d", &size); err != nil {
+	if _, err := fmt.Sscanf(aws.ToString(got.ContentRange), "bytes 0-0/%d", &size); err != nil && aws.ToInt64(got.ContentLength) > 0 {
 		return errNoRanges
 	}
 	o.pin(size, got.ETag, got.VersionId, got.LastModified)

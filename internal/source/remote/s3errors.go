@@ -21,7 +21,7 @@ var (
 	errArchived  = errors.New("the object is archived, as in Glacier; restore it first, with `aws s3api restore-object`")
 	errPathStyle = errors.New("the store wants the bucket in the host name; set AWS_S3_ADDRESSING_STYLE=virtual, or the profile's addressing_style")
 	errBadKeys   = kinded{"the store does not accept the credentials; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", fs.ErrPermission}
-	errExpired   = kinded{"the session's credentials have expired or are not valid; log in again", fs.ErrPermission}
+	errExpired   = errors.New("the session's credentials have expired or are not valid; log in again")
 )
 
 // s3Codes words the errors that a status alone would make look like others.

@@ -160,8 +160,12 @@ func (w *web) Stat(ctx context.Context, path string) (*Object, error) {
 	}
 	pinned, _, _ := versionOf(response)
 	// A tag tells versions of one object apart, and who asks, the query and a redirect all have a say in which that is.
+	target := response.Request.URL.Path
+	if redirected := response.Request; redirected.Response != nil && response.Header.Get("ETag") == "" { // a date tells too little
+		target = Redact(redirected.URL.String()) + "?" + unsigned(redirected.URL.RawQuery)
+	}
 	identity := fmt.Sprintf("http(%q,%q,%q,%q,%q,%d)", Redact(address.String()), address.User.Username(), unsigned(address.RawQuery),
-		response.Request.URL.Path, cmp.Or(pinned.tag+pinned.weakDate, rand.Text()), pinned.size)
+		target, cmp.Or(pinned.tag+pinned.weakDate, rand.Text()), pinned.size)
 	r := &webReader{web: w, origin: address, links: newLinks(linkOf(response)), pinned: pinned}
 	return &Object{Size: pinned.size, ModTime: cmp.Or(lastModified(response), w.opened), Identity: identity, open: r.open}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -261,18 +262,21 @@ func TestABadHeadFallsBackToARange(t *testing.T) {
 		},
 		"no ETag": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", fmt.Sprint(len(data))) },
 	} {
-		object, err := stat(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		startStore(t, "", func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodHead {
 				head(w, r)
 			} else {
 				serveData(w, r)
 			}
-		})+"/m")
-		if err == nil {
-			err = readRange(t, object)
-		}
-		if err != nil || !strings.Contains(object.Identity, "one") || object.ModTime.Year() < 1980 {
-			t.Errorf("%s: %v, %+v", name, err, object)
+		})
+		for _, address := range []string{os.Getenv("AWS_ENDPOINT_URL") + "/m", "s3://b/m"} {
+			object, err := stat(t, address)
+			if err == nil {
+				err = readRange(t, object)
+			}
+			if err != nil || !strings.Contains(object.Identity, "one") || object.ModTime.Year() < 1980 {
+				t.Errorf("%s from %s: %v, %+v", name, address, err, object)
+			}
 		}
 	}
 }
@@ -286,6 +290,28 @@ func TestAskedWaits(t *testing.T) {
 	} {
 		if got := askedWait(header); got != want {
 			t.Errorf("%v: got %v, want %v", header, got, want)
+		}
+	}
+}
+
+func TestWithoutAnETagNothingStaleIsReused(t *testing.T) {
+	var turn atomic.Int64
+	startStore(t, "", func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/latest":
+			http.Redirect(w, r, fmt.Sprint("/get?id=", turn.Load()), http.StatusFound)
+		case "/get":
+			http.ServeContent(w, r, "", time.Unix(1e9, 0), bytes.NewReader(data))
+		default:
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+		}
+	})
+	for _, address := range []string{os.Getenv("AWS_ENDPOINT_URL") + "/latest", "s3://b/m"} {
+		first, err := stat(t, address)
+		turn.Add(1)
+		second, again := stat(t, address)
+		if err != nil || again != nil || first.Identity == second.Identity {
+			t.Errorf("%s: %v, %v, or both are one object", address, err, again)
 		}
 	}
 }

@@ -53,6 +53,7 @@ func TestEveryModelOfAFolderHasItsPath(t *testing.T) {
 		"exports/b-00001-of-00002.safetensors": modelOf("b"), "exports/tokens.bin": []byte("no model at all"),
 		"hub/models--o--n/refs/main": []byte("bb"), "hub/models--o--n/snapshots/bb/model.safetensors": modelOf("main"),
 		"hub/models--o--n/snapshots/aa/model.safetensors": modelOf("old"), "hub/models--one/snapshots/cc/q4.safetensors": modelOf("one"),
+		"hub/models--one/refs/main": []byte("dd"), "hub/models--one/snapshots/dd/config.json": nil,
 		"hub/models--o--words/snapshots/cc/tokenizer.json": nil, "hub/datasets--o--d/snapshots/cc/x.npy": nil,
 		"ollama/blobs/sha256-" + sum: modelOf("blob"), "ollama/manifests/registry.ollama.ai/library/llama/1b": manifest,
 		"ollama/manifests/registry.ollama.ai/me/own/latest": manifest, "ollama/manifests/hf.co/o/n/Q4": []byte("{"),
@@ -168,4 +169,14 @@ func TestManyModelsAreClosedAndOpenedAgain(t *testing.T) {
 	if data, err := os.ReadFile(fmt.Sprint("/proc/self/fd/", early)); string(data) != "0" || len(m.descriptors()) > count/2 {
 		t.Errorf("got %q, %v, with %d descriptors", data, err, len(m.descriptors()))
 	}
+}
+
+func TestAllKeepsTheRelativePathsOfFlags(t *testing.T) {
+	t.Chdir(writeFinished(t, t.TempDir(), map[string][]byte{"run/a.safetensors": modelOf("a"), "edits/w.bin": []byte("b"), "text": []byte("fixed")}))
+	m := mount(t, "run", "--all", "--overlay", "edits", "--set", "key=@text")
+	m.wantBytes("a.safetensors/w.bin", []byte("b"))
+	if metadata := m.read("a.safetensors/__metadata__.json"); !bytes.Contains(metadata, []byte("fixed")) {
+		t.Errorf("the metadata is %s", metadata)
+	}
+	wantFailure(t, run(t, binary, "mount", "--all", "run", mountpoint(t), "--lora", "missing"), 3, "--lora", "missing")
 }

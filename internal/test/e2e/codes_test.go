@@ -117,7 +117,7 @@ func TestPackedCodesThatPoseAsNaN(t *testing.T) {
 	wantOutput(t, `"nan": 0, "inf": 0, "first_nonfinite": null, "histogram": null, "packed": true`, "stats", "--json", "--png", filepath.Join(t.TempDir(), "w.png"), source, "l.weight")
 	wantOutput(t, "4 tensors, 64 parameters", "ls", source)
 	wantOutput(t, `"parameters": 64`, "ls", "--json", "--depth", "1", source)
-	wantOutput(t, `"parameters":64,`, "ls", "--json", source)
+	wantOutput(t, `"parameters": 64,`, "ls", "--json", source)
 
 	fixture.Write(t, []byte(`{}`), source, "config.json")
 	if r := run(t, binary, "stats", source); r.status != 0 || !strings.Contains(r.stdout, "packed codes") || !strings.Contains(r.stderr, "--config") {
@@ -126,7 +126,7 @@ func TestPackedCodesThatPoseAsNaN(t *testing.T) {
 
 	fixture.Write(t, []byte(`{"quantization_config": {"quant_method": "new"}}`), source, "config.json")
 	wantOutput(t, "l.weight - - - - - - - packed codes", "stats", source)
-	wantOutput(t, `"parameters":null,`, "ls", "--json", source)
+	wantOutput(t, `"parameters": null,`, "ls", "--json", source)
 	wantFailure(t, run(t, binary, "ls", source, "--dtype", "float16"), 2, "--dequantize cannot read it either")
 	wantOutput(t, "an unknown number of parameters", "ls", source)
 	wantOutput(t, `"parameters": null`, "ls", "--json", "--depth", "1", source)
