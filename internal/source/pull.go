@@ -23,12 +23,16 @@ func pull(from user, offset, length int64) {
 	}
 	cached := true
 	withDescriptor(func(fd uintptr) { cached = isCached(fd, offset, length) })
-	sink, err := devNull()
-	if cached || err != nil {
+	if cached {
 		return
 	}
 	pulling.Lock()
 	defer pulling.Unlock()
+	sink, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return
+	}
+	defer sink.Close()
 	var own *os.File
 	withDescriptor(func(fd uintptr) { own, _ = os.Open(fmt.Sprint("/proc/self/fd/", fd)) })
 	if own == nil {
@@ -46,8 +50,6 @@ func pull(from user, offset, length int64) {
 
 // pulling makes pulls take turns, so that the bytes needed first come first.
 var pulling sync.Mutex
-
-var devNull = sync.OnceValues(func() (*os.File, error) { return os.OpenFile(os.DevNull, os.O_WRONLY, 0) })
 
 // isCached says no where the kernel does not tell. Pulling cached bytes costs little.
 func isCached(fd uintptr, offset, length int64) bool {
