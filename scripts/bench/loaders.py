@@ -22,6 +22,8 @@ def _copy(file: str) -> Any:
 
 
 def _first_logits(way: str, source: str, other: str = "") -> Any:
+    import bitsandbytes  # noqa: F401 (PEFT would import it while the clock runs)
+    import gguf  # noqa: F401 (and so would transformers)
     import torch
     import transformers
     from peft import PeftModel

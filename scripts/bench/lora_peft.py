@@ -5,6 +5,7 @@ import time
 
 
 def main(base: str, adapter: str, out: str) -> None:
+    import bitsandbytes  # noqa: F401 (PEFT would import it while the clock runs)
     from peft import PeftModel  # only in the frameworks environment
     from transformers import LlamaForCausalLM, logging
 
