@@ -43,7 +43,7 @@ type Server struct {
 	fuse  *fuse.Server
 	mount mounts.Mount
 	done  chan struct{}
-	notes []string
+	notes *model.Notes // a slice here would make Server incomparable
 }
 
 // Mount mounts m on the folder dir, and returns once the tree can be read.
@@ -131,7 +131,7 @@ func mount(m *model.Model, dir string, options *Options, above func(*fileSystem)
 		handlers.OnUnmount()
 		return nil, explainRefusal(err, dir)
 	}
-	server := &Server{fuse: connection, done: make(chan struct{}), notes: notes}
+	server := &Server{fuse: connection, done: make(chan struct{}), notes: &notes}
 	go func() {
 		defer close(server.done)
 		connection.Serve()
@@ -155,7 +155,7 @@ func openOverlay(m *model.Model, overlay, dir string, nest bool) (*writable.Fold
 }
 
 // Notes returns what the user should be told about the mount, such as that its overlay was made on another model.
-func (s *Server) Notes() []string { return slices.Clone(s.notes) }
+func (s *Server) Notes() []string { return slices.Clone(*s.notes) }
 
 // Wait returns once the tree has been unmounted, by anyone, and its last file closed.
 func (s *Server) Wait() { <-s.done }
