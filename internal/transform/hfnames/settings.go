@@ -9,6 +9,13 @@ import (
 // decoder has what all classes but GPT-2 share.
 func (d *draft) decoder() {
 	_, keyHeads := d.keys.heads()
+	stem, heads := "blk.0.attn_k", keyHeads
+	if _, isFused := d.layer["attn_qkv"]; isFused {
+		stem, heads = "blk.0.attn_qkv", d.heads+2*keyHeads
+	}
+	if rows := d.side(stem, 0); rows%heads != 0 || rows/heads != d.headSize {
+		d.failf("%s.weight does not have the shape for %d key heads", stem, keyHeads)
+	}
 	d.size("hidden_size", d.hidden)
 	d.size("num_hidden_layers", d.depth)
 	d.size("num_attention_heads", d.heads)
@@ -45,7 +52,15 @@ func (d *draft) mixtral() {
 	d.rope()
 	d.window()
 	d.size("num_local_experts", d.experts())
-	d.state("num_experts_per_tok", d.whole("expert_used_count", required))
+	d.expertsUsed()
+}
+
+func (d *draft) expertsUsed() {
+	used := d.whole("expert_used_count", required)
+	if used > d.experts() {
+		d.failf("%sexpert_used_count cannot be %d with %d experts", d.prefix, used, d.experts())
+	}
+	d.state("num_experts_per_tok", used)
 }
 
 func (d *draft) qwen() {
@@ -61,7 +76,7 @@ func (d *draft) qwen3MoE() {
 	d.ignore("expert_feed_forward_length")
 	d.size("moe_intermediate_size", d.innerSize())
 	d.size("num_experts", d.experts())
-	d.state("num_experts_per_tok", d.whole("expert_used_count", required))
+	d.expertsUsed()
 	if d.has("expert_weights_norm") {
 		d.state("norm_topk_prob", d.number("expert_weights_norm", 0) != 0)
 	} else {

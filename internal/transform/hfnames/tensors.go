@@ -62,7 +62,7 @@ func (g *gguf) restoreTensors(e *transform.Edit) error {
 		case !known:
 			return fault.Unsupported("the tensor %.200q is not known in the architecture %s", t.Name, g.name)
 		case p.change == pairedQueries || p.change == pairedKeys:
-			err = unpair(e, t, p, keys)
+			err = g.unpair(e, t, p, keys)
 		case p.change == stacked:
 			err = unstack(e, t, p, keys)
 		case p.change == plusOne:
@@ -97,16 +97,19 @@ func floats(t *tensor.Tensor) *array.Array {
 
 // unpair restores the rows of q or k. Rope turns pairs of a head's rows: transformers
 // keeps the two in the head's two halves, and llama.cpp side by side.
-func unpair(e *transform.Edit, t *tensor.Tensor, p place, keys *keys) error {
-	heads, keyHeads := keys.heads()
-	if p.change == pairedKeys {
-		heads = keyHeads
+func (g *gguf) unpair(e *transform.Edit, t *tensor.Tensor, p place, keys *keys) error {
+	queryHeads, heads := keys.heads()
+	if p.change == pairedQueries {
+		heads = queryHeads
 	}
 	if len(t.Shape) == 0 || t.Shape[0] == 0 || t.Shape[0]%(2*heads) != 0 {
 		return fault.Malformed("the shape %v is not that of %d heads", t.Shape, heads)
 	}
 	size := t.Shape[0] / heads
 	keys.expect("attention.key_length", float64(size))
+	if q, found := g.Find(fmt.Sprintf("blk.%d.attn_q.weight", p.layer)); found && len(q.Shape) > 0 && q.Shape[0] != size*queryHeads {
+		return fault.Malformed("its %d heads have %d rows each, and attn_q is not that of %d heads of that size", heads, size, queryHeads)
+	}
 	e.Compute(p.name, array.Rows(fmt.Sprint("unpair", size), transform.Exact(t), func(row int64) int64 {
 		within := row % size
 		return row - within + within%(size/2)*2 + within/(size/2)

@@ -114,6 +114,7 @@ func TestWhatIsNotKnownIsRefusedByName(t *testing.T) {
 		`"blk.00.attn_norm.weight"`:    tiny("llama").add("blk.00.attn_norm.weight", counting(32)),
 		"not that of 3 heads":          tiny("llama").set(".attention.head_count", 3),
 		"head_count_kv cannot be 0":    tiny("llama").set(".attention.head_count_kv", 0),
+		"4 heads of that size":         tiny("llama").set(".attention.head_count_kv", nil),
 		"lacks llama.attention.head_c": tiny("llama").set(".attention.head_count", nil),
 		"key_length is 16":             tiny("llama").set(".attention.key_length", 16),
 		"not that of 4 experts":        withExperts("llama").set(".expert_count", 4),

@@ -58,16 +58,18 @@ var className = regexp.MustCompile(`^[A-Z]\w*$`)
 
 func readTargets(settings *config.Object) (*targets, error) {
 	var groups, sparsity *config.Object
-	var format string
+	var format, version string
 	var ignore []string
 	err := options{
 		"config_groups": &groups, "format": &format, "ignore": &ignore, "sparsity_config": &sparsity,
 		"transform_config": oneOf{"{}", `{"config_groups":{}}`}, "moe_sparsity_config": oneOf{"{}"},
 		"quantization_status": anything, // early versions left it at "frozen"; the tensors' types tell
-		"version":             anything, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything,
+		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything,
 	}.read(settings)
 	if _, isKnown := codeFormats[format]; err != nil {
 		return nil, err
+	} else if version != "" && !strings.HasPrefix(version, "0.") {
+		return nil, refuse(settings, "version")
 	} else if !isKnown && !slices.Contains([]string{"", "dense", "fakequant", "mixed-precision"}, format) {
 		return nil, refuse(settings, "format")
 	} else if len(sparsity.Keys()) > 0 && sparsity.String("format") != "dense" {

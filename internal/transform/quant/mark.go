@@ -8,12 +8,15 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
 )
 
 // Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so.
 // It never fails for what the checkpoint declares.
-func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
+func Mark(ctx context.Context, m *model.Model) (*model.Model, error) { return mark(ctx, m, "") }
+
+func mark(ctx context.Context, m *model.Model, arithmeticFlag string) (*model.Model, error) {
 	suspect := slices.ContainsFunc(m.Header().Tensors, mayBeCodes)
 	if m.IsRemote() && !suspect {
 		return m, nil // not worth a request
@@ -27,7 +30,7 @@ func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 	case err != nil || c.method == "" && !suspect:
 		return m, ctx.Err()
 	case c.method == "":
-		return c.markUndeclared(), nil
+		return c.markUndeclared(arithmeticFlag)
 	}
 	weights, err := c.weights()
 	if err == nil && len(weights) == 0 {
@@ -59,7 +62,7 @@ func Mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 // MarkBefore is [Mark] ahead of a flag that would corrupt codes, if there is one. The refusal then takes the place of the note.
 func MarkBefore(flag string) transform.Step {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		marked, err := Mark(ctx, m)
+		marked, err := mark(ctx, m, flag)
 		if err == nil && flag != "" {
 			err = transform.RefuseCodes(marked, flag)
 		}
@@ -68,18 +71,20 @@ func MarkBefore(flag string) transform.Step {
 }
 
 // markUndeclared is for codes that have been parted from their config. Other formats, such as ONNX, describe their own.
-func (c *checkpoint) markUndeclared() *model.Model {
+func (c *checkpoint) markUndeclared(arithmeticFlag string) (*model.Model, error) {
 	if format := c.Header().Format; format != "safetensors" && format != "torch" {
-		return c.Model
+		return c.Model, nil
 	}
 	for t := range c.tensors {
-		if err := c.checkDeclared(t); err != nil {
+		if err := c.checkDeclared(t); err != nil && arithmeticFlag != "" {
+			return nil, fault.Misuse("%s: %s would corrupt codes and scales: %v, and add --dequantize", c.Source(), arithmeticFlag, err)
+		} else if err != nil {
 			var notes model.Notes
 			notes.Addf("%s seems to hold codes, not weights: %v, and add --dequantize", c.Source(), err)
-			return c.Derive(model.Change{Facts: &model.Facts{From: c.Facts().From, Codes: c.packedByName()}, Notes: notes})
+			return c.Derive(model.Change{Facts: &model.Facts{From: c.Facts().From, Codes: c.packedByName()}, Notes: notes}), nil
 		}
 	}
-	return c.Model
+	return c.Model, nil
 }
 
 // packedByName finds packed codes where no scheme says which they are. bitsandbytes and HQQ can store them as floats.

@@ -76,6 +76,20 @@ func TestMarkSaysWhatTheFlagWouldDo(t *testing.T) {
 	}
 }
 
+func TestUndeclaredCodesTakeNoArithmetic(t *testing.T) {
+	_, err := MarkBefore("--dtype")(t.Context(), scaledCase(t, "fp8-block", "quantization_config", "other"))
+	if err == nil || !strings.Contains(err.Error(), "--dtype would corrupt") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALaterCompressedTensorsIsRefused(t *testing.T) {
+	_, err := Dequantize(t.Context(), scaledCase(t, "ct-int4", `"format":`, `"version": "1.0.0", "format":`))
+	if err == nil || !strings.Contains(err.Error(), `"version" is "1.0.0"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestGGUFBlocksNeedNoConfig(t *testing.T) {
 	stored := modeltest.MustOpen(t, fixture.Path("gguf/types-little.gguf"))
 	before, _ := stored.Find("q8_0")

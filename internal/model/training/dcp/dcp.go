@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"
@@ -54,4 +55,12 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 		return nil, folder.About(indexName, err)
 	}
 	return x.model(ctx, folder)
+}
+
+// checkVersion accepts none at all, as early releases wrote.
+func checkVersion(version string) error {
+	if version != "" && !strings.HasPrefix(version, "1.") {
+		return fault.Unsupported("version %.40q of the format is not known", version)
+	}
+	return nil
 }

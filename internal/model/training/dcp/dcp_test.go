@@ -132,6 +132,16 @@ func TestALostShardIsNamed(t *testing.T) {
 	modeltest.WantRefusal(t, all.Write(t), tensor.ErrTruncated, names[4])
 }
 
+func TestTheNumberOfRanksIsTold(t *testing.T) {
+	if notes := modeltest.MustOpen(t, fixture.Path("dcp/shards")).Notes(); !strings.Contains(fmt.Sprint(notes), "is number 4") {
+		t.Errorf("got %q", notes)
+	}
+}
+
+func TestALaterVersionIsRefused(t *testing.T) {
+	modeltest.WantRefusal(t, replaced(t, filesOf(t, "boxes"), ".metadata", "1.0.0", "2.0.0").Write(t), tensor.ErrUnsupported, `"2.0.0"`)
+}
+
 func TestADamagedPieceCostsOnlyItsTensor(t *testing.T) {
 	good := modeltest.Files(fixture.DCP(map[string][]byte{"a": []byte("0123456789AB"), "b": []byte("abcdefghijkl")}, 2, 3, 0))
 	// The pieces of the later ranks are compared with the first, and must not pass for it.

@@ -66,11 +66,13 @@ func (g *grid) checkLoss(all map[string]*pieces, notes *model.Notes) error {
 	if onAll && len(onAllButLast) > 0 { // no mesh of N ranks has a side of N-1
 		return fault.Malformed("%s is missing: all other ranks have pieces of a tensor in that group", shard{g.ranks, slices.Min(onAllButLast), g.groups})
 	}
+	var absent []string
 	for group := 1; group <= g.groups; group++ {
-		if files := g.absent(group); len(files) > 0 {
-			notes.Addf("there is no %s; that is right only if its rank had nothing to save there, and otherwise tensors are missing or cut short", files[0])
-			break
-		}
+		absent = append(absent, g.absent(group)...)
 	}
+	if len(absent) > 0 {
+		notes.Addf("there is no %s; that is right only where a rank had nothing to save, and otherwise tensors are missing or cut short", names.Some(absent))
+	}
+	notes.Addf("the last rank that has a file is number %d; the files do not say how many there were, and with more, tensors are missing or cut short", g.ranks)
 	return nil
 }

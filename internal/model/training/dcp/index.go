@@ -124,6 +124,9 @@ func parseIndex(file tensor.File) (*index, error) {
 		return nil, fault.Malformed("its pickle lacks state_dict_metadata or storage_data, so torch.distributed.checkpoint did not write it")
 	}
 	x.entries, x.version, x.ends = entries, pickle.Str(torch.Field(root, "version")), make([]int64, len(x.files.all))
+	if err := checkVersion(x.version); err != nil {
+		return nil, err
+	}
 	for i := 0; i < len(storage); i += 2 {
 		k, isKey := pickle.Shrunk(storage[i]).(*key)
 		p, isPlace := pickle.Shrunk(storage[i+1]).(*place)

@@ -77,6 +77,9 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 		}
 	}
 	m.Version, _ = m.Metadata["DCP_VERSION"].(string)
+	if err := checkVersion(m.Version); err != nil {
+		return nil, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		t, err := all[name].tensor(name, files)
 		if err != nil {
