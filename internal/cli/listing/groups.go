@@ -46,6 +46,9 @@ func (g *Group) sums() (parameters, bytes string) {
 	if g.Parameters != nil {
 		parameters = humanize.BigComma(new(big.Int).Set(g.Parameters))
 	}
+	if g.Bytes.IsInt64() { // BigIBytes rounds in another way than the rows do
+		return parameters, term.Bytes(g.Bytes.Int64())
+	}
 	return parameters, humanize.BigIBytes(new(big.Int).Set(g.Bytes))
 }
 

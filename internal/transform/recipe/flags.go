@@ -80,13 +80,6 @@ var Flags = []*Flag{
 		}
 		return nil
 	}},
-	{"overlay", "apply the edits in the folder `DIR`", 0, func(r *Recipe, value string) error {
-		if r.Overlay != "" {
-			return errors.New("give only one overlay")
-		}
-		r.Overlay = value
-		return nil
-	}},
 	{"set", "set metadata by `KEY=TEXT`, or KEY=@FILE", 0, func(r *Recipe, value string) error {
 		key, text, found := strings.Cut(value, "=")
 		if r.keys = append(r.keys, transform.KeyChange{Key: key, Text: text}); !found || key == "" {
@@ -96,6 +89,13 @@ var Flags = []*Flag{
 	}},
 	{"unset", "remove the metadata `KEY`", 0, func(r *Recipe, value string) error {
 		r.keys = append(r.keys, transform.KeyChange{Key: value, IsRemoval: true})
+		return nil
+	}},
+	{"overlay", "apply the edits in the folder `DIR`", 0, func(r *Recipe, value string) error {
+		if r.Overlay != "" {
+			return errors.New("give only one overlay")
+		}
+		r.Overlay = value
 		return nil
 	}},
 }
