@@ -66,13 +66,14 @@ func readTargets(settings *config.Object) (*targets, error) {
 		"quantization_status": anything, // early versions left it at "frozen"; the tensors' types tell
 		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything,
 	}.read(settings)
-	if _, isKnown := codeFormats[format]; err != nil {
+	switch _, isKnown := codeFormats[format]; {
+	case err != nil:
 		return nil, err
-	} else if version != "" && !strings.HasPrefix(version, "0.") {
+	case version != "" && !strings.HasPrefix(version, "0."):
 		return nil, refuse(settings, "version")
-	} else if !isKnown && !slices.Contains([]string{"", "dense", "fakequant", "mixed-precision"}, format) {
+	case !isKnown && !slices.Contains([]string{"", "dense", "fakequant", "mixed-precision"}, format):
 		return nil, refuse(settings, "format")
-	} else if len(sparsity.Keys()) > 0 && sparsity.String("format") != "dense" {
+	case len(sparsity.Keys()) > 0 && sparsity.String("format") != "dense":
 		return nil, fmt.Errorf("sparsity_config: %w", refuse(sparsity, "format"))
 	}
 	t := &targets{byName: map[string]*configGroup{}, ignored: map[string]bool{}}
