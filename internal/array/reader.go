@@ -153,10 +153,10 @@ func bytesOf[T tensor.Number](elements []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), int64(len(elements))*widthOf[T]())
 }
 
-// elementsOf returns nil unless data lies where a T may.
+// elementsOf returns nil unless data holds a T, and lies where one may.
 func elementsOf[T tensor.Number](data []byte) []T {
 	start := unsafe.Pointer(unsafe.SliceData(data))
-	if uintptr(start)%unsafe.Alignof(*new(T)) != 0 {
+	if int64(len(data)) < widthOf[T]() || uintptr(start)%unsafe.Alignof(*new(T)) != 0 {
 		return nil
 	}
 	return unsafe.Slice((*T)(start), int64(len(data))/widthOf[T]())
