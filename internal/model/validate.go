@@ -54,8 +54,11 @@ func validateTensor(t *tensor.Tensor) error {
 		if part.Size < 0 || part.Offset < 0 || part.Length < 0 || part.Length > math.MaxInt64-part.Offset {
 			return fault.Malformed("a size or an offset is negative or overflows")
 		}
-		if part.Err == nil && !array.IsComputed(part) {
-			part.Err = checkSize(part)
+		if part.Err != nil || array.IsComputed(part) {
+			continue
+		}
+		if err := checkSize(part); err != nil { // a sound part is not written, as a model in use may share it
+			part.Err = err
 		}
 	}
 	return nil
