@@ -11,4 +11,5 @@ require bindfs command -v bindfs
 require squashfuse command -v squashfuse_ll
 require squashfs-tools command -v mksquashfs
 require xfsprogs command -v mkfs.xfs
+unset PYTHONDONTWRITEBYTECODE # or each lazy import of a library is compiled anew, and timed
 run_python dev bench "$@"
