@@ -20,6 +20,8 @@ const (
 	leastAhead, mostAhead = 64 << 20, 512 << 20
 	// Bytes that need no decoding come sooner, and need less of a lead.
 	mostRawAhead = 128 << 20
+	// The part at the edge of a lead is prepared again whenever the lead covers so much more of it.
+	edgeStep = 1 << 20
 	// Over a network, a walk gets the full lead once it has read a third of the model, as it is then likely
 	// to read the rest. Until then it gets a 24th, about one layer: one of eight machines that each read
 	// their own share then fetches a third more than that share, and not the whole model.
@@ -56,8 +58,8 @@ type Follower struct {
 	stop  func()
 
 	mu      sync.Mutex
-	queue   []task         // in the order in which readers will need them
-	started []*tensor.Part // lately, by a worker or by a reader
+	queue   []task // in the order in which readers will need them
+	started []task // lately, by a worker or by a reader
 	workers int
 }
 
@@ -128,7 +130,7 @@ func (f *Follower) step(orders []*order, index int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, part := range storedParts(&f.tensors[index]) {
-		f.start(part)
+		f.start(task{part, part.Size})
 	}
 	if longest.opens < 2 {
 		return
@@ -162,8 +164,10 @@ func (f *Follower) plan(next []int32, budget int64) {
 			if ahead >= most || w.length > most-ahead || len(f.queue) == mostTasks {
 				return
 			}
-			ahead += w.length
-			if slices.Contains(f.started, part) {
+			if ahead += w.length; w.length < part.Size {
+				w.length -= w.length % edgeStep
+			}
+			if slices.ContainsFunc(f.started, func(other task) bool { return other.part == part && other.length >= w.length }) {
 				continue
 			}
 			if known := slices.IndexFunc(f.queue, func(other task) bool { return other.part == part }); known >= 0 {
@@ -176,9 +180,9 @@ func (f *Follower) plan(next []int32, budget int64) {
 }
 
 // start takes a part off the list, as someone is now reading it.
-func (f *Follower) start(part *tensor.Part) {
-	f.queue = slices.DeleteFunc(f.queue, func(w task) bool { return w.part == part })
-	f.started = append(f.started[max(len(f.started)-rememberParts, 0):], part)
+func (f *Follower) start(begun task) {
+	f.queue = slices.DeleteFunc(f.queue, func(w task) bool { return w.part == begun.part })
+	f.started = append(f.started[max(len(f.started)-rememberParts, 0):], begun)
 }
 
 func (f *Follower) work() {
@@ -203,7 +207,7 @@ func (f *Follower) take() (task, bool) {
 		}
 		before += w.length
 	}
-	f.start(urgent.part)
+	f.start(urgent)
 	return urgent, true
 }
 

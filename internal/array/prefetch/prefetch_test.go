@@ -60,3 +60,27 @@ func TestOnlyWalksAreFollowed(t *testing.T) {
 		t.Errorf("prepared %v, which the cache has no room for", got)
 	}
 }
+
+func TestAPartAtTheEdgeOfALeadIsFinishedLater(t *testing.T) {
+	const size = 100 << 20 // the lead ends within the second tensor ahead
+	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 6)
+	for i := range tensors {
+		tensors[i] = tensor.Tensor{Name: fmt.Sprint(i), Parts: []tensor.Part{{File: file, Offset: int64(i) * size, Size: size, Length: size}}}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var lengths []int64
+		follower := New(tensors, func(_ context.Context, part *tensor.Part, length int64) {
+			if part.Offset == 3*size {
+				lengths = append(lengths, length)
+			}
+		}, Limits{Workers: 1})
+		defer follower.Close()
+		for i := range 4 {
+			follower.Opened(fmt.Sprint(i))
+			synctest.Wait()
+		}
+		if want := []int64{mostRawAhead - size, size}; !slices.Equal(lengths, want) {
+			t.Errorf("prepared %v bytes of it, want %v", lengths, want)
+		}
+	})
+}
