@@ -23,7 +23,7 @@ type aheadBuffers struct {
 
 func newAheadBuffers() *aheadBuffers {
 	// Three readers get their full lead at once. Each push may hold up one of the kernel's requests, and must leave it others.
-	slots := min(3*readahead.Cores, backgroundRequests/2)
+	slots := min(3*max(readahead.Cores, 4), backgroundRequests/2)
 	return &aheadBuffers{make(chan struct{}, slots), sync.Pool{New: func() any { return new([requestSize]byte) }}}
 }
 

@@ -14,10 +14,10 @@ const (
 )
 
 // Cores is how many pieces of work ahead of one reader are worth having at once.
-var Cores = int64(min(max(runtime.NumCPU(), 4), 16))
+var Cores = int64(min(max(runtime.NumCPU(), 2), 16))
 
 // pushAhead starts after eight of the kernel's reads in a row, which a reader of a few rows never makes.
-var pushAhead = Policy{Least: 1 << 20, Slack: gapBytes / 2, Factor: 4, Most: Cores * stretchBytes}
+var pushAhead = Policy{Least: 1 << 20, Slack: gapBytes / 2, Factor: 4, Most: max(Cores, 4) * stretchBytes}
 
 // Stretches follows the reads that fill one file's page cache, and has the pages ahead of them pushed there.
 //
