@@ -71,7 +71,8 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	ctx := f.newRequest(cancel, in.Pid)
 	defer ctx.answer()
 	since, end := offset, offset+int64(len(buffer))
-	isPushed := f.pusher.store != nil && isForPageCache(in) && h.data.Size > requestSize
+	// The kernel's own readahead serves a stored tensor's file as fast.
+	isPushed := f.pusher.store != nil && isForPageCache(in) && h.data.Size > requestSize && !h.data.IsMapped()
 	if isPushed {
 		since = f.pusher.follow(ctx, h, offset, end)
 	}

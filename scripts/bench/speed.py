@@ -35,8 +35,7 @@ def memmap_first(subject: Subject) -> None:
         return Sample(seconds, _size(places), found)
 
     everyone = {name: contender for name, contender in files(subject, read).items() if name not in PEERS}
-    everyone["no_push"] = through(lambda source: mounted(source, "-o", "no_push"), subject.file, subject.spans, read)
-    race(everyone, subject.digests, {"no_push": 1.0, "native": None})
+    race(everyone, subject.digests, {"native": None})
 
 
 def memmap_kept(subject: Subject) -> None:
