@@ -71,8 +71,12 @@ func throughFloat32(convert func([]float32, []byte), block tensor.Block) func([]
 		for len(dst) > 0 {
 			narrow, size := batch[:min(len(dst), batchElements)], min(len(src), batchBytes)
 			convert(narrow, src[:size])
-			for i, value := range narrow {
-				dst[i] = float64(value)
+			done := 0
+			if useVectors {
+				done = vectorToFloat64(dst[:len(narrow)], narrow)
+			}
+			for i := done; i < len(narrow); i++ {
+				dst[i] = float64(narrow[i])
 			}
 			dst, src = dst[len(narrow):], src[size:]
 		}

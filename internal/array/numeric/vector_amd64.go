@@ -22,6 +22,9 @@ func vectorInt8(dst []float32, src []byte) int
 //go:noescape
 func vectorUint8(dst []float32, src []byte) int
 
+//go:noescape
+func vectorToFloat64(dst []float64, src []float32) int
+
 // vectorLookUp stops short of a code above 15.
 //
 //go:noescape

@@ -9,6 +9,7 @@ var (
 	vectorFloat16, vectorBFloat16, vectorFloat8E4M3FN, vectorInt8, vectorUint8 func(dst []float32, src []byte) int
 	vectorToFloat16, vectorToBFloat16                                          func(dst []uint16, src []float32) int
 
+	vectorToFloat64     func(dst []float64, src []float32) int
 	vectorLookUp        func(dst []float32, src []byte, planes *[4][16]byte) int
 	vectorUnpack        func(dst, src []byte, bits uint, plan *unpackPlan) int
 	vectorField         func(dst []byte, src []uint32, shift, mask uint32) int

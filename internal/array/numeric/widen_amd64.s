@@ -114,3 +114,12 @@ TEXT ·vectorLookUp(SB), NOSPLIT, $0-64
 	REPEAT(32)
 	MOVQ           AX, ret+56(FP)
 	RET
+
+// func vectorToFloat64(dst []float64, src []float32) int
+TEXT ·vectorToFloat64(SB), NOSPLIT, $0-56
+	FOR_EACH(4)
+	VCVTPS2PD (SI)(AX*4), Y0
+	VMOVUPD   Y0, (DI)(AX*8)
+	REPEAT(4)
+	MOVQ      AX, ret+48(FP)
+	RET
