@@ -8,12 +8,11 @@ from multiprocessing.synchronize import Barrier
 import numpy as np
 
 from bench import contenders, pagecache
-from bench.contenders import Places, files, packages, read_once, through
+from bench.contenders import Places, files, packages, read_once
 from bench.peers import PEERS
 from bench.race import race
 from bench.subjects import Subject, on_both
 from bench.timing import Arrays, Digests, Sample, clock, digests, touch_memory
-from harness.mount import mounted
 
 
 def fromfile(subject: Subject) -> None:
