@@ -36,6 +36,8 @@ type hub struct {
 
 func startHub(t *testing.T, files map[string][]byte) *hub {
 	h := &hub{files: files, hashes: map[string]string{}, commit: strings.Repeat("a", 40)}
+	h.Lock() // the handlers read what is set here
+	defer h.Unlock()
 	for name, data := range files {
 		h.hashes[name] = fmt.Sprintf("%x", sha256.Sum256(data))
 	}
@@ -190,13 +192,13 @@ func TestTheHubsWaitsAndWordsAreShown(t *testing.T) {
 
 func TestAMountTakesUpARenewedToken(t *testing.T) {
 	_, files := hubModel()
+	files["tokenizer.json"] = []byte("[]")
 	h := startHub(t, files)
 	logIn := func(token string) {
 		h.change(func() { h.token = token })
 		fixture.Write(t, []byte(token), os.Getenv("HF_HOME"), "token")
 	}
 	logIn("first")
-	files["tokenizer.json"] = []byte("[]")
 	m := mount(t, "hf://o/r")
 	logIn("second")
 	m.wantBytes(".tensorfs/safetensors/tokenizer.json", files["tokenizer.json"])
