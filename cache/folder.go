@@ -8,13 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // state is how far an entry has come. Its file's name tells.
@@ -29,7 +30,7 @@ const (
 
 const partSuffix = ".part"
 
-var entryName = regexp.MustCompile(`^([0-9a-f]{64})(\.part|\.[0-9a-f-]{36})?$`)
+var entryName = lazy.Regexp(`^([0-9a-f]{64})(\.part|\.[0-9a-f-]{36})?$`)
 
 var bootID = sync.OnceValues(func() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -175,7 +176,7 @@ func (f *folder) list() ([]item, error) {
 	}
 	items := make([]item, 0, len(names))
 	for _, name := range names {
-		match := entryName.FindStringSubmatch(name)
+		match := entryName().FindStringSubmatch(name)
 		if match == nil {
 			continue
 		}

@@ -4,18 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/parse/lazy"
 )
 
 const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` (and, under AppArmor, `--security-opt apparmor=unconfined`)"
 
-var allowsOthers = regexp.MustCompile(`(?m)^\s*user_allow_other\s*(#.*)?$`)
+var allowsOthers = lazy.Regexp(`(?m)^\s*user_allow_other\s*(#.*)?$`)
 
 // checkHost finds what would stop a mount, since go-fuse reports only
 // fusermount3's exit status. It also settles whether that helper may be used.
@@ -40,7 +40,7 @@ func checkHost(settings *fuse.MountOptions) error {
 		return errors.New("fusermount3 is missing: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
 	}
 	if settings.AllowOther {
-		if configuration, _ := os.ReadFile("/etc/fuse.conf"); !allowsOthers.Match(configuration) {
+		if configuration, _ := os.ReadFile("/etc/fuse.conf"); !allowsOthers().Match(configuration) {
 			return errors.New("letting other users in needs the line `user_allow_other` in /etc/fuse.conf")
 		}
 	}

@@ -3,16 +3,17 @@ package fs
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // smallReaders take a few KiB at a time, whatever block size stat suggests.
 var smallReaders = []string{"head", "tail", "tar"}
 
 // Blocks of 64K or more. dd's default is 512 bytes.
-var largeBlocks = regexp.MustCompile(`\x00i?bs=(\d+[MG]|(\d{3,}|[7-9]\d|6[4-9])[kK]|\d{6,}|65536)`)
+var largeBlocks = lazy.Regexp(`\x00i?bs=(\d+[MG]|(\d{3,}|[7-9]\d|6[4-9])[kK]|\d{6,}|65536)`)
 
 // readsSmall reports whether the program that a thread runs is known for small reads.
 // A file cannot change from direct to cached while it is open, and such a program opens it only once.
@@ -22,5 +23,5 @@ func readsSmall(thread uint32) bool {
 		return slices.Contains(smallReaders, name)
 	}
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", thread))
-	return !largeBlocks.Match(line)
+	return !largeBlocks().Match(line)
 }

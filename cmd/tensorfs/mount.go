@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -90,11 +90,11 @@ they are read:
 }
 
 // Commas part the words of -o, except in quotes, as SELinux contexts have them.
-var optionWord = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
+var optionWord = lazy.Regexp(`(?:"[^"]*"|[^,])+`)
 
 // applyOptions sets the flags that -o words name, and returns the other words.
 func applyOptions(cmd *cobra.Command, options []string) (others []string, err error) {
-	for _, word := range optionWord.FindAllString(strings.Join(options, ","), -1) {
+	for _, word := range optionWord().FindAllString(strings.Join(options, ","), -1) {
 		key, value, hasValue := strings.Cut(word, "=")
 		name := strings.ReplaceAll(key, "_", "-")
 		if !slices.Contains(optionFlags, name) && !slices.ContainsFunc(recipe.Flags, func(flag *recipe.Flag) bool { return flag.Name == name }) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/lazy"
 )
 
 // Rename rewrites names by a regular expression.
@@ -31,11 +32,11 @@ func ParseRename(text string) (Rename, error) {
 // Matches reports whether the pattern occurs in a name.
 func (r Rename) Matches(name string) bool { return r.pattern.MatchString(name) }
 
-var groupReference = regexp.MustCompile(`\$\$|\$\{?(\w+)|\\\d`)
+var groupReference = lazy.Regexp(`\$\$|\$\{?(\w+)|\\\d`)
 
 // Check refuses a replacement that is valid and cannot be meant: Go takes \1 for text, and $1_x for a group named 1_x.
 func (r Rename) Check() error {
-	for _, found := range groupReference.FindAllStringSubmatch(r.replacement, -1) {
+	for _, found := range groupReference().FindAllStringSubmatch(r.replacement, -1) {
 		number, err := strconv.Atoi(found[1])
 		if isGroup := err == nil && number <= r.pattern.NumSubexp() || r.pattern.SubexpIndex(found[1]) >= 0; !isGroup && found[0] != "$$" {
 			return fmt.Errorf("%s is no group of the pattern; write the first as ${1}", found[0])

@@ -5,9 +5,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // disk is a folder of this machine.
@@ -17,7 +18,7 @@ type disk struct {
 	abandoned *atomic.Bool
 }
 
-var hubCommit = regexp.MustCompile(`^[0-9a-f]+\s*$`)
+var hubCommit = lazy.Regexp(`^[0-9a-f]+\s*$`)
 
 // Locate returns the folder that source is or lies in, and in the second case
 // the file's name. A symlink is not resolved first: in the Hugging Face cache,
@@ -31,7 +32,7 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 	if info.IsDir() {
 		prefix, name = strings.TrimSuffix(source, "/")+"/", ""
 		// A repository in the Hugging Face cache stands for its current snapshot.
-		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit.Match(commit) {
+		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit().Match(commit) {
 			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
 		}
 	}

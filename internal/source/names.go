@@ -3,9 +3,9 @@ package source
 import (
 	"os"
 	"path"
-	"regexp"
 	"strings"
 
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source/remote"
 )
 
@@ -29,7 +29,7 @@ func openDownload(name string, object *remote.Object, from disk) (heldFile, erro
 	return file, err
 }
 
-var hashName = regexp.MustCompile(`^(?:sha256[-:]([0-9a-f]{64})|([0-9a-f]{64}|[0-9a-f]{40}))$`)
+var hashName = lazy.Regexp(`^(?:sha256[-:]([0-9a-f]{64})|([0-9a-f]{64}|[0-9a-f]{40}))$`)
 
 // HashNames looks at the file's name and at each link on the way to its bytes. The last is not enough:
 // a blob of the Hugging Face cache may itself link into a shared store, whose names are Xet hashes.
@@ -45,7 +45,7 @@ func HashNames(file File) (names []HashName) {
 	at := file.Path()
 	for range mostLinks + 1 {
 		dir, name := path.Split(at)
-		if match := hashName.FindStringSubmatch(name); match != nil {
+		if match := hashName().FindStringSubmatch(name); match != nil {
 			names = append(names, HashName{Sum: match[1] + match[2], Certain: match[1] != "" || local && isBlobFolder(dir)})
 		}
 		target, err := os.Readlink(at)

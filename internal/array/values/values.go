@@ -7,7 +7,6 @@ package values
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric/ggml"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
 )
 
@@ -80,8 +80,8 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 
 // These go by text, which is all that a copied tree keeps of a type or an error.
 var (
-	notNumbers = regexp.MustCompile(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
-	savedEmpty = regexp.MustCompile(`from the meta device|fake or meta tensor|dataspace is null`)
+	notNumbers = lazy.Regexp(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
+	savedEmpty = lazy.Regexp(`from the meta device|fake or meta tensor|dataspace is null`)
 )
 
 // IsBlank reports whether t has an error only because it is strings, objects or a link, or was
@@ -89,7 +89,7 @@ var (
 func IsBlank(t *tensor.Tensor) bool {
 	err := t.Err()
 	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
-		(notNumbers.MatchString(t.DType.String()) || savedEmpty.MatchString(err.Error()))
+		(notNumbers().MatchString(t.DType.String()) || savedEmpty().MatchString(err.Error()))
 }
 
 // Dense returns a part as a tensor of its own, under that name. The two share the part.

@@ -3,16 +3,16 @@ package convert
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/parse/lazy"
 )
 
 // placeholder goes by text, which is all that a copied tree keeps of a value.
-var placeholder = regexp.MustCompile(`^<(\d+ bytes|repeat) left out>$`)
+var placeholder = lazy.Regexp(`^<(\d+ bytes|repeat) left out>$`)
 
 // checkReadable refuses the first tensor that no target can do without.
 func checkReadable(tensors []tensor.Tensor) error {
@@ -28,7 +28,7 @@ func checkReadable(tensors []tensor.Tensor) error {
 func (j *job) noteUnread(key string, value any) {
 	switch value := value.(type) {
 	case string:
-		if placeholder.MatchString(value) {
+		if placeholder().MatchString(value) {
 			j.changed(key, "metadata left out, since it is bytes, text or a repeat too large to read; a placeholder stands for it")
 		}
 	case []any:

@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/atomicfile"
 )
 
 const indexSuffix = ".index.json"
 
-var shardNumbers = regexp.MustCompile(`^-\d{5}-of-\d{5}$`)
+var shardNumbers = lazy.Regexp(`^-\d{5}-of-\d{5}$`)
 
 // split fills shards in order. A tensor larger than the limit has one to itself.
 func split(members []view.Member, limit int64) (shards [][]view.Member) {
@@ -71,7 +71,7 @@ func oldShards(out string) (old []output) {
 	entries, _ := os.ReadDir(atomicfile.Folder(out)) // the folder may be yet to make
 	for _, entry := range entries {
 		rest, hasStem := strings.CutPrefix(entry.Name(), strings.TrimSuffix(name, extension))
-		if numbers, hasExtension := strings.CutSuffix(rest, extension); hasStem && hasExtension && shardNumbers.MatchString(numbers) {
+		if numbers, hasExtension := strings.CutSuffix(rest, extension); hasStem && hasExtension && shardNumbers().MatchString(numbers) {
 			old = append(old, output{path: folder + entry.Name()})
 		}
 	}

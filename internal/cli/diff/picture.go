@@ -11,21 +11,22 @@ import (
 
 	"tensorfs/internal/cli/heatmap"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A layer's number is the first segment of digits, or else digits that end a segment, as in Flax's "layers_3".
 var (
-	layerNumbers  = []*regexp.Regexp{regexp.MustCompile(`(?:^|[./])(\d+)(?:[./]|$)`), regexp.MustCompile(`_(\d+)[./]`)}
-	expertNumbers = regexp.MustCompile(`(experts?[./_])\d+`)
+	layerNumbers  = []func() *regexp.Regexp{lazy.Regexp(`(?:^|[./])(\d+)(?:[./]|$)`), lazy.Regexp(`_(\d+)[./]`)}
+	expertNumbers = lazy.Regexp(`(experts?[./_])\d+`)
 )
 
 // A place is where a tensor stands in the picture. Outside the layers, layer is "".
 type place struct{ kind, layer string }
 
 func placeOf(name string) place {
-	name = expertNumbers.ReplaceAllString(strings.TrimSuffix(name, ".weight"), "${1}*")
+	name = expertNumbers().ReplaceAllString(strings.TrimSuffix(name, ".weight"), "${1}*")
 	for _, pattern := range layerNumbers {
-		if at := pattern.FindStringSubmatchIndex(name); at != nil {
+		if at := pattern().FindStringSubmatchIndex(name); at != nil {
 			return place{name[:at[2]] + "*" + name[at[3]:], name[at[2]:at[3]]}
 		}
 	}

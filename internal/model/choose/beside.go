@@ -2,7 +2,6 @@ package choose
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,18 +9,19 @@ import (
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/tensorflow"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A folder that holds both a training checkpoint and an ordinary model stands for the model, with a note on the checkpoint.
 
 // trainersFile matches what Megatron, Lightning, verl, DeepSpeed and their kin save with torch.save beside the weights.
-var trainersFile = regexp.MustCompile(`^(common|meta|data|mp_rank_\d+_model_states)\.pt$|rng|optim|sched|loader|(train|trainer|training|extra|recipe)_state`)
+var trainersFile = lazy.Regexp(`^(common|meta|data|mp_rank_\d+_model_states)\.pt$|rng|optim|sched|loader|(train|trainer|training|extra|recipe)_state`)
 
 // isCheckpointsOwn reports whether a file that lies with a checkpoint is a part of it, and no model of its own.
 func isCheckpointsOwn(name string) bool {
 	format := detect.ByName(name)
 	return kindOf(name) != nil || slices.Contains([]string{tensorflow.IndexSuffix, ".meta"}, path.Ext(name)) ||
-		format != nil && format.Name == "torch" && trainersFile.MatchString(name)
+		format != nil && format.Name == "torch" && trainersFile().MatchString(name)
 }
 
 // otherModel returns how to choose the one model that a checkpoint's folder has besides, or nil.

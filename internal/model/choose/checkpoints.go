@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"tensorfs/internal/model/training/zero"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
 )
 
@@ -122,11 +122,11 @@ func (c *chooser) subfolderOfCheckpoint(files, folders []string) (string, error)
 	return strings.Join(found, ""), nil
 }
 
-var stepName = regexp.MustCompile(`(?i)^((?:.*(?:step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?)?)\d+$`)
+var stepName = lazy.Regexp(`(?i)^((?:.*(?:step|checkpoint|ckpt|iter|iteration|epoch)s?[-_=]?)?)\d+$`)
 
 // isSameRun reports whether two folders are steps that differ only in their number. Runs, ranks and seeds are numbered too.
 func isSameRun(a, b string) bool {
-	x, y := stepName.FindStringSubmatch(a), stepName.FindStringSubmatch(b)
+	x, y := stepName().FindStringSubmatch(a), stepName().FindStringSubmatch(b)
 	return x != nil && y != nil && x[1] == y[1]
 }
 

@@ -19,7 +19,7 @@ func (c *chooser) chooseFlax(files, folders []string) (string, error) {
 		return c.pick([][]string{named})
 	}
 	// flax.training.checkpoints writes checkpoint_1000, without an extension.
-	steps := slices.DeleteFunc(slices.Clone(files), func(name string) bool { return path.Ext(name) != "" || !stepName.MatchString(name) })
+	steps := slices.DeleteFunc(slices.Clone(files), func(name string) bool { return path.Ext(name) != "" || !stepName().MatchString(name) })
 	slices.SortFunc(steps, names.Compare)
 	if last := len(steps) - 1; last >= 0 && isFlax(c.formatByContent(steps[last])) {
 		if slices.ContainsFunc(steps, func(step string) bool { return !isSameRun(step, steps[last]) }) {

@@ -2,7 +2,6 @@ package choose
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,14 +9,15 @@ import (
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training/tensorflow"
+	"tensorfs/internal/parse/lazy"
 )
 
-var loaderStem = regexp.MustCompile(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)
+var loaderStem = lazy.Regexp(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)
 
 // IsModel reports, by names alone, whether a folder is one model, and not a place where models lie.
 func IsModel(name string, files, folders []string) bool {
-	isStep := stepName.MatchString(name)
-	if !isStep && slices.ContainsFunc(folders, stepName.MatchString) && !IsWhole(files) {
+	isStep := stepName().MatchString(name)
+	if !isStep && slices.ContainsFunc(folders, stepName().MatchString) && !IsWhole(files) {
 		return false // a run, even if it has its final weights beside the steps
 	}
 	return slices.ContainsFunc(files, isLoaderWeights) || IsWhole(files) ||
@@ -39,7 +39,7 @@ func IsPipeline(files []string) bool {
 }
 
 func isLoaderWeights(name string) bool {
-	return loaderStem.MatchString(strings.TrimSuffix(name, path.Ext(name))) && detect.ByName(name) != nil && path.Ext(name) != ".json" || isIndexName(name) && hasUsualName(name)
+	return loaderStem().MatchString(strings.TrimSuffix(name, path.Ext(name))) && detect.ByName(name) != nil && path.Ext(name) != ".json" || isIndexName(name) && hasUsualName(name)
 }
 
 func isIndexName(name string) bool { return path.Ext(name) == ".json" && detect.ByName(name) != nil }

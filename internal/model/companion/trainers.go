@@ -4,11 +4,11 @@ import (
 	"io"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/internal/model"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 )
 
@@ -28,7 +28,7 @@ func trainersHomes(folder *source.Folder) []home {
 	return homes
 }
 
-var isTrainersStep = regexp.MustCompile(`^(global_step|pytorch_model_fsdp_)\d+$`).MatchString
+var isTrainersStep = lazy.Matcher(`^(global_step|pytorch_model_fsdp_)\d+$`)
 
 // isRunOf reports whether parent is plainly the folder that a trainer saved its subfolder into, and not just any above it.
 func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {

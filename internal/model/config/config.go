@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,6 +16,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 	"tensorfs/internal/write/jsontext"
 )
@@ -52,13 +52,13 @@ func Read(ctx context.Context, m *model.Model, name string) (*Object, error) {
 
 // While the text is in encoding/json's hands, numbers that no float holds stand for Python's words.
 var (
-	pythonWords = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:Infinity|NaN|[89]e9999)\b`)
+	pythonWords = lazy.Regexp(`"(?:[^"\\]|\\.)*"|\b(?:Infinity|NaN|[89]e9999)\b`)
 	standIns    = map[string]string{"Infinity": "9e9999", "NaN": "8e9999"}
 	words       = map[string]string{"9e9999": "Infinity", "8e9999": "NaN"}
 )
 
 func replace(text []byte, table map[string]string) []byte {
-	return []byte(pythonWords.ReplaceAllStringFunc(string(text), func(found string) string { return cmp.Or(table[found], found) }))
+	return []byte(pythonWords().ReplaceAllStringFunc(string(text), func(found string) string { return cmp.Or(table[found], found) }))
 }
 
 // Parse reads an object. Of keys that repeat, the last counts.

@@ -2,23 +2,24 @@ package detect
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 var (
 	// A shard index, perhaps of a variant: model.safetensors.index.fp16.json.
-	indexSuffix = regexp.MustCompile(`\.index(\.[^.]+)?\.json$`)
-	clutter     = regexp.MustCompile(`^(\.|(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.)`)
+	indexSuffix = lazy.Regexp(`\.index(\.[^.]+)?\.json$`)
+	clutter     = lazy.Regexp(`^(\.|(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.)`)
 )
 
 // IsClutter knows what training saves beside the weights, and dot-files such as macOS's ._model.safetensors.
-func IsClutter(name string) bool { return clutter.MatchString(name) }
+func IsClutter(name string) bool { return clutter().MatchString(name) }
 
 // ByName returns the format that the name of a file or of a shard index suggests, or nil.
 func ByName(name string) *Format {
-	suffix := strings.ToLower(path.Ext(indexSuffix.ReplaceAllString(name, "")))
+	suffix := strings.ToLower(path.Ext(indexSuffix().ReplaceAllString(name, "")))
 	if strings.HasSuffix(name, ".weights.json") { // Keras's index
 		suffix = ".h5"
 	}

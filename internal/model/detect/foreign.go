@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/archive"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 )
 
@@ -47,8 +47,8 @@ var wrappers = []wrapper{
 }
 
 var (
-	lfsPointer = regexp.MustCompile(`^(\x{feff})?version https://git-lfs`)
-	htmlPage   = regexp.MustCompile(`(?is)^(\x{feff})?\s*(<\?xml.*?>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|meta|title|script)\b`)
+	lfsPointer = lazy.Regexp(`^(\x{feff})?version https://git-lfs`)
+	htmlPage   = lazy.Regexp(`(?is)^(\x{feff})?\s*(<\?xml.*?>\s*|<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|meta|title|script)\b`)
 )
 
 func notAModel(head []byte) error {
@@ -117,9 +117,9 @@ func foreignZip(members []*archive.Member) error {
 // standIn knows what a failed download leaves in a file's place.
 func standIn(head []byte) error {
 	switch {
-	case lfsPointer.Match(head):
+	case lfsPointer().Match(head):
 		return fault.Malformed("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
-	case htmlPage.Match(head):
+	case htmlPage().Match(head):
 		return fault.Malformed("this is an HTML page, not a model; download the file itself (on Hugging Face, /resolve/ in place of /blob/)")
 	}
 	return nil

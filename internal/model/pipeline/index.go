@@ -2,13 +2,13 @@ package pipeline
 
 import (
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 const (
@@ -24,7 +24,7 @@ type Component struct {
 }
 
 // A component is an argument of a Python class. That also keeps its name from leaving the folder, or being that of a file in it.
-var componentName = regexp.MustCompile(`^[A-Za-z][\w-]{0,127}$`)
+var componentName = lazy.Regexp(`^[A-Za-z][\w-]{0,127}$`)
 
 // Components reads an index, and returns them sorted by name.
 func Components(index tensor.File) (components []Component, err error) {
@@ -45,7 +45,7 @@ func Components(index tensor.File) (components []Component, err error) {
 		class, hasClass := pair[1].(string)
 		switch {
 		case !hasLibrary || !hasClass:
-		case !componentName.MatchString(name):
+		case !componentName().MatchString(name):
 			return nil, fault.Malformed("it names the component %.100q, which is not a plain subfolder", name)
 		case len(components) == mostComponents:
 			return nil, fault.Unsupported("it names more than %d components", mostComponents)

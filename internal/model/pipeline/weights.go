@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 )
 
@@ -28,13 +28,13 @@ var Settings = []string{"scheduler_config.json", "guider_config.json"}
 
 var (
 	weightlessConfigs = append([]string{"tokenizer_config.json", "preprocessor_config.json", "processor_config.json"}, Settings...)
-	weightlessClass   = regexp.MustCompile(`Scheduler|Sampler|Guidance|Tokenizer(Fast)?$|TokenizersBackend|Processor(Fast|Pil)?$|FeatureExtractor$`)
+	weightlessClass   = lazy.Regexp(`Scheduler|Sampler|Guidance|Tokenizer(Fast)?$|TokenizersBackend|Processor(Fast|Pil)?$|FeatureExtractor$`)
 	// These keep their further models in folders that the index does not name.
-	manyFoldersClass = regexp.MustCompile(`Multi(ControlNet|Adapter)`)
+	manyFoldersClass = lazy.Regexp(`Multi(ControlNet|Adapter)`)
 
 	// A variant stands before the last ending, or in older indexes before ".index".
-	variantName  = regexp.MustCompile(`^((?:diffusion_pytorch_|pytorch_)?model)(?:\.(\w+))?(\.safetensors|\.bin)(?:(?:\.(\w+))?(\.index)(?:\.(\w+))?(\.json))?$`)
-	defaultShard = regexp.MustCompile(`^(diffusion_pytorch_|pytorch_)?model-\d+-of-\d+\.(safetensors|bin)$`)
+	variantName  = lazy.Regexp(`^((?:diffusion_pytorch_|pytorch_)?model)(?:\.(\w+))?(\.safetensors|\.bin)(?:(?:\.(\w+))?(\.index)(?:\.(\w+))?(\.json))?$`)
+	defaultShard = lazy.Regexp(`^(diffusion_pytorch_|pytorch_)?model-\d+-of-\d+\.(safetensors|bin)$`)
 )
 
 // list returns the files of a component's folder or, where that cannot be listed, those of the usual ones that are there.
@@ -57,7 +57,7 @@ func list(folder *source.Folder) (files []string, err error) {
 
 // weightsAmong returns the file that diffusers loads by default, or else the only variant that there is. It is "" for a component that has no weights.
 func (c *Component) weightsAmong(files []string) (file, variant string, err error) {
-	if manyFoldersClass.MatchString(c.Class) {
+	if manyFoldersClass().MatchString(c.Class) {
 		return "", "", fault.Unsupported("a %.100s is not read; give each of its folders as a model", c.Class)
 	}
 	order := slices.Concat(ofDiffusers, ofTransformers)
@@ -67,7 +67,7 @@ func (c *Component) weightsAmong(files []string) (file, variant string, err erro
 	byVariant := map[string]map[string]string{} // and then by the name that the file has without it
 	var variants []string
 	for _, name := range files {
-		if match := variantName.FindStringSubmatch(name); match != nil {
+		if match := variantName().FindStringSubmatch(name); match != nil {
 			variant := cmp.Or(match[2], match[4], match[6])
 			if byVariant[variant] == nil {
 				byVariant[variant], variants = map[string]string{}, append(variants, variant)
@@ -77,7 +77,7 @@ func (c *Component) weightsAmong(files []string) (file, variant string, err erro
 	}
 	switch {
 	case byVariant[""] != nil:
-	case slices.ContainsFunc(files, defaultShard.MatchString):
+	case slices.ContainsFunc(files, defaultShard().MatchString):
 		return "", "", fault.Malformed("its shards have no index, which is written last")
 	case len(variants) > 1:
 		return "", "", fault.Malformed("it has no default weights, and several variants: %s; give one of its files", names.Some(variants))
@@ -99,7 +99,7 @@ func (c *Component) weightsAmong(files []string) (file, variant string, err erro
 func (c *Component) isWeightless(files []string) bool {
 	hasOwnConfig := slices.ContainsFunc(files, func(name string) bool { return slices.Contains(weightlessConfigs, name) })
 	hasModelConfig := slices.Contains(files, config.Name)
-	if weightlessClass.MatchString(c.Class) { // some models are called tokenizers too
+	if weightlessClass().MatchString(c.Class) { // some models are called tokenizers too
 		return hasOwnConfig || !hasModelConfig
 	}
 	return hasOwnConfig && !hasModelConfig

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -13,10 +12,11 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
 )
 
-var shardPattern = regexp.MustCompile(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)
+var shardPattern = lazy.Regexp(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)
 
 // mostShardsAtOnce bounds the requests for one set, since the count in a name is only a claim.
 const mostShardsAtOnce = 256
@@ -28,7 +28,7 @@ type shardName struct {
 }
 
 func parseShardName(name string) (shardName, bool) {
-	match := shardPattern.FindStringSubmatch(name)
+	match := shardPattern().FindStringSubmatch(name)
 	if match == nil {
 		return shardName{}, false
 	}

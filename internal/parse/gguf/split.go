@@ -3,14 +3,14 @@ package gguf
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
-var partName = regexp.MustCompile(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)
+var partName = lazy.Regexp(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)
 
 // split is a file's place in a split model.
 type split struct {
@@ -34,7 +34,7 @@ func allParts(given *header, folder tensor.Folder) ([]*header, error) {
 	if own.number > own.count {
 		return nil, fault.Malformed("split.no makes it part %d of only %d", own.number, own.count)
 	}
-	match := partName.FindStringSubmatch(given.file.Name())
+	match := partName().FindStringSubmatch(given.file.Name())
 	nameOf := func(number int64) string {
 		return fmt.Sprintf("%s-%05d-of-%05d%s", match[1], number, own.count, match[2])
 	}

@@ -4,13 +4,13 @@ package npy
 import (
 	"encoding/binary"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
+	"tensorfs/internal/parse/lazy"
 )
 
 // MaxWidth is the most bytes that NumPy allows an element.
@@ -35,7 +35,7 @@ var numbers = map[string]tensor.DType{
 
 var (
 	// The byte order, then a code made of a kind and a count, then the unit of a date.
-	descrPattern = regexp.MustCompile(`^([<>|=]?)(([a-zA-Z])(\d{1,10}))(\[\d{0,10}(?:[YMWDhm]|[munpfa]?s)\])?$`)
+	descrPattern = lazy.Regexp(`^([<>|=]?)(([a-zA-Z])(\d{1,10}))(\[\d{0,10}(?:[YMWDhm]|[munpfa]?s)\])?$`)
 	longDoubles  = []string{"f12", "f16", "c24", "c32"}
 )
 
@@ -44,7 +44,7 @@ const runeWidth = 4 // NumPy's text is UTF-32
 // ParseType reads a descr such as "<f4". Strings, dates, void and long doubles are
 // [tensor.Unknown]. It reports false for objects, and for what is no type.
 func ParseType(descr string) (Type, bool) {
-	match := descrPattern.FindStringSubmatch(descr)
+	match := descrPattern().FindStringSubmatch(descr)
 	if match == nil {
 		return Type{}, false
 	}

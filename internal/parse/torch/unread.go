@@ -1,12 +1,12 @@
 package torch
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/pickle"
 )
 
@@ -14,11 +14,11 @@ import (
 // These patterns tell such arrays from the other objects of NumPy and PyTorch.
 var (
 	// The functions that pickle calls to make an array or a tensor.
-	arrayMaker = regexp.MustCompile(`^(torch|numpy)\.(.*\.)?_*(rebuild_\w+|(ma|mr)?reconstruct(_fake_tensor)?|frombuffer|load_from_bytes)$|^dill\..*\._create_array$`)
+	arrayMaker = lazy.Regexp(`^(torch|numpy)\.(.*\.)?_*(rebuild_\w+|(ma|mr)?reconstruct(_fake_tensor)?|frombuffer|load_from_bytes)$|^dill\..*\._create_array$`)
 	// PyTorch's tensor classes, and its top-level functions, such as torch.from_numpy.
-	torchArray = regexp.MustCompile(`^torch\.([a-z_0-9]+|(.*\.)?\w*(Tensor|Parameter|Buffer|Storage|Variable))$`)
+	torchArray = lazy.Regexp(`^torch\.([a-z_0-9]+|(.*\.)?\w*(Tensor|Parameter|Buffer|Storage|Variable))$`)
 	// Values that hold no array, or hold theirs as objects that the walk finds.
-	harmless = regexp.MustCompile(`^torch\.(device|dtype|layout|memory_format|qscheme|[fi]info)$|` +
+	harmless = lazy.Regexp(`^torch\.(device|dtype|layout|memory_format|qscheme|[fi]info)$|` +
 		`^numpy\.(random\.|dtypes\.|(.*\.)?(dtype|scalar|[fi]info|MaskedConstant|_ufunc_reconstruct|_DType_reconstruct|_convert_to_stringdtype_kwargs)$)`)
 )
 
@@ -31,9 +31,9 @@ func isArray(o *pickle.Object) bool {
 	if mayNameArray(name) {
 		_, hasAttributes := pairsOf(o.State)
 		switch {
-		case harmless.MatchString(name):
+		case harmless().MatchString(name):
 			return false
-		case arrayMaker.MatchString(name) || torchArray.MatchString(name) || strings.HasPrefix(name, "numpy.") && !hasAttributes:
+		case arrayMaker().MatchString(name) || torchArray().MatchString(name) || strings.HasPrefix(name, "numpy.") && !hasAttributes:
 			return true
 		}
 	}
@@ -50,7 +50,7 @@ func mayNameArray(name string) bool {
 
 func isArrayMaker(v pickle.Value) bool {
 	name := nameOf(v)
-	return mayNameArray(name) && arrayMaker.MatchString(name)
+	return mayNameArray(name) && arrayMaker().MatchString(name)
 }
 
 func wrapsArray(values []pickle.Value) bool {

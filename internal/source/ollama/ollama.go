@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // Scheme starts the address of a model in the store.
@@ -77,7 +77,7 @@ func Resolve(address string) (blob string, notes []string, err error) {
 		fs.ErrNotExist, strings.Join(stores(), ", "), cmp.Or(names.Some(known), "no model"))
 }
 
-var digest = regexp.MustCompile(`^sha256[:-]([0-9a-f]+)$`)
+var digest = lazy.Regexp(`^sha256[:-]([0-9a-f]+)$`)
 
 // Weights returns the path of a model's GGUF, and what the user should know about the rest of its manifest.
 func Weights(store, manifest string) (blob string, notes []string, err error) {
@@ -99,7 +99,7 @@ func Weights(store, manifest string) (blob string, notes []string, err error) {
 		if kind != "model" && kind != "adapter" && kind != "projector" {
 			continue
 		}
-		sum := digest.FindStringSubmatch(layer.Digest)
+		sum := digest().FindStringSubmatch(layer.Digest)
 		if sum == nil {
 			return "", nil, fault.Malformed("%s: %.100q is no digest", manifest, layer.Digest)
 		}

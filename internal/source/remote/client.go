@@ -9,11 +9,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"sync/atomic"
 	"time"
 
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // transport counts traffic, and tells failures that may pass from those that will not.
@@ -120,15 +120,15 @@ func discard(response *http.Response) {
 	response.Body.Close()
 }
 
-var secretInText = regexp.MustCompile(`\?[^\s"]*|//[^/\s"]*@`)
+var secretInText = lazy.Regexp(`\?[^\s"]*|//[^/\s"]*@`)
 
 // withoutAddress drops the address that net/http puts in its errors, which may be signed.
 func withoutAddress(err error) error {
 	if about, ok := errors.AsType[*url.Error](err); ok {
 		err = about.Err
 	}
-	if secretInText.MatchString(err.Error()) {
-		return errors.New(secretInText.ReplaceAllString(err.Error(), ""))
+	if secretInText().MatchString(err.Error()) {
+		return errors.New(secretInText().ReplaceAllString(err.Error(), ""))
 	}
 	return err
 }

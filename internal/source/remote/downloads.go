@@ -34,7 +34,7 @@ func (d downloads) has(commit string) bool {
 func (d downloads) sighting(revision string) sighting {
 	path := filepath.Join(string(d), "refs", revision)
 	text, _ := os.ReadFile(path) // without it there is no commit
-	commit := commitID.FindString(strings.TrimSpace(string(text)))
+	commit := commitID().FindString(strings.TrimSpace(string(text)))
 	if info, err := os.Stat(path); err == nil && commit != "" {
 		return sighting{commit, info.ModTime()}
 	}
@@ -56,7 +56,7 @@ func (d downloads) list(commit, folder string, into *listing) {
 func (d downloads) find(commit, path string, want hubFile) *Object {
 	inSnapshot := d.snapshot(commit, path)
 	target, _ := os.Readlink(inSnapshot)
-	linked := contentHash.FindString(filepath.Base(target))
+	linked := contentHash().FindString(filepath.Base(target))
 	hash := cmp.Or(want.Hash, linked)
 	var candidates []string
 	if linked == "" || linked == hash {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,14 +16,15 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source/flight"
 )
 
 var (
-	hubAddress  = regexp.MustCompile(`^(?:(` + strings.Join(hubKinds, "|") + `)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?(?:/(.*))?$`)
+	hubAddress  = lazy.Regexp(`^(?:(` + strings.Join(hubKinds, "|") + `)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?(?:/(.*))?$`)
 	hubKinds    = []string{"models", "datasets", "spaces", "kernels", bucketKind}
-	commitID    = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-	contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	commitID    = lazy.Regexp(`^[0-9a-f]{7,64}$`)
+	contentHash = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
 const (
@@ -85,7 +85,7 @@ func locateHub(ctx context.Context, address string, c *cache.Cache, traffic *Tra
 }
 
 func parseHub(address string, c *cache.Cache, traffic *Traffic) (_ *repository, path string, _ error) {
-	match := hubAddress.FindStringSubmatch(address)
+	match := hubAddress().FindStringSubmatch(address)
 	if match == nil || slices.Contains(strings.Split(address, "/"), "..") || match[1] == "" && slices.Contains(hubKinds, address[:strings.IndexByte(address, '/')]) {
 		return nil, "", errors.New("write it as hf://[datasets/]owner/repo[@revision][/path], or hf://buckets/owner/bucket[/path]")
 	}
@@ -128,7 +128,7 @@ func (r *repository) filesURL() *url.URL {
 // pin settles the commit. path is what the user asked for.
 func (r *repository) pin(ctx context.Context, path string) (err error) {
 	var commit string
-	if len(r.revision) == commitDigits && commitID.MatchString(r.revision) {
+	if len(r.revision) == commitDigits && commitID().MatchString(r.revision) {
 		commit = r.revision
 	} else if r.transport.offline != nil {
 		commit = r.lastCommit()
@@ -155,7 +155,7 @@ func (r *repository) askState(ctx context.Context, path string) error {
 		response, err = r.describe(ctx, r.url(path), isLinked) //nolint:bodyclose // describe has closed it
 		state.Commit = r.hubHeader(response, "X-Repo-Commit")
 	}
-	if !commitID.MatchString(state.Commit) {
+	if !commitID().MatchString(state.Commit) {
 		state.Commit = ""
 	}
 	r.state = state
@@ -253,7 +253,7 @@ func (r *repository) askFile(ctx context.Context, path string) (file hubFile, li
 		tag = response.Header.Get("ETag")
 	}
 	tag, _ = cutWeak(tag)
-	file.Hash = contentHash.FindString(strings.Trim(tag, `"`))
+	file.Hash = contentHash().FindString(strings.Trim(tag, `"`))
 	committed, _ := time.Parse(time.RFC3339, r.state.LastModified)
 	file.Modified = cmp.Or(lastModified(response), committed, r.opened)
 	file.Hops, link = linkOf(response)

@@ -7,11 +7,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A listing is the names in a folder, sorted.
@@ -119,7 +119,7 @@ func (r *repository) askFolder(ctx context.Context, folder string) (found listin
 	return listing{}, errors.New("the hub's listing of the folder does not end")
 }
 
-var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next\b`)
+var nextPage = lazy.Regexp(`<([^>]*)>\s*;\s*rel="?next\b`)
 
 // getJSON decodes an answer of the hub's API, and returns the address of its next page, if it has one.
 func (r *repository) getJSON(ctx context.Context, address *url.URL, into any) (next *url.URL, _ error) {
@@ -139,7 +139,7 @@ func (r *repository) getJSON(ctx context.Context, address *url.URL, into any) (n
 		if json.Unmarshal(text, into) != nil {
 			return nil, errors.New("the server does not answer as the hub does; check HF_ENDPOINT")
 		}
-		if match := nextPage.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); match != nil {
+		if match := nextPage().FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); match != nil {
 			if next, err = address.Parse(match[1]); err != nil {
 				return nil, withoutAddress(err)
 			}

@@ -10,12 +10,12 @@ import (
 	"io"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"tensorfs/cache"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A Site is a folder somewhere else. Paths in it are relative and use slashes.
@@ -53,10 +53,10 @@ type Object struct {
 // Traffic counts what a site has asked for and received.
 type Traffic struct{ Requests, Bytes atomic.Int64 }
 
-var addressPattern = regexp.MustCompile(`(?i)^(https?|hf|s3)://`)
+var addressPattern = lazy.Regexp(`(?i)^(https?|hf|s3)://`)
 
 // IsAddress reports whether source is for this package, and not a path.
-func IsAddress(source string) bool { return addressPattern.MatchString(source) }
+func IsAddress(source string) bool { return addressPattern().MatchString(source) }
 
 // Locate returns the folder that an address is or lies in, and in the second case the file's name.
 // What the hub tells is kept in c, for use offline.
@@ -73,10 +73,10 @@ func Locate(ctx context.Context, address string, c *cache.Cache, traffic *Traffi
 	return nil, "", fmt.Errorf("unknown scheme %q", scheme)
 }
 
-var secrets = regexp.MustCompile(`(?i)(https?://)(?:[^/?#\s]*@)?([^?#\s]*)(?:[?#]\S*[^\s:;,"])?`)
+var secrets = lazy.Regexp(`(?i)(https?://)(?:[^/?#\s]*@)?([^?#\s]*)(?:[?#]\S*[^\s:;,"])?`)
 
 // Redact returns text with the web addresses in it cut down to their host and path.
-func Redact(text string) string { return secrets.ReplaceAllString(text, "$1$2") }
+func Redact(text string) string { return secrets().ReplaceAllString(text, "$1$2") }
 
 // Shown returns one address as [Redact] would, also if it is too malformed for that to find its password.
 func Shown(address string) string {

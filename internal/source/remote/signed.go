@@ -4,20 +4,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // signatures are the known ways to sign a query. Keys such as st and policy can mean
 // anything, so they count as a signature only beside all the keys that mark its scheme.
 var signatures = []struct {
 	marks []string
-	keys  *regexp.Regexp
+	keys  func() *regexp.Regexp
 }{
-	{[]string{"X-Amz-Signature"}, regexp.MustCompile(`^X-Amz-(Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)$`)},
-	{[]string{"X-Goog-Signature"}, regexp.MustCompile(`^X-Goog-(Algorithm|Credential|Date|Expires|Signature|SignedHeaders)$`)},
-	{[]string{"AWSAccessKeyId", "Signature"}, regexp.MustCompile(`^(AWSAccessKeyId|Expires|Signature|x-amz-security-token)$`)},
-	{[]string{"GoogleAccessId", "Signature"}, regexp.MustCompile(`^(GoogleAccessId|Expires|Signature)$`)},
-	{[]string{"Key-Pair-Id", "Signature"}, regexp.MustCompile(`^(Key-Pair-Id|Expires|Policy|Signature)$`)}, // CloudFront
-	{[]string{"sv", "sig"}, regexp.MustCompile(`^(sig|st|se|skt|ske)$`)},                                   // Azure
+	{[]string{"X-Amz-Signature"}, lazy.Regexp(`^X-Amz-(Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)$`)},
+	{[]string{"X-Goog-Signature"}, lazy.Regexp(`^X-Goog-(Algorithm|Credential|Date|Expires|Signature|SignedHeaders)$`)},
+	{[]string{"AWSAccessKeyId", "Signature"}, lazy.Regexp(`^(AWSAccessKeyId|Expires|Signature|x-amz-security-token)$`)},
+	{[]string{"GoogleAccessId", "Signature"}, lazy.Regexp(`^(GoogleAccessId|Expires|Signature)$`)},
+	{[]string{"Key-Pair-Id", "Signature"}, lazy.Regexp(`^(Key-Pair-Id|Expires|Policy|Signature)$`)}, // CloudFront
+	{[]string{"sv", "sig"}, lazy.Regexp(`^(sig|st|se|skt|ske)$`)},                                   // Azure
 }
 
 // unsigned returns the part of a query that may say which object is meant.
@@ -29,7 +31,7 @@ func unsigned(query string) string {
 		if !slices.ContainsFunc(scheme.marks, lacks) {
 			pairs = slices.DeleteFunc(pairs, func(pair string) bool {
 				key, _, _ := strings.Cut(pair, "=")
-				return scheme.keys.MatchString(key)
+				return scheme.keys().MatchString(key)
 			})
 		}
 	}

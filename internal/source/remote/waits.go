@@ -3,17 +3,18 @@ package remote
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"sync"
 	"time"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // A quota in a RateLimit header reads "resolvers";r=0;t=120: none remaining, and seconds until there are.
 var (
-	quota      = regexp.MustCompile(`[^,]+`)
-	quotaSpent = regexp.MustCompile(`;\s*r\s*=\s*0\s*(;|$)`)
-	quotaReset = regexp.MustCompile(`;\s*t\s*=\s*(\d+)`)
+	quota      = lazy.Regexp(`[^,]+`)
+	quotaSpent = lazy.Regexp(`;\s*r\s*=\s*0\s*(;|$)`)
+	quotaReset = lazy.Regexp(`;\s*t\s*=\s*(\d+)`)
 )
 
 // askedWait returns how long an answer tells us to stay away, or 0.
@@ -27,8 +28,8 @@ func askedWait(header http.Header) time.Duration {
 		wait = until.Sub(now)
 	}
 	for _, line := range header.Values("RateLimit") {
-		for _, each := range quota.FindAllString(line, -1) {
-			if reset := quotaReset.FindStringSubmatch(each); reset != nil && quotaSpent.MatchString(each) {
+		for _, each := range quota().FindAllString(line, -1) {
+			if reset := quotaReset().FindStringSubmatch(each); reset != nil && quotaSpent().MatchString(each) {
 				wait = max(wait, seconds(reset[1])+time.Second) // it may have been rounded down
 			}
 		}

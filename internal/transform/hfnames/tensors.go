@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/transform"
 )
@@ -22,7 +22,7 @@ import (
 var ropeTables = map[string]string{"rope_freqs.weight": "llama3", "rope_factors_long.weight": "longrope", "rope_factors_short.weight": "longrope"}
 
 // tensorName finds the layer, the stem, the expert and the ending.
-var tensorName = regexp.MustCompile(`^(?:blk\.(0|[1-9]\d{0,8})\.)?([a-z_]+)(?:\.(0|[1-9]\d{0,8}))?\.(weight|bias)$`)
+var tensorName = lazy.Regexp(`^(?:blk\.(0|[1-9]\d{0,8})\.)?([a-z_]+)(?:\.(0|[1-9]\d{0,8}))?\.(weight|bias)$`)
 
 // A place is what a tensor was in the original. The module's name is the tensor's whole name.
 type place struct {
@@ -32,7 +32,7 @@ type place struct {
 }
 
 func (a *architecture) placeOf(name string) (p place, known bool) {
-	found := tensorName.FindStringSubmatch(name)
+	found := tensorName().FindStringSubmatch(name)
 	if found == nil {
 		return p, false
 	}

@@ -9,6 +9,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A change is all that an adapter does to one tensor of the model, in the order of the fields.
@@ -29,8 +30,8 @@ type change struct {
 
 // In a training checkpoint, the adapter's own name follows the kind of tensor.
 var (
-	factorName    = regexp.MustCompile(`^(.+)\.(lora_[AB])(?:\.([^.]+))?\.(weight|bias)$`)
-	parameterName = regexp.MustCompile(`^(.+)\.(lora_embedding_[AB]|lora_magnitude_vector|trainable_tokens_delta)(?:\.([^.]+))?(?:\.weight)?()$`)
+	factorName    = lazy.Regexp(`^(.+)\.(lora_[AB])(?:\.([^.]+))?\.(weight|bias)$`)
+	parameterName = lazy.Regexp(`^(.+)\.(lora_embedding_[AB]|lora_magnitude_vector|trainable_tokens_delta)(?:\.([^.]+))?(?:\.weight)?()$`)
 	// wrappers are the modules that PEFT puts around the model's own.
 	wrappers = []string{"base_layer", "original_module", "token_adapter"}
 )
@@ -44,7 +45,7 @@ type role struct{ module, parameter, kind, adapter string }
 
 func roleOf(name string) role {
 	name = strings.TrimPrefix(name, "base_model.model.")
-	for _, pattern := range []*regexp.Regexp{factorName, parameterName} {
+	for _, pattern := range []*regexp.Regexp{factorName(), parameterName()} {
 		if found := pattern.FindStringSubmatch(name); found != nil {
 			if found[3] == "weight" {
 				found[3] = ""

@@ -3,12 +3,12 @@ package lora
 import (
 	"fmt"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A layout says which way round the weights of linear layers are. It has both bits for a module that mixes them.
@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	conv1DName   = regexp.MustCompile(`(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$`)
+	conv1DName   = lazy.Regexp(`(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$`)
 	conv1DModels = []string{"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer"}
 )
 
@@ -55,7 +55,7 @@ func (g *merger) isTransposed(name string, shape tensor.Shape, c *change) (bool,
 		return possible == inOut, nil
 	}
 	kind, flag, around := g.config.String("model_type"), g.settings.fanInFanOut, g.layoutAround(name)
-	isNamed, hasConv1D := conv1DName.MatchString(name), slices.Contains(conv1DModels, kind)
+	isNamed, hasConv1D := conv1DName().MatchString(name), slices.Contains(conv1DModels, kind)
 	hasBias := g.target(strings.TrimSuffix(name, "weight")+"bias") != nil // as each Conv1D has
 	switch {
 	case around == inOut && (isNamed || flag && kind == ""), around == 0 && isNamed && hasConv1D:

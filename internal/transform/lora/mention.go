@@ -3,16 +3,16 @@ package lora
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/lazy"
 )
 
-var hubAddress = regexp.MustCompile(`^hf://\w[\w.-]{0,95}/\w[\w.-]{0,95}(@\w[\w.-]{0,95})?$`)
+var hubAddress = lazy.Regexp(`^hf://\w[\w.-]{0,95}/\w[\w.-]{0,95}(@\w[\w.-]{0,95})?$`)
 
 // Mention is the step of a model that no adapter is merged into. If it is an adapter itself, a note says how to merge it.
 func Mention(ctx context.Context, m *model.Model) (*model.Model, error) {
@@ -24,7 +24,7 @@ func Mention(ctx context.Context, m *model.Model) (*model.Model, error) {
 		return m, ctx.Err()
 	}
 	name, base := file.String("base_model_name_or_path"), "BASE"
-	if address := strings.TrimSuffix("hf://"+name+"@"+file.String("revision"), "@"); hubAddress.MatchString(address) {
+	if address := strings.TrimSuffix("hf://"+name+"@"+file.String("revision"), "@"); hubAddress().MatchString(address) {
 		base = address
 	}
 	note := "this is an adapter"

@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 const settingsName = "adapter_config.json"
@@ -36,7 +37,7 @@ var reasons = map[string]string{
 var (
 	// plainStarts are the values of init_lora_weights that leave the base as it is.
 	plainStarts    = []string{"null", "true", "false", `"gaussian"`, `"eva"`, `"orthogonal"`, `"mica"`, `"nora"`}
-	alteringStarts = regexp.MustCompile(`^"(pissa|olora|corda|astra|loftq|lora_ga)`)
+	alteringStarts = lazy.Regexp(`^"(pissa|olora|corda|astra|loftq|lora_ga)`)
 )
 
 // settings are what adapter_config.json says of the merge.
@@ -98,7 +99,7 @@ func checkStart(text string) error {
 	switch lower := strings.ToLower(text); {
 	case slices.Contains(plainStarts, lower):
 		return nil
-	case alteringStarts.MatchString(lower):
+	case alteringStarts().MatchString(lower):
 		return fault.Unsupported("init_lora_weights is %.60s, so it was trained on an altered base, and adding it to the original would be wrong; "+
 			"merge it with PEFT, or save it as a plain LoRA with path_initial_model_for_weight_conversion", text)
 	}
@@ -141,12 +142,12 @@ type pattern struct {
 }
 
 // readsOtherwise finds what Go compiles, but takes in another sense than Python.
-var readsOtherwise = regexp.MustCompile(`\{,\d*\}|\[:\^?[a-z]+:\]`)
+var readsOtherwise = lazy.Regexp(`\{,\d*\}|\[:\^?[a-z]+:\]`)
 
 func parsePatterns(option string, table *config.Object) (all patterns, err error) {
 	for _, key := range table.Keys() {
 		var p pattern
-		if p.modules, err = regexp.Compile(`^(.*\.)?(` + key + `)$`); err != nil || readsOtherwise.MatchString(key) {
+		if p.modules, err = regexp.Compile(`^(.*\.)?(` + key + `)$`); err != nil || readsOtherwise().MatchString(key) {
 			return nil, fault.Unsupported("%s has %.200q, a regular expression that Go cannot match as Python does", option, key)
 		}
 		if !table.Has(key) || table.Get(key, &p.value) != nil {

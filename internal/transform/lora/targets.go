@@ -4,17 +4,17 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/transform"
 )
 
 // isTaskHead matches what a class for classifying or answering adds to a base, which need not hold it.
-var isTaskHead = regexp.MustCompile(`^(classifier|pre_classifier|classification_head|score|qa_outputs|(\w+\.)?pooler)\.`).MatchString
+var isTaskHead = lazy.Matcher(`^(classifier|pre_classifier|classification_head|score|qa_outputs|(\w+\.)?pooler)\.`)
 
 // findTargets sets g.changes, and fails unless each of the adapter's tensors has a use.
 func (g *merger) findTargets(ctx context.Context) error {

@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/transform"
 )
 
@@ -18,8 +18,8 @@ const tiedKey = "tie_word_embeddings"
 
 var (
 	// plainEmbedding matches those of the models that, once untied, read lm_head.weight and compute as before.
-	plainEmbedding = regexp.MustCompile(`^(language_model\.)?((model\.)?(language_model\.|text_model\.|decoder\.)?embed_tokens|(transformer\.)?(wte|word_embeddings)|backbone\.embeddings)\.weight$`)
-	hasHead        = regexp.MustCompile(`CausalLM|LMHead|MaskedLM|ConditionalGeneration|PreTraining|_LM$`).MatchString
+	plainEmbedding = lazy.Regexp(`^(language_model\.)?((model\.)?(language_model\.|text_model\.|decoder\.)?embed_tokens|(transformer\.)?(wte|word_embeddings)|backbone\.embeddings)\.weight$`)
+	hasHead        = lazy.Matcher(`CausalLM|LMHead|MaskedLM|ConditionalGeneration|PreTraining|_LM$`)
 	headlessTasks  = []string{"SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS", "FEATURE_EXTRACTION"}
 )
 
@@ -109,7 +109,7 @@ func (g *merger) headName(stored, embedding string) string {
 	case stored != "" || g.model.Header().Format != "gguf" && !hasHead(g.settings.task) && !hasHead(g.config.Text("architectures")):
 		return stored
 	}
-	if found := plainEmbedding.FindStringSubmatch(embedding); found != nil {
+	if found := plainEmbedding().FindStringSubmatch(embedding); found != nil {
 		return found[1] + "lm_head.weight"
 	}
 	return "lm_head.weight"
@@ -183,7 +183,7 @@ func (g *merger) mirrors(ctx context.Context, embedding, head *change) bool {
 }
 
 func (g *merger) untie(tied []string, head string) error {
-	found := plainEmbedding.FindStringSubmatch(tied[0])
+	found := plainEmbedding().FindStringSubmatch(tied[0])
 	isPlain := found != nil && !g.isEncoderDecoder() && (found[4] != "decoder." || g.config.String("model_type") == "opt")
 	if !isPlain && g.config != nil {
 		return fault.Unsupported("it changes one of the tables that are tied to %.200q and not the others, and config.json cannot untie those of this model", tied[0])

@@ -2,18 +2,18 @@ package lora
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // The tensors with a row for each token, as transformers names them.
 var (
-	isEmbedding = regexp.MustCompile(`(^|\.)(embed_tokens|wte|word_embeddings?|embed_in|tok_embeddings|tokens_embed|shared|embeddings)\.weight$`).MatchString
-	isHead      = regexp.MustCompile(`(^|\.)lm_head\.weight$|^(embed_out|proj_out|output_projection|vocab_projector|decoder|(cls\.predictions|lm_head)\.decoder)\.weight$`).MatchString
-	isHeadBias  = regexp.MustCompile(`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`).MatchString
+	isEmbedding = lazy.Matcher(`(^|\.)(embed_tokens|wte|word_embeddings?|embed_in|tok_embeddings|tokens_embed|shared|embeddings)\.weight$`)
+	isHead      = lazy.Matcher(`(^|\.)lm_head\.weight$|^(embed_out|proj_out|output_projection|vocab_projector|decoder|(cls\.predictions|lm_head)\.decoder)\.weight$`)
+	isHeadBias  = lazy.Matcher(`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`)
 )
 
 // setInConfig sets a key of the language model, which a composite config may have in two places.

@@ -11,6 +11,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A configGroup is what one of the config_groups of compressed-tensors says about its weights.
@@ -54,7 +55,7 @@ type pattern struct {
 	group          *configGroup
 }
 
-var className = regexp.MustCompile(`^[A-Z]\w*$`)
+var className = lazy.Regexp(`^[A-Z]\w*$`)
 
 func readTargets(settings *config.Object) (*targets, error) {
 	var groups, sparsity *config.Object
@@ -91,7 +92,7 @@ func readTargets(settings *config.Object) (*targets, error) {
 	for _, target := range slices.Sorted(maps.Keys(t.byName)) {
 		if compiled, isPattern := compileTarget(target); isPattern {
 			t.patterns = append(t.patterns, pattern{compiled, t.byName[target]})
-		} else if className.MatchString(target) {
+		} else if className().MatchString(target) {
 			t.byClass = append(t.byClass, t.byName[target])
 		}
 	}

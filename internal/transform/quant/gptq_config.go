@@ -10,6 +10,7 @@ import (
 
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A packing is what the settings of GPTQ or AWQ say about one module.
@@ -92,10 +93,10 @@ func readPackings(c *checkpoint) (packings, error) {
 	return all, nil
 }
 
-var beforeGPTQModel7 = regexp.MustCompile(`gptqmodel:[0-6]\.[\w.+-]*`)
+var beforeGPTQModel7 = lazy.Regexp(`gptqmodel:[0-6]\.[\w.+-]*`)
 
 func readPackingsIn(settings *config.Object, method string) (all packings, err error) {
-	all.packing = packing{bits: 4, groupSize: 128, earlyWriter: beforeGPTQModel7.FindString(settings.Object("meta").Text("quantizer"))}
+	all.packing = packing{bits: 4, groupSize: 128, earlyWriter: beforeGPTQModel7().FindString(settings.Object("meta").Text("quantizer"))}
 	var dynamic *config.Object
 	more := options{
 		"dynamic": &dynamic, "meta": anything, "method": oneOf{`"` + method + `"`}, "is_marlin_format": oneOf{"false"},

@@ -3,12 +3,12 @@ package quant
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
+	"tensorfs/internal/parse/lazy"
 )
 
 // Redeclare makes the side files of configured, which is stored with another folder's configs, declare the
@@ -44,7 +44,7 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 }
 
 // integerBuffer matches the masks and positions that dense models keep as integers.
-var integerBuffer = regexp.MustCompile(`(bias|mask|_ids|_index)$`)
+var integerBuffer = lazy.Regexp(`(bias|mask|_ids|_index)$`)
 
 // holdsCodes reports whether the declaration is about these tensors. For a scheme that is not understood, their types tell.
 func (c *checkpoint) holdsCodes() bool {
@@ -53,7 +53,7 @@ func (c *checkpoint) holdsCodes() bool {
 	}
 	weights, err := c.weights()
 	return len(weights) > 0 || err != nil && slices.ContainsFunc(c.Header().Tensors, func(t tensor.Tensor) bool {
-		return isCompanion(t.Name) || t.Layout == tensor.Dense && len(t.Shape) >= 2 && mayBeCodes(t) && !integerBuffer.MatchString(t.Name)
+		return isCompanion(t.Name) || t.Layout == tensor.Dense && len(t.Shape) >= 2 && mayBeCodes(t) && !integerBuffer().MatchString(t.Name)
 	})
 }
 

@@ -6,19 +6,20 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/parse/lazy"
 )
 
 // A batch's hidden files are .tensorfs-KERNEL-RANDOM.N.tmp, and it holds a lock on .tensorfs-KERNEL-RANDOM.lock
 // for as long as it lives. A batch with a task has that in place of KERNEL.
 // The first release writes .tensorfs-RANDOM.tmp, and takes no lock.
-var hiddenName = regexp.MustCompile(`^(?:(\.tensorfs-[0-9a-f]{8}-[A-Z2-7]+)\.(?:\d+\.tmp|lock)|\.tensorfs-[A-Z2-7]{26}\.tmp)$`)
+var hiddenName = lazy.Regexp(`^(?:(\.tensorfs-[0-9a-f]{8}-[A-Z2-7]+)\.(?:\d+\.tmp|lock)|\.tensorfs-[A-Z2-7]{26}\.tmp)$`)
 
 const lockSuffix = ".lock"
 
@@ -92,7 +93,7 @@ func (b *Batch) Sweep() {
 	entries, _ := os.ReadDir(folder)
 	batches := map[string][]string{}
 	for _, entry := range entries {
-		if match := hiddenName.FindStringSubmatch(entry.Name()); match != nil {
+		if match := hiddenName().FindStringSubmatch(entry.Name()); match != nil {
 			batches[match[1]] = append(batches[match[1]], folder+entry.Name()) // sorted, so the lock is last
 		}
 	}

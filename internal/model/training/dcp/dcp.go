@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,11 +13,12 @@ import (
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 const format, indexName = "dcp", ".metadata"
 
-var isRankIndex = regexp.MustCompile(`^__\d+\.metadata$`).MatchString
+var isRankIndex = lazy.Matcher(`^__\d+\.metadata$`)
 
 func isIndex(name string) bool { return name == indexName || isRankIndex(name) }
 
@@ -26,7 +26,7 @@ func isIndex(name string) bool { return name == indexName || isRankIndex(name) }
 var Kind = &training.Kind{
 	Name: "a PyTorch Distributed Checkpoint",
 	Marks: func(name string) bool {
-		return isIndex(name) || detect.IsDistributed(name) || shardName.MatchString(name)
+		return isIndex(name) || detect.IsDistributed(name) || shardName().MatchString(name)
 	},
 	StandsFor:     isIndex,
 	HasTorchFiles: true,
@@ -36,7 +36,7 @@ var Kind = &training.Kind{
 
 func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	has := func(is func(string) bool) bool { return slices.ContainsFunc(folder.Files, is) }
-	if folder.Given == "" && has(shardName.MatchString) && !has(detect.IsDistributed) {
+	if folder.Given == "" && has(shardName().MatchString) && !has(detect.IsDistributed) {
 		return readShards(ctx, folder)
 	}
 	file, err := folder.Open(indexName)

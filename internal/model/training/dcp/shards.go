@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -18,10 +17,11 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // shardName has the rank, counted from 1, then the group of names and the number of groups.
-var shardName = regexp.MustCompile(`^shard-(\d{5,7})-model-(\d{5,7})-of-(\d{5,7})\.safetensors$`)
+var shardName = lazy.Regexp(`^shard-(\d{5,7})-model-(\d{5,7})-of-(\d{5,7})\.safetensors$`)
 
 const offsetsKey = "DCP_SHARDING_INFO"
 
@@ -45,7 +45,7 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 	var names []string
 	var shards []shard
 	for _, name := range folder.Files {
-		if match := shardName.FindStringSubmatch(name); match != nil {
+		if match := shardName().FindStringSubmatch(name); match != nil {
 			number := func(i int) int { n, _ := strconv.Atoi(match[i]); return n }
 			names, shards = append(names, name), append(shards, shard{number(1), number(2), number(3)})
 		}

@@ -5,7 +5,6 @@ package ranks
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -13,10 +12,11 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/torch"
 )
 
-var fileName = regexp.MustCompile(`^model_world_size_([1-9]\d{0,8})_rank_(0|[1-9]\d{0,8})\.pt$`)
+var fileName = lazy.Regexp(`^model_world_size_([1-9]\d{0,8})_rank_(0|[1-9]\d{0,8})\.pt$`)
 
 func nameOf(world, rank int) string {
 	return fmt.Sprintf("model_world_size_%d_rank_%d.pt", world, rank)
@@ -25,7 +25,7 @@ func nameOf(world, rank int) string {
 // Kind is a folder of such files.
 var Kind = &training.Kind{
 	Name:          "a checkpoint of per-rank files",
-	Marks:         fileName.MatchString,
+	Marks:         fileName().MatchString,
 	HasTorchFiles: true,
 	Probes: func() (probes []string) {
 		for _, world := range []int{1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 512, 1024} {
@@ -38,10 +38,10 @@ var Kind = &training.Kind{
 
 // rankFiles returns the names that the folder must hold.
 func rankFiles(files []string) (all []string, _ error) {
-	files = slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !fileName.MatchString(name) })
-	world, _ := strconv.Atoi(fileName.FindStringSubmatch(files[0])[1])
+	files = slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !fileName().MatchString(name) })
+	world, _ := strconv.Atoi(fileName().FindStringSubmatch(files[0])[1])
 	for _, name := range files {
-		match := fileName.FindStringSubmatch(name)
+		match := fileName().FindStringSubmatch(name)
 		if rank, _ := strconv.Atoi(match[2]); match[1] != strconv.Itoa(world) {
 			return nil, fault.Malformed("it holds saves of several world sizes, such as %s and %s; move one of them away", files[0], name)
 		} else if rank >= world {

@@ -2,12 +2,12 @@ package tensorflow
 
 import (
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
 )
 
@@ -18,11 +18,11 @@ const (
 	VariablesIndex = "variables/variables.index"
 )
 
-var dataName = regexp.MustCompile(`(?s)^(.*)\.data-\d{5,}-of-\d{5,}$`)
+var dataName = lazy.Regexp(`(?s)^(.*)\.data-\d{5,}-of-\d{5,}$`)
 
 // IndexOfData returns the index that describes a data file, or "" for any other name.
 func IndexOfData(name string) string {
-	match := dataName.FindStringSubmatch(name)
+	match := dataName().FindStringSubmatch(name)
 	if match == nil || strings.HasPrefix(name, "._") { // macOS's
 		return ""
 	}
@@ -33,12 +33,12 @@ func IndexOfData(name string) string {
 func IsGraph(name string) bool { return name == "saved_model.pb" || name == "saved_model.pbtxt" }
 
 // An index starts with the header's entry: no key, a short value, a count of data files, and a version.
-var indexStart = regexp.MustCompile(`(?s)^\x00\x00[\x06-\x10]\x08.{1,5}\x1a`)
+var indexStart = lazy.Regexp(`(?s)^\x00\x00[\x06-\x10]\x08.{1,5}\x1a`)
 
 // IsIndex tells a bundle's index, even one that is cut short, from other files that end in .index.
 func IsIndex(file tensor.File) (bool, error) {
 	head, err := readRange(file, 0, 16)
-	if err != nil || indexStart.Match(head) {
+	if err != nil || indexStart().Match(head) {
 		return err == nil, err
 	}
 	tail, err := readRange(file, max(file.Size()-int64(len(tableMagic)), 0), int64(len(tableMagic)))
@@ -51,13 +51,13 @@ func readRange(file tensor.File, offset, most int64) ([]byte, error) {
 	return data, err
 }
 
-var lastSaved = regexp.MustCompile(`(?m)^\x{feff}?[ \t]*model_checkpoint_path\s*:\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')?`)
+var lastSaved = lazy.Regexp(`(?m)^\x{feff}?[ \t]*model_checkpoint_path\s*:\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')?`)
 
 // LastSaved returns the index that a [State] file names, or "" if the file is another program's.
 // Only the base name counts: the path is often one on the machine that did the training.
 func LastSaved(state tensor.File) (string, error) {
 	text, err := readRange(state, 0, limit.NameBytes.Max)
-	match := lastSaved.FindSubmatch(text)
+	match := lastSaved().FindSubmatch(text)
 	if err != nil || match == nil {
 		return "", err
 	}

@@ -30,8 +30,8 @@ func (id *identity) add(what string, value any) {
 
 // check compares the file of that name with the first rank's. Only its name says where its values belong.
 func (id *identity) check(name string, first *identity, firstName string) error {
-	if was := rankFile.FindStringSubmatch(id.stem + ".pt"); was != nil {
-		if is := rankFile.FindStringSubmatch(name); is == nil || is[2] != was[2] {
+	if was := rankFile().FindStringSubmatch(id.stem + ".pt"); was != nil {
+		if is := rankFile().FindStringSubmatch(name); is == nil || is[2] != was[2] {
 			return fault.Malformed("it was saved as %s, and so is of another rank", was[0])
 		}
 	}

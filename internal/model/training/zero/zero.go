@@ -13,13 +13,14 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/torch"
 )
 
 // soleModel is the model file of stages 1 and 2. It is no mark: without ZeRO, it is an ordinary file of torch.save.
 const soleModel = "mp_rank_00_model_states.pt"
 
-var rankFile = regexp.MustCompile(`^(bf16_)?zero_pp_rank_(\d{1,9})_mp_rank_00_(model|optim)_states\.pt$`)
+var rankFile = lazy.Regexp(`^(bf16_)?zero_pp_rank_(\d{1,9})_mp_rank_00_(model|optim)_states\.pt$`)
 
 func nameOf(prefix string, rank int, states string) string {
 	return fmt.Sprintf("%szero_pp_rank_%d_mp_rank_00_%s_states.pt", prefix, rank, states)
@@ -34,11 +35,11 @@ const (
 // otherLayouts are known by their files. The stages of a pipeline are numbered as mp_rank too, so it comes first.
 var otherLayouts = []struct {
 	name string
-	file *regexp.Regexp
+	file func() *regexp.Regexp
 }{
-	{pipelined, regexp.MustCompile(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
-	{experts, regexp.MustCompile(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
-	{sliced, regexp.MustCompile(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
+	{pipelined, lazy.Regexp(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
+	{experts, lazy.Regexp(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
+	{sliced, lazy.Regexp(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
 }
 
 func refuse(layout, evidence string) error {
@@ -50,7 +51,7 @@ func refuse(layout, evidence string) error {
 var Kind = &training.Kind{
 	Name: "a DeepSpeed checkpoint",
 	Marks: func(name string) bool {
-		return strings.HasSuffix(name, "_states.pt") && (rankFile.MatchString(name) || refuseByName([]string{name}) != nil)
+		return strings.HasSuffix(name, "_states.pt") && (rankFile().MatchString(name) || refuseByName([]string{name}) != nil)
 	},
 	HasTorchFiles: true,
 	Probes:        []string{nameOf("", 0, "optim"), nameOf("bf16_", 0, "optim")},
@@ -59,7 +60,7 @@ var Kind = &training.Kind{
 
 func refuseByName(files []string) error {
 	for _, layout := range otherLayouts {
-		if i := slices.IndexFunc(files, layout.file.MatchString); i >= 0 {
+		if i := slices.IndexFunc(files, layout.file().MatchString); i >= 0 {
 			return refuse(layout.name, "it has "+files[i])
 		}
 	}
@@ -70,7 +71,7 @@ func refuseByName(files []string) error {
 func survey(folder *training.Folder) (prefix, last string, lastRank int, err error) {
 	var optimizer string
 	for _, name := range folder.Files {
-		match := rankFile.FindStringSubmatch(name)
+		match := rankFile().FindStringSubmatch(name)
 		if match == nil {
 			continue
 		}

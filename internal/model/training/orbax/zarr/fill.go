@@ -3,7 +3,6 @@ package zarr
 import (
 	"encoding/json"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,10 +11,11 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/lazy"
 )
 
 // A complex number is a pair.
-var zeroFill = regexp.MustCompile(`^(|null|false|0(\.0)?|\[\s*0(\.0)?\s*,\s*0(\.0)?\s*\])$`)
+var zeroFill = lazy.Regexp(`^(|null|false|0(\.0)?|\[\s*0(\.0)?\s*,\s*0(\.0)?\s*\])$`)
 
 // fillBits returns the element that an absent chunk is full of. TensorStore takes null for zeros.
 func (a *Array) fillBits() (uint64, error) {
@@ -30,7 +30,7 @@ func (a *Array) fillBits() (uint64, error) {
 		number, single = math.Float64frombits(0x7ff8<<48), math.Float32frombits(0x7fc0<<16)
 	}
 	switch isExact := word == "NaN" || float64(single) == number; {
-	case zeroFill.MatchString(text) && (dtype != tensor.Float8E8M0FNU || text == "null"): // that type has no zero
+	case zeroFill().MatchString(text) && (dtype != tensor.Float8E8M0FNU || text == "null"): // that type has no zero
 		return 0, nil
 	case dtype == tensor.Bool && text == "true":
 		return 1, nil
