@@ -129,7 +129,7 @@ func (f *Follower) step(orders []*order, index int) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, part := range storedParts(&f.tensors[index]) {
+	for _, part := range appendStored(nil, &f.tensors[index]) {
 		f.start(task{part, part.Size})
 	}
 	if longest.opens < 2 {
@@ -151,8 +151,10 @@ func (f *Follower) lead(walked int64) int64 {
 
 func (f *Follower) plan(next []int32, budget int64) {
 	var ahead int64
+	var parts []*tensor.Part
 	for _, index := range next[:min(len(next), mostTensors)] {
-		for _, part := range storedParts(&f.tensors[index]) {
+		parts = appendStored(parts[:0], &f.tensors[index])
+		for _, part := range parts {
 			w, most := task{part, part.Size}, min(budget, f.Room)
 			if array.IsComputed(part) { // its pieces may need decoding
 				most = min(most, mostRawAhead)
@@ -211,14 +213,14 @@ func (f *Follower) take() (task, bool) {
 	return urgent, true
 }
 
-// storedParts returns what reading a tensor reads, be it stored or computed.
-// One in pieces stands for them all: there are too many to plan one by one.
-func storedParts(t *tensor.Tensor) (parts []*tensor.Part) {
+// appendStored adds what reading a tensor reads, be it stored or computed. One in pieces stands for them
+// all: there are too many to plan one by one. Each open plans many tensors, so a stored one gets no array.
+func appendStored(parts []*tensor.Part, t *tensor.Tensor) []*tensor.Part {
 	for i := range t.Parts {
-		if a := array.Of(&t.Parts[i]); a.IsInPieces() {
-			parts = append(parts, &t.Parts[i])
-		} else {
-			parts = slices.AppendSeq(parts, a.Extents)
+		if part := &t.Parts[i]; array.IsComputed(part) && !array.Of(part).IsInPieces() {
+			parts = append(parts, slices.Collect(array.Of(part).Extents)...)
+		} else if part.Err == nil {
+			parts = append(parts, part)
 		}
 	}
 	return parts
