@@ -102,7 +102,7 @@ func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []in
 	for _, i := range picked {
 		names[header.Tensors[i].Name] = true
 	}
-	return paths.WriteIndex(term.SafeJSON(w), func(t *tensor.Tensor) bool { return names[t.Name] }, more)
+	return paths.WriteIndex(w, func(t *tensor.Tensor) bool { return names[t.Name] }, more)
 }
 
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {

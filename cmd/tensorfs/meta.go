@@ -38,9 +38,7 @@ with nothing added, and all else as JSON.`,
 			out := cmd.OutOrStdout()
 			text, isText := value.(string)
 			if !isText {
-				w := jsontext.Writer{Multiline: true}
-				w.Value(value)
-				text = string(w.Text) + "\n"
+				text = string(jsontext.Document(value))
 			} else if term.Columns(out) > 0 {
 				text = term.SafeLines(text)
 			}

@@ -15,12 +15,6 @@ import (
 // usualSidecar is room enough for most sidecars, in bytes.
 const usualSidecar = 256
 
-func (t *Tree) renderMetadata() []byte {
-	w := jsontext.Writer{Multiline: true}
-	w.Value(t.model.Metadata)
-	return append(w.Text, '\n')
-}
-
 func (t *Tree) renderSidecar(node Node) []byte {
 	w := jsontext.Writer{Text: make([]byte, 0, usualSidecar), Multiline: true}
 	w.Open()

@@ -13,6 +13,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/tree/view"
+	"tensorfs/internal/write/jsontext"
 )
 
 // Node identifies a file or folder, and serves as its inode number.
@@ -123,7 +124,7 @@ func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree 
 		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, "") }),
 		inGGUF:        sync.OnceValues(func() (*view.File, error) { return view.NewGGUF(header, &t.Facts) }),
 	}
-	t.metadata = sync.OnceValue(t.renderMetadata)
+	t.metadata = sync.OnceValue(func() []byte { return jsontext.Document(header.Metadata) })
 	t.ties = sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) })
 	t.indexOffsets = sync.OnceValue(t.measureIndex)
 	b.Tree = t

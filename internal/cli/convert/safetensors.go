@@ -63,9 +63,7 @@ func indexOf(shards []output) string {
 			total += member.Size()
 		}
 	}
-	index := jsontext.Writer{Multiline: true}
-	index.Value(map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": homes})
-	return string(index.Text) + "\n"
+	return string(jsontext.Document(map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": homes}))
 }
 
 func (j *job) noteMember(member *view.Member) {

@@ -33,18 +33,15 @@ func TestClipCountsColumns(t *testing.T) {
 	}
 }
 
-func TestSafeJSONKeepsValuesAcrossSplitWrites(t *testing.T) {
+func TestPrintJSONEscapesControlsAndKeepsValues(t *testing.T) {
 	const value = "权\u009b\x7f\u202e"
 	var out strings.Builder
-	w := SafeJSON(&out)
-	for _, b := range []byte(`"` + value + `"`) {
-		if _, err := w.Write([]byte{b}); err != nil {
-			t.Fatal(err)
-		}
+	if err := PrintJSON(&out, value); err != nil {
+		t.Fatal(err)
 	}
 	var back string
 	err := json.Unmarshal([]byte(out.String()), &back)
-	if err != nil || back != value || out.String() != `"权\u009b\u007f\u202e"` {
+	if err != nil || back != value || out.String() != `"权\u009b\u007f\u202e"`+"\n" {
 		t.Errorf("wrote %q, which reads as %q, %v", out.String(), back, err)
 	}
 }

@@ -20,6 +20,13 @@ func Append(dst []byte, value any) []byte {
 	return w.Text
 }
 
+// Document returns value as the text of a file: a line for each key, and a final newline.
+func Document(value any) []byte {
+	w := Writer{Multiline: true}
+	w.Value(value)
+	return append(w.Text, '\n')
+}
+
 // Writer appends JSON to Text, for objects whose keys have an order.
 type Writer struct {
 	Text []byte

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -15,19 +16,27 @@ func appendString(dst []byte, s string) []byte {
 	if isPlain(s) {
 		return append(append(append(dst, '"'), s...), '"')
 	}
-	var quoted strings.Builder
-	encoder := json.NewEncoder(&quoted)
+	dst, _ = AppendMarshaled(dst, s, "") // any string encodes
+	return dst
+}
+
+// AppendMarshaled appends value as package json writes it, but also escapes the controls that
+// JSON allows bare and a terminal obeys: DEL, the C1 set and those that reorder text.
+func AppendMarshaled(dst []byte, value any, indent string) ([]byte, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // any string encodes, and a Builder does not fail
-	for _, r := range strings.TrimSuffix(quoted.String(), "\n") {
-		// JSON allows these bare, but a terminal obeys them.
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(value)
+	dst = slices.Grow(dst, text.Len())
+	for _, r := range strings.TrimSuffix(text.String(), "\n") {
+		if r > '~' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
 			dst = fmt.Appendf(dst, `\u%04x`, r)
 		} else {
 			dst = utf8.AppendRune(dst, r)
 		}
 	}
-	return dst
+	return dst, err
 }
 
 func isPlain(s string) bool {
