@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -36,11 +35,11 @@ A SOURCE of one tensor, such as a .bin with its sidecar, needs no NAME.
 			out := cmd.OutOrStdout()
 			switch {
 			case text && asFloat32:
-				return exit.Usage.Wrap(errors.New("give --text or --float32, not both"))
+				return exit.Usage.Errorf("give --text or --float32, not both")
 			case all && !text:
-				return exit.Usage.Wrap(errors.New("--all needs --text"))
+				return exit.Usage.Errorf("--all needs --text")
 			case !text && term.Columns(out) > 0:
-				return exit.Usage.Wrap(errors.New("not writing binary to a terminal; add --text, or redirect the output"))
+				return exit.Usage.Errorf("not writing binary to a terminal; add --text, or redirect the output")
 			}
 			m, err := open(cmd, args[0], &changes)
 			if err != nil {

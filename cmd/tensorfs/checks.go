@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 // checkCount refuses a number below 1 for a flag that was given.
 func checkCount(cmd *cobra.Command, flag string, n int) error {
 	if cmd.Flags().Changed(flag) && n < 1 {
-		return exit.Usage.Wrap(fmt.Errorf("--%s must be 1 or more, not %d", flag, n))
+		return exit.Usage.Errorf("--%s must be 1 or more, not %d", flag, n)
 	}
 	return nil
 }
@@ -21,7 +20,7 @@ func checkCount(cmd *cobra.Command, flag string, n int) error {
 // checkPNG refuses another ending for the file of --png, or a slip could replace the model.
 func checkPNG(path string) error {
 	if path != "" && !strings.EqualFold(filepath.Ext(path), ".png") {
-		return exit.Usage.Wrap(fmt.Errorf("--png needs a file name that ends in .png, not %q", path))
+		return exit.Usage.Errorf("--png needs a file name that ends in .png, not %q", path)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ equal, 1 if they differ, and 3 if something cannot be read.`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if least := min(options.Absolute, options.Relative); least < 0 || math.IsNaN(least) || math.IsInf(options.Relative, 0) {
-				return exit.Usage.Wrap(errors.New("--atol and --rtol take a number of 0 or more"))
+				return exit.Usage.Errorf("--atol and --rtol take a number of 0 or more")
 			}
 			if err := cmp.Or(checkCount(cmd, "depth", options.Depth), checkCount(cmd, "top", options.Top), checkPNG(png)); err != nil {
 				return err
@@ -93,7 +93,7 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, changes *recipe.Recipe
 	}
 	switch { // also on a closed pipe
 	case len(report.Failures) > 0:
-		return exit.Source.Wrap(fmt.Errorf("%s could not be compared", term.Count(len(report.Failures), "tensor", "tensors")))
+		return exit.Source.Errorf("%s could not be compared", term.Count(len(report.Failures), "tensor", "tensors"))
 	case !report.Equal():
 		return errors.New("the models differ")
 	}

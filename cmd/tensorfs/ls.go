@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"sync"
 
@@ -43,7 +42,7 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
 				return err
 			}
 			if all && (len(args) > 1 || depth > 0) {
-				return exit.Usage.Wrap(errors.New("--all lists models, and takes neither a GLOB nor --depth"))
+				return exit.Usage.Errorf("--all lists models, and takes neither a GLOB nor --depth")
 			} else if all {
 				return listAll(cmd, args[0], &changes, asJSON)
 			}

@@ -154,13 +154,12 @@ func needCommand(root *cobra.Command, args []string) error {
 		for _, cmd := range root.Commands() {
 			names = append(names, cmd.Name())
 		}
-		return exit.Usage.Wrap(fmt.Errorf("give a command: %s", strings.Join(names, ", ")))
+		return exit.Usage.Errorf("give a command: %s", strings.Join(names, ", "))
 	}
-	err := fmt.Errorf("unknown command %q", args[0])
 	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-		err = fmt.Errorf("%w; did you mean %s?", err, strings.Join(near, " or "))
+		return exit.Usage.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 	}
-	return exit.Usage.Wrap(err)
+	return exit.Usage.Errorf("unknown command %q", args[0])
 }
 
 func buildVersion() string {

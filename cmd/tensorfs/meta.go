@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -32,7 +31,7 @@ with nothing added, and all else as JSON.`,
 			var value any = m.Header().Metadata
 			if len(args) > 1 {
 				if value, err = names.FindKey(m.Header().Metadata, args[1]); err != nil {
-					return exit.Usage.Wrap(fmt.Errorf("%s: %w", args[0], err))
+					return exit.Usage.Errorf("%s: %w", args[0], err)
 				}
 			}
 			out := cmd.OutOrStdout()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os/signal"
 	"slices"
@@ -66,7 +65,7 @@ they are read:
 				config.FS.MountOptions = append(config.FS.MountOptions, "page_cache")
 			}
 			if isWritable && config.Recipe.Overlay == "" {
-				return exit.Usage.Wrap(errors.New("--writable needs --overlay DIR, the folder that takes what is written"))
+				return exit.Usage.Errorf("--writable needs --overlay DIR, the folder that takes what is written")
 			} else if isWritable {
 				config.FS.MountOptions, config.Recipe.Overlay = append(config.FS.MountOptions, "writable="+config.Recipe.Overlay), ""
 			}

@@ -42,15 +42,13 @@ if a tensor cannot be read.`,
 			defer func() { _ = m.Close() }()
 			all, out := m.Header().Tensors, cmd.OutOrStdout()
 			picked, unmatched := names.Select(all, args[1:])
-			if unmatched != nil && png == "" {
+			switch {
+			case unmatched != nil && png == "":
 				return explain(args[0], unmatched)
-			}
-			if png != "" && (len(picked) != 1 || unmatched != nil) {
-				err = fmt.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
-				if unmatched != nil {
-					err = explain(args[0], unmatched)
-				}
-				return exit.Usage.Wrap(err)
+			case unmatched != nil:
+				return exit.Usage.Wrap(explain(args[0], unmatched))
+			case png != "" && len(picked) != 1:
+				return exit.Usage.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
 			}
 			if err := checkPNG(png); err != nil {
 				return err
@@ -95,7 +93,7 @@ func judgeStats(cmd *cobra.Command, source string, report *stats.Report) error {
 		tell(cmd, err.Error())
 	}
 	if n := len(report.Unreadable); n > 0 {
-		return exit.Source.Wrap(fmt.Errorf("%s: %s could not be read", source, term.Count(n, "tensor", "tensors")))
+		return exit.Source.Errorf("%s: %s could not be read", source, term.Count(n, "tensor", "tensors"))
 	}
 	nonFinite := 0
 	for _, row := range report.Rows {

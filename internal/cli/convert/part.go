@@ -90,7 +90,7 @@ func fits(out output) bool {
 }
 
 func notOurs(path string) error {
-	return exit.Usage.Wrap(fmt.Errorf("%s is not from this conversion, and --part replaces nothing, even with --force; start all parts in an empty folder", path))
+	return exit.Usage.Errorf("%s is not from this conversion, and --part replaces nothing, even with --force; start all parts in an empty folder", path)
 }
 
 // tensorsOf returns the tensors in these shards, sorted by name.

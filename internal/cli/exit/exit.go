@@ -3,6 +3,7 @@ package exit
 
 import (
 	"errors"
+	"fmt"
 
 	"tensorfs/internal/parse/fault"
 )
@@ -33,6 +34,9 @@ func (s Status) Wrap(err error) error {
 	}
 	return statusError{err, s}
 }
+
+// Errorf formats an error that has the status.
+func (s Status) Errorf(format string, args ...any) error { return s.Wrap(fmt.Errorf(format, args...)) }
 
 // Of returns the status that err asks for.
 func Of(err error) Status {

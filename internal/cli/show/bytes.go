@@ -31,7 +31,7 @@ func (r *Request) Bytes(ctx context.Context, w io.Writer) error {
 		for i := range t.Parts {
 			parts[i] = t.Name + "/" + t.Parts[i].Name
 		}
-		return usagef("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", names.Quoted(parts, ", "))
+		return exit.Usage.Errorf("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", names.Quoted(parts, ", "))
 	}
 	return r.copy(ctx, w, t.DType, array.Of(&t.Parts[0]))
 }
@@ -39,7 +39,7 @@ func (r *Request) Bytes(ctx context.Context, w io.Writer) error {
 // Float32 writes what the tensor's file in the float32 view holds.
 func (r *Request) Float32(ctx context.Context, w io.Writer) error {
 	if values.IsComplex(r.Tensor) {
-		return usagef("complex values have no float32 form; use --text")
+		return exit.Usage.Errorf("complex values have no float32 form; use --text")
 	}
 	return r.copy(ctx, w, tensor.Float32, values.Float32(r.Tensor))
 }
@@ -81,13 +81,13 @@ func (r *Request) picked(dtype tensor.DType, a *array.Array) (*array.Array, erro
 	}
 	block, known := dtype.Block()
 	if !known {
-		return nil, usagef("cannot tell where the rows and columns of the type %q lie", dtype)
+		return nil, exit.Usage.Errorf("cannot tell where the rows and columns of the type %q lie", dtype)
 	} else if !columns.fills(block) {
-		return nil, usagef("these columns do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
+		return nil, exit.Usage.Errorf("these columns do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
 	}
 	total, _ := r.Tensor.Shape.Elements()
 	if rows.first%block.Elements != 0 || rows.end%block.Elements != 0 && rows.end != total {
-		return nil, usagef("these rows do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
+		return nil, exit.Usage.Errorf("these rows do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
 	}
 	from, to := rows.first/block.Elements*block.Bytes, rows.end/block.Elements*block.Bytes
 	if rows.end == total {

@@ -7,6 +7,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/cli/exit"
 )
 
 // A strip is the columns that were picked from each line along a tensor's last axis.
@@ -23,13 +24,13 @@ func (r *Request) pick() (strip, span, error) {
 	case err != nil || r.Columns.bounds == nil:
 		return strip{}, rows, err
 	case last < 0:
-		return strip{}, rows, usagef("a scalar has no columns")
+		return strip{}, rows, exit.Usage.Errorf("a scalar has no columns")
 	case last == 0 && r.Rows.bounds != nil:
-		return strip{}, rows, usagef("a vector has one axis; give --rows or --columns, not both")
+		return strip{}, rows, exit.Usage.Errorf("a vector has one axis; give --rows or --columns, not both")
 	}
 	from, to, isInside := r.Columns.within(shape[last])
 	if !isInside {
-		return strip{}, rows, usagef("--columns %s is out of range for the shape %v", r.Columns.text, shape)
+		return strip{}, rows, exit.Usage.Errorf("--columns %s is out of range for the shape %v", r.Columns.text, shape)
 	}
 	width := max(shape[last], 1)
 	rows.first, rows.end, rows.shape = rows.first/width*(to-from), rows.end/width*(to-from), slices.Clone(rows.shape)

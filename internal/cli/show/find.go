@@ -3,17 +3,11 @@
 package show
 
 import (
-	"fmt"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/names"
 	"tensorfs/internal/tree"
 )
-
-func usagef(format string, args ...any) error {
-	return exit.Usage.Wrap(fmt.Errorf(format, args...))
-}
 
 // Find returns the tensor that [names.Find] does. A part comes as a dense tensor.
 func Find(model *tensor.Model, name string) (*tensor.Tensor, error) {
@@ -29,7 +23,7 @@ func Find(model *tensor.Model, name string) (*tensor.Tensor, error) {
 // Only returns the tensor of a model that has just one.
 func Only(model *tensor.Model) (*tensor.Tensor, error) {
 	if len(model.Tensors) != 1 {
-		return nil, usagef("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them", len(model.Tensors))
+		return nil, exit.Usage.Errorf("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them", len(model.Tensors))
 	}
 	return &model.Tensors[0], nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/exit"
 )
 
 // Range is a flag that picks positions on one axis. Unset, it picks all.
@@ -66,15 +67,15 @@ func (r *Range) rowsOf(whole tensor.Shape) (span, error) {
 	total, ok := whole.Elements()
 	switch {
 	case !ok:
-		return span{}, usagef("the shape %v has too many elements to count", whole)
+		return span{}, exit.Usage.Errorf("the shape %v has too many elements to count", whole)
 	case r.bounds == nil:
 		return span{0, total, whole}, nil
 	case len(whole) == 0:
-		return span{}, usagef("a scalar has no rows")
+		return span{}, exit.Usage.Errorf("a scalar has no rows")
 	}
 	from, to, isInside := r.within(whole[0])
 	if !isInside {
-		return span{}, usagef("--rows %s is out of range for the shape %v", r.text, whole)
+		return span{}, exit.Usage.Errorf("--rows %s is out of range for the shape %v", r.text, whole)
 	}
 	shape := slices.Clone(whole)
 	if shape[0] = to - from; r.isSingle() {
