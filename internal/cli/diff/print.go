@@ -137,10 +137,7 @@ func (r *Report) printChanges(w io.Writer, columns int) {
 		}
 		return append(cells, typeStep(c.TypesA, c.TypesB), name)
 	}
-	table.Fit(table.Titles())
-	for _, c := range rows {
-		table.Fit(cells(c, ""))
-	}
+	table.FitAll(len(rows), func(i int) []string { return cells(rows[i], "") })
 	room, left := math.MaxInt, table.Width()-len(last)
 	if columns > 0 {
 		room = columns - left

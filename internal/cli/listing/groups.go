@@ -121,17 +121,13 @@ func PrintGroups(w io.Writer, groups []*Group, totals *Totals) error {
 		{Title: "PARAMETERS", Right: true}, {Title: "SHARE", Right: true},
 		{Title: "SIZE", Right: true}, {Title: "SHARE", Right: true},
 	}
-	table.Fit(table.Titles())
-	for _, group := range groups {
-		table.Fit(group.cells(totals))
-	}
+	table.FitAll(len(groups), func(i int) []string { return groups[i].cells(totals) })
 	out := bufio.NewWriter(w)
-	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
-	line(table.Row(table.Titles()))
+	fmt.Fprintln(out, table.Row(table.Titles()))
 	for _, group := range groups {
-		line(table.Row(group.cells(totals)))
+		fmt.Fprintln(out, table.Row(group.cells(totals)))
 	}
-	line("\n" + totals.String())
+	fmt.Fprintf(out, "\n%s\n", totals)
 	return out.Flush()
 }
 

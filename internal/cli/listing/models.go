@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"math/big"
@@ -77,19 +78,15 @@ func PrintModels(w io.Writer, models []Model) error {
 	table := term.Table{
 		{Title: "PATH"}, {Title: "FORMAT"}, {Title: "TENSORS", Right: true}, {Title: "PARAMETERS", Right: true}, {Title: "SIZE", Right: true}, {Title: "QUANTISATION"},
 	}
-	table.Fit(table.Titles())
-	for _, m := range models {
-		table.Fit(m.cells())
-	}
+	table.FitAll(len(models), func(i int) []string { return models[i].cells() })
 	out := bufio.NewWriter(w)
-	line := func(text string) { _, _ = out.WriteString(text + "\n") } // Flush reports the error
-	line(table.Row(table.Titles()))
+	fmt.Fprintln(out, table.Row(table.Titles()))
 	for _, m := range models {
-		if line(table.Row(m.cells())); m.Summary == nil {
-			line(indent + "^ error: " + term.Clip(m.Error, errorWidth))
+		if fmt.Fprintln(out, table.Row(m.cells())); m.Summary == nil {
+			fmt.Fprintln(out, indent+"^ error:", term.Clip(m.Error, errorWidth))
 		}
 	}
-	line("\n" + term.Count(len(models), "model", "models"))
+	fmt.Fprintf(out, "\n%s\n", term.Count(len(models), "model", "models"))
 	return out.Flush()
 }
 

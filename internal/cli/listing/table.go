@@ -4,6 +4,7 @@ package listing
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"strings"
 
@@ -105,10 +106,7 @@ func measure(tensors []tensor.Tensor, picked []int, weights Weights) term.Table 
 
 // rowsOf returns a tensor's row and, unless it is dense, one for each part.
 func rowsOf(t *tensor.Tensor, weights Weights) [][]string {
-	name := term.Safe(t.Name)
-	if name == "" {
-		name = `""`
-	}
+	name := cmp.Or(term.Safe(t.Name), `""`)
 	if t.Layout == tensor.Dense {
 		stored := encoding(&t.Parts[0])
 		if role := weights.role(t); role != "" {

@@ -21,32 +21,25 @@ func (r *Report) Print(w io.Writer, columns int) error {
 		table = append(table, term.Column{Title: title, Right: true})
 	}
 	table = append(table, term.Column{Title: "SPREAD"})
-	table.Fit(table.Titles())
-	for i := range r.Rows {
-		table.Fit(r.Rows[i].cells())
-	}
+	table.FitAll(len(r.Rows), func(i int) []string { return r.Rows[i].cells() })
 	stacked := columns > 0 && table.Width() > columns
 	if stacked {
 		table[0] = term.Column{}
 	}
-	lines := []string{table.Row(table.Titles())}
 	out := bufio.NewWriter(w)
-	for i := range r.Rows {
-		row := &r.Rows[i]
+	fmt.Fprintln(out, table.Row(table.Titles()))
+	for _, row := range r.Rows {
 		cells := row.cells()
 		if stacked {
-			lines = append(lines, fmt.Sprintf("%s  %s %v", cells[0], term.Safe(row.DType), tensor.Shape(row.Shape)))
+			fmt.Fprintf(out, "%s  %s %v\n", cells[0], term.Safe(row.DType), tensor.Shape(row.Shape))
 			cells[0] = ""
 		}
-		lines = append(lines, table.Row(cells))
+		fmt.Fprintln(out, table.Row(cells))
 	}
 	for _, row := range r.Rows {
 		if row.FirstNonFinite != nil {
-			lines = append(lines, fmt.Sprintf("%s: first NaN or Inf at %v", term.Safe(row.Name), tensor.Shape(row.FirstNonFinite)))
+			fmt.Fprintf(out, "%s: first NaN or Inf at %v\n", term.Safe(row.Name), tensor.Shape(row.FirstNonFinite))
 		}
-	}
-	for _, line := range lines {
-		_, _ = out.WriteString(line + "\n") // Flush reports it
 	}
 	return out.Flush()
 }

@@ -37,6 +37,14 @@ func (t Table) Fit(cells []string) {
 	}
 }
 
+// FitAll widens the columns to hold the titles and count rows.
+func (t Table) FitAll(count int, cells func(row int) []string) {
+	t.Fit(t.Titles())
+	for row := range count {
+		t.Fit(cells(row))
+	}
+}
+
 // Width returns the columns that the widest row may take.
 func (t Table) Width() int {
 	width := gap * (len(t) - 1)
