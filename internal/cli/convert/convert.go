@@ -169,11 +169,7 @@ func (j *job) changed(name, what string) {
 
 func (j *job) notes() (notes []string) {
 	for _, c := range j.changes {
-		who := fmt.Sprintf("%.100q", c.first)
-		if c.count > 1 {
-			who += " and " + term.Count(c.count-1, "other", "others")
-		}
-		notes = append(notes, who+": "+c.what)
+		notes = append(notes, term.AndOthers(fmt.Sprintf("%.100q", c.first), c.count)+": "+c.what)
 	}
 	return notes
 }

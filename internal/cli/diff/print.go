@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -24,8 +23,9 @@ func (r *Report) Print(w io.Writer, columns int) error {
 	out := bufio.NewWriter(w)
 	r.printList(out, "Removed (only in A)", r.Removed)
 	r.printList(out, "Added (only in B)", r.Added)
-	for step, list := range bySteps(r.Reshaped, func(p Pair) string { return fmt.Sprintf("%v -> %v", p.A.Shape, p.B.Shape) }) {
-		r.printList(out, "Reshaped "+step, list)
+	steps, reshaped := term.GroupNames(r.Reshaped, func(p Pair) (string, string) { return fmt.Sprintf("%v -> %v", p.A.Shape, p.B.Shape), p.B.Name })
+	for _, step := range steps {
+		r.printList(out, "Reshaped "+step, reshaped[step])
 	}
 	r.printRetyped(out)
 	r.printChanges(out, columns)
@@ -57,32 +57,16 @@ func (r *Report) printRest(w io.Writer, length int) {
 	}
 }
 
-// bySteps gives each step with the names of the pairs that took it.
-func bySteps(pairs []Pair, stepOf func(Pair) string) iter.Seq2[string, []string] {
-	var steps []string
-	groups := map[string][]string{}
-	for _, p := range pairs {
-		step := stepOf(p)
-		if groups[step] == nil {
-			steps = append(steps, step)
-		}
-		groups[step] = append(groups[step], p.B.Name)
-	}
-	return func(yield func(string, []string) bool) {
-		for _, step := range steps {
-			if !yield(step, groups[step]) {
-				return
-			}
-		}
-	}
-}
-
 func (r *Report) printRetyped(w io.Writer) {
 	if len(r.Retyped) == 0 {
 		return
 	}
 	fmt.Fprintln(w, "Retyped:")
-	for step, list := range bySteps(r.Retyped, func(p Pair) string { return typeStep([]tensor.DType{p.A.DType}, []tensor.DType{p.B.DType}) }) {
+	steps, retyped := term.GroupNames(r.Retyped, func(p Pair) (string, string) {
+		return typeStep([]tensor.DType{p.A.DType}, []tensor.DType{p.B.DType}), p.B.Name
+	})
+	for _, step := range steps {
+		list := retyped[step]
 		which := term.Count(len(list), "tensor", "tensors")
 		if len(list) <= fewRetyped {
 			which += " (" + term.Safe(strings.Join(list, ", ")) + ")"

@@ -16,20 +16,12 @@ func (r *Report) Print(w io.Writer) error {
 	for _, failure := range r.Failed {
 		fmt.Fprintf(&text, "FAILED %s: %s\n", term.Safe(failure.Name), term.Clip(failure.Reason, reasonWidth))
 	}
-	var reasons []string
-	names := map[string][]string{}
-	for _, finding := range r.Unchecked {
-		if names[finding.Reason] == nil {
-			reasons = append(reasons, finding.Reason)
-		}
-		names[finding.Reason] = append(names[finding.Reason], finding.Name)
-	}
+	reasons, names := term.GroupNames(r.Unchecked, func(f Finding) (string, string) { return f.Reason, f.Name })
 	for _, reason := range reasons {
-		which := term.Safe(names[reason][0])
-		if count := len(names[reason]); count > 1 && count == r.Tensors {
+		count := len(names[reason])
+		which := term.AndOthers(term.Safe(names[reason][0]), count)
+		if count > 1 && count == r.Tensors {
 			which = "all " + term.Count(count, "tensor", "tensors")
-		} else if count > 1 {
-			which += " and " + term.Count(count-1, "other", "others")
 		}
 		if reason == noChecksum {
 			reason += ", so changed values can go unnoticed"
