@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -28,8 +29,18 @@ func (t *Tree) AtFileOrStem(path string) (position int, part *tensor.Part, found
 }
 
 // PathOf returns the path of the files of the tensor at that position, without their extension.
+// Past the last tensor, the positions are those of the parts' stems.
 func (t *Tree) PathOf(position int) string {
-	return t.pathIn(t.stems[position].folder, t.stems[position].name)
+	folder, name := t.stems[position].folder, t.stems[position].name
+	if folder == rootFolder {
+		return name
+	}
+	segments := append(make([]string, 0, 16), name)
+	for ; folder != rootFolder; folder = t.folders[folder].parent {
+		segments = append(segments, t.folders[folder].name)
+	}
+	slices.Reverse(segments)
+	return strings.Join(segments, "/")
 }
 
 // HasFolder reports whether tensors lie in or below that path.

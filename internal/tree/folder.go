@@ -71,17 +71,14 @@ func (t *Tree) Lookup(parent Node, name string) (Node, bool) {
 		return node, true
 	}
 	f := &t.folders[parent.id()]
-	withData, withParts := t.stemsIn(f)
 	if base, isData := strings.CutSuffix(name, dataExtension); isData {
-		if id, found := t.findStem(withData, base); found {
+		if id, found := t.findStem(f, base); found && !t.hasParts(id) {
 			return newNode(id, tagData), true
 		}
 	}
 	if base, isSidecar := strings.CutSuffix(name, sidecarExtension); isSidecar {
-		for _, stems := range [][]uint32{withData, withParts} {
-			if id, found := t.findStem(stems, base); found {
-				return newNode(id, tagSidecar), true
-			}
+		if id, found := t.findStem(f, base); found {
+			return newNode(id, tagSidecar), true
 		}
 	}
 	return t.findFolder(f, name)
@@ -101,13 +98,15 @@ func (t *Tree) stemsIn(f *folder) (withData, withParts []uint32) {
 	return stems[:f.withData], stems[f.withData:][:f.withParts]
 }
 
-func (t *Tree) findStem(stems []uint32, name string) (uint32, bool) {
-	i, found := slices.BinarySearchFunc(stems, name,
-		func(id uint32, name string) int { return strings.Compare(t.stems[id].name, name) })
-	if !found {
-		return 0, false
+func (t *Tree) findStem(f *folder, name string) (uint32, bool) {
+	compare := func(id uint32, name string) int { return strings.Compare(t.stems[id].name, name) }
+	withData, withParts := t.stemsIn(f)
+	for _, stems := range [][]uint32{withData, withParts} {
+		if i, found := slices.BinarySearchFunc(stems, name, compare); found {
+			return stems[i], true
+		}
 	}
-	return stems[i], true
+	return 0, false
 }
 
 // Parent returns the folder that holds a folder. The parent of [Root] is itself.
@@ -185,7 +184,10 @@ func (t *Tree) name(node Node) string {
 		}
 		return t.folders[node.id()].name
 	case Data:
-		return t.dataName(node)
+		if node.view() == inNPY {
+			return t.stems[node.id()].name + npyExtension
+		}
+		return t.stems[node.id()].name + dataExtension
 	case Sidecar:
 		return t.stems[node.id()].name + sidecarExtension
 	case Index:
@@ -195,13 +197,6 @@ func (t *Tree) name(node Node) string {
 	default:
 		return statusName
 	}
-}
-
-func (t *Tree) dataName(node Node) string {
-	if node.view() == inNPY {
-		return t.stems[node.id()].name + npyExtension
-	}
-	return t.stems[node.id()].name + dataExtension
 }
 
 // Path returns a node's path relative to [Root], whose own path is ".".
@@ -221,16 +216,4 @@ func (t *Tree) Path(node Node) string {
 		return t.name(node)
 	}
 	return t.Path(parent) + "/" + t.name(node)
-}
-
-func (t *Tree) pathIn(folder uint32, name string) string {
-	if folder == rootFolder {
-		return name
-	}
-	segments := append(make([]string, 0, 16), name)
-	for ; folder != rootFolder; folder = t.folders[folder].parent {
-		segments = append(segments, t.folders[folder].name)
-	}
-	slices.Reverse(segments)
-	return strings.Join(segments, "/")
 }

@@ -52,7 +52,7 @@ func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
 	subject := t.tensorOf(stem)
 	writeSubject(w, &subject)
 	if view.IsWidened(&subject) {
-		w.Key("npy").String(npyPath(t.pathIn(t.stems[stem].folder, t.stems[stem].name)))
+		w.Key("npy").String(npyPath(t.PathOf(int(stem))))
 	}
 	if len(subject.Attributes) > 0 {
 		w.Key("attributes").Value(subject.Attributes)
@@ -73,7 +73,7 @@ func (t *Tree) describe(w *jsontext.Writer, stem uint32, located bool) {
 		w.Close()
 	}
 	if located {
-		w.Key("path").String(t.pathIn(t.stems[stem].folder, t.stems[stem].name))
+		w.Key("path").String(t.PathOf(int(stem)))
 		w.Key("storage").Open()
 		writeStorage(w, &subject)
 		w.Close()

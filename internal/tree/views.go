@@ -50,11 +50,8 @@ func (t *Tree) lookupInView(parent Node, name string) (Node, bool) {
 		if sub, found := t.findFolder(f, name); found {
 			return view | sub, true
 		}
-		withData, withParts := t.stemsIn(f)
-		for _, stems := range [][]uint32{withData, withParts} {
-			if stem, found := t.findStem(stems, name[:max(strings.LastIndexByte(name, '.'), 0)]); found {
-				candidates = t.filesInView(stem, view)
-			}
+		if stem, found := t.findStem(f, name[:max(strings.LastIndexByte(name, '.'), 0)]); found {
+			candidates = t.filesInView(stem, view)
 		}
 	}
 	if i := slices.IndexFunc(candidates, func(node Node) bool { return t.name(node) == name }); i >= 0 {
