@@ -82,9 +82,7 @@ func runDiff(cmd *cobra.Command, sourceA, sourceB string, changes *recipe.Recipe
 	for _, name := range report.Skipped {
 		tell(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))
 	}
-	for _, failure := range report.Failures {
-		tell(cmd, failure.Error())
-	}
+	tellFailures(cmd, report.Failures)
 	if png != "" {
 		title := fmt.Sprintf("A: %s   B: %s", filepath.Base(a.Source()), filepath.Base(b.Source()))
 		if err := report.Chart(title).Write(png); err != nil {

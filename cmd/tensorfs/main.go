@@ -19,6 +19,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/recipe"
@@ -67,6 +68,24 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 // tell prints one line on standard error.
 func tell(cmd *cobra.Command, message string) {
 	cmd.PrintErrln("tensorfs:", term.Clip(remote.Redact(message), messageWidth))
+}
+
+// tellFailures prints errors that each wrap a cause in a tensor's name. A server that has
+// stopped answering fails all remaining tensors, so that cause is printed once, with their number.
+func tellFailures(cmd *cobra.Command, failures []error) {
+	var unread []error
+	for _, err := range failures {
+		if errors.Is(err, fault.ErrUnreachable) {
+			unread = append(unread, err)
+		} else {
+			tell(cmd, err.Error())
+		}
+	}
+	if len(unread) == 1 {
+		tell(cmd, unread[0].Error())
+	} else if len(unread) > 1 {
+		tell(cmd, fmt.Sprintf("%s were not read: %v", term.Count(len(unread), "tensor", "tensors"), errors.Unwrap(unread[0])))
+	}
 }
 
 // open opens the model for a command that needs no mount, and takes it through the recipe, if there is one, and then the steps.

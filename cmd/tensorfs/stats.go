@@ -89,9 +89,7 @@ if a tensor cannot be read.`,
 
 // judgeStats names the tensors that got no row, and returns the error that sets the exit status.
 func judgeStats(cmd *cobra.Command, source string, report *stats.Report) error {
-	for _, err := range slices.Concat(report.NotNumbers, report.Unreadable) {
-		tell(cmd, err.Error())
-	}
+	tellFailures(cmd, slices.Concat(report.NotNumbers, report.Unreadable))
 	if n := len(report.Unreadable); n > 0 {
 		return exit.Source.Errorf("%s: %s could not be read", source, term.Count(n, "tensor", "tensors"))
 	}

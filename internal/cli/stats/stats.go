@@ -3,6 +3,7 @@
 package stats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -67,9 +68,9 @@ func Run(s *scan.Scanner, tensors []*tensor.Tensor, facts *model.Facts) *Report 
 		switch err := errs[i]; {
 		case err == nil:
 			report.Rows = append(report.Rows, rows[i])
-		case values.HoldsNoNumbers(t):
+		case values.HoldsNoNumbers(t): // err may only say why the scan ended early
 			report.Skipped = append(report.Skipped, t.Name)
-			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, err))
+			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, cmp.Or(values.Check(t), err)))
 		default:
 			report.Failed = append(report.Failed, t.Name)
 			report.Unreadable = append(report.Unreadable, fmt.Errorf("cannot read %q: %w", t.Name, err))

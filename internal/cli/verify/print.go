@@ -3,6 +3,7 @@ package verify
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"tensorfs/internal/cli/term"
@@ -13,8 +14,15 @@ const reasonWidth = 400
 // Print names each failure, sums up what went unchecked, and ends with the verdict.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
-	for _, failure := range r.Failed {
-		fmt.Fprintf(&text, "FAILED %s: %s\n", term.Safe(failure.Name), term.Clip(failure.Reason, reasonWidth))
+	for i, failure := range r.Failed {
+		which := term.Safe(failure.Name)
+		switch nth, isUnreachable := slices.BinarySearch(r.unreachable, i); {
+		case isUnreachable && nth > 0: // they share one cause, and so one line
+			continue
+		case isUnreachable && len(r.unreachable) > 1:
+			which = fmt.Sprintf("%s (%s not read)", term.AndOthers(which, len(r.unreachable)), term.Count(r.unreadTensors, "tensor was", "tensors were"))
+		}
+		fmt.Fprintf(&text, "FAILED %s: %s\n", which, term.Clip(failure.Reason, reasonWidth))
 	}
 	reasons, names := term.GroupNames(r.Unchecked, func(f Finding) (string, string) { return f.Reason, f.Name })
 	for _, reason := range reasons {

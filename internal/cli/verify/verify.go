@@ -5,6 +5,7 @@ package verify
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -13,6 +14,7 @@ import (
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/progress"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
 )
@@ -26,6 +28,9 @@ type Report struct {
 	Checked   int       `json:"checked"`
 	Failed    []Finding `json:"failed"`
 	Unchecked []Finding `json:"unchecked"`
+
+	unreachable   []int // the positions in Failed of what a server that stopped answering has cost
+	unreadTensors int   // how many of those are tensors
 }
 
 // Finding is about a tensor, or about a file that has a checksum of its own.
@@ -72,20 +77,29 @@ func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io
 	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
 	for i, b := range blobs {
 		if b.err = all[i]; b.err != nil {
-			report.Failed = append(report.Failed, Finding{b.file.Name(), b.err.Error()})
+			report.fail(b.file.Name(), b.err)
 		}
 	}
 	for i, err := range guardErrs {
 		if err != nil {
-			report.Failed = append(report.Failed, Finding{model.Guarded[i].Name, err.Error()})
+			report.fail(model.Guarded[i].Name, err)
 		}
 	}
 	guards := newGuards(model.Guarded, guardErrs, blobs)
+	unreadFiles := len(report.unreachable)
 	for i := range model.Tensors {
 		report.add(&model.Tensors[i], errs[i], unaudited[i], guards)
 	}
+	report.unreadTensors = len(report.unreachable) - unreadFiles
 	report.OK = len(report.Failed) == 0
 	return report
+}
+
+func (r *Report) fail(name string, err error) {
+	if errors.Is(err, fault.ErrUnreachable) {
+		r.unreachable = append(r.unreachable, len(r.Failed))
+	}
+	r.Failed = append(r.Failed, Finding{name, err.Error()})
 }
 
 func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards guards) {
@@ -95,7 +109,7 @@ func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards 
 		r.Unchecked = append(r.Unchecked, Finding{t.Name, "not read: " + t.Err().Error()})
 		return
 	case err != nil:
-		r.Failed = append(r.Failed, Finding{t.Name, err.Error()})
+		r.fail(t.Name, err)
 		return
 	}
 	r.Bytes += t.Size()
