@@ -88,7 +88,7 @@ they are read:
 	return cmd
 }
 
-// Commas part the words of -o, except in quotes, as SELinux contexts have them.
+// Commas separate the words of -o, except inside quotes, which SELinux contexts need.
 var optionWord = lazy.Regexp(`(?:"[^"]*"|[^,])+`)
 
 // applyOptions sets the flags that -o words name, and returns the other words.

@@ -30,6 +30,7 @@ func (b builder) build() {
 	b.fill(rootFolder, span{0, uint32(len(b.model.Tensors))}.all())
 }
 
+// all lists the indexes in the span.
 func (s span) all() []uint32 {
 	ids := make([]uint32, s.end-s.start)
 	for i := range ids {

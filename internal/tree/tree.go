@@ -1,7 +1,7 @@
 // Package tree lays a model out as folders and files: a .bin and a .json
 // sidecar for each tensor, an index, the model's metadata, and the views.
 //
-// It knows nothing of FUSE, and only [Tree.Open] reads data. Every tensor is reachable
+// It knows nothing of FUSE, and reads no tensor's data. Every tensor is reachable
 // whatever its name, and the same model always gives the same paths and nodes.
 // A [Tree] never changes, and is safe for concurrent use.
 package tree
@@ -83,12 +83,12 @@ type Tree struct {
 	indexOffsets func() []int64
 }
 
-// A stem is a PATH: the place of a tensor's or a part's files, without their extension.
+// A stem is the path of a tensor's or a part's files, without their extension.
 type stem struct {
 	name   string // while the tree is built, all of the path that is not yet placed
 	folder uint32
 
-	// Only for building, in what would be padding.
+	// Only the builder uses these. They fit in the struct's padding.
 	headLength uint8
 	rank       rank
 }

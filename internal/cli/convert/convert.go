@@ -55,7 +55,7 @@ type job struct {
 	total    int64 // of the parts that a .zt has been given so far
 	piping   sync.WaitGroup
 
-	// isPatch says that edits to a safetensors model are committed. Its shards then stay, and so does data that it has unaligned.
+	// isPatch says that an overlay is applied to a safetensors model. The output then keeps its shards, and its data may stay unaligned.
 	isPatch bool
 	disk    string               // a folder on the file system that is written to
 	sharing map[tensor.File]bool // whether it can share a source file's blocks
@@ -101,7 +101,7 @@ func start(ctx context.Context, m *model.Model) *job {
 
 func (j *job) plan(options Options) ([]output, error) {
 	j.isPatch = options.HasOverlay && j.model.Header().Format == "safetensors"
-	j.disk, j.sharing = nearest(atomicfile.Folder(options.Out)), map[tensor.File]bool{}
+	j.disk, j.sharing = nearestExisting(atomicfile.Folder(options.Out)), map[tensor.File]bool{}
 	if options.IsGGUF {
 		return j.planGGUF(options.Out)
 	}
@@ -142,7 +142,7 @@ func (j *job) carryOut(outputs, present []output, options Options) error {
 	defer j.follower.Close()
 	defer j.bar.Stop()
 	defer j.piping.Wait()
-	if err := confirm(present); err != nil {
+	if err := checkContents(present); err != nil {
 		return err
 	}
 	return write(j.ctx, batch, outputs, options.Force)

@@ -16,6 +16,7 @@ import (
 // leastGain is how many more bytes a layout must share to be preferred to a plainer one.
 const leastGain = 8 << 20
 
+// A placed member knows where the source stores it. Its step is how far it moves the phase of what follows.
 type placed struct {
 	view.Member
 	origin
@@ -67,7 +68,7 @@ func compareOrigins(a, b placed) int {
 	return 0
 }
 
-// alignmentOf returns that of the widest type, or 1 if the source does not keep to its types'.
+// alignmentOf returns the alignment of the widest type, or 1 if the source stores any tensor unaligned.
 func alignmentOf(all []placed) int64 {
 	widest := int64(1)
 	for i := range all {

@@ -11,10 +11,10 @@ import (
 	"tensorfs/internal/parse/lazy"
 )
 
-// placeholder goes by text, which is all that a copied tree keeps of a value.
+// placeholder matches what a parser puts for a value that it skips. A copied tree keeps only that text.
 var placeholder = lazy.Regexp(`^<(\d+ bytes|repeat) left out>$`)
 
-// checkReadable refuses the first tensor that no target can do without.
+// checkReadable refuses the first tensor that cannot be read. Strings and objects pass, since a target may leave them out.
 func checkReadable(tensors []tensor.Tensor) error {
 	for i := range tensors {
 		if t := &tensors[i]; t.Err() != nil && !values.IsBlank(t) {

@@ -82,18 +82,18 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 // makeRoom readies out's folder for at least size bytes.
 func makeRoom(out string, size int64) error {
 	folder := atomicfile.Folder(out)
-	if free, known := freeSpace(nearest(folder)); known && uint64(size) > free {
+	if free, known := freeSpace(nearestExisting(folder)); known && uint64(size) > free {
 		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
 			out, unix.ENOSPC, term.Bytes(size), term.Bytes(int64(free)))
 	}
 	return os.MkdirAll(folder, 0o777)
 }
 
-// nearest returns folder or, while that is yet to make, the one that it will be made in.
-func nearest(folder string) string {
+// nearestExisting returns folder or, if that does not exist yet, its closest parent that does.
+func nearestExisting(folder string) string {
 	_, err := os.Stat(folder)
 	if parent := atomicfile.Folder(strings.TrimRight(folder, "/")); os.IsNotExist(err) && parent != folder {
-		return nearest(parent)
+		return nearestExisting(parent)
 	}
 	return folder
 }

@@ -30,9 +30,9 @@ func (p Part) String() string {
 // share takes the changes of a whole conversion, and returns the part's files: those to write, and those that an earlier try has left.
 func (p Part) share(outputs []output) (missing, present []output, err error) {
 	var shards, others []output
-	for _, out := range outcome(outputs) {
+	for _, out := range lastChanges(outputs) {
 		switch {
-		case !fits(out):
+		case !mayBeOurs(out):
 			return nil, nil, notOurs(out.path)
 		case out.shard != nil:
 			shards = append(shards, out)
@@ -51,8 +51,8 @@ func (p Part) share(outputs []output) (missing, present []output, err error) {
 	return missing, present, nil
 }
 
-// outcome keeps the last change to each path.
-func outcome(outputs []output) (last []output) {
+// lastChanges keeps the last change to each path.
+func lastChanges(outputs []output) (last []output) {
 	seen := map[string]bool{}
 	for _, out := range slices.Backward(outputs) {
 		if !seen[out.path] {
@@ -77,8 +77,8 @@ func (p Part) pick(shards []output) (own []output) {
 	return own
 }
 
-// fits reports whether what is at an output's path, if anything, may be that output. It reads no file.
-func fits(out output) bool {
+// mayBeOurs reports whether what is at an output's path, if anything, may be that output. It reads no file.
+func mayBeOurs(out output) bool {
 	info, err := os.Lstat(out.path)
 	if err != nil || out.isFolder {
 		return true
@@ -106,8 +106,8 @@ func tensorsOf(outputs []output) (tensors []tensor.Tensor) {
 	return tensors
 }
 
-// confirm checks that files hold just what would be written to them.
-func confirm(outputs []output) error {
+// checkContents checks that files hold just what would be written to them.
+func checkContents(outputs []output) error {
 	for _, out := range outputs {
 		file, err := os.Open(out.path)
 		if err != nil {

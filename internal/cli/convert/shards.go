@@ -68,7 +68,7 @@ func replaceWithShards(out string, shards []output, index output) []output {
 func oldShards(out string) (old []output) {
 	folder, name := filepath.Split(out)
 	extension := filepath.Ext(name)
-	entries, _ := os.ReadDir(atomicfile.Folder(out)) // the folder may be yet to make
+	entries, _ := os.ReadDir(atomicfile.Folder(out)) // the folder may not exist yet
 	for _, entry := range entries {
 		rest, hasStem := strings.CutPrefix(entry.Name(), strings.TrimSuffix(name, extension))
 		if numbers, hasExtension := strings.CutSuffix(rest, extension); hasStem && hasExtension && shardNumbers().MatchString(numbers) {

@@ -15,7 +15,7 @@ import (
 	"tensorfs/internal/tree/view"
 )
 
-// copy is [scan.Copy], with progress, and with the exit status of the source for what w is not to blame for.
+// copy is [scan.Copy] with progress. Errors in reading get the source's exit status, and those of w do not.
 func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err error) {
 	var writeErr error
 	whole, err = scan.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
@@ -43,13 +43,13 @@ func (j *job) writePieces(w io.Writer, file *view.File, first, end int, isAhead 
 		}
 	})
 	if err != nil {
-		return about(file.Name(first+whole), err)
+		return inTensor(file.Name(first+whole), err)
 	}
 	return buffered.Flush()
 }
 
-// about names the tensor, if the piece is one.
-func about(name string, err error) error {
+// inTensor puts a tensor's name before err. Padding has no name.
+func inTensor(name string, err error) error {
 	if name == "" || err == nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// pipe has a computed ahead of its reader.
+// pipe streams an array, which other cores compute ahead of the reader.
 func (j *job) pipe(a *array.Array) io.ReadCloser {
 	reader, writer := io.Pipe()
 	j.piping.Go(func() {

@@ -126,7 +126,7 @@ func (j *job) writeFile(w io.Writer, file *view.File, runs []run) error {
 		}
 		err := j.writePieces(w, file, next, r.first, isAhead)
 		if next = r.end; err == nil && r.isEdited {
-			err = about(file.Name(r.first), j.writeEdited(out, r, file.Piece(r.first)))
+			err = inTensor(file.Name(r.first), j.writeEdited(out, r, file.Piece(r.first)))
 		} else if err == nil {
 			err = j.writeRun(out, r)
 		}

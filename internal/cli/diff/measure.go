@@ -7,7 +7,7 @@ type measure struct {
 	changed                 int64
 	maxError                float64
 	normA, normB, normError float64
-	cosine                  float64 // 0 while a norm is
+	cosine                  float64 // 0 while either norm is 0
 	nonFinite               int64   // the changed values that are NaN or infinite on either side
 }
 

@@ -108,6 +108,7 @@ func meaningsOf(dtype tensor.DType, width int) []float64 {
 	return meanings
 }
 
+// isNonFinite relies on NaN and Inf times 0 being NaN.
 func isNonFinite(v float64) bool { return v*0 != 0 }
 
 // search finds the first NaN or Inf from that element on.

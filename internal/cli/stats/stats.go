@@ -42,7 +42,7 @@ type Report struct {
 	Rows       []Row   `json:"tensors"`
 	NotNumbers []error `json:"-"` // strings and objects
 	Unreadable []error `json:"-"`
-	// The names of those two kinds.
+	// The names of the tensors in NotNumbers and in Unreadable.
 	Skipped []string `json:"skipped"`
 	Failed  []string `json:"failed"`
 }

@@ -10,7 +10,7 @@ import (
 	"tensorfs/internal/array"
 )
 
-// guards are the checksums that cover more than one part.
+// guards are the checksums that cover more than one part: those of ranges of a file, and of whole files.
 type guards struct {
 	ranges map[tensor.File][]guard // by offset
 	blobs  map[tensor.File]*blob

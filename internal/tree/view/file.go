@@ -36,7 +36,7 @@ func newFile(header []byte, pieces int, describe func(int) (name string, size in
 // Pieces returns how many pieces follow the header.
 func (f *File) Pieces() int { return len(f.ends) }
 
-// Name returns that of the tensor that a piece is, or "" if it is none.
+// Name returns the name of the tensor in a piece, or "" if the piece is no tensor.
 func (f *File) Name(i int) string {
 	name, _ := f.describe(i)
 	return name

@@ -35,14 +35,14 @@ func (e *Entry) Size() int64 {
 }
 
 // Alignment returns what the entry's offset should be a multiple of.
-func (e *Entry) Alignment() int64 { return 1 << alignment(e.DType) }
+func (e *Entry) Alignment() int64 { return 1 << alignmentBits(e.DType) }
 
 // Compare orders entries so that, packed without gaps, each is aligned to its type.
 func Compare(a, b *Entry) int {
-	return cmp.Or(cmp.Compare(alignment(b.DType), alignment(a.DType)), strings.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(alignmentBits(b.DType), alignmentBits(a.DType)), strings.Compare(a.Name, b.Name))
 }
 
-func alignment(dtype tensor.DType) int {
+func alignmentBits(dtype tensor.DType) int {
 	block, _ := dtype.Block()
 	return bits.TrailingZeros64(uint64(block.Bytes))
 }
