@@ -59,6 +59,7 @@ func TestRefusals(t *testing.T) {
 		`"counts" is int32`:               {files.Edited(t, file(1), "torch\nLongStorage", "torch\n.IntStorage"), tensor.ErrMalformed},
 		`placement "Shark"`:               {files.Edited(t, file(1), "\nShard\n", "\nShark\n"), tensor.ErrUnsupported},
 		`"QTensor"`:                       {files.Edited(t, file(0), "\nDTensor\n", "\nQTensor\n"), tensor.ErrUnsupported},
+		`placement "Sh/rd"`:               {files.Edited(t, file(1), "\nShard\n", "\nSh/rd\n"), tensor.ErrUnsupported},
 		"Partial":                         {FolderOf(t, "ranks/refused/partial"), tensor.ErrUnsupported},
 		"LOCAL_STATE_DICT":                {FolderOf(t, "ranks/refused/flat"), tensor.ErrUnsupported},
 		"plain tensors that differ":       {FolderOf(t, "ranks/refused/plain"), tensor.ErrUnsupported},

@@ -3,7 +3,6 @@ package ranks
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -59,7 +58,7 @@ func classOf(v pickle.Value) string {
 	if !strings.HasPrefix(name, "torch.") {
 		return name
 	}
-	return path.Ext(name)[1:]
+	return name[strings.LastIndexByte(name, '.')+1:]
 }
 
 func (p *placer) share(t *tensor.Tensor, wrapper *pickle.Object) (s share, err error) {
