@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +24,7 @@ import (
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
 )
@@ -130,18 +130,12 @@ func (c *Catalog) List(ctx context.Context, folder Entry) ([]Entry, error) {
 	candidates, here, err := c.candidates(ctx, folder)
 	entries := make([]Entry, len(candidates))
 	const workers = 16 // on NFS and S3 they mostly wait
-	var next atomic.Int64
-	var group sync.WaitGroup
-	for range min(workers, len(candidates)) {
-		group.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(candidates)); i = next.Add(1) - 1 {
-				if e, isShown := c.settle(ctx, candidates[i], here); isShown {
-					entries[i] = e
-				}
-			}
-		})
-	}
-	group.Wait()
+	_ = parallel.Each(len(candidates), workers, func(i int) error {
+		if e, isShown := c.settle(ctx, candidates[i], here); isShown {
+			entries[i] = e
+		}
+		return nil
+	})
 	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" }), cmp.Or(err, ctx.Err())
 }
 

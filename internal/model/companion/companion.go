@@ -19,10 +19,9 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/source"
 )
 
@@ -98,17 +97,12 @@ type finder struct {
 // open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
 func (f *finder) open(dir string, names []string) entries {
 	tried := make([]model.SideFile, len(names))
-	var opens errgroup.Group
-	opens.SetLimit(64) // each may be a request to a server
-	for i, name := range names {
-		opens.Go(func() error {
-			entry := &tried[i]
-			entry.Path = path.Join(dir, name)
-			entry.File, entry.Err = f.folder.Open(entry.Path)
-			return nil
-		})
-	}
-	_ = opens.Wait() // the errors are in the entries
+	_ = parallel.Each(len(names), 64, func(i int) error {
+		entry := &tried[i]
+		entry.Path = path.Join(dir, names[i])
+		entry.File, entry.Err = f.folder.Open(entry.Path)
+		return nil // most are missing, which must not stop the rest
+	})
 	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e model.SideFile) bool { return errors.Is(e.Err, fs.ErrNotExist) })
 	found := entries{}
 	for _, entry := range tried {

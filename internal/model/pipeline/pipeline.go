@@ -4,10 +4,8 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -15,6 +13,7 @@ import (
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/source"
 )
 
@@ -36,14 +35,13 @@ func Read(ctx context.Context, folder *source.Folder, isRemote bool) (*Pipeline,
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", folder.Path(model.PipelineIndex), err)
 	}
-	readers, headers, errs := make([]shards.Reader, len(p.Components)), make([]*tensor.Model, len(p.Components)), make([]error, len(p.Components))
-	var reads sync.WaitGroup
-	for i := range p.Components {
+	readers, headers := make([]shards.Reader, len(p.Components)), make([]*tensor.Model, len(p.Components))
+	err = parallel.Each(len(p.Components), mostComponents, func(i int) (err error) {
 		readers[i] = shards.Reader{Folder: folder.Sub(p.Components[i].Name), Remote: isRemote}
-		reads.Go(func() { headers[i], errs[i] = p.Components[i].read(ctx, &readers[i]) })
-	}
-	reads.Wait()
-	if err := cmp.Or(errs...); err != nil {
+		headers[i], err = p.Components[i].read(ctx, &readers[i])
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	for i, header := range headers {

@@ -3,19 +3,17 @@
 package shards
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"slices"
-
-	"context"
-
-	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/source"
 )
 
@@ -127,18 +125,13 @@ func addMissing(into, from map[string]any) {
 
 // fetch reads remote files side by side. Reading them in turn then finds the bytes in the cache, and meets any error again.
 func (r *Reader) fetch(names []string, read func(tensor.File)) {
-	var reads errgroup.Group
-	reads.SetLimit(64) // as many connections as the transport keeps open
-	for _, name := range names {
-		reads.Go(func() error {
-			file, err := r.Folder.Open(name)
-			if err == nil {
-				read(file)
-			}
-			return err
-		})
-	}
-	_ = reads.Wait()
+	const workers = 64 // as many connections as the transport keeps open
+	_ = parallel.Each(len(names), workers, func(i int) error {
+		if file, err := r.Folder.Open(names[i]); err == nil {
+			read(file)
+		}
+		return nil
+	})
 }
 
 // NamedBy returns the other files that a model file or an index names, as far as it could be read.

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/parse/torch"
 )
 
@@ -36,25 +35,24 @@ type opened struct {
 
 // readItems gives m its metadata, and notes the items that hold tensors or might.
 func readItems(ctx context.Context, m *tensor.Model, items []item, notes *model.Notes) error {
-	results, wanted := make([]*opened, len(items)), 0
+	var wanted []int
 	room := int64(mostBytesOfItems)
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.SetLimit(16)
 	for i, it := range items {
-		if it.length > mostItemBytes || wanted == mostItems || it.length > room || ctx.Err() != nil {
-			continue
+		if it.length <= min(mostItemBytes, room) && len(wanted) < mostItems {
+			wanted, room = append(wanted, i), room-it.length
 		}
-		wanted, room = wanted+1, room-it.length
-		reads.Go(func() error {
-			stored := make([]byte, it.length)
-			if _, err := io.ReadFull(io.NewSectionReader(it.file, it.offset, it.length), stored); err != nil {
-				return fmt.Errorf("its file %q: %w", it.file.Name(), err)
-			}
-			results[i] = it.open(stored)
-			return nil
-		})
 	}
-	if err := reads.Wait(); err != nil {
+	results := make([]*opened, len(items))
+	err := parallel.Each(len(wanted), 16, func(i int) error {
+		it := &items[wanted[i]]
+		stored := make([]byte, it.length)
+		if _, err := io.ReadFull(io.NewSectionReader(it.file, it.offset, it.length), stored); err != nil {
+			return fmt.Errorf("its file %q: %w", it.file.Name(), err)
+		}
+		results[wanted[i]] = it.open(stored)
+		return ctx.Err()
+	})
+	if err != nil {
 		return err
 	}
 	m.Metadata = make(map[string]any, len(items))

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -18,6 +16,7 @@ import (
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/parse/parallel"
 )
 
 // shardName has the rank, counted from 1, then the group of names and the number of groups.
@@ -62,11 +61,10 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 	const together = 16 // headers that are fetched side by side, and are in memory at once
 	for first := 0; first < len(files) && ctx.Err() == nil; first += together {
 		headers := make([]header, min(together, len(files)-first))
-		var reads errgroup.Group
-		for i := range headers {
-			reads.Go(func() error { return folder.About(names[first+i], headers[i].read(files[first+i], grid.ranks == 1)) })
-		}
-		if err := reads.Wait(); err != nil {
+		err := parallel.Each(len(headers), together, func(i int) error {
+			return folder.About(names[first+i], headers[i].read(files[first+i], grid.ranks == 1))
+		})
+		if err != nil {
 			return nil, err
 		}
 		for i, h := range headers {

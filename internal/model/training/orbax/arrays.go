@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/model/training"
@@ -17,6 +15,7 @@ import (
 	"tensorfs/internal/model/training/orbax/zarr"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/parse/parallel"
 )
 
 // A chunk that is absent costs its writer nothing, so a few bytes could claim any number. Its box takes memory for each axis.
@@ -32,17 +31,12 @@ type arrayReader struct {
 
 // readAll describes the arrays side by side. The first that fails is the error.
 func (r *arrayReader) readAll(ctx context.Context) ([]tensor.Tensor, error) {
-	tensors, errs := make([]tensor.Tensor, len(r.tree.arrays)), make([]error, len(r.tree.arrays))
-	reads, failed := errgroup.WithContext(ctx)
-	reads.SetLimit(32)
-	for i := 0; i < len(tensors) && failed.Err() == nil; i++ {
-		reads.Go(func() error {
-			tensors[i], errs[i] = r.read(ctx, r.tree.arrays[i])
-			return errs[i]
-		})
-	}
-	_ = reads.Wait() // the errors are in errs
-	return tensors, cmp.Or(ctx.Err(), cmp.Or(errs...))
+	tensors := make([]tensor.Tensor, len(r.tree.arrays))
+	err := parallel.Each(len(tensors), 32, func(i int) (err error) {
+		tensors[i], err = r.read(ctx, r.tree.arrays[i])
+		return cmp.Or(ctx.Err(), err)
+	})
+	return tensors, err
 }
 
 func (r *arrayReader) describe(name, prefix string) (*zarr.Array, error) {

@@ -11,11 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/parallel"
 )
 
 // Manifest is the file that leads to all others.
@@ -134,20 +133,14 @@ func Open(ctx context.Context, folder Folder) (*Store, error) {
 
 // readLevel reads nodes side by side, adds the leaves among them to s, and returns the children of the others.
 func (r *reader) readLevel(ctx context.Context, s *Store, level []child, at []Value) ([]child, error) {
-	children, leaves := make([][]child, len(level)), make([]leaf, len(level))
-	guards, errs := make([]tensor.Part, len(level)), make([]error, len(level))
-	reads, failed := errgroup.WithContext(ctx)
-	reads.SetLimit(8)
-	for i := 0; i < len(level) && failed.Err() == nil; i++ {
-		reads.Go(func() error {
-			children[i], leaves[i], guards[i], errs[i] = r.readNode(level[i], at[i])
-			return errs[i]
-		})
-	}
-	_ = reads.Wait() // the errors are in errs
+	children, leaves, guards := make([][]child, len(level)), make([]leaf, len(level)), make([]tensor.Part, len(level))
+	err := parallel.Each(len(level), 8, func(i int) (err error) {
+		children[i], leaves[i], guards[i], err = r.readNode(level[i], at[i])
+		return cmp.Or(ctx.Err(), err)
+	})
 	s.Guarded = append(s.Guarded, guards...)
 	s.leaves = append(s.leaves, slices.DeleteFunc(leaves, func(l leaf) bool { return len(l.keys) == 0 })...)
-	return slices.Concat(children...), cmp.Or(ctx.Err(), cmp.Or(errs...))
+	return slices.Concat(children...), err
 }
 
 func (r *reader) readNode(self child, at Value) (_ []child, _ leaf, guard tensor.Part, _ error) {

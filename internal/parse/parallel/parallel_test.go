@@ -1,0 +1,45 @@
+package parallel_test
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"tensorfs/internal/parse/parallel"
+)
+
+func TestEachNumberRunsOnceOnSoManyWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls, start := make([]int, 10), time.Now()
+		err := parallel.Each(len(calls), 4, func(i int) error {
+			time.Sleep(time.Second)
+			calls[i]++
+			return nil
+		})
+		if took := time.Since(start); err != nil || took != 3*time.Second || slices.Min(calls) != 1 || slices.Max(calls) != 1 {
+			t.Errorf("calls %v in %v: %v", calls, took, err)
+		}
+	})
+}
+
+func TestLowestFailureWinsAndEndsTheWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		err := parallel.Each(10, 2, func(i int) error {
+			switch i {
+			case 0:
+				time.Sleep(time.Second)
+				return io.EOF
+			case 1:
+				return io.ErrClosedPipe
+			}
+			t.Errorf("%d ran after a failure", i)
+			return nil
+		})
+		if !errors.Is(err, io.EOF) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
