@@ -2,7 +2,6 @@ package detect
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -12,6 +11,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/archive"
+	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/parse/pickle"
 )
@@ -27,21 +27,6 @@ func ReadHead(file tensor.File) ([]byte, error) {
 		err = nil
 	}
 	return head[:n], err
-}
-
-// WatchedFile remembers a failed read, which its reader would take for a fault of the file.
-type WatchedFile struct {
-	tensor.File
-	Failure error
-}
-
-// ReadAt implements [io.ReaderAt].
-func (f *WatchedFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := f.File.ReadAt(p, offset)
-	if err != io.EOF { //nolint:errorlint // a broken connection wraps it
-		f.Failure = cmp.Or(f.Failure, err)
-	}
-	return n, err
 }
 
 // ByContent returns the format of a file, or an error that says what it is instead.
@@ -62,7 +47,7 @@ func ByContent(file tensor.File) (*Format, error) {
 			return nil, foreignZip(members)
 		}
 	case !isWrapped(head): // the first member of a tar archive lies where a user block would end
-		watched := &WatchedFile{File: file}
+		watched := &fault.WatchedFile{File: file}
 		found = slices.IndexFunc(table, func(f Format) bool { return f.resembles != nil && f.resembles(head, watched) })
 		if watched.Failure != nil {
 			return nil, watched.Failure

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/model/detect"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
@@ -46,7 +45,7 @@ func (r *Reader) readIndex(file tensor.File) (*shardIndex, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
 		return nil, err
 	}
-	watched := &detect.WatchedFile{File: file}
+	watched := &fault.WatchedFile{File: file}
 	decoder := json.NewDecoder(transform.NewReader(io.NewSectionReader(watched, 0, file.Size()), unicode.BOMOverride(transform.Nop)))
 	decoder.UseNumber()
 	var index shardIndex

@@ -37,7 +37,8 @@ type stored struct {
 // A decoder gives plain values, []any, map[string]any, *stored and omitted. It reads no array's bytes.
 type decoder struct {
 	*msgpack.Decoder
-	file     input
+	watched  fault.WatchedFile
+	file     *io.SectionReader
 	buffered *bufio.Reader
 
 	values, textBytes uint64
@@ -45,23 +46,10 @@ type decoder struct {
 	isFlax, stopIfFlax bool
 }
 
-// input remembers its own failure, which is no fault of the file.
-type input struct {
-	*io.SectionReader
-	err error
-}
-
-func (r *input) Read(p []byte) (int, error) {
-	n, err := r.SectionReader.Read(p)
-	if err != io.EOF {
-		r.err = cmp.Or(r.err, err)
-	}
-	return n, err
-}
-
-func newDecoder(file io.ReaderAt, size int64) *decoder {
-	d := &decoder{file: input{SectionReader: io.NewSectionReader(file, 0, size)}}
-	d.buffered = bufio.NewReader(&d.file)
+func newDecoder(file tensor.File, size int64) *decoder {
+	d := &decoder{watched: fault.WatchedFile{File: file}}
+	d.file = io.NewSectionReader(&d.watched, 0, size)
+	d.buffered = bufio.NewReader(d.file)
 	d.Decoder = msgpack.NewDecoder(d.buffered) // which adds no buffer of its own to this one
 	return d
 }
@@ -75,8 +63,8 @@ func (d *decoder) offset() int64 {
 func (d *decoder) all() (any, error) {
 	root, err := d.value(0)
 	switch {
-	case d.file.err != nil:
-		return nil, d.file.err
+	case d.watched.Failure != nil:
+		return nil, d.watched.Failure
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, fault.Truncated("it ends within a value")
 	case errors.Is(err, tensor.ErrTruncated) || errors.Is(err, tensor.ErrUnsupported):
@@ -169,7 +157,7 @@ func (d *decoder) skip(length int64) error {
 		_, err := d.buffered.Discard(int(length))
 		return err
 	}
-	d.buffered.Reset(&d.file)
+	d.buffered.Reset(d.file)
 	_, err := d.file.Seek(end, io.SeekStart)
 	return err
 }

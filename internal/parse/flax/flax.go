@@ -47,20 +47,24 @@ func ParseTree(file tensor.File) (*tensor.Model, []Leaf, error) {
 		return nil, nil, err
 	}
 	w := &walker{file: file}
-	plain := w.walk(root, make([]string, 0, limit.Nesting.Max+1))
-	metadata, isDict := plain.(map[string]any)
-	if list, isList := plain.([]any); isList {
-		metadata = map[string]any{}
-		for i, item := range list {
-			if item != nil {
-				metadata[strconv.Itoa(i)] = item
-			}
-		}
-	} else if !isDict {
-		metadata = map[string]any{}
-	}
+	metadata := AsDict(w.walk(root, make([]string, 0, limit.Nesting.Max+1)))
 	slices.SortStableFunc(w.tensors, func(a, b tensor.Tensor) int { return cmp.Compare(start(&a), start(&b)) })
 	return &tensor.Model{Format: "flax", Metadata: metadata, Tensors: w.tensors}, w.elsewhere, w.err
+}
+
+// AsDict returns a dict as it is, a list's items under their positions, and for any other value an empty dict.
+func AsDict(value any) map[string]any {
+	if dict, isDict := value.(map[string]any); isDict {
+		return dict
+	}
+	list, _ := value.([]any)
+	dict := map[string]any{}
+	for i, item := range list {
+		if item != nil {
+			dict[strconv.Itoa(i)] = item
+		}
+	}
+	return dict
 }
 
 func start(t *tensor.Tensor) int64 {

@@ -212,16 +212,7 @@ func put(dict map[string]any, keys []string, value any) {
 			dict[key] = value
 			return
 		}
-		inner, isDict := dict[key].(map[string]any)
-		if !isDict {
-			inner = map[string]any{}
-			list, _ := dict[key].([]any)
-			for i, item := range list {
-				if item != nil {
-					inner[strconv.Itoa(i)] = item
-				}
-			}
-		}
+		inner := flax.AsDict(dict[key])
 		dict[key] = inner
 		dict = inner
 	}
