@@ -151,8 +151,8 @@ func (e *exported) payloads(program, kind string) error {
 func (e *exported) raw(p payload, data *archive.Member) (part tensor.Part, err error) {
 	class := &pickle.Global{Name: "torch." + cmp.Or(exportTypes[p.Meta.DType], "ScalarType"+strconv.Itoa(p.Meta.DType))}
 	s := &storage{region: data, size: data.Size, element: elementOf(class), bigEndian: e.bigEndian}
-	shape, err := naturals(tupleOf(p.Meta.Sizes...))
-	count, _ := tensor.Shape(shape).Elements()
+	shape, err := Shape(tupleOf(p.Meta.Sizes...))
+	count, _ := shape.Elements()
 	switch {
 	case err != nil:
 		return part, err

@@ -84,7 +84,7 @@ func bytesOf(s *pickle.String) []byte {
 // ndarray describes an array whose bytes lie in the pickle.
 func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Value) (tensor.Part, error) {
 	spelling := descr(dtype)
-	shape, err := naturals(size)
+	shape, err := Shape(size)
 	if !isObject(dtype) { // a subclass with a state of its own
 		return unservable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
 	} else if err != nil {
@@ -114,13 +114,13 @@ func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Val
 
 // permute applies the order of axes that protocol 5 saves beside a transposed array.
 func permute(part *tensor.Part, order pickle.Value) error {
-	axes, err := naturals(order)
+	axes, err := Shape(order)
 	if err != nil {
 		return err
 	}
 	for i, axis := range slices.Sorted(slices.Values(axes)) {
 		if axis != int64(i) || len(axes) != len(part.Shape) {
-			return fault.Malformed("%v is no order of the axes of %v", axes, part.Shape)
+			return fault.Malformed("%v is no order of the axes of %v", []int64(axes), part.Shape)
 		}
 	}
 	block, _ := part.DType.Block()
@@ -144,7 +144,7 @@ func masked(state pickle.Value) (tensor.Part, error) {
 	if element, numeric := numericType(descr(at(items, 2))); numeric {
 		dtype = element.DType
 	}
-	shape, err := naturals(at(items, 1))
+	shape, err := Shape(at(items, 1))
 	return unservable(dtype, shape, "it is a masked array, whose data alone would mislead; save its filled(), or its data and its mask"), err
 }
 

@@ -99,8 +99,8 @@ func (w *walker) orderedDict(into map[string]any, o *pickle.Object) {
 	w.state(into, o.State, nil, true)
 }
 
-// pairsOf returns the keys and values of a dict or an OrderedDict, and reports whether v is one.
-func pairsOf(v pickle.Value) ([]pickle.Value, bool) {
+// Pairs returns the keys and values of a dict or an OrderedDict in turn, and reports whether v is one.
+func Pairs(v pickle.Value) ([]pickle.Value, bool) {
 	switch v := v.(type) {
 	case *pickle.Dict:
 		return v.Pairs, true
@@ -114,12 +114,12 @@ func pairsOf(v pickle.Value) ([]pickle.Value, bool) {
 // entries are the object's own as a dict.
 func (w *walker) state(into map[string]any, state pickle.Value, entries []pickle.Value, publicOnly bool) {
 	items, isSequence := pickle.Items(state)
-	attributes, isDict := pairsOf(at(items, 0))
-	slots, hasSlots := pairsOf(at(items, 1))
+	attributes, isDict := Pairs(at(items, 0))
+	slots, hasSlots := Pairs(at(items, 1))
 	if len(items) == 2 && hasSlots && (isDict || items[0] == nil) {
 		w.attributes(into, attributes, entries, publicOnly)
 		w.attributes(into, slots, entries, publicOnly)
-	} else if attributes, isDict := pairsOf(state); isDict {
+	} else if attributes, isDict := Pairs(state); isDict {
 		w.attributes(into, attributes, entries, publicOnly)
 	} else if isSequence {
 		for i := 0; i < len(items) && w.err == nil; i++ {

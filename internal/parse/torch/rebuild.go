@@ -128,7 +128,7 @@ func onDevice(part tensor.Part, dtype tensor.DType) tensor.Part {
 }
 
 func hollow(dtype, size pickle.Value, why string) (tensor.Part, error) {
-	shape, err := naturals(size)
+	shape, err := Shape(size)
 	return unservable(elementOf(dtype).dtype, shape, "%.300s", why), err
 }
 
@@ -168,7 +168,7 @@ func (w *walker) sparse(args []pickle.Value) (t tensor.Tensor, err error) {
 		return t, err
 	}
 	t.DType = t.Parts[0].DType
-	t.Shape, err = naturals(size)
+	t.Shape, err = Shape(size)
 	return t, err
 }
 

@@ -87,20 +87,14 @@ func (s *Saved) Guarded() []tensor.Part {
 	return archive.Guarded(slices.DeleteFunc(slices.Clone(s.members), func(m *archive.Member) bool { return m.Size == 0 }))
 }
 
-// Shape reads a tuple or a torch.Size of integers that are not negative.
-func Shape(v pickle.Value) (tensor.Shape, error) { return naturals(v) }
-
 // DType returns the type that a global such as torch.bfloat16 names.
 func DType(v pickle.Value) tensor.DType { return elementOf(v).dtype }
 
-// Pairs returns the keys and values of a dict or an OrderedDict in turn, and reports whether v is one.
-func Pairs(v pickle.Value) ([]pickle.Value, bool) { return pairsOf(v) }
-
 // Field returns the value for a key of a dict, or an attribute of an object. It is nil if there is none.
 func Field(v pickle.Value, key string) pickle.Value {
-	pairs, isDict := pairsOf(v)
+	pairs, isDict := Pairs(v)
 	if o, isObject := v.(*pickle.Object); isObject && !isDict {
-		if pairs, isDict = pairsOf(o.State); !isDict { // a class with slots saves its dict, and then those
+		if pairs, isDict = Pairs(o.State); !isDict { // a class with slots saves its dict, and then those
 			halves, _ := pickle.Items(o.State)
 			return cmp.Or(dictField(at(halves, 1), key), dictField(at(halves, 0), key))
 		}
@@ -109,7 +103,7 @@ func Field(v pickle.Value, key string) pickle.Value {
 }
 
 func dictField(v pickle.Value, key string) pickle.Value {
-	pairs, _ := pairsOf(v)
+	pairs, _ := Pairs(v)
 	for i := len(pairs) - 2; i >= 0; i -= 2 {
 		if pickle.Str(pairs[i]) == key {
 			return pairs[i+1]

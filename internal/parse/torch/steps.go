@@ -15,6 +15,21 @@ import (
 
 const chunkSize = 256 << 10
 
+// rewrite writes in a row what edit makes of each chunk of src's first size bytes.
+func rewrite(dst io.WriterAt, src io.ReaderAt, size int64, edit func(chunk []byte) []byte) error {
+	buffer, out := make([]byte, min(size, chunkSize)), io.NewOffsetWriter(dst, 0)
+	for offset := int64(0); offset < size; offset += chunkSize {
+		chunk := buffer[:min(chunkSize, size-offset)]
+		if n, err := src.ReadAt(chunk, offset); n < len(chunk) {
+			return err
+		}
+		if _, err := out.Write(edit(chunk)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // negate resolves the conj and neg flags. It changes the sign of one number in
 // every period bytes, or of all.
 type negate struct {
@@ -54,20 +69,12 @@ func (s negate) Key() string {
 }
 
 func (s negate) Decode(dst io.WriterAt, src *io.SectionReader) error {
-	buffer := make([]byte, min(s.size, chunkSize))
-	for offset := int64(0); offset < s.size; offset += chunkSize {
-		chunk := buffer[:min(chunkSize, s.size-offset)]
-		if n, err := src.ReadAt(chunk, offset); n < len(chunk) {
-			return err
-		}
+	return rewrite(dst, src, s.size, func(chunk []byte) []byte {
 		for group := range slices.Chunk(chunk, int(s.period)) {
 			s.flip(group[s.first:][:s.width])
 		}
-		if _, err := dst.WriteAt(chunk, offset); err != nil {
-			return err
-		}
-	}
-	return nil
+		return chunk
+	})
 }
 
 func (s negate) flip(number []byte) {
@@ -135,12 +142,7 @@ func (s toBFloat16) Size() int64  { return int64(s) }
 
 func (s toBFloat16) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	const sign, infinity, quiet = 1 << 31, 0x7f80_0000, 0x0040_0000
-	buffer := make([]byte, min(2*s.Size(), chunkSize))
-	for offset := int64(0); offset < 2*s.Size(); offset += chunkSize {
-		chunk := buffer[:min(chunkSize, 2*s.Size()-offset)]
-		if n, err := src.ReadAt(chunk, offset); n < len(chunk) {
-			return err
-		}
+	return rewrite(dst, src, 2*s.Size(), func(chunk []byte) []byte {
 		for i := 0; i < len(chunk); i += 4 {
 			bits := binary.LittleEndian.Uint32(chunk[i:])
 			if bits&^sign > infinity { // rounding could make a NaN infinite
@@ -150,9 +152,6 @@ func (s toBFloat16) Decode(dst io.WriterAt, src *io.SectionReader) error {
 			}
 			binary.LittleEndian.PutUint16(chunk[i/2:], uint16(bits>>16))
 		}
-		if _, err := dst.WriteAt(chunk[:len(chunk)/2], offset/2); err != nil {
-			return err
-		}
-	}
-	return nil
+		return chunk[:len(chunk)/2]
+	})
 }

@@ -53,8 +53,8 @@ func natural(v pickle.Value) int64 {
 	return math.MinInt64
 }
 
-// naturals reads a shape or strides, which may be a torch.Size.
-func naturals(v pickle.Value) ([]int64, error) {
+// Shape reads a shape or strides: a tuple or a torch.Size of integers that are not negative.
+func Shape(v pickle.Value) (tensor.Shape, error) {
 	if size, ok := v.(*pickle.Object); ok && pickle.Name(size.Class) == "torch.Size" {
 		v = at(size.Args, 0)
 	}

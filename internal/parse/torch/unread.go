@@ -29,7 +29,7 @@ func isArray(o *pickle.Object) bool {
 		name = nameOf(at(o.Args, 0))
 	}
 	if mayNameArray(name) {
-		_, hasAttributes := pairsOf(o.State)
+		_, hasAttributes := Pairs(o.State)
 		switch {
 		case harmless().MatchString(name):
 			return false

@@ -24,10 +24,10 @@ type view struct {
 // offset, shape and strides. dtype and flags may be nil.
 func (w *walker) strided(args []pickle.Value, dtype, flags pickle.Value) (part tensor.Part, err error) {
 	v := view{offset: natural(at(args, 1))}
-	if v.shape, err = naturals(at(args, 2)); err != nil {
+	if v.shape, err = Shape(at(args, 2)); err != nil {
 		return part, err
 	}
-	if v.strides, err = naturals(at(args, 3)); err != nil {
+	if v.strides, err = Shape(at(args, 3)); err != nil {
 		return part, err
 	}
 	if v.offset < 0 || len(v.strides) != len(v.shape) {
@@ -83,11 +83,8 @@ func (v *view) part() (tensor.Part, error) {
 	switch dtype {
 	case tensor.Uint4, tensor.Uint2:
 		return v.packed(part)
-	case tensor.Float4E2M1FN: // torch counts pairs
-		part.Shape = tensor.Shape{2}
-		if last := len(v.shape) - 1; last >= 0 {
-			part.Shape = append(slices.Clone(v.shape[:last]), 2*v.shape[last])
-		}
+	case tensor.Float4E2M1FN:
+		part.Shape = Unpaired(v.shape)
 	}
 	if size == 0 {
 		return part, v.storage.region.Place(&part, 0, 0)
@@ -119,6 +116,14 @@ func (v *view) part() (tensor.Part, error) {
 		part.Steps = append(part.Steps, step)
 	}
 	return part, nil
+}
+
+// Unpaired returns the shape of a float4 tensor in values. PyTorch counts pairs of them.
+func Unpaired(shape tensor.Shape) tensor.Shape {
+	if last := len(shape) - 1; last >= 0 {
+		return append(slices.Clone(shape[:last]), 2*shape[last])
+	}
+	return tensor.Shape{2}
 }
 
 // packed places a quantised type whose shape counts values that share bytes.

@@ -1,6 +1,7 @@
 package torch
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"path"
@@ -105,11 +106,7 @@ func (w *walker) stem() string {
 	return strings.TrimSuffix(base, path.Ext(base))
 }
 
-func (w *walker) fail(err error) {
-	if w.err == nil {
-		w.err = err
-	}
-}
+func (w *walker) fail(err error) { w.err = cmp.Or(w.err, err) }
 
 func (w *walker) spend(bytes int) {
 	if w.allowance -= int64(bytes); w.allowance < 0 && w.err == nil {

@@ -1,7 +1,9 @@
 package torch
 
 import (
+	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -46,11 +48,8 @@ func walkSaved(w *walker, members []*archive.Member) (any, error) {
 // foldersOf returns the folders, each with its final slash, that hold a member of one of these names.
 func foldersOf(members []*archive.Member, names ...string) (folders []string) {
 	for _, member := range members {
-		folder, base := path.Split(member.Name)
-		for _, name := range names {
-			if base == name {
-				folders = append(folders, folder)
-			}
+		if folder, base := path.Split(member.Name); slices.Contains(names, base) {
+			folders = append(folders, folder)
 		}
 	}
 	return folders
@@ -62,12 +61,7 @@ func under(members []*archive.Member, marks ...string) (zipped, error) {
 	if len(folders) == 0 {
 		return nil, fault.Malformed("this zip archive has no %s, so torch.save did not write it", marks[0])
 	}
-	top := folders[0]
-	for _, folder := range folders {
-		if len(folder) < len(top) {
-			top = folder
-		}
-	}
+	top := slices.MinFunc(folders, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
 	for _, folder := range folders {
 		if !strings.HasPrefix(folder, top) {
 			return nil, fault.Unsupported("this zip archive holds several checkpoints, such as %.100q and %.100q; "+

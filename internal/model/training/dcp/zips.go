@@ -42,11 +42,8 @@ const mostHead, tailBytes = 4 << 10, 98
 
 func (z *zips) tensor(name string) (tensor.Tensor, error) {
 	shape := z.boxes.Shape
-	if z.dtype == tensor.Float4E2M1FN { // torch counts pairs, which are joined as bytes
-		shape = append(slices.Clone(shape), 2)
-		if last := len(shape) - 2; last >= 0 {
-			shape = append(shape[:last], 2*shape[last])
-		}
+	if z.dtype == tensor.Float4E2M1FN { // its pairs are joined as bytes
+		shape = torch.Unpaired(shape)
 	}
 	return joined(name, z.dtype, shape, func() *array.Array {
 		return array.As(array.Assemble(z.unit(), z.boxes, z.piece), z.dtype, shape)

@@ -117,11 +117,7 @@ func (a *Array) chunk(e *encoding, raw *array.Array, size tensor.Shape) *array.A
 	if _, known := a.kind.DType.Block(); !known { // it may be too wide to gather
 		width, whole, size = 1, a.inBytes(whole), a.inBytes(size)
 	}
-	strides, stride := make([]int64, len(size)), width
-	for axis, length := range slices.Backward(whole) {
-		strides[axis], stride = stride, stride*length
-	}
-	return array.DecodedPiece(raw, codec.Gather(width, 0, size, strides))
+	return array.DecodedPiece(raw, codec.Gather(width, 0, size, codec.RowMajor(whole, width)))
 }
 
 // A shard's index has an offset and a length for each inner chunk.
