@@ -58,16 +58,12 @@ func (c *chooser) isIndex(name string) (bool, error) {
 }
 
 // bundles returns, in natural order, the indexes of the bundles that a folder has any file of.
-func (c *chooser) bundles(folder string, files []string) (indexes []string) {
-	hasData := map[string]bool{}
-	for _, name := range files {
-		if index := tensorflow.IndexOfData(name); index != "" && !hasData[index] {
-			hasData[index], indexes = true, append(indexes, index)
-		}
-	}
+func (c *chooser) bundles(folder string, files []string) []string {
+	withData := bundlesByName(files)
+	indexes := slices.Clone(withData)
 	looks := 32 // a data set can have an .index for each of its files
 	for _, name := range files {
-		if strings.HasSuffix(name, tensorflow.IndexSuffix) && !hasData[name] && looks > 0 {
+		if _, hasData := slices.BinarySearch(withData, name); strings.HasSuffix(name, tensorflow.IndexSuffix) && !hasData && looks > 0 {
 			looks--
 			if is, _ := c.isIndex(path.Join(folder, name)); is {
 				indexes = append(indexes, name)

@@ -44,13 +44,15 @@ func isLoaderWeights(name string) bool {
 
 func isIndexName(name string) bool { return path.Ext(name) == ".json" && detect.ByName(name) != nil }
 
+// bundlesByName returns, sorted, the indexes that the data files among these belong to.
 func bundlesByName(files []string) (indexes []string) {
 	for _, name := range files {
-		if index := tensorflow.IndexOfData(name); index != "" && !slices.Contains(indexes, index) {
+		if index := tensorflow.IndexOfData(name); index != "" {
 			indexes = append(indexes, index)
 		}
 	}
-	return indexes
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
 }
 
 // ModelFiles returns the files that are each a model, in a folder that is none itself. A set of shards goes by its

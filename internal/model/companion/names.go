@@ -59,12 +59,10 @@ var (
 	indexNames   = []string{"model.safetensors.index.json", "pytorch_model.bin.index.json"}
 	// moduleWeights are what a module in a subfolder may keep its own weights in.
 	moduleWeights = slices.Concat([]string{model.WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
-	shardName     = lazy.Regexp(`^(pytorch_)?model-\d{1,9}-of-\d{1,9}\.(safetensors|bin)$`)
-	weightsName   = lazy.Regexp(`^(adapter_|pytorch_|diffusion_pytorch_)?model(-\d{1,9}-of-\d{1,9})?\.(safetensors|bin)(\.index\.json)?$`)
+	isShardName   = lazy.Matcher(`^(pytorch_)?model-\d{1,9}-of-\d{1,9}\.(safetensors|bin)$`)
+	// isWeightsName reports whether a loader looks for weights, or for their index, under a name.
+	isWeightsName = lazy.Matcher(`^(adapter_|pytorch_|diffusion_pytorch_)?model(-\d{1,9}-of-\d{1,9})?\.(safetensors|bin)(\.index\.json)?$`)
 )
-
-// isWeightsName reports whether a loader looks for weights, or for their index, under this name.
-func isWeightsName(name string) bool { return weightsName().MatchString(name) }
 
 func isVocabulary(name string) bool {
 	return slices.Contains(tokenizerNames, name) && !slices.Contains(tokenizerSettings, name)
@@ -88,5 +86,5 @@ func isPlainName(name string) bool {
 // isFileName reports whether an entry that is a file may have this name.
 func isFileName(name string) bool {
 	return slices.Contains(slices.Concat(configNames, tokenizerNames, moduleWeights), name) ||
-		name == diffusersWeights || shardName().MatchString(name) || strings.HasSuffix(name, ".jinja")
+		name == diffusersWeights || isShardName(name) || strings.HasSuffix(name, ".jinja")
 }

@@ -62,7 +62,7 @@ func (f *finder) storedWeights(dir string) (entries, error) {
 			return nil, err
 		}
 		names := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
-		if i := slices.IndexFunc(names, func(name string) bool { return !shardName().MatchString(name) }); i >= 0 {
+		if i := slices.IndexFunc(names, func(name string) bool { return !isShardName(name) }); i >= 0 {
 			return nil, fault.Unsupported("%s names %.100q, which is not a usual name for a shard", f.folder.Path(entry.Path), names[i])
 		}
 		maps.Copy(found, f.open(dir, names))

@@ -57,8 +57,12 @@ func Read(folder *source.Folder, notes *model.Notes) (header *tensor.Model, main
 		}
 	}
 	header = &tensor.Model{Format: "tree", Tensors: r.tensors}
-	if header.Metadata, err = sidecar.ReadMetadata(folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
+	text, err := sidecar.ReadText(folder.Path(sidecar.MetadataName))
+	if err == nil {
+		header.Metadata, err = sidecar.ParseMetadata(text)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, r.about(sidecar.MetadataName, err)
 	}
 	if r.main == nil {
 		return nil, nil, r.about("", fault.Malformed("the folder holds no sidecar"))

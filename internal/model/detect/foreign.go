@@ -16,7 +16,6 @@ import (
 	"tensorfs/internal/parse/archive"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/source"
 )
 
 type wrapper struct {
@@ -152,9 +151,3 @@ func (d standInFilter) Open(name string) (tensor.File, error) {
 
 // IsDistributed reports whether a file is nameless pieces of the tensors of a PyTorch Distributed Checkpoint.
 func IsDistributed(name string) bool { return strings.EqualFold(path.Ext(name), ".distcp") }
-
-// RefuseDistributed is the error for such a file in dir, which is empty or has its final slash.
-func RefuseDistributed(folder *source.Folder, dir string) error {
-	return fault.Unsupported(".distcp files are pieces of a PyTorch Distributed Checkpoint, which only %s describes; give that file, or its folder",
-		folder.Path(dir+".metadata"))
-}

@@ -214,7 +214,7 @@ func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, m
 // readCheckpoint gives as the main file the one that was written last.
 func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (header *tensor.Model, main source.File, err error) {
 	header, err = choice.Kind.Read(ctx, &training.Folder{
-		Folder: l.Folder, Files: choice.Files, Folders: choice.Folders, Given: choice.Name, Store: l.origin.Store, Notes: &l.Notes,
+		Folder: l.Folder, Files: choice.Files, Folders: choice.Folders, Given: choice.Name, Notes: &l.Notes,
 	})
 	if err == nil {
 		err = model.Validate(header, nil)

@@ -1,14 +1,13 @@
 package shards
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"strconv"
-
-	"context"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model/detect"

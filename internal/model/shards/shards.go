@@ -30,7 +30,8 @@ type Reader struct {
 // Its errors leave the naming of that file to the caller.
 func (r *Reader) Parse(ctx context.Context, file tensor.File, whole bool) (*tensor.Model, error) {
 	if detect.IsDistributed(file.Name()) {
-		return nil, detect.RefuseDistributed(r.Folder, "")
+		return nil, fault.Unsupported(".distcp files are pieces of a PyTorch Distributed Checkpoint, which only %s describes; give that file, or its folder",
+			r.Folder.Path(".metadata"))
 	}
 	if set, numbered := parseShardName(file.Name()); numbered {
 		return r.parseNumbered(ctx, file, set, whole)

@@ -11,13 +11,12 @@ import (
 	"io"
 	"math/big"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
@@ -207,15 +206,6 @@ func CheckSize(size int64, part *tensor.Part) error {
 		return fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)", size, part.Size, part.DType, part.Shape)
 	}
 	return nil
-}
-
-// ReadMetadata reads the model's metadata at the top of a folder.
-func ReadMetadata(folder *source.Folder) (metadata map[string]any, err error) {
-	text, err := ReadText(folder.Path(MetadataName))
-	if err == nil {
-		metadata, err = ParseMetadata(text)
-	}
-	return metadata, About(folder, MetadataName, err)
 }
 
 // ParseMetadata reads the text of __metadata__.json.

@@ -2,7 +2,7 @@
 // each tensor cut into pieces across the files of many ranks. The readers lie beneath, and package choose lists them.
 //
 // A reader opens every file that it needs, so that a missing or short one refuses the model by name, and reads
-// headers only. Its tensors are stored parts or come from [array.Assemble]. Paths in a checkpoint are untrusted.
+// headers only. Its tensors are stored parts or come from array.Assemble. Paths in a checkpoint are untrusted.
 package training
 
 import (
@@ -11,7 +11,6 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
@@ -39,7 +38,6 @@ type Folder struct {
 	// Files and Folders are its listing. If it cannot be listed, Files has just the probes that were found.
 	Files, Folders []string
 	Given          string // the file that the user gave, or ""
-	Store          *array.Store
 	Notes          *model.Notes
 }
 

@@ -53,7 +53,7 @@ func (j *joiner) add(rank int, s state) error {
 			})
 		}
 	}
-	if was := s.stem + ".pt"; fileName().MatchString(was) && was != j.files[rank] {
+	if was := s.stem + ".pt"; isRankFile(was) && was != j.files[rank] {
 		j.suspect = fmt.Sprintf("; %s was saved as %s", j.files[rank], was)
 	}
 	for i, t := range s.Tensors {

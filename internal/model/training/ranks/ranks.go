@@ -18,6 +18,8 @@ import (
 
 var fileName = lazy.Regexp(`^model_world_size_([1-9]\d{0,8})_rank_(0|[1-9]\d{0,8})\.pt$`)
 
+func isRankFile(name string) bool { return fileName().MatchString(name) }
+
 func nameOf(world, rank int) string {
 	return fmt.Sprintf("model_world_size_%d_rank_%d.pt", world, rank)
 }
@@ -25,7 +27,7 @@ func nameOf(world, rank int) string {
 // Kind is a folder of such files.
 var Kind = &training.Kind{
 	Name:          "a checkpoint of per-rank files",
-	Marks:         fileName().MatchString,
+	Marks:         isRankFile,
 	HasTorchFiles: true,
 	Probes: func() (probes []string) {
 		for _, world := range []int{1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 512, 1024} {
@@ -38,7 +40,7 @@ var Kind = &training.Kind{
 
 // rankFiles returns the names that the folder must hold.
 func rankFiles(files []string) (all []string, _ error) {
-	files = slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !fileName().MatchString(name) })
+	files = slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !isRankFile(name) })
 	world, _ := strconv.Atoi(fileName().FindStringSubmatch(files[0])[1])
 	for _, name := range files {
 		match := fileName().FindStringSubmatch(name)

@@ -5,7 +5,6 @@ package zero
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,12 +33,12 @@ const (
 
 // otherLayouts are known by their files. The stages of a pipeline are numbered as mp_rank too, so it comes first.
 var otherLayouts = []struct {
-	name string
-	file func() *regexp.Regexp
+	name    string
+	hasFile func(name string) bool
 }{
-	{pipelined, lazy.Regexp(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
-	{experts, lazy.Regexp(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
-	{sliced, lazy.Regexp(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
+	{pipelined, lazy.Matcher(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
+	{experts, lazy.Matcher(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
+	{sliced, lazy.Matcher(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
 }
 
 func refuse(layout, evidence string) error {
@@ -60,7 +59,7 @@ var Kind = &training.Kind{
 
 func refuseByName(files []string) error {
 	for _, layout := range otherLayouts {
-		if i := slices.IndexFunc(files, layout.file().MatchString); i >= 0 {
+		if i := slices.IndexFunc(files, layout.hasFile); i >= 0 {
 			return refuse(layout.name, "it has "+files[i])
 		}
 	}
