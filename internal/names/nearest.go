@@ -25,7 +25,7 @@ func byCost(a, b candidate) int { return cmp.Compare(a.cost, b.cost) }
 func Nearest(sorted iter.Seq[string], wrong string) []string {
 	wrong = folded(wrong)
 	var pairs [1 << 16]int16
-	count(&pairs, wrong, 1)
+	countPairs(&pairs, wrong, 1)
 	var best []candidate
 	var last string
 	for whole := range sorted {
@@ -34,8 +34,8 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 		}
 		last = whole
 		name := folded(whole)
-		shared := count(&pairs, name, -1)
-		count(&pairs, name, 1)
+		shared := countPairs(&pairs, name, -1)
+		countPairs(&pairs, name, 1)
 		c := candidate{whole, len(name) - 3*shared}
 		if len(best) < shortlist || c.cost < best[shortlist-1].cost {
 			at, _ := slices.BinarySearchFunc(best, candidate{cost: c.cost + 1}, byCost)
@@ -66,7 +66,7 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 
 // NearestWords returns those of a few short words, such as flags, that a wrong one is a slip for, or a part of.
 func NearestWords(words []string, wrong string) (nearest []string) {
-	const shortest = 3 // fewer letters are like too much
+	const shortest = 3 // with fewer letters, too many words are alike
 	wrong = strings.ReplaceAll(folded(wrong), "_", "-")
 	farthest := min(len(wrong)/2, 2)
 	least := farthest
@@ -87,8 +87,8 @@ func NearestWords(words []string, wrong string) (nearest []string) {
 
 func folded(name string) string { return strings.ToLower(name[max(len(name)-comparedBytes, 0):]) }
 
-// count adds step for each pair of bytes in text, and returns how many were in stock.
-func count(pairs *[1 << 16]int16, text string, step int16) (found int) {
+// countPairs adds step to the count of each pair of neighbouring bytes in text, and returns how many had a count above 0.
+func countPairs(pairs *[1 << 16]int16, text string, step int16) (found int) {
 	for i := 1; i < len(text); i++ {
 		stock := &pairs[uint16(text[i-1])<<8|uint16(text[i])]
 		if *stock > 0 {

@@ -70,7 +70,7 @@ type Catalog struct {
 	swept time.Time
 }
 
-// A look is a folder that is no model, with the entries that it may have. Its subfolders have not been looked at.
+// A look is what one listing showed of a folder: that it is a model, or the entries that it may have.
 type look struct {
 	isModel    bool
 	file       string  // the one that stands for the model, if its folder does not

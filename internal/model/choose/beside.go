@@ -25,15 +25,16 @@ func isCheckpointsOwn(name string) bool {
 }
 
 // otherModel returns how to choose the one model that a checkpoint's folder has besides, or nil.
-// Where the checkpoint's own files have a model's extension, as those of ranks do, no other stands out. They then get a note.
+// None stands out where the checkpoint's own files have a model's extension, as those of ranks do.
+// With nil, whatever may still be a model is added to Others, for a note.
 func (c *chooser) otherModel(files, folders []string) (choose func() (string, error)) {
 	const mostLooks = 32 // each is a request, and Orbax can have a folder for every tensor
-	ranks := rankByName(files)
-	if len(ranks) == 0 && (!c.Remote || len(files) <= mostLooks) {
-		ranks = detect.Rank(slices.DeleteFunc(slices.Clone(files), isCheckpointsOwn), c.formatByContent, false)
+	groups := groupByName(files)
+	if len(groups) == 0 && (!c.Remote || len(files) <= mostLooks) {
+		groups = detect.GroupByFormat(slices.DeleteFunc(slices.Clone(files), isCheckpointsOwn), c.formatByContent, false)
 	}
-	if len(ranks) > 0 && c.isOneModel("", ranks[0]) {
-		return func() (string, error) { return c.pick(ranks) }
+	if len(groups) > 0 && c.isOneModel("", groups[0]) {
+		return func() (string, error) { return c.pick(groups) }
 	}
 	var withModels []string
 	for _, folder := range folders {
@@ -41,14 +42,14 @@ func (c *chooser) otherModel(files, folders []string) (choose func() (string, er
 			continue
 		}
 		files, _, _ := c.Folder.List(folder)
-		if ranks := rankByName(files); hasTreeMark(files) || len(ranks) > 0 && c.isOneModel(folder, ranks[0]) {
+		if groups := groupByName(files); hasMountFiles(files) || len(groups) > 0 && c.isOneModel(folder, groups[0]) {
 			withModels = append(withModels, folder)
 		}
 	}
-	if len(ranks) == 0 && len(withModels) == 1 {
+	if len(groups) == 0 && len(withModels) == 1 {
 		return func() (string, error) { return c.enter(withModels) }
 	}
-	c.Others = slices.Concat(c.Others, shards.OnePerSet(slices.DeleteFunc(slices.Concat(ranks...), isCheckpointsOwn)), withModels)
+	c.Others = slices.Concat(c.Others, shards.OnePerSet(slices.DeleteFunc(slices.Concat(groups...), isCheckpointsOwn)), withModels)
 	return nil
 }
 
@@ -85,7 +86,7 @@ func (c *chooser) passOver(kind *training.Kind, files []string) {
 
 // noteCheckpointBeside tells of a training checkpoint in one of the subfolders beside the model that was picked.
 func (c *chooser) noteCheckpointBeside(files, folders []string) {
-	if c.Remote && !slices.Contains(files, pointers[0]) {
+	if c.Remote && !slices.Contains(files, stepPointers[0]) {
 		return // not worth a request for each subfolder
 	}
 	if i := slices.IndexFunc(folders, func(folder string) bool { return c.leadsToCheckpoint(folder, deepestCheckpoint) }); i >= 0 {

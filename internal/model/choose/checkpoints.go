@@ -74,8 +74,8 @@ func splitCheckpoint(files []string) (kind *training.Kind, others []string) {
 	})
 }
 
-// Trainers keep the name of their last step in one of these.
-var pointers = []string{"latest", "latest_checkpointed_iteration.txt"}
+// stepPointers are the files in which trainers keep the name of their last step.
+var stepPointers = []string{"latest", "latest_checkpointed_iteration.txt"}
 
 // usualItems are the names under which a step keeps its weights, apart from the optimizer's state and the like.
 var usualItems = []string{"default", "model", "params", "pytorch_model_fsdp_0", "actor", "state", "items", "pytree", "variables"}
@@ -96,7 +96,7 @@ func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 
 // subfolderOfCheckpoint returns the subfolder that leads to the checkpoint which the folder stands for, or "".
 func (c *chooser) subfolderOfCheckpoint(files, folders []string) (string, error) {
-	for _, pointer := range pointers {
+	for _, pointer := range stepPointers {
 		if slices.Contains(files, pointer) {
 			return c.follow(pointer, folders)
 		}
@@ -140,13 +140,13 @@ func (c *chooser) follow(pointer string, folders []string) (string, error) {
 	candidates := []string{tag}
 	if step, err := strconv.ParseUint(tag, 10, 63); err == nil && pointer != "latest" {
 		candidates = []string{fmt.Sprintf("iter_%07d", step), fmt.Sprint("global_step_", step)} // Megatron's, and verl's
-		if c.isBlind && c.probesRanks(candidates[1], candidates[1]+"/"+actor) {
+		if c.isUnlistable && c.probesRanks(candidates[1], candidates[1]+"/"+actor) {
 			candidates = candidates[1:]
 		}
 	}
 	for _, name := range candidates {
 		top, _, _ := strings.Cut(name, "/")
-		if filepath.IsLocal(name) && !slices.Contains(strings.Split(name, "/"), "..") && top != "." && (c.isBlind || slices.Contains(folders, top)) {
+		if filepath.IsLocal(name) && !slices.Contains(strings.Split(name, "/"), "..") && top != "." && (c.isUnlistable || slices.Contains(folders, top)) {
 			return path.Clean(name), nil
 		}
 	}

@@ -45,7 +45,7 @@ type chooser struct {
 	Choice
 	looks              int  // into subfolders, for a training checkpoint
 	depth, notesBefore int  // only the last subfolder that is entered gets a note
-	isBlind            bool // the folder cannot be listed
+	isUnlistable       bool // as on a web server
 }
 
 func (c *chooser) choose() (string, error) {
@@ -58,11 +58,11 @@ func (c *chooser) choose() (string, error) {
 	if c.depth == 0 {
 		c.IsInPipeline = IsPipeline(files)
 	}
-	if !c.Remote && c.isTree(files) {
+	if !c.Remote && c.isCopiedMount(files) {
 		return "", nil
 	}
 	kind, others := splitCheckpoint(c.withoutDataState("", files, folders))
-	if (kind == nil || kind == tensorflow.Kind) && len(rankByName(files)) == 0 {
+	if (kind == nil || kind == tensorflow.Kind) && len(groupByName(files)) == 0 {
 		if indexes := c.bundles("", files); kind != nil || len(indexes) > 0 {
 			return c.chooseBundle(indexes, files, folders)
 		}
@@ -82,20 +82,20 @@ func (c *chooser) choose() (string, error) {
 	if c.Remote && len(files) > mostLooks {
 		files = slices.DeleteFunc(files, func(name string) bool { return detect.ByName(name) == nil })
 	}
-	ranks := rankByName(files)
-	if len(ranks) == 0 {
-		ranks = detect.Rank(files, c.formatByContent, false)
+	groups := groupByName(files)
+	if len(groups) == 0 {
+		groups = detect.GroupByFormat(files, c.formatByContent, false)
 	}
-	if len(ranks) == 0 {
+	if len(groups) == 0 {
 		return c.descend(files, folders)
 	}
 	c.noteCheckpointBeside(files, folders)
-	return c.pick(ranks)
+	return c.pick(groups)
 }
 
-// pick returns the one model of the first rank, and remembers the others.
-func (c *chooser) pick(ranks [][]string) (string, error) {
-	candidates, incomplete := c.withoutShards(ranks[0])
+// pick returns the one model of the preferred format, and remembers the others.
+func (c *chooser) pick(groups [][]string) (string, error) {
+	candidates, incomplete := c.withoutShards(groups[0])
 	if len(candidates) > 1 {
 		usual := slices.IndexFunc(candidates, hasUsualName)
 		if usual < 0 && incomplete != "" {
@@ -105,8 +105,8 @@ func (c *chooser) pick(ranks [][]string) (string, error) {
 		}
 		candidates = slices.Insert(slices.Delete(slices.Clone(candidates), usual, usual+1), 0, candidates[usual])
 	}
-	for _, rank := range ranks[1:] {
-		candidates = append(candidates, shards.OnePerSet(rank)...)
+	for _, group := range groups[1:] {
+		candidates = append(candidates, shards.OnePerSet(group)...)
 	}
 	c.Others = slices.Concat(candidates[1:], c.Others)
 	return candidates[0], nil
@@ -121,7 +121,7 @@ func (c *chooser) descend(files, folders []string) (string, error) {
 		files, inner, err := c.Folder.List(folder)
 		if isReadFailure(err) {
 			return "", fmt.Errorf("%s: %w", folder, err)
-		} else if _, files = splitCheckpoint(c.withoutDataState(folder, files, inner)); len(rankByName(files)) > 0 || hasTreeMark(files) {
+		} else if _, files = splitCheckpoint(c.withoutDataState(folder, files, inner)); len(groupByName(files)) > 0 || hasMountFiles(files) {
 			withModels = append(withModels, folder)
 		}
 	}
@@ -189,7 +189,7 @@ func ambiguous(candidates []string) error {
 	return fault.Malformed("the folder holds several models; name one: %s; or use `ls --all` or `mount --all`", names.Some(candidates))
 }
 
-func rankByName(files []string) [][]string { return detect.Rank(files, detect.ByName, false) }
+func groupByName(files []string) [][]string { return detect.GroupByFormat(files, detect.ByName, false) }
 
 func (c *chooser) formatByContent(name string) (format *detect.Format) {
 	if file, err := c.Folder.File(name); err == nil {

@@ -6,22 +6,22 @@ import (
 	"tensorfs/internal/model/sidecar"
 )
 
-func hasTreeMark(files []string) bool {
+func hasMountFiles(files []string) bool {
 	return sidecar.Has(files, sidecar.IndexName) || sidecar.Has(files, sidecar.MetadataName)
 }
 
-// isTree reports whether the folder was copied from a mount. Without the
+// isCopiedMount reports whether the folder was copied from a mount. Without the
 // mount's own two files, it looks a little way for a .bin with a sidecar.
-func (c *chooser) isTree(files []string) bool {
+func (c *chooser) isCopiedMount(files []string) bool {
 	const mostFolders = 64 // the folder may be a whole home directory
-	if hasTreeMark(files) {
+	if hasMountFiles(files) {
 		return true
 	}
 	for pending, visits := []string{""}, 0; len(pending) > 0 && visits < mostFolders; visits++ {
 		dir := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
 		files, folders, _ := c.Folder.List(dir)
-		if hasTreeMark(files) {
+		if hasMountFiles(files) {
 			return false // a tree of its own, further down
 		}
 		for _, name := range files {
@@ -31,7 +31,7 @@ func (c *chooser) isTree(files []string) bool {
 				}
 			}
 		}
-		if len(rankByName(files)) > 0 {
+		if len(groupByName(files)) > 0 {
 			return false
 		}
 		for _, folder := range folders {

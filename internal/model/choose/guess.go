@@ -18,14 +18,14 @@ func (c *chooser) guess() (string, error) {
 		"pytorch_model.bin", "pytorch_model.bin.index.json", "model.onnx",
 		"adapter_model.safetensors", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json",
 	}
-	c.isBlind = true
+	c.isUnlistable = true
 	errs := c.probe(usual)
 	for i, err := range errs {
 		if !isAbsent(err) {
 			return usual[i], err
 		}
 	}
-	marks := slices.Clone(pointers)
+	marks := slices.Clone(stepPointers)
 	for _, kind := range kinds {
 		marks = append(marks, kind.Probes...)
 	}
@@ -34,7 +34,7 @@ func (c *chooser) guess() (string, error) {
 		case isAbsent(err):
 		case err != nil:
 			return "", err
-		case i >= len(pointers):
+		case i >= len(stepPointers):
 			c.Kind, c.Files = kindOf(marks[i]), marks[i:i+1]
 			return "", nil
 		default:

@@ -13,7 +13,7 @@ func (c *chooser) chooseLastResort(files, folders []string) (string, error) {
 	if candidates := lastResorts(files); len(candidates) == 1 {
 		return candidates[0], nil
 	} else if len(candidates) > 1 {
-		return c.pick(detect.Rank(files, detect.ByName, true))
+		return c.pick(detect.GroupByFormat(files, detect.ByName, true))
 	}
 	if with := c.subfoldersWith(lastResorts, folders); len(with) > 0 {
 		return c.enter(with)
@@ -34,5 +34,5 @@ func lastResorts(files []string) []string {
 	if slices.Contains(files, "data.pkl") && (slices.Contains(files, "version") || slices.Contains(files, "byteorder")) {
 		return []string{"data.pkl"}
 	}
-	return slices.DeleteFunc(slices.Concat(detect.Rank(files, detect.ByName, true)...), hasFlaxName)
+	return slices.DeleteFunc(slices.Concat(detect.GroupByFormat(files, detect.ByName, true)...), hasFlaxName)
 }

@@ -21,14 +21,14 @@ func IsModel(name string, files, folders []string) bool {
 		return false // a run, even if it has its final weights beside the steps
 	}
 	return slices.ContainsFunc(files, isLoaderWeights) || IsWhole(files) ||
-		isStep && (slices.ContainsFunc(files, func(file string) bool { return slices.Contains(pointers, file) || file == "_CHECKPOINT_METADATA" }) ||
+		isStep && (slices.ContainsFunc(files, func(file string) bool { return slices.Contains(stepPointers, file) || file == "_CHECKPOINT_METADATA" }) ||
 			slices.ContainsFunc(folders, func(folder string) bool { return slices.Contains(usualItems, folder) }))
 }
 
 // IsWhole reports whether a folder's files make sense only together: a training checkpoint, a pipeline or a copied mount.
 func IsWhole(files []string) bool {
 	kind := kindOf(files...)
-	return slices.Contains(files, model.PipelineIndex) || hasTreeMark(files) ||
+	return slices.Contains(files, model.PipelineIndex) || hasMountFiles(files) ||
 		kind != nil && (kind != tensorflow.Kind || slices.ContainsFunc(files, tensorflow.IsGraph) || len(bundlesByName(files)) == 1)
 }
 

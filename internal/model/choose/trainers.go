@@ -34,10 +34,10 @@ func (c *chooser) probesRanks(folders ...string) bool {
 // latestOfZero returns the ZeRO checkpoint that the file latest names, or "". It comes before the models
 // in other subfolders, such as the rounded weights that DeepSpeed copies into a universal checkpoint.
 func (c *chooser) latestOfZero(files, folders []string) string {
-	if !slices.Contains(files, pointers[0]) {
+	if !slices.Contains(files, stepPointers[0]) {
 		return ""
 	}
-	tag, err := c.follow(pointers[0], folders)
+	tag, err := c.follow(stepPointers[0], folders)
 	if inner, _, _ := c.Folder.List(tag); err != nil || kindOf(inner...) != zero.Kind {
 		return ""
 	}

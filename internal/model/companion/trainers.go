@@ -18,7 +18,7 @@ type home struct {
 	dir    string
 }
 
-// trainersHomes returns them from the nearest on.
+// trainersHomes returns a checkpoint's homes, the nearest first.
 func trainersHomes(folder *source.Folder) []home {
 	homes := []home{{folder, "huggingface"}}
 	_, entered := folder.Given()

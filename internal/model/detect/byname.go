@@ -31,9 +31,9 @@ func ByName(name string) *Format {
 	return nil
 }
 
-// Rank groups files by format, the preferred one first, and leaves out clutter.
+// GroupByFormat returns the files of each format, the preferred one first, and leaves out clutter.
 // It gives either the formats of last resort or the others.
-func Rank(files []string, formatOf func(name string) *Format, lastResort bool) (ranks [][]string) {
+func GroupByFormat(files []string, formatOf func(name string) *Format, lastResort bool) (groups [][]string) {
 	byFormat := map[*Format][]string{}
 	for _, name := range files {
 		if !IsClutter(name) {
@@ -43,8 +43,8 @@ func Rank(files []string, formatOf func(name string) *Format, lastResort bool) (
 	}
 	for i := range table {
 		if names := byFormat[&table[i]]; names != nil && table[i].LastResort == lastResort {
-			ranks = append(ranks, names)
+			groups = append(groups, names)
 		}
 	}
-	return ranks
+	return groups
 }

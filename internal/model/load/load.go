@@ -32,7 +32,7 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// Options are those of package formats.
+// Options are those of package formats, which explains them, and one more.
 type Options struct {
 	CacheDir  string
 	CacheSize int64

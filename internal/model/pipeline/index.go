@@ -23,7 +23,7 @@ type Component struct {
 	Weights string
 }
 
-// A component is an argument of a Python class. That also keeps its name from leaving the folder, or being that of a file in it.
+// A component's name is that of a Python argument. So it cannot lead out of the folder, or be that of a file in it.
 var componentName = lazy.Regexp(`^[A-Za-z][\w-]{0,127}$`)
 
 // Components reads an index, and returns them sorted by name.

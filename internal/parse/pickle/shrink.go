@@ -9,7 +9,7 @@ import (
 // A pickler puts nearly every value in its memo, in case it comes up again. So all of a pickle stays in memory to
 // its end, at some fifteen times its size. This file lets a reader of millions of small objects keep less.
 
-// A Recall is the places of a memo that its pickle may come back to.
+// A Recall is the set of memo indexes that a pickle may refer back to.
 type Recall struct{ bits []uint64 }
 
 func (r *Recall) has(index uint64) bool {

@@ -30,7 +30,7 @@ type index struct {
 	zips    bulk[place]
 }
 
-// A table numbers strings.
+// A table gives each distinct string a number.
 type table struct {
 	ids map[string]int32
 	all []string
@@ -45,7 +45,7 @@ func (t *table) id(s string) int32 {
 	return id
 }
 
-// There are three objects for each chunk, of which there can be millions. These stand for them.
+// The pickle has three objects for each chunk, and there can be millions of chunks. These types replace them.
 // They hold no pointers and are allocated in bulk, or the collector would take as long as the parsing.
 type (
 	// A box is a chunk's offsets and then its sizes.
@@ -67,6 +67,7 @@ type (
 	}
 )
 
+// A bulk hands out pointers into slabs of values, to save an allocation for each.
 type bulk[T any] []T
 
 func (b *bulk[T]) add(v T) *T {

@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/parse/fault"
 )
 
-// A vector is flat tensors in a row. It holds where each ends.
+// A vector is several flat tensors laid end to end. It holds the position at which each ends.
 type vector []int64
 
 func vectorOf(flats []tensor.Part) (v vector, _ error) {
