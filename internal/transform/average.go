@@ -20,14 +20,14 @@ import (
 )
 
 // Average returns the mean of m and others, by weights that are divided by their sum, m's first.
-// Integers and bools are m's, with a note if the others differ.
+// Integers and bools are m's, with a note if the others differ. No model may hold codes; quant.Mark refuses one that does.
 func Average(ctx context.Context, m *model.Model, others []*model.Model, weights []float64) (*model.Model, error) {
 	shares, err := sharesOf(weights)
-	if err = cmp.Or(err, RefuseCodes(m, "--average")); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	for _, other := range others {
-		if err := cmp.Or(RefuseCodes(other, "--average"), checkAlike(m, other)); err != nil {
+		if err := checkAlike(m, other); err != nil {
 			return nil, err
 		}
 	}

@@ -12,15 +12,12 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // Cast gives floats and GGUF blocks that type, and has config.json say so. Integers, bools and complex numbers stay.
+// The model must hold no codes; quant.Mark refuses one that does.
 func Cast(dtype tensor.DType) Step {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		if err := RefuseCodes(m, "--dtype"); err != nil {
-			return nil, err
-		}
 		e, layouts, folders := NewEdit(m), 0, m.Components()
 		if folders == nil {
 			folders = []string{"."}
@@ -64,16 +61,4 @@ func castSparse(t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 		cast.Parts[i].Name = t.Parts[i].Name
 	}
 	return &cast
-}
-
-// RefuseCodes fails if the model's tensors are codes and scales, which the arithmetic of that flag would corrupt.
-func RefuseCodes(m *model.Model, flag string) error {
-	advice := "add --dequantize"
-	if m.Facts().Incomplete {
-		advice = "--dequantize cannot read it either, and says why"
-	}
-	if scheme := m.Facts().Scheme; scheme != "" {
-		return fault.Misuse("%s: %s would corrupt the codes and scales of a checkpoint that is quantised with %.40s; %s", m.Source(), flag, scheme, advice)
-	}
-	return nil
 }

@@ -143,8 +143,4 @@ func TestCastHasTheConfigSaySo(t *testing.T) {
 	if _, err := transform.Cast(tensor.Float16)(t.Context(), open(`{"a":`)); err == nil || !strings.Contains(err.Error(), "config.json") {
 		t.Errorf("a config that is cut short gives %v", err)
 	}
-	codes := open("{}").Derive(model.Change{Facts: &model.Facts{Scheme: "gptq"}})
-	if _, err := transform.Cast(tensor.Float16)(t.Context(), codes); err == nil || !strings.Contains(err.Error(), "--dequantize") {
-		t.Errorf("codes give %v", err)
-	}
 }

@@ -12,9 +12,12 @@ import (
 	"tensorfs/internal/transform"
 )
 
-// Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so.
-// It never fails for what the checkpoint declares.
-func Mark(ctx context.Context, m *model.Model) (*model.Model, error) { return mark(ctx, m, "") }
+// Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so in a note.
+// arithmeticFlag is a later flag that would corrupt codes, or "". With one, a refusal takes the place of the note.
+// Without one, Mark never fails for what the checkpoint declares.
+func Mark(arithmeticFlag string) transform.Step {
+	return func(ctx context.Context, m *model.Model) (*model.Model, error) { return mark(ctx, m, arithmeticFlag) }
+}
 
 func mark(ctx context.Context, m *model.Model, arithmeticFlag string) (*model.Model, error) {
 	suspect := slices.ContainsFunc(m.Header().Tensors, mayBeCodes)
@@ -35,6 +38,13 @@ func mark(ctx context.Context, m *model.Model, arithmeticFlag string) (*model.Mo
 	weights, err := c.weights()
 	if err == nil && len(weights) == 0 {
 		return m, nil // the config is that of another file in the folder
+	}
+	if arithmeticFlag != "" {
+		advice := "add --dequantize"
+		if err != nil {
+			advice = "--dequantize cannot read it either, and says why"
+		}
+		return nil, fault.Misuse("%s: %s would corrupt the codes and scales of a checkpoint that is quantised with %.40s; %s", m.Source(), arithmeticFlag, c.method, advice)
 	}
 	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
 	if err != nil {
@@ -57,17 +67,6 @@ func mark(ctx context.Context, m *model.Model, arithmeticFlag string) (*model.Mo
 		notes.Addf("%s is quantised with %.40s: these are its codes, not its weights; add --dequantize", m.Source(), c.method)
 	}
 	return m.Derive(model.Change{Facts: facts, Notes: notes}), nil
-}
-
-// MarkBefore is [Mark] ahead of a flag that would corrupt codes, if there is one. The refusal then takes the place of the note.
-func MarkBefore(flag string) transform.Step {
-	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		marked, err := mark(ctx, m, flag)
-		if err == nil && flag != "" {
-			err = transform.RefuseCodes(marked, flag)
-		}
-		return marked, err
-	}
 }
 
 // markUndeclared is for codes that have been parted from their config. Other formats, such as ONNX, describe their own.

@@ -171,7 +171,7 @@ func TestPackedCompanionsAreClaims(t *testing.T) {
 
 func TestMarkKnowsPackedCodes(t *testing.T) {
 	for name, codes := range map[string]string{"gptq": "a.qweight", "awq": "a.qweight", "bnb-4bit": "posing.weight", "mlx": "a.weight"} {
-		m, err := Mark(t.Context(), packedCase(t, name))
+		m, err := Mark("")(t.Context(), packedCase(t, name))
 		if err != nil {
 			t.Fatal(err)
 		}

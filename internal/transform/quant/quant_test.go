@@ -66,7 +66,7 @@ func TestALearnedScaleStays(t *testing.T) {
 
 func TestMarkSaysWhatTheFlagWouldDo(t *testing.T) {
 	for want, edits := range map[string][]string{"add --dequantize": nil, "marlin-24": {"pack-quantized", "marlin-24"}, "cannot tell": {"{", "["}} {
-		m, err := Mark(t.Context(), scaledCase(t, "ct-int4", edits...))
+		m, err := Mark("")(t.Context(), scaledCase(t, "ct-int4", edits...))
 		if err != nil || !strings.Contains(strings.Join(m.Notes(), "\n"), want) {
 			t.Fatalf("got %q (%v), want %s", m.Notes(), err, want)
 		}
@@ -77,7 +77,7 @@ func TestMarkSaysWhatTheFlagWouldDo(t *testing.T) {
 }
 
 func TestUndeclaredCodesTakeNoArithmetic(t *testing.T) {
-	_, err := MarkBefore("--dtype")(t.Context(), scaledCase(t, "fp8-block", "quantization_config", "other"))
+	_, err := Mark("--dtype")(t.Context(), scaledCase(t, "fp8-block", "quantization_config", "other"))
 	if err == nil || !strings.Contains(err.Error(), "--dtype would corrupt") {
 		t.Errorf("got %v", err)
 	}

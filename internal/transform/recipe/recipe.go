@@ -26,7 +26,7 @@ type Recipe struct {
 
 	given   []setting
 	matched transform.Matches
-	isPart  bool // of another recipe, which checks the matches
+	partFor reach // 0, unless it is the part of another recipe for a further model; that recipe checks the matches
 
 	config              string
 	dequantize, hfNames bool
@@ -79,7 +79,7 @@ func Parse(words []string) (*Recipe, error) {
 func (r *Recipe) ForB() *Recipe { return r.part(toB) }
 
 func (r *Recipe) part(to reach) *Recipe {
-	part := &Recipe{matched: r.matches(), isPart: true}
+	part := &Recipe{matched: r.matches(), partFor: to}
 	for _, s := range r.given {
 		if s.flag.reach&to != 0 {
 			_ = part.Set(s.flag, s.value) // it was taken once

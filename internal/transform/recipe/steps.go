@@ -28,14 +28,14 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 	add(r.adapters != nil, transform.RefusePipeline("--lora"))
 	add(r.config != "", configFrom(r.config, options))
 	add(r.dequantizes(), transform.ByComponent(quant.Dequantize))
-	add(!r.dequantizes(), transform.ByComponent(quant.MarkBefore(r.arithmetic())))
+	add(!r.dequantizes(), transform.ByComponent(quant.Mark(r.arithmetic())))
 	add(r.hfNames, hfnames.Restore)
 	add(r.only != nil || r.drop != nil, transform.Filter(r.only, r.drop, r.matches()))
 	add(r.renames != nil, transform.Rename(r.renames, r.matches(), r.IsForDiff))
 	add(r.averaged != nil || r.weights != nil, r.average(options))
-	add(!r.IsForDiff && !r.isPart, func(_ context.Context, m *model.Model) (*model.Model, error) { return m, r.CheckMatches(m) })
+	add(!r.IsForDiff && r.partFor == 0, func(_ context.Context, m *model.Model) (*model.Model, error) { return m, r.CheckMatches(m) })
 	add(r.adapters != nil || r.loraScales != nil, r.merge(options))
-	add(r.adapters == nil && !r.IsForDiff && !r.isPart, lora.Mention)
+	add(r.adapters == nil && !r.IsForDiff && r.partFor == 0, lora.Mention)
 	add(r.dtype != "", transform.Cast(r.dtype))
 	add(r.keys != nil, transform.ChangeKeys(r.keys))
 	add(r.Overlay != "", overlay.From(r.Overlay))
@@ -48,7 +48,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 // arithmetic returns the first flag that needs values and not codes, or "".
 func (r *Recipe) arithmetic() string {
 	switch {
-	case r.averaged != nil:
+	case r.averaged != nil || r.partFor == toAveraged:
 		return "--average"
 	case r.dtype != "":
 		return "--dtype"
