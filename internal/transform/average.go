@@ -54,11 +54,7 @@ func Average(ctx context.Context, m *model.Model, others []*model.Model, weights
 			e.Compute(t.Name, mean(all, shares), ResultType(t, dense), t)
 		}
 		for j, other := range others {
-			for _, name := range Stored(other, all[j+1]) {
-				if !slices.Contains(e.Facts.From[t.Name], name) {
-					e.Facts.From[t.Name] = append(e.Facts.From[t.Name], name)
-				}
-			}
+			e.Facts.From[t.Name] = AppendMissing(e.Facts.From[t.Name], Stored(other, all[j+1])...)
 		}
 	}
 	differing, err := whichDiffer(ctx, m.Store(), integers)

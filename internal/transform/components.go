@@ -2,7 +2,6 @@ package transform
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"tensorfs/internal/model"
@@ -25,8 +24,8 @@ func ByComponent(step Step) Step {
 				return nil, err
 			}
 			e.addComponent(name+"/", component)
-			if scheme := component.Facts().Scheme; scheme != "" && !slices.Contains(schemes, scheme) {
-				schemes = append(schemes, scheme)
+			if scheme := component.Facts().Scheme; scheme != "" {
+				schemes = AppendMissing(schemes, scheme)
 			}
 		}
 		e.Facts.Scheme = strings.Join(schemes, ",")

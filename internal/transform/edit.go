@@ -53,21 +53,13 @@ func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, fro
 		values.DType, values.Shape = dtype, from[0].Shape
 	}
 	values = array.Round(values, dtype)
-	e.Header.Tensors = append(e.Header.Tensors,
-		tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense, Parts: []tensor.Part{values.Part()}})
-	if e.Facts.From[name] = Stored(e.source, from...); name != from[0].Name {
+	t := tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense, Parts: []tensor.Part{values.Part()}}
+	if name != from[0].Name {
 		e.made[name] = true
-	} else {
-		e.Header.Tensors[len(e.Header.Tensors)-1].Attributes = denseAttributes(from[0])
+	} else if from[0].Layout == tensor.Dense { // the attributes of other layouts describe their parts
+		t.Attributes = from[0].Attributes
 	}
-}
-
-// denseAttributes returns those that still hold once a tensor's values are computed. The others describe its codes.
-func denseAttributes(t *tensor.Tensor) map[string]any {
-	if t.Layout != tensor.Dense {
-		return nil
-	}
-	return t.Attributes
+	e.Header.Tensors, e.Facts.From[name] = append(e.Header.Tensors, t), Stored(e.source, from...)
 }
 
 // Model returns the new model. It refuses a new name that two tensors have.
@@ -89,13 +81,19 @@ func Stored(m *model.Model, tensors ...*tensor.Tensor) (stored []string) {
 		if from == nil {
 			from = []string{t.Name}
 		}
-		for _, name := range from {
-			if !slices.Contains(stored, name) {
-				stored = append(stored, name)
-			}
-		}
+		stored = AppendMissing(stored, from...)
 	}
 	return stored
+}
+
+// AppendMissing appends the names that list does not have yet.
+func AppendMissing(list []string, names ...string) []string {
+	for _, name := range names {
+		if !slices.Contains(list, name) {
+			list = append(list, name)
+		}
+	}
+	return list
 }
 
 // Exact returns a tensor's values as they were before an earlier step rounded them.

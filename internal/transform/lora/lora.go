@@ -104,7 +104,7 @@ func (g *merger) apply(name string, c *change) error {
 	}
 	stored, start := c.from, t
 	if replacement == nil {
-		stored = with(transform.Stored(g.model, t), stored...)
+		stored = transform.AppendMissing(transform.Stored(g.model, t), stored...)
 	} else if start = replacement; t == nil {
 		t = replacement
 	} else if !slices.Equal(t.Shape, replacement.Shape) && !isTaskHead(name) && !mayResize(name, t.Shape, replacement.Shape) {
@@ -123,16 +123,6 @@ func (g *merger) apply(name string, c *change) error {
 	g.Compute(name, result, dtype, t)
 	g.Facts.From[name] = stored
 	return nil
-}
-
-// with adds the names that a list lacks.
-func with(list []string, more ...string) []string {
-	for _, name := range more {
-		if !slices.Contains(list, name) {
-			list = append(list, name)
-		}
-	}
-	return list
 }
 
 // update returns w with the change's tokens, factors and bias.

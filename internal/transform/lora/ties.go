@@ -151,13 +151,13 @@ func (g *merger) share(ctx context.Context, changes []*change) (areAlike bool, e
 	isMirrored := len(changes) == 2 && g.mirrors(ctx, first, changes[1])
 	for _, c := range changes {
 		if c.base == nil && base != nil {
-			c.base, c.from = base, with(c.from, base.Name)
+			c.base, c.from = base, transform.AppendMissing(c.from, base.Name)
 		}
 		if first.tokens != nil && (c.tokens == nil || c.rows == nil || slices.Equal(c.rows, first.rows)) {
 			if c != first && cmp.Or(c.saved, c.a) != nil {
 				return false, fault.Unsupported("%.200q is tied to trainable tokens, and has %.200q too", c.module, c.from[0])
 			}
-			c.tokens, c.rows, c.from = first.tokens, first.rows, with(c.from, first.tokens.Name)
+			c.tokens, c.rows, c.from = first.tokens, first.rows, transform.AppendMissing(c.from, first.tokens.Name)
 		}
 		areAlike = areAlike && c.saved == nil && (c.a == nil || isMirrored) && c.tokens == first.tokens
 	}
