@@ -41,7 +41,7 @@ func bnbInt8(c *checkpoint) (weights []weight, err error) {
 		if codes.DType != tensor.Int8 && c.find(module+".SCB") == nil {
 			continue
 		}
-		weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.under(module, ".SCB", ".weight_format"), values: func(ctx context.Context) *array.Array {
+		weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".SCB", ".weight_format"), values: func(ctx context.Context) *array.Array {
 			scaled := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...)).Values()
 			dense := values.Tiles{Codes: scaled, Scales: array.Constant(float32(1.0/127), tensor.Shape{1})}.Values()
 			return c.oriented(module, dense.Unless(c.checkRowMajor(ctx, module+".weight_format")))
@@ -84,7 +84,7 @@ func bnb4Bit(c *checkpoint, storage tensor.DType) (weights []weight, err error) 
 		if found[name] = true; codes == nil {
 			return nil, fault.Malformed("the checkpoint has %.200q but lacks %.200q", state.Name, name)
 		}
-		weights = append(weights, weight{name: name, codes: codes, companions: append(c.under(name, bnbCompanions...), state), isPacked: true,
+		weights = append(weights, weight{name: name, codes: codes, companions: append(c.findEach(name, bnbCompanions...), state), isPacked: true,
 			values: func(ctx context.Context) *array.Array {
 				s, err := readState(ctx, c, state.Name, kind)
 				if err != nil {

@@ -56,11 +56,10 @@ func (c *checkpoint) weights() ([]weight, error) {
 
 // isCompanion reports whether a name ends as schemes, known or not, call what is no weight.
 func isCompanion(name string) bool {
-	switch name[strings.LastIndexByte(name, '.')+1:] {
+	switch lastName(name) {
 	case "qweight", "qzeros", "g_idx", "SCB", "quant_map",
-		"weight_scale", "weight_scale_inv", "weight_scale_2", "weight_packed", "weight_zero_point", "weight_global_scale":
-		return true
-	case "weight_g_idx", "qscale_weight", "scale_weight", "pre_quant_scale":
+		"weight_scale", "weight_scale_inv", "weight_scale_2", "weight_packed", "weight_zero_point", "weight_global_scale",
+		"weight_g_idx", "qscale_weight", "scale_weight", "pre_quant_scale":
 		return true
 	}
 	return slices.ContainsFunc(expertEndings, func(ending string) bool { return strings.HasSuffix(name, ending) })
@@ -86,20 +85,21 @@ func looksLikeCodes(t *tensor.Tensor) bool {
 	return t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight") || strings.HasSuffix(t.Name, "_proj"))
 }
 
-// checkDeclared is for a checkpoint that declares no scheme.
-func (c *checkpoint) checkDeclared(t *tensor.Tensor) error {
+// checkUndeclared fails for codes or scales in a checkpoint that declares no scheme.
+func (c *checkpoint) checkUndeclared(t *tensor.Tensor) error {
 	if isCompanion(t.Name) || looksLikeCodes(t) && c.isScaled(t) {
 		return fault.Unsupported("%.200q belongs to a quantised weight, but no config.json beside the model declares a scheme; give one with --config", t.Name)
 	}
 	return nil
 }
 
+// checkPlain fails unless a tensor that belongs to no weight can be served as it is.
 func (c *checkpoint) checkPlain(t *tensor.Tensor) error {
 	switch {
 	case t.Layout != tensor.Dense && !values.IsSparse(t) && !values.IsQuantised(t) && t.Err() == nil:
 		return fmt.Errorf("tensor %.200q: %w", t.Name, values.Of(t).Err)
 	case c.method == "":
-		return c.checkDeclared(t)
+		return c.checkUndeclared(t)
 	case looksLikeCodes(t) || isCompanion(t.Name):
 		return fault.Unsupported("%.200q (%s %v) looks like codes or scales, but fits no weight of that scheme", t.Name, t.DType, t.Shape)
 	}

@@ -30,18 +30,17 @@ func compressedTensors(c *checkpoint) (weights []weight, err error) {
 		if err != nil {
 			return nil, err
 		}
-		w := weight{name: name, codes: t, isPacked: isPacked, values: func(ctx context.Context) *array.Array {
-			return byElimination(ctx, compressed{c, name, t, len(candidates) == 1}, candidates)
-		}}
-		for _, ending := range []string{"_scale", "_global_scale", "_zero_point", "_g_idx", "_shape"} {
-			w.companions = append(w.companions, c.find(name+ending))
-		}
-		weights = append(weights, w)
+		weights = append(weights, weight{
+			name: name, codes: t, companions: c.findEach(name, "_scale", "_global_scale", "_zero_point", "_g_idx", "_shape"), isPacked: isPacked,
+			values: func(ctx context.Context) *array.Array {
+				return byElimination(ctx, compressed{c, name, t, len(candidates) == 1}, candidates)
+			},
+		})
 	}
 	return weights, nil
 }
 
-// A compressed is one weight of that scheme.
+// A compressed is one weight of a compressed-tensors checkpoint.
 type compressed struct {
 	*checkpoint
 	name      string // its companions' names start with it

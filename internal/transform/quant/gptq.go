@@ -25,7 +25,7 @@ func qweights(c *checkpoint, matrix func(packing, *checkpoint, string) *array.Ar
 	c.drop(".activation_global_scale_bits")
 	for module, codes := range c.ending(".qweight") {
 		weights = append(weights, weight{
-			name: module + ".weight", codes: codes, companions: c.under(module, ".qzeros", ".scales", ".g_idx"), isPacked: true,
+			name: module + ".weight", codes: codes, companions: c.findEach(module, ".qzeros", ".scales", ".g_idx"), isPacked: true,
 			values: func(context.Context) *array.Array {
 				dense := matrix(settings.of(module), c, module)
 				switch lastName(module) {

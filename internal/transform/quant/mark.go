@@ -75,7 +75,7 @@ func (c *checkpoint) markUndeclared(arithmeticFlag string) (*model.Model, error)
 		return c.Model, nil
 	}
 	for t := range c.tensors {
-		if err := c.checkDeclared(t); err != nil && arithmeticFlag != "" {
+		if err := c.checkUndeclared(t); err != nil && arithmeticFlag != "" {
 			return nil, fault.Misuse("%s: %s would corrupt codes and scales: %v, and add --dequantize", c.Source(), arithmeticFlag, err)
 		} else if err != nil {
 			var notes model.Notes

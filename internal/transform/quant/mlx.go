@@ -35,7 +35,7 @@ func mlx(c *checkpoint) (weights []weight, err error) {
 	}
 	for module, codes := range c.ending(".weight") {
 		if codes.DType == tensor.Uint32 || c.find(module+".scales") != nil {
-			weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.under(module, ".scales", ".biases"), isPacked: true,
+			weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".scales", ".biases"), isPacked: true,
 				values: func(context.Context) *array.Array { return cmp.Or(modes[module], usual).values(c, module) }})
 		}
 	}

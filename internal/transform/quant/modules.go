@@ -10,8 +10,8 @@ import (
 	"tensorfs/internal/parse/fault"
 )
 
-// under returns the tensors whose names are stem and one of these endings, with nil for those that are missing.
-func (c *checkpoint) under(stem string, endings ...string) (found []*tensor.Tensor) {
+// findEach returns the tensors whose names are stem and one of these endings, with nil for those that are missing.
+func (c *checkpoint) findEach(stem string, endings ...string) (found []*tensor.Tensor) {
 	for _, ending := range endings {
 		found = append(found, c.find(stem+ending))
 	}

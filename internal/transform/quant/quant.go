@@ -84,7 +84,7 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 	return e.Model()
 }
 
-// valuesOf works side by side, since each weight may have to ask a server for its shape. It reports the first that fails.
+// valuesOf describes many weights at once, since each weight may have to ask a server for its shape. It reports the first that fails.
 func valuesOf(ctx context.Context, weights []weight) ([]*array.Array, error) {
 	dense := make([]*array.Array, len(weights))
 	var group errgroup.Group
