@@ -74,7 +74,7 @@ func (b *Base) Tree(nest bool) *tree.Tree {
 }
 
 // Draft returns the model with the edits in dir, which are still being made, and the path that each of its tensors
-// has there. Files that cannot be applied give their tensor an error, so that the rest can be read and they be mended.
+// has there. Files that cannot be applied give their tensor an error, so that the rest can be read while they are mended.
 func (b *Base) Draft(dir string, moves *journal.Journal) (_ *model.Model, paths []string, err error) {
 	m, e, err := b.apply(dir, moves, true)
 	if err != nil {

@@ -71,7 +71,7 @@ func (e *editor) editOwner(at int, stem string, s *sidecar.Sidecar) error {
 	if t.Layout = cmp.Or(s.Layout, t.Layout); t.Layout == tensor.Dense {
 		return sidecar.About(e.folder, stem+".json", sidecar.WrongLayout(t.Layout))
 	}
-	t.DType, t.Shape = over(s, t.DType, t.Shape)
+	t.DType, t.Shape = typeAndShape(s, t.DType, t.Shape)
 	e.owners[stem] = at
 	if s.Parts == nil {
 		return nil
@@ -84,7 +84,7 @@ func (e *editor) editOwner(at int, stem string, s *sidecar.Sidecar) error {
 		i, listed := names.Part(t, name), s.Parts[name]
 		if i < 0 {
 			t.Parts = append(t.Parts, tensor.Part{Name: name, Err: errAwaited})
-		} else if own := stem + "/" + name + ".json"; changes(&listed, &t.Parts[i]) && !e.files[own] {
+		} else if own := stem + "/" + name + ".json"; changesTypeOrShape(&listed, &t.Parts[i]) && !e.files[own] {
 			return sidecar.About(e.folder, stem+".json", fault.Malformed("it gives the part %q another dtype or shape; say that in %q", name, own))
 		}
 	}
@@ -110,11 +110,11 @@ func (e *editor) checkParts(stem string, before *tensor.Model) error {
 // editPart gives a part of the tensor owner the bytes of the .bin, if there is one, and has them read as s says.
 func (e *editor) editPart(owner string, part *tensor.Part, stem string, s *sidecar.Sidecar) error {
 	hasData, isNew := e.files[stem+".bin"], errors.Is(part.Err, errAwaited)
-	if isNew && (!hasData || s.DType == nil || s.Shape == nil) || !hasData && !changes(s, part) {
+	if isNew && (!hasData || s.DType == nil || s.Shape == nil) || !hasData && !changesTypeOrShape(s, part) {
 		return nil
 	}
 	edited := *part
-	edited.DType, edited.Shape = over(s, part.DType, part.Shape)
+	edited.DType, edited.Shape = typeAndShape(s, part.DType, part.Shape)
 	nbytes := s.NBytes
 	if nbytes == nil && !isNew && edited.DType == part.DType {
 		nbytes = &part.Size
@@ -142,8 +142,8 @@ func (e *editor) editPart(owner string, part *tensor.Part, stem string, s *sidec
 	return nil
 }
 
-// over returns the sidecar's type and shape, and the given ones where it has none.
-func over(s *sidecar.Sidecar, dtype tensor.DType, shape tensor.Shape) (tensor.DType, tensor.Shape) {
+// typeAndShape returns the sidecar's type and shape, and the given ones where it has none.
+func typeAndShape(s *sidecar.Sidecar, dtype tensor.DType, shape tensor.Shape) (tensor.DType, tensor.Shape) {
 	if s.DType != nil && *s.DType != dtype.String() { // an unknown type may be spelled like a known one
 		dtype = s.Type()
 	}
@@ -153,8 +153,8 @@ func over(s *sidecar.Sidecar, dtype tensor.DType, shape tensor.Shape) (tensor.DT
 	return dtype, shape
 }
 
-func changes(s *sidecar.Sidecar, part *tensor.Part) bool {
-	dtype, shape := over(s, part.DType, part.Shape)
+func changesTypeOrShape(s *sidecar.Sidecar, part *tensor.Part) bool {
+	dtype, shape := typeAndShape(s, part.DType, part.Shape)
 	return dtype != part.DType || !slices.Equal(shape, part.Shape)
 }
 

@@ -23,7 +23,7 @@ import (
 // tensors whose data is gone. It returns the stems of the parts that are gone while others of their tensor stay.
 func (e *editor) readJournal() (missingParts []string) {
 	for at, entry := range e.journal.All {
-		if extension := path.Ext(at); entry.From != "" && !e.files[at] && (extension == ".bin" || extension == ".json") {
+		if entry.From != "" && !e.files[at] && IsEdit(at) {
 			e.files[at], e.moved[at] = true, entry.From
 		}
 	}
@@ -66,7 +66,7 @@ func (e *editor) was(stem string) json.RawMessage {
 	return nil
 }
 
-// movedDescription is [editor.was], read. It refuses data that was moved beside a sidecar of the source which says otherwise.
+// movedDescription parses what [editor.was] returns. It refuses data that was moved beside a sidecar of the source which says otherwise.
 func (e *editor) movedDescription(stem string) (s sidecar.Sidecar, err error) {
 	was := e.was(stem)
 	if was == nil {
@@ -81,7 +81,7 @@ func (e *editor) movedDescription(stem string) (s sidecar.Sidecar, err error) {
 		if to.isPart {
 			there = &t.Parts[names.Part(t, to.part)]
 		}
-		if dtype, shape := over(&s, there.DType, there.Shape); changes(&s, there) {
+		if dtype, shape := typeAndShape(&s, there.DType, there.Shape); changesTypeOrShape(&s, there) {
 			return s, sidecar.About(e.folder, stem+".bin", fault.Malformed("it was moved here as %q %v, but the sidecar beside it says %q %v; move its own sidecar too, or edit this one",
 				dtype, shape, there.DType, there.Shape))
 		}

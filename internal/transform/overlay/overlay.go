@@ -140,6 +140,9 @@ func (e *editor) editMetadata(header *tensor.Model) error {
 	return sidecar.About(e.folder, sidecar.MetadataName, err)
 }
 
+// IsEdit reports whether a file of that name may change the model. An overlay's other files are passed over.
+func IsEdit(name string) bool { return path.Ext(name) == ".bin" || path.Ext(name) == ".json" }
+
 // list gathers the files in dir, which is empty or has its final slash, and below it.
 func (e *editor) list(dir string) error {
 	files, folders, err := e.folder.List(dir)
@@ -147,7 +150,7 @@ func (e *editor) list(dir string) error {
 		return sidecar.About(e.folder, dir, err)
 	}
 	for _, name := range files {
-		if extension := path.Ext(name); (extension == ".bin" || extension == ".json") && !sidecar.IsMacNote(name, files, folders) {
+		if IsEdit(name) && !sidecar.IsMacNote(name, files, folders) {
 			e.files[dir+name] = true
 		}
 	}

@@ -12,17 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrBusy is the error for an overlay that another process is writing.
-var ErrBusy = errors.New("another mount is writing this overlay")
-
 // reserve is kept allocated past the journal's end, so that a full disk can still be freed with rm.
 const reserve = 64 << 10
 
 // A Writer is the one process that may change an overlay. It is not safe for concurrent use.
 type Writer struct {
-	*Journal // nil until Start, if the overlay has had no writer
-	file     *os.File
-	isOpen   bool // the last line has an Unless, and no line follows to say that it came true
+	*Journal    // nil until Start, if the overlay has had no writer
+	file        *os.File
+	isUnsettled bool // the last line has an Unless, and no line follows to say that it came true
 }
 
 // Lock takes the overlay in dir, until Close or the end of the process.
@@ -33,7 +30,7 @@ func Lock(dir string) (*Writer, error) {
 	}
 	w := &Writer{file: file}
 	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		err = fmt.Errorf("%s: %w", dir, ErrBusy)
+		err = fmt.Errorf("%s: another mount is writing this overlay", dir)
 	} else if err != nil {
 		err = fmt.Errorf("locking %s: %w", file.Name(), err)
 	} else {
@@ -49,7 +46,7 @@ func Lock(dir string) (*Writer, error) {
 // Start readies the journal for changes. head is used only for a new one.
 func (w *Writer) Start(head Head) error {
 	if w.Journal != nil {
-		w.isOpen = true // as far as is known
+		w.isUnsettled = true // as far as is known
 		return w.cutTo(w.size)
 	}
 	head.Schema = schema
@@ -86,8 +83,8 @@ func (w *Writer) write(value any) error {
 	return nil
 }
 
-// Commit sets entries, and has act take the path vanishing away from the overlay, both or neither.
-// With no such path, act is not called.
+// Commit sets entries and calls act, which removes or moves the overlay's path vanishing. Both happen, or neither.
+// If vanishing is "", act is not called.
 func (w *Writer) Commit(changes map[string]Entry, vanishing string, act func() error) error {
 	maps.DeleteFunc(changes, func(at string, entry Entry) bool { return reflect.DeepEqual(entry, w.At(at)) })
 	if err := w.Settle(); err != nil {
@@ -110,18 +107,18 @@ func (w *Writer) Commit(changes map[string]Entry, vanishing string, act func() e
 		}
 	}
 	w.apply(changes)
-	w.isOpen = vanishing != "" && len(changes) > 0
+	w.isUnsettled = vanishing != "" && len(changes) > 0
 	_ = w.Settle() // whoever would bring that path back must try again first
 	return nil
 }
 
 // Settle makes the last line count whatever files there are. It must succeed before a file or folder is made.
 func (w *Writer) Settle() error {
-	if !w.isOpen {
+	if !w.isUnsettled {
 		return nil
 	}
 	err := w.write(line{})
-	w.isOpen = err != nil
+	w.isUnsettled = err != nil
 	return err
 }
 

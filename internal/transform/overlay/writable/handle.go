@@ -25,7 +25,7 @@ type Handle struct {
 func (d *Folder) Create(at string, mode fs.FileMode) (*Handle, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.checkFree(at); err != nil {
+	if err := d.prepareNew(at); err != nil {
 		return nil, err
 	}
 	own, err := d.root.OpenFile(at, os.O_RDWR|os.O_CREATE|os.O_EXCL, mode)
@@ -40,26 +40,6 @@ func (d *Folder) Create(at string, mode fs.FileMode) (*Handle, error) {
 
 // Find returns a handle that only holds on to the file at a path, as O_PATH does. It does not wait for any data.
 func (d *Folder) Find(at string) (*Handle, error) {
-	f, err := d.share(at)
-	if err != nil {
-		return nil, err
-	}
-	return &Handle{file: f}, nil
-}
-
-// Reopen opens the handle's file with the flags of open(2), also if it has no path left. That copies nothing.
-func (h *Handle) Reopen(ctx context.Context, flags int) (*Handle, error) {
-	h.folder.mu.Lock()
-	if h.users == 0 {
-		h.folder.mu.Unlock()
-		return nil, unix.ESTALE
-	}
-	h.users++
-	h.folder.mu.Unlock()
-	return h.open(ctx, flags)
-}
-
-func (d *Folder) share(at string) (*file, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.open[at] == nil {
@@ -77,7 +57,24 @@ func (d *Folder) share(at string) (*file, error) {
 		d.open[at] = f
 	}
 	d.open[at].users++
-	return d.open[at], nil
+	return &Handle{file: d.open[at]}, nil
+}
+
+// Reopen opens the handle's file with the flags of open(2), also if it has no path left. That copies nothing.
+func (h *Handle) Reopen(ctx context.Context, flags int) (*Handle, error) {
+	h.folder.mu.Lock()
+	if h.users == 0 {
+		h.folder.mu.Unlock()
+		return nil, unix.ESTALE
+	}
+	h.users++
+	h.folder.mu.Unlock()
+	opened := &Handle{file: h.file}
+	if err := opened.begin(ctx, flags); err != nil {
+		_ = opened.Close()
+		return nil, err
+	}
+	return opened, nil
 }
 
 func (f *file) openOwn(info fs.FileInfo) (err error) {
@@ -92,15 +89,6 @@ func (f *file) openOwn(info fs.FileInfo) (err error) {
 	f.own, err = os.Open(f.folder.dir + "/" + f.path)
 	f.isLink = true
 	return err
-}
-
-func (f *file) open(ctx context.Context, flags int) (*Handle, error) {
-	h := &Handle{file: f}
-	if err := h.begin(ctx, flags); err != nil {
-		_ = h.Close()
-		return nil, err
-	}
-	return h, nil
 }
 
 func (h *Handle) begin(ctx context.Context, flags int) (err error) {

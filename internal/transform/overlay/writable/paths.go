@@ -131,8 +131,8 @@ func (d *Folder) makeParent(at string) error {
 	return d.root.MkdirAll(path.Dir(at), 0o755)
 }
 
-// checkFree fails unless something new may be made at a path, and readies the overlay for it.
-func (d *Folder) checkFree(at string) error {
+// prepareNew fails unless something new may be made at a path, and readies the overlay for it.
+func (d *Folder) prepareNew(at string) error {
 	switch _, err := d.locate(at); {
 	case err == nil:
 		return unix.EEXIST
@@ -146,7 +146,7 @@ func (d *Folder) checkFree(at string) error {
 func (d *Folder) Mkdir(at string, mode fs.FileMode) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.checkFree(at); err != nil {
+	if err := d.prepareNew(at); err != nil {
 		return err
 	}
 	if err := d.root.Mkdir(at, mode); err != nil {

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -135,10 +134,8 @@ func (d *Folder) Version() uint64 {
 
 // changed is told of each change, after it is made.
 func (d *Folder) changed(paths ...string) {
-	for _, at := range paths {
-		if extension := path.Ext(at); extension == ".bin" || extension == ".json" {
-			d.edits.Add(1)
-		}
+	if slices.ContainsFunc(paths, overlay.IsEdit) {
+		d.edits.Add(1)
 	}
 }
 
