@@ -1,6 +1,10 @@
 package hdf5
 
-import "fmt"
+import (
+	"fmt"
+
+	"tensorfs/formats/hdf5/internal/field"
+)
 
 // attributes returns an object's attributes, or nil.
 // One whose value cannot be read holds {"error": why}, so that it costs no tensor.
@@ -31,8 +35,8 @@ func (r *reader) attributes(h header) (map[string]any, error) {
 			}
 		}
 	}
-	err := r.denseStorage(h.find(attributeInfoMessage), 2, attributeNameTree, func(heap *fractalHeap, record *fields) error {
-		id, flags := record.take(8), record.uint(1)
+	err := r.denseStorage(h.find(attributeInfoMessage), 2, attributeNameTree, func(heap *fractalHeap, record *field.Reader) error {
+		id, flags := record.Take(8), record.Uint(1)
 		if flags&sharedFlag != 0 {
 			return inSharedTable("attribute")
 		}
@@ -57,21 +61,21 @@ func (r *reader) parseAttribute(m *message) (*attribute, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := f.version(1, 3)
+	version, err := f.Version(1, 3)
 	if err != nil {
 		return nil, err
 	}
-	flags, nameSize, typeSize, spaceSize := f.uint(1), f.uint(2), f.uint(2), f.uint(2)
-	f.takeIf(version == 3, 1) // the name's character set
-	next := f.bytes
+	flags, nameSize, typeSize, spaceSize := f.Uint(1), f.Uint(2), f.Uint(2), f.Uint(2)
+	f.SkipIf(version == 3, 1) // the name's character set
+	next := f.Bytes
 	if version == 1 {
-		next, flags = f.padded, 0
+		next, flags = f.Padded, 0
 	}
-	a := &attribute{name: untilZero(next(nameSize))}
+	a := &attribute{name: field.UntilZero(next(nameSize))}
 	a.element = message{kind: datatypeMessage, isShared: flags&sharedType != 0, body: next(typeSize)}
 	a.space = message{kind: dataspaceMessage, isShared: flags&sharedSpace != 0, body: next(spaceSize)}
-	a.data = f.take(f.left())
-	return a, f.err()
+	a.data = f.Take(f.Left())
+	return a, f.Err()
 }
 
 func (r *reader) attributeValue(a *attribute) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/hdf5/internal/chunks"
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
 	"tensorfs/internal/parse/fault"
@@ -87,14 +88,14 @@ func (d *dataset) place() error {
 	if err != nil {
 		return err
 	}
-	version, err := f.version(1, 5)
+	version, err := f.Version(1, 5)
 	if err != nil {
 		return err
 	}
 	class, stored := d.parseLayout(f, version, m.address)
 	switch {
-	case f.overrun:
-		return f.err()
+	case f.Overrun:
+		return f.Err()
 	case class == virtualLayout:
 		d.part.Size = 0
 		return fault.Unsupported("it is a virtual dataset, whose sources are not read")
@@ -103,10 +104,10 @@ func (d *dataset) place() error {
 	case d.part.Size == 0:
 		return nil
 	case class == chunkedLayout:
-		return d.placeChunks(f.data)
+		return d.placeChunks(f.Data)
 	case stored.length != uint64(d.part.Size):
 		return fault.Malformed("it has %d bytes, but %s %v takes %d", stored.length, d.part.DType, d.part.Shape, d.part.Size)
-	case stored.address == undefined:
+	case stored.address == field.Undefined:
 		fill, err := d.fill()
 		d.part.Steps = []tensor.Step{chunks.Constant(d.part.Size, fill)}
 		return err
@@ -116,26 +117,26 @@ func (d *dataset) place() error {
 }
 
 // parseLayout returns the class of the layout message at address, and where compact or contiguous data is.
-func (d *dataset) parseLayout(f *fields, version, address uint64) (class uint64, stored extent) {
+func (d *dataset) parseLayout(f *field.Reader, version, address uint64) (class uint64, stored extent) {
 	isOld, rank := version < 3, 0
 	if isOld {
-		rank = int(f.uint(1))
+		rank = int(f.Uint(1))
 	}
-	class = f.uint(1)
-	f.takeIf(isOld, 5)
+	class = f.Uint(1)
+	f.SkipIf(isOld, 5)
 	switch {
 	case class == contiguousLayout && isOld:
-		stored = extent{f.address(), uint64(d.part.Size)}
+		stored = extent{f.Address(), uint64(d.part.Size)}
 	case class == contiguousLayout:
-		stored = extent{f.address(), f.length()}
+		stored = extent{f.Address(), f.Length()}
 	case class == compactLayout:
 		lengthSize := 2
-		if f.take(4 * rank); isOld {
+		if f.Take(4 * rank); isOld {
 			lengthSize = 4
 		}
-		stored.length = f.uint(lengthSize)
-		stored.address = address + uint64(f.at)
-		f.bytes(stored.length)
+		stored.length = f.Uint(lengthSize)
+		stored.address = address + uint64(f.At)
+		f.Bytes(stored.length)
 	}
 	return class, stored
 }
@@ -172,28 +173,28 @@ func (d *dataset) fill() ([]byte, error) {
 	}
 	if m.kind == fillMessage {
 		const hasValue, never = 0x20, 1
-		version, err := f.version(1, 3)
+		version, err := f.Version(1, 3)
 		if err != nil {
 			return nil, err
 		}
-		flags := f.uint(1)
+		flags := f.Uint(1)
 		when, defined := flags>>2&3, flags&hasValue != 0
 		if version < 3 { // that byte said when to allocate
-			when, defined = f.uint(1), f.uint(1) != 0
+			when, defined = f.Uint(1), f.Uint(1) != 0
 		}
 		if !defined || when == never {
-			return nil, f.err()
+			return nil, f.Err()
 		}
 	}
-	size := int64(int32(f.uint(4))) // -1 is undefined
+	size := int64(int32(f.Uint(4))) // -1 is undefined
 	if size <= 0 {
-		return nil, f.err()
+		return nil, f.Err()
 	}
 	if size != d.element.size {
 		return nil, fault.Malformed("its fill value has %d bytes, and its elements %d", size, d.element.size)
 	}
-	value := bytes.Clone(f.take(int(size)))
-	return value, f.err()
+	value := bytes.Clone(f.Take(int(size)))
+	return value, f.Err()
 }
 
 func (d *dataset) filters() ([]chunks.Filter, error) {
@@ -206,23 +207,23 @@ func (d *dataset) filters() ([]chunks.Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := f.version(1, 2)
+	version, err := f.Version(1, 2)
 	if err != nil {
 		return nil, err
 	}
-	filters := make([]chunks.Filter, f.uint(1))
-	f.takeIf(version == 1, 6)
+	filters := make([]chunks.Filter, f.Uint(1))
+	f.SkipIf(version == 1, 6)
 	for i := range filters {
 		filter, nameSize := &filters[i], uint64(0)
-		if filter.ID = uint16(f.uint(2)); version == 1 || filter.ID >= firstNamedID {
-			nameSize = f.uint(2)
+		if filter.ID = uint16(f.Uint(2)); version == 1 || filter.ID >= firstNamedID {
+			nameSize = f.Uint(2)
 		}
-		_, count := f.uint(2), int(f.uint(2))
-		filter.Name = untilZero(f.bytes(nameSize))
-		for len(filter.Values) < count && !f.overrun {
-			filter.Values = append(filter.Values, uint32(f.uint(4)))
+		_, count := f.Uint(2), int(f.Uint(2))
+		filter.Name = field.UntilZero(f.Bytes(nameSize))
+		for len(filter.Values) < count && !f.Overrun {
+			filter.Values = append(filter.Values, uint32(f.Uint(4)))
 		}
-		f.takeIf(version == 1 && count%2 == 1, 4)
+		f.SkipIf(version == 1 && count%2 == 1, 4)
 	}
-	return filters, f.err()
+	return filters, f.Err()
 }

@@ -20,29 +20,29 @@ func (r *reader) dataspace(m *message) (space dataspace, err error) {
 	if err != nil {
 		return space, err
 	}
-	version, err := f.version(1, 2)
+	version, err := f.Version(1, 2)
 	if err != nil {
 		return space, err
 	}
-	rank, flags, kind := f.uint(1), f.uint(1), f.uint(1)
+	rank, flags, kind := f.Uint(1), f.Uint(1), f.Uint(1)
 	if version == 2 && kind == nullKind {
 		return dataspace{shape: tensor.Shape{0}, isNull: true}, nil
 	}
 	if err := limit.Rank.Check(rank); err != nil {
 		return space, err
 	}
-	f.takeIf(version == 1, 4)
+	f.SkipIf(version == 1, 4)
 	space.shape = make(tensor.Shape, rank)
 	for i := range space.shape {
-		space.shape[i] = int64(f.length())
+		space.shape[i] = int64(f.Length())
 	}
 	if flags&hasMaxShape != 0 {
 		space.maxShape = make([]uint64, rank)
 		for i := range space.maxShape {
-			space.maxShape[i] = f.orUndefined(r.lengthSize)
+			space.maxShape[i] = f.OrUndefined(r.lengthSize)
 		}
 	}
-	return space, f.err()
+	return space, f.Err()
 }
 
 // byteSize returns the size of an array whose elements have width bytes, at least one.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -99,16 +100,16 @@ func (r *reader) datatype(m *message) (*datatype, error) {
 	return parseDatatype(f, 0)
 }
 
-func parseDatatype(f *fields, depth uint64) (t *datatype, err error) {
+func parseDatatype(f *field.Reader, depth uint64) (t *datatype, err error) {
 	if err := limit.Nesting.Check(depth); err != nil {
 		return nil, err
 	}
-	first := f.uint(1)
-	t = &datatype{class: class(first & 0x0F), flags: f.uint(3), size: int64(f.uint(4))}
+	first := f.Uint(1)
+	t = &datatype{class: class(first & 0x0F), flags: f.Uint(3), size: int64(f.Uint(4))}
 	version := first >> 4
 	switch {
-	case f.overrun:
-		return nil, f.err()
+	case f.Overrun:
+		return nil, f.Err()
 	case version < 1 || version > 5 || t.class > complexClass:
 		return nil, fault.Unsupported("its datatype has the unknown class %d or version %d", t.class, version)
 	case t.size == 0:
@@ -120,9 +121,9 @@ func parseDatatype(f *fields, depth uint64) (t *datatype, err error) {
 	case floatClass:
 		t.parseFloat(f)
 	case timeClass:
-		f.take(2)
+		f.Take(2)
 	case opaqueClass:
-		f.bytes(t.flags & 0xFF)
+		f.Bytes(t.flags & 0xFF)
 	case referenceClass:
 		t.hasPointers = true
 	case compoundClass:
@@ -133,7 +134,7 @@ func parseDatatype(f *fields, depth uint64) (t *datatype, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, f.err()
+	return t, f.Err()
 }
 
 func (t *datatype) setNumber(known tensor.DType) {
@@ -142,8 +143,8 @@ func (t *datatype) setNumber(known tensor.DType) {
 	}
 }
 
-func (t *datatype) parseInteger(f *fields) {
-	if offset, precision := f.uint(2), f.uint(2); offset != 0 || int64(precision) != 8*t.size {
+func (t *datatype) parseInteger(f *field.Reader) {
+	if offset, precision := f.Uint(2), f.Uint(2); offset != 0 || int64(precision) != 8*t.size {
 		return
 	}
 	if t.class == integerClass && t.flags&signedFlag != 0 {
@@ -153,10 +154,10 @@ func (t *datatype) parseInteger(f *fields) {
 	}
 }
 
-func (t *datatype) parseFloat(f *fields) {
+func (t *datatype) parseFloat(f *field.Reader) {
 	const formMask, impliedBit = 0x70, 0x20 // the mask takes in VAX byte order
-	offset, precision := f.uint(2), f.uint(2)
-	exponentAt, exponent, mantissaAt, mantissa, bias := f.uint(1), f.uint(1), f.uint(1), f.uint(1), f.uint(4)
+	offset, precision := f.Uint(2), f.Uint(2)
+	exponentAt, exponent, mantissaAt, mantissa, bias := f.Uint(1), f.Uint(1), f.Uint(1), f.Uint(1), f.Uint(4)
 	signAt := t.flags >> 8 & 0xFF
 	if t.flags&formMask == impliedBit && offset == 0 && int64(precision) == 8*t.size &&
 		mantissaAt == 0 && exponentAt == mantissa && signAt == precision-1 {
@@ -170,14 +171,14 @@ func (t *datatype) setComplex(half *datatype) {
 	}
 }
 
-func (t *datatype) parseCompound(f *fields, version, depth uint64) (err error) {
+func (t *datatype) parseCompound(f *field.Reader, version, depth uint64) (err error) {
 	offsetSize := 4
 	if version >= 3 {
-		offsetSize = bytesFor(uint64(t.size))
+		offsetSize = field.SizeFor(uint64(t.size))
 	}
 	for range t.flags & 0xFFFF {
-		m := member{name: f.name(version < 3), offset: int64(f.uint(offsetSize))}
-		f.takeIf(version == 1, 28) // dimensions, from before there was a class for arrays
+		m := member{name: f.Name(version < 3), offset: int64(f.Uint(offsetSize))}
+		f.SkipIf(version == 1, 28) // dimensions, from before there was a class for arrays
 		if m.datatype, err = parseDatatype(f, depth+1); err != nil {
 			return err
 		}
@@ -197,14 +198,14 @@ func (t *datatype) parseCompound(f *fields, version, depth uint64) (err error) {
 }
 
 // parseDerived reads the classes that are built on one other type.
-func (t *datatype) parseDerived(f *fields, version, depth uint64) (err error) {
+func (t *datatype) parseDerived(f *field.Reader, version, depth uint64) (err error) {
 	if t.class == arrayClass {
-		t.shape = make(tensor.Shape, f.uint(1))
-		f.takeIf(version < 3, 3)
+		t.shape = make(tensor.Shape, f.Uint(1))
+		f.SkipIf(version < 3, 3)
 		for i := range t.shape {
-			t.shape[i] = int64(f.uint(4))
+			t.shape[i] = int64(f.Uint(4))
 		}
-		f.takeIf(version < 3, 4*len(t.shape)) // a permutation that was never used
+		f.SkipIf(version < 3, 4*len(t.shape)) // a permutation that was never used
 	}
 	if t.base, err = parseDatatype(f, depth+1); err != nil {
 		return err
@@ -225,15 +226,15 @@ func (t *datatype) parseDerived(f *fields, version, depth uint64) (err error) {
 }
 
 // parseEnum takes an enum for its integers, or for bool, as h5py does.
-func (t *datatype) parseEnum(f *fields, version uint64) error {
+func (t *datatype) parseEnum(f *field.Reader, version uint64) error {
 	if t.base.size != t.size {
 		return fault.Malformed("an enum of %d bytes has values of %d", t.size, t.base.size)
 	}
 	var names []string
-	for count := int(t.flags & 0xFFFF); len(names) < count && !f.overrun; {
-		names = append(names, f.name(version < 3))
+	for count := int(t.flags & 0xFFFF); len(names) < count && !f.Overrun; {
+		names = append(names, f.Name(version < 3))
 	}
-	values := f.bytes(uint64(len(names)) * uint64(t.size))
+	values := f.Bytes(uint64(len(names)) * uint64(t.size))
 	t.known, t.swap = t.base.known, t.base.swap
 	if slices.Equal(names, []string{"FALSE", "TRUE"}) && string(values) == "\x00\x01" {
 		t.known = tensor.Bool

@@ -3,7 +3,7 @@ package hdf5
 import (
 	"math/bits"
 
-	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -41,24 +41,24 @@ const (
 
 // denseStorage visits each record of the index that a link info or attribute info message names.
 // The message's optional counter has counterSize bytes.
-func (r *reader) denseStorage(info *message, counterSize int, tree uint8, visit func(*fractalHeap, *fields) error) error {
+func (r *reader) denseStorage(info *message, counterSize int, tree uint8, visit func(*fractalHeap, *field.Reader) error) error {
 	if info == nil {
 		return nil
 	}
 	f := r.fields("message on dense storage", info.body)
-	if _, err := f.version(0, 0); err != nil {
+	if _, err := f.Version(0, 0); err != nil {
 		return err
 	}
-	f.takeIf(f.uint(1)&1 != 0, counterSize)
-	address, index := f.address(), f.address()
-	if f.overrun || address == undefined {
-		return f.err()
+	f.SkipIf(f.Uint(1)&1 != 0, counterSize)
+	address, index := f.Address(), f.Address()
+	if f.Overrun || address == field.Undefined {
+		return f.Err()
 	}
 	heap, err := r.fractalHeap(address)
 	if err != nil {
 		return err
 	}
-	return r.records(index, tree, func(record *fields) error { return visit(heap, record) })
+	return r.records(index, tree, func(record *field.Reader) error { return visit(heap, record) })
 }
 
 func (r *reader) fractalHeap(address uint64) (*fractalHeap, error) {
@@ -67,24 +67,24 @@ func (r *reader) fractalHeap(address uint64) (*fractalHeap, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.take(3); f.uint(2) != 0 {
+	if f.Take(3); f.Uint(2) != 0 {
 		return nil, fault.Unsupported("the fractal heap at address %d is compressed", address)
 	}
 	if f, err = r.readSummed(what, "FRHP\x00", address, uint64(26+12*r.lengthSize+3*r.offsetSize)); err != nil {
 		return nil, err
 	}
 	h := &fractalHeap{reader: r, directs: map[extent][]byte{}, indirects: map[extent][]byte{}}
-	f.take(4) // the sizes of IDs and of filters
-	h.isSummed = f.uint(1)&2 != 0
-	maxManaged := f.uint(4)
-	f.length() // the next huge ID
-	h.hugeIndex = f.address()
-	f.take(9*r.lengthSize + r.offsetSize) // free space and statistics
-	h.width, h.startSize, h.maxSize = f.uint(2), f.length(), f.length()
-	h.positionSize = int(f.uint(2)+7) / 8
-	h.objectSize = min(bytesFor(h.maxSize-1), bytesFor(maxManaged))
-	f.take(2) // the rows that a root starts with
-	h.root, h.rootRows = f.address(), f.uint(2)
+	f.Take(4) // the sizes of IDs and of filters
+	h.isSummed = f.Uint(1)&2 != 0
+	maxManaged := f.Uint(4)
+	f.Length() // the next huge ID
+	h.hugeIndex = f.Address()
+	f.Take(9*r.lengthSize + r.offsetSize) // free space and statistics
+	h.width, h.startSize, h.maxSize = f.Uint(2), f.Length(), f.Length()
+	h.positionSize = int(f.Uint(2)+7) / 8
+	h.objectSize = min(field.SizeFor(h.maxSize-1), field.SizeFor(maxManaged))
+	f.Take(2) // the rows that a root starts with
+	h.root, h.rootRows = f.Address(), f.Uint(2)
 	if bits.OnesCount64(h.width) != 1 || bits.OnesCount64(h.startSize) != 1 || bits.OnesCount64(h.maxSize) != 1 ||
 		h.startSize > h.maxSize || h.maxSize > 1<<32 || h.positionSize > 8 {
 		return nil, fault.Malformed("the fractal heap at address %d has impossible block sizes", address)
@@ -95,18 +95,18 @@ func (r *reader) fractalHeap(address uint64) (*fractalHeap, error) {
 // object returns the bytes that a heap ID stands for.
 func (h *fractalHeap) object(id []byte) ([]byte, error) {
 	f := h.fields("heap ID", id)
-	switch first := f.uint(1); first >> 4 {
+	switch first := f.Uint(1); first >> 4 {
 	case managedID:
-		position, length := f.uint(h.positionSize), f.uint(h.objectSize)
-		if err := f.err(); err != nil {
+		position, length := f.Uint(h.positionSize), f.Uint(h.objectSize)
+		if err := f.Err(); err != nil {
 			return nil, err
 		}
 		return h.managed(position, length)
 	case hugeID:
 		return h.hugeObject(f)
 	case tinyID:
-		data := f.bytes(first&0x0F + 1)
-		return data, f.err()
+		data := f.Bytes(first&0x0F + 1)
+		return data, f.Err()
 	}
 	return nil, fault.Malformed("the heap ID %x is of no known kind", id)
 }
@@ -126,8 +126,8 @@ func (h *fractalHeap) managed(position, length uint64) ([]byte, error) {
 			block.length <<= row - 1
 			position -= block.length * h.width
 		}
-		children.take(int(row*h.width+position/block.length) * h.offsetSize)
-		block.address, position, rows = children.address(), position%block.length, 0
+		children.Take(int(row*h.width+position/block.length) * h.offsetSize)
+		block.address, position, rows = children.Address(), position%block.length, 0
 		if block.length > h.maxSize {
 			rows = uint64(bits.Len64(block.length / (h.startSize * h.width)))
 		}
@@ -136,9 +136,9 @@ func (h *fractalHeap) managed(position, length uint64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.bytes(position)
-	data := f.bytes(length)
-	if err := f.err(); err != nil {
+	f.Bytes(position)
+	data := f.Bytes(length)
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
 	return data, h.spend(length)
@@ -148,21 +148,21 @@ func (h *fractalHeap) managed(position, length uint64) ([]byte, error) {
 func (h *fractalHeap) blockPrefix() int { return 5 + h.offsetSize + h.positionSize }
 
 // indirect returns the addresses of a block's children.
-func (h *fractalHeap) indirect(address, rows uint64) (*fields, error) {
+func (h *fractalHeap) indirect(address, rows uint64) (*field.Reader, error) {
 	const what = "indirect heap block"
-	block := extent{address, uint64(h.blockPrefix()) + rows*h.width*uint64(h.offsetSize) + checksumSize}
+	block := extent{address, uint64(h.blockPrefix()) + rows*h.width*uint64(h.offsetSize) + field.ChecksumSize}
 	if h.indirects[block] == nil {
 		f, err := h.readSummed(what, "FHIB\x00", block.address, block.length)
 		if err != nil {
 			return nil, err
 		}
-		h.indirects[block] = f.data[h.blockPrefix():]
+		h.indirects[block] = f.Data[h.blockPrefix():]
 	}
 	return h.fields(what, h.indirects[block]), nil
 }
 
 // direct returns a whole block, since positions count its prefix too.
-func (h *fractalHeap) direct(block extent) (*fields, error) {
+func (h *fractalHeap) direct(block extent) (*field.Reader, error) {
 	const what = "direct heap block"
 	if h.directs[block] == nil {
 		f, err := h.readSigned(what, "FHDB\x00", block.address, block.length)
@@ -170,31 +170,31 @@ func (h *fractalHeap) direct(block extent) (*fields, error) {
 			return nil, err
 		}
 		if h.isSummed { // the sum covers the block with zeros in its own place
-			f.take(h.blockPrefix() - f.at)
-			stored := f.take(checksumSize)
-			sum := h.fields(what, stored).uint(checksumSize)
+			f.Take(h.blockPrefix() - f.At)
+			stored := f.Take(field.ChecksumSize)
+			sum := field.Number(stored)
 			clear(stored)
-			if uint64(btree2.Checksum(f.data)) != sum {
+			if uint64(field.Checksum(f.Data)) != sum {
 				return nil, failedChecksum(what, block.address)
 			}
 		}
-		h.directs[block] = f.data
+		h.directs[block] = f.Data
 	}
 	return h.fields(what, h.directs[block]), nil
 }
 
 // hugeObject reads an object that lies outside the blocks.
 // Its ID holds its place if that fits, or else a key into a B-tree.
-func (h *fractalHeap) hugeObject(id *fields) ([]byte, error) {
+func (h *fractalHeap) hugeObject(id *field.Reader) ([]byte, error) {
 	var place extent
-	if id.left() >= h.offsetSize+h.lengthSize {
-		place = extent{id.address(), id.length()}
+	if id.Left() >= h.offsetSize+h.lengthSize {
+		place = extent{id.Address(), id.Length()}
 	} else {
 		if err := h.readHugeIndex(); err != nil {
 			return nil, err
 		}
 		var found bool
-		if place, found = h.huge[id.uint(min(id.left(), 8))]; !found {
+		if place, found = h.huge[id.Uint(min(id.Left(), 8))]; !found {
 			return nil, fault.Malformed("a huge object is missing from its fractal heap")
 		}
 	}
@@ -202,7 +202,7 @@ func (h *fractalHeap) hugeObject(id *fields) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.data, nil
+	return f.Data, nil
 }
 
 func (h *fractalHeap) readHugeIndex() error {
@@ -210,9 +210,9 @@ func (h *fractalHeap) readHugeIndex() error {
 		return nil
 	}
 	h.huge = map[uint64]extent{}
-	return h.records(h.hugeIndex, hugeObjectTree, func(record *fields) error {
-		place := extent{record.address(), record.length()}
-		h.huge[record.length()] = place
-		return record.err()
+	return h.records(h.hugeIndex, hugeObjectTree, func(record *field.Reader) error {
+		place := extent{record.Address(), record.Length()}
+		h.huge[record.Length()] = place
+		return record.Err()
 	})
 }

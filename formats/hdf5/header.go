@@ -3,6 +3,7 @@ package hdf5
 import (
 	"slices"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -54,7 +55,7 @@ func (h header) find(kind messageKind) *message {
 
 // headerBlock is one run of messages.
 type headerBlock struct {
-	*fields
+	*field.Reader
 	address uint64
 	isOld   bool // of a version 1 header
 	flags   uint64
@@ -73,17 +74,17 @@ func (r *reader) header(address uint64) (header, error) {
 			continue
 		}
 		f := r.fields("continuation message", messages[i].body)
-		block.address = f.address()
-		length := f.length()
+		block.address = f.Address()
+		length := f.Length()
 		switch {
-		case f.overrun:
-			err = f.err()
+		case f.Overrun:
+			err = f.Err()
 		case seen[block.address]:
 			err = fault.Malformed("the object header at address %d continues in a cycle", address)
 		case block.isOld:
-			block.fields, err = r.read(headerName, block.address, length)
+			block.Reader, err = r.read(headerName, block.address, length)
 		default:
-			block.fields, err = r.readSummed(headerName, "OCHK", block.address, length)
+			block.Reader, err = r.readSummed(headerName, "OCHK", block.address, length)
 		}
 		if err == nil {
 			seen[block.address] = true
@@ -102,24 +103,24 @@ func (r *reader) firstBlock(address uint64) (block headerBlock, err error) {
 	if err != nil {
 		return block, err
 	}
-	if f.data[0] == 1 {
-		f.take(8) // version, number of messages and of links
+	if f.Data[0] == 1 {
+		f.Take(8) // version, number of messages and of links
 		block = headerBlock{address: address + oldPrefix, isOld: true}
-		block.fields, err = r.read(headerName, block.address, f.uint(4))
+		block.Reader, err = r.read(headerName, block.address, f.Uint(4))
 		return block, err
 	}
-	if string(f.take(5)) != "OHDR\x02" {
+	if string(f.Take(5)) != "OHDR\x02" {
 		return block, fault.Malformed("there is no object header at address %d", address)
 	}
-	block = headerBlock{address: address, flags: f.uint(1)}
-	f.takeIf(block.flags&headerHasTimes != 0, 16)
-	f.takeIf(block.flags&headerHasThresholds != 0, 4)
-	size := f.uint(1 << (block.flags & 3))
+	block = headerBlock{address: address, flags: f.Uint(1)}
+	f.SkipIf(block.flags&headerHasTimes != 0, 16)
+	f.SkipIf(block.flags&headerHasThresholds != 0, 4)
+	size := f.Uint(1 << (block.flags & 3))
 	if err := r.checkRange(headerName, address, size); err != nil {
 		return block, err
 	}
-	if block.fields, err = r.readSummed(headerName, "OHDR", address, uint64(f.at)+size+checksumSize); err == nil {
-		block.at = f.at
+	if block.Reader, err = r.readSummed(headerName, "OHDR", address, uint64(f.At)+size+field.ChecksumSize); err == nil {
+		block.At = f.At
 	}
 	return block, err
 }
@@ -132,18 +133,18 @@ func (r *reader) appendMessages(messages header, block headerBlock) (header, err
 	} else if block.flags&headerHasOrder != 0 {
 		extra = 2
 	}
-	for block.left() >= kindSize+3+extra { // a gap too small for a message may follow
-		kind, size, flags := messageKind(block.uint(kindSize)), block.uint(2), block.uint(1)
-		block.take(extra)
-		address := block.address + uint64(block.at)
-		if body := block.bytes(size); kind != 0 {
+	for block.Left() >= kindSize+3+extra { // a gap too small for a message may follow
+		kind, size, flags := messageKind(block.Uint(kindSize)), block.Uint(2), block.Uint(1)
+		block.Take(extra)
+		address := block.address + uint64(block.At)
+		if body := block.Bytes(size); kind != 0 {
 			if err := r.spend(messageCost); err != nil {
 				return nil, err
 			}
 			messages = append(messages, message{kind, flags&sharedFlag != 0, body, address})
 		}
 	}
-	return messages, block.err()
+	return messages, block.Err()
 }
 
 type sharedKey struct {
@@ -152,7 +153,7 @@ type sharedKey struct {
 }
 
 // open returns the fields of a message, wherever they are kept.
-func (r *reader) open(what string, m *message) (*fields, error) {
+func (r *reader) open(what string, m *message) (*field.Reader, error) {
 	if m == nil {
 		return nil, fault.Malformed("it has no %s", what)
 	}
@@ -161,16 +162,16 @@ func (r *reader) open(what string, m *message) (*fields, error) {
 		return f, nil
 	}
 	const inHeap = 1
-	version, err := f.version(1, 3)
+	version, err := f.Version(1, 3)
 	if err != nil {
 		return nil, err
 	}
-	if place := f.uint(1); version == 3 && place == inHeap {
+	if place := f.Uint(1); version == 3 && place == inHeap {
 		return nil, inSharedTable(what)
 	}
-	f.takeIf(version == 1, 6+r.lengthSize)
-	key := sharedKey{m.kind, f.address()}
-	if err := f.err(); err != nil {
+	f.SkipIf(version == 1, 6+r.lengthSize)
+	key := sharedKey{m.kind, f.Address()}
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
 	body, known := r.shared[key]

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -49,9 +50,9 @@ func (r *reader) links(h header) (links []link, err error) {
 			return nil, err
 		}
 	}
-	err = r.denseStorage(h.find(linkInfoMessage), 8, linkNameTree, func(heap *fractalHeap, record *fields) error {
-		record.take(4) // the name's hash
-		body, err := heap.object(record.take(record.left()))
+	err = r.denseStorage(h.find(linkInfoMessage), 8, linkNameTree, func(heap *fractalHeap, record *field.Reader) error {
+		record.Take(4) // the name's hash
+		body, err := heap.object(record.Take(record.Left()))
 		if err != nil {
 			return err
 		}
@@ -61,30 +62,30 @@ func (r *reader) links(h header) (links []link, err error) {
 	return links, err
 }
 
-func parseLink(f *fields) (entry link, err error) {
-	if _, err := f.version(1, 1); err != nil {
+func parseLink(f *field.Reader) (entry link, err error) {
+	if _, err := f.Version(1, 1); err != nil {
 		return entry, err
 	}
-	flags := f.uint(1)
+	flags := f.Uint(1)
 	if flags&linkHasKind != 0 {
-		entry.kind = f.uint(1)
+		entry.kind = f.Uint(1)
 	}
-	f.takeIf(flags&linkHasOrder != 0, 8)
-	f.takeIf(flags&linkHasCharset != 0, 1)
-	entry.name = string(f.bytes(f.uint(1 << (flags & 3))))
+	f.SkipIf(flags&linkHasOrder != 0, 8)
+	f.SkipIf(flags&linkHasCharset != 0, 1)
+	entry.name = string(f.Bytes(f.Uint(1 << (flags & 3))))
 	switch entry.kind {
 	case hardLink:
-		entry.address = f.address()
+		entry.address = f.Address()
 	case softLink:
-		entry.target = string(f.bytes(f.uint(2)))
+		entry.target = string(f.Bytes(f.Uint(2)))
 	case externalLink:
-		f.take(3) // length and version
-		file, path := f.name(false), f.name(false)
+		f.Take(3) // length and version
+		file, path := f.Name(false), f.Name(false)
 		entry.target = fmt.Sprintf("%.200q in the file %.200q", path, file)
 	default:
 		entry.target = fmt.Sprintf("a place of the user-defined kind %d", entry.kind)
 	}
-	return entry, f.err()
+	return entry, f.Err()
 }
 
 // symbolTable is a group of the old kind: a B-tree of symbol nodes, with names in a local heap.
@@ -95,21 +96,21 @@ type symbolTable struct {
 	found []link
 }
 
-func (r *reader) symbolTable(f *fields) ([]link, error) {
-	tree, heap := f.address(), f.address()
-	if err := f.err(); err != nil {
+func (r *reader) symbolTable(f *field.Reader) ([]link, error) {
+	tree, heap := f.Address(), f.Address()
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
 	f, err := r.readSigned("local heap", "HEAP\x00", heap, uint64(8+2*r.lengthSize+r.offsetSize))
 	if err != nil {
 		return nil, err
 	}
-	f.take(3)
-	size, _, address := f.length(), f.length(), f.address()
+	f.Take(3)
+	size, _, address := f.Length(), f.Length(), f.Address()
 	if f, err = r.read("local heap", address, size); err != nil {
 		return nil, err
 	}
-	table := symbolTable{reader: r, names: f.data, seen: map[uint64]bool{}}
+	table := symbolTable{reader: r, names: f.Data, seen: map[uint64]bool{}}
 	const anyLevel = 256
 	err = table.treeNode(tree, anyLevel)
 	return table.found, err
@@ -117,7 +118,7 @@ func (r *reader) symbolTable(f *fields) ([]link, error) {
 
 // node reads a node of the tree or a symbol node. Both start with a signature, one more byte
 // and a count, and have entries of one size after a prefix.
-func (t *symbolTable) node(what, signature string, address uint64, prefix, entrySize int) (level uint64, entries *fields, err error) {
+func (t *symbolTable) node(what, signature string, address uint64, prefix, entrySize int) (level uint64, entries *field.Reader, err error) {
 	const headSize = 8
 	if t.seen[address] {
 		return 0, nil, fault.Malformed("a group's B-tree has a cycle, or uses the node at address %d twice", address)
@@ -127,8 +128,8 @@ func (t *symbolTable) node(what, signature string, address uint64, prefix, entry
 	if err != nil {
 		return 0, nil, err
 	}
-	level = f.uint(1)
-	entries, err = t.read(what, address+uint64(headSize+prefix), f.uint(2)*uint64(entrySize))
+	level = f.Uint(1)
+	entries, err = t.read(what, address+uint64(headSize+prefix), f.Uint(2)*uint64(entrySize))
 	return level, entries, err
 }
 
@@ -137,8 +138,8 @@ func (t *symbolTable) treeNode(address, parentLevel uint64) error {
 	if err == nil && level >= parentLevel {
 		return fault.Malformed("the group B-tree node at address %d is not below its parent", address)
 	}
-	for err == nil && entries.left() > 0 {
-		if _, child := entries.length(), entries.address(); level > 0 {
+	for err == nil && entries.Left() > 0 {
+		if _, child := entries.Length(), entries.Address(); level > 0 {
 			err = t.treeNode(child, level)
 		} else {
 			err = t.symbolNode(child)
@@ -150,11 +151,11 @@ func (t *symbolTable) treeNode(address, parentLevel uint64) error {
 func (t *symbolTable) symbolNode(address uint64) error {
 	const cachedSoftLink = 2
 	_, entries, err := t.node("symbol node", "SNOD\x01", address, 0, t.lengthSize+t.offsetSize+24)
-	for err == nil && entries.left() > 0 {
-		name, entry, cached := entries.length(), link{address: entries.address()}, entries.uint(4)
-		entries.take(4)
-		target := entries.uint(4)
-		entries.take(12)
+	for err == nil && entries.Left() > 0 {
+		name, entry, cached := entries.Length(), link{address: entries.Address()}, entries.Uint(4)
+		entries.Take(4)
+		target := entries.Uint(4)
+		entries.Take(12)
 		if entry.name, err = t.text(name); err == nil && cached == cachedSoftLink {
 			entry.kind = softLink
 			entry.target, err = t.text(target)
@@ -166,9 +167,9 @@ func (t *symbolTable) symbolNode(address uint64) error {
 
 func (t *symbolTable) text(offset uint64) (string, error) {
 	f := t.fields("local heap", t.names)
-	f.bytes(offset)
-	text := f.name(false)
-	if err := f.err(); err != nil {
+	f.Bytes(offset)
+	text := f.Name(false)
+	if err := f.Err(); err != nil {
 		return "", err
 	}
 	return text, t.spend(uint64(len(text)))

@@ -1,17 +1,15 @@
 package hdf5
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 
 	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
-
-const checksumSize = 4
 
 // reader holds what is known of one HDF5 file while it is parsed.
 type reader struct {
@@ -68,8 +66,12 @@ func (r *reader) ReadAt(p []byte, address int64) (int, error) {
 	return io.NewSectionReader(r.file, r.start+r.base, r.size()).ReadAt(p, address)
 }
 
+func (r *reader) fields(what string, data []byte) *field.Reader {
+	return &field.Reader{What: what, Data: data, OffsetSize: r.offsetSize, LengthSize: r.lengthSize}
+}
+
 // read returns the fields of the structure that fills length bytes from address.
-func (r *reader) read(what string, address, length uint64) (*fields, error) {
+func (r *reader) read(what string, address, length uint64) (*field.Reader, error) {
 	if err := r.checkRange(what, address, length); err != nil {
 		return nil, err
 	}
@@ -84,25 +86,24 @@ func (r *reader) read(what string, address, length uint64) (*fields, error) {
 }
 
 // readSigned is read for a structure that starts with a signature, which it checks and skips.
-func (r *reader) readSigned(what, signature string, address, length uint64) (*fields, error) {
+func (r *reader) readSigned(what, signature string, address, length uint64) (*field.Reader, error) {
 	f, err := r.read(what, address, length)
-	if err == nil && string(f.take(len(signature))) != signature {
+	if err == nil && string(f.Take(len(signature))) != signature {
 		return nil, fault.Malformed("there is no %s at address %d", what, address)
 	}
 	return f, err
 }
 
 // readSummed is readSigned for a structure that ends with a checksum, which it checks and drops.
-func (r *reader) readSummed(what, signature string, address, length uint64) (*fields, error) {
+func (r *reader) readSummed(what, signature string, address, length uint64) (*field.Reader, error) {
 	f, err := r.readSigned(what, signature, address, length)
 	if err != nil {
 		return nil, err
 	}
-	end := len(f.data) - checksumSize
-	if end < f.at || btree2.Checksum(f.data[:end]) != binary.LittleEndian.Uint32(f.data[end:]) {
+	if f.Left() < field.ChecksumSize || !field.EndsInChecksum(f.Data) {
 		return nil, failedChecksum(what, address)
 	}
-	f.data = f.data[:end]
+	f.Data = f.Data[:len(f.Data)-field.ChecksumSize]
 	return f, nil
 }
 
@@ -111,7 +112,7 @@ func failedChecksum(what string, address uint64) error {
 }
 
 // records visits each record of a version 2 B-tree, which must be of the kind given.
-func (r *reader) records(address uint64, kind uint8, visit func(*fields) error) error {
+func (r *reader) records(address uint64, kind uint8, visit func(*field.Reader) error) error {
 	return btree2.Walk(r, r.size(), address, r.offsetSize, r.lengthSize, func(found uint8, record []byte) error {
 		if found != kind {
 			return fault.Malformed("the B-tree at address %d is of type %d, not %d", address, found, kind)

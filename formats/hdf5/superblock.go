@@ -3,6 +3,7 @@ package hdf5
 import (
 	"math"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -24,7 +25,7 @@ func (r *reader) findSuperblock() error {
 		if err != nil {
 			return err
 		}
-		if string(f.data) == signature {
+		if string(f.Data) == signature {
 			r.base = at
 			return nil
 		}
@@ -40,7 +41,7 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 	if version, err = r.fieldSizes(); err != nil {
 		return 0, 0, err
 	}
-	read, fixed, rest := r.readSummed, 12, 4*r.offsetSize+checksumSize
+	read, fixed, rest := r.readSummed, 12, 4*r.offsetSize+field.ChecksumSize
 	if version < 2 {
 		read, fixed, rest = r.readSigned, 24+4*version, 5*r.offsetSize+r.lengthSize
 	}
@@ -51,15 +52,15 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	f.take(fixed - len(signature))
-	base, extension, end := f.address(), f.address(), f.address()
+	f.Take(fixed - len(signature))
+	base, extension, end := f.Address(), f.Address(), f.Address()
 	if version < 2 {
-		if driver := f.address(); driver != undefined {
+		if driver := f.Address(); driver != field.Undefined {
 			return 0, 0, errPiece
 		}
-		f.length() // the root's name
+		f.Length() // the root's name
 	}
-	if version == 3 && f.data[fixed-1]&openForWriting != 0 {
+	if version == 3 && f.Data[fixed-1]&openForWriting != 0 {
 		return 0, 0, fault.Unsupported("it is open for writing, or was never closed; if its writer is gone, `h5clear -s` on it makes what was flushed readable")
 	}
 	// The declared base is stale if a user block was added or removed later.
@@ -72,7 +73,7 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 		}
 		return 0, 0, fault.TooShort(r.length, needs)
 	}
-	return version, f.address(), nil
+	return version, f.Address(), nil
 }
 
 // namesDriver reports whether the superblock's extension says that the file is stored in pieces.
@@ -90,12 +91,12 @@ func (r *reader) fieldSizes() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	version, err := f.version(0, 3)
+	version, err := f.Version(0, 3)
 	if err != nil {
 		return 0, err
 	}
-	f.takeIf(version < 2, 4) // versions of other structures
-	r.offsetSize, r.lengthSize = int(f.uint(1)), int(f.uint(1))
+	f.SkipIf(version < 2, 4) // versions of other structures
+	r.offsetSize, r.lengthSize = int(f.Uint(1)), int(f.Uint(1))
 	for _, size := range []int{r.offsetSize, r.lengthSize} {
 		if size != 2 && size != 4 && size != 8 {
 			return 0, fault.Unsupported("it has addresses or lengths of %d bytes", size)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/x448/float16"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
@@ -54,7 +55,7 @@ func (r *reader) value(t *datatype, data []byte, depth uint64) (any, error) {
 	case t.class == stringClass && t.flags&0x0F == spacePadded:
 		return strings.TrimRight(string(data), " "), nil
 	case t.class == stringClass && t.flags&0x0F == 0:
-		return untilZero(data), nil
+		return field.UntilZero(data), nil
 	case t.class == stringClass:
 		return strings.TrimRight(string(data), "\x00"), nil
 	case t.class == arrayClass:
@@ -83,8 +84,8 @@ func (r *reader) compound(t *datatype, data []byte, depth uint64) (_ any, err er
 // variable returns a string or a sequence, which lies in a global heap.
 func (r *reader) variable(t *datatype, data []byte, depth uint64) (any, error) {
 	f := r.fields("variable-length value", data)
-	count, address, index := f.uint(4), f.address(), f.uint(4)
-	if err := f.err(); err != nil {
+	count, address, index := f.Uint(4), f.Address(), f.Uint(4)
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
 	var stored []byte
@@ -101,7 +102,7 @@ func (r *reader) variable(t *datatype, data []byte, depth uint64) (any, error) {
 	if count > uint64(len(stored)) {
 		return nil, fault.Malformed("the global heap at address %d lacks a string of %d bytes", address, count)
 	}
-	return untilZero(stored[:count]), r.spend(count)
+	return field.UntilZero(stored[:count]), r.spend(count)
 }
 
 // collection returns the objects of a global heap, by index.
@@ -114,23 +115,23 @@ func (r *reader) collection(address uint64) (map[uint64][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.take(3)
-	if f, err = r.read(what, address, f.length()); err != nil {
+	f.Take(3)
+	if f, err = r.read(what, address, f.Length()); err != nil {
 		return nil, err
 	}
-	f.take(prefix)
+	f.Take(prefix)
 	objects := map[uint64][]byte{}
-	for f.left() >= prefix {
-		index := f.uint(2)
+	for f.Left() >= prefix {
+		index := f.Uint(2)
 		if index == 0 { // the rest is free space
 			break
 		}
-		f.take(6)
-		size := f.length()
-		f.take(8 - r.lengthSize)
-		objects[index] = f.padded(size)
+		f.Take(6)
+		size := f.Length()
+		f.Take(8 - r.lengthSize)
+		objects[index] = f.Padded(size)
 	}
-	if err := f.err(); err != nil {
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
 	r.collections[address] = objects
@@ -148,7 +149,7 @@ func number(dtype tensor.DType, isBigEndian bool, data []byte) any {
 		data = slices.Clone(data)
 		slices.Reverse(data)
 	}
-	bits := (&fields{data: data}).uint(len(data))
+	bits := field.Number(data)
 	switch dtype {
 	case tensor.Bool:
 		return bits != 0

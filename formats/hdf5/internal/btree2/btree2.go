@@ -2,18 +2,15 @@
 package btree2
 
 import (
-	"encoding/binary"
 	"io"
 	"math/bits"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
 
-const (
-	prefixSize   = 6 // signature, version and kind
-	checksumSize = 4
-)
+const prefixSize = 6 // signature, version and kind
 
 // The library writes nodes of 512 or 2048 bytes.
 var nodeBytes = limit.Limit{Max: 1 << 20, Unit: "bytes in a B-tree node"}
@@ -28,10 +25,11 @@ func Walk(file io.ReaderAt, size int64, address uint64, offsetSize, lengthSize i
 	if err != nil {
 		return err
 	}
-	nodeSize, depth := number(header[:4]), number(header[6:8])
-	t.recordSize = int(number(header[4:6]))
-	root, rest := number(header[10:10+offsetSize]), header[10+offsetSize:]
-	records, total := number(rest[:2]), number(rest[2:])
+	f := field.Reader{Data: header}
+	nodeSize, recordSize, depth := f.Uint(4), f.Uint(2), f.Uint(2)
+	f.Take(2) // when to split and merge nodes
+	root, records, total := f.Uint(offsetSize), f.Uint(2), f.Uint(lengthSize)
+	t.recordSize = int(recordSize)
 	if records == 0 && total == 0 {
 		return nil
 	}
@@ -76,9 +74,9 @@ func (t *tree) measure(nodeSize, depth uint64) error {
 			pointerSize = t.offsetSize + t.countSize
 		}
 		if d > 1 {
-			pointerSize += bytesFor(below)
+			pointerSize += field.SizeFor(below)
 		}
-		room := int(nodeSize) - prefixSize - checksumSize - pointerSize
+		room := int(nodeSize) - prefixSize - field.ChecksumSize - pointerSize
 		if t.recordSize == 0 || room < t.recordSize+pointerSize {
 			return fault.Malformed("a B-tree has records of %d bytes in nodes of %d", t.recordSize, nodeSize)
 		}
@@ -88,7 +86,7 @@ func (t *tree) measure(nodeSize, depth uint64) error {
 			return fault.Malformed("a B-tree has the impossible depth %d", depth)
 		}
 		if below = most - 1; d == 0 {
-			t.countSize = bytesFor(capacity)
+			t.countSize = field.SizeFor(capacity)
 		}
 		t.levels = append(t.levels, level{capacity, pointerSize})
 	}
@@ -111,7 +109,7 @@ func (t *tree) node(address, records uint64, depth int) error {
 	for i := 0; ; i++ {
 		if depth > 0 {
 			pointer := body[n*t.recordSize+i*l.pointerSize:]
-			child, count := number(pointer[:t.offsetSize]), number(pointer[t.offsetSize:][:t.countSize])
+			child, count := field.Number(pointer[:t.offsetSize]), field.Number(pointer[t.offsetSize:][:t.countSize])
 			if err := t.node(child, count, depth-1); err != nil {
 				return err
 			}
@@ -130,7 +128,7 @@ func (t *tree) node(address, records uint64, depth int) error {
 // read returns the length bytes between a block's prefix and its checksum.
 func (t *tree) read(address uint64, signature string, length int) ([]byte, error) {
 	end := prefixSize + length
-	whole := uint64(end + checksumSize)
+	whole := uint64(end + field.ChecksumSize)
 	if address > t.size || whole > t.size-address {
 		return nil, fault.Truncated("a B-tree node at %d lies past its end", address)
 	}
@@ -149,16 +147,8 @@ func (t *tree) read(address uint64, signature string, length int) ([]byte, error
 	if string(block[:4]) != signature || block[4] != 0 || block[5] != t.kind {
 		return nil, fault.Malformed("the B-tree block at %d starts with %q, not as a %s block", address, block[:prefixSize], signature)
 	}
-	if Checksum(block[:end]) != binary.LittleEndian.Uint32(block[end:]) {
+	if !field.EndsInChecksum(block) {
 		return nil, fault.Malformed("the B-tree block at %d fails its checksum", address)
 	}
 	return block[prefixSize:end], nil
-}
-
-func bytesFor(most uint64) int { return (bits.Len64(most) + 7) / 8 }
-
-func number(littleEndian []byte) uint64 {
-	var wide [8]byte
-	copy(wide[:], littleEndian)
-	return binary.LittleEndian.Uint64(wide[:])
 }

@@ -6,16 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-)
 
-// The answers are those of lookup3.c's own test driver.
-func TestChecksum(t *testing.T) {
-	for text, want := range map[string]uint32{"": 0xdeadbeef, "Four score and seven years ago": 0x17770551} {
-		if got := Checksum([]byte(text)); got != want {
-			t.Errorf("%q: got %08x, want %08x", text, got, want)
-		}
-	}
-}
+	"tensorfs/formats/hdf5/internal/field"
+)
 
 // A tree of one-byte records and two-byte addresses: the header, the root and two leaves, 32 bytes apart.
 const (
@@ -27,7 +20,7 @@ func sample(old, changed string) []byte {
 	file := make([]byte, 128)
 	for i, text := range []string{header, root, "BTLF\x00\x05ab", "BTLF\x00\x05de"} {
 		block := []byte(strings.Replace(text, old, changed, 1))
-		copy(file[32*i:], binary.LittleEndian.AppendUint32(block, Checksum(block)))
+		copy(file[32*i:], binary.LittleEndian.AppendUint32(block, field.Checksum(block)))
 	}
 	return file
 }

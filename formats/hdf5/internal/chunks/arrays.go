@@ -1,19 +1,17 @@
 package chunks
 
 import (
-	"encoding/binary"
 	"math"
 	"slices"
 
-	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
 
 const (
-	prefixSize   = 6 // signature, version and client
-	checksumSize = 4
-	cachedBytes  = 8 << 20
+	prefixSize  = 6 // signature, version and client
+	cachedBytes = 8 << 20
 	// The library's pages have this many entries, so no page of a sound index is read more often.
 	mostRereads = 1024
 )
@@ -27,7 +25,7 @@ func (s *step) arrayStrides() ([]int64, error) {
 		return nil, fault.Malformed("the maximum shape %v does not fit the shape %v", s.MaxShape, s.Shape)
 	}
 	if s.index == extensibleArrayIndex {
-		outermost = max(slices.Index(s.MaxShape, unlimited), 0)
+		outermost = max(slices.Index(s.MaxShape, field.Undefined), 0)
 	}
 	for i, most := range s.MaxShape {
 		if i == outermost {
@@ -64,7 +62,7 @@ func (s *step) walkArray(f *file, visit visitor) error {
 	cell := make([]int64, len(s.grid))
 	for more := true; more; more = advance(cell, s.grid) {
 		e, err := find(dot(cell, s.strides))
-		if err == nil && e.address != undefined {
+		if err == nil && e.address != field.Undefined {
 			err = visit(cell, e)
 		}
 		if err != nil {
@@ -92,7 +90,7 @@ func (s *step) openArray(f *file) (func(int64) (entry, error), error) {
 	return func(i int64) (entry, error) {
 		record, err := find(i)
 		if record == nil {
-			return entry{address: undefined}, err
+			return entry{address: field.Undefined}, err
 		}
 		return s.parseEntry(record)
 	}, err
@@ -129,14 +127,14 @@ func (a *array) block(address uint64, signature string, length int64) ([]byte, e
 	if a.bytesRead += end; a.bytesRead/mostRereads > a.file.size {
 		return nil, fault.Corrupt("the blocks of the chunk index overlap")
 	}
-	data, err := a.file.read(address, end+checksumSize)
+	data, err := a.file.read(address, end+field.ChecksumSize)
 	if err != nil {
 		return nil, err
 	}
 	if signature != "" && string(data[:5]) != signature+"\x00" {
 		return nil, fault.Corrupt("the chunk index has no %s block at %d", signature, address)
 	}
-	if btree2.Checksum(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+	if !field.EndsInChecksum(data) {
 		return nil, fault.Corrupt("the chunk index fails its checksum at %d", address)
 	}
 	const overhead = 128
@@ -162,7 +160,7 @@ func (a *array) record(b dataBlock, i int64) ([]byte, error) {
 		if b.address > uint64(a.file.size) || i > a.file.size/a.entrySize {
 			return nil, fault.Truncated("a page of the chunk index lies past its end")
 		}
-		offset := prefixSize + b.head + checksumSize + page*(a.pageEntries*a.entrySize+checksumSize)
+		offset := prefixSize + b.head + field.ChecksumSize + page*(a.pageEntries*a.entrySize+field.ChecksumSize)
 		b = dataBlock{address: b.address + uint64(offset), entries: min(a.pageEntries, b.entries-page*a.pageEntries)}
 		i %= a.pageEntries
 	}
@@ -186,12 +184,12 @@ func (a *array) openFixed() (lookup, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fields{rest: header}
-	if err := a.setSizes(f.number(1), f.number(1)); err != nil {
+	f := a.fields(header)
+	if err := a.setSizes(f.Uint(1), f.Uint(1)); err != nil {
 		return nil, err
 	}
 	b := dataBlock{signature: "FADB", head: int64(a.OffsetSize)}
-	b.entries, b.address = int64(f.number(a.LengthSize)), f.address(a.OffsetSize)
+	b.entries, b.address = int64(f.Length()), f.Address()
 	var last int64
 	for i, stride := range a.strides {
 		last += (a.grid[i] - 1) * stride
@@ -200,7 +198,7 @@ func (a *array) openFixed() (lookup, error) {
 		return nil, fault.Corrupt("the chunk index has %d entries, too few for the shape %v", b.entries, a.Shape)
 	}
 	var written []byte // a bit for each page
-	if b.entries > a.pageEntries && b.address != undefined {
+	if b.entries > a.pageEntries && b.address != field.Undefined {
 		b.head += ceilDiv(ceilDiv(b.entries, a.pageEntries), 8)
 		body, err := a.block(b.address, b.signature, b.head)
 		if err != nil {
@@ -209,7 +207,7 @@ func (a *array) openFixed() (lookup, error) {
 		written = body[a.OffsetSize:]
 	}
 	return func(i int64) ([]byte, error) {
-		if b.address == undefined || written != nil && !bit(written, i/a.pageEntries) {
+		if b.address == field.Undefined || written != nil && !bit(written, i/a.pageEntries) {
 			return nil, nil
 		}
 		return a.record(b, i)

@@ -9,15 +9,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
-
-const unlimited = math.MaxUint64
 
 var elementBytes = limit.Limit{Max: pieceBytes, Unit: "bytes in an element"}
 
@@ -99,11 +97,11 @@ func (s *step) Key() string {
 }
 
 func (s *step) Decode(dst io.WriterAt, src *io.SectionReader) error {
-	if s.size == 0 || s.address == undefined {
+	if s.size == 0 || s.address == field.Undefined {
 		return Constant(s.size, s.Fill).Decode(dst, src)
 	}
 	f := &file{src: src, base: s.Base, size: max(src.Size()-s.Base, 0)}
-	a := newAssembler(s, dst, newPipeline(s, f))
+	a := newAssembler(s, dst, &pipeline{step: s, file: f})
 	if err := s.walk(f, a.add); err != nil {
 		return err
 	}

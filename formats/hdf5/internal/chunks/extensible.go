@@ -3,6 +3,7 @@ package chunks
 import (
 	"math/bits"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -23,14 +24,14 @@ func (a *array) openExtensible() (lookup, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fields{rest: header}
-	entrySize, indexBits, inline, smallest, pointers := f.number(1), int(f.number(1)), f.number(1), f.number(1), f.number(1)
-	if err := a.setSizes(entrySize, f.number(1)); err != nil {
+	f := a.fields(header)
+	entrySize, indexBits, inline, smallest, pointers := f.Uint(1), int(f.Uint(1)), f.Uint(1), f.Uint(1), f.Uint(1)
+	if err := a.setSizes(entrySize, f.Uint(1)); err != nil {
 		return nil, err
 	}
-	f.take(4 * a.LengthSize)
+	f.Take(4 * a.LengthSize)
 	e := extensible{
-		array: a, set: int64(f.number(a.LengthSize)), inline: int64(inline), smallest: int64(smallest),
+		array: a, set: int64(f.Length()), inline: int64(inline), smallest: int64(smallest),
 		directGroups: 2 * bits.TrailingZeros64(pointers), groups: 1 + indexBits - bits.TrailingZeros64(smallest),
 		head: int64(a.OffsetSize + (indexBits+7)/8),
 	}
@@ -38,16 +39,17 @@ func (a *array) openExtensible() (lookup, error) {
 		e.groups < e.directGroups || e.set < 0 {
 		return nil, fault.Corrupt("the chunk index at %d has impossible parameters", a.address)
 	}
-	f.take(a.LengthSize)
-	address := f.address(a.OffsetSize)
-	if address == undefined {
+	f.Take(a.LengthSize)
+	address := f.Address()
+	if address == field.Undefined {
 		e.set = 0
 		return e.find, nil
 	}
 	entries, direct := int(inline*entrySize), 2*int(pointers-1)*a.OffsetSize
-	f.rest, err = a.block(address, "EAIB", int64(entries+direct+(1+e.groups-e.directGroups)*a.OffsetSize))
-	f.take(a.OffsetSize)
-	e.entries, e.direct, e.further = f.take(entries), f.take(direct), f.rest
+	body, err := a.block(address, "EAIB", int64(entries+direct+(1+e.groups-e.directGroups)*a.OffsetSize))
+	f = a.fields(body)
+	f.Take(a.OffsetSize)
+	e.entries, e.direct, e.further = f.Take(entries), f.Take(direct), f.Take(f.Left())
 	return e.find, err
 }
 
@@ -73,7 +75,7 @@ func (e *extensible) find(i int64) ([]byte, error) {
 		b.address = e.pointer(e.direct, nth)
 	} else {
 		secondary := e.pointer(e.further, int64(group-e.directGroups))
-		if secondary == undefined {
+		if secondary == field.Undefined {
 			return nil, nil
 		}
 		var pages, bitmap int64
@@ -88,13 +90,12 @@ func (e *extensible) find(i int64) ([]byte, error) {
 		}
 		b.address = e.pointer(body[e.head+bitmap:], nth)
 	}
-	if b.address == undefined {
+	if b.address == field.Undefined {
 		return nil, nil
 	}
 	return e.record(b, i)
 }
 
 func (e *extensible) pointer(table []byte, i int64) uint64 {
-	f := fields{rest: table[i*int64(e.OffsetSize):]}
-	return f.address(e.OffsetSize)
+	return e.fields(table[i*int64(e.OffsetSize):]).Address()
 }

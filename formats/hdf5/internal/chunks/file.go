@@ -1,17 +1,12 @@
 package chunks
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
-	"math"
-	"slices"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
-
-// undefined is the address of what was never written.
-const undefined = math.MaxUint64
 
 // file reads by HDF5's addresses. It remembers a failed read, which a decompressor would report as bad data.
 type file struct {
@@ -46,32 +41,6 @@ func (f *file) read(address uint64, length int64) ([]byte, error) {
 	return data, nil
 }
 
-// fields takes little-endian numbers from a run of bytes. Past its end they are 0, and short is set.
-type fields struct {
-	rest  []byte
-	short bool
-}
-
-func (f *fields) take(size int) []byte {
-	if size > len(f.rest) {
-		f.rest, f.short = nil, true
-		return nil
-	}
-	taken := f.rest[:size]
-	f.rest = f.rest[size:]
-	return taken
-}
-
-func (f *fields) number(size int) uint64 {
-	var wide [8]byte
-	copy(wide[:], f.take(size))
-	return binary.LittleEndian.Uint64(wide[:])
-}
-
-func (f *fields) address(size int) uint64 {
-	field := fields{rest: f.take(size)}
-	if !slices.ContainsFunc(field.rest, func(b byte) bool { return b != 0xff }) {
-		return undefined
-	}
-	return field.number(size)
+func (d *Dataset) fields(data []byte) *field.Reader {
+	return &field.Reader{Data: data, OffsetSize: d.OffsetSize, LengthSize: d.LengthSize}
 }

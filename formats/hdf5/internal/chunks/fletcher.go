@@ -7,6 +7,8 @@ import (
 	"io"
 )
 
+const fletcherSize = 4
+
 // fletcherReader passes on all but the last four bytes, and compares those with the Fletcher checksum of the rest.
 type fletcherReader struct {
 	src       *bufio.Reader
@@ -19,16 +21,16 @@ func (f *fletcherReader) Read(p []byte) (int, error) {
 	if f.err != nil {
 		return 0, f.err
 	}
-	ahead, err := f.src.Peek(checksumSize + 1)
+	ahead, err := f.src.Peek(fletcherSize + 1)
 	switch {
 	case err == nil:
 		ahead, _ = f.src.Peek(f.src.Buffered())
-		n := copy(p, ahead[:len(ahead)-checksumSize])
+		n := copy(p, ahead[:len(ahead)-fletcherSize])
 		f.add(p[:n])
 		return f.src.Discard(n)
 	case err != io.EOF:
 		f.err = err
-	case len(ahead) < checksumSize:
+	case len(ahead) < fletcherSize:
 		f.err = io.ErrUnexpectedEOF
 	default:
 		f.err = f.compare(binary.LittleEndian.Uint32(ahead))

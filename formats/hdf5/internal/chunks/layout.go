@@ -3,6 +3,7 @@ package chunks
 import (
 	"slices"
 
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
 )
@@ -37,33 +38,33 @@ func parseLayout(d *Dataset) (layout, error) {
 	var l layout
 	var class, flags uint64
 	var dims tensor.Shape // the last is the size of an element
-	f := fields{rest: d.Layout}
+	f := d.fields(d.Layout)
 	takeDims := func(count, size uint64) {
 		for range count {
-			dims = append(dims, int64(f.number(int(size))))
+			dims = append(dims, int64(f.Uint(int(size))))
 		}
 	}
-	switch version, second := f.number(1), f.number(1); version {
+	switch version, second := f.Uint(1), f.Uint(1); version {
 	case 1, 2:
-		class = f.number(1)
-		f.take(5)
-		l.address = f.address(d.OffsetSize)
+		class = f.Uint(1)
+		f.Take(5)
+		l.address = f.Address()
 		takeDims(second, 4)
 	case 3:
-		count := f.number(1)
-		class, l.address = second, f.address(d.OffsetSize)
+		count := f.Uint(1)
+		class, l.address = second, f.Address()
 		takeDims(count, 4)
 	case 4, 5:
-		class, flags = second, f.number(1)
-		takeDims(f.number(1), f.number(1))
-		if err := l.parseIndex(&f, flags, d); err != nil {
+		class, flags = second, f.Uint(1)
+		takeDims(f.Uint(1), f.Uint(1))
+		if err := l.parseIndex(f, flags); err != nil {
 			return l, err
 		}
 	default:
 		return l, fault.Unsupported("data layout version %d", version)
 	}
 	rank := len(d.Shape)
-	if f.short || class != chunkedClass || flags > rawEdgesFlag|filteredSingleFlag {
+	if f.Overrun || class != chunkedClass || flags > rawEdgesFlag|filteredSingleFlag {
 		return l, fault.Malformed("the chunked layout message is damaged")
 	}
 	l.chunkBytes, _ = dims.Elements()
@@ -83,25 +84,25 @@ func parseLayout(d *Dataset) (layout, error) {
 }
 
 // parseIndex skips the parameters that the index repeats in its own header.
-func (l *layout) parseIndex(f *fields, flags uint64, d *Dataset) error {
-	switch l.index = f.number(1); l.index {
+func (l *layout) parseIndex(f *field.Reader, flags uint64) error {
+	switch l.index = f.Uint(1); l.index {
 	case singleIndex:
 		if flags&filteredSingleFlag != 0 {
-			l.single.length, l.single.skipped = f.number(d.LengthSize), uint32(f.number(4))
+			l.single.length, l.single.skipped = f.Length(), uint32(f.Uint(4))
 		}
 	case implicitIndex:
 	case fixedArrayIndex:
-		f.take(1)
+		f.Take(1)
 	case extensibleArrayIndex:
-		f.take(5)
+		f.Take(5)
 	case btree2Index:
-		f.take(6)
+		f.Take(6)
 	default:
-		if !f.short {
+		if !f.Overrun {
 			return fault.Unsupported("chunk index type %d", l.index)
 		}
 	}
-	l.address = f.address(d.OffsetSize)
+	l.address = f.Address()
 	l.single.address = l.address
 	return nil
 }
@@ -109,12 +110,12 @@ func (l *layout) parseIndex(f *fields, flags uint64, d *Dataset) error {
 // parseEntry reads a chunk's record in an array or a version 2 B-tree. The width of a filtered chunk's length
 // depends on the layout version and the chunk's size, and is whatever the other fields leave.
 func (s *step) parseEntry(record []byte) (entry, error) {
-	f := fields{rest: record}
-	e := entry{address: f.address(s.OffsetSize), length: uint64(s.chunkBytes)}
+	f := s.fields(record)
+	e := entry{address: f.Address(), length: uint64(s.chunkBytes)}
 	if len(s.Filters) > 0 {
-		e.length, e.skipped = f.number(max(len(f.rest)-4, 1)), uint32(f.number(4))
+		e.length, e.skipped = f.Uint(max(f.Left()-4, 1)), uint32(f.Uint(4))
 	}
-	if f.short || len(f.rest) > 0 {
+	if f.Overrun || f.Left() > 0 {
 		return e, fault.Corrupt("the chunk index has entries of %d bytes, which do not fit the dataset", len(record))
 	}
 	return e, nil

@@ -46,8 +46,6 @@ type pipeline struct {
 	shuffle   unshuffler
 }
 
-func newPipeline(s *step, f *file) *pipeline { return &pipeline{step: s, file: f} }
-
 // spares hands out values, the same ones again after used is set to 0.
 type spares[T any] struct {
 	all  []*T
@@ -196,7 +194,7 @@ func growth(filters []Filter) (added int64) {
 	for _, f := range filters {
 		switch {
 		case f.ID == fletcherFilter:
-			added += checksumSize
+			added += fletcherSize
 		case f.compresses():
 			return unknownSize
 		}

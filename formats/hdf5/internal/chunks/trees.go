@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"tensorfs/formats/hdf5/internal/btree2"
+	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/internal/parse/fault"
 )
 
@@ -28,8 +29,8 @@ func (t *btree1) node(address uint64, wantLevel int) error {
 	if err != nil {
 		return err
 	}
-	f := fields{rest: head}
-	signature, level, count := string(f.take(5)), int(f.number(1)), int64(f.number(2))
+	f := t.fields(head)
+	signature, level, count := string(f.Take(5)), int(f.Uint(1)), int64(f.Uint(2))
 	if signature != "TREE\x01" || wantLevel != anyLevel && level != wantLevel {
 		return fault.Corrupt("the chunk index has no fitting B-tree node at %d", address)
 	}
@@ -40,14 +41,16 @@ func (t *btree1) node(address uint64, wantLevel int) error {
 	if err := blockBytes.Check(uint64(count * entrySize)); err != nil {
 		return err
 	}
-	if f.rest, err = t.file.read(address+uint64(headSize), count*entrySize); err != nil {
+	entries, err := t.file.read(address+uint64(headSize), count*entrySize)
+	if err != nil {
 		return err
 	}
+	f = t.fields(entries)
 	cell := make([]int64, len(t.chunk))
 	for range count {
-		e := entry{length: f.number(4), skipped: uint32(f.number(4))}
-		offsets := fields{rest: f.take(8 * (len(cell) + 1))}
-		e.address = f.address(t.OffsetSize)
+		e := entry{length: f.Uint(4), skipped: uint32(f.Uint(4))}
+		offsets := f.Take(8 * (len(cell) + 1))
+		e.address = f.Address()
 		if level > 0 {
 			err = t.node(e.address, level-1)
 		} else if err = t.locate(cell, offsets); err == nil {
@@ -60,9 +63,9 @@ func (t *btree1) node(address uint64, wantLevel int) error {
 	return nil
 }
 
-func (t *btree1) locate(cell []int64, offsets fields) error {
+func (t *btree1) locate(cell []int64, offsets []byte) error {
 	for i, dim := range t.chunk {
-		offset := int64(offsets.number(8))
+		offset := int64(field.Number(offsets[8*i:][:8]))
 		if offset < 0 || offset%dim != 0 {
 			return fault.Corrupt("a chunk starts at %d in a dimension whose chunks are %d long", uint64(offset), dim)
 		}
@@ -82,9 +85,9 @@ func (s *step) walkBtree2(f *file, visit visitor) error {
 		if err != nil {
 			return err
 		}
-		place := fields{rest: record[split:]}
+		place := s.fields(record[split:])
 		for i := range cell {
-			cell[i] = int64(min(place.number(8), math.MaxInt64))
+			cell[i] = int64(min(place.Uint(8), math.MaxInt64))
 		}
 		return visit(cell, e)
 	})

@@ -1,9 +1,18 @@
-package btree2
+package field
 
 import (
 	"encoding/binary"
 	"math/bits"
 )
+
+// ChecksumSize is the bytes of a stored [Checksum].
+const ChecksumSize = 4
+
+// EndsInChecksum reports whether the last bytes of block are the checksum of the others.
+func EndsInChecksum(block []byte) bool {
+	end := len(block) - ChecksumSize
+	return end >= 0 && Checksum(block[:end]) == binary.LittleEndian.Uint32(block[end:])
+}
 
 // Checksum returns the hash that ends HDF5's newer structures: Jenkins's lookup3, seeded with 0.
 func Checksum(data []byte) uint32 {
