@@ -57,11 +57,7 @@ type attribute struct {
 
 func (r *reader) parseAttribute(m *message) (*attribute, error) {
 	const sharedType, sharedSpace = 1, 2
-	f, err := r.open("attribute", m)
-	if err != nil {
-		return nil, err
-	}
-	version, err := f.Version(1, 3)
+	f, version, err := r.openVersioned("attribute", m, 3)
 	if err != nil {
 		return nil, err
 	}

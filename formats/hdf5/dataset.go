@@ -84,11 +84,7 @@ func (d *dataset) describe() (err error) {
 // place reads the layout message, and sets where the part is stored.
 func (d *dataset) place() error {
 	m := d.messages.find(layoutMessage)
-	f, err := d.open("data layout", m)
-	if err != nil {
-		return err
-	}
-	version, err := f.Version(1, 5)
+	f, version, err := d.openVersioned("data layout", m, 5)
 	if err != nil {
 		return err
 	}
@@ -203,11 +199,7 @@ func (d *dataset) filters() ([]chunks.Filter, error) {
 	if m == nil {
 		return nil, nil
 	}
-	f, err := d.open("filter pipeline", m)
-	if err != nil {
-		return nil, err
-	}
-	version, err := f.Version(1, 2)
+	f, version, err := d.openVersioned("filter pipeline", m, 2)
 	if err != nil {
 		return nil, err
 	}

@@ -16,11 +16,7 @@ type dataspace struct {
 
 func (r *reader) dataspace(m *message) (space dataspace, err error) {
 	const hasMaxShape, nullKind = 1, 2
-	f, err := r.open("dataspace", m)
-	if err != nil {
-		return space, err
-	}
-	version, err := f.Version(1, 2)
+	f, version, err := r.openVersioned("dataspace", m, 2)
 	if err != nil {
 		return space, err
 	}

@@ -188,6 +188,14 @@ func (r *reader) open(what string, m *message) (*field.Reader, error) {
 	return r.fields(what, body), r.spend(uint64(len(body)))
 }
 
+// openVersioned is open for a message that starts with its version, from 1 to newest.
+func (r *reader) openVersioned(what string, m *message, newest uint64) (f *field.Reader, version uint64, err error) {
+	if f, err = r.open(what, m); err == nil {
+		version, err = f.Version(1, newest)
+	}
+	return f, version, err
+}
+
 func inSharedTable(what string) error {
 	return fault.Unsupported("its %s is in a table of shared messages, which is not read", what)
 }

@@ -14,7 +14,7 @@ const (
 	openForWriting   = 0b101
 )
 
-// Given the name of a piece, h5repack fails.
+// The advice spells out both forms, since h5repack fails if it is given the name of a piece.
 var errPiece = fault.Unsupported("it is one piece of a family or a split file; join a family with `h5repack 'NAME%%d.h5' OUT.h5`, " +
 	"where %%d stands for the number, and NAME-m.h5 and NAME-r.h5 with `h5repack NAME OUT.h5`")
 
