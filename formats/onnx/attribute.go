@@ -88,24 +88,24 @@ var constantForms = map[string]func(p *parser, name string, a *attribute) tensor
 		return p.sparse(name, &stored)
 	},
 	"value_float": func(p *parser, name string, a *attribute) tensor.Tensor {
-		return whole(name, p.scalar(dataType{tensor.Float32, attributeFloat, 32}, a.oneFloat))
+		return denseTensor(name, p.scalar(dataType{tensor.Float32, attributeFloat, 32}, a.oneFloat))
 	},
 	"value_int": func(p *parser, name string, a *attribute) tensor.Tensor {
-		return whole(name, p.scalar(dataType{tensor.Int64, attributeInt, 64}, a.oneInt))
+		return denseTensor(name, p.scalar(dataType{tensor.Int64, attributeInt, 64}, a.oneInt))
 	},
 	"value_floats": func(p *parser, name string, a *attribute) tensor.Tensor {
 		shape := tensor.Shape{a.floats.bytes / 4}
-		return whole(name, p.typed(dataType{tensor.Float32, attributeFloats, 32}, shape, a.floats))
+		return denseTensor(name, p.typed(dataType{tensor.Float32, attributeFloats, 32}, shape, a.floats))
 	},
 	"value_ints": func(p *parser, name string, a *attribute) tensor.Tensor {
 		shape := tensor.Shape{p.countVarints(a.integers.extent, attributeInts)}
-		return whole(name, p.typed(dataType{tensor.Int64, attributeInts, 64}, shape, a.integers))
+		return denseTensor(name, p.typed(dataType{tensor.Int64, attributeInts, 64}, shape, a.integers))
 	},
 	"value_string": func(_ *parser, name string, _ *attribute) tensor.Tensor {
-		return whole(name, stringPart(nil))
+		return denseTensor(name, stringPart(nil))
 	},
 	"value_strings": func(_ *parser, name string, a *attribute) tensor.Tensor {
-		return whole(name, stringPart(tensor.Shape{a.strings}))
+		return denseTensor(name, stringPart(tensor.Shape{a.strings}))
 	},
 }
 

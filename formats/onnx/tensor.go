@@ -75,10 +75,10 @@ func (p *parser) appendDims(shape tensor.Shape, f field) tensor.Shape {
 }
 
 func (p *parser) dense(name string, t *tensorProto) tensor.Tensor {
-	return whole(name, p.part(name, t))
+	return denseTensor(name, p.part(name, t))
 }
 
-func whole(name string, part tensor.Part) tensor.Tensor {
+func denseTensor(name string, part tensor.Part) tensor.Tensor {
 	return tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 }
 

@@ -7,10 +7,11 @@ import (
 	"io"
 
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/write/stheader"
 )
 
 const (
-	metadataKey = "__metadata__"
+	metadataKey = stheader.MetadataKey
 	dtypeKey    = "dtype"
 	shapeKey    = "shape"
 	offsetsKey  = "data_offsets"
@@ -37,11 +38,11 @@ type header struct {
 func readHeader(source *io.SectionReader, window int64, visit func(*entry) error) (map[string]any, error) {
 	h := header{source: source, unread: source.Size()}
 	h.text = make([]byte, 0, min(window, h.unread))
-	if err := h.whole(h.opening); err != nil {
+	if err := h.retryIfShort(h.opening); err != nil {
 		return nil, err
 	}
 	for !h.closed {
-		if err := h.whole(h.member); err != nil {
+		if err := h.retryIfShort(h.member); err != nil {
 			return nil, err
 		}
 		if string(h.entry.name) == metadataKey {
@@ -54,8 +55,8 @@ func readHeader(source *io.SectionReader, window int64, visit func(*entry) error
 	return h.metadata, h.padding()
 }
 
-// whole runs step, and again with more text for as long as it falls short.
-func (h *header) whole(step func() error) error {
+// retryIfShort runs step, and again with more text for as long as it falls short.
+func (h *header) retryIfShort(step func() error) error {
 	for {
 		start := h.pos
 		if err := step(); !errors.Is(err, errShort) {

@@ -58,8 +58,8 @@ func splitSparseBlob(t *tensor.Tensor, blob *tensor.Part) bool {
 		}
 		count := blob.Size / record
 		t.Layout, t.Parts = tensor.SparseCOO, []tensor.Part{
-			within(blob, partCoords, tensor.Uint64, 0, tensor.Shape{rank, count}, indexWidth, record),
-			within(blob, partValues, t.DType, rank*indexWidth, tensor.Shape{count}, record),
+			arrayInBlob(blob, partCoords, tensor.Uint64, 0, tensor.Shape{rank, count}, indexWidth, record),
+			arrayInBlob(blob, partValues, t.DType, rank*indexWidth, tensor.Shape{count}, record),
 		}
 		return true
 	case t.Layout == "sparsecsr" && rank == 2 && t.Shape[0] < blob.Size/indexWidth:
@@ -71,18 +71,18 @@ func splitSparseBlob(t *tensor.Tensor, blob *tensor.Part) bool {
 		}
 		count := rest / (indexWidth + valueWidth)
 		t.Layout, t.Parts = tensor.SparseCSR, []tensor.Part{
-			within(blob, partIndices, tensor.Uint64, pointers*indexWidth, tensor.Shape{count}, indexWidth),
-			within(blob, partIndptr, tensor.Uint64, 0, tensor.Shape{pointers}, indexWidth),
-			within(blob, partValues, t.DType, (pointers+count)*indexWidth, tensor.Shape{count}, valueWidth),
+			arrayInBlob(blob, partIndices, tensor.Uint64, pointers*indexWidth, tensor.Shape{count}, indexWidth),
+			arrayInBlob(blob, partIndptr, tensor.Uint64, 0, tensor.Shape{pointers}, indexWidth),
+			arrayInBlob(blob, partValues, t.DType, (pointers+count)*indexWidth, tensor.Shape{count}, valueWidth),
 		}
 		return true
 	}
 	return false
 }
 
-// within returns an array inside blob. Its stored bytes remain the whole blob,
+// arrayInBlob returns an array inside blob. Its stored bytes remain the whole blob,
 // which is what the digest and the compression cover.
-func within(
+func arrayInBlob(
 	blob *tensor.Part, name string, dtype tensor.DType, offset int64, shape tensor.Shape, strides ...int64,
 ) tensor.Part {
 	part := *blob

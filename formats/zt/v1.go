@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/limit"
 )
@@ -199,7 +200,7 @@ func missingData(o *object, shape tensor.Shape) tensor.Part {
 }
 
 func find(t *tensor.Tensor, name string) *tensor.Part {
-	if i := slices.IndexFunc(t.Parts, func(part tensor.Part) bool { return part.Name == name }); i >= 0 {
+	if i := names.Part(t, name); i >= 0 {
 		return &t.Parts[i]
 	}
 	return nil

@@ -32,13 +32,13 @@ func perTensorAffine(t *tensor.Tensor) *array.Array {
 		return codes.Unless(fault.Malformed(`it needs a float "scale" and a 32-bit "zero_point"`))
 	}
 	if codes.DType == tensor.Int32 {
-		codes, zero = int32sLess(codes, int32(zero)), 0
+		codes, zero = subtractInt32(codes, int32(zero)), 0
 	}
 	return scaled(t.Shape, oneGroup, codes, constant(float32(zero), 1), constant(float32(scale), 1), tensor.Float32)
 }
 
-// int32sLess subtracts before it rounds, and wraps around as PyTorch does.
-func int32sLess(codes *array.Array, zero int32) *array.Array {
+// subtractInt32 subtracts before it rounds, and wraps around as PyTorch does.
+func subtractInt32(codes *array.Array, zero int32) *array.Array {
 	return array.Convert(fmt.Sprint("less", zero), codes, tensor.Block{Elements: 1, Bytes: 4}, func(dst []float32, src []byte) {
 		for i := range dst {
 			dst[i] = float32(int32(binary.LittleEndian.Uint32(src[4*i:])) - zero)

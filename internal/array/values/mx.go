@@ -23,7 +23,7 @@ func mx(t *tensor.Tensor) *array.Array {
 	values := scaled(t.Shape, consecutive(blocks.Size), elements, nil, factors, tensor.Float32)
 	// The layout defines the order of the scales only where each block's elements are neighbours in the file.
 	if split.inner > 1 {
-		return values.Unless(openOrder(t, blocks.Axis))
+		return values.Unless(undefinedOrder(t, blocks.Axis))
 	}
 	return values
 }
@@ -42,7 +42,7 @@ func malformed(err error) error {
 	return fault.Malformed("%v", err)
 }
 
-func openOrder(t *tensor.Tensor, axis int64) error {
+func undefinedOrder(t *tensor.Tensor, axis int64) error {
 	return fault.Unsupported("the layout %s leaves open the order of the scales for groups along axis %d of shape %v; read the parts themselves",
 		t.Layout, axis, t.Shape)
 }

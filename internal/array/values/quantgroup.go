@@ -65,7 +65,7 @@ func findGrouping(t *tensor.Tensor, q profile.QuantGroup, count int64) (grouping
 	case size == split.along:
 		return split.byLane(), nil
 	}
-	return grouping{}, openOrder(t, q.Axis)
+	return grouping{}, undefinedOrder(t, q.Axis)
 }
 
 func zeroPoints(zeros *tensor.Part, q profile.QuantGroup, count int64, signed bool) *array.Array {

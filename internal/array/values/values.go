@@ -13,6 +13,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric/ggml"
+	"tensorfs/internal/names"
 	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/limit"
@@ -100,10 +101,8 @@ func Dense(name string, t *tensor.Tensor, part int) tensor.Tensor {
 
 // find returns the part of that name, or one with an Err.
 func find(t *tensor.Tensor, name string) *tensor.Part {
-	for i := range t.Parts {
-		if t.Parts[i].Name == name {
-			return &t.Parts[i]
-		}
+	if i := names.Part(t, name); i >= 0 {
+		return &t.Parts[i]
 	}
 	return &tensor.Part{Name: name, Err: fault.Malformed("a %s tensor needs the part %q", t.Layout, name)}
 }

@@ -74,7 +74,7 @@ func (d *draft) fit(c, whole *config.Object) (remarks []string, err error) {
 		c.Delete("architectures")
 		for _, key := range []string{"bos_token_id", "eos_token_id", "pad_token_id", "dtype", "torch_dtype"} {
 			if !c.Has(key) && whole.Has(key) {
-				c.Set(key, value(whole, key))
+				c.Set(key, rawValue(whole, key))
 			}
 		}
 	}
@@ -101,7 +101,7 @@ func (d *draft) fit(c, whole *config.Object) (remarks []string, err error) {
 			return nil, fmt.Errorf("it lacks %s, and %w", key, d.err)
 		case got == "null" && d.implied(c, key) == d.Text(key):
 		case got == "":
-			c.Set(key, value(d.Object, key))
+			c.Set(key, rawValue(d.Object, key))
 		case same(got, d.Text(key)):
 		case slices.Contains(d.sizes, key):
 			return nil, fmt.Errorf("it has %s", differs)
@@ -143,7 +143,7 @@ func valueIfAny(c *config.Object, key string) string {
 	return c.Text(key)
 }
 
-func value(c *config.Object, key string) (raw json.RawMessage) {
+func rawValue(c *config.Object, key string) (raw json.RawMessage) {
 	_ = c.Get(key, &raw) // anything can be read as that
 	return raw
 }

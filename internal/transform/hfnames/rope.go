@@ -105,7 +105,7 @@ func ropeOf(c *config.Object) *config.Object {
 		rope.Set("rope_type", cmp.Or(place.String("rope_type"), place.String("type"), rope.String("rope_type"), "default"))
 	}
 	if local := parameters.Object("sliding_attention"); local.Has("rope_theta") {
-		rope.Set("rope_local_base_freq", value(local, "rope_theta"))
+		rope.Set("rope_local_base_freq", rawValue(local, "rope_theta"))
 	}
 	if kind := rope.String("rope_type"); kind == "su" || kind == "yarn" && c.String("model_type") == "phi3" {
 		rope.Set("rope_type", "longrope")
