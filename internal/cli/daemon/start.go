@@ -86,7 +86,7 @@ func notes(m *model.Model) []string {
 	if i := slices.IndexFunc(sideFiles, func(file model.SideFile) bool { return file.Err != nil }); i >= 0 {
 		notes.Addf("%s does not open in the safetensors view: %v", sideFiles[i].Path, sideFiles[i].Err)
 	}
-	if slices.ContainsFunc(m.Header().Tensors, needsDecoding) {
+	if needsDecoding(m.Header().Tensors) {
 		if _, err := m.Cache().Usage(); err != nil {
 			notes.Addf("tensors that need decoding cannot be read: %v; mount with --cache-dir DIR", err)
 		}
@@ -94,10 +94,21 @@ func notes(m *model.Model) []string {
 	return notes
 }
 
-// needsDecoding judges a tensor in pieces by its first few, as there may be millions.
-func needsDecoding(t tensor.Tensor) bool {
-	looks := len(t.Parts) + 8
-	for part := range array.Stored([]tensor.Tensor{t}) {
+func needsDecoding(tensors []tensor.Tensor) bool {
+	for i := range tensors {
+		for j := range tensors[i].Parts {
+			if part := &tensors[i].Parts[j]; len(part.Steps) > 0 || array.IsComputed(part) && isMadeOfDecoded(array.Of(part)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isMadeOfDecoded judges an array in pieces by its first few, as there may be millions.
+func isMadeOfDecoded(a *array.Array) bool {
+	looks := 9
+	for part := range a.Extents {
 		if looks--; len(part.Steps) > 0 || looks == 0 {
 			return len(part.Steps) > 0
 		}
