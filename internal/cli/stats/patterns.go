@@ -15,6 +15,7 @@ import (
 // an 8- or 16-bit tensor in one pass, with no conversion of its elements.
 type tally [1 << 16]int64
 
+// The tallies in the pool are empty.
 var tallies = sync.Pool{New: func() any { return new(tally) }}
 
 // hasFewPatterns reports whether the tensor has more elements than its type has values.
@@ -36,20 +37,16 @@ func (u summary) byPatterns() error {
 	suspect := u.values.Size // the first byte of the first stripe with a NaN or Inf
 	_, err = scan.Stripes(u.Scanner, in, u.weight, func(chunks scan.Chunks[byte]) (none struct{}) {
 		t, start := tallies.Get().(*tally), u.values.Size
-		defer tallies.Put(t)
-		clear(t[:len(counts)])
 		for first, chunk := range chunks {
 			start = min(start, first)
 			t.add(chunk[0], block.Bytes)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		for pattern, n := range t[:len(counts)] {
-			counts[pattern] += n
-			if n > 0 && isNonFinite(meanings[pattern]) {
-				suspect = min(suspect, start)
-			}
+		if t.drain(counts, meanings) {
+			suspect = min(suspect, start)
 		}
+		tallies.Put(t)
 		return none
 	})
 	if err != nil {
@@ -79,16 +76,27 @@ func (counts *tally) add(data []byte, width int64) {
 		}
 		return
 	}
-	for ; len(data) >= 8; data = data[8:] {
-		four := binary.LittleEndian.Uint64(data)
+	for at := 0; at <= len(data)-8; at += 8 {
+		four := binary.LittleEndian.Uint64(data[at : at+8])
 		counts[uint16(four)]++
 		counts[uint16(four>>16)]++
 		counts[uint16(four>>32)]++
 		counts[four>>48]++
 	}
-	for ; len(data) >= 2; data = data[2:] {
+	for data = data[len(data)&^7:]; len(data) >= 2; data = data[2:] {
 		counts[binary.LittleEndian.Uint16(data)]++
 	}
+}
+
+// drain moves the counts into total, and reports whether any was of a NaN or Inf. Most are zero.
+func (counts *tally) drain(total []int64, meanings []float64) (hasNonFinite bool) {
+	for pattern, n := range counts[:len(total)] {
+		if n > 0 {
+			total[pattern], counts[pattern] = total[pattern]+n, 0
+			hasNonFinite = hasNonFinite || isNonFinite(meanings[pattern])
+		}
+	}
+	return hasNonFinite
 }
 
 var knownMeanings sync.Map
