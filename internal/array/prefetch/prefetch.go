@@ -163,7 +163,7 @@ func (f *Follower) plan(next []int32, budget int64) {
 				most = min(budget, mostRawAhead)
 				w.length = min(w.length, most-ahead)
 			}
-			if ahead >= most || w.length > most-ahead || len(f.queue) == mostTasks {
+			if ahead >= most || w.length > f.fitting(ahead, most) || len(f.queue) == mostTasks {
 				return
 			}
 			if ahead += w.length; w.length < part.Size {
@@ -179,6 +179,15 @@ func (f *Follower) plan(next []int32, budget int64) {
 			}
 		}
 	}
+}
+
+// fitting returns the size of the largest part that may be planned when so much of a lead is taken. One core
+// decodes a part, so one that is no larger than the lead begins as soon as that reaches it, and runs past its edge.
+func (f *Follower) fitting(ahead, lead int64) int64 {
+	if f.Metered {
+		return lead - ahead
+	}
+	return max(lead-ahead, min(lead, min(mostAhead, f.Room)-ahead))
 }
 
 // start takes a part off the list, as someone is now reading it.

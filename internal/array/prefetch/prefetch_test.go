@@ -84,3 +84,34 @@ func TestAPartAtTheEdgeOfALeadIsFinishedLater(t *testing.T) {
 		}
 	})
 }
+
+func TestALargePartBeginsWhenTheLeadReachesIt(t *testing.T) {
+	const mib = 1 << 20
+	for name, c := range map[string]struct {
+		size   int64
+		limits Limits
+		want   bool
+	}{
+		"within the lead's size": {60 * mib, Limits{Room: 1 << 30}, true},
+		"larger than the lead":   {65 * mib, Limits{Room: 1 << 30}, false},
+		"past the cache's room":  {60 * mib, Limits{Room: 100 * mib}, false},
+	} {
+		// The walk has the least lead, of 64 MiB, and 50 of them lie before the large part.
+		file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 4)
+		for i, size := range []int64{mib, mib, 50 * mib, c.size} {
+			part := tensor.Part{File: file, Offset: int64(i), Size: size, Steps: []tensor.Step{codec.Zstd(size)}}
+			tensors[i] = tensor.Tensor{Name: fmt.Sprint(i), Parts: []tensor.Part{part}}
+		}
+		synctest.Test(t, func(t *testing.T) {
+			began := false
+			c.limits.Workers = 1
+			follower := New(tensors, func(_ context.Context, part *tensor.Part, _ int64) { began = began || part.Offset == 3 }, c.limits)
+			defer follower.Close()
+			follower.Opened("0")
+			follower.Opened("1")
+			if synctest.Wait(); began != c.want {
+				t.Errorf("%s: began is %v", name, began)
+			}
+		})
+	}
+}
