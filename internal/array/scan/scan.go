@@ -76,7 +76,8 @@ func (s *Scanner) Open(arrays ...*array.Array) (array.Readers, error) {
 type Chunks[T any] = iter.Seq2[int64, [][]T]
 
 // Stripes shares arrays of one size among the cores, as elements of type T, and returns what work made
-// of each stripe. The pass counts as weight bytes of progress.
+// of each stripe. The pass counts as weight bytes of progress. Work that breaks out of its chunks has
+// found what it looked for, and ends the pass for all stripes.
 func Stripes[T tensor.Number, R any](s *Scanner, in array.Readers, weight int64, work func(Chunks[T]) R) ([]R, error) {
 	width := int64(unsafe.Sizeof(*new(T)))
 	length, chunk := in[0].Size/width, chunkBytes/width
@@ -95,11 +96,13 @@ func Stripes[T tensor.Number, R any](s *Scanner, in array.Readers, weight int64,
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); err != nil && !errors.Is(err, errFound) {
 		return nil, err
 	}
 	return results, context.Cause(s.ctx)
 }
+
+var errFound = errors.New("the pass was ended early")
 
 var buffers = sync.Pool{New: func() any { return new([chunkBytes / 8]uint64) }} // aligned for any type
 
@@ -118,7 +121,7 @@ func readChunks[T tensor.Number](ctx context.Context, in array.Readers, first, e
 			}
 		}
 		if !yield(first, chunks) {
-			return nil
+			return errFound
 		}
 	}
 	return context.Cause(ctx)

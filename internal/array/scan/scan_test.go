@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -33,6 +34,24 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 	})
 	if err != nil || len(sums) != 3 || sums[0] != LeastStripe*(LeastStripe-1)/2 || sums[0]+sums[1]+sums[2] != length*(length-1)/2 || progress.Load() != 1000 {
 		t.Errorf("sums %v, progress %d, %v", sums, progress.Load(), err)
+	}
+}
+
+func TestBreakingOutEndsThePass(t *testing.T) {
+	var reads atomic.Int64
+	s := New(t.Context(), array.NewStore(nil, false, false), func(int64) {})
+	in, _ := s.Open(array.Compute("counted", tensor.Shape{mostStripes * LeastStripe}, 1, func(context.Context, array.Readers, []byte, int64) error {
+		reads.Add(1)
+		return nil
+	}))
+	found, err := Stripes(s, in, 0, func(chunks Chunks[byte]) bool {
+		for range chunks {
+			return true
+		}
+		return false
+	})
+	if err != nil || !slices.Contains(found, true) || reads.Load() >= mostStripes {
+		t.Errorf("found %v after %d reads, %v", slices.Contains(found, true), reads.Load(), err)
 	}
 }
 

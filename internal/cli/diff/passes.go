@@ -20,9 +20,6 @@ func (c comparer) unequalBytes(p Pair, firstOnly bool) (int64, error) {
 	defer in.Close()
 	var total atomic.Int64
 	_, err = scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[byte]) (none struct{}) {
-		if firstOnly && total.Load() > 0 {
-			return none
-		}
 		for _, sides := range chunks {
 			var count int64
 			if x, y := sides[0], sides[1]; !bytes.Equal(x, y) {
