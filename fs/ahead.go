@@ -8,6 +8,7 @@ import (
 
 	"tensorfs/internal/array"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source/flight"
 	"tensorfs/internal/source/readahead"
 )
 
@@ -129,22 +130,7 @@ func (a *ahead) take(ctx context.Context, p []byte, offset int64) (whole *chunk,
 }
 
 // await reports whether the chunk has its bytes.
-func (c *chunk) await(ctx context.Context) bool { return closes(ctx, c.done) && c.err == nil }
-
-// closes waits for done or ctx. It looks first, since asking a request for its channel starts a goroutine.
-func closes(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-	}
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func (c *chunk) await(ctx context.Context) bool { return flight.Await(ctx, c.done) && c.err == nil }
 
 func (a *ahead) compute(from, to int64) {
 	// The page cache's reads can overtake each other, and then look like a new run over the same bytes.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/source/flight"
 	"tensorfs/internal/source/readahead"
 )
 
@@ -49,7 +50,7 @@ func (p *pusher) follow(ctx context.Context, h *handle, start, end int64) int64 
 	}
 	since, await := file.Follow(start, end, limit, func(from, to int64) *readahead.Push { return p.begin(h, own, from, to) })
 	if await != nil {
-		closes(ctx, await)
+		flight.Await(ctx, await)
 	}
 	return since
 }

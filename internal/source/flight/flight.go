@@ -88,16 +88,26 @@ func (c *Call[K, V]) Finish(value V, err error) {
 
 // Wait returns the outcome, or the cause with which ctx ends before there is one.
 func (c *Call[K, V]) Wait(ctx context.Context) (value V, err error) {
-	select {
-	case <-c.done: // asking a request's context for its channel has a cost
-	default:
-		select {
-		case <-c.done:
-		case <-ctx.Done():
-			return value, context.Cause(ctx)
-		}
+	if !Await(ctx, c.done) {
+		return value, context.Cause(ctx)
 	}
 	return c.value, c.err
+}
+
+// Await reports whether done closes before ctx ends.
+// It looks at done first, since asking a kernel request's context for its channel starts a goroutine.
+func Await(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+	}
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Leave ends one use of the call.
