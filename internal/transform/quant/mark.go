@@ -3,6 +3,7 @@ package quant
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,6 +28,8 @@ func mark(ctx context.Context, m *model.Model, arithmeticFlag string) (*model.Mo
 	var notes model.Notes
 	c, err := declared(ctx, m)
 	switch {
+	case err != nil && suspect && arithmeticFlag != "" && m.Header().Format != "gguf": // its blocks describe themselves
+		return nil, fmt.Errorf("%s must know whether the tensors are codes: %w", arithmeticFlag, err)
 	case err != nil && suspect && ctx.Err() == nil:
 		notes.Addf("cannot tell whether the tensors are quantised: %v", err)
 		return m.Derive(model.Change{Notes: notes}), nil

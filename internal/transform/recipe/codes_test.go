@@ -46,3 +46,15 @@ func TestArithmeticRefusesCodesInAnyModel(t *testing.T) {
 		}
 	}
 }
+
+func TestArithmeticRefusesWhatMayBeCodesBesideADamagedConfig(t *testing.T) {
+	dense, codes := checkpoint(t, "{}", tensor.Float32), checkpoint(t, `{"quantization_con`, tensor.Float8E4M3FN)
+	for _, c := range []struct{ source, flag, value string }{
+		{codes, "--dtype", "float16"}, {codes, "--average", dense}, {dense, "--average", codes},
+	} {
+		_, err := openWith(t, c.source, c.flag, c.value, "--drop=*_scale")
+		if !errors.Is(err, tensor.ErrMalformed) || !strings.Contains(err.Error(), c.flag+" must know") || !strings.Contains(err.Error(), codes) {
+			t.Errorf("%v: got %v", c, err)
+		}
+	}
+}

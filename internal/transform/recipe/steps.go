@@ -48,7 +48,7 @@ func (r *Recipe) Steps(options load.Options) []transform.Step {
 // arithmetic returns the first flag that needs values and not codes, or "".
 func (r *Recipe) arithmetic() string {
 	switch {
-	case r.averaged != nil || r.partFor == toAveraged:
+	case r.averaged != nil || r.weights != nil || r.partFor == toAveraged:
 		return "--average"
 	case r.dtype != "":
 		return "--dtype"
