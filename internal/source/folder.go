@@ -13,10 +13,9 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/source/flight"
 )
 
@@ -145,17 +144,11 @@ func (d *Folder) File(name string) (File, error) {
 
 // OpenAll opens files that a model names, side by side, as each may be a request to a server. The first that fails is the error.
 func (d *Folder) OpenAll(names []string) ([]tensor.File, error) {
-	files, errs := make([]tensor.File, len(names)), make([]error, len(names))
-	opens, failed := errgroup.WithContext(context.Background())
-	opens.SetLimit(min(64, Descriptors()))
-	for i := 0; i < len(names) && failed.Err() == nil; i++ {
-		opens.Go(func() error {
-			files[i], errs[i] = d.Open(names[i])
-			return errs[i]
-		})
-	}
-	_ = opens.Wait() // the errors are in errs
-	return files, cmp.Or(errs...)
+	files := make([]tensor.File, len(names))
+	return files, parallel.Each(len(names), min(64, Descriptors()), func(i int) (err error) {
+		files[i], err = d.Open(names[i])
+		return err
+	})
 }
 
 // Opened returns the files that are open.

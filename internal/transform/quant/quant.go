@@ -9,14 +9,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
+	"tensorfs/internal/parse/parallel"
 	"tensorfs/internal/transform"
 )
 
@@ -87,20 +85,11 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 // valuesOf describes many weights at once, since each weight may have to ask a server for its shape. It reports the first that fails.
 func valuesOf(ctx context.Context, weights []weight) ([]*array.Array, error) {
 	dense := make([]*array.Array, len(weights))
-	var group errgroup.Group
-	var failed atomic.Bool
-	group.SetLimit(32)
-	for i := 0; i < len(weights) && ctx.Err() == nil && !failed.Load(); i++ {
-		group.Go(func() error {
-			if dense[i] = weights[i].values(ctx); dense[i].Err != nil {
-				failed.Store(true)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	if i := slices.IndexFunc(dense, func(a *array.Array) bool { return a != nil && a.Err != nil }); i >= 0 {
-		return nil, fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
-	}
-	return dense, context.Cause(ctx)
+	err := parallel.Each(len(weights), 32, func(i int) error {
+		if dense[i] = weights[i].values(ctx); dense[i].Err != nil {
+			return fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
+		}
+		return context.Cause(ctx)
+	})
+	return dense, err
 }
