@@ -48,7 +48,7 @@ func (t *Tensor) Parts() []*Tensor {
 	}
 	parts := make([]*Tensor, len(t.about.Parts))
 	for i, part := range t.about.Parts {
-		parts[i] = &Tensor{model: t.model, whole: t, about: new(values.Dense(part.Name, t.about, i))}
+		parts[i] = &Tensor{model: t.model, whole: t, about: new(values.Dense(part.Name, &t.about.Parts[i]))}
 	}
 	return parts
 }

@@ -87,7 +87,7 @@ func (t *Tree) tensorOf(stem uint32) tensor.Tensor {
 	}
 	ref := t.refOf(stem)
 	whole := &t.model.Tensors[ref.tensor]
-	return values.Dense(whole.Parts[ref.part].Name, whole, int(ref.part))
+	return values.Dense(whole.Parts[ref.part].Name, &whole.Parts[ref.part])
 }
 
 func writeElements(w *jsontext.Writer, shape tensor.Shape) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -94,9 +95,8 @@ func IsBlank(t *tensor.Tensor) bool {
 }
 
 // Dense returns a part as a tensor of its own, under that name. The two share the part.
-func Dense(name string, t *tensor.Tensor, part int) tensor.Tensor {
-	only := t.Parts[part : part+1 : part+1]
-	return tensor.Tensor{Name: name, DType: only[0].DType, Shape: only[0].Shape, Layout: tensor.Dense, Parts: only}
+func Dense(name string, part *tensor.Part) tensor.Tensor {
+	return tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: unsafe.Slice(part, 1)}
 }
 
 // find returns the part of that name, or one with an Err.

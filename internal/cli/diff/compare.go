@@ -80,7 +80,7 @@ func matchParts(p Pair) []Pair {
 		if j < 0 {
 			return nil
 		}
-		parts[i] = Pair{A: new(values.Dense("", p.A, i)), B: new(values.Dense("", p.B, j))}
+		parts[i] = Pair{A: new(values.Dense("", a)), B: new(values.Dense("", &p.B.Parts[j]))}
 	}
 	return parts
 }

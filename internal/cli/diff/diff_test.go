@@ -32,7 +32,7 @@ func part[T tensor.Number](name string, v ...T) tensor.Part {
 }
 
 func vector[T tensor.Number](v ...T) tensor.Tensor {
-	return values.Dense("", &tensor.Tensor{Parts: []tensor.Part{part("", v...)}}, 0)
+	return values.Dense("", new(part("", v...)))
 }
 
 func modelOf(t *testing.T, tensors ...tensor.Tensor) *model.Model {

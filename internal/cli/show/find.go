@@ -4,6 +4,7 @@ package show
 
 import (
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/names"
 	"tensorfs/internal/tree"
@@ -15,7 +16,7 @@ func Find(model *tensor.Model, name string) (*tensor.Tensor, error) {
 		return tree.New(model, false).AtFileOrStem(path) // only a name that is not found pays for the tree
 	})
 	if part != nil {
-		return asDense(name, *part), nil
+		return new(values.Dense(name, part)), nil
 	}
 	return t, exit.Usage.Wrap(err)
 }
@@ -26,9 +27,4 @@ func Only(model *tensor.Model) (*tensor.Tensor, error) {
 		return nil, exit.Usage.Errorf("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them", len(model.Tensors))
 	}
 	return &model.Tensors[0], nil
-}
-
-func asDense(name string, part tensor.Part) *tensor.Tensor {
-	part.Name = ""
-	return &tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 }

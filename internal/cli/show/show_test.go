@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/array"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
@@ -24,7 +25,7 @@ func request(dtype tensor.DType, values any, rows string, shape ...int64) *Reque
 	}
 	stored := m.Header().Tensors[0].Parts[0]
 	part := tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size, File: stored.File, Offset: stored.Offset}
-	r := &Request{Store: m.Store(), Tensor: asDense("w", part)}
+	r := &Request{Store: m.Store(), Tensor: new(array.Of(&part).Dense("w"))}
 	if rows != "" {
 		_ = r.Rows.Set(rows)
 	}

@@ -87,8 +87,7 @@ func Subject(t *tensor.Tensor, facts *model.Facts) *tensor.Tensor {
 	}
 	shape := slices.Clone(t.Shape)
 	shape[len(shape)-1] *= block.Bytes
-	part := array.As(array.Of(&t.Parts[0]), tensor.Uint8, shape).Part()
-	return &tensor.Tensor{Name: t.Name + " (the bytes of its packed codes)", DType: tensor.Uint8, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+	return new(array.As(array.Of(&t.Parts[0]), tensor.Uint8, shape).Dense(t.Name + " (the bytes of its packed codes)"))
 }
 
 // split returns t, or its parts as tensors if its layout gives it no values.
@@ -98,7 +97,7 @@ func split(t *tensor.Tensor) []*tensor.Tensor {
 	}
 	parts := make([]*tensor.Tensor, len(t.Parts))
 	for i, part := range t.Parts {
-		parts[i] = new(values.Dense(t.Name+"/"+part.Name, t, i))
+		parts[i] = new(values.Dense(t.Name+"/"+part.Name, &t.Parts[i]))
 	}
 	return parts
 }
