@@ -113,20 +113,25 @@ func readSeekTable(src *io.SectionReader) (entries []byte, entrySize int, err er
 	return entries, entrySize, readAt(src, entries, room-length+tableHeader)
 }
 
+// A slot decodes one frame after another.
+type slot struct {
+	buffer Buffer
+	err    error
+	busy   sync.WaitGroup
+}
+
+// idleSlots spares each tensor the page faults of new buffers.
+var idleSlots = sync.Pool{New: func() any { return new(slot) }}
+
 // Decode decodes several frames at a time, and writes them in order.
 func (s seekableStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	frames, err := s.Frames(src)
 	if err != nil {
 		return err
 	}
-	type slot struct {
-		buffer Buffer
-		err    error
-		busy   sync.WaitGroup
-	}
-	slots := make([]slot, min(runtime.GOMAXPROCS(0)+1, 5, len(frames)))
+	slots := make([]*slot, min(runtime.GOMAXPROCS(0)+1, 5, len(frames)))
 	start := func(i int) {
-		slot, frame := &slots[i%len(slots)], frames[i]
+		slot, frame := slots[i%len(slots)], frames[i]
 		if int64(cap(slot.buffer)) < frame.Size {
 			slot.buffer = make(Buffer, frame.Size)
 		}
@@ -134,11 +139,13 @@ func (s seekableStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 		slot.busy.Go(func() { slot.err = frame.Decode(slot.buffer, src) })
 	}
 	for i := range slots {
+		slots[i] = idleSlots.Get().(*slot)
+		defer idleSlots.Put(slots[i])
 		start(i)
 		defer slots[i].busy.Wait()
 	}
 	for i, frame := range frames {
-		slot := &slots[i%len(slots)]
+		slot := slots[i%len(slots)]
 		if slot.busy.Wait(); slot.err != nil {
 			return slot.err
 		}
