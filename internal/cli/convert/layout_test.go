@@ -57,6 +57,19 @@ func bytesOf(part tensor.Part) []byte {
 	return data
 }
 
+// planAsIfShared plans for a disk that shares blocks. On any other, the kernel then copies what it is handed.
+func planAsIfShared(t *testing.T, m *model.Model, options Options) (carryOut func() error) {
+	j := start(t.Context(), m)
+	outputs := must(j.plan(options))
+	if len(outputs[0].runs) == 0 {
+		t.Fatal("the kernel would be handed nothing")
+	}
+	for _, r := range outputs[0].runs {
+		j.sharing[r.file] = true
+	}
+	return func() error { return j.carryOut(outputs, nil, options) }
+}
+
 func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {
 	for name, c := range map[string]struct {
 		padding, mayMove int // each weight has a phase of its own, so the small tensors may not reach them all
@@ -73,7 +86,7 @@ func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {
 			source, out := filepath.Join(t.TempDir(), "in.safetensors"), filepath.Join(t.TempDir(), "out.safetensors")
 			writeLayers(t, source, c.padding, upTo(12)...)
 			edited, before := withEdits(t, source, c.edits), open(t, source)
-			must(Run(t.Context(), edited, Options{Out: out, HasOverlay: true}))
+			must(0, planAsIfShared(t, edited, Options{Out: out, HasOverlay: true})())
 			moved := 0
 			for i, written := range open(t, out).Header().Tensors {
 				part := written.Parts[0]
@@ -131,11 +144,10 @@ func TestASourceThatChangesUnderTheKernelIsAnError(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "in.safetensors")
 	writeLayers(t, source, 0, 1)
 	m, options := open(t, source), Options{Out: filepath.Join(t.TempDir(), "out.safetensors")}
-	j := start(t.Context(), m)
-	outputs := must(j.plan(options))
+	carryOut := planAsIfShared(t, m, options)
 	must(0, os.Truncate(source, 1<<20))
-	err := j.carryOut(outputs, nil, options)
-	if _, missing := os.Stat(options.Out); len(outputs[0].runs) == 0 || !errors.Is(err, tensor.ErrChanged) || exit.Of(err) != exit.Source || missing == nil {
+	err := carryOut()
+	if _, missing := os.Stat(options.Out); !errors.Is(err, tensor.ErrChanged) || exit.Of(err) != exit.Source || missing == nil {
 		t.Errorf("got %v", err)
 	}
 }

@@ -25,9 +25,7 @@ const (
 	// leastRun is worth system calls of its own. An edited tensor is compared in such steps.
 	leastRun = 256 << 10
 	// Ctrl-C and the progress bar get a turn after so many bytes.
-	copyStep, shareStep = 16 << 20, 512 << 20
-	// pullLead keeps a cold disk reading while the kernel copies.
-	pullLead = 64 << 20
+	shareStep = 512 << 20
 )
 
 // An origin is where the source stores some bytes.
@@ -112,7 +110,8 @@ func (j *job) newBytes(outputs []output) int64 {
 	return size
 }
 
-// writeFile hands the runs to the kernel, if w is a file, and streams what lies between them.
+// writeFile hands the kernel the runs that can be shared, if w is a file, and streams the rest.
+// Where the kernel has to copy, it is slower than reads and writes of a megabyte.
 func (j *job) writeFile(w io.Writer, file *view.File, runs []run) error {
 	if _, err := w.Write(file.Header); err != nil {
 		return err
@@ -121,7 +120,7 @@ func (j *job) writeFile(w io.Writer, file *view.File, runs []run) error {
 	out, isFile := w.(*atomicfile.Writer)
 	next, isAhead := 0, !isFile || !slices.ContainsFunc(runs, j.isShared) // reading ahead would read what is shared
 	for _, r := range runs {
-		if !isFile || r.isEdited && !j.isShared(r) {
+		if !isFile || !j.isShared(r) {
 			continue
 		}
 		err := j.writePieces(w, file, next, r.first, isAhead)
@@ -149,24 +148,16 @@ func (j *job) writeRun(out *atomicfile.Writer, r run) error {
 	if err := rest(min(-r.at&(blockSize-1), r.length)); err != nil {
 		return err
 	}
-	for pulled := r.offset + copyStep; r.length >= blockSize && j.ctx.Err() == nil; {
-		step := int64(shareStep)
-		if !j.isShared(r) {
-			step = copyStep
-			if to := r.offset + min(r.length, pullLead); pulled < to {
-				go r.file.(source.File).Pull(pulled, to-pulled)
-				pulled = to
-			}
-		}
+	for r.length >= blockSize && j.ctx.Err() == nil {
 		var n int64
 		var refusal error
 		if err := source.Use(r.file, func(file *os.File) error {
-			n, refusal = out.CopyRange(file, r.offset, min(step, r.length/blockSize*blockSize))
+			n, refusal = out.CopyRange(file, r.offset, min(shareStep, r.length/blockSize*blockSize))
 			return nil
 		}); err != nil {
 			return exit.Source.Wrap(array.Blame(part, err))
 		}
-		if refusal != nil || n == 0 { // as between two file systems. A plain copy meets any real fault again, and knows whose it is.
+		if refusal != nil || n == 0 { // a plain copy meets any real fault again, and knows whose it is.
 			break
 		}
 		j.bar.Add(n)
