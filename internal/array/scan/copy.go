@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"runtime"
@@ -20,6 +21,7 @@ const (
 var copyBuffers = sync.Pool{New: func() any { return new([copyBytes]byte) }}
 
 // A stretch is the next bytes of an array, or the error of opening it.
+// Stored bytes are quicker read by the core that writes them, so such an array is one stretch, with no buffer.
 type stretch struct {
 	reader         *array.Reader
 	offset, length int64
@@ -44,9 +46,11 @@ func Copy(ctx context.Context, store *array.Store, arrays iter.Seq[*array.Array]
 			}
 		}
 	}()
+	own := copyBuffers.Get().(*[copyBytes]byte)
+	defer copyBuffers.Put(own)
 	for s := range queue { // to its end, so that nothing reads once Copy has returned
 		if s.filling.Wait(); err == nil {
-			if err = s.deliver(ctx, write); err != nil {
+			if err = s.deliver(ctx, own[:], write); err != nil {
 				stop(err)
 			} else if s.isLast {
 				whole++
@@ -73,11 +77,13 @@ func enqueue(ctx context.Context, store *array.Store, a *array.Array, queue chan
 			queue <- &stretch{reader: reader, isLast: true, err: err}
 			return false
 		}
+		if a.IsMapped() {
+			queue <- &stretch{reader: reader, length: a.Size, isLast: true}
+			return true
+		}
 		isLast := a.Size-offset <= copyBytes
 		s := &stretch{reader: reader, offset: offset, length: min(a.Size-offset, copyBytes), isLast: isLast}
-		if !a.IsMapped() { // stored bytes are quicker read by the core that writes them
-			s.filling.Go(func() { s.fill(ctx) })
-		}
+		s.filling.Go(func() { s.fill(ctx) })
 		if queue <- s; isLast {
 			return true
 		}
@@ -90,14 +96,23 @@ func (s *stretch) fill(ctx context.Context) {
 	s.err = s.reader.Read(ctx, s.buffer[:s.length], s.offset)
 }
 
-func (s *stretch) deliver(ctx context.Context, write func([]byte) error) error {
-	if s.buffer == nil && s.err == nil {
-		s.fill(ctx)
+// deliver writes the stretch. One that has no buffer is read through spare.
+func (s *stretch) deliver(ctx context.Context, spare []byte, write func([]byte) error) error {
+	if err := cmp.Or(context.Cause(ctx), s.err); err != nil {
+		return err
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	} else if s.err != nil {
-		return s.err
+	if s.buffer != nil {
+		return write(s.buffer[:s.length])
 	}
-	return write(s.buffer[:s.length])
+	for offset := int64(0); offset < s.length; offset += copyBytes {
+		next := spare[:min(s.length-offset, copyBytes)]
+		err := s.reader.Read(ctx, next, offset)
+		if err = cmp.Or(context.Cause(ctx), err); err == nil {
+			err = write(next)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
