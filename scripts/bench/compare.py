@@ -11,6 +11,7 @@ from harness import mount, same
 from harness.cli import Job
 
 _TOLERATED = 1.1  # times the other build's time or size
+_MOST_UNTIMED_ROUNDS = 3  # sizes hardly vary, and their rows are the long ones
 
 _table: list[str] = []
 
@@ -19,7 +20,7 @@ def record(name: str, job: Job) -> None:
     """As `results.record`, but prints only the comparison."""
 
     def in_turns() -> None:
-        for _ in builds.turns(race.rounds):
+        for _ in builds.turns(min(race.rounds, _MOST_UNTIMED_ROUNDS)):
             job()
             if results.rows[-1].speeds:
                 return  # a race takes all the turns itself, so that its row prepares only once
@@ -40,19 +41,20 @@ def record(name: str, job: Job) -> None:
 def summary() -> str:
     others = "; ".join(build.name for build in builds.others)
     caption = f"{builds.ours.name} over {others}: median ratio (least to most) of {race.rounds} rounds"
-    return "\n".join([caption, *_table])
+    return "\n".join([f"{caption}, or up to {_MOST_UNTIMED_ROUNDS} in rows that time nothing", *_table])
 
 
 def _lines(row: results.Row) -> Iterator[str]:
+    rounds = race.rounds if row.speeds else min(race.rounds, _MOST_UNTIMED_ROUNDS)
     for name, samples in row.speeds.items():
-        yield _line("speed" if name == "tensorfs" else f"speed, {name}", samples, row.unit, speed=True)
+        yield _line("speed" if name == "tensorfs" else f"speed, {name}", samples, rounds, row.unit, speed=True)
     for limit in row.limits.values():
-        yield _line(limit.what, limit.samples, limit.unit, speed=False)
+        yield _line(limit.what, limit.samples, rounds, limit.unit, speed=False)
 
 
-def _line(what: str, samples: Sequence[float], unit: str, speed: bool) -> str:
+def _line(what: str, samples: Sequence[float], rounds: int, unit: str, speed: bool) -> str:
     """A figure that has one sample from each turn."""
-    schedule = builds.schedule(race.rounds)
+    schedule = builds.schedule(rounds)
     same(f"number of samples of {what}", len(samples), len(schedule))
     ours, *others = (
         [sample for sample, whose in zip(samples, schedule, strict=True) if whose == n]
