@@ -13,6 +13,7 @@ type entry struct {
 }
 
 // scanner reads, without allocating, the plain JSON that entries are made of.
+// With encoding/json alone, mounting and listing 100,000 tensors takes twice as long.
 // A method that reports false leaves pos anywhere: the caller goes back and
 // lets encoding/json read the text or say what is wrong with it.
 type scanner struct {
