@@ -63,14 +63,23 @@ type storedRange struct {
 	window readahead.Window
 }
 
-func (r *storedRange) follow(offset, length int64) {
-	if from, to := r.window.Advance(offset, offset+length, r.part.Length); from < to {
-		go fileOf(r.part).Pull(r.part.Offset+from, to-from)
+func (r *storedRange) follow(offset, length int64, isSliced bool) {
+	from, to := r.window.Advance(offset, offset+length, r.part.Length)
+	if from >= to {
+		return
 	}
+	var mapped []byte
+	if isSliced {
+		mapped = fileOf(r.part).Slice(r.part.Offset+from, to-from)
+	}
+	go func() {
+		fileOf(r.part).Pull(r.part.Offset+from, to-from)
+		source.Populate(mapped)
+	}()
 }
 
 func (r *storedRange) read(ctx context.Context, p []byte, offset int64) error {
-	r.follow(offset, int64(len(p)))
+	r.follow(offset, int64(len(p)), false)
 	return Blame(r.part, fileOf(r.part).ReadFull(ctx, p, r.part.Offset+offset))
 }
 
@@ -80,7 +89,7 @@ func (r *storedRange) slice(_ context.Context, offset, length int64) ([]byte, er
 	}
 	data := fileOf(r.part).Slice(r.part.Offset+offset, length)
 	if data != nil {
-		r.follow(offset, length)
+		r.follow(offset, length, true)
 	}
 	return data, nil
 }

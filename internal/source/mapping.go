@@ -3,8 +3,10 @@ package source
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,6 +52,19 @@ func (p *pages) unmap() error {
 	}
 	mappings.Add(-1)
 	return unix.Munmap(data)
+}
+
+// Populate enters a slice of a mapping in the page tables, which spares the kernel its page faults when it copies a reply.
+// It touches no byte, so it does no harm if the file has been cut or closed meanwhile.
+func Populate(mapped []byte) {
+	const step = 2 << 20 // each call holds up the process's other changes to its mappings
+	for next := range slices.Chunk(mapped, step) {
+		start := uintptr(unsafe.Pointer(unsafe.SliceData(next)))
+		skew := start % uintptr(os.Getpagesize())
+		if _, _, errno := unix.Syscall(unix.SYS_MADVISE, start-skew, uintptr(len(next))+skew, unix.MADV_POPULATE_READ); errno != 0 {
+			return
+		}
+	}
 }
 
 // A user runs work on an open file.
