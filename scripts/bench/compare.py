@@ -11,7 +11,7 @@ from harness import mount, same
 from harness.cli import Job
 
 _TOLERATED = 1.1  # times the other build's time or size
-_MOST_UNTIMED_ROUNDS = 3  # sizes hardly vary, and their rows are the long ones
+_MOST_UNTIMED_ROUNDS = 5  # sizes vary less than times, and their rows are the long ones
 
 _table: list[str] = []
 
