@@ -108,7 +108,8 @@ func (e *entry) slice(_ context.Context, offset, length int64) ([]byte, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
-	if info, err := e.Stat(); err != nil || info.Size() < e.size {
+	var stat syscall.Stat_t // File.Stat would allocate one for each request
+	if err := syscall.Fstat(int(e.Fd()), &stat); err != nil || stat.Size < e.size {
 		return nil, e.blame(cmp.Or(err, errEntryCut))
 	}
 	if from, to := e.window.Advance(offset, offset+length, e.size); from < to {
