@@ -91,9 +91,13 @@ func enqueue(ctx context.Context, store *array.Store, a *array.Array, queue chan
 }
 
 func (s *stretch) fill(ctx context.Context) {
-	defer fault.Contain("a copy", &s.err)
 	s.buffer = copyBuffers.Get().(*[copyBytes]byte)
-	s.err = s.reader.Read(ctx, s.buffer[:s.length], s.offset)
+	s.err = s.read(ctx, s.buffer[:s.length], s.offset)
+}
+
+func (s *stretch) read(ctx context.Context, p []byte, offset int64) (err error) {
+	defer fault.Contain("a copy", &err)
+	return s.reader.Read(ctx, p, offset)
 }
 
 // deliver writes the stretch. One that has no buffer is read through spare.
@@ -106,7 +110,7 @@ func (s *stretch) deliver(ctx context.Context, spare []byte, write func([]byte) 
 	}
 	for offset := int64(0); offset < s.length; offset += copyBytes {
 		next := spare[:min(s.length-offset, copyBytes)]
-		err := s.reader.Read(ctx, next, offset)
+		err := s.read(ctx, next, offset)
 		if err = cmp.Or(context.Cause(ctx), err); err == nil {
 			err = write(next)
 		}
