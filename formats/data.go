@@ -14,7 +14,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.

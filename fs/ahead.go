@@ -7,7 +7,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source/flight"
 	"tensorfs/internal/source/readahead"
 )

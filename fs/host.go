@@ -9,8 +9,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/mount/mounts"
-	"tensorfs/internal/parse/lazy"
 )
 
 const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` (and, under AppArmor, `--security-opt apparmor=unconfined`)"

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/mount/mounts"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform/overlay/writable"
 )
 

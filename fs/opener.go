@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // smallReaders take a few KiB at a time, whatever block size stat suggests.

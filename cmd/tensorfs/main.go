@@ -16,10 +16,10 @@ import (
 
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/recipe"

@@ -11,9 +11,9 @@ import (
 	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/transform/recipe"
 )
 

@@ -8,7 +8,7 @@ import (
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // The classes of data layout.

@@ -6,8 +6,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 type class uint8

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // fractalHeap holds the links of a large group, or an object's many attributes.

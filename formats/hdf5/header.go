@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 type messageKind uint16

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
 )
 
 const (

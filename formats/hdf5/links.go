@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // link is one entry of a group.

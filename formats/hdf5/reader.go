@@ -7,8 +7,8 @@ import (
 	"tensorfs/formats/hdf5/internal/btree2"
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // reader holds what is known of one HDF5 file while it is parsed.

@@ -10,8 +10,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 const valueCost = 24 // about the memory of one value in an array

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 const (

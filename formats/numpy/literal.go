@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 type (

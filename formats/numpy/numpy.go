@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // Parse describes a .npy file or a .npz archive, whichever its content shows it to be.

@@ -2,7 +2,7 @@ package onnx
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // GraphProto, FunctionProto and NodeProto.

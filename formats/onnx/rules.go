@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // checkSparse holds ONNX's one rule for data: a sparse tensor's cells lie inside it, in rising order.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // SparseTensorProto.

@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // fieldStep joins the entries of one repeated field, keeping the low bits of each varint.

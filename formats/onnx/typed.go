@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // runs sums up a repeated field of numbers. A run is a packed list or a single entry.

@@ -8,8 +8,8 @@ import (
 	"io"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // decode hands the next value to encoding/json.

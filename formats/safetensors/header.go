@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/write/stheader"
 )
 

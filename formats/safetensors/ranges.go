@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // measure sets the part's Size, and its Err if the byte range does not fit.

@@ -11,8 +11,8 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // lengthBytes is the size of the field that gives the header's length.

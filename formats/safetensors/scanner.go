@@ -3,7 +3,7 @@ package safetensors
 import (
 	"math"
 
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // entry is one tensor as the header gives it. Its slices are reused for the next.

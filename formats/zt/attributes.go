@@ -3,9 +3,9 @@ package zt
 import (
 	"github.com/fxamacker/cbor/v2"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
 )
 
 // One byte of CBOR can be a value that takes dozens in memory.

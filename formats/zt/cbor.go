@@ -8,8 +8,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // CBOR's major types, and the bytes that stand alone (RFC 8949, section 3).

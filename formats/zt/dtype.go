@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // storageTypes has the long names of 0.1 and 1.0, and the short ones of later versions.

@@ -6,8 +6,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var (

@@ -8,8 +8,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // errNoManifest is all that shows of a cut, because the manifest comes last.

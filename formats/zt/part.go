@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A component is one blob, as a 1.x manifest describes it.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var majorNames = [...]string{

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const scanBytes = 64 << 10

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 func (r dataRules) checkCSR(t *tensor.Tensor, open opener) error {

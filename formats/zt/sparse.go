@@ -5,7 +5,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // relateSparseParts checks that a 1.x sparse tensor has an index for each value,

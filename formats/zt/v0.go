@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // An entry is one tensor of a 0.1 manifest.

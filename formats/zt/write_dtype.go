@@ -2,7 +2,7 @@ package zt
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A spelling is a type as a manifest has it.

@@ -7,7 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // These records have the keys of both versions. Each version leaves out the other's.

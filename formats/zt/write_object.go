@@ -12,8 +12,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/write/payload"
 )
 

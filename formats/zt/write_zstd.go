@@ -8,7 +8,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/write/payload"
 )
 

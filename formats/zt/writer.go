@@ -12,7 +12,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/write/atomicfile"
 	"tensorfs/internal/write/payload"
 )

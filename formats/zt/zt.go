@@ -11,7 +11,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

@@ -33,7 +33,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // An Array is a dense tensor whose little-endian, C-order bytes can be read at any offset. It never changes.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Assemble returns the tensor whose box i holds piece(i), which must have that type and as many elements.

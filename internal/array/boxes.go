@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Boxes says where the pieces of a tensor lie in it. There may be millions, so they share one slice.

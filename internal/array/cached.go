@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/readahead"
 )

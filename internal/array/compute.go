@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A Kernel fills dst with the elements from first on. in holds the array's inputs, open.

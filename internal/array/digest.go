@@ -11,7 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var hashes = map[string]func() hash.Hash{

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Late returns an array whose place within stored is found only when it is opened, since that takes a

@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // opened is what a constructor opens. It is asked only for bytes that lie within its array.

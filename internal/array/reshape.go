@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // As returns a's bytes under another type and shape, which must take just as many.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Rows returns a with its first axis in another order: row i is a's row from(i). op must name that order.

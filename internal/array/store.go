@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/flight"
 )

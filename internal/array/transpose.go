@@ -11,7 +11,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // PipelineIndex is the file that names the components of a diffusers pipeline.

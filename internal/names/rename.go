@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // Rename rewrites names by a regular expression.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // disk is a folder of this machine.

@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/source/flight"
 )
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 type localFile struct {

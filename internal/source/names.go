@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/source/remote"
 )
 

@@ -13,10 +13,10 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // Average returns the mean of m and others, by weights that are divided by their sum, m's first.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // ByComponent runs a step on each component of a pipeline as a model of its own, with its own config.json,

@@ -6,8 +6,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 )
 
 // An Edit gathers the tensors of a model that is made from another, and keeps track of where each comes from.

@@ -7,11 +7,11 @@ import (
 	"os"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/write/ggufheader"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // Select keeps the tensors that match one of the globs, or all if there are none. It fails as [names.Select] does.

@@ -8,7 +8,7 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Deflate returns the step that inflates a zip member of total bytes, and keeps

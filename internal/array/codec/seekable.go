@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Seekable is a step whose input is a row of frames that decode independently.

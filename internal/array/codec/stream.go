@@ -8,7 +8,7 @@ import (
 	"io"
 	"sync"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const bufferSize = 256 << 10

@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // Zstd returns the step that decompresses a zstd stream of size bytes.

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 func TestStripesCoverEveryElementInOrder(t *testing.T) {

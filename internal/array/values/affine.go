@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // PyTorch's schemes differ in where they round. Each follows its Tensor.dequantize on x86-64.

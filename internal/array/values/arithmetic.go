@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Combine returns f of each pair of elements of a and b, in float32. b has a's number of elements, or one. op must name f.

@@ -5,7 +5,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/profile"
 )
 

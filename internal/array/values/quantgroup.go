@@ -8,7 +8,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/profile"
 )
 

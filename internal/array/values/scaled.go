@@ -7,7 +7,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A grouping says which elements share a scale: seen as matrices of that height and width, those in the same

@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // placement says where a sparse tensor's values go. Each entry that its indices

@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Tiles are matrices of codes whose rectangles each share a scale. Those at the lower and right edge may be short.

@@ -14,10 +14,10 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric/ggml"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/limit"
 )
 
 // quantised has the layouts whose values are codes times scales. They give float32.

@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // placeholder matches what a parser puts for a value that it skips. A copied tree keeps only that text.

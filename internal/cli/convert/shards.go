@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/tree/view"
 	"tensorfs/internal/write/atomicfile"
 )

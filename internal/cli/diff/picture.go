@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"tensorfs/internal/cli/heatmap"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/lazy"
 )
 
 // A layer's number is the first segment of digits, or else digits that end a segment, as in Flax's "layers_3".

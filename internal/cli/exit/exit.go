@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Status is an exit status. Scripts depend on the numbers.

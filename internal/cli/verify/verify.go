@@ -14,8 +14,8 @@ import (
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/source"
 )
 

@@ -21,10 +21,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/cache"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/remote"
 )

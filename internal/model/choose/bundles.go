@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // A TensorFlow bundle goes by its index. Unlike other checkpoints, a folder can hold many, and the name of one is no file.

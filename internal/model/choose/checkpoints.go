@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/model/training"
@@ -19,9 +22,6 @@ import (
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/model/training/zero"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/limit"
 )
 
 // kinds are the training checkpoints. A new one is a package beneath training, and a row here.

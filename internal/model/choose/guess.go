@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // guess picks a file of a folder that cannot be listed, as on a web server.

@@ -6,8 +6,8 @@ import (
 	"path"
 	"slices"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 )
 

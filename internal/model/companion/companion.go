@@ -21,7 +21,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/lazy"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 )
 
 // nameWeights adds the name under which the model's loader looks for it.

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 	"tensorfs/internal/write/jsontext"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 var (

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 type wrapper struct {

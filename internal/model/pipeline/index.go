@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 const (

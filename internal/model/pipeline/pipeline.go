@@ -9,11 +9,11 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/shards"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
 )
 

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/source"
 )
 

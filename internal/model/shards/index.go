@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // shardIndex is Hugging Face's model.safetensors.index.json, or Keras's model.weights.json.

@@ -10,9 +10,9 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/detect"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/limit"
 )
 
 var shardPattern = lazy.Regexp(`^(.*-)(\d{5,6})(-of-(\d{5,6})\..*)$`)

@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/detect"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
 )
 

@@ -11,8 +11,8 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
 )
 

@@ -8,7 +8,7 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // The signatures and sizes of a zip's records, from PKWARE's APPNOTE, section 4.3.

@@ -12,8 +12,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // MessagePack's extension types, as Flax numbers them. The last is Orbax's.

@@ -11,8 +11,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/npy"
 )
 

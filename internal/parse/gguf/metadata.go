@@ -6,8 +6,8 @@ import (
 	"math"
 	"reflect"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/write/jsontext"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Forks of ggml give some type numbers to blocks of their own. Writers leave only

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 )
 
 var partName = lazy.Regexp(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)

@@ -3,7 +3,7 @@ package gguf
 import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 func (h *header) appendTensors(tensors []tensor.Tensor, types map[tensor.DType]evidence) []tensor.Tensor {

@@ -10,7 +10,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // MaxWidth is the most bytes that NumPy allows an element.

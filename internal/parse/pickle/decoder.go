@@ -5,8 +5,8 @@ import (
 	"io"
 	"slices"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // Python fills containers a thousand items at a time, and recurses about as deep.

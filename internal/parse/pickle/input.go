@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const bufferSize = 16 << 10

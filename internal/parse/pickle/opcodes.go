@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

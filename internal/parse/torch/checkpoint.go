@@ -4,7 +4,7 @@ import (
 	"io"
 	"strconv"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/pickle"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/parse/pickle"
 )
 

@@ -8,7 +8,7 @@ import (
 	"math/big"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/pickle"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/npy"
 	"tensorfs/internal/parse/pickle"
 )

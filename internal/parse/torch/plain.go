@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/pickle"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/pickle"
 )
 

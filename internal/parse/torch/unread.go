@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/parse/pickle"
 )
 

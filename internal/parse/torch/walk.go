@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/pickle"
 )
 

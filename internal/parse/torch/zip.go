@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/fault"
 )
 
 // zipped is an archive's members, by their names under its top folder.

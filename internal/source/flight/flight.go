@@ -7,7 +7,7 @@ import (
 	"context"
 	"sync"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A Group holds the calls that are under way or in use. Its zero value is ready, and safe for concurrent use.

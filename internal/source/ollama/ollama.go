@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 // Scheme starts the address of a model in the store.

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 )
 
 // transport counts traffic, and tells failures that may pass from those that will not.

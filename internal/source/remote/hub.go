@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"tensorfs/cache"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/source/flight"
 )
 

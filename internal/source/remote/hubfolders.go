@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 )
 
 // A listing is the names in a folder, sorted.

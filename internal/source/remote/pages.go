@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"sync/atomic"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var (

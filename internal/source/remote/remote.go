@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"tensorfs/cache"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // A Site is a folder somewhere else. Paths in it are relative and use slashes.

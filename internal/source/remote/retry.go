@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 
 	"github.com/cenkalti/backoff/v5"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // signatures are the known ways to sign a query. Keys such as st and policy can mean

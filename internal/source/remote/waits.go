@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // A quota in a RateLimit header reads "resolvers";r=0;t=120: none remaining, and seconds until there are.

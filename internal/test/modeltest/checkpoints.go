@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/test/fixture"
 )
 

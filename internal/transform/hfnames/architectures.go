@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 )
 
 // An architecture is what llama.cpp's converter does to one class of transformers.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 const advice = "give --config SOURCE, the original's folder or address"

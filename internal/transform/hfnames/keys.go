@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // keys reads the metadata under an architecture's name. It keeps the first fault, and knows which keys were never asked for.

@@ -11,10 +11,10 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/transform"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 )
 
 // A change is all that an adapter does to one tensor of the model, in the order of the fields.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/lazy"
 )
 
 var hubAddress = lazy.Regexp(`^hf://\w[\w.-]{0,95}/\w[\w.-]{0,95}(@\w[\w.-]{0,95})?$`)

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 const settingsName = "adapter_config.json"

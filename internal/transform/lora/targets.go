@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/transform"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/transform"
 )
 

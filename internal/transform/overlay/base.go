@@ -14,8 +14,8 @@ import (
 
 	"context"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/overlay/journal"

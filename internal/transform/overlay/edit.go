@@ -9,9 +9,9 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/write/jsontext"
 )

@@ -9,10 +9,10 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/overlay/journal"

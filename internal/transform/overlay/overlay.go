@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform/overlay/journal"
 	"tensorfs/internal/tree"

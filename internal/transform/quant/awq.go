@@ -4,7 +4,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // awq is the gemm layout: codes and zero points are both packed along the rows of [in, out], eight to a word.

@@ -11,8 +11,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 func bitsAndBytes(c *checkpoint) ([]weight, error) {

@@ -10,9 +10,9 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 // A checkpoint is a model with what it declares about its quantisation.

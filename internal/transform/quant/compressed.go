@@ -10,7 +10,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // compressedTensors is llm-compressor's scheme: (code - zero point) * scale, with settings for each group of modules.

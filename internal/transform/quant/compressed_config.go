@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 // A configGroup is what one of the config_groups of compressed-tensors says about its weights.

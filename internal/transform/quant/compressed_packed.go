@@ -10,7 +10,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // unpack returns the fields of a pack-quantized weight and their zero points. Both are too large by half their range, which cancels.

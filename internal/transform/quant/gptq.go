@@ -10,7 +10,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // gptq packs codes down the columns of [in, out], and zero points along the rows of [groups, out].

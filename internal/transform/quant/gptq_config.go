@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 // A packing is what the settings of GPTQ or AWQ say about one module.

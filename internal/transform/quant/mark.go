@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
 )
 

@@ -10,8 +10,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 // An mlxMode says what the rows of a module's uint32 words hold.

@@ -8,8 +8,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 // An algorithm is what ModelOpt's quant_algo stands for.

@@ -6,8 +6,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 // findEach returns the tensors whose names are stem and one of these endings, with nil for those that are missing.

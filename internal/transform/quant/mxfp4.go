@@ -6,7 +6,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var everyE2M1 = array.As(array.Constant(uint64(0xfedcba9876543210), tensor.Shape{1}), tensor.Float4E2M1FN, tensor.Shape{16})

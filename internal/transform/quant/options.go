@@ -3,8 +3,8 @@ package quant
 import (
 	"slices"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/fault"
 )
 
 // options say what a scheme makes of each key of its settings. A key with a value that is not listed here is refused,

@@ -14,7 +14,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/transform"
 )
 

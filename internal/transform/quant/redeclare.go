@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/parse/lazy"
 )
 
 // Redeclare makes the side files of configured, which is stored with another folder's configs, declare the

@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/test/modeltest"
 )
 

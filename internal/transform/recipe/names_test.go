@@ -12,9 +12,9 @@ import (
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/test/modeltest"
 	"tensorfs/internal/transform/recipe"
 )

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
 )

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/hfnames"
 	"tensorfs/internal/transform/lora"

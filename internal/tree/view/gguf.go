@@ -7,8 +7,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/gguf"
 	"tensorfs/internal/write/ggufheader"
 )

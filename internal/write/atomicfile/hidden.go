@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/parse/lazy"
+	"tensorfs/internal/lazy"
 )
 
 // A batch's hidden files are .tensorfs-KERNEL-RANDOM.N.tmp, and it holds a lock on .tensorfs-KERNEL-RANDOM.lock

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/write/jsontext"
 )
 

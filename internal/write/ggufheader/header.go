@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/write/jsontext"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // Check returns an error that matches [fs.ErrInvalid] unless the array's size agrees with its type and shape.

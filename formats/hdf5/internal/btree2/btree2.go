@@ -6,8 +6,8 @@ import (
 	"math/bits"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 const prefixSize = 6 // signature, version and kind

@@ -6,7 +6,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

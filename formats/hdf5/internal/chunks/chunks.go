@@ -13,8 +13,8 @@ import (
 
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 var elementBytes = limit.Limit{Max: pieceBytes, Unit: "bytes in an element"}

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // extensible is an array whose first entries are in its index block. The rest are in groups of data blocks, each

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // file reads by HDF5's addresses. It remembers a failed read, which a decompressor would report as bad data.

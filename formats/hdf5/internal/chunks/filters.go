@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // The numbers under which The HDF Group has registered filters.

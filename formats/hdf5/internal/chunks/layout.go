@@ -5,7 +5,7 @@ import (
 
 	"tensorfs/formats/hdf5/internal/field"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // The kinds of index, as a layout message numbers them.

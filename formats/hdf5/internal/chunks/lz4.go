@@ -9,7 +9,7 @@ import (
 
 	"github.com/pierrec/lz4/v4"
 
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault/limit"
 )
 
 // Writers make one LZ4 block of a chunk, and a block can only be decoded whole.

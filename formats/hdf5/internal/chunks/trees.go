@@ -5,7 +5,7 @@ import (
 
 	"tensorfs/formats/hdf5/internal/btree2"
 	"tensorfs/formats/hdf5/internal/field"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 const (

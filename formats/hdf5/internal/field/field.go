@@ -6,7 +6,7 @@ import (
 	"math"
 	"math/bits"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // Undefined is the address of nothing, and the length of an unlimited dimension.

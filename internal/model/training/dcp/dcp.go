@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 )
 
 const format, indexName = "dcp", ".metadata"

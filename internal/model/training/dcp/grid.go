@@ -3,9 +3,9 @@ package dcp
 import (
 	"slices"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // A grid is the files of the safetensors form, by rank and group. A rank writes no file for a group of which it

@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/array/codec"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/parse/torch"
 )
 

@@ -12,11 +12,11 @@ import (
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 )
 
 // shardName has the rank, counted from 1, then the group of names and the number of groups.

@@ -8,9 +8,9 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/parse/pickle"
 	"tensorfs/internal/parse/torch"
 )

@@ -10,12 +10,12 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/orbax/ocdbt"
 	"tensorfs/internal/model/training/orbax/zarr"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 )
 
 // A chunk that is absent costs its writer nothing, so a few bytes could claim any number. Its box takes memory for each axis.

@@ -8,9 +8,9 @@ import (
 	"io/fs"
 	"sync"
 
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/model/training/orbax/ocdbt"
-	"tensorfs/internal/parse/limit"
 	"tensorfs/internal/source"
 )
 

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/parse/flax"
-	"tensorfs/internal/parse/limit"
 )
 
 // A tree is the structure of a checkpoint, and the values that are not in zarr.

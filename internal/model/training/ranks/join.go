@@ -8,8 +8,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/codec"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
 )
 
 // A joiner gathers the ranks' shares, and checks them against the first rank's.

@@ -9,10 +9,10 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/training"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
 	"tensorfs/internal/parse/torch"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 var dtypes = map[uint64]tensor.DType{

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/lazy"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/lazy"
 )
 
 // The names of a checkpoint's files.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // An index is what the .index file of a bundle says.

@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // wholeAxis is the length of a slice along an axis that it does not cut.

@@ -14,10 +14,10 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/codec"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
 )
 
 // Kind reads the bundle whose index is given, as a folder can hold many.

@@ -5,8 +5,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model/training"
-	"tensorfs/internal/parse/fault"
 )
 
 // A vector is several flat tensors laid end to end. It holds the position at which each ends.

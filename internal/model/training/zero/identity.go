@@ -5,7 +5,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/numeric"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/pickle"
 	"tensorfs/internal/parse/torch"
 )

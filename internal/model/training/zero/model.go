@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parse/pickle"
 	"tensorfs/internal/parse/torch"
 )

@@ -9,9 +9,9 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/fault"
 )
 
 // A stateDict keeps its first error, and the first tensor of each name.

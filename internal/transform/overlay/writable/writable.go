@@ -18,9 +18,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
-	"tensorfs/internal/parse/fault"
 	"tensorfs/internal/transform/overlay"
 	"tensorfs/internal/transform/overlay/journal"
 	"tensorfs/internal/tree"

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 const manifestMagic, nodeMagic = "\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde"

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A place is a range of a data file.

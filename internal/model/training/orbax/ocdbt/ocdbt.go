@@ -13,8 +13,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/parallel"
 )
 
 // Manifest is the file that leads to all others.

@@ -11,8 +11,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/parse/fault"
-	"tensorfs/internal/parse/limit"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
 )
 
 // Steps returns what makes the tensor of a chunk's stored bytes. It reports false unless the array is just one chunk, and no shard.

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"tensorfs/internal/parse/parallel"
+	"tensorfs/internal/parallel"
 )
 
 func TestEachNumberRunsOnceOnSoManyWorkers(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"tensorfs/internal/parse/fault"
+	"tensorfs/internal/fault"
 )
 
 // A Limit is the most of something that is accepted.
