@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"tensorfs/formats/gguf"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/parse/gguf"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/test/modeltest"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/write/stheader"
 )
 
 const (

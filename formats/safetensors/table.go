@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
-	"tensorfs/internal/write/stheader"
 )
 
 // The number of tensors is known only at the end of the header. Slabs never

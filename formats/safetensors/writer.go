@@ -8,12 +8,12 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/write/atomicfile"
 	"tensorfs/internal/write/payload"
-	"tensorfs/internal/write/stheader"
 )
 
 // Writer collects tensors and then writes them as one file. The same tensors

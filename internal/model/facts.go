@@ -3,8 +3,8 @@ package model
 import (
 	"context"
 
+	"tensorfs/formats/gguf"
 	"tensorfs/internal/array"
-	"tensorfs/internal/parse/gguf"
 )
 
 // Facts are what the steps know about tensors beyond their headers, by the tensors' present names.

@@ -7,12 +7,11 @@ import (
 	"os"
 	"strings"
 
+	"tensorfs/formats/gguf"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/write/ggufheader"
 )
 
 // A KeyChange is one --set or --unset.
@@ -57,7 +56,7 @@ func (c KeyChange) value(source *gguf.Source, metadata map[string]any) (_ any, e
 	if source == nil {
 		return c.Text, nil
 	}
-	return ggufheader.Parse(source, metadata, c.Key, c.Text)
+	return gguf.ParseValue(source, metadata, c.Key, c.Text)
 }
 
 // readText takes no pipe, which a mount's server would find empty.

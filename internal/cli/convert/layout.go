@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/tree/view"
-	"tensorfs/internal/write/stheader"
 )
 
 // A disk shares a tensor's blocks only if the tensor has the same phase, its offset modulo the block size, in both files.

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
-	"tensorfs/internal/model/training"
-	"tensorfs/internal/model/training/tensorflow"
+	"tensorfs/internal/parse/training"
 )
 
 // A folder that holds both a training checkpoint and an ordinary model stands for the model, with a note on the checkpoint.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 )
 

@@ -10,25 +10,25 @@ import (
 	"strconv"
 	"strings"
 
+	"tensorfs/formats/dcp"
+	"tensorfs/formats/deepspeed"
+	"tensorfs/formats/orbax"
+	"tensorfs/formats/ranks"
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
-	"tensorfs/internal/model/training"
-	"tensorfs/internal/model/training/dcp"
-	"tensorfs/internal/model/training/orbax"
-	"tensorfs/internal/model/training/ranks"
-	"tensorfs/internal/model/training/tensorflow"
-	"tensorfs/internal/model/training/zero"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/training"
 )
 
 // kinds are the training checkpoints. A new one is a package beneath training, and a row here.
 var kinds = []*training.Kind{
 	dcp.Kind,
 	ranks.Kind,
-	zero.Kind,
+	deepspeed.Kind,
 	orbax.Kind,
 	tensorflow.Kind,
 }

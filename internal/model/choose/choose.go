@@ -12,12 +12,12 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
-	"tensorfs/internal/model/training"
-	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
+	"tensorfs/internal/parse/training"
 )
 
 // The stems that libraries load by default.

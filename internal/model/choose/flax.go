@@ -4,8 +4,8 @@ import (
 	"path"
 	"slices"
 
+	"tensorfs/formats/orbax"
 	"tensorfs/internal/model/detect"
-	"tensorfs/internal/model/training/orbax"
 	"tensorfs/internal/names"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model/training/tensorflow"
 	"tensorfs/internal/names"
 )
 

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
-	"tensorfs/internal/model/training/tensorflow"
 )
 
 var loaderStem = lazy.Regexp(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)

@@ -4,8 +4,8 @@ import (
 	"path"
 	"slices"
 
-	"tensorfs/internal/model/training/ranks"
-	"tensorfs/internal/model/training/zero"
+	"tensorfs/formats/deepspeed"
+	"tensorfs/formats/ranks"
 )
 
 // A step of verl has its policy in actor/, and the state of its data loader in data.pt.
@@ -38,7 +38,7 @@ func (c *chooser) latestOfZero(files, folders []string) string {
 		return ""
 	}
 	tag, err := c.follow(stepPointers[0], folders)
-	if inner, _, _ := c.Folder.List(tag); err != nil || kindOf(inner...) != zero.Kind {
+	if inner, _, _ := c.Folder.List(tag); err != nil || kindOf(inner...) != deepspeed.Kind {
 		return ""
 	}
 	return tag

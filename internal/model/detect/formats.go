@@ -8,17 +8,17 @@ package detect
 import (
 	"strings"
 
+	"tensorfs/formats/flax"
+	"tensorfs/formats/gguf"
 	"tensorfs/formats/hdf5"
 	"tensorfs/formats/numpy"
 	"tensorfs/formats/onnx"
 	"tensorfs/formats/safetensors"
 	"tensorfs/formats/tensor"
+	"tensorfs/formats/torch"
 	"tensorfs/formats/zt"
 	"tensorfs/internal/model"
 	"tensorfs/internal/parse/archive"
-	"tensorfs/internal/parse/flax"
-	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/parse/torch"
 )
 
 // Format is one row of the table of formats.

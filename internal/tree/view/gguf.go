@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"tensorfs/formats/gguf"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/parse/gguf"
-	"tensorfs/internal/write/ggufheader"
 )
 
 // NewGGUF lays the model of a GGUF source out as one GGUF file. It reads the source's headers, and no data.
@@ -30,7 +29,7 @@ func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	header, err := ggufheader.New(source, m.Metadata)
+	header, err := gguf.NewHeader(source, m.Metadata)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +48,7 @@ func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
 				pieces = append(pieces, piece{size: padding})
 			}
 		}
-		text = header.Encode(len(entries), func(i int) *ggufheader.Entry { return &entries[i].Entry })
+		text = header.Encode(len(entries), func(i int) *gguf.Entry { return &entries[i].Entry })
 		pad(int64(len(text)))
 		for _, e := range entries {
 			pieces = append(pieces, piece{e.Name, e.part, e.Size})
@@ -65,7 +64,7 @@ func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
 }
 
 type ggufEntry struct {
-	ggufheader.Entry
+	gguf.Entry
 	part     *tensor.Part
 	position int // in the source
 }
@@ -147,6 +146,6 @@ func newGGUFEntry(t, stored *tensor.Tensor, bigEndian bool) (e ggufEntry, isSame
 		unswapped := *part
 		unswapped.Steps, part = nil, &unswapped
 	}
-	e = ggufEntry{Entry: ggufheader.Entry{Name: t.Name, Shape: t.Shape, Type: number, Size: part.Size}, part: part}
+	e = ggufEntry{Entry: gguf.Entry{Name: t.Name, Shape: t.Shape, Type: number, Size: part.Size}, part: part}
 	return e, hasStoredBytes && t.Name == stored.Name && slices.Equal(t.Shape, stored.Shape), err
 }

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/write/stheader"
 )
 
 // Member is a tensor as safetensors holds it.

@@ -1,0 +1,190 @@
+package dcp
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+	"math"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/torch"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/parse/pickle"
+)
+
+// An index is what .metadata says.
+type index struct {
+	version string
+	entries []pickle.Value // names, each followed by a tensor's description or an item's
+	places  map[int32][]placed
+	names   table // of tensors and items
+	files   table
+	ends    []int64 // the length that each file must have
+	budget  int64   // of chunks, since a pickle can give one list to many tensors
+
+	numbers []byte // as varints
+	boxes   bulk[box]
+	keys    bulk[key]
+	zips    bulk[place]
+}
+
+// A table gives each distinct string a number.
+type table struct {
+	ids map[string]int32
+	all []string
+}
+
+func (t *table) id(s string) int32 {
+	id, known := t.ids[s]
+	if !known {
+		id = int32(len(t.all))
+		t.ids[s], t.all = id, append(t.all, s)
+	}
+	return id
+}
+
+// The pickle has three objects for each chunk, and there can be millions of chunks. These types replace them.
+// They hold no pointers and are allocated in bulk, or the collector would take as long as the parsing.
+type (
+	// A box is a chunk's offsets and then its sizes.
+	box struct{ sides packed }
+	// A key is a name, and for a chunk its offsets.
+	key struct {
+		name    int32
+		offsets packed
+	}
+	// A place is where a zip lies.
+	place struct {
+		offset, length int64
+		file           int32
+		zstd           bool
+	}
+	placed struct {
+		key
+		place
+	}
+)
+
+// A bulk hands out pointers into slabs of values, to save an allocation for each.
+type bulk[T any] []T
+
+func (b *bulk[T]) add(v T) *T {
+	if len(*b) == cap(*b) {
+		*b = make([]T, 0, 256)
+	}
+	*b = append(*b, v)
+	return &(*b)[len(*b)-1]
+}
+
+// packed is a stretch of [index.numbers], which the pickle's allowance keeps below 4 GiB.
+type packed struct{ start, end uint32 }
+
+func appendNumbers(into []byte, numbers []int64) []byte {
+	for _, n := range numbers {
+		into = binary.AppendUvarint(into, uint64(n))
+	}
+	return into
+}
+
+func (x *index) pack(first, second []int64) packed {
+	start := len(x.numbers)
+	x.numbers = appendNumbers(appendNumbers(x.numbers, first), second)
+	return packed{uint32(start), uint32(len(x.numbers))}
+}
+
+func (x *index) unpack(into []int64, p packed) []int64 {
+	for rest := x.numbers[p.start:p.end]; len(rest) > 0; {
+		n, width := binary.Uvarint(rest)
+		into, rest = append(into, int64(n)), rest[width:]
+	}
+	return into
+}
+
+func (p packed) bytes() int64 { return int64(p.end - p.start) }
+
+func parseIndex(file tensor.File) (*index, error) {
+	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
+		return nil, err
+	}
+	recalled, err := pickle.Recalled(io.NewSectionReader(file, 0, file.Size()), file.Size())
+	if err != nil {
+		return nil, err
+	}
+	x := &index{places: map[int32][]placed{}, names: table{ids: map[string]int32{}}, files: table{ids: map[string]int32{}}, budget: file.Size()}
+	root, err := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), pickle.Options{
+		Memory: 64<<20 + min(32*file.Size(), 2<<30), Recalled: recalled, Shrink: x.shrink,
+	}).Decode()
+	if err != nil {
+		return nil, err
+	}
+	entries, hasEntries := torch.Pairs(torch.Field(root, "state_dict_metadata"))
+	storage, hasStorage := torch.Pairs(torch.Field(root, "storage_data"))
+	if !hasEntries || !hasStorage {
+		return nil, fault.Malformed("its pickle lacks state_dict_metadata or storage_data, so torch.distributed.checkpoint did not write it")
+	}
+	x.entries, x.version, x.ends = entries, pickle.Str(torch.Field(root, "version")), make([]int64, len(x.files.all))
+	if err := checkVersion(x.version); err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(storage); i += 2 {
+		k, isKey := pickle.Shrunk(storage[i]).(*key)
+		p, isPlace := pickle.Shrunk(storage[i+1]).(*place)
+		if !isKey || !isPlace {
+			return nil, fault.Unsupported("entry %d of its storage_data is not a name with a file, an offset and a length, as FileSystemWriter saves them", i/2)
+		}
+		x.places[k.name], x.ends[p.file] = append(x.places[k.name], placed{*k, *p}), max(x.ends[p.file], p.offset+p.length)
+	}
+	return x, nil
+}
+
+// shrink goes by fields and not by class, as classes have moved, and others extend them.
+// What it leaves as it is fails where it is needed.
+func (x *index) shrink(o *pickle.Object) (small pickle.Value, bytes int64, err error) {
+	const overhead = 96 // the value itself, and its places in the lists that it goes into
+	if sizes := torch.Field(o, "sizes"); sizes != nil {
+		offsets, err := torch.Shape(torch.Field(o, "offsets"))
+		if sizes, other := torch.Shape(sizes); cmp.Or(err, other) == nil && len(offsets) == len(sizes) {
+			b := x.boxes.add(box{x.pack(offsets, sizes)})
+			return b, overhead + b.sides.bytes(), nil
+		}
+	} else if fqn := torch.Field(o, "fqn"); isText(fqn) {
+		name, field := pickle.Str(fqn), torch.Field(o, "offset")
+		if offsets, err := torch.Shape(field); err == nil || field == nil {
+			before := len(x.names.all)
+			k := x.keys.add(key{x.names.id(name), x.pack(offsets, nil)})
+			return k, overhead + k.offsets.bytes() + int64((len(x.names.all)-before)*(overhead+len(name))), nil
+		}
+	} else if path := pickle.Str(torch.Field(o, "relative_path")); path != "" {
+		offset, hasOffset := torch.Field(o, "offset").(int64)
+		length, hasLength := torch.Field(o, "length").(int64)
+		if hasOffset && hasLength && offset >= 0 && length >= 0 && length <= math.MaxInt64-offset {
+			zstd, err := isZstd(torch.Field(o, "transform_descriptors"))
+			before := len(x.files.all)
+			p := x.zips.add(place{offset, length, x.files.id(path), zstd})
+			return p, overhead + int64((len(x.files.all)-before)*(overhead+len(path))), err
+		}
+	}
+	return nil, 0, nil
+}
+
+// isText is false for a string that was too long to load.
+func isText(v pickle.Value) bool {
+	s, is := v.(*pickle.String)
+	return is && s.Length <= pickle.MaxString
+}
+
+func isZstd(descriptors pickle.Value) (bool, error) {
+	items, isList := pickle.Items(descriptors)
+	if descriptors == nil || isList && len(items) == 0 {
+		return false, nil
+	} else if len(items) == 1 && pickle.Str(items[0]) == "stream.zstd/1" {
+		return true, nil
+	}
+	var all []string
+	for _, item := range items[:min(len(items), 4)] {
+		all = append(all, pickle.Str(item))
+	}
+	return false, fault.Unsupported("its data went through the extension %.100q; only stream.zstd/1 is read", strings.Join(all, ", "))
+}

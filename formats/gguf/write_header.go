@@ -1,0 +1,159 @@
+package gguf
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/write/jsontext"
+)
+
+var splitKeys = []string{"split.no", "split.count", "split.tensors.count"}
+
+// A Header is the keys of a file to be written.
+type Header struct {
+	// IsAsStored says that they are just those of the source, which is one file.
+	IsAsStored bool
+
+	version   uint32
+	alignment int64
+	count     int
+	pairs     encoder
+}
+
+// Entry is a row of the table of tensors.
+type Entry struct {
+	Name  string
+	Shape tensor.Shape
+	Type  uint32
+	Size  int64
+}
+
+// NewHeader returns the header that has this metadata, with new keys last. Values may be as JSON has left them.
+func NewHeader(source *Source, metadata map[string]any) (*Header, error) {
+	h := &Header{IsAsStored: !source.IsSplit && len(metadata) == len(source.Metadata), version: source.Version}
+	if h.pairs.order = binary.LittleEndian; source.BigEndian {
+		h.pairs.order = binary.BigEndian
+	}
+	keys := slices.Clone(source.Keys)
+	for _, name := range slices.Sorted(maps.Keys(metadata)) {
+		if _, isStored := source.Metadata[name]; !isStored {
+			keys = append(keys, Key{Name: name})
+		}
+	}
+	for _, key := range keys {
+		value, isKept := metadata[key.Name]
+		if !isKept || source.IsSplit && slices.Contains(splitKeys, key.Name) {
+			continue
+		}
+		if h.count++; key.End > 0 && isSame(value, source.Metadata[key.Name]) {
+			stored := make([]byte, key.End-key.Start)
+			if n, err := source.First.ReadAt(stored, key.Start); n < len(stored) {
+				return nil, err
+			}
+			h.pairs.put(stored)
+			continue
+		}
+		typed, err := typeOf(source, metadata, key.Name, value)
+		if err == nil {
+			value, err = fit(key.Name, typed, value, source.Metadata[key.Name])
+		}
+		if err != nil {
+			return nil, fault.Malformed("metadata %.100q: %w", key.Name, err)
+		}
+		h.pairs.pair(key.Name, typed, value)
+		h.IsAsStored = false
+	}
+	err := limit.HeaderBytes.Check(uint64(len(h.pairs.data)))
+	if err == nil {
+		h.alignment, err = Alignment(metadata)
+	}
+	return h, err
+}
+
+// isSame also takes NaN for itself.
+func isSame(value, stored any) bool {
+	if reflect.DeepEqual(value, stored) {
+		return true
+	}
+	_, isText := value.(string)
+	return !isText && reflect.TypeOf(value) == reflect.TypeOf(stored) && bytes.Equal(jsontext.Append(nil, value), jsontext.Append(nil, stored))
+}
+
+// ParseValue returns what text means as the value of key: itself for a string, else a number, a bool or a JSON array.
+func ParseValue(source *Source, metadata map[string]any, key, text string) (any, error) {
+	typed, err := typeOf(source, metadata, key, text)
+	if err != nil {
+		return nil, err
+	}
+	var value any = text
+	if typed != (Type{Kind: String}) {
+		if value, err = decode(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), typed); err != nil {
+			return nil, fmt.Errorf("its type is %s, to be given as JSON: %w", typed, err)
+		}
+	}
+	return fit(key, typed, value, source.Metadata[key])
+}
+
+// Padding returns how many zeros follow a header or a tensor of that size.
+func (h *Header) Padding(size int64) int64 { return (h.alignment - size%h.alignment) % h.alignment }
+
+// Encode returns the header, without its padding, for count tensors whose data follows in their order.
+func (h *Header) Encode(count int, entry func(int) *Entry) []byte {
+	w := encoder{order: h.pairs.order}
+	w.put([]byte(Magic), h.version, uint64(count), uint64(h.count), h.pairs.data)
+	var offset int64
+	for i := range count {
+		e := entry(i)
+		dimensions := slices.Clone([]int64(e.Shape))
+		slices.Reverse(dimensions)
+		w.put(e.Name, uint32(len(dimensions)), dimensions, e.Type, offset)
+		offset += e.Size + h.Padding(e.Size)
+	}
+	return w.data
+}
+
+type encoder struct {
+	order binary.ByteOrder
+	data  []byte
+}
+
+// put appends strings, numbers and slices of them.
+func (w *encoder) put(fields ...any) {
+	for _, field := range fields {
+		switch field := field.(type) {
+		case string:
+			w.put(uint64(len(field)))
+			w.data = append(w.data, field...)
+		case []string:
+			for _, text := range field {
+				w.put(text)
+			}
+		default:
+			w.data, _ = binary.Append(w.data, w.order, field) // all else has a fixed size
+		}
+	}
+}
+
+// pair appends a key and the value that [fit] gave it.
+func (w *encoder) pair(key string, typed Type, value any) {
+	if typed.IsArray {
+		w.put(key, Array, typed.Kind, uint64(reflect.ValueOf(value).Len()))
+	} else {
+		w.put(key, typed.Kind)
+	}
+	if wide, isWide := value.([]uint16); isWide && typed.Kind == Uint8 {
+		for _, number := range wide {
+			w.data = append(w.data, uint8(number))
+		}
+		return
+	}
+	w.put(value)
+}

@@ -1,0 +1,173 @@
+package ranks
+
+import (
+	"fmt"
+	"slices"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/formats/torch"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/parse/pickle"
+)
+
+// A placement is what one axis of the mesh does to a tensor: it cuts the tensor's axis into stripes, and each of
+// those among its ranks. Shard has one stripe, and Replicate none.
+type placement struct{ axis, stripes int64 }
+
+const mostStripes = 1024
+
+func placementOf(v pickle.Value, rank int) (placement, error) {
+	axis, hasAxis := torch.Field(v, "dim").(int64)
+	stripes := int64(1)
+	switch class := classOf(v); class {
+	case "Replicate":
+		return placement{}, nil
+	case "_StridedShard":
+		stripes, _ = torch.Field(v, "split_factor").(int64)
+	case "Shard":
+	case "Partial", "_Partial", "_MaskPartial", "MaskPartial", "_NormPartial":
+		return placement{}, fault.Unsupported("its placement is %s: the ranks hold terms that are yet to be reduced; redistribute it before saving", class)
+	default:
+		return placement{}, fault.Unsupported("its placement %.100q is not known", class)
+	}
+	if !hasAxis || axis < 0 || axis >= int64(rank) || stripes < 1 {
+		return placement{}, fault.Malformed("its placement has an impossible dim or split_factor")
+	}
+	return placement{axis, stripes}, nil
+}
+
+func (p placement) String() string {
+	switch p.stripes {
+	case 0:
+		return "Replicate"
+	case 1:
+		return fmt.Sprintf("Shard(%d)", p.axis)
+	}
+	return fmt.Sprintf("_StridedShard(%d, %d)", p.axis, p.stripes)
+}
+
+// meshShape reads a DeviceMesh. Older ones hold a tensor of ranks, and newer ones a layout, in which an axis can be a product.
+func (p *placer) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
+	layout := torch.Field(mesh, "_layout")
+	if layout == nil {
+		ranks, err := p.saved.Dense(torch.Field(mesh, "mesh"))
+		return ranks.Shape, err
+	}
+	axes, isSplit := pickle.Items(torch.Field(layout, "axes"))
+	if !isSplit {
+		sizes := torch.Field(layout, "shape")
+		if flat, err := torch.Shape(sizes); err == nil {
+			return flat, nil
+		} else if axes, _ = pickle.Items(sizes); axes == nil {
+			axes = []pickle.Value{sizes}
+		}
+	}
+	for _, axis := range axes[:min(int64(len(axes)), limit.Rank.Max)] {
+		if isSplit {
+			axis = torch.Field(axis, "shape")
+		}
+		size, isNumber := axis.(int64)
+		if !isNumber {
+			factors, err := torch.Shape(axis)
+			if err != nil {
+				return nil, err
+			}
+			size, _ = factors.Elements()
+		}
+		shape = append(shape, size)
+	}
+	return shape, nil
+}
+
+// isInMeshOrder reports whether a shard_order lets the mesh's axes cut from first to last.
+func isInMeshOrder(order pickle.Value) bool {
+	entries, _ := pickle.Items(order)
+	return int64(len(entries)) <= limit.Rank.Max && !slices.ContainsFunc(entries, func(v pickle.Value) bool {
+		entry, isObject := v.(*pickle.Object)
+		if !isObject || len(entry.Args) != 2 {
+			return true
+		}
+		axes, err := torch.Shape(entry.Args[1])
+		return err != nil || !slices.IsSorted(axes)
+	})
+}
+
+// distributed reads a DTensor.
+func (p *placer) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share, _ error) {
+	spec := torch.Field(wrapper, "_spec")
+	mesh := torch.Field(spec, "mesh")
+	sizes, err := p.meshShape(mesh)
+	listed, _ := pickle.Items(torch.Field(spec, "placements"))
+	if s.meshRanks, _ = sizes.Elements(); err != nil || s.meshRanks < 1 || len(listed) != len(sizes) {
+		return s, fault.Unsupported("it is a DTensor whose mesh is in a form that is not known")
+	} else if !isInMeshOrder(torch.Field(spec, "shard_order")) {
+		return s, fault.Unsupported("it is a DTensor with a shard_order of its own")
+	}
+	placements := make([]placement, len(listed))
+	for i, v := range listed {
+		if placements[i], err = placementOf(v, len(t.Shape)); err != nil {
+			return s, err
+		}
+	}
+	s.class, s.layout = "DTensor", fmt.Sprintf("%v on a mesh of %v", placements, sizes)
+	place := torch.Field(mesh, "_coordinate_on_dim")
+	if place == nil { // the mesh leaves this rank out
+		return s, nil
+	}
+	coordinate, err := torch.Shape(place)
+	if err != nil || len(coordinate) != len(sizes) {
+		return s, fault.Malformed("its rank has no place on its mesh of %v", sizes)
+	}
+	axes := make([]runs, len(t.Shape))
+	for axis, length := range t.Shape {
+		axes[axis] = runs{{0, length}}
+	}
+	for i, each := range placements {
+		if coordinate[i] >= sizes[i] {
+			return s, fault.Malformed("its rank lies at %v, outside its mesh of %v", coordinate, sizes)
+		} else if each.stripes == 0 {
+			continue
+		}
+		cuts := min(each.stripes, mostStripes+1) * int64(max(len(axes[each.axis]), 1))
+		if cuts > mostStripes {
+			return s, fault.Unsupported("as %s, an axis has over %d stripes", s.layout, mostStripes)
+		} else if err := p.spend(cuts); err != nil {
+			return s, err
+		}
+		axes[each.axis] = axes[each.axis].shard(each.stripes, sizes[i], coordinate[i])
+	}
+	if s.blocks, err = p.blocks(torch.Field(wrapper, "_local_tensor"), t.DType, axes); err != nil {
+		return s, fmt.Errorf("as %s: %w", s.layout, err)
+	}
+	return s, nil
+}
+
+// blocks gives a block for each combination of the axes' runs.
+func (p *placer) blocks(v pickle.Value, dtype tensor.DType, axes []runs) ([]block, error) {
+	shape, counts := make(tensor.Shape, len(axes)), make(tensor.Shape, len(axes))
+	for axis, r := range axes {
+		shape[axis], counts[axis] = r.length(), int64(len(r))
+	}
+	local, err := p.local(v, dtype, shape)
+	if err != nil || local.Size == 0 {
+		return nil, err
+	}
+	count, _ := counts.Elements() // no more than local has
+	if err := p.spend(count); err != nil {
+		return nil, err
+	}
+	blocks := make([]block, count)
+	for i := range blocks {
+		b := block{piece{local, make([]int64, len(axes))}, make([]int64, len(axes)), make([]int64, len(axes)), p.sum(local)}
+		for axis, rest := len(axes)-1, i; axis >= 0; axis, rest = axis-1, rest/len(axes[axis]) {
+			at := rest % len(axes[axis])
+			b.start[axis], b.size[axis], b.from[axis] = axes[axis][at].start, axes[axis][at].length, axes[axis][:at].length()
+		}
+		if count == 1 {
+			b.from = nil
+		}
+		blocks[i] = b
+	}
+	return blocks, nil
+}
