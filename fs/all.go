@@ -17,11 +17,11 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/catalog"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/vfs/catalog"
 )
 
 // MountAll mounts every model under folder on dir, read-only, each as a tree of its own, and follows the folder

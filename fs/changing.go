@@ -12,7 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // A namespace is folders whose entries come and go. Its paths are relative, with "." for the top.

@@ -11,7 +11,7 @@ import (
 
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/mount/status"
-	"tensorfs/internal/transform/overlay/writable"
+	"tensorfs/internal/vfs/overlay/writable"
 )
 
 // outlived is how long a tree stays after an edit has replaced it, for a reader that is between its lookup and its open.

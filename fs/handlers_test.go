@@ -17,7 +17,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // kernel makes the requests that the kernel would, with no device.

@@ -18,7 +18,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/mount/mounts"
-	"tensorfs/internal/transform/overlay/writable"
+	"tensorfs/internal/vfs/overlay/writable"
 )
 
 // How long a server whose tree is unmounted may take to stop.

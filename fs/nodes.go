@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // The bits of a node id from slotShift up say which tree it belongs to, and the rest is that tree's own node.

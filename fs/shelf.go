@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/catalog"
 	"tensorfs/internal/source/flight"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/catalog"
+	"tensorfs/internal/vfs/tree"
 )
 
 // Models stay open until one of these is passed, or until they are idle. Those that have a file open stay in any case.

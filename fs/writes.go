@@ -12,7 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/transform/overlay/writable"
+	"tensorfs/internal/vfs/overlay/writable"
 )
 
 // writes answers the kernel for a writable mount. Its files always go through the page cache, which mmap needs.

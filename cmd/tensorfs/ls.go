@@ -12,11 +12,11 @@ import (
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/catalog"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/catalog"
+	"tensorfs/internal/vfs/tree"
 )
 
 func newLs() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/companion"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // unfinished stands in the place of the weights while the folder changes. Loaders fail on it,

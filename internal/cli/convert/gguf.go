@@ -3,7 +3,7 @@ package convert
 import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 func (j *job) planGGUF(out string) ([]output, error) {

@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/formats/safetensors/stheader"
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // A disk shares a tensor's blocks only if the tensor has the same phase, its offset modulo the block size, in both files.

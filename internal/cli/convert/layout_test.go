@@ -16,7 +16,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/transform/overlay"
+	"tensorfs/internal/vfs/overlay"
 )
 
 // writeLayers stores float32 layers of a bias, a weight of 2 MiB and a norm, in another order than by name.

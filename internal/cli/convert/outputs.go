@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
 

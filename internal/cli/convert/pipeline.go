@@ -6,7 +6,7 @@ import (
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/companion"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // planPipeline is planFolder for a pipeline, each of whose components has weights of its own. Its index is the last file to be whole.

@@ -9,7 +9,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/jsontext"
 )
 

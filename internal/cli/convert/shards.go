@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"tensorfs/internal/lazy"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
 

@@ -12,7 +12,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // copy is [scan.Copy] with progress. Errors in reading get the source's exit status, and those of w do not.

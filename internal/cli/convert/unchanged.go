@@ -14,8 +14,8 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/source"
-	"tensorfs/internal/transform/overlay"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/overlay"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
 

@@ -18,9 +18,9 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/catalog"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/mount/status"
+	"tensorfs/internal/vfs/catalog"
 )
 
 // started is a mount that is being served. After a failure it has only its point, if that was claimed.

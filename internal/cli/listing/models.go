@@ -18,8 +18,8 @@ import (
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/catalog"
 	"tensorfs/internal/source/remote"
+	"tensorfs/internal/vfs/catalog"
 )
 
 // A Model is a row of `ls --all`. It has either a Summary or an Error.

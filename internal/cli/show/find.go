@@ -7,7 +7,7 @@ import (
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/names"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // Find returns the tensor that [names.Find] does. A part comes as a dense tensor.

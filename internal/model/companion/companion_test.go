@@ -16,7 +16,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // files maps paths to contents. These stand for contents too.

@@ -15,7 +15,7 @@ import (
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // FuzzModel does with a file what a mount does.

@@ -15,7 +15,7 @@ var (
 	// The standard flag is not listed: xxh3 brings it in through cpuid, which defines none unless asked.
 	terminal = regexp.MustCompile(`^(golang.org/x/term|github.com/(mattn/go-runewidth|vbauerster/mpb|spf13/))`)
 	// What opens, changes or lays out a model stands above it.
-	aboveModel = regexp.MustCompile(`^tensorfs/(internal/(model/|transform|tree)|formats/(hdf5|numpy|onnx|safetensors|torch|zt))`)
+	aboveModel = regexp.MustCompile(`^tensorfs/(internal/(model/|transform|vfs)|formats/(hdf5|numpy|onnx|safetensors|torch|zt))`)
 	printing   = regexp.MustCompile(`\b(os\.Std(out|err)|fmt\.Print|flag\.Parse)|[^.\w](s?log\.(Print|Fatal|Default|Info|Warn|Error)|print(ln)?\()`)
 )
 

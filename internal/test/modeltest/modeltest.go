@@ -18,7 +18,7 @@ import (
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // Files is a folder, by path.

@@ -12,8 +12,8 @@ import (
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/hfnames"
 	"tensorfs/internal/transform/lora"
-	"tensorfs/internal/transform/overlay"
 	"tensorfs/internal/transform/quant"
+	"tensorfs/internal/vfs/overlay"
 )
 
 // Steps returns the recipe's steps. Those that open further sources do so with options.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // Info describes a file or a folder.

@@ -15,7 +15,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // anyWindowAgrees checks that a reader gives the same bytes however it is cut up.

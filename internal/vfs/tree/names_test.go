@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 func cut(kept, whole string) string {

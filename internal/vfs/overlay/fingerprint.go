@@ -12,7 +12,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
-	"tensorfs/internal/transform/overlay/journal"
+	"tensorfs/internal/vfs/overlay/journal"
 )
 
 // Fingerprint is the same for a model and a copy of it. It covers all names, types and shapes, and a

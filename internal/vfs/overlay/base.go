@@ -18,8 +18,8 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/overlay/journal"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/vfs/tree"
 )
 
 // From returns the step that applies the edits in dir.

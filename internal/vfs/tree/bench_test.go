@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 func liveBytes() float64 {

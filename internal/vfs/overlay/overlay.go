@@ -16,8 +16,8 @@ import (
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
-	"tensorfs/internal/transform/overlay/journal"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/vfs/tree"
 )
 
 func (e *editor) note(name, format string, args ...any) {

@@ -21,9 +21,9 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
-	"tensorfs/internal/transform/overlay"
-	"tensorfs/internal/transform/overlay/journal"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/overlay"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/vfs/tree"
 )
 
 // draftPrefix starts the names of files that are still being filled. They lie at the overlay's top.

@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
-	"tensorfs/internal/transform/overlay"
+	"tensorfs/internal/vfs/overlay"
 )
 
 func applyOverlay(t *testing.T, m *model.Model, dir string) (*model.Model, string, error) {

@@ -15,8 +15,8 @@ import (
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/overlay/journal"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/vfs/tree"
 )
 
 // readJournal lets moved files stand in the overlay as if they had been copied there, and takes out the

@@ -8,7 +8,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/jsontext"
 )
 

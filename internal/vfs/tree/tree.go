@@ -12,7 +12,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/jsontext"
 )
 

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // TestMain gives the properties a fixed seed, which -rapid.seed overrides.

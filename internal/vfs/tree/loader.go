@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // A loaderEntry is a file or folder of the safetensors or the GGUF view. The id of its node is its index in Tree.loader or ggufFolder.

@@ -12,7 +12,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 type namedStep struct {

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/model/sidecar"
-	"tensorfs/internal/transform/overlay/journal"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/vfs/tree"
 )
 
 // Remove removes a file, or with isFolder an empty folder.

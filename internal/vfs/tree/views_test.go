@@ -6,7 +6,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 func TestViewsListEachTensorOnceUnderItsPath(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/array"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // A file is what all who have one path open share. It starts as the source's, and is copied at its first write.

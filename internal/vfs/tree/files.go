@@ -6,7 +6,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/tree/view"
+	"tensorfs/internal/vfs/view"
 )
 
 // Size returns the exact length of a file, and 0 for a [Folder] or [Status].

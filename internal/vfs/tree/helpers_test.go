@@ -9,7 +9,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/tree"
+	"tensorfs/internal/vfs/tree"
 )
 
 // failer is what tests and properties have in common.
