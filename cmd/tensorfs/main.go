@@ -89,12 +89,12 @@ func tellFailures(cmd *cobra.Command, failures []error) {
 }
 
 // open opens the model for a command that needs no mount, and takes it through the recipe, if there is one, and then the steps.
-func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Step) (*model.Model, error) {
+func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Func) (*model.Model, error) {
 	return openAfter(nil, cmd, source, r, steps...)
 }
 
 // openAfter is [open], without the notes that the user has been told already.
-func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Step) (*model.Model, error) {
+func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Func) (*model.Model, error) {
 	m, err := load.Open(cmd.Context(), source, load.Options{})
 	if err != nil {
 		return nil, exit.Source.Wrap(err)

@@ -16,7 +16,7 @@ import (
 
 // Cast gives floats and GGUF blocks that type, and has config.json say so. Integers, bools and complex numbers stay.
 // The model must hold no codes; quant.Mark refuses one that does.
-func Cast(dtype tensor.DType) Step {
+func Cast(dtype tensor.DType) Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		e, layouts, folders := NewEdit(m), 0, m.Components()
 		if folders == nil {

@@ -11,7 +11,7 @@ import (
 
 // ByComponent runs a step on each component of a pipeline as a model of its own, with its own config.json,
 // and on any other model as it is. It must be the first to change the tensors, and the step must open nothing.
-func ByComponent(step Step) Step {
+func ByComponent(step Func) Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		if m.Components() == nil {
 			return step(ctx, m)
@@ -58,7 +58,7 @@ func (e *Edit) addComponent(prefix string, component *model.Model) {
 }
 
 // RefusePipeline is the step before that of a flag which speaks of one model.
-func RefusePipeline(flag string) Step {
+func RefusePipeline(flag string) Func {
 	return func(_ context.Context, m *model.Model) (*model.Model, error) {
 		if m.Components() != nil {
 			return nil, fault.Misuse("%s: %s is for one model, and this is a pipeline; give the folder of a component: %s", m.Source(), flag, names.Some(m.Components()))

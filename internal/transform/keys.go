@@ -21,7 +21,7 @@ type KeyChange struct {
 }
 
 // ChangeKeys sets and removes metadata, in that order. A value is text, except that a GGUF's key has its type.
-func ChangeKeys(changes []KeyChange) Step {
+func ChangeKeys(changes []KeyChange) Func {
 	return func(_ context.Context, m *model.Model) (_ *model.Model, err error) {
 		var source *gguf.Source
 		if stored := m.Facts().GGUF; stored != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // Select keeps the tensors that match one of the globs, or all if there are none. It fails as [names.Select] does.
-func Select(globs []string) Step {
+func Select(globs []string) Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		if len(globs) == 0 {
 			return m, nil
@@ -26,7 +26,7 @@ func Select(globs []string) Step {
 type Matches map[string]bool
 
 // Filter keeps the tensors that match one of only, or all if it is empty, and then leaves out those that match one of drop.
-func Filter(only, drop []string, matched Matches) Step {
+func Filter(only, drop []string, matched Matches) Func {
 	return func(_ context.Context, m *model.Model) (*model.Model, error) {
 		tensors := m.Header().Tensors
 		isKept := slices.Repeat([]bool{len(only) == 0}, len(tensors))
@@ -47,7 +47,7 @@ func Filter(only, drop []string, matched Matches) Step {
 }
 
 // Rename rewrites the tensors' names. Unless it is lenient, it refuses to give two of them one name.
-func Rename(renames names.Renames, matched Matches, isLenient bool) Step {
+func Rename(renames names.Renames, matched Matches, isLenient bool) Func {
 	return func(_ context.Context, m *model.Model) (*model.Model, error) {
 		for _, r := range renames {
 			if err := r.Check(); err != nil && !isLenient {

@@ -9,13 +9,13 @@ import (
 	"tensorfs/internal/model"
 )
 
-// A Step returns its input, or a model made from it with [model.Model.Derive]. It leaves
+// A Func returns its input, or a model made from it with [model.Model.Derive]. It leaves
 // the input unchanged and open. If it fails, it closes what it has opened itself.
-type Step func(context.Context, *model.Model) (*model.Model, error)
+type Func func(context.Context, *model.Model) (*model.Model, error)
 
 // Apply runs the steps in turn. It returns the last model that was made, also with
 // an error: that one has the notes so far, and closing it closes them all.
-func Apply(ctx context.Context, m *model.Model, steps ...Step) (*model.Model, error) {
+func Apply(ctx context.Context, m *model.Model, steps ...Func) (*model.Model, error) {
 	for _, step := range steps {
 		if err := ctx.Err(); err != nil {
 			return m, err

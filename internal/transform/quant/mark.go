@@ -16,7 +16,7 @@ import (
 // Mark is the step of a model that is not dequantised: it tells its codes and companions from its weights, and says so in a note.
 // arithmeticFlag is a later flag that would corrupt codes, or "". With one, a refusal takes the place of the note.
 // Without one, Mark never fails for what the checkpoint declares.
-func Mark(arithmeticFlag string) transform.Step {
+func Mark(arithmeticFlag string) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) { return mark(ctx, m, arithmeticFlag) }
 }
 

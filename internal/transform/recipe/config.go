@@ -11,7 +11,7 @@ import (
 )
 
 // configFrom is the step of --config.
-func configFrom(location string, options load.Options) transform.Step {
+func configFrom(location string, options load.Options) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		change, err := load.Configs(ctx, m, location, options)
 		if err != nil {

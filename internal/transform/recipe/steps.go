@@ -17,9 +17,9 @@ import (
 )
 
 // Steps returns the recipe's steps. Those that open further sources do so with options.
-func (r *Recipe) Steps(options load.Options) []transform.Step {
-	var steps []transform.Step
-	add := func(isWanted bool, step transform.Step) {
+func (r *Recipe) Steps(options load.Options) []transform.Func {
+	var steps []transform.Func
+	add := func(isWanted bool, step transform.Func) {
 		if isWanted {
 			steps = append(steps, step)
 		}
@@ -77,7 +77,7 @@ func (r *Recipe) CheckMatches(m *model.Model) error {
 	return nil
 }
 
-func (r *Recipe) average(options load.Options) transform.Step {
+func (r *Recipe) average(options load.Options) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		weights := r.weights
 		if weights == nil {
@@ -92,7 +92,7 @@ func (r *Recipe) average(options load.Options) transform.Step {
 	}
 }
 
-func (r *Recipe) merge(options load.Options) transform.Step {
+func (r *Recipe) merge(options load.Options) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		scales := r.loraScales
 		if scales == nil {

@@ -23,7 +23,7 @@ import (
 )
 
 // From returns the step that applies the edits in dir.
-func From(dir string) transform.Step {
+func From(dir string) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		moves, err := journal.Read(dir)
 		if errors.Is(err, syscall.ENOTDIR) {
