@@ -100,7 +100,7 @@ func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Re
 		return nil, exit.Source.Wrap(err)
 	}
 	if r != nil {
-		steps = append(r.Steps(load.Options{}), steps...)
+		steps = append(r.Transforms(load.Options{}), steps...)
 	}
 	m, err = transform.Apply(cmd.Context(), m, steps...)
 	for _, note := range m.Notes() {

@@ -67,7 +67,8 @@ they are read:
 			if isWritable && config.Recipe.Overlay == "" {
 				return exit.Usage.Errorf("--writable needs --overlay DIR, the folder that takes what is written")
 			} else if isWritable {
-				config.FS.MountOptions, config.Recipe.Overlay = append(config.FS.MountOptions, "writable="+config.Recipe.Overlay), ""
+				config.Recipe.IsWritable = true
+				config.FS.MountOptions = append(config.FS.MountOptions, "writable="+config.Recipe.Overlay)
 			}
 			return mount(cmd, config, foreground, programArgs)
 		},

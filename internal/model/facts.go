@@ -41,3 +41,10 @@ type Code struct {
 
 // Facts returns the model's facts. The caller must not change them.
 func (m *Model) Facts() *Facts { return m.facts }
+
+// IsGGUF reports whether the model was read from a GGUF. Its blocks then describe their own quantisation,
+// and its settings are metadata keys, so it needs no config.json.
+func (m *Model) IsGGUF() bool { return m.facts.GGUF != nil }
+
+// HasHFNames reports whether the model is a GGUF that is shown as its Hugging Face original.
+func (m *Model) HasHFNames() bool { return m.IsGGUF() && m.facts.GGUF.HasHFNames }

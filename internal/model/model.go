@@ -160,7 +160,8 @@ func (m *Model) Close() (err error) {
 	return err
 }
 
-// Flags returns the flags that made this model from the stored one.
+// Flags returns the flags that made this model from the stored one. They are for showing to the user:
+// code that must know what was done asks [Model.Facts].
 func (m *Model) Flags() []string { return slices.Clone(m.flags) }
 
 // Borrowed returns the same model, but closing it, or what is derived from it, leaves m open.

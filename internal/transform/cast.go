@@ -25,7 +25,7 @@ func Cast(dtype tensor.DType) Func {
 		for _, folder := range folders {
 			name := path.Join(folder, config.Name)
 			settings, err := config.Read(ctx, m, name)
-			if err != nil && m.Header().Format != "gguf" { // its blocks describe themselves
+			if err != nil && !m.IsGGUF() {
 				return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
 			} else if settings != nil {
 				settings.SetDType(dtype)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"strings"
 
 	"tensorfs/formats/gguf"
 	"tensorfs/internal/fault"
@@ -16,11 +15,13 @@ import (
 
 // A KeyChange is one --set or --unset.
 type KeyChange struct {
-	Key, Text string // text that starts with @ names a file
+	Key       string
+	Text      string
+	File      string // if set, the path of a file that holds the text
 	IsRemoval bool
 }
 
-// ChangeKeys sets and removes metadata, in that order. A value is text, except that a GGUF's key has its type.
+// ChangeKeys sets and removes metadata, in the order given. A value is text, except that a GGUF's key has its type.
 func ChangeKeys(changes []KeyChange) Func {
 	return func(_ context.Context, m *model.Model) (_ *model.Model, err error) {
 		var source *gguf.Source
@@ -32,41 +33,55 @@ func ChangeKeys(changes []KeyChange) Func {
 		header := *m.Header()
 		header.Metadata = map[string]any{}
 		maps.Copy(header.Metadata, m.Header().Metadata)
-		for _, c := range changes {
-			if !c.IsRemoval {
-				if header.Metadata[c.Key], err = c.value(source, header.Metadata); err != nil {
-					return nil, fault.Misuse("%s: --set %.100q: %w", m.Source(), c.Key, err)
-				}
-			} else if _, err := names.FindKey(header.Metadata, c.Key); err != nil {
-				return nil, fault.Misuse("%s: --unset: %w", m.Source(), err)
-			} else {
-				delete(header.Metadata, c.Key)
+		for _, change := range changes {
+			if err := change.apply(source, header.Metadata); err != nil {
+				return nil, fault.Misuse("%s: %w", m.Source(), err)
 			}
 		}
 		return m.Derive(model.Change{Header: &header}), nil
 	}
 }
 
+// apply changes the metadata. source is nil unless the model is a GGUF.
+func (c KeyChange) apply(source *gguf.Source, metadata map[string]any) error {
+	if c.IsRemoval {
+		if _, err := names.FindKey(metadata, c.Key); err != nil {
+			return fmt.Errorf("--unset: %w", err)
+		}
+		delete(metadata, c.Key)
+		return nil
+	}
+	value, err := c.value(source, metadata)
+	if err != nil {
+		return fmt.Errorf("--set %.100q: %w", c.Key, err)
+	}
+	metadata[c.Key] = value
+	return nil
+}
+
 func (c KeyChange) value(source *gguf.Source, metadata map[string]any) (_ any, err error) {
-	if path, isFile := strings.CutPrefix(c.Text, "@"); isFile {
-		if c.Text, err = readText(path); err != nil {
+	text := c.Text
+	if c.File != "" {
+		if text, err = readText(c.File); err != nil {
 			return nil, err
 		}
 	}
 	if source == nil {
-		return c.Text, nil
+		return text, nil
 	}
-	return gguf.ParseValue(source, metadata, c.Key, c.Text)
+	return gguf.ParseValue(source, metadata, c.Key, text)
 }
 
-// readText takes no pipe, which a mount's server would find empty.
+// readText reads a regular file. It refuses a pipe, which a mount's background server would find empty.
 func readText(path string) (string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return "", err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return "", fmt.Errorf("%s is not a regular file", path)
-	} else if err := limit.HeaderBytes.Check(uint64(info.Size())); err != nil {
+	}
+	if err := limit.HeaderBytes.Check(uint64(info.Size())); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	text, err := os.ReadFile(path)

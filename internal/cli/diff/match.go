@@ -18,7 +18,7 @@ func (r *Report) match(ctx context.Context, a, b *model.Model) (pairs []names.Pa
 	pairs, r.Removed, r.Added = names.Match(a.Header().Tensors, b.Header().Tensors)
 	mostlyUnmatched := len(pairs) < min(len(r.Removed), len(r.Added))
 	ggufA, ggufB := slices.ContainsFunc(r.Removed, isGGUFName), slices.ContainsFunc(r.Added, isGGUFName)
-	if mostlyUnmatched && (ggufA && !ggufB && isGGUF(a) || ggufB && !ggufA && isGGUF(b)) {
+	if mostlyUnmatched && (ggufA && !ggufB && a.IsGGUF() || ggufB && !ggufA && b.IsGGUF()) {
 		r.Notes.Addf("a GGUF has its own names for the tensors; add --hf-names")
 	} else if rename := names.SuggestRename(r.Removed, r.Added, len(pairs)); rename != "" {
 		r.Notes.Addf("names differ by a prefix; add --rename %s", names.ShellWord(rename))
@@ -28,7 +28,7 @@ func (r *Report) match(ctx context.Context, a, b *model.Model) (pairs []names.Pa
 	}
 
 	// Without a flag, a head that one side does not store is a difference, as it is in the files.
-	standsIn := hasHFNames(a) || hasHFNames(b)
+	standsIn := a.HasHFNames() || b.HasHFNames()
 	if i := slices.Index(r.Removed, headName); i >= 0 {
 		if embedding := r.tiedHead(ctx, b, "B", standsIn); embedding != nil {
 			head, _ := a.Find(headName)
@@ -43,13 +43,9 @@ func (r *Report) match(ctx context.Context, a, b *model.Model) (pairs []names.Pa
 	return pairs
 }
 
-func isGGUF(m *model.Model) bool { return m.Header().Format == "gguf" }
-
 func isGGUFName(name string) bool {
 	return strings.HasPrefix(name, "blk.") || name == "token_embd.weight"
 }
-
-func hasHFNames(m *model.Model) bool { return isGGUF(m) && slices.Contains(m.Flags(), "--hf-names") }
 
 // tiedHead notes that m uses its embedding as its head, if it does. With standsIn, it returns that under the head's name.
 func (r *Report) tiedHead(ctx context.Context, m *model.Model, side string, standsIn bool) *tensor.Tensor {
@@ -61,7 +57,7 @@ func (r *Report) tiedHead(ctx context.Context, m *model.Model, side string, stan
 		return nil
 	}
 	// A GGUF without a head is always tied. A config leaves out the key where that is its model's default, as Gemma's does.
-	if !isGGUF(m) {
+	if !m.IsGGUF() {
 		settings, _ := config.Read(ctx, m, config.Name) // without one, the head is simply missing
 		if tied := settings.Text("tie_word_embeddings"); settings == nil || tied == "false" || tied != "true" && !standsIn {
 			return nil

@@ -11,8 +11,9 @@ import (
 
 func TestNamesThatAreLeftOver(t *testing.T) {
 	embedding, head, other := named("model.embed_tokens.weight", 1), named(headName, 1), named(headName, 2)
-	gguf := func(flag string, tensors ...tensor.Tensor) *model.Model {
-		return modelOf(t).Derive(model.Change{Header: &tensor.Model{Format: "gguf", Tensors: tensors}, Flags: []string{flag}})
+	gguf := func(hasHFNames bool, tensors ...tensor.Tensor) *model.Model {
+		facts := &model.Facts{GGUF: &model.GGUF{HasHFNames: hasHFNames}}
+		return modelOf(t).Derive(model.Change{Header: &tensor.Model{Format: "gguf", Tensors: tensors}, Facts: facts})
 	}
 	headless := func(config string) *model.Model {
 		return modelOf(t, embedding).Derive(model.Change{Put: []model.SideFile{{Path: "config.json", File: source.Made("config.json", []byte(config))}}})
@@ -21,12 +22,12 @@ func TestNamesThatAreLeftOver(t *testing.T) {
 		a, b       *model.Model
 		want, note string
 	}{
-		"GGUF names":       {modelOf(t, embedding), gguf("", named("token_embd.weight", 1)), "1 added, 1 removed", "add --hf-names"},
-		"two GGUFs":        {gguf("", named("blk.0.a", 1)), gguf("", named("blk.1.b", 1)), "1 added, 1 removed", ""},
-		"GGUF ties":        {modelOf(t, embedding, head), gguf("--hf-names", embedding), "Equal: 2", "B stores no lm_head.weight"},
-		"GGUF lost a head": {modelOf(t, embedding, other), gguf("--hf-names", embedding), "1 changed, 1 same", "compared in that place"},
-		"config ties":      {headless(`{}`), gguf("--hf-names", embedding, head), "Equal: 2", "A stores no lm_head.weight"},
-		"config does not":  {headless(`{"tie_word_embeddings": false}`), gguf("--hf-names", embedding, head), "1 added", ""},
+		"GGUF names":       {modelOf(t, embedding), gguf(false, named("token_embd.weight", 1)), "1 added, 1 removed", "add --hf-names"},
+		"two GGUFs":        {gguf(false, named("blk.0.a", 1)), gguf(false, named("blk.1.b", 1)), "1 added, 1 removed", ""},
+		"GGUF ties":        {modelOf(t, embedding, head), gguf(true, embedding), "Equal: 2", "B stores no lm_head.weight"},
+		"GGUF lost a head": {modelOf(t, embedding, other), gguf(true, embedding), "1 changed, 1 same", "compared in that place"},
+		"config ties":      {headless(`{}`), gguf(true, embedding, head), "Equal: 2", "A stores no lm_head.weight"},
+		"config does not":  {headless(`{"tie_word_embeddings": false}`), gguf(true, embedding, head), "1 added", ""},
 		"without the flag": {headless(`{"tie_word_embeddings": true}`), modelOf(t, embedding, head), "1 added", "for that too"},
 	} {
 		r := Run(t.Context(), c.a, c.b, Options{})

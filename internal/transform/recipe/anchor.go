@@ -11,34 +11,51 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// Anchored returns the recipe with absolute paths, for one who opens models after leaving the working folder.
-// It fails for a path that is missing.
+// Anchored returns a copy of the recipe with absolute paths, for a server that opens models after it has left
+// the working folder. It fails for a path that is missing.
 func (r *Recipe) Anchored() (*Recipe, error) {
-	anchored := new(Recipe)
-	for _, s := range r.given {
-		before, path := s.splitPath()
-		if path != "" {
-			absolute, err := filepath.Abs(path)
-			if err == nil {
-				_, err = os.Stat(absolute)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("--%s: %w", s.flag.Name, err)
-			}
-			s.value = before + absolute
+	anchored := *r
+	anchored.matched = nil
+	anchored.Averaged = slices.Clone(r.Averaged)
+	anchored.Adapters = slices.Clone(r.Adapters)
+	anchored.Keys = slices.Clone(r.Keys)
+	for _, local := range anchored.localPaths() {
+		absolute, err := filepath.Abs(*local.path)
+		if err == nil {
+			_, err = os.Stat(absolute)
 		}
-		_ = anchored.Set(s.flag, s.value) // it was taken once
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", local.flag, err)
+		}
+		*local.path = absolute
 	}
-	return anchored, nil
+	return &anchored, nil
 }
 
-// splitPath returns the local path that the value ends in, if it has one, and what stands before that.
-func (s setting) splitPath() (before, path string) {
-	if key, text, _ := strings.Cut(s.value, "="); s.flag.Name == "set" && strings.HasPrefix(text, "@") {
-		return key + "=@", text[1:]
+// A localPath points to a field of a recipe that names a file or a folder on this machine.
+type localPath struct {
+	flag string // for errors
+	path *string
+}
+
+func (r *Recipe) localPaths() (paths []localPath) {
+	addSource := func(flag string, source *string) {
+		if *source != "" && !remote.IsAddress(*source) && !strings.HasPrefix(*source, ollama.Scheme) {
+			paths = append(paths, localPath{flag: flag, path: source})
+		}
 	}
-	if slices.Contains([]string{"config", "average", "lora", "overlay"}, s.flag.Name) && !remote.IsAddress(s.value) && !strings.HasPrefix(s.value, ollama.Scheme) {
-		return "", s.value
+	addSource("--config", &r.Config)
+	for i := range r.Averaged {
+		addSource("--average", &r.Averaged[i])
 	}
-	return "", ""
+	for i := range r.Adapters {
+		addSource("--lora", &r.Adapters[i])
+	}
+	for i := range r.Keys {
+		if r.Keys[i].File != "" {
+			paths = append(paths, localPath{flag: "--set", path: &r.Keys[i].File})
+		}
+	}
+	addSource("--overlay", &r.Overlay)
+	return paths
 }

@@ -10,7 +10,7 @@ import (
 	"tensorfs/internal/transform/quant"
 )
 
-// configFrom is the step of --config.
+// configFrom is the transform of --config.
 func configFrom(location string, options load.Options) transform.Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		change, err := load.Configs(ctx, m, location, options)

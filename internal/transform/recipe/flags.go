@@ -2,111 +2,104 @@ package recipe
 
 import (
 	"errors"
-	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
-	"tensorfs/formats/tensor"
-	"tensorfs/internal/names"
-	"tensorfs/internal/transform"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/source/remote"
 )
 
-// A Flag is one way to change a model.
+// A Flag is the command-line form of one field of a [Recipe].
 type Flag struct {
 	Name string
 	// Usage names the flag's value between backquotes, unless it is a switch.
 	Usage string
-	reach reach
-	set   func(r *Recipe, value string) error
+	field func(*Recipe) field
+}
+
+// Flags are all the flags, in the order of their transforms. A row here gives a flag to every command,
+// to mount -o and to the Go library.
+var Flags = []*Flag{
+	{"config", "take config and tokenizer files from `SOURCE`",
+		func(r *Recipe) field { return textField{&r.Config} }},
+	{"dequantize", "turn codes and scales into real weights",
+		func(r *Recipe) field { return switchField{&r.Dequantize} }},
+	{"hf-names", "show a GGUF as its Hugging Face original",
+		func(r *Recipe) field { return switchField{&r.HFNames} }},
+	{"only", "keep only the tensors that match a `GLOB`",
+		func(r *Recipe) field { return listField{&r.Only} }},
+	{"drop", "leave out the tensors that match a `GLOB`",
+		func(r *Recipe) field { return listField{&r.Drop} }},
+	{"rename", "rewrite names by `REGEXP=TEXT`; $1 is a group",
+		func(r *Recipe) field { return renamesField{&r.Renames} }},
+	{"average", "take the mean with the model `SOURCE`",
+		func(r *Recipe) field { return listField{&r.Averaged} }},
+	{"weights", "weigh that mean by `W,W,...`, the main source first",
+		func(r *Recipe) field { return numbersField{&r.Weights} }},
+	{"lora", "merge the PEFT adapter `SOURCE`; implies --dequantize",
+		func(r *Recipe) field { return listField{&r.Adapters} }},
+	{"lora-scale", "multiply the update by `S`; once, or once for each --lora",
+		func(r *Recipe) field { return numbersField{&r.LoRAScales} }},
+	{"dtype", "cast floats to `TYPE`: float32, float16 or bfloat16",
+		func(r *Recipe) field { return dtypeField{&r.DType} }},
+	{"set", "set metadata by `KEY=TEXT`, or KEY=@FILE; it does not reach config.json",
+		func(r *Recipe) field { return setKeyField{&r.Keys} }},
+	{"unset", "remove the metadata `KEY`",
+		func(r *Recipe) field { return unsetKeyField{&r.Keys} }},
+	{"overlay", "apply the edits in the folder `DIR`",
+		func(r *Recipe) field { return singleField{textField{&r.Overlay}, "overlay"} }},
 }
 
 // IsSwitch reports whether the flag takes no value.
-func (f *Flag) IsSwitch() bool { return !strings.Contains(f.Usage, "`") }
-
-// reach says which further models a flag applies to, besides the main source.
-type reach int
-
-const (
-	toB reach = 1 << iota // the second model of diff
-	toAveraged
-)
-
-// Flags are all the flags, in the order of their steps.
-var Flags = []*Flag{
-	{"config", "take config and tokenizer files from `SOURCE`", 0, func(r *Recipe, value string) error {
-		r.config = value
-		return nil
-	}},
-	{"dequantize", "turn codes and scales into real weights", toB | toAveraged, func(r *Recipe, value string) (err error) {
-		r.dequantize, err = strconv.ParseBool(value)
-		return err
-	}},
-	{"hf-names", "show a GGUF as its Hugging Face original", toB | toAveraged, func(r *Recipe, value string) (err error) {
-		r.hfNames, err = strconv.ParseBool(value)
-		return err
-	}},
-	{"only", "keep only the tensors that match a `GLOB`", toB | toAveraged, func(r *Recipe, value string) error {
-		r.only = append(r.only, value)
-		return nil
-	}},
-	{"drop", "leave out the tensors that match a `GLOB`", toB | toAveraged, func(r *Recipe, value string) error {
-		r.drop = append(r.drop, value)
-		return nil
-	}},
-	{"rename", "rewrite names by `REGEXP=TEXT`; $1 is a group", toAveraged, func(r *Recipe, value string) error {
-		rename, err := names.ParseRename(value)
-		r.renames = append(r.renames, rename)
-		return err
-	}},
-	{"average", "take the mean with the model `SOURCE`", 0, func(r *Recipe, value string) error {
-		r.averaged = append(r.averaged, value)
-		return nil
-	}},
-	{"weights", "weigh that mean by `W,W,...`, the main source first", 0, func(r *Recipe, value string) error {
-		return appendNumbers(&r.weights, value)
-	}},
-	{"lora", "merge the PEFT adapter `SOURCE`; implies --dequantize", 0, func(r *Recipe, value string) error {
-		r.adapters = append(r.adapters, value)
-		return nil
-	}},
-	{"lora-scale", "multiply the update by `S`; once, or once for each --lora", 0, func(r *Recipe, value string) error {
-		return appendNumbers(&r.loraScales, value)
-	}},
-	{"dtype", "cast floats to `TYPE`: float32, float16 or bfloat16", toB, func(r *Recipe, value string) error {
-		if r.dtype = tensor.DType(value); !slices.Contains([]tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}, r.dtype) {
-			return errors.New("give float32, float16 or bfloat16")
-		}
-		return nil
-	}},
-	{"set", "set metadata by `KEY=TEXT`, or KEY=@FILE", 0, func(r *Recipe, value string) error {
-		key, text, found := strings.Cut(value, "=")
-		if r.keys = append(r.keys, transform.KeyChange{Key: key, Text: text}); !found || key == "" {
-			return errors.New("give KEY=TEXT or KEY=@FILE")
-		}
-		return nil
-	}},
-	{"unset", "remove the metadata `KEY`", 0, func(r *Recipe, value string) error {
-		r.keys = append(r.keys, transform.KeyChange{Key: value, IsRemoval: true})
-		return nil
-	}},
-	{"overlay", "apply the edits in the folder `DIR`", 0, func(r *Recipe, value string) error {
-		if r.Overlay != "" {
-			return errors.New("give only one overlay")
-		}
-		r.Overlay = value
-		return nil
-	}},
+func (f *Flag) IsSwitch() bool {
+	_, isSwitch := f.field(new(Recipe)).(switchField)
+	return isSwitch
 }
 
-func appendNumbers(numbers *[]float64, list string) error {
-	for text := range strings.SplitSeq(list, ",") {
-		number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-		if err != nil || !(math.Abs(number) <= math.MaxFloat32) {
-			return fmt.Errorf("%q is not a finite number", text)
-		}
-		*numbers = append(*numbers, number)
+// Set parses a flag's value into the recipe. A switch that is given without a value has the value "true".
+func (r *Recipe) Set(flag *Flag, value string) error {
+	if value == "" {
+		return errors.New("it needs a value")
 	}
-	return nil
+	return flag.field(r).parse(value)
+}
+
+// Parse reads flags as a command line has them: "--dequantize", "--dtype=bfloat16" or "--dtype", "bfloat16".
+func Parse(words []string) (*Recipe, error) {
+	r := new(Recipe)
+	for ; len(words) > 0; words = words[1:] {
+		name, value, hasValue := strings.Cut(words[0], "=")
+		i := slices.IndexFunc(Flags, func(flag *Flag) bool { return "--"+flag.Name == name })
+		switch {
+		case i < 0:
+			return nil, fault.Misuse("%q is not a flag that changes a model", name)
+		case !hasValue && Flags[i].IsSwitch():
+			value = "true"
+		case !hasValue && len(words) > 1:
+			words = words[1:]
+			value = words[0]
+		}
+		if err := r.Set(Flags[i], value); err != nil {
+			return nil, fault.Misuse("%s: %w", name, err)
+		}
+	}
+	return r, nil
+}
+
+// Words returns the recipe in its canonical form, which [Parse] reads back: one word for each value,
+// in the order of [Flags]. Recipes that do the same have the same words, however their flags were spelled.
+func (r *Recipe) Words() (words []string) {
+	for _, flag := range Flags {
+		words = append(words, flag.field(r).words("--"+flag.Name)...)
+	}
+	return words
+}
+
+// Shown is [Recipe.Words] without the secrets of addresses.
+func (r *Recipe) Shown() []string {
+	words := r.Words()
+	for i := range words {
+		words[i] = remote.Redact(words[i])
+	}
+	return words
 }

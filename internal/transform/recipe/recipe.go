@@ -1,115 +1,79 @@
-// Package recipe declares the flags that change a model, once for all commands, mount -o and the
-// Go library, and runs their steps in the one order that they have.
+// Package recipe holds what the user has asked to change in a model, and runs those transforms in their fixed order.
+//
+// The flags are declared once, in [Flags], for all commands, mount -o and the Go library. Their text is parsed
+// there and nowhere else: other code reads the fields of a [Recipe], or the facts of the model that it made.
 package recipe
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
-	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
 )
 
-// A Recipe is a set of those flags. The zero value shows a model as it is stored.
+// A Recipe says how to change a model as it is read. The zero value shows a model as it is stored.
 type Recipe struct {
-	// IsForDiff lets renames match nothing or merge names, and leaves [Recipe.CheckMatches] to the caller, who has B too.
+	Config     string // a source of config and tokenizer files
+	Dequantize bool   // see also [Recipe.Dequantizes]
+	HFNames    bool
+	Only, Drop []string // globs
+	Renames    names.Renames
+	Averaged   []string  // the sources to average with
+	Weights    []float64 // of the main source, then of each of Averaged
+	Adapters   []string  // the sources of LoRA adapters
+	LoRAScales []float64 // one for all adapters, or one for each
+	DType      tensor.DType
+	Keys       []transform.KeyChange
+	Overlay    string // a folder
+
+	// IsWritable says that a writable mount applies the Overlay itself, so the recipe does not.
+	IsWritable bool
+	// IsForDiff lets renames match nothing or merge names. The caller runs [Recipe.CheckMatches] once B is open too.
 	IsForDiff bool
-	// Overlay is the folder of --overlay. A writable mount empties it, and applies the edits itself.
-	Overlay string
 
-	given   []setting
-	matched transform.Matches
-	partFor reach // 0, unless it is the part of another recipe for a further model; that recipe checks the matches
-
-	config              string
-	dequantize, hfNames bool
-	only, drop          []string
-	renames             names.Renames
-	averaged            []string
-	weights             []float64
-	adapters            []string
-	loraScales          []float64
-	dtype               tensor.DType
-	keys                []transform.KeyChange
+	role    role
+	matched transform.Matches // shared with the recipes of the other roles
 }
 
-type setting struct {
-	flag  *Flag
-	value string
-}
+// A role says which of a command's models a recipe opens.
+type role int
 
-// Set gives a flag a value: "true", if it is a switch.
-func (r *Recipe) Set(flag *Flag, value string) error {
-	if value == "" {
-		return errors.New("it needs a value")
-	}
-	r.given = append(r.given, setting{flag, value})
-	return flag.set(r, value)
-}
+const (
+	mainSource role = iota
+	diffB
+	averagedSource
+)
 
-// Parse reads flags as a command line has them: "--dequantize", "--dtype=bfloat16" or "--dtype", "bfloat16".
-func Parse(words []string) (*Recipe, error) {
-	r := new(Recipe)
-	for ; len(words) > 0; words = words[1:] {
-		name, value, hasValue := strings.Cut(words[0], "=")
-		i := slices.IndexFunc(Flags, func(flag *Flag) bool { return "--"+flag.Name == name })
-		switch {
-		case i < 0:
-			return nil, fault.Misuse("%q is not a flag that changes a model", name)
-		case !hasValue && Flags[i].IsSwitch():
-			value = "true"
-		case !hasValue && len(words) > 1:
-			value, words = words[1], words[1:]
-		}
-		if err := r.Set(Flags[i], value); err != nil {
-			return nil, fault.Misuse("%s: %w", name, err)
-		}
-	}
-	return r, nil
-}
+// Dequantizes reports whether codes become real weights, as they also do for merging an adapter.
+func (r *Recipe) Dequantizes() bool { return r.Dequantize || r.Adapters != nil }
 
 // ForB returns the part of the recipe that diff applies to its second model too.
-func (r *Recipe) ForB() *Recipe { return r.part(toB) }
-
-func (r *Recipe) part(to reach) *Recipe {
-	part := &Recipe{matched: r.matches(), partFor: to}
-	for _, s := range r.given {
-		if s.flag.reach&to != 0 {
-			_ = part.Set(s.flag, s.value) // it was taken once
-		}
-	}
-	part.dequantize = r.dequantizes()
-	return part
+func (r *Recipe) ForB() *Recipe {
+	b := r.common(diffB)
+	b.DType = r.DType
+	return b
 }
 
-func (r *Recipe) dequantizes() bool { return r.dequantize || r.adapters != nil }
-
-// Words returns the flags as [Parse] reads them.
-func (r *Recipe) Words() (words []string) {
-	for _, s := range r.given {
-		word := "--" + s.flag.Name
-		if !s.flag.IsSwitch() || s.value != "true" {
-			word += "=" + s.value
-		}
-		words = append(words, word)
-	}
-	return words
+// forAveraged returns the part of the recipe that applies to each source of --average too.
+func (r *Recipe) forAveraged() *Recipe {
+	averaged := r.common(averagedSource)
+	averaged.Renames = r.Renames
+	return averaged
 }
 
-// Shown is [Recipe.Words] without the secrets of addresses.
-func (r *Recipe) Shown() []string {
-	words := r.Words()
-	for i := range words {
-		words[i] = remote.Redact(words[i])
+// common returns the part of the recipe that applies to a model in any role.
+func (r *Recipe) common(role role) *Recipe {
+	return &Recipe{
+		Dequantize: r.Dequantizes(),
+		HFNames:    r.HFNames,
+		Only:       r.Only,
+		Drop:       r.Drop,
+		role:       role,
+		matched:    r.matches(),
 	}
-	return words
 }
 
 // Opener returns a function that opens one of many sources by the recipe. It is safe for concurrent use.
@@ -127,7 +91,7 @@ func (r *Recipe) Open(ctx context.Context, source string, options load.Options) 
 	if err != nil {
 		return nil, err
 	}
-	if m, err = transform.Apply(ctx, m, r.Steps(options)...); err != nil {
+	if m, err = transform.Apply(ctx, m, r.Transforms(options)...); err != nil {
 		_ = m.Close()
 		return nil, err
 	}
