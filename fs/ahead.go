@@ -16,14 +16,14 @@ import (
 // so that a chunk is as a rule just what the next one asks for.
 var computeAhead = readahead.Policy{Least: requestSize + 1, Factor: 4, Most: readahead.Cores * requestSize}
 
-// aheadBuffers bounds that work and the pushes, and their memory, for all readers together.
+// aheadBuffers bounds that work and its memory, for all readers together.
 type aheadBuffers struct {
 	slots chan struct{}
 	pool  sync.Pool
 }
 
 func newAheadBuffers() *aheadBuffers {
-	// Three readers get their full lead at once. Each push may hold up one of the kernel's requests, and must leave it others.
+	// Three readers get their full lead at once.
 	slots := min(3*max(readahead.Cores, 4), backgroundRequests/2)
 	return &aheadBuffers{make(chan struct{}, slots), sync.Pool{New: func() any { return new([requestSize]byte) }}}
 }

@@ -26,7 +26,7 @@
 //
 // The answer to OPEN chooses one of three ways to read, which holds until the file is closed:
 //
-//   - Cached: READs fill the page cache, with the kernel's own readahead, and the server pushes pages further ahead.
+//   - Cached: READs fill the page cache, with the kernel's own readahead.
 //     Small reads and mmap are fast, but each byte is copied twice and lies in memory a second time.
 //   - Direct: each read(2) becomes READs whose answers go straight into the caller's buffer. If the answer
 //     is a slice of the source's mapping, that is the only copy. Small reads pay a round trip each.

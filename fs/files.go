@@ -25,10 +25,7 @@ func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	case tree.Data:
 		ctx := f.newRequest(cancel, in.Pid)
 		defer ctx.answer()
-		h.watch = s.tree.Watch(node, func(name string) {
-			h.readsSeveral.Store(true)
-			s.follower.Opened(name)
-		})
+		h.watch = s.tree.Watch(node, s.follower.Opened)
 		var err error
 		if h.data, err = s.model.Store().Open(ctx, s.tree.Array(node)); err != nil {
 			defer f.trees.leave(s)
@@ -70,13 +67,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	}
 	ctx := f.newRequest(cancel, in.Pid)
 	defer ctx.answer()
-	since, end := offset, offset+int64(len(buffer))
-	// The kernel's own readahead serves a stored tensor's file as fast.
-	isPushed := f.pusher.store != nil && isForPageCache(in) && h.data.Size > requestSize && !h.data.IsMapped()
-	if isPushed {
-		since = f.pusher.follow(ctx, h, offset, end)
-	}
-	reply, err := h.read(ctx, buffer, offset, isPushed)
+	reply, err := h.read(ctx, buffer, offset)
 	if err != nil {
 		return nil, f.fail(ctx, h.prefix+h.tree.Path(h.node), err)
 	}
@@ -85,7 +76,7 @@ func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 		f.policy.observe(h, in)
 	}
 	if h.watch != nil {
-		h.watch(since, end-since)
+		h.watch(offset, int64(len(buffer)))
 	}
 	return reply, fuse.OK
 }
@@ -102,7 +93,6 @@ func (f *fileSystem) close(h *handle) {
 		h.ahead.close()
 	}
 	if h.data != nil {
-		f.pusher.leave(h)
 		h.data.Close()
 	}
 	f.trees.leave(h.served)

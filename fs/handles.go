@@ -18,11 +18,10 @@ type handle struct {
 	node tree.Node
 	text *io.SectionReader // of a sidecar or the like; the rest is for a file of data
 
-	data         *array.Reader
-	watch        func(offset, length int64) // or nil
-	readsSeveral atomic.Bool                // its reader is after more than one of the file's tensors, or there is only one
-	ahead        *ahead                     // if it was opened past the page cache
-	smallReads   atomic.Int32
+	data       *array.Reader
+	watch      func(offset, length int64) // or nil
+	ahead      *ahead                     // if it was opened past the page cache
+	smallReads atomic.Int32
 }
 
 func (h *handle) size() int64 {
@@ -34,14 +33,14 @@ func (h *handle) size() int64 {
 
 // read returns all of len(buffer) bytes, from a mapping where there is one.
 // It never comes up short: the kernel would take that for the end of the file.
-func (h *handle) read(ctx context.Context, buffer []byte, offset int64, isPushed bool) (fuse.ReadResult, error) {
+func (h *handle) read(ctx context.Context, buffer []byte, offset int64) (fuse.ReadResult, error) {
 	if data, err := h.data.Slice(ctx, offset, int64(len(buffer))); data != nil || err != nil {
 		return fuse.ReadResultData(data), err
 	}
 	if runs, err := h.data.Slices(ctx, offset, int64(len(buffer))); runs != nil || err != nil {
 		return fuse.ReadResultVector(runs), err
 	}
-	if h.ahead == nil || isPushed {
+	if h.ahead == nil {
 		return fuse.ReadResultData(buffer), h.data.Read(ctx, buffer, offset)
 	}
 	return h.ahead.read(ctx, buffer, offset)

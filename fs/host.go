@@ -25,6 +25,9 @@ func checkHost(settings *fuse.MountOptions) error {
 	case err == nil:
 		device.Close()
 	case errors.Is(err, unix.EACCES):
+		if mounts.Helper() != "" {
+			return errors.New("/dev/fuse is closed to this user: run `sudo chmod 666 /dev/fuse`")
+		}
 		return errors.New("/dev/fuse is closed to this user: install the fuse3 package, or run `sudo chmod 666 /dev/fuse`")
 	default:
 		return fmt.Errorf("/dev/fuse: %w: run `sudo modprobe fuse`, or %s", errors.Unwrap(err), containerHint)

@@ -33,7 +33,6 @@ type fileSystem struct {
 	handles     handles[*handle]
 	policy      cachePolicy
 	buffers     *aheadBuffers
-	pusher      pusher
 	passthrough passthrough
 	journal     journal
 }
@@ -43,7 +42,6 @@ func newFileSystem(m *model.Model, slot uint64, mountpoint string, nest bool) *f
 	f := &fileSystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), mountpoint: mountpoint, buffers: newAheadBuffers()}
 	f.trees.next, f.trees.bySlot = slot, map[uint64]*served{}
 	f.main = f.trees.add(newServed(m, tree.New(m.Header(), nest, m.SideFiles()...)))
-	f.pusher = pusher{buffers: f.buffers, journal: &f.journal, files: map[uint64]*pushed{}}
 	f.passthrough.files = map[uint64]*backing{}
 	f.journal.started = time.Now()
 	return f
@@ -55,9 +53,6 @@ func (f *fileSystem) Init(server *fuse.Server) {
 	offered := server.KernelSettings().Flags64()
 	if f.start(offered); offered&fuse.CAP_PASSTHROUGH != 0 && mayMount() {
 		f.passthrough.server = server
-	}
-	if !f.noPush {
-		f.pusher.store = server.InodeNotifyStoreCache
 	}
 }
 

@@ -16,7 +16,6 @@ type treeOptions struct {
 	owner     fuse.Owner
 	overlay   string // where writes go, if the mount takes them
 	pageCache bool   // never use direct I/O
-	noPush    bool   // never push pages
 }
 
 // applyMountOptions takes the words of mount -o. It passes on only those that
@@ -42,8 +41,6 @@ func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []st
 			settings.AllowOther = true
 		case "page_cache", "page-cache":
 			own.pageCache = true
-		case "no_push", "no-push":
-			own.noPush = true
 		case "writable":
 			if own.overlay = value; value == "" {
 				return fmt.Errorf("%w: mount option %q needs the overlay's folder", os.ErrInvalid, word)

@@ -11,7 +11,6 @@ import (
 	"tensorfs/fs"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model/load"
-	"tensorfs/internal/source/readahead"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -83,7 +82,6 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	select {
 	case <-done:
 	case <-time.After(grace):
-		readahead.Pushing.Lock() // for good
 	}
 	return exit.Mount.Wrap(err)
 }

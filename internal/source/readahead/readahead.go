@@ -5,9 +5,13 @@
 package readahead
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 )
+
+// Cores is how many pieces of work ahead of one reader are worth having at once.
+var Cores = int64(min(max(runtime.NumCPU(), 2), 16))
 
 // A Policy says how far to go ahead.
 type Policy struct {

@@ -30,7 +30,7 @@ func TestAMappedViewHasTheRightBytesAndPullsInLittleElse(t *testing.T) {
 	const size = 24 << 20
 	tensors := vectors(3, size)
 	source := writeModel(t, fixture.Safetensors(tensors))
-	for _, flag := range []string{"--no-mmap=false", "--no-mmap", "-ono_push"} {
+	for _, flag := range []string{"--no-mmap=false", "--no-mmap"} {
 		m := mount(t, source, flag)
 		view := m.mapped(wholeView)
 		data := view[len(view)-3*size:]
@@ -54,7 +54,6 @@ func TestAMappedViewHasTheRightBytesAndPullsInLittleElse(t *testing.T) {
 	}
 }
 
-// A push that waits for a page cannot be interrupted, so a server that ended at the wrong moment could hang for good.
 func TestAServerEndsAmidMappedReaders(t *testing.T) {
 	fixture.Large(t)
 	source := writeModel(t, fixture.Safetensors(vectors(1, 128<<20)))
