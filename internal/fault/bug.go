@@ -37,3 +37,10 @@ func Contain(where string, err *error) {
 		*err = Bug(where, cause)
 	}
 }
+
+// Catch runs work, and returns a panic in it as a [Bug]. A panic that reaches the top of its goroutine ends the
+// process, so every goroutine that parses, decodes or computes must run under Catch or [Contain].
+func Catch(where string, work func() error) (err error) {
+	defer Contain(where, &err)
+	return work()
+}

@@ -1,14 +1,18 @@
-// Package parallel reads a model's many files side by side, as each read may be a request to a server.
+// Package parallel runs numbered pieces of work side by side, such as reading each of a model's files,
+// where every read may be a request to a server.
 package parallel
 
 import (
 	"cmp"
 	"sync"
 	"sync/atomic"
+
+	"tensorfs/internal/fault"
 )
 
 // Each calls work for 0 up to count, in order, on at most so many goroutines. After a failure it starts no more.
 // It returns the error of the lowest number, which therefore does not depend on timing.
+// A panic in work is such a failure, and matches [fault.ErrBug].
 func Each(count, workers int, work func(i int) error) error {
 	errs := make([]error, count)
 	var next atomic.Int64
@@ -16,7 +20,8 @@ func Each(count, workers int, work func(i int) error) error {
 	for range min(workers, count) {
 		group.Go(func() {
 			for i := int(next.Add(1) - 1); i < count; i = int(next.Add(1) - 1) {
-				if errs[i] = work(i); errs[i] != nil {
+				errs[i] = fault.Catch("parallel work", func() error { return work(i) })
+				if errs[i] != nil {
 					next.Store(int64(count))
 				}
 			}

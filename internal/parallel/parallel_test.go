@@ -4,10 +4,12 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/parallel"
 )
 
@@ -42,4 +44,16 @@ func TestLowestFailureWinsAndEndsTheWork(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestAPanicIsAnError(t *testing.T) {
+	err := parallel.Each(4, 2, func(i int) error {
+		if i == 2 {
+			panic("a parser's slip")
+		}
+		return nil
+	})
+	if !errors.Is(err, fault.ErrBug) || !strings.Contains(err.Error(), "a parser's slip") {
+		t.Errorf("got %v", err)
+	}
 }
