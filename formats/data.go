@@ -116,7 +116,7 @@ func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
 		return nil, t.fail(err)
 	}
 	defer reader.Close()
-	if mapped := array.Mapped[T](ctx, reader); len(mapped) > 0 {
+	if mapped := array.MappedElements[T](ctx, reader); len(mapped) > 0 {
 		return mapped, nil
 	} else if tooLarge != nil {
 		return nil, t.fail(tooLarge)

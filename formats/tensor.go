@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
 )
@@ -77,10 +76,10 @@ func (t *Tensor) Storage() (Storage, error) {
 	if err != nil {
 		return Storage{}, err
 	}
-	if array.IsComputed(part) {
-		return Storage{Encoding: "computed"}, nil
+	storage := Storage{Encoding: part.Encoding()}
+	if part.File != nil {
+		storage.File, storage.Offset, storage.Length = part.File.Name(), part.Offset, part.Length
 	}
-	storage := Storage{File: part.File.Name(), Offset: part.Offset, Length: part.Length, Encoding: part.Encoding()}
 	if part.Digest != nil {
 		storage.Digest = part.Digest.String()
 	}

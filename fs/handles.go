@@ -34,10 +34,10 @@ func (h *handle) size() int64 {
 // read returns all of len(buffer) bytes, from a mapping where there is one.
 // It never comes up short: the kernel would take that for the end of the file.
 func (h *handle) read(ctx context.Context, buffer []byte, offset int64) (fuse.ReadResult, error) {
-	if data, err := h.data.Slice(ctx, offset, int64(len(buffer))); data != nil || err != nil {
+	if data, err := h.data.MappedRange(ctx, offset, int64(len(buffer))); data != nil || err != nil {
 		return fuse.ReadResultData(data), err
 	}
-	if runs, err := h.data.Slices(ctx, offset, int64(len(buffer))); runs != nil || err != nil {
+	if runs, err := h.data.MappedRanges(ctx, offset, int64(len(buffer))); runs != nil || err != nil {
 		return fuse.ReadResultVector(runs), err
 	}
 	if h.ahead == nil {

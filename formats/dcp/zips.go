@@ -63,7 +63,7 @@ func (z *zips) piece(i int) *array.Array {
 	_, size := z.boxes.At(i)
 	data, _ := z.unit().Size(size)
 	stored := array.Of(c.part(z.files[c.file], data+mostOverhead))
-	return array.Late("torch-zip", z.unit(), size, stored, func(ctx context.Context, s *array.Store) (*array.Array, error) {
+	return array.Deferred("torch-zip", z.unit(), size, stored, func(ctx context.Context, s *array.Store) (*array.Array, error) {
 		l := z.known(c)
 		if l == nil {
 			if err := c.open(ctx, s, stored, func(zip tensor.File) (err error) { l, err = z.layoutOf(zip); return err }); err != nil {
@@ -74,7 +74,7 @@ func (z *zips) piece(i int) *array.Array {
 			}
 			z.remember(c, l)
 		}
-		return array.As(array.Within(stored, &l.part), z.unit(), size), nil
+		return array.As(array.Embedded(stored, &l.part), z.unit(), size), nil
 	}).Audited(func(ctx context.Context, s *array.Store) (vouches bool, err error) {
 		err = c.open(ctx, s, stored, func(zip tensor.File) (err error) { vouches, err = audit(ctx, s, stored, zip); return err })
 		return vouches, err
@@ -198,7 +198,7 @@ func audit(ctx context.Context, s *array.Store, stored *array.Array, zip tensor.
 		return false, err
 	}
 	for _, member := range saved.Guarded() {
-		if err := s.CheckDigest(ctx, array.Within(stored, &member), member.Digest); err != nil {
+		if err := s.CheckDigest(ctx, array.Embedded(stored, &member), member.Digest); err != nil {
 			return false, fmt.Errorf("%.100s: %w", member.Name, err)
 		}
 		vouches = vouches || member.Offset <= data.Offset && data.Offset+data.Length <= member.Offset+member.Length

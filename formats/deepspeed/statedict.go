@@ -43,7 +43,7 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	for i, p := range m.frozen {
 		a := c.frozen(i)
 		if numeric.IsFloat(types[p.name]) && !numeric.IsFloat(a.DType) {
-			a = a.Unless(fault.Unsupported("it is frozen and stored as %s codes without their scales (zero_quantized_nontrainable_weights)", a.DType))
+			a = a.WithErr(fault.Unsupported("it is frozen and stored as %s codes without their scales (zero_quantized_nontrainable_weights)", a.DType))
 		}
 		d.add(p.name, a)
 	}

@@ -68,10 +68,7 @@ func AsDict(value any) map[string]any {
 }
 
 func start(t *tensor.Tensor) int64 {
-	if part := &t.Parts[0]; !array.IsComputed(part) {
-		return part.Offset
-	}
-	for first := range array.Of(&t.Parts[0]).Extents {
+	if first := t.Parts[0].FirstExtent(); first != nil {
 		return first.Offset
 	}
 	return 0

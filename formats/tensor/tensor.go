@@ -53,9 +53,11 @@ type Part struct {
 	Shape Shape
 	Size  int64 // bytes after all steps
 
-	// The stored bytes are Length bytes of File, from Offset.
+	// The input of the steps is Length bytes of File, from Offset. A part that no single
+	// range of a file holds has no File, and its Length bytes come from Computed instead.
 	File           File
 	Offset, Length int64
+	Computed       Computation
 
 	Steps  []Step  // applied in order; with none, the stored bytes are the part
 	Digest *Digest // checked before the first byte is served
@@ -64,8 +66,37 @@ type Part struct {
 	Err error
 }
 
-// Encoding returns "raw", or the names of the steps joined by "+".
+// A Computation makes a part's bytes out of other parts, for example by joining or dequantising them.
+// Only this module implements it. Package formats reads the bytes.
+type Computation interface {
+	// Extents yields the stored parts that the computation reads, in order. Each has a File.
+	Extents(yield func(*Part) bool)
+}
+
+// Extents yields the ranges of files that reading the part reads, each as a part that has a File.
+// A stored part yields itself.
+func (p *Part) Extents(yield func(*Part) bool) {
+	switch {
+	case p.Computed != nil:
+		p.Computed.Extents(yield)
+	case p.File != nil:
+		yield(p)
+	}
+}
+
+// FirstExtent returns the first part that [Part.Extents] yields, or nil if there is none.
+func (p *Part) FirstExtent() *Part {
+	for first := range p.Extents {
+		return first
+	}
+	return nil
+}
+
+// Encoding returns "raw", "computed", or the names of the steps joined by "+".
 func (p *Part) Encoding() string {
+	if p.Computed != nil {
+		return "computed"
+	}
 	if len(p.Steps) == 0 {
 		return "raw"
 	}

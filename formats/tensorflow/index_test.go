@@ -150,7 +150,7 @@ func FuzzIndex(f *testing.F) {
 		for _, file := range [][]byte{data, tableOf(data, compression)} { // the second gets past the CRCs
 			header, err := describe(file)
 			for i := 0; err == nil && i < len(header.Tensors); i++ {
-				if part := &header.Tensors[i].Parts[0]; part.Err == nil && part.Size < 1<<16 && array.IsComputed(part) {
+				if part := &header.Tensors[i].Parts[0]; part.Err == nil && part.Size < 1<<16 && part.Computed != nil {
 					if err := store.Verify(t.Context(), part); err != nil && fits(header) {
 						t.Errorf("%q was accepted, but: %v", header.Tensors[i].Name, err)
 					}

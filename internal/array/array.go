@@ -24,7 +24,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -55,7 +54,7 @@ type Array struct {
 	isPartial bool // it takes only some of its input
 	audit     Audit
 
-	find func(context.Context, *Store) (*Array, error) // of [Late]
+	find func(context.Context, *Store) (*Array, error) // of [Deferred]
 	open func(context.Context, *Store) (opened, error)
 	fill func(context.Context, *Store, io.WriterAt) error // if it goes through the cache
 }
@@ -76,8 +75,8 @@ func derive(op string, dtype tensor.DType, shape tensor.Shape, inputs ...*Array)
 // Failed returns an array that cannot be read.
 func Failed(err error) *Array { return &Array{Err: err} }
 
-// Unless returns a, with the first of errs that is not nil if it has no error of its own.
-func (a *Array) Unless(errs ...error) *Array {
+// WithErr returns a, with the first of errs that is not nil if it has no error of its own.
+func (a *Array) WithErr(errs ...error) *Array {
 	failed := *a
 	if failed.Err = cmp.Or(a.Err, cmp.Or(errs...)); failed.Err != nil {
 		failed.exact = nil
@@ -154,9 +153,6 @@ func (a *Array) StoredBytes() (total int64) {
 	return total
 }
 
-// IsInPieces reports whether [Array.Extents] may give very many parts, made anew each time.
-func (a *Array) IsInPieces() bool { return a.inPieces }
-
 // IsMapped reports whether the array is stored as it is served. Slices of it are then valid until its file closes.
 func (a *Array) IsMapped() bool { return a.mapped }
 
@@ -166,48 +162,4 @@ func (a *Array) Raw() *tensor.Part {
 		return nil
 	}
 	return a.stored
-}
-
-// Part returns a part that stands for the array in a model, and from which [Of] gives it back.
-// That is how a computed tensor takes the place of a stored one.
-func (a *Array) Part() tensor.Part {
-	return tensor.Part{DType: a.DType, Shape: a.Shape, Size: a.Size, Err: a.Err, File: &computed{a}}
-}
-
-// computed rides in a part's File, so that stored parts, of which there can be millions, need no room for an array.
-type computed struct{ array *Array }
-
-func (*computed) Name() string { return "" }
-func (*computed) Size() int64  { return 0 }
-func (*computed) ReadAt([]byte, int64) (int, error) {
-	return 0, errors.New("a computed tensor has no stored bytes")
-}
-
-// IsComputed reports whether a part came from [Array.Part].
-func IsComputed(part *tensor.Part) bool {
-	_, is := part.File.(*computed)
-	return is
-}
-
-// Dense returns a as a tensor of that name.
-func (a *Array) Dense(name string) tensor.Tensor {
-	part := a.Part()
-	if a.stored != nil && a.Err == nil && a.audit == nil { // it needs no array, and shows where it is stored
-		part = *a.stored
-		part.Name, part.DType, part.Shape = "", a.DType, a.Shape
-	}
-	return tensor.Tensor{Name: name, DType: a.DType, Shape: a.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
-}
-
-// Stored gives the stored parts that tensors are read from.
-func Stored(tensors []tensor.Tensor) iter.Seq[*tensor.Part] {
-	return func(yield func(*tensor.Part) bool) {
-		for i := range tensors {
-			for j := range tensors[i].Parts {
-				if part := &tensors[i].Parts[j]; IsComputed(part) && !Of(part).eachExtent(yield) || !IsComputed(part) && !yield(part) {
-					return
-				}
-			}
-		}
-	}
 }

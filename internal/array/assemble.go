@@ -21,17 +21,17 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 	case a.Size == 0:
 		return As(Constant(uint8(0), tensor.Shape{0}), dtype, a.Shape)
 	case block.Elements != 1 && boxes.Len() > 1:
-		return a.Unless(fault.Unsupported("values of %s share bytes, and cannot be joined from pieces", dtype))
+		return a.WithErr(fault.Unsupported("values of %s share bytes, and cannot be joined from pieces", dtype))
 	}
 	x, err := indexBoxes(boxes)
 	if err != nil {
-		return a.Unless(err)
+		return a.WithErr(err)
 	}
 	checked := func(i int) *Array {
 		p := piece(i)
 		_, size := boxes.At(i)
 		if want, _ := dtype.Size(size); p.Err == nil && (p.DType != dtype || p.Size != want) {
-			return p.Unless(p.files().blame(fault.Malformed("a piece is %s %v, and should be %s %v", p.DType, p.Shape, dtype, size)))
+			return p.WithErr(p.files().blame(fault.Malformed("a piece is %s %v, and should be %s %v", p.DType, p.Shape, dtype, size)))
 		}
 		return p
 	}
@@ -52,8 +52,12 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 	return a
 }
 
-// Pieces returns how many pieces [Assemble] joins in a, or 0 if a is something else.
-func (a *Array) Pieces() (count int) {
+// Pieces returns how many pieces [Assemble] joins in a part, or 0 if the part is something else.
+func Pieces(part *tensor.Part) (count int) {
+	a, isArray := part.Computed.(*Array)
+	if !isArray {
+		return 0
+	}
 	for i := 0; a.boxes != nil && i < a.boxes.Len(); i++ {
 		if _, size := a.boxes.At(i); !slices.Contains(size, 0) {
 			count++

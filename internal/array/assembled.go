@@ -98,7 +98,7 @@ func (r *assembled) slicePiece(ctx context.Context, i int, offset, length int64)
 		if plain != nil {
 			data, err = plain.slice(ctx, offset, length)
 		} else if other.slicesLast() {
-			data, err = other.Slice(ctx, offset, length)
+			data, err = other.MappedRange(ctx, offset, length)
 		}
 		return int64(len(data)), err
 	})

@@ -89,7 +89,7 @@ func (all origins) blame(err error) error {
 	if len(all) == 0 {
 		return err
 	}
-	return Blame(all[0], err)
+	return NameFile(all[0], err)
 }
 
 func (e *entry) read(_ context.Context, p []byte, offset int64) error {

@@ -18,11 +18,11 @@ type Kernel[T tensor.Number] func(ctx context.Context, in Readers, dst []T, firs
 // Compute returns an array whose elements kernel works out as they are read. op must name the kernel and its settings.
 // The kernel is asked for whole runs of grain elements, except at the array's end.
 func Compute[T tensor.Number](op string, shape tensor.Shape, grain int64, kernel Kernel[T], inputs ...*Array) *Array {
-	return Prepare(op, shape, grain, func(context.Context, Readers) (Kernel[T], error) { return kernel, nil }, inputs...)
+	return ComputeWithSetup(op, shape, grain, func(context.Context, Readers) (Kernel[T], error) { return kernel, nil }, inputs...)
 }
 
-// Prepare is [Compute] with a kernel that is made at each opening, and so can hold a small input, such as a table.
-func Prepare[T tensor.Number](op string, shape tensor.Shape, grain int64, prepare func(context.Context, Readers) (Kernel[T], error), inputs ...*Array) *Array {
+// ComputeWithSetup is [Compute] with a kernel that is made at each opening, and so can hold a small input, such as a table.
+func ComputeWithSetup[T tensor.Number](op string, shape tensor.Shape, grain int64, prepare func(context.Context, Readers) (Kernel[T], error), inputs ...*Array) *Array {
 	a := derive(op, tensor.DTypeOf[T](), shape, inputs...)
 	a.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.OpenAll(ctx, inputs...)
@@ -104,12 +104,12 @@ func Cast(a *Array, dtype tensor.DType) *Array {
 	case tensor.Int64:
 		return cast(a, numeric.Int64(a.DType), "integers")
 	}
-	return a.Unless(fault.Unsupported("values cannot be cast to %s", dtype))
+	return a.WithErr(fault.Unsupported("values cannot be cast to %s", dtype))
 }
 
 func cast[T tensor.Number](a *Array, convert func([]T, []byte), what string) *Array {
 	if convert == nil {
-		a = a.Unless(fault.Unsupported("values of type %.80q cannot be read as %s", a.DType, what))
+		a = a.WithErr(fault.Unsupported("values of type %.80q cannot be read as %s", a.DType, what))
 	}
 	block, _ := a.DType.Block()
 	return Convert("cast-"+string(tensor.DTypeOf[T]()), a, block, convert)

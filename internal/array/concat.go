@@ -107,7 +107,7 @@ func (r *prefixed) read(ctx context.Context, p []byte, offset int64) error {
 
 func (r *prefixed) slice(ctx context.Context, offset, length int64) ([]byte, error) {
 	if offset -= int64(len(r.header)); offset >= 0 {
-		return r.Slice(ctx, offset, length)
+		return r.MappedRange(ctx, offset, length)
 	}
 	return nil, nil
 }

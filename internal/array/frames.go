@@ -37,7 +37,7 @@ func framed(whole, raw *Array, step codec.Seekable) *Array {
 		for i, frame := range frames {
 			ends[i] = frame.Start + frame.Size
 		}
-		return &joined{newHolder(s), ends, func(i int) *Array { return frameOf(s, raw, frameStep{frames[i]}) }}, Blame(raw.stored, err)
+		return &joined{newHolder(s), ends, func(i int) *Array { return frameOf(s, raw, frameStep{frames[i]}) }}, NameFile(raw.stored, err)
 	}
 	return &a
 }
@@ -47,7 +47,7 @@ func frameOf(s *Store, raw *Array, step frameStep) *Array {
 		return Decoded(raw, step)
 	}
 	return Compute(step.Key(), tensor.Shape{step.Size()}, step.Size(), func(ctx context.Context, in Readers, dst []byte, _ int64) error {
-		return Blame(raw.stored, s.decode(ctx, step, codec.Buffer(dst), in[0]))
+		return NameFile(raw.stored, s.decode(ctx, step, codec.Buffer(dst), in[0]))
 	}, raw)
 }
 

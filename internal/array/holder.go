@@ -91,19 +91,19 @@ func (h *holder) sliceOf(ctx context.Context, index int, describe func(int) *Arr
 		return nil, err
 	}
 	if held.slicesLast() {
-		data, err = held.Slice(ctx, offset, length)
+		data, err = held.MappedRange(ctx, offset, length)
 	}
 	h.release(held, int64(len(data)))
 	return data, err
 }
 
-// slicesOf needs no such care, as [Reader.Slices] gives only slices that last.
+// slicesOf needs no such care, as [Reader.MappedRanges] gives only slices that last.
 func (h *holder) slicesOf(ctx context.Context, index int, describe func(int) *Array, offset, length int64) ([][]byte, error) {
 	held, err := h.acquire(ctx, index, describe)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := held.Slices(ctx, offset, length)
+	runs, err := held.MappedRanges(ctx, offset, length)
 	if runs == nil {
 		length = 0
 	}

@@ -23,10 +23,10 @@ func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
 	return err
 }
 
-// Prepare does for the first length bytes of a part what would keep its reader
+// Prefetch does for the first length bytes of a part what would keep its reader
 // waiting: it checks, decodes, or reads from the disk. Failures are left for that reader to meet.
-func (s *Store) Prepare(ctx context.Context, part *tensor.Part, length int64) {
-	if IsComputed(part) {
+func (s *Store) Prefetch(ctx context.Context, part *tensor.Part, length int64) {
+	if part.File == nil {
 		s.prepareExtents(ctx, Of(part), length)
 		return
 	}
@@ -64,7 +64,7 @@ func (s *Store) prepareExtents(ctx context.Context, a *Array, length int64) {
 		}
 		const leastWorth = 16 << 10 // asking a disk for less costs as much as reading it
 		if part.Length >= leastWorth || len(part.Steps) > 0 || source.IsRemote(fileOf(part)) {
-			s.Prepare(ctx, part, min(part.Size, length))
+			s.Prefetch(ctx, part, min(part.Size, length))
 		}
 		length -= part.Size
 	}

@@ -80,9 +80,9 @@ func (r *Reader) Read(ctx context.Context, p []byte, offset int64) error {
 	return r.read(ctx, p, offset)
 }
 
-// Slice returns bytes without copying them, or nil if they lie in no mapping. They are valid until
+// MappedRange returns bytes without copying them, or nil if they lie in no mapping. They are valid until
 // Close, and only for the kernel to read: Go code would get SIGBUS once the file is cut.
-func (r *Reader) Slice(ctx context.Context, offset, length int64) ([]byte, error) {
+func (r *Reader) MappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
 	mapping, isMapped := r.opened.(slicer)
 	if err := r.holds(offset, length); err != nil || !isMapped || length == 0 {
 		return nil, err
@@ -90,8 +90,8 @@ func (r *Reader) Slice(ctx context.Context, offset, length int64) ([]byte, error
 	return mapping.slice(ctx, offset, length)
 }
 
-// Slices is [Reader.Slice] for bytes that lie in several pieces of [Assemble]. It gives at most [mostSlices].
-func (r *Reader) Slices(ctx context.Context, offset, length int64) ([][]byte, error) {
+// MappedRanges is [Reader.MappedRange] for bytes that lie in several pieces of [Assemble]. It gives at most [mostSlices].
+func (r *Reader) MappedRanges(ctx context.Context, offset, length int64) ([][]byte, error) {
 	if err := r.holds(offset, length); err != nil || length == 0 || !r.inPieces {
 		return nil, err
 	}
@@ -99,10 +99,10 @@ func (r *Reader) Slices(ctx context.Context, offset, length int64) ([][]byte, er
 	case *assembled:
 		return inner.slices(ctx, offset, length)
 	case *shifted:
-		return inner.Slices(ctx, inner.start+offset, length)
+		return inner.MappedRanges(ctx, inner.start+offset, length)
 	case *prefixed:
 		if offset -= int64(len(inner.header)); offset >= 0 {
-			return inner.Slices(ctx, offset, length)
+			return inner.MappedRanges(ctx, offset, length)
 		}
 	case *joined:
 		if i := PieceAt(inner.ends, offset); offset+length <= inner.ends[i] {
@@ -162,13 +162,13 @@ func elementsOf[T tensor.Number](data []byte) []T {
 	return unsafe.Slice((*T)(start), int64(len(data))/widthOf[T]())
 }
 
-// Mapped returns all elements without copying them, or nil if they are not stored raw and aligned.
+// MappedElements returns all elements without copying them, or nil if they are not stored raw and aligned.
 // They are valid until the array's file closes.
-func Mapped[T tensor.Number](ctx context.Context, r *Reader) []T {
+func MappedElements[T tensor.Number](ctx context.Context, r *Reader) []T {
 	if !r.mapped {
 		return nil
 	}
-	data, _ := r.Slice(ctx, 0, r.Size) // a read will meet the error again
+	data, _ := r.MappedRange(ctx, 0, r.Size) // a read will meet the error again
 	return elementsOf[T](data)
 }
 
@@ -201,5 +201,5 @@ func (r *Reader) slicesLast() bool {
 
 // slice lets a Reader stand for the array that it turned out to be.
 func (r *Reader) slice(ctx context.Context, offset, length int64) ([]byte, error) {
-	return r.Slice(ctx, offset, length)
+	return r.MappedRange(ctx, offset, length)
 }

@@ -22,7 +22,7 @@ func As(a *Array, dtype tensor.DType, shape tensor.Shape) *Array {
 func Range(a *Array, start, end int64) *Array {
 	r := derive(fmt.Sprintf("range[%d:%d]", start, end), tensor.Uint8, tensor.Shape{max(end-start, 0)}, a)
 	if start < 0 || start > end || end > a.Size {
-		return r.Unless(fault.Malformed("the bytes from %d to %d lie outside the %d that it has", start, end, a.Size))
+		return r.WithErr(fault.Malformed("the bytes from %d to %d lie outside the %d that it has", start, end, a.Size))
 	}
 	if whole := a.stored; whole != nil && whole.Digest == nil && a.Err == nil && a.audit == nil {
 		// So that checking, fetching and reading ahead keep to the stretch.
@@ -46,5 +46,5 @@ func (s *shifted) read(ctx context.Context, p []byte, offset int64) error {
 }
 
 func (s *shifted) slice(ctx context.Context, offset, length int64) ([]byte, error) {
-	return s.Slice(ctx, s.start+offset, length)
+	return s.MappedRange(ctx, s.start+offset, length)
 }

@@ -8,12 +8,12 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Rows returns a with its first axis in another order: row i is a's row from(i). op must name that order.
+// PermuteRows returns a with its first axis in another order: row i is a's row from(i). op must name that order.
 // Rows must fill whole blocks, which then stay as they are.
-func Rows(op string, a *Array, from func(row int64) int64) *Array {
+func PermuteRows(op string, a *Array, from func(row int64) int64) *Array {
 	rowBytes, err := a.rowBytes()
 	if err != nil || a.Size == 0 {
-		return a.Unless(err)
+		return a.WithErr(err)
 	}
 	moved := derive(op, a.DType, a.Shape, a)
 	moved.open = func(ctx context.Context, s *Store) (opened, error) {
@@ -52,14 +52,14 @@ func (r *reordered) read(ctx context.Context, p []byte, offset int64) error {
 	return nil
 }
 
-// Slice returns the rows of a from start up to end. Stored ones stay a slice of the mapping.
-func Slice(a *Array, start, end int64) *Array {
+// RowRange returns the rows of a from start up to end. Stored ones stay a slice of the mapping.
+func RowRange(a *Array, start, end int64) *Array {
 	rowBytes, err := a.rowBytes()
 	if err != nil {
-		return a.Unless(err)
+		return a.WithErr(err)
 	}
 	if start < 0 || start > end || end > a.Shape[0] {
-		return a.Unless(fault.Malformed("the shape %v has no rows from %d to %d", a.Shape, start, end))
+		return a.WithErr(fault.Malformed("the shape %v has no rows from %d to %d", a.Shape, start, end))
 	}
 	return As(Range(a, start*rowBytes, end*rowBytes), a.DType, slices.Concat(tensor.Shape{end - start}, a.Shape[1:]))
 }

@@ -129,10 +129,10 @@ func (s stacker) someRows(m model) model {
 		for _, row := range order {
 			want = append(want, m.want[int64(row)*rowBytes:][:rowBytes]...)
 		}
-		m = model{array.Rows(op, m.Array, func(row int64) int64 { return int64(order[row]) }), want, false, "rows(" + m.recipe + ")"}
+		m = model{array.PermuteRows(op, m.Array, func(row int64) int64 { return int64(order[row]) }), want, false, "rows(" + m.recipe + ")"}
 	}
 	start, end := s.Int64N(rows/3+1), rows-s.Int64N(rows/3+1)
-	return model{array.Slice(m.Array, start, end), m.want[start*rowBytes : end*rowBytes], m.mapped, "slice(" + m.recipe + ")"}
+	return model{array.RowRange(m.Array, start, end), m.want[start*rowBytes : end*rowBytes], m.mapped, "slice(" + m.recipe + ")"}
 }
 
 // round takes 16-bit integers to bfloat16, which has 8 digits.
@@ -242,7 +242,7 @@ func TestRandomStacksAgreeWithANaiveReference(t *testing.T) {
 				if err := r.Read(ctx, got, offset); err != nil || !bytes.Equal(got, want) {
 					t.Fatalf("%s: %d bytes at %d are wrong, or %v", m.recipe, length, offset, err)
 				}
-				slice, err := r.Slice(ctx, offset, length)
+				slice, err := r.MappedRange(ctx, offset, length)
 				if err != nil || (slice != nil || m.mapped) && !bytes.Equal(slice, want) {
 					t.Fatalf("%s: the slice of %d bytes at %d is wrong or missing, or %v", m.recipe, length, offset, err)
 				}
@@ -264,7 +264,7 @@ func TestAPieceOpensOnlyWhenItIsReadAndStaysASlice(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	if got, err := r.Slice(t.Context(), 6, 4); string(got) != "ound" || !slices.Equal(slices.Collect(joined.Extents), parts) {
+	if got, err := r.MappedRange(t.Context(), 6, 4); string(got) != "ound" || !slices.Equal(slices.Collect(joined.Extents), parts) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	if err := r.Read(t.Context(), make([]byte, 2), 4); err == nil || strings.Count(err.Error(), "/model: ") != 1 {

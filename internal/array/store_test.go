@@ -150,7 +150,7 @@ func TestACutEntryIsAnError(t *testing.T) {
 	if err := os.Truncate(fmt.Sprint("/proc/self/fd/", reader.File().Fd()), 3); err != nil {
 		t.Fatal(err)
 	}
-	_, sliceErr := reader.Slice(t.Context(), 0, 4)
+	_, sliceErr := reader.MappedRange(t.Context(), 0, 4)
 	if _, err := reader.Section(context.Background()).ReadAt(make([]byte, 4), 0); err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
 		t.Errorf("got %v and %v", err, sliceErr)
 	}

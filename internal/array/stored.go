@@ -13,33 +13,12 @@ import (
 	"tensorfs/internal/source/readahead"
 )
 
-// Of returns the bytes of a part as they are served: checked against its digest, and after its steps.
-func Of(part *tensor.Part) *Array {
-	if c, isComputed := part.File.(*computed); isComputed {
-		return c.array
-	}
-	var a *Array
-	switch {
-	case part.Err != nil:
-		a = Failed(part.Err)
-	case len(part.Steps) == 0:
-		a = checked(stored(part))
-	default:
-		a = firstStep(stored(part))
-		for _, step := range part.Steps[1:] {
-			a = Decoded(a, step)
-		}
-	}
-	a.DType, a.Shape, a.Size = part.DType, part.Shape, part.Size
-	return a
-}
-
 // stored returns a part's range of its file, unchecked.
 func stored(part *tensor.Part) *Array {
 	r := &storedRange{part: part, window: readahead.Window{Policy: pullAhead}}
 	return &Array{
 		DType: tensor.Uint8, Shape: tensor.Shape{part.Length}, Size: part.Length, stored: part, mapped: true,
-		open: func(context.Context, *Store) (opened, error) { return r, Blame(part, fileOf(part).Check()) },
+		open: func(context.Context, *Store) (opened, error) { return r, NameFile(part, fileOf(part).Check()) },
 	}
 }
 
@@ -80,12 +59,12 @@ func (r *storedRange) follow(offset, length int64, isSliced bool) {
 
 func (r *storedRange) read(ctx context.Context, p []byte, offset int64) error {
 	r.follow(offset, int64(len(p)), false)
-	return Blame(r.part, fileOf(r.part).ReadFull(ctx, p, r.part.Offset+offset))
+	return NameFile(r.part, fileOf(r.part).ReadFull(ctx, p, r.part.Offset+offset))
 }
 
 func (r *storedRange) slice(_ context.Context, offset, length int64) ([]byte, error) {
 	if err := fileOf(r.part).Check(); err != nil {
-		return nil, Blame(r.part, err)
+		return nil, NameFile(r.part, err)
 	}
 	data := fileOf(r.part).Slice(r.part.Offset+offset, length)
 	if data != nil {
@@ -121,7 +100,7 @@ func (s *Store) checkStored(ctx context.Context, part *tensor.Part) error {
 	_, _, err := s.digests.Get(ctx, storedKey(part, true), func() (none struct{}, _ error) {
 		return none, withDigest(part.Digest, discard{}, func(dst io.WriterAt) error { return s.copyAll(context.Background(), dst, stored(part)) })
 	})
-	return Blame(part, err)
+	return NameFile(part, err)
 }
 
 // firstStep decodes a stored range, and checks the digest of the step's output or, on another core, of its input.
@@ -161,7 +140,7 @@ func (a *Array) files() (all origins) {
 func (all origins) check() error {
 	for _, part := range all {
 		if err := fileOf(part).Check(); err != nil {
-			return Blame(part, err)
+			return NameFile(part, err)
 		}
 	}
 	return nil
@@ -175,8 +154,8 @@ type blamed struct {
 func (b blamed) Error() string { return b.path + ": " + b.cause.Error() }
 func (b blamed) Unwrap() error { return b.cause }
 
-// Blame puts the name of the part's file before err, unless err is nil or names a file already.
-func Blame(part *tensor.Part, err error) error {
+// NameFile puts the name of the part's file before err, unless err is nil or names a file already.
+func NameFile(part *tensor.Part, err error) error {
 	file, isFile := part.File.(source.File)
 	if err == nil || !isFile || errors.As(err, new(blamed)) {
 		return err

@@ -35,7 +35,7 @@ func Transpose(a *Array) *Array {
 	block, _ := a.DType.Block()
 	rank := len(a.Shape)
 	if a.Err != nil || rank < 2 || block.Elements != 1 {
-		return a.Unless(fault.Unsupported("%s %v cannot be transposed", a.DType, a.Shape))
+		return a.WithErr(fault.Unsupported("%s %v cannot be transposed", a.DType, a.Shape))
 	}
 	height, width := a.Shape[rank-1], a.Shape[rank-2]
 	shape := slices.Concat(a.Shape[:rank-2], tensor.Shape{height, width})
@@ -46,7 +46,7 @@ func Transpose(a *Array) *Array {
 	rows := min(max(bandBytes/rowBytes, shortestRun/block.Bytes), largestBand/rowBytes, height)
 	t := derive(fmt.Sprint("transpose", a.Shape), a.DType, shape, a)
 	if rows == 0 {
-		return t.Unless(fault.Unsupported("%s %v has columns of over %d bytes, too long to transpose", a.DType, a.Shape, largestBand))
+		return t.WithErr(fault.Unsupported("%s %v has columns of over %d bytes, too long to transpose", a.DType, a.Shape, largestBand))
 	}
 	bandCount := (height-1)/rows + 1
 	rows = (height-1)/bandCount + 1 // a last band of a few rows would take as many reads as the others

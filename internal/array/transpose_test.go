@@ -135,10 +135,10 @@ func TestShapesThatCannotBeRearrangedHaveAnErr(t *testing.T) {
 	for i, a := range []*array.Array{
 		array.Transpose(claim(tensor.Uint8, 4)), array.Transpose(claim(tensor.Uint4, 2, 2)), array.Transpose(claim("other", 2, 2)),
 		array.Transpose(claim(tensor.Uint8, 1<<40, 2)), array.Transpose(claim(tensor.Float64, most, most)), array.Transpose(claim(tensor.Uint8, -2, 2)),
-		array.Rows("same", claim(tensor.Uint8), same), array.Rows("same", claim(tensor.Uint4, 4, 3), same),
-		array.Rows("same", claim("other", 2, 2), same), array.Rows("same", claim(tensor.Uint8, most, 2), same),
-		array.Slice(claim(tensor.Uint4, 4, 3), 1, 2), array.Slice(claim(tensor.Uint8), 0, 0), array.Slice(claim(tensor.Uint8, 2), 1, 3),
-		array.Slice(claim(tensor.Uint8, 2), -1, 1), array.Slice(claim(tensor.Uint8, 2), 2, 1), array.Slice(claim(tensor.Uint8, most, 4), 1<<62, 1<<62),
+		array.PermuteRows("same", claim(tensor.Uint8), same), array.PermuteRows("same", claim(tensor.Uint4, 4, 3), same),
+		array.PermuteRows("same", claim("other", 2, 2), same), array.PermuteRows("same", claim(tensor.Uint8, most, 2), same),
+		array.RowRange(claim(tensor.Uint4, 4, 3), 1, 2), array.RowRange(claim(tensor.Uint8), 0, 0), array.RowRange(claim(tensor.Uint8, 2), 1, 3),
+		array.RowRange(claim(tensor.Uint8, 2), -1, 1), array.RowRange(claim(tensor.Uint8, 2), 2, 1), array.RowRange(claim(tensor.Uint8, most, 4), 1<<62, 1<<62),
 		array.Round(claim(tensor.Complex64, 2), tensor.Float16), array.Round(claim(tensor.Float32, 2), tensor.Int8),
 		array.Round(claim(tensor.Float8E5M2, most), tensor.BFloat16),
 	} {
@@ -147,8 +147,8 @@ func TestShapesThatCannotBeRearrangedHaveAnErr(t *testing.T) {
 		}
 	}
 	for i, a := range []*array.Array{
-		array.Transpose(claim(tensor.Uint8, 0, most, most)), array.Rows("same", claim(tensor.Uint8, most, 0), same),
-		array.Slice(claim(tensor.Uint8, most, 0), 1, most), array.Round(claim(tensor.Float32, 0, most), tensor.Float16),
+		array.Transpose(claim(tensor.Uint8, 0, most, most)), array.PermuteRows("same", claim(tensor.Uint8, most, 0), same),
+		array.RowRange(claim(tensor.Uint8, most, 0), 1, most), array.Round(claim(tensor.Float32, 0, most), tensor.Float16),
 	} {
 		if a.Err != nil || a.Size != 0 {
 			t.Errorf("empty case %d has %d bytes, or %v", i, a.Size, a.Err)

@@ -33,7 +33,7 @@ func (s *Store) Verify(ctx context.Context, part *tensor.Part) error {
 // VerifyPieces is [Store.Verify], and gives unaudited each stored part that no [Audit] has vouched for.
 func (s *Store) VerifyPieces(ctx context.Context, part *tensor.Part, unaudited func(*tensor.Part)) error {
 	err := s.verifyArray(ctx, Of(part), unaudited)
-	if b, namesFile := errors.AsType[blamed](err); namesFile && !IsComputed(part) {
+	if b, namesFile := errors.AsType[blamed](err); namesFile && part.File != nil {
 		return b.cause
 	}
 	return err
@@ -86,7 +86,7 @@ func (s *Store) verifyArray(ctx context.Context, a *Array, unaudited func(*tenso
 func (a *Array) blame(err error) error {
 	if err != nil {
 		for part := range a.Extents {
-			return Blame(part, err)
+			return NameFile(part, err)
 		}
 	}
 	return err

@@ -112,12 +112,12 @@ func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 
 // Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
 func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
-	limits := prefetch.Limits{Room: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
+	limits := prefetch.Limits{MaxDecoded: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
-		limits.Room = source.RoomAhead(m.Cache())
+		limits.MaxDecoded = source.RoomAhead(m.Cache())
 	}
-	return prefetch.New(tensors, m.Store().Prepare, limits)
+	return prefetch.New(tensors, m.Store().Prefetch, limits)
 }
 
 // Source returns the absolute path that was opened, or the address without its secrets.

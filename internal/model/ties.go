@@ -28,7 +28,7 @@ func FindTies(tensors []tensor.Tensor) Ties {
 	for i := range tensors {
 		owners[i] = uint32(i)
 		switch parts := skipEmpty(tensors[i].Parts); {
-		case len(parts) == 1 && parts[0].Err == nil && array.IsComputed(&parts[0]):
+		case len(parts) == 1 && parts[0].Err == nil && parts[0].File == nil:
 			computed = append(computed, uint32(i))
 		case len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored):
 			candidates = append(candidates, candidate{parts[0].Offset, uint32(i)})

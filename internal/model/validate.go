@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
 )
@@ -54,7 +53,7 @@ func validateTensor(t *tensor.Tensor) error {
 		if part.Size < 0 || part.Offset < 0 || part.Length < 0 || part.Length > math.MaxInt64-part.Offset {
 			return fault.Malformed("a size or an offset is negative or overflows")
 		}
-		if part.Err != nil || array.IsComputed(part) {
+		if part.Err != nil {
 			continue
 		}
 		if err := checkSize(part); err != nil { // a sound part is not written, as a model in use may share it

@@ -94,7 +94,7 @@ func TestCastKeepsTiesSparsityAndWhatIsNoFloat(t *testing.T) {
 			case values.Check(was) != nil:
 			case !values.IsFloat(was.DType) || was.DType == tensor.BFloat16:
 				seen["kept"]++
-				if is.DType != was.DType || array.IsComputed(&is.Parts[0]) {
+				if is.DType != was.DType || is.Parts[0].Computed != nil {
 					t.Errorf("%s: %s of %s has changed", c.Source, was.Name, was.DType)
 				}
 			case values.IsSparse(was):

@@ -39,8 +39,8 @@ type Prepare func(ctx context.Context, part *tensor.Part, length int64)
 
 // Limits bound the work ahead.
 type Limits struct {
-	Room    int64 // how much may be decoded ahead, so that the cache keeps it until it is read
-	Workers int
+	MaxDecoded int64 // how much may be decoded ahead, so that the cache keeps it until it is read
+	Workers    int
 	// Metered says that the bytes cross a network. Several machines may then each
 	// want a share of the model, so what one fetches in vain is kept small.
 	Metered bool
@@ -144,7 +144,7 @@ func (f *Follower) step(orders []*order, index int) {
 // lead returns how far to work ahead of a walk that has read so much.
 func (f *Follower) lead(walked int64) int64 {
 	if f.Metered {
-		return min(max(leadFactor*min(walked-f.total/committedShare, mostAhead), f.total/cautiousShare), mostAhead, f.Room)
+		return min(max(leadFactor*min(walked-f.total/committedShare, mostAhead), f.total/cautiousShare), mostAhead, f.MaxDecoded)
 	}
 	return min(max(leadFactor*min(walked, mostAhead), leastAhead), mostAhead)
 }
@@ -155,8 +155,8 @@ func (f *Follower) plan(next []int32, budget int64) {
 	for _, index := range next[:min(len(next), mostTensors)] {
 		parts = appendStored(parts[:0], &f.tensors[index])
 		for _, part := range parts {
-			w, most := task{part, part.Size}, min(budget, f.Room)
-			if array.IsComputed(part) { // its pieces may need decoding
+			w, most := task{part, part.Size}, min(budget, f.MaxDecoded)
+			if array.HasManyExtents(part) { // its pieces may need decoding
 				most = min(most, mostRawAhead)
 				w.length = min(w.length, most-ahead)
 			} else if len(part.Steps) == 0 && part.Digest == nil {
@@ -187,7 +187,7 @@ func (f *Follower) fitting(ahead, lead int64) int64 {
 	if f.Metered {
 		return lead - ahead
 	}
-	return max(lead-ahead, min(lead, min(mostAhead, f.Room)-ahead))
+	return max(lead-ahead, min(lead, min(mostAhead, f.MaxDecoded)-ahead))
 }
 
 // start takes a part off the list, as someone is now reading it.
@@ -226,10 +226,12 @@ func (f *Follower) take() (task, bool) {
 // all: there are too many to plan one by one. Each open plans many tensors, so a stored one gets no array.
 func appendStored(parts []*tensor.Part, t *tensor.Tensor) []*tensor.Part {
 	for i := range t.Parts {
-		if part := &t.Parts[i]; array.IsComputed(part) && !array.Of(part).IsInPieces() {
-			parts = append(parts, slices.Collect(array.Of(part).Extents)...)
-		} else if part.Err == nil {
+		switch part := &t.Parts[i]; {
+		case part.Err != nil:
+		case array.HasManyExtents(part):
 			parts = append(parts, part)
+		default:
+			parts = slices.AppendSeq(parts, part.Extents)
 		}
 	}
 	return parts

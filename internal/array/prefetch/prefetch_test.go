@@ -30,7 +30,7 @@ func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
 			mu.Lock()
 			defer mu.Unlock()
 			layers = append(layers, int(200-part.Offset))
-		}, Limits{Room: room, Workers: 2})
+		}, Limits{MaxDecoded: room, Workers: 2})
 		defer follower.Close()
 		for _, layer := range opened {
 			follower.Opened(fmt.Sprint("layer.", layer))
@@ -92,9 +92,9 @@ func TestALargePartBeginsWhenTheLeadReachesIt(t *testing.T) {
 		limits Limits
 		want   bool
 	}{
-		"within the lead's size": {60 * mib, Limits{Room: 1 << 30}, true},
-		"larger than the lead":   {65 * mib, Limits{Room: 1 << 30}, false},
-		"past the cache's room":  {60 * mib, Limits{Room: 100 * mib}, false},
+		"within the lead's size": {60 * mib, Limits{MaxDecoded: 1 << 30}, true},
+		"larger than the lead":   {65 * mib, Limits{MaxDecoded: 1 << 30}, false},
+		"past the cache's room":  {60 * mib, Limits{MaxDecoded: 100 * mib}, false},
 	} {
 		// The walk has the least lead, of 64 MiB, and 50 of them lie before the large part.
 		file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 4)

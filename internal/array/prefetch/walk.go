@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/names"
 )
 
@@ -93,13 +92,8 @@ func (o *order) step(index int, size int64, mostStride int) walk {
 }
 
 func firstStored(t *tensor.Tensor) *tensor.Part {
-	if len(t.Parts) == 0 || t.Parts[0].File == nil {
+	if len(t.Parts) == 0 {
 		return nil
 	}
-	if array.IsComputed(&t.Parts[0]) {
-		for part := range array.Of(&t.Parts[0]).Extents {
-			return part
-		}
-	}
-	return &t.Parts[0]
+	return t.Parts[0].FirstExtent()
 }

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// LeastStripe is how many elements a core takes at a time, or more. It keeps the cost of starting small.
-	LeastStripe = 2 << 20
+	// MinStripe is how many elements a core takes at a time, or more. It keeps the cost of starting small.
+	MinStripe   = 2 << 20
 	mostStripes = 1024 // since each has a result
 	// chunkBytes of each array stay in the processor's cache between being read and being summed.
 	chunkBytes = 128 << 10
@@ -81,7 +81,7 @@ type Chunks[T any] = iter.Seq2[int64, [][]T]
 func Stripes[T tensor.Number, R any](s *Scanner, in array.Readers, weight int64, work func(Chunks[T]) R) ([]R, error) {
 	width := int64(unsafe.Sizeof(*new(T)))
 	length, chunk := in[0].Size/width, chunkBytes/width
-	stripe := max(LeastStripe, length/mostStripes/chunk*chunk)
+	stripe := max(MinStripe, length/mostStripes/chunk*chunk)
 	results := make([]R, (length+stripe-1)/stripe)
 	done := func(elements int64) int64 { return int64(float64(elements) / float64(length) * float64(weight)) }
 	group, ctx := errgroup.WithContext(s.ctx)

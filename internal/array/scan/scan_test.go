@@ -15,7 +15,7 @@ import (
 )
 
 func TestStripesCoverEveryElementInOrder(t *testing.T) {
-	const length = 2*LeastStripe + 7
+	const length = 2*MinStripe + 7
 	var progress atomic.Int64
 	s := New(t.Context(), array.NewStore(nil, false, false), func(n int64) { progress.Add(n) })
 	in, _ := s.Open(array.Compute("ramp", tensor.Shape{length}, 1, func(_ context.Context, _ array.Readers, dst []int32, first int64) error {
@@ -32,7 +32,7 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 		}
 		return sum
 	})
-	if err != nil || len(sums) != 3 || sums[0] != LeastStripe*(LeastStripe-1)/2 || sums[0]+sums[1]+sums[2] != length*(length-1)/2 || progress.Load() != 1000 {
+	if err != nil || len(sums) != 3 || sums[0] != MinStripe*(MinStripe-1)/2 || sums[0]+sums[1]+sums[2] != length*(length-1)/2 || progress.Load() != 1000 {
 		t.Errorf("sums %v, progress %d, %v", sums, progress.Load(), err)
 	}
 }
@@ -40,7 +40,7 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 func TestBreakingOutEndsThePass(t *testing.T) {
 	var reads atomic.Int64
 	s := New(t.Context(), array.NewStore(nil, false, false), func(int64) {})
-	in, _ := s.Open(array.Compute("counted", tensor.Shape{mostStripes * LeastStripe}, 1, func(context.Context, array.Readers, []byte, int64) error {
+	in, _ := s.Open(array.Compute("counted", tensor.Shape{mostStripes * MinStripe}, 1, func(context.Context, array.Readers, []byte, int64) error {
 		reads.Add(1)
 		return nil
 	}))

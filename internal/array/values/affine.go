@@ -29,7 +29,7 @@ func perTensorAffine(t *tensor.Tensor) *array.Array {
 	scale, hasScale := t.Attributes["scale"].(float64)
 	zero, hasZero := integer(t.Attributes["zero_point"])
 	if !hasScale || !hasZero || zero != int64(int32(zero)) {
-		return codes.Unless(fault.Malformed(`it needs a float "scale" and a 32-bit "zero_point"`))
+		return codes.WithErr(fault.Malformed(`it needs a float "scale" and a 32-bit "zero_point"`))
 	}
 	if codes.DType == tensor.Int32 {
 		codes, zero = subtractInt32(codes, int32(zero)), 0

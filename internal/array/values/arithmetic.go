@@ -14,7 +14,7 @@ import (
 // It suits scales and norms; f is a call for each element.
 func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.Array {
 	if a.Err == nil && b.Err == nil && b.Elements() != 1 && b.Elements() != a.Elements() {
-		a = a.Unless(fault.Malformed("the shapes %v and %v do not go together", a.Shape, b.Shape))
+		a = a.WithErr(fault.Malformed("the shapes %v and %v do not go together", a.Shape, b.Shape))
 	}
 	return array.Compute(op, a.Shape, 1, func(ctx context.Context, in array.Readers, dst []float32, first int64) error {
 		buffer := narrowFactors.Get().(*factors[float32])

@@ -23,7 +23,7 @@ func mx(t *tensor.Tensor) *array.Array {
 	values := scaled(t.Shape, consecutive(blocks.Size), elements, nil, factors, tensor.Float32)
 	// The layout defines the order of the scales only where each block's elements are neighbours in the file.
 	if split.inner > 1 {
-		return values.Unless(undefinedOrder(t, blocks.Axis))
+		return values.WithErr(undefinedOrder(t, blocks.Axis))
 	}
 	return values
 }

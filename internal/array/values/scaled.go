@@ -48,7 +48,7 @@ func (s axisSplit) byLane() grouping {
 func counted(part *tensor.Part, count int64) *array.Array {
 	a := array.Of(part)
 	if size, ok := part.DType.Size(tensor.Shape{count}); !ok || size != part.Size || a.Elements() != count {
-		return a.Unless(fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes", part.Name, count, part.DType, part.Size))
+		return a.WithErr(fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes", part.Name, count, part.DType, part.Size))
 	}
 	return a
 }

@@ -159,7 +159,7 @@ func (c *compressed) walk(ctx context.Context, indptr, indices *array.Reader, ma
 		for line := int64(-1); line < c.major.size; line++ { // the first pointer ends no line
 			end := pointers.next()
 			if pointers.err != nil || end < entry || end > c.count || line < 0 && end != 0 || line == c.major.size-1 && end != c.count {
-				return cmp.Or(pointers.err, array.Blame(c.indptr, fault.Corrupt(
+				return cmp.Or(pointers.err, array.NameFile(c.indptr, fault.Corrupt(
 					"element %d of indptr is %d; indptr must start at 0, never fall, and end at %d", pointers.place(), end, c.count)))
 			}
 			for ; entry < end; entry++ {
@@ -190,5 +190,5 @@ func misfit(t *tensor.Tensor) error {
 }
 
 func outside(part *tensor.Part, place, index, size int64) error {
-	return array.Blame(part, fault.Corrupt("element %d of %s is %d, outside an axis of size %d", place, part.Name, index, size))
+	return array.NameFile(part, fault.Corrupt("element %d of %s is %d, outside an axis of size %d", place, part.Name, index, size))
 }

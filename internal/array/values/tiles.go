@@ -78,7 +78,7 @@ func (t Tiles) Values() *array.Array {
 			inputs[i] = array.Cast(inputs[i], dtype)
 		}
 	}
-	return array.Prepare(fmt.Sprint("tiles", g), shape, 1, g.kernel, inputs...)
+	return array.ComputeWithSetup(fmt.Sprint("tiles", g), shape, 1, g.kernel, inputs...)
 }
 
 type grid struct {
@@ -138,7 +138,7 @@ func (g grid) readShuffle(ctx context.Context, from *array.Reader) ([]int32, err
 // blame puts the name of the first file that a comes from before err.
 func blame(a *array.Array, err error) error {
 	if parts := slices.Collect(a.Extents); len(parts) > 0 {
-		return array.Blame(parts[0], err)
+		return array.NameFile(parts[0], err)
 	}
 	return err
 }

@@ -31,7 +31,7 @@ func Unpack(words *array.Array, bits, count int64) *array.Array {
 	rowBytes, fits := words.DType.Size(words.Shape[max(rank-1, 0):])
 	if rank == 0 || !fits || word.Elements != 1 || max(rowBytes, words.Size) > math.MaxInt64/16 || bits < 1 || bits > 8 ||
 		count < 0 || count > rowBytes*8/bits || rowBytes*8-count*bits >= word.Bytes*8 {
-		return words.Unless(fault.Malformed("%s %v is not rows of %d codes of %d bits", words.DType, words.Shape, count, bits))
+		return words.WithErr(fault.Malformed("%s %v is not rows of %d codes of %d bits", words.DType, words.Shape, count, bits))
 	}
 	shape := slices.Concat(words.Shape[:rank-1], tensor.Shape{count})
 	if count*bits == rowBytes*8 { // without padding, all rows are one stream
@@ -61,7 +61,7 @@ func Unpack(words *array.Array, bits, count int64) *array.Array {
 func UnpackDown(words *array.Array, order [8]uint32) *array.Array {
 	rank := len(words.Shape)
 	if word, _ := words.DType.Block(); words.Err != nil || rank < 2 || word != (tensor.Block{Elements: 1, Bytes: 4}) || words.Shape[rank-2] > math.MaxInt64/8 {
-		return words.Unless(fault.Malformed("%s %v is not a matrix of 32-bit words", words.DType, words.Shape))
+		return words.WithErr(fault.Malformed("%s %v is not a matrix of 32-bit words", words.DType, words.Shape))
 	}
 	width := words.Shape[rank-1]
 	shape := slices.Concat(words.Shape[:rank-2], tensor.Shape{words.Shape[rank-2] * 8, width})
@@ -90,9 +90,9 @@ func UnpackDown(words *array.Array, order [8]uint32) *array.Array {
 // Lookup returns, as float32, the entry of table that each of the uint8 codes names. The table has size entries.
 func Lookup(codes, table *array.Array, size int64) *array.Array {
 	if codes.Err == nil && table.Err == nil && (codes.DType != tensor.Uint8 || table.Elements() != size || size > 256) {
-		codes = codes.Unless(fault.Malformed("codes of %s need a table of %d values, not of shape %v", codes.DType, size, table.Shape))
+		codes = codes.WithErr(fault.Malformed("codes of %s need a table of %d values, not of shape %v", codes.DType, size, table.Shape))
 	}
-	return array.Prepare("lookup", codes.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
+	return array.ComputeWithSetup("lookup", codes.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
 		entries := make([]float32, size)
 		err := array.Elements(ctx, in[1], entries, 0)
 		book := numeric.NewCodebook(entries)

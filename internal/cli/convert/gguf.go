@@ -2,7 +2,6 @@ package convert
 
 import (
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/vfs/view"
 )
 
@@ -14,7 +13,7 @@ func (j *job) planGGUF(out string) ([]output, error) {
 	const fileType = "general.file_type"
 	isCast := false
 	for i := range j.tensors {
-		if t := &j.tensors[i]; array.IsComputed(&t.Parts[0]) {
+		if t := &j.tensors[i]; t.Parts[0].Computed != nil {
 			if isCast = true; len(t.Shape) == 1 && t.DType != tensor.Float32 {
 				j.changed(t.Name, "written as "+t.DType.String()+", though llama.cpp runs a model only with its vectors in float32")
 			}

@@ -61,7 +61,8 @@ func (j *job) array(name string, part *tensor.Part) tensor.Array {
 	a := array.Of(part)
 	j.total += a.Size
 	return tensor.Array{DType: a.DType, Shape: a.Shape, Size: a.Size, Open: func() (io.ReadCloser, error) {
-		if j.follower.Opened(name); array.IsComputed(part) {
+		j.follower.Opened(name)
+		if !a.IsMapped() {
 			return j.pipe(a), nil
 		}
 		reader, err := j.model.Store().Open(j.ctx, a)

@@ -155,7 +155,7 @@ func (j *job) writeRun(out *atomicfile.Writer, r run) error {
 			n, refusal = out.CopyRange(file, r.offset, min(shareStep, r.length/blockSize*blockSize))
 			return nil
 		}); err != nil {
-			return exit.Source.Wrap(array.Blame(part, err))
+			return exit.Source.Wrap(array.NameFile(part, err))
 		}
 		if refusal != nil || n == 0 { // a plain copy meets any real fault again, and knows whose it is.
 			break

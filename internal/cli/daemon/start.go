@@ -14,7 +14,6 @@ import (
 	"tensorfs/formats"
 	"tensorfs/formats/tensor"
 	"tensorfs/fs"
-	"tensorfs/internal/array"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/model"
@@ -97,7 +96,7 @@ func notes(m *model.Model) []string {
 func needsDecoding(tensors []tensor.Tensor) bool {
 	for i := range tensors {
 		for j := range tensors[i].Parts {
-			if part := &tensors[i].Parts[j]; len(part.Steps) > 0 || array.IsComputed(part) && isMadeOfDecoded(array.Of(part)) {
+			if isMadeOfDecoded(&tensors[i].Parts[j]) {
 				return true
 			}
 		}
@@ -105,10 +104,10 @@ func needsDecoding(tensors []tensor.Tensor) bool {
 	return false
 }
 
-// isMadeOfDecoded judges an array in pieces by its first few, as there may be millions.
-func isMadeOfDecoded(a *array.Array) bool {
+// isMadeOfDecoded judges a part in pieces by its first few, as there may be millions.
+func isMadeOfDecoded(whole *tensor.Part) bool {
 	looks := 9
-	for part := range a.Extents {
+	for part := range whole.Extents {
 		if looks--; len(part.Steps) > 0 || looks == 0 {
 			return len(part.Steps) > 0
 		}

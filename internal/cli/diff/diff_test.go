@@ -118,10 +118,10 @@ func TestValues(t *testing.T) {
 }
 
 func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
-	a, b := make([]float32, 2*scan.LeastStripe+5), make([]float32, 2*scan.LeastStripe+5)
+	a, b := make([]float32, 2*scan.MinStripe+5), make([]float32, 2*scan.MinStripe+5)
 	var aa, bb, ab, dd float64
 	for i := range a {
-		a[i], b[i] = float32(i%97), float32(i%97+i/scan.LeastStripe)
+		a[i], b[i] = float32(i%97), float32(i%97+i/scan.MinStripe)
 		x, y := float64(a[i]), float64(b[i])
 		aa, bb, ab, dd = aa+x*x, bb+y*y, ab+x*y, dd+(x-y)*(x-y)
 	}
@@ -131,7 +131,7 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 	if many := run(t, vector(a...), vector(b...), Tolerance{}).Changed; !reflect.DeepEqual(one, many) {
 		t.Errorf("%v on one core, %v on five", one, many)
 	}
-	if c := one[0]; c.Changed != scan.LeastStripe+5 || c.MaxAbsError != 2 ||
+	if c := one[0]; c.Changed != scan.MinStripe+5 || c.MaxAbsError != 2 ||
 		math.Abs(c.RelativeError-math.Sqrt(dd/aa)) > 1e-12 || math.Abs(c.Cosine-ab/math.Sqrt(aa*bb)) > 1e-12 {
 		t.Errorf("got %+v", c)
 	}

@@ -14,7 +14,7 @@ import (
 // Write draws t at path. It reads t once, which counts as t.Size() of progress.
 func Write(path string, s *scan.Scanner, t *tensor.Tensor) error {
 	reals := array.Cast(values.Pairs(values.Of(t)), tensor.Float64)
-	in, err := s.Open(reals.Unless(values.CheckScan(reals)))
+	in, err := s.Open(reals.WithErr(values.CheckScan(reals)))
 	if err != nil {
 		return fmt.Errorf("cannot draw %q: %w", t.Name, err)
 	}

@@ -130,11 +130,8 @@ func encoding(part *tensor.Part) string {
 	if part.Err != nil {
 		return "-"
 	}
-	if array.IsComputed(part) {
-		if pieces := array.Of(part).Pieces(); pieces > 0 {
-			return term.Count(pieces, "piece", "pieces")
-		}
-		return "computed"
+	if pieces := array.Pieces(part); pieces > 0 {
+		return term.Count(pieces, "piece", "pieces")
 	}
 	return part.Encoding()
 }

@@ -13,12 +13,12 @@ import (
 )
 
 func TestRowsMatchClosedForms(t *testing.T) {
-	const n = 2*scan.LeastStripe + 2
+	const n = 2*scan.MinStripe + 2
 	halves, offset := make([]uint16, n), make([]float64, n)
 	for i := range n {
 		halves[i], offset[i] = 0x4000*uint16(i%2), 1e9+float64(i%2) // bfloat16 0 and 2
 	}
-	halves[scan.LeastStripe+1], halves[n-2] = 0x7f80, 0x7fc0
+	halves[scan.MinStripe+1], halves[n-2] = 0x7f80, 0x7fc0
 	for _, c := range []struct {
 		dtype tensor.DType
 		shape tensor.Shape

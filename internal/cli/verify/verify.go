@@ -117,7 +117,7 @@ func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards 
 	for _, part := range stored {
 		reason, failed := guards.doubt(part)
 		if failed {
-			if array.IsComputed(&t.Parts[0]) {
+			if part.File != t.Parts[0].File {
 				reason = fmt.Sprintf("its piece in %s is %s", part.File.Name(), reason)
 			}
 			r.Failed = append(r.Failed, Finding{t.Name, reason})

@@ -47,7 +47,7 @@ func Read(ctx context.Context, m *model.Model, name string) (*Object, error) {
 	if err == nil {
 		o, err = Parse(text)
 	}
-	return o, array.Blame(file.Part(), err)
+	return o, array.NameFile(file.Part(), err)
 }
 
 // While the text is in encoding/json's hands, numbers that no float holds stand for Python's words.

@@ -83,7 +83,7 @@ func computedExamples(tensors []tensor.Tensor) map[int]bool {
 			continue
 		}
 		values := array.Of(&t.Parts[0])
-		if values.Pieces() > 0 { // it is only joined
+		if array.Pieces(&t.Parts[0]) > 0 { // it is only joined
 			continue
 		}
 		inputs := countRanges(values)

@@ -156,7 +156,7 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 			}
 		}
 	}
-	folder.HeadersRead(array.Stored(header.Tensors))
+	folder.HeadersRead(array.Extents(header.Tensors))
 	l.origin.ModTime = main.ModTime()
 	beside := companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil)
 	if given, _ := folder.Given(); l.pipeline != nil {

@@ -87,7 +87,7 @@ func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.Folder.Path(name), err)
 	}
-	r.Folder.HeadersRead(array.Stored(header.Tensors))
+	r.Folder.HeadersRead(array.Extents(header.Tensors))
 	c.Weights = c.safetensorsName(name)
 	return header, nil
 }

@@ -110,7 +110,7 @@ func (g *gguf) unpair(e *transform.Edit, t *tensor.Tensor, p place, keys *keys) 
 	if q, found := g.Find(fmt.Sprintf("blk.%d.attn_q.weight", p.layer)); found && len(q.Shape) > 0 && q.Shape[0] != size*queryHeads {
 		return fault.Malformed("its %d heads have %d rows each, and attn_q is not that of %d heads of that size", heads, size, queryHeads)
 	}
-	e.Compute(p.name, array.Rows(fmt.Sprint("unpair", size), transform.Exact(t), func(row int64) int64 {
+	e.Compute(p.name, array.PermuteRows(fmt.Sprint("unpair", size), transform.Exact(t), func(row int64) int64 {
 		within := row % size
 		return row - within + within%(size/2)*2 + within/(size/2)
 	}), t.DType, t)
@@ -129,7 +129,7 @@ func unstack(e *transform.Edit, t *tensor.Tensor, p place, keys *keys) error {
 	all, one := transform.Exact(t), *t
 	one.Shape = t.Shape[1:] // an expert that cannot be read takes this shape
 	for i := range count {
-		e.Compute(expertName(p.name, i), array.As(array.Slice(all, i, i+1), all.DType, one.Shape), t.DType, &one)
+		e.Compute(expertName(p.name, i), array.As(array.RowRange(all, i, i+1), all.DType, one.Shape), t.DType, &one)
 	}
 	return nil
 }

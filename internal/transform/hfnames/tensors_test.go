@@ -54,7 +54,7 @@ func TestRowsOfQAndKGoBackAndBlocksStay(t *testing.T) {
 	wantTensor(t, m, "model.layers.0.self_attn.q_proj.weight", "q8_0", q.shape, q.data)
 	wantTensor(t, m, "model.layers.0.self_attn.k_proj.weight", tensor.Float32, k.shape, k.data)
 	wantTensor(t, m, "model.layers.0.self_attn.k_proj.bias", tensor.Float32, bias.shape, bias.data)
-	if array.IsComputed(wantTensor(t, m, "model.layers.0.self_attn.v_proj.weight", tensor.Float32, k.shape, k.data)) {
+	if wantTensor(t, m, "model.layers.0.self_attn.v_proj.weight", tensor.Float32, k.shape, k.data).Computed != nil {
 		t.Error("a tensor that is only renamed is computed")
 	}
 	if from := m.Facts().From["model.embed_tokens.weight"]; !slices.Equal(from, []string{"token_embd.weight"}) || len(m.Header().Tensors) != len(f.tensors)-1 {

@@ -43,7 +43,7 @@ func plusProduct(w, left, right *array.Array, scale float64) *array.Array {
 // plusProductAs holds right while the result is open, and reads the rows of left as it needs them.
 func plusProductAs[T float](w, left, right *array.Array, scale T) *array.Array {
 	rank, columns := right.Shape[0], right.Shape[1]
-	return array.Prepare(fmt.Sprintf("plus-product[%x]", scale), w.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[T], error) {
+	return array.ComputeWithSetup(fmt.Sprintf("plus-product[%x]", scale), w.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[T], error) {
 		product, row := numeric.NewProduct(int(rank), int(columns), scale), make([]T, columns)
 		for k := range rank {
 			if err := array.Elements(ctx, in[2], row, k*columns); err != nil {
@@ -92,7 +92,7 @@ func withLengths(w, lengths *array.Array, ofColumns bool) *array.Array {
 func withLengthsAs[T float](w, lengths *array.Array, ofColumns bool) *array.Array {
 	in, count, columns := widened[T](w, lengths), lengths.Elements(), w.Elements()/w.Shape[0]
 	in = append(in, sumsOfSquares[T](in[0], count, columns, ofColumns))
-	return array.Prepare(fmt.Sprint("with-lengths ", ofColumns), w.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[T], error) {
+	return array.ComputeWithSetup(fmt.Sprint("with-lengths ", ofColumns), w.Shape, 1, func(ctx context.Context, in array.Readers) (array.Kernel[T], error) {
 		factors, sums := make([]T, count), make([]float64, count)
 		if err := array.Elements(ctx, in[1], factors, 0); err != nil {
 			return nil, err

@@ -241,7 +241,7 @@ func TestAdaptersMergeInTurnAndRoundOnce(t *testing.T) {
 	if from := m.Facts().From; len(from) != 1 || !slices.Equal(from["model.m.weight"], []string{"model.m.weight", "base_model.model.m.lora_A.weight", "base_model.model.m.lora_B.weight"}) {
 		t.Errorf("from is %q", from)
 	}
-	if other, _ := m.Find("other"); array.IsComputed(&other.Parts[0]) {
+	if other, _ := m.Find("other"); other.Parts[0].Computed != nil {
 		t.Error("a tensor that nothing changes is computed")
 	}
 	dora := adapter(t, `"use_dora": true`, factors("m"), tensors{"m.lora_magnitude_vector": vector(13, 0)})

@@ -22,7 +22,7 @@ func (p packing) awqValues(c *checkpoint, module string) *array.Array {
 	if words.Err != nil {
 		return words
 	} else if c.find(module+".g_idx") != nil {
-		return words.Unless(fault.Unsupported("it has a g_idx, as GPTQ has and AWQ has not"))
+		return words.WithErr(fault.Unsupported("it has a g_idx, as GPTQ has and AWQ has not"))
 	}
 	out, groups, group := words.Shape[1]*8, groupsIn(words.Shape[0], p.groupSize), tile{1, max(p.groupSize, 0)}
 	// A word's nibbles, from the lowest, are the outputs 0, 2, 4, 6, 1, 3, 5, 7.

@@ -44,7 +44,7 @@ func bnbInt8(c *checkpoint) (weights []weight, err error) {
 		weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".SCB", ".weight_format"), values: func(ctx context.Context) *array.Array {
 			scaled := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...)).Values()
 			dense := values.Tiles{Codes: scaled, Scales: array.Constant(float32(1.0/127), tensor.Shape{1})}.Values()
-			return c.oriented(module, dense.Unless(c.checkRowMajor(ctx, module+".weight_format")))
+			return c.oriented(module, dense.WithErr(c.checkRowMajor(ctx, module+".weight_format")))
 		}})
 	}
 	return weights, cmp.Or(c.refuseStrays(".weight", ".SCB"), c.refuseStrays(".SCB", ".weight_format"))
@@ -152,7 +152,7 @@ func (s quantState) values(c *checkpoint, name string) *array.Array {
 	}
 	stored := c.need(name)
 	if stored.Size != groupsIn(count, 2) {
-		return stored.Unless(fault.Malformed("its %d bytes are not the codes of the shape %v", stored.Size, s.shape))
+		return stored.WithErr(fault.Malformed("its %d bytes are not the codes of the shape %v", stored.Size, s.shape))
 	}
 	pairs := swapNibbles(array.As(stored, tensor.Uint8, tensor.Shape{1, stored.Size}))
 	codes := values.Lookup(values.Unpack(pairs, 4, count), c.need(name+".quant_map", scaleTypes...), 16)

@@ -104,7 +104,7 @@ func (w compressed) values(ctx context.Context, g *configGroup) *array.Array {
 // groupIndices returns each column's group. Indices that were never set are -1, and leave the columns in order.
 func groupIndices(stored *array.Array, g *configGroup) *array.Array {
 	if !g.isGrouped {
-		return stored.Unless(fault.Unsupported("it has a weight_g_idx, but its strategy has no groups"))
+		return stored.WithErr(fault.Unsupported("it has a weight_g_idx, but its strategy has no groups"))
 	}
 	return array.Compute(fmt.Sprint("g_idx", g.columns), slices.Clone(stored.Shape), 1, func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
 		var start [1]int64

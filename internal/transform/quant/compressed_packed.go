@@ -36,7 +36,7 @@ func (w compressed) unpack(ctx context.Context, g *configGroup, words, scales, z
 	case zeros.DType != tensor.Int32: // before version 0.9.4, and still for tensors and blocks
 		zeros = values.Combine("add", zeros, array.Constant(offset, tensor.Shape{1}), func(zero, offset float32) float32 { return zero + offset })
 	case g.symmetric:
-		zeros = zeros.Unless(fault.Malformed("it has packed zero points, but the config says symmetric"))
+		zeros = zeros.WithErr(fault.Malformed("it has packed zero points, but the config says symmetric"))
 	default:
 		zeros = array.Transpose(unpack(array.Transpose(zeros), g.bits, shape[last-1]))
 	}
@@ -70,7 +70,7 @@ func (w compressed) shape(ctx context.Context, g *configGroup, scales tensor.Sha
 func unpackWordwise(words *array.Array, bits, count int64) *array.Array {
 	last, perWord := len(words.Shape)-1, 32/bits
 	if words.Err != nil || last < 0 || words.Shape[last] != (count+perWord-1)/perWord {
-		return words.Unless(fault.Malformed("%s %v is not rows of %d codes of %d bits", words.DType, words.Shape, count, bits))
+		return words.WithErr(fault.Malformed("%s %v is not rows of %d codes of %d bits", words.DType, words.Shape, count, bits))
 	}
 	shape := slices.Concat(words.Shape[:last], tensor.Shape{count})
 	wordOf := func(field int64) int64 { return field/count*words.Shape[last] + field%count/perWord }

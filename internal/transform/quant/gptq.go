@@ -32,7 +32,7 @@ func qweights(c *checkpoint, matrix func(packing, *checkpoint, string) *array.Ar
 				case "embed_tokens", "embed_in", "tok_embeddings", "word_embeddings", "wte", "shared":
 					return array.Transpose(dense) // GPTQModel takes the tokens for the inputs
 				case "embed", "embedding", "embeddings":
-					return dense.Unless(fault.Unsupported("cannot tell whether it is an embedding or a linear module, which is stored transposed"))
+					return dense.WithErr(fault.Unsupported("cannot tell whether it is an embedding or a linear module, which is stored transposed"))
 				}
 				return c.oriented(module, dense)
 			},
@@ -46,7 +46,7 @@ func (p packing) gptqValues(c *checkpoint, module string) *array.Array {
 	if words.Err != nil {
 		return words
 	} else if p.bits == 3 && p.isLessOne && p.earlyWriter != "" {
-		return words.Unless(fault.Unsupported("%.100q wrote 3-bit zero points of the format gptq in a way of its own", p.earlyWriter))
+		return words.WithErr(fault.Unsupported("%.100q wrote 3-bit zero points of the format gptq in a way of its own", p.earlyWriter))
 	}
 	in, out := words.Shape[0]*32/p.bits, words.Shape[1]
 	tiles := values.Tiles{Rows: 1, Columns: max(p.groupSize, 0)}
@@ -56,7 +56,7 @@ func (p packing) gptqValues(c *checkpoint, module string) *array.Array {
 			in = count // the last word may be padded
 		}
 	} else if in*p.bits%32 != 0 {
-		return words.Unless(fault.Malformed("%d rows of words are no whole number of codes of %d bits", words.Shape[0], p.bits))
+		return words.WithErr(fault.Malformed("%d rows of words are no whole number of codes of %d bits", words.Shape[0], p.bits))
 	}
 	groups := groupsIn(in, p.groupSize)
 	zeros := p.zeroPoints(c.shaped(module+".qzeros", tensor.Shape{groups, groupsIn(out*p.bits, 32)}, tensor.Int32), out)

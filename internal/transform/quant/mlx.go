@@ -91,9 +91,9 @@ func (m mlxMode) values(c *checkpoint, module string) *array.Array {
 	words := c.need(module+".weight", tensor.Uint32)
 	last := len(words.Shape) - 1
 	if last < 1 || words.Size == 0 || words.Shape[last]*32%m.bits != 0 || words.Shape[last]*32/m.bits%m.groupSize != 0 {
-		return words.Unless(fault.Malformed("the shape %v is not rows of groups of %d codes of %d bits", words.Shape, m.groupSize, m.bits))
+		return words.WithErr(fault.Malformed("the shape %v is not rows of groups of %d codes of %d bits", words.Shape, m.groupSize, m.bits))
 	} else if c.find(module+".global_scale") != nil {
-		return words.Unless(fault.Unsupported("it has a global_scale, which is not supported"))
+		return words.WithErr(fault.Unsupported("it has a global_scale, which is not supported"))
 	}
 	shape := append(slices.Clone(words.Shape[:last]), words.Shape[last]*32/m.bits)
 	tiles, grid := values.Tiles{Rows: 1, Columns: m.groupSize}, tile{1, m.groupSize}.grid(shape)
@@ -102,7 +102,7 @@ func (m mlxMode) values(c *checkpoint, module string) *array.Array {
 		tiles.Codes = values.Unpack(words, m.bits, shape[last])
 		tiles.Scales, tiles.Biases = c.shaped(module+".scales", grid, scaleTypes...), c.shaped(module+".biases", grid, scaleTypes...)
 	case c.find(module+".biases") != nil:
-		return words.Unless(fault.Malformed(`it has biases, but its "mode" has none`))
+		return words.WithErr(fault.Malformed(`it has biases, but its "mode" has none`))
 	default:
 		tiles.Codes, tiles.Scales = array.As(words, m.codes, shape), array.As(c.shaped(module+".scales", grid, tensor.Uint8), m.scales, grid)
 	}

@@ -34,7 +34,7 @@ func (c *checkpoint) refuseStrays(owner string, endings ...string) error {
 func (c *checkpoint) shaped(name string, shape tensor.Shape, types ...tensor.DType) *array.Array {
 	a := c.need(name, types...)
 	if !slices.Equal(a.Shape, shape) {
-		return a.Unless(fault.Malformed("%.200q has the shape %v, where the codes and the settings call for %v", name, a.Shape, shape))
+		return a.WithErr(fault.Malformed("%.200q has the shape %v, where the codes and the settings call for %v", name, a.Shape, shape))
 	}
 	return a
 }
@@ -43,7 +43,7 @@ func (c *checkpoint) shaped(name string, shape tensor.Shape, types ...tensor.DTy
 func (c *checkpoint) matrix(name string, types ...tensor.DType) *array.Array {
 	a := c.need(name, types...)
 	if len(a.Shape) != 2 || a.Size == 0 {
-		return a.Unless(fault.Malformed("%.200q has the shape %v, and so is no matrix", name, a.Shape))
+		return a.WithErr(fault.Malformed("%.200q has the shape %v, and so is no matrix", name, a.Shape))
 	}
 	return a
 }
@@ -86,5 +86,5 @@ func (c *checkpoint) oriented(module string, matrix *array.Array) *array.Array {
 			return matrix
 		}
 	}
-	return matrix.Unless(fault.Unsupported("cannot tell whether the model_type %.100s keeps this weight transposed, as GPT-2 does", c.config.Text("model_type")))
+	return matrix.WithErr(fault.Unsupported("cannot tell whether the model_type %.100s keeps this weight transposed, as GPT-2 does", c.config.Text("model_type")))
 }

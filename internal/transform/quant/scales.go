@@ -43,13 +43,13 @@ func (t tile) fit(codes, companion *array.Array, what string) *array.Array {
 	case t == perTensor && companion.Elements() == 1 && codes.Err == nil: // stacked matrices may share one
 		return values.Combine("second", array.Constant(float32(0), grid), companion, func(_, only float32) float32 { return only })
 	}
-	return companion.Unless(fault.Malformed("its %s have the shape %v, but the config makes that %v for %v codes", what, shape, grid, codes.Shape))
+	return companion.WithErr(fault.Malformed("its %s have the shape %v, but the config makes that %v for %v codes", what, shape, grid, codes.Shape))
 }
 
 // tiles returns codes with a scale for each tile.
 func (t tile) tiles(codes, scales *array.Array) values.Tiles {
 	if !values.IsFloat(scales.DType) {
-		scales = scales.Unless(fault.Unsupported("its scales are %s, where floats are expected", scales.DType))
+		scales = scales.WithErr(fault.Unsupported("its scales are %s, where floats are expected", scales.DType))
 	}
 	return values.Tiles{Codes: codes, Rows: t.rows, Columns: t.columns, Scales: t.fit(codes, scales, "scales")}
 }
@@ -57,7 +57,7 @@ func (t tile) tiles(codes, scales *array.Array) values.Tiles {
 // wholeGroups refuses a short last group. Where no writer makes one, it shows that the config has the wrong size.
 func (t tile) wholeGroups(codes *array.Array) *array.Array {
 	if rank := len(codes.Shape); rank > 0 && t.columns > 0 && codes.Shape[rank-1] > t.columns && codes.Shape[rank-1]%t.columns != 0 {
-		return codes.Unless(fault.Malformed("a group_size of %d does not divide its %d columns", t.columns, codes.Shape[rank-1]))
+		return codes.WithErr(fault.Malformed("a group_size of %d does not divide its %d columns", t.columns, codes.Shape[rank-1]))
 	}
 	return codes
 }

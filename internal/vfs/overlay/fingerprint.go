@@ -28,15 +28,18 @@ func Fingerprint(ctx context.Context, m *model.Model) (string, error) {
 	samples := make([][]byte, min(len(tensors), mostTensors))
 	reads, ctx := errgroup.WithContext(ctx) // each may be a request to a server
 	for i := range samples {
-		at := i * len(tensors) / len(samples)
-		for part := range array.Stored(tensors[at : at+1]) {
-			if file, isStored := part.File.(source.File); isStored && part.Err == nil {
-				samples[i] = make([]byte, min(part.Length, sampleBytes))
-				reads.Go(func() error {
-					return array.Blame(part, file.ReadFull(ctx, samples[i], part.Offset+(part.Length-int64(len(samples[i])))/2))
-				})
-			}
-			break
+		parts := tensors[i*len(tensors)/len(samples)].Parts
+		if len(parts) == 0 {
+			continue
+		}
+		part := parts[0].FirstExtent()
+		if part == nil || part.Err != nil {
+			continue
+		}
+		if file, isStored := part.File.(source.File); isStored {
+			samples[i] = make([]byte, min(part.Length, sampleBytes))
+			middle := part.Offset + (part.Length-int64(len(samples[i])))/2
+			reads.Go(func() error { return array.NameFile(part, file.ReadFull(ctx, samples[i], middle)) })
 		}
 	}
 	err := reads.Wait()

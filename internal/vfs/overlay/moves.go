@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
@@ -140,9 +139,6 @@ func (e *editor) data(stem string, part, replaced *tensor.Part) (from []string, 
 
 // retyped returns the same bytes under the name, type and shape of as.
 func retyped(part tensor.Part, as *tensor.Part) tensor.Part {
-	if array.IsComputed(&part) {
-		part = array.As(array.Of(&part), as.DType, as.Shape).Part()
-	}
 	part.Name, part.DType, part.Shape = as.Name, as.DType, as.Shape
 	return part
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/jsontext"
@@ -111,7 +110,7 @@ func writeStorage(w *jsontext.Writer, subject *tensor.Tensor) {
 	}
 	part := &subject.Parts[0]
 	inAnotherFile := func(other tensor.Part) bool { return other.File == nil || other.File.Name() != part.File.Name() }
-	if array.IsComputed(part) || slices.ContainsFunc(subject.Parts, inAnotherFile) {
+	if part.File == nil || slices.ContainsFunc(subject.Parts, inAnotherFile) {
 		return
 	}
 	w.Key("file").String(part.File.Name())

@@ -87,7 +87,7 @@ func ggufEntries(tensors []tensor.Tensor, source *gguf.Source, from map[string][
 	for i := range tensors {
 		t := &tensors[i]
 		position, found := 0, false
-		if t.Layout == tensor.Dense && t.Size() > 0 {
+		if t.Layout == tensor.Dense && t.Size() > 0 && t.Parts[0].File != nil {
 			position, found = byPlace[place{t.Parts[0].File, t.Parts[0].Offset}]
 		}
 		if origins := from[t.Name]; !found && origins != nil {
@@ -124,7 +124,7 @@ func newGGUFEntry(t, stored *tensor.Tensor, bigEndian bool) (e ggufEntry, isSame
 		return e, false, fault.Unsupported("its layout is %.40q, not dense", t.Layout)
 	}
 	part, was := &t.Parts[0], &stored.Parts[0]
-	hasStoredBytes := part.File == was.File && part.Offset == was.Offset && part.Size == was.Size && t.DType == stored.DType
+	hasStoredBytes := part.Computed == nil && part.File == was.File && part.Offset == was.Offset && part.Size == was.Size && t.DType == stored.DType
 	dtype := t.DType
 	if hasStoredBytes {
 		dtype = tensor.DType(dtype.String()) // the gguf package's q8_1 is unknown only by its size

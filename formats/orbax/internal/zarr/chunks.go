@@ -137,7 +137,7 @@ func (e *encoding) indexBytes() int64 {
 func (a *Array) shard(raw *array.Array, size tensor.Shape) *array.Array {
 	e := &a.chunks
 	op := fmt.Sprintf("zarr-shard(%q %q %v %v %v %v %v %v)", a.kind.DType, a.fill, a.MustBeStored, size, e.shape, e.indexAtStart, e.indexHasCRC, *e.inner)
-	return array.Late(op, tensor.Uint8, a.inBytes(size), raw, func(ctx context.Context, s *array.Store) (*array.Array, error) {
+	return array.Deferred(op, tensor.Uint8, a.inBytes(size), raw, func(ctx context.Context, s *array.Store) (*array.Array, error) {
 		index, err := e.readIndex(ctx, s, raw)
 		if err != nil {
 			return nil, err

@@ -132,7 +132,7 @@ func (h *Handle) Read(ctx context.Context, buffer []byte, offset int64) ([]byte,
 	}
 	buffer = buffer[:min(int64(len(buffer)), content.Size()-offset)]
 	if h.current() == nil && h.reader != nil {
-		if data, err := h.reader.Slice(ctx, offset, int64(len(buffer))); data != nil || err != nil {
+		if data, err := h.reader.MappedRange(ctx, offset, int64(len(buffer))); data != nil || err != nil {
 			return data, err
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Late returns an array whose place within stored is found only when it is opened, since that takes a
+// Deferred returns an array whose place within stored is found only when it is opened, since that takes a
 // header of its own. find must give that type and size. op must name all else that it depends on.
-func Late(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find func(context.Context, *Store) (*Array, error)) *Array {
+func Deferred(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find func(context.Context, *Store) (*Array, error)) *Array {
 	a := derive(op, dtype, shape, stored)
 	a.find = func(ctx context.Context, s *Store) (*Array, error) {
 		found, err := find(ctx, s)
@@ -35,16 +35,13 @@ func Late(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find
 	return a
 }
 
-// Within returns the bytes of a part that a parser found in those of a, as if a were its file.
-func Within(a *Array, part *tensor.Part) *Array {
+// Embedded returns the bytes of a part that a parser found in those of a, as if a were its file.
+func Embedded(a *Array, part *tensor.Part) *Array {
 	if part.Err != nil {
 		return Failed(part.Err)
 	}
 	a = Range(a, part.Offset, part.Offset+part.Length)
-	for _, step := range part.Steps {
-		a = Decoded(a, step)
-	}
-	return As(a, part.DType, part.Shape)
+	return As(decodeAll(a, part.Steps), part.DType, part.Shape)
 }
 
 // AsFile returns the bytes as a file for a parser, valid until Close.
