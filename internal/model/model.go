@@ -41,6 +41,7 @@ type Model struct {
 	beside  *beside
 	facts   *Facts
 	flags   []string
+	changes *changes // nil for a model as it is stored
 	notes   Notes
 	files   []source.File     // those that the header may not name
 	traffic []*remote.Traffic // of each source that is remote

@@ -23,10 +23,11 @@ type Report struct {
 	Goroutines  int       `json:"goroutines"`
 	BytesServed int64     `json:"bytes_served"`
 	// The kernel reads these files from the cache itself, so their bytes are not counted.
-	PassthroughOpens int64   `json:"passthrough_opens"`
-	Cache            Cache   `json:"cache"`
-	Network          Network `json:"network"`
-	Errors           []Error `json:"errors"` // the most recent, oldest first
+	PassthroughOpens int64    `json:"passthrough_opens"`
+	Cache            Cache    `json:"cache"`
+	Network          Network  `json:"network"`
+	Notes            []string `json:"notes"`  // what the user should know about how the models were read
+	Errors           []Error  `json:"errors"` // the most recent, oldest first
 }
 
 // Cache counts what this server asked of the cache.

@@ -87,13 +87,17 @@ func (r *Recipe) Opener(options load.Options) func(context.Context, string) (*mo
 
 // Open opens a source and follows the recipe.
 func (r *Recipe) Open(ctx context.Context, source string, options load.Options) (*model.Model, error) {
-	m, err := load.Open(ctx, source, options)
+	stored, err := load.Open(ctx, source, options)
 	if err != nil {
 		return nil, err
 	}
-	if m, err = transform.Apply(ctx, m, r.Transforms(options)...); err != nil {
+	m, err := transform.Apply(ctx, stored, r.Transforms(options)...)
+	if err != nil {
 		_ = m.Close()
 		return nil, err
+	}
+	if r.Words() != nil {
+		m = m.ComparedWith(stored)
 	}
 	return m, nil
 }

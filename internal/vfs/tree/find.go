@@ -70,3 +70,13 @@ func IsPathOf(name, path string, nest bool) bool {
 	}
 	return own == path
 }
+
+// TensorAt returns the position of the tensor that a file shows, in the tree or in a view.
+// Folders and the files of the whole model show no single tensor.
+func (t *Tree) TensorAt(node Node) (position int, isOfTensor bool) {
+	kind := t.Kind(node)
+	if kind != Data && kind != Sidecar || t.inLoader(node) != nil {
+		return 0, false
+	}
+	return int(t.refOf(node.id()).tensor), true
+}
