@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +10,6 @@ import (
 )
 
 type cacheCommand struct {
-	dir    dirFlag
 	asJSON bool
 	clear  bool
 	limit  *int64 // to set
@@ -31,9 +29,8 @@ that names none. A mount's larger --cache-size raises it.`,
   tensorfs cache --cache-size 200G
   tensorfs cache clear`,
 		Args: operands,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	cmd.PersistentFlags().Var(&c.dir, "cache-dir", cacheDirUsage)
 	cmd.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print a JSON object")
 	cmd.PersistentFlags().Func("cache-size", "set the folder's limit to `SIZE`: 512MiB, 8G", func(text string) error {
 		limit, err := parseSize(text)
@@ -48,14 +45,16 @@ that names none. A mount's larger --cache-size raises it.`,
 		Args:    operands,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c.clear = true
-			return c.run(cmd.OutOrStdout())
+			return c.run(cmd)
 		},
 	})
 	return cmd
 }
 
-func (c *cacheCommand) run(w io.Writer) error {
-	store := cache.New(string(c.dir), 0)
+func (c *cacheCommand) run(cmd *cobra.Command) error {
+	w := cmd.OutOrStdout()
+	store := cache.New(cacheDir(cmd), 0)
+	defer store.Close()
 	if c.limit != nil {
 		if err := store.SetLimit(*c.limit); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
 )
@@ -102,7 +103,10 @@ func (d *dirFlag) Set(text string) error {
 	return err
 }
 
-const cacheDirUsage = "the cache's folder (default ~/.cache/tensorfs)"
+// cacheDir returns the value of --cache-dir, which every command takes, or "" for the default.
+func cacheDir(cmd *cobra.Command) string { return cmd.Flag("cache-dir").Value.String() }
+
+func loadOptions(cmd *cobra.Command) load.Options { return load.Options{CacheDir: cacheDir(cmd)} }
 
 // recipeFlags gives a command the flags that change a model.
 func recipeFlags(cmd *cobra.Command, r *recipe.Recipe) {

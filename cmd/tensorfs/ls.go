@@ -105,7 +105,7 @@ func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []in
 }
 
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {
-	shared := cache.New("", 0)
+	shared := cache.New(cacheDir(cmd), 0)
 	defer shared.Close()
 	all, err := catalog.Open(cmd.Context(), folder, shared)
 	if err != nil {

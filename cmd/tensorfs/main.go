@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/fault"
@@ -30,6 +31,9 @@ var version string
 
 // Enough for two long paths and a cause, but not for a name that fills a file.
 const messageWidth = 2000
+
+// mountGroup is the title under which --help lists the commands that need FUSE.
+const mountGroup = "Mount:"
 
 func main() {
 	// A closed pipe is to be an error, not a signal that kills a server and leaves its mount.
@@ -52,17 +56,37 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 	}
 
 	cmd, err := root.ExecuteC()
-	if err == nil || errors.Is(err, syscall.EPIPE) {
+	if err == nil || isClosedPipe(err, stdout) {
 		return exit.OK
 	}
 	if !understood {
 		err = exit.Usage.Wrap(err)
 	}
 	tell(cmd, err.Error())
-	if exit.Of(err) == exit.Usage {
+	switch status := exit.Of(err); {
+	case status == exit.Usage:
 		cmd.PrintErrf("Run `%s --help` for usage.\n", cmd.CommandPath())
+	case status == exit.Mount && cmd.Name() == "mount" && !errors.Is(err, daemon.ErrInterrupted):
+		cmd.PrintErrf("These commands work without FUSE: %s.\n", strings.Join(commandsWithoutFUSE(root), ", "))
 	}
 	return exit.Of(err)
+}
+
+// isClosedPipe reports whether err says that the reader of standard output has gone, as with `| head`.
+// A server's connection can fail with EPIPE too, so the errno alone does not tell.
+func isClosedPipe(err error, stdout io.Writer) bool {
+	file, isFile := stdout.(*os.File)
+	failed, hasPath := errors.AsType[*os.PathError](err)
+	return isFile && hasPath && failed.Op == "write" && failed.Path == file.Name() && errors.Is(failed, syscall.EPIPE)
+}
+
+func commandsWithoutFUSE(root *cobra.Command) (commands []string) {
+	for _, cmd := range root.Commands() {
+		if cmd.GroupID != "" && cmd.GroupID != mountGroup {
+			commands = append(commands, cmd.Name())
+		}
+	}
+	return commands
 }
 
 // tell prints one line on standard error.
@@ -95,12 +119,12 @@ func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transfor
 
 // openAfter is [open], without the notes that the user has been told already.
 func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Func) (*model.Model, error) {
-	m, err := load.Open(cmd.Context(), source, load.Options{})
+	m, err := load.Open(cmd.Context(), source, loadOptions(cmd))
 	if err != nil {
 		return nil, exit.Source.Wrap(err)
 	}
 	if r != nil {
-		steps = append(r.Transforms(load.Options{}), steps...)
+		steps = append(r.Transforms(loadOptions(cmd)), steps...)
 	}
 	m, err = transform.Apply(cmd.Context(), m, steps...)
 	for _, note := range m.Notes() {
@@ -158,10 +182,11 @@ read as a model, 4 mounting or unmounting failed.`,
 		Args:                       cobra.ArbitraryArgs,
 		RunE:                       needCommand,
 	}
+	root.PersistentFlags().Var(new(dirFlag), "cache-dir", "the cache's folder (default ~/.cache/tensorfs)")
 	groupFlags(root)
 	root.SetFlagErrorFunc(suggestFlag)
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
-	addGroup(root, "Mount:", newMount(args), newUnmount(), newStatus())
+	addGroup(root, mountGroup, newMount(args), newUnmount(), newStatus())
 	addGroup(root, "Look inside, without a mount:", newLs(), newCat(), newMeta(), newStats(), newDiff(), newVerify())
 	addGroup(root, "Write and tidy:", newConvert(), newCache())
 	return root

@@ -4,13 +4,16 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/test/fixture"
 )
 
 // inScratch moves to an empty folder that holds models/m.safetensors.
@@ -75,6 +78,10 @@ func TestFailures(t *testing.T) {
 		{"mount -f -o cache_dir=new/cache models/m.safetensors new", exit.Mount, "hide the cache"},
 		{"mount -f -o nonsense models/m.safetensors new/m", exit.Usage, "nonsense"},
 		{"unmount models", exit.Mount, "not mounted"},
+		{"mount -f models/m.safetensors models", exit.Mount, "without FUSE: cache, cat, convert, diff, ls, meta,"},
+		{"stats models/ models/", exit.Usage, "stats takes one model"},
+		{"stats models/ l.2 models/m.safetensors", exit.Usage, "stats takes one model"},
+		{"stats models/ norm", exit.Failed, `no tensor matches "norm"`},
 		{"status models", exit.Failed, "not mounted"},
 		{"ls models/m.safetensors norm", exit.Failed, `no tensor matches "norm"`},
 	} {
@@ -201,6 +208,47 @@ func TestCache(t *testing.T) {
 			if got, _ := invoke(t, exit.OK, "cache --cache-dir c "+step[0]); !strings.Contains(got, step[1]) {
 				t.Errorf("cache %s prints %q, want %q", step[0], got, step[1])
 			}
+		}
+	}
+}
+
+func TestEveryCommandTakesACacheFolder(t *testing.T) {
+	inScratch(t)
+	fixture.Write(t, fixture.ZT(map[string]fixture.Blob{"w": {Data: []byte("abc"), Zstd: true}}), "m.zt")
+	for _, line := range []string{"cat m.zt w", "stats m.zt", "diff m.zt m.zt", "convert m.zt out.safetensors"} {
+		dir := t.TempDir()
+		invoke(t, exit.OK, line+" --cache-dir "+dir)
+		if got, _ := invoke(t, exit.OK, "cache --cache-dir "+dir); !strings.Contains(got, ": 1 entry") {
+			t.Errorf("after %s: %s", line, got)
+		}
+	}
+	for _, line := range []string{"ls m.zt", "ls --all models", "meta m.zt", "verify m.zt", "status"} {
+		invoke(t, exit.OK, line+" --cache-dir "+t.TempDir())
+	}
+	if entries, _ := os.ReadDir(os.Getenv("XDG_CACHE_HOME")); len(entries) > 0 {
+		t.Errorf("the default cache holds %v", entries)
+	}
+}
+
+func TestLsAllGivesEachModelsNotes(t *testing.T) {
+	inScratch(t)
+	fixture.Write(t, fixture.Safetensors(map[string][]byte{}), "models", "empty.safetensors")
+	for flag, want := range map[string]string{"": "\n  ^ note: ", "--json": `"notes": [`} {
+		got, _ := invoke(t, exit.OK, "ls --all models "+flag)
+		if strings.Count(got, want) != 1 || !strings.Contains(got, "holds no tensors") {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestABrokenPipeThatIsNotStandardOutputIsAnError(t *testing.T) {
+	for _, err := range []error{
+		syscall.EPIPE,
+		&net.OpError{Op: "write", Net: "tcp", Err: os.NewSyscallError("write", syscall.EPIPE)},
+		&os.PathError{Op: "write", Path: "out.safetensors", Err: syscall.EPIPE},
+	} {
+		if isClosedPipe(err, os.Stdout) {
+			t.Errorf("%v passes for a closed standard output", err)
 		}
 	}
 }

@@ -61,6 +61,7 @@ they are read:
 			if config.FS.MountOptions, err = applyOptions(cmd, options); err != nil {
 				return exit.Usage.Wrap(err)
 			}
+			config.Model.CacheDir = cacheDir(cmd)
 			if pageCache {
 				config.FS.MountOptions = append(config.FS.MountOptions, "page_cache")
 			}
@@ -75,7 +76,6 @@ they are read:
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&foreground, "foreground", "f", false, "stay in the foreground; Ctrl-C unmounts")
-	flags.Var((*dirFlag)(&config.Model.CacheDir), "cache-dir", cacheDirUsage)
 	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size", "the cache's limit: 512MiB, 8G (default: the folder's)")
 	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
 	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")

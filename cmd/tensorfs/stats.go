@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +17,8 @@ import (
 	"tensorfs/internal/cli/stats"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
+	"tensorfs/internal/source/ollama"
+	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -42,7 +47,10 @@ if a tensor cannot be read.`,
 			defer func() { _ = m.Close() }()
 			all, out := m.Header().Tensors, cmd.OutOrStdout()
 			picked, unmatched := names.Select(all, args[1:])
-			switch {
+			switch second := secondSource(unmatched); {
+			case second != "":
+				return exit.Usage.Errorf("stats takes one model, and %s matches none of its tensors; "+
+					"run stats on each model, or compare two with diff", names.ShellWord(second))
 			case unmatched != nil && png == "":
 				return explain(args[0], unmatched)
 			case unmatched != nil:
@@ -85,6 +93,18 @@ if a tensor cannot be read.`,
 	cmd.Flags().StringVar(&png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
 	recipeFlags(cmd, &changes)
 	return cmd
+}
+
+// secondSource returns a GLOB that has matched nothing and looks like a further model, or "".
+func secondSource(unmatched error) string {
+	globs, _ := errors.AsType[names.Unmatched](unmatched)
+	for _, glob := range globs {
+		_, err := os.Stat(glob)
+		if err == nil || strings.HasSuffix(glob, "/") || remote.IsAddress(glob) || strings.HasPrefix(glob, ollama.Scheme) {
+			return remote.Redact(glob)
+		}
+	}
+	return ""
 }
 
 // judgeStats names the tensors that got no row, and returns the error that sets the exit status.

@@ -14,7 +14,7 @@ func newUnmount() *cobra.Command {
 		Aliases: []string{"umount"},
 		Short:   "Unmount a model",
 		Long: `Unmount the model on DIR, also if its server was killed. DIR is removed if
-mounting created it.`,
+mounting created it. A mount whose server does not answer is unmounted by force.`,
 		Example: `  tensorfs unmount /mnt/m
   tensorfs unmount --lazy /mnt/m`,
 		Args: operands,

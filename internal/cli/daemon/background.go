@@ -61,7 +61,7 @@ func Start(ctx context.Context, args []string, dir string, tell func(message str
 	}
 	switch {
 	case interrupted:
-		return Ready{}, errInterrupted
+		return Ready{}, ErrInterrupted
 	case silence != nil:
 		return Ready{}, exit.Mount.Wrap(fmt.Errorf(
 			"the server ended before it had mounted (%v); run it with -f to see why", child.ProcessState))
@@ -129,7 +129,8 @@ func ServeParent(ctx context.Context, config Config) error {
 		return messages.Encode(result)
 	}
 	logger := startLog(config.Dir)
-	config.FS.ErrorLog = logger
+	defer logger.removeTemporary()
+	config.FS.ErrorLog = logger.Logger
 	remote.OnWait(func(message string) {
 		logger.Print(message)
 		_ = messages.Encode(outcome{Waiting: message}) // fails once the parent has its answer
@@ -138,6 +139,9 @@ func ServeParent(ctx context.Context, config Config) error {
 		logger.Printf("mounted %q", ready.Source)
 		for _, note := range ready.Notes {
 			logger.Print(note)
+		}
+		if logger.temporary != "" {
+			ready.Notes = append(ready.Notes, "the usual log cannot be written, so until unmounting it is "+logger.temporary)
 		}
 		// Relative paths are resolved by now, and the caller's folder must not stay busy.
 		if err := os.Chdir("/"); err != nil {

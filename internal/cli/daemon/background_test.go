@@ -59,7 +59,7 @@ func TestStartReportsASilentDeath(t *testing.T) {
 func TestStartStopsTheServerWhenInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Start(ctx, []string{"hang"}, t.TempDir(), nil); !errors.Is(err, errInterrupted) {
+	if _, err := Start(ctx, []string{"hang"}, t.TempDir(), nil); !errors.Is(err, ErrInterrupted) {
 		t.Errorf("got %v", err)
 	}
 }

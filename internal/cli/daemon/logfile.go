@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log"
@@ -22,18 +23,47 @@ const (
 // A logFile is shared by the background servers of one user.
 type logFile struct{ file *os.File }
 
-// startLog returns the log of this server, and sends a crash's trace there too.
-// If the file cannot be had, messages are dropped: that is no reason not to mount.
-func startLog(dir string) *log.Logger {
+// A serverLog is the log of one background server.
+type serverLog struct {
+	*log.Logger
+	// temporary is the path of a file that stands in for the user's log, or "".
+	temporary string
+}
+
+// startLog opens the log for a mount on dir, and sends a crash's trace there too. A user without a writable home gets
+// a private temporary file. If that fails too, messages are dropped: a missing log is no reason not to mount.
+func startLog(dir string) serverLog {
+	var temporary string
 	sink, err := openLog()
 	if err != nil {
-		return log.New(io.Discard, "", 0)
+		if sink, err = openTemporaryLog(); err != nil {
+			return serverLog{Logger: log.New(io.Discard, "", 0)}
+		}
+		temporary = sink.file.Name()
 	}
 	_ = debug.SetCrashOutput(sink.file, debug.CrashOptions{})
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	return log.New(sink, fmt.Sprintf("[%d] %q: ", os.Getpid(), dir), log.LstdFlags|log.Lmsgprefix)
+	prefix := fmt.Sprintf("[%d] %q: ", os.Getpid(), dir)
+	return serverLog{Logger: log.New(sink, prefix, log.LstdFlags|log.Lmsgprefix), temporary: temporary}
+}
+
+// removeTemporary removes a temporary log. That of a server that crashes stays, with the trace in it.
+func (l serverLog) removeTemporary() {
+	if l.temporary != "" {
+		_ = os.Remove(l.temporary)
+	}
+}
+
+func openTemporaryLog() (logFile, error) {
+	folder, err := filepath.Abs(os.TempDir()) // the server changes its working folder
+	if err != nil {
+		return logFile{}, err
+	}
+	path := filepath.Join(folder, "tensorfs-server-"+rand.Text()+".log")
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
+	return logFile{file}, err
 }
 
 func openLog() (logFile, error) {

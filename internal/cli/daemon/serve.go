@@ -17,7 +17,8 @@ import (
 // How long a server that was told to stop goes on answering for files that are still open.
 const grace = time.Second
 
-var errInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounted"))
+// ErrInterrupted says that a signal came before the mount was ready.
+var ErrInterrupted = exit.Mount.Wrap(errors.New("interrupted; nothing was mounted"))
 
 // Config says what to mount, where and how.
 type Config struct {

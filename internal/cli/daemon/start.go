@@ -126,7 +126,7 @@ func open(ctx context.Context, config Config) (*model.Model, error) {
 	if err == nil {
 		_ = m.Close()
 	}
-	return nil, errInterrupted
+	return nil, ErrInterrupted
 }
 
 // claim takes the mount point, unless the mount would cover something that the

@@ -37,6 +37,7 @@ func describe(h mounts.Health) string {
 		add("state", "dead: its server is gone; run `tensorfs unmount %s`", names.ShellWord(h.Mountpoint))
 	case mounts.Stuck:
 		add("state", "stuck: its server did not answer within %v", mounts.Patience)
+		add("", "`tensorfs unmount %s` frees its readers", names.ShellWord(h.Mountpoint))
 	case mounts.Unreadable:
 		add("state", "not readable by this user")
 	case mounts.Live:

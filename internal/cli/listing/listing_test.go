@@ -15,7 +15,10 @@ import (
 type tieMap map[int]int
 
 func (m tieMap) of(tensors []tensor.Tensor) model.Ties {
-	ties := model.FindTies(tensors)
+	ties := make(model.Ties, len(tensors))
+	for i := range ties {
+		ties[i] = uint32(i)
+	}
 	for i, first := range m {
 		ties[i] = uint32(first)
 	}

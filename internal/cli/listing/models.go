@@ -26,7 +26,8 @@ import (
 type Model struct {
 	Path string `json:"path"`
 	*Summary
-	Error string `json:"error,omitempty"`
+	Notes []string `json:"notes,omitempty"` // about how the model was read
+	Error string   `json:"error,omitempty"`
 }
 
 // Summary is what a model holds. Tied tensors count once in Parameters and Bytes.
@@ -50,6 +51,9 @@ func DescribeModels(ctx context.Context, entries []catalog.Entry, open func(cont
 				models[i].Error = remote.Redact(err.Error())
 			} else {
 				models[i].Summary = summarise(ctx, m)
+				for _, note := range m.Notes() {
+					models[i].Notes = append(models[i].Notes, remote.Redact(note))
+				}
 				_ = m.Close()
 			}
 			return nil
@@ -84,6 +88,9 @@ func PrintModels(w io.Writer, models []Model) error {
 	for _, m := range models {
 		if fmt.Fprintln(out, table.Row(m.cells())); m.Summary == nil {
 			fmt.Fprintln(out, indent+"^ error:", term.Clip(m.Error, errorWidth))
+		}
+		for _, note := range m.Notes {
+			fmt.Fprintln(out, indent+"^ note:", term.Clip(note, errorWidth))
 		}
 	}
 	fmt.Fprintf(out, "\n%s\n", term.Count(len(models), "model", "models"))

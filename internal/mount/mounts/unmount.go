@@ -11,10 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/names"
+	"tensorfs/internal/sys"
 )
 
 // Unmount removes the tensorfs mount on dir, and dir itself if it was made for
 // the mount. A lazy unmount succeeds while files are open, and leaves them readable.
+// Any other unmounts a stuck mount by force.
 func Unmount(dir string, lazy bool) error {
 	dir, err := Resolve(dir)
 	if err != nil {
@@ -27,12 +29,12 @@ func Unmount(dir string, lazy bool) error {
 		return err
 	}
 	health := mount.probe()
+	if health.State == Stuck && !lazy {
+		return mount.unmountByForce()
+	}
 	err = mount.unmount(lazy || health.State == Dead) // a dead mount's users can read nothing more
 	if err == nil && !lazy && health.State == Live {
 		awaitExit(health.PID)
-	}
-	if errors.Is(err, unix.EBUSY) && health.State == Stuck { // the probe's own request keeps it busy
-		return fmt.Errorf("%s: the mount is busy: its server does not answer; run `tensorfs unmount --lazy %s`", dir, names.ShellWord(dir))
 	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
@@ -52,6 +54,29 @@ func awaitExit(pid int) {
 			}
 		}
 	}
+}
+
+// unmountByForce fails the requests that wait for a stuck server, which frees their processes, and detaches the mount.
+func (m Mount) unmountByForce() error {
+	if sys.Unmount(m.Dir, sys.UnmountByForce|sys.UnmountLazily) == nil || !m.Current() {
+		return nil
+	}
+	if m.abortConnection() == nil {
+		return m.unmount(true)
+	}
+	return fmt.Errorf("%s: the mount is stuck: its server does not answer, and unmounting by force needs root; "+
+		"run `sudo umount -f %s`", m.Dir, names.ShellWord(m.Dir))
+}
+
+// abortConnection cuts the kernel's connection to the server. The user who mounted may do that, if fusectl is mounted.
+func (m Mount) abortConnection() error {
+	minor := m.device[1]
+	control, err := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", minor), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = control.WriteString("1")
+	return errors.Join(err, control.Close())
 }
 
 // Detach unmounts lazily, unless the folder has passed to another mount.
