@@ -82,11 +82,11 @@ func (s *shelf) refresh(path string, e catalog.Entry) (*shelved, error) {
 		return m, nil
 	}
 	began := time.Now()
-	opened, err := catalog.OpenFinished(s.life, e, s.open)
+	opened, stamp, err := catalog.OpenStamped(s.life, e, s.open)
 	if err != nil {
 		return nil, err
 	}
-	stamp, fresh := catalog.StampOf(opened), newServed(opened, tree.New(opened.Header(), s.nest, opened.SideFiles()...))
+	fresh := newServed(opened, tree.New(opened.Header(), s.nest, opened.SideFiles()...))
 	fresh.prefix, fresh.close = path+"/", func() { _ = opened.Close() }
 
 	s.mu.Lock()
@@ -94,7 +94,7 @@ func (s *shelf) refresh(path string, e catalog.Entry) (*shelved, error) {
 	if m != nil {
 		s.release(m)
 	}
-	if m != nil && m.files == stamp.Files && m.entry.Source == e.Source {
+	if m != nil && m.files == stamp.Content && m.entry.Source == e.Source {
 		if m.served = s.trees.restore(fresh, m.slot); m.served != fresh {
 			fresh.end()
 		}
@@ -102,7 +102,7 @@ func (s *shelf) refresh(path string, e catalog.Entry) (*shelved, error) {
 		if m != nil {
 			delete(s.bySlot, m.slot)
 		}
-		m = &shelved{path: path, entry: e, files: stamp.Files, served: s.trees.add(fresh)}
+		m = &shelved{path: path, entry: e, files: stamp.Content, served: s.trees.add(fresh)}
 		m.slot, s.byPath[path], s.bySlot[fresh.slot] = fresh.slot, m, m
 	}
 	m.stamp, m.used, m.checked, m.keep = stamp, time.Now(), time.Now(), max(idleTime, idleFactor*time.Since(began))
@@ -115,7 +115,7 @@ func (s *shelf) refresh(path string, e catalog.Entry) (*shelved, error) {
 func (s *shelf) isFull() bool {
 	var descriptors, tensors int
 	for _, m := range s.held {
-		descriptors, tensors = descriptors+m.stamp.Descriptors(), tensors+len(m.served.model.Header().Tensors)
+		descriptors, tensors = descriptors+m.stamp.Files(), tensors+len(m.served.model.Header().Tensors)
 	}
 	return len(s.held) > mostModels || descriptors > mostDescriptors || tensors > mostTensors
 }
@@ -125,7 +125,7 @@ func (s *shelf) check(m *shelved) bool {
 	s.mu.Lock()
 	stamp := m.stamp
 	s.mu.Unlock()
-	holds := stamp != nil && stamp.Holds()
+	holds := stamp != nil && stamp.IsCurrent()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.stamp != stamp {

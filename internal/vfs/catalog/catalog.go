@@ -1,7 +1,7 @@
 // Package catalog finds the models under a folder, by names alone, and gives each a path.
 //
-// It follows the folder by looking again, so it needs no notifications, which NFS does not give. It leaves out
-// what holds no model, and passes over folders that cannot be read or that lead back to one above.
+// It follows changes by listing folders again, so it needs no notifications, which NFS does not give. It skips
+// folders that hold no model, that cannot be read, or that are links to one of their own ancestors.
 package catalog
 
 import (
@@ -16,9 +16,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"tensorfs/cache"
 	"tensorfs/internal/fault"
@@ -29,11 +28,11 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// Fresh is how long a look at a folder is trusted.
+// Fresh is how long a listing of a folder is trusted.
 const Fresh = 500 * time.Millisecond
 
-// deepest ends a walk through a server that makes folders up.
-const deepest = 32
+// maxDepth stops a walk through a server that invents folders without end.
+const maxDepth = 32
 
 // An Entry is a model, or a folder on the way to some.
 type Entry struct {
@@ -44,19 +43,21 @@ type Entry struct {
 	Notes  []string
 
 	onDisk string  // a folder's path under the catalog's own
-	listed []Entry // the entries of a folder that exists only here
-	above  *ancestor
+	listed []Entry // the entries of a virtual folder, such as the owner of a repository
+	parent *ancestor
 	isRepo bool // a repository of the Hugging Face cache
 }
 
 // An ancestor is a folder on the way to an entry.
 type ancestor struct {
-	info  fs.FileInfo // nil on a server
-	above *ancestor
+	info   fs.FileInfo // nil on a server
+	parent *ancestor
 }
 
 // IsModel reports whether the entry is a model, perhaps a broken one.
 func (e *Entry) IsModel() bool { return e.Source != "" || e.Err != nil }
+
+func compareNames(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
 
 // A Catalog is safe for concurrent use.
 type Catalog struct {
@@ -65,27 +66,26 @@ type Catalog struct {
 	// Location is the folder's absolute path, or its address without secrets.
 	Location string
 
-	mu    sync.Mutex
-	seen  map[string]*look
-	swept time.Time
-}
-
-// A look is what one listing showed of a folder: that it is a model, or the entries that it may have.
-type look struct {
-	isModel    bool
-	file       string  // the one that stands for the model, if its folder does not
-	candidates []Entry // sorted by name
-	expires    time.Time
+	mu        sync.Mutex
+	listings  map[string]*listing
+	lastSweep time.Time
 }
 
 // Open returns the catalog of a folder or an address. Addresses are read through c.
 func Open(ctx context.Context, location string, c *cache.Cache) (_ *Catalog, err error) {
-	all := &Catalog{isRemote: remote.IsAddress(location), seen: map[string]*look{}, Location: remote.Shown(location)}
+	all := &Catalog{
+		isRemote: remote.IsAddress(location),
+		listings: map[string]*listing{},
+		Location: remote.Shown(location),
+	}
 	var name string
 	if all.isRemote {
 		all.folder, name, err = source.LocateRemote(ctx, location, false, c, &remote.Traffic{})
-	} else if all.Location, err = filepath.Abs(location); err == nil {
-		all.folder, name, err = source.Locate(all.Location, false)
+	} else {
+		all.Location, err = filepath.Abs(location)
+		if err == nil {
+			all.folder, name, err = source.Locate(all.Location, false)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", all.Location, err)
@@ -106,7 +106,8 @@ func Open(ctx context.Context, location string, c *cache.Cache) (_ *Catalog, err
 // Close closes what was opened to tell models from other files.
 func (c *Catalog) Close() error { return c.folder.Close() }
 
-// Find follows a path, which is "." for the top, until it ends or enters a model. rest is what is left of it, or ".".
+// Find follows a path, which is "." for the top, until it ends or enters a model.
+// rest is the remainder of the path within that model, or ".".
 func (c *Catalog) Find(ctx context.Context, at string) (e Entry, rest string, err error) {
 	for rest = at; rest != "." && !e.IsModel(); {
 		name, below, _ := strings.Cut(rest, "/")
@@ -114,12 +115,13 @@ func (c *Catalog) Find(ctx context.Context, at string) (e Entry, rest string, er
 		if err != nil {
 			return e, "", err
 		}
-		i, found := slices.BinarySearchFunc(candidates, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+		i, found := slices.BinarySearchFunc(candidates, Entry{Name: name}, compareNames)
 		if found {
-			e, found = c.settle(ctx, candidates[i], here)
+			e, found = c.examine(ctx, candidates[i], here)
 		}
-		if rest = cmp.Or(below, "."); !found {
-			return e, "", cmp.Or(ctx.Err(), error(unix.ENOENT))
+		rest = cmp.Or(below, ".")
+		if !found {
+			return e, "", cmp.Or(ctx.Err(), error(syscall.ENOENT))
 		}
 	}
 	return e, rest, nil
@@ -131,7 +133,7 @@ func (c *Catalog) List(ctx context.Context, folder Entry) ([]Entry, error) {
 	entries := make([]Entry, len(candidates))
 	const workers = 16 // on NFS and S3 they mostly wait
 	_ = parallel.Each(len(candidates), workers, func(i int) error {
-		if e, isShown := c.settle(ctx, candidates[i], here); isShown {
+		if e, isShown := c.examine(ctx, candidates[i], here); isShown {
 			entries[i] = e
 		}
 		return nil
@@ -147,7 +149,8 @@ func (c *Catalog) Models(ctx context.Context) (models []Entry, err error) {
 			return nil, fmt.Errorf("%s: %w", c.folder.Path(pending[0].onDisk), err)
 		}
 		for _, e := range entries {
-			if e.Name = path.Join(pending[0].Name, e.Name); e.IsModel() {
+			e.Name = path.Join(pending[0].Name, e.Name)
+			if e.IsModel() {
 				models = append(models, e)
 			} else {
 				pending = append(pending, e)
@@ -158,17 +161,21 @@ func (c *Catalog) Models(ctx context.Context) (models []Entry, err error) {
 	return models, nil
 }
 
-// settle looks at a candidate that is a folder, and reports whether it is a model or has one beneath it.
-func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry, isShown bool) {
-	if e.above = above; e.IsModel() {
+// examine looks at a candidate that is a folder, and reports whether it is a model or has one beneath it.
+func (c *Catalog) examine(ctx context.Context, e Entry, parent *ancestor) (_ Entry, isShown bool) {
+	e.parent = parent
+	if e.IsModel() {
 		return e, true
 	}
 	if e.isRepo {
-		return c.settleRepo(ctx, e)
+		return c.examineRepo(ctx, e)
 	}
 	if e.listed == nil {
-		switch l, err := c.look(ctx, e.onDisk); {
-		case err != nil && c.isRemote && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist): // unlike a folder that is closed to us, this is no lasting fact
+		l, err := c.list(ctx, e.onDisk)
+		isDeniedOrGone := errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)
+		switch {
+		case err != nil && c.isRemote && !isDeniedOrGone:
+			// The server may recover, so the folder is shown with its error and not hidden.
 			e.Err = err
 			return e, true
 		case err != nil:
@@ -180,26 +187,27 @@ func (c *Catalog) settle(ctx context.Context, e Entry, above *ancestor) (_ Entry
 	}
 	candidates, here, _ := c.candidates(ctx, e)
 	return e, slices.ContainsFunc(candidates, func(inner Entry) bool {
-		_, isShown := c.settle(ctx, inner, here)
+		_, isShown := c.examine(ctx, inner, here)
 		return isShown
 	})
 }
 
-// candidates returns what a folder may hold, and nothing if it lies within itself. Its entries are to have here above them.
+// candidates returns the entries of a folder that may be or hold models, and the folder as their parent.
+// A folder that is its own ancestor, through a link, has none.
 func (c *Catalog) candidates(ctx context.Context, folder Entry) (_ []Entry, here *ancestor, err error) {
 	if folder.listed != nil {
-		return folder.listed, folder.above, nil
+		return folder.listed, folder.parent, nil
 	}
-	l, err := c.look(ctx, folder.onDisk)
+	l, err := c.list(ctx, folder.onDisk)
 	if err != nil || len(l.candidates) == 0 {
 		return nil, nil, err
 	}
-	here = &ancestor{above: folder.above}
+	here = &ancestor{parent: folder.parent}
 	if !c.isRemote {
 		here.info, err = os.Stat(c.folder.Path(folder.onDisk))
 	}
-	for other, depth := here.above, 0; other != nil && err == nil; other, depth = other.above, depth+1 {
-		if depth > deepest || os.SameFile(here.info, other.info) {
+	for other, depth := here.parent, 0; other != nil && err == nil; other, depth = other.parent, depth+1 {
+		if depth > maxDepth || os.SameFile(here.info, other.info) {
 			return nil, nil, nil
 		}
 	}

@@ -13,10 +13,12 @@ import (
 	"tensorfs/internal/source/ollama"
 )
 
-// settleRepo gives a repository of the Hugging Face cache the model of a snapshot, or the models, if it has several.
-func (c *Catalog) settleRepo(ctx context.Context, repo Entry) (_ Entry, isShown bool) {
+// examineRepo shows a repository of the Hugging Face cache as the first of its snapshots that has a model.
+// A snapshot with several models becomes a folder of them.
+func (c *Catalog) examineRepo(ctx context.Context, repo Entry) (_ Entry, isShown bool) {
 	for _, commit := range c.snapshotsOf(repo.onDisk) {
-		e, isShown := c.settle(ctx, Entry{Name: repo.Name, onDisk: path.Join(repo.onDisk, "snapshots", commit)}, repo.above)
+		snapshot := Entry{Name: repo.Name, onDisk: path.Join(repo.onDisk, "snapshots", commit)}
+		e, isShown := c.examine(ctx, snapshot, repo.parent)
 		if !isShown {
 			continue // only its config was fetched
 		}

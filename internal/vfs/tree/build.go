@@ -23,7 +23,7 @@ type branch struct {
 }
 
 func (b builder) build() {
-	b.listParts()
+	b.collectParts()
 	b.nameStems()
 	b.listing = make([]uint32, 0, len(b.stems))
 	b.folders = append(make([]folder, 0, b.estimateFolders()), folder{name: "."}, folder{name: hiddenName})
@@ -39,7 +39,7 @@ func (s span) all() []uint32 {
 	return ids
 }
 
-func (b builder) listParts() {
+func (b builder) collectParts() {
 	for id := range uint32(len(b.model.Tensors)) {
 		if !b.hasParts(id) {
 			continue
@@ -57,26 +57,27 @@ func (b builder) listParts() {
 func (b builder) nameStems() {
 	b.stems = make([]stem, len(b.model.Tensors)+len(b.parts))
 	for id := range uint32(len(b.model.Tensors)) {
-		room := maxPath
+		maxLength := maxPath
 		if b.hasParts(id) {
 			for _, part := range b.partStems(id).all() {
 				name, s := b.partOf(part).Name, &b.stems[part]
-				if s.name = segment(name); s.name != name {
+				s.name = segment(name)
+				if s.name != name {
 					s.rank = changed
 				}
-				room = min(room, maxPath-len("/")-len(s.name))
+				maxLength = min(maxLength, maxPath-len("/")-len(s.name))
 			}
 		}
 		name := b.model.Tensors[id].Name
 		if b.paths != nil {
 			name = b.paths[id]
 		}
-		b.stems[id].name, b.stems[id].rank = b.naming.path(name, room)
+		b.stems[id].name, b.stems[id].rank = b.naming.path(name, maxLength)
 	}
 }
 
-// estimateFolders spares a large table the copies and slack of growing. Sorted
-// paths begin a new folder at each separator past what they share with the last.
+// estimateFolders lets the table of folders be allocated once. The paths are sorted, so each
+// separator after the prefix that a path shares with the previous one starts a new folder.
 func (b builder) estimateFolders() int {
 	count, last := hiddenFolder+1, ""
 	for id := range uint32(len(b.model.Tensors)) {
@@ -100,13 +101,13 @@ func (b builder) estimateFolders() int {
 func (s *stem) head() string   { return s.name[:s.headLength] }
 func (s *stem) isDeeper() bool { return int(s.headLength) < len(s.name) }
 
-// fill places stems in and below a folder.
+// fill lays out the stems in and below a folder.
 func (b builder) fill(id uint32, stems []uint32) {
 	here, branches := b.split(stems)
 	if id == rootFolder {
 		renameReserved(branches)
 	}
-	b.settle(newNode(id, tagFolder), here, branches)
+	b.resolveCollisions(newNode(id, tagFolder), here, branches)
 	withParts := b.list(id, here)
 	branches = b.addPartFolders(branches, withParts)
 
@@ -120,8 +121,8 @@ func (b builder) fill(id uint32, stems []uint32) {
 	}
 }
 
-// split returns the stems that end in this folder, by name and then by
-// precedence, and groups the others by their next segment, which it takes off.
+// split returns the stems that end in this folder, sorted by name and then by rank.
+// It groups the others into branches by their next segment, and removes that segment from their names.
 func (b builder) split(stems []uint32) (here []uint32, branches []branch) {
 	for _, id := range stems {
 		s := &b.stems[id]
@@ -180,8 +181,8 @@ func (b builder) list(id uint32, here []uint32) []uint32 {
 	return here[withData:]
 }
 
-// addPartFolders gives each owner a branch for its parts, or a share of the
-// branch that has its name. It returns the branches sorted by name.
+// addPartFolders adds a folder for the parts of each owner, which is a tensor that has parts. If a
+// folder of that name exists, the parts join it. It returns the branches sorted by name.
 func (b builder) addPartFolders(branches []branch, owners []uint32) []branch {
 	existing := len(branches)
 	branches = slices.Grow(branches, len(owners))
@@ -206,5 +207,6 @@ func sortBranches(branches []branch) {
 }
 
 func findBranch(sorted []branch, name string) (int, bool) {
-	return slices.BinarySearchFunc(sorted, name, func(b branch, name string) int { return strings.Compare(b.name, name) })
+	compare := func(b branch, name string) int { return strings.Compare(b.name, name) }
+	return slices.BinarySearchFunc(sorted, name, compare)
 }

@@ -7,10 +7,10 @@ import (
 	"tensorfs/internal/names"
 )
 
-// A stem claims its name with each of these, in the tree or in a view.
+// A stem has a file with each of these extensions, in the tree or in a view, so none of those names may be taken.
 var claimedExtensions = [...]string{dataExtension, sidecarExtension, npyExtension}
 
-// renameReserved moves the root's branches off its reserved names, and keeps them sorted.
+// renameReserved renames the root's branches that have a reserved name, and keeps them sorted.
 func renameReserved(branches []branch) {
 	for _, name := range []string{hiddenName, indexName, metadataName} {
 		if i, found := findBranch(branches, name); found {
@@ -35,8 +35,8 @@ func (blocked blockedStems) add(entry string) {
 	}
 }
 
-// settle renames the losers among a folder's stems, which come as split sorts them.
-func (b builder) settle(folder Node, here []uint32, branches []branch) {
+// resolveCollisions renames the stems of a folder whose names are taken. They come in the order that split gives.
+func (b builder) resolveCollisions(folder Node, here []uint32, branches []branch) {
 	blocked := blockedStems{}
 	for _, file := range b.fixedFiles(folder) {
 		blocked.add(file.name)
@@ -44,13 +44,13 @@ func (b builder) settle(folder Node, here []uint32, branches []branch) {
 	for _, branch := range branches {
 		blocked.add(branch.name)
 	}
-	// A loser's head is still the name that it asked for, so here stays sorted by head.
+	// A renamed stem keeps its old name as a prefix, which head returns, so here stays sorted by head.
 	taken := func(name string) bool {
 		_, wanted := slices.BinarySearchFunc(here, name,
 			func(id uint32, name string) int { return strings.Compare(b.stems[id].head(), name) })
 		return wanted || blocked[name]
 	}
-	// Backwards, because the folder of a tensor "a.bin" with parts decides the fate of "a".
+	// This goes backwards, because a tensor "a.bin" that has parts gets a folder, which forces "a" to be renamed.
 	for end := len(here); end > 0; {
 		start, name := end-1, b.stems[here[end-1]].name
 		for start > 0 && b.stems[here[start-1]].name == name {

@@ -58,8 +58,8 @@ func (t *Tree) Array(node Node) *array.Array {
 	return view.Float32(&subject)
 }
 
-// Watch tells wanted which tensors the reader of a [Data] node that is being opened is after. For a file
-// of several that shows only in its reads, which the caller reports to the function returned, unless it is nil.
+// Watch calls wanted with the name of each tensor that the reader of a [Data] node uses. For a file of one
+// tensor it does so at once, and returns nil. For a file of several, it returns a function to call with each read.
 func (t *Tree) Watch(node Node, wanted func(name string)) func(offset, length int64) {
 	if t.inLoader(node) == nil {
 		wanted(t.model.Tensors[t.refOf(node.id()).tensor].Name)

@@ -51,18 +51,20 @@ func (t *Tree) HasFolder(path string) bool {
 
 // Find returns the node at a path, which is "." for [Root]. It does not enter the views.
 func (t *Tree) Find(path string) (node Node, found bool) {
-	if node = Root; path == "." {
-		return node, true
+	if path == "." {
+		return Root, true
 	}
+	node = Root
 	for name := range strings.SplitSeq(path, "/") {
-		if node, found = t.Lookup(node, name); !found || node == hiddenNode {
+		node, found = t.Lookup(node, name)
+		if !found || node == hiddenNode {
 			return 0, false
 		}
 	}
 	return node, true
 }
 
-// IsPathOf reports whether a tensor of that name has that path, if no other wants it.
+// IsPathOf reports whether a tensor of that name gets that path, unless it collides with another.
 func IsPathOf(name, path string, nest bool) bool {
 	own, _ := naming{nest}.path(name, maxPath)
 	if nest {

@@ -28,8 +28,11 @@ type fixedFile struct {
 var (
 	rootFiles   = []fixedFile{{indexName, indexNode}, {metadataName, metadataNode}}
 	hiddenFiles = []fixedFile{
-		{viewNames[inFloat32], inFloat32 | Root}, {viewNames[inNPY], inNPY | Root}, {viewNames[inSafetensors], inSafetensors | Root},
-		{statusName, statusNode}, {viewNames[inGGUF], inGGUF | Root},
+		{viewNames[inFloat32], inFloat32 | Root},
+		{viewNames[inNPY], inNPY | Root},
+		{viewNames[inSafetensors], inSafetensors | Root},
+		{statusName, statusNode},
+		{viewNames[inGGUF], inGGUF | Root}, // last, since not every model has it
 	}
 )
 
@@ -46,7 +49,7 @@ func (t *Tree) fixedFiles(folder Node) []fixedFile {
 	}
 }
 
-// reserved returns the node of a name that a folder has whatever the model.
+// reserved returns the node of a name that a folder has for every model.
 func (t *Tree) reserved(folder Node, name string) (Node, bool) {
 	for _, file := range t.fixedFiles(folder) {
 		if file.name == name {

@@ -56,7 +56,8 @@ func resolve(t failer, files *tree.Tree, path string) tree.Node {
 	node := tree.Root
 	for name := range strings.SplitSeq(path, "/") {
 		var found bool
-		if node, found = files.Lookup(node, name); !found {
+		node, found = files.Lookup(node, name)
+		if !found {
 			t.Fatalf("%q: no %q", path, name)
 		}
 	}

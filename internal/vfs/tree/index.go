@@ -10,7 +10,7 @@ import (
 	"tensorfs/internal/write/jsontext"
 )
 
-// The index is a row of pieces: a head, a line for each tensor, and this tail.
+// The index is a sequence of pieces: a head, a line for each tensor, and this tail.
 const indexTail = "\n]}\n"
 
 const indexSchema = 1

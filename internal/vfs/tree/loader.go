@@ -10,8 +10,9 @@ import (
 	"tensorfs/internal/vfs/view"
 )
 
-// A loaderEntry is a file or folder of the safetensors or the GGUF view. The id of its node is its index in Tree.loader or ggufFolder.
-type loaderEntry struct {
+// A loaderNode is a file or folder of the safetensors or the GGUF view.
+// The id of its [Node] is its index in Tree.loader or in ggufFolder.
+type loaderNode struct {
 	name      string
 	parent    Node
 	part      *tensor.Part               // of a file that comes from the source as it is
@@ -19,24 +20,24 @@ type loaderEntry struct {
 	entries   []Node                     // of a folder: its files, then its folders
 }
 
-var ggufFolder = []loaderEntry{
+var ggufFolder = []loaderNode{
 	rootFolder: {name: viewNames[inGGUF], parent: hiddenNode, entries: []Node{inGGUF | newNode(1, tagData)}},
 	{name: "model.gguf", parent: inGGUF | Root},
 }
 
-func newLoaderFolder(header *tensor.Model, sideFiles []model.SideFile) []loaderEntry {
-	all := []loaderEntry{rootFolder: {name: viewNames[inSafetensors], parent: hiddenNode}}
+func newLoaderFolder(header *tensor.Model, sideFiles []model.SideFile) []loaderNode {
+	all := []loaderNode{rootFolder: {name: viewNames[inSafetensors], parent: hiddenNode}}
 	nodes := map[string]Node{".": inSafetensors | Root}
-	var add func(at string, tag Node) Node
-	add = func(at string, tag Node) Node {
-		if node, added := nodes[at]; added {
+	var add func(name string, tag Node) Node
+	add = func(name string, tag Node) Node {
+		if node, added := nodes[name]; added {
 			return node
 		}
-		parent := add(path.Dir(at), tagFolder)
-		nodes[at] = inSafetensors | newNode(uint32(len(all)), tag)
-		all = append(all, loaderEntry{name: path.Base(at), parent: parent})
-		all[parent.id()].entries = append(all[parent.id()].entries, nodes[at])
-		return nodes[at]
+		parent := add(path.Dir(name), tagFolder)
+		nodes[name] = inSafetensors | newNode(uint32(len(all)), tag)
+		all = append(all, loaderNode{name: path.Base(name), parent: parent})
+		all[parent.id()].entries = append(all[parent.id()].entries, nodes[name])
+		return nodes[name]
 	}
 	add(model.WeightsName, tagData)
 	for _, c := range sideFiles {
@@ -45,7 +46,9 @@ func newLoaderFolder(header *tensor.Model, sideFiles []model.SideFile) []loaderE
 			add(c.Path, tagFolder)
 		case model.Weights:
 			if node := add(c.Path, tagData); c.Component != "" {
-				all[node.id()].component = sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, c.Component) })
+				all[node.id()].component = sync.OnceValues(func() (*view.File, error) {
+					return view.NewSafetensors(header, c.Component)
+				})
 			}
 		case model.Stored:
 			node := add(c.Path, tagData)
@@ -58,8 +61,8 @@ func newLoaderFolder(header *tensor.Model, sideFiles []model.SideFile) []loaderE
 	return all
 }
 
-// inLoader returns the entry that a node is in the safetensors or the GGUF view, or nil.
-func (t *Tree) inLoader(node Node) *loaderEntry {
+// inLoader describes a node of the safetensors or the GGUF view. It returns nil for other nodes.
+func (t *Tree) inLoader(node Node) *loaderNode {
 	switch node.view() {
 	case inSafetensors:
 		return &t.loader[node.id()]
@@ -75,7 +78,7 @@ func (t *Tree) isWholeModel(node Node) bool {
 	return entry != nil && entry.part == nil && t.Kind(node) == Data
 }
 
-// wholeFile lays such a node out.
+// wholeFile returns the layout of a node for which isWholeModel is true.
 func (t *Tree) wholeFile(node Node) (*view.File, error) {
 	if component := t.inLoader(node).component; component != nil {
 		return component()

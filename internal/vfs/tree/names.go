@@ -17,7 +17,7 @@ const (
 	maxPath = 3800
 )
 
-// A rank says how much a name changed on its way to a path. Where paths meet, the lowest wins.
+// A rank says how much a name changed on its way to a path. If two paths collide, the lower rank keeps it.
 type rank uint8
 
 const (
@@ -26,7 +26,7 @@ const (
 	changed
 )
 
-// naming turns names into paths, before any collision is settled.
+// naming turns names into paths, before collisions are resolved.
 type naming struct{ nest bool }
 
 func (n naming) isSeparator(c rune) bool { return c == '/' || n.nest && c == '.' }
@@ -46,8 +46,8 @@ func (n naming) headLength(path string) int {
 }
 
 // path returns legal segments with one separator between each two, in at most
-// room bytes. An ordinary name is its own path, so it costs no memory.
-func (n naming) path(name string, room int) (string, rank) {
+// maxLength bytes. An ordinary name is its own path, so it costs no memory.
+func (n naming) path(name string, maxLength int) (string, rank) {
 	path := name
 	if !n.isOrdinary(name) {
 		segments := strings.FieldsFunc(name, n.isSeparator)
@@ -57,9 +57,9 @@ func (n naming) path(name string, room int) (string, rank) {
 		path = cmp.Or(strings.Join(segments, "/"), segment(""))
 	}
 	switch dotted := n.nest && strings.Contains(name, "."); {
-	case len(path) > room && dotted:
+	case len(path) > maxLength && dotted:
 		return segment(strings.ReplaceAll(name, ".", "%2E")), changed
-	case len(path) > room:
+	case len(path) > maxLength:
 		return segment(name), changed
 	case path == name && dotted:
 		return path, nested

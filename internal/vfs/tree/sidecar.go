@@ -11,11 +11,11 @@ import (
 	"tensorfs/internal/write/jsontext"
 )
 
-// usualSidecar is room enough for most sidecars, in bytes.
-const usualSidecar = 256
+// usualSidecarSize is enough bytes for most sidecars.
+const usualSidecarSize = 256
 
 func (t *Tree) renderSidecar(node Node) []byte {
-	w := jsontext.Writer{Text: make([]byte, 0, usualSidecar), Multiline: true}
+	w := jsontext.Writer{Text: make([]byte, 0, usualSidecarSize), Multiline: true}
 	w.Open()
 	if node.view() == inFloat32 {
 		subject := t.asFloat32(node.id())
@@ -27,7 +27,7 @@ func (t *Tree) renderSidecar(node Node) []byte {
 	return append(w.Text, '\n')
 }
 
-// writeSubject writes the keys that do not depend on where a tensor stands.
+// writeSubject writes the keys that do not depend on the path or storage of a tensor.
 func writeSubject(w *jsontext.Writer, subject *tensor.Tensor) {
 	w.Key("name").String(subject.Name)
 	w.Key("dtype").String(subject.DType.String())

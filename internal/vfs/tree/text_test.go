@@ -107,7 +107,8 @@ func TestIndexReadsEqualWriteIndex(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := tree.New(drawModel(t), false)
 		var written strings.Builder
-		if err := files.WriteIndex(&written, nil, nil); err != nil || written.String() != read(t, files, "__index__.json") {
+		if err := files.WriteIndex(&written, nil, nil); err != nil ||
+			written.String() != read(t, files, "__index__.json") {
 			t.Fatalf("WriteIndex differs from the file: %v", err)
 		}
 		offset := rapid.IntRange(0, written.Len()).Draw(t, "offset")

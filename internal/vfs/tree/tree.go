@@ -65,7 +65,7 @@ const (
 
 // Tree is the files and folders of one model.
 type Tree struct {
-	// Facts add to the sidecars and the index, and make the GGUF view. Set them before the first use.
+	// Facts supply some keys of the sidecars and the index, and the GGUF view. Set them before the first use.
 	Facts model.Facts
 
 	model   *tensor.Model
@@ -74,8 +74,8 @@ type Tree struct {
 	folders []folder  // siblings are adjacent, sorted by name
 	listing []uint32  // indexes of stems, folder by folder
 
-	loader       []loaderEntry // the safetensors view
-	viewListings sync.Map      // of folders in views, to their entries
+	loader       []loaderNode // the safetensors view
+	viewListings sync.Map     // of folders in views, to their entries
 
 	wholeModel   map[Node]func() (*view.File, error) // by view
 	metadata     func() []byte
@@ -85,7 +85,7 @@ type Tree struct {
 
 // A stem is the path of a tensor's or a part's files, without their extension.
 type stem struct {
-	name   string // while the tree is built, all of the path that is not yet placed
+	name   string // while the tree is built, the rest of the path below the current folder
 	folder uint32
 
 	// Only the builder uses these. They fit in the struct's padding.

@@ -6,7 +6,7 @@ import (
 	"tensorfs/internal/array"
 )
 
-// A File is a model laid out as one file: a header, and then a row of pieces.
+// A File is a model laid out as one file: a header, and then a sequence of pieces.
 type File struct {
 	*array.Array
 	Header []byte
@@ -16,7 +16,9 @@ type File struct {
 	ends     []int64 // of each piece, from the header's end
 }
 
-func newFile(header []byte, pieces int, describe func(int) (name string, size int64), piece func(int) *array.Array) *File {
+func newFile(
+	header []byte, pieces int, describe func(int) (name string, size int64), piece func(int) *array.Array,
+) *File {
 	f := &File{Header: header, Piece: piece, describe: describe, ends: make([]int64, pieces)}
 	var end int64
 	for i := range f.ends {
@@ -42,31 +44,39 @@ func (f *File) Name(i int) string {
 	return name
 }
 
-// Watch returns a function that is to be told of each read of one open file. It tells wanted of the tensors
-// that a reader of several goes through. A reader of one also touches its neighbours, by shared pages and the kernel's readahead.
+// neighbourBytes is how much of the neighbouring tensors a reader of one
+// tensor may touch, through shared pages and the kernel's readahead.
+const neighbourBytes = 4 << 20
+
+// Watch returns a function to call with each read of one open file. Once the reader is seen to use
+// several tensors, that function calls wanted with the name of each tensor that the reader gets to.
 func (f *File) Watch(wanted func(name string)) func(offset, length int64) {
-	const readAround = 4 << 20
-	start := int64(len(f.Header))
+	headerSize := int64(len(f.Header))
 	var mu sync.Mutex
-	var all, most int64     // bytes read, and the most from one piece
-	read := map[int]int64{} // by piece, until it is found wanted
-	told := make([]bool, len(f.ends))
+	var total, largest int64     // the bytes read from all pieces, and from the piece that was read most
+	bytesRead := map[int]int64{} // by piece, until that is reported
+	isReported := make([]bool, len(f.ends))
 	return func(offset, length int64) {
 		mu.Lock()
 		defer mu.Unlock()
-		for at, end := max(offset-start, 0), offset+length-start; at < end; {
+		for at, end := max(offset-headerSize, 0), offset+length-headerSize; at < end; {
 			i := array.PieceAt(f.ends, at)
 			n := min(end, f.ends[i]) - at
-			if at += n; told[i] {
+			at += n
+			if isReported[i] {
 				continue
 			}
 			name, size := f.describe(i)
-			read[i] += n
-			all, most = all+n, max(most, read[i])
-			if told[i] = read[i] >= min(size, readAround) && all-most > readAround; told[i] {
-				if delete(read, i); name != "" {
-					wanted(name)
-				}
+			bytesRead[i] += n
+			total += n
+			largest = max(largest, bytesRead[i])
+			if bytesRead[i] < min(size, neighbourBytes) || total-largest <= neighbourBytes {
+				continue
+			}
+			isReported[i] = true
+			delete(bytesRead, i)
+			if name != "" {
+				wanted(name)
 			}
 		}
 	}

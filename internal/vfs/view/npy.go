@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/parse/npy"
 )
 
-// ownDescr returns how numpy spells a tensor's type, if numpy can take its bytes as they are.
+// ownDescr returns numpy's name for a tensor's type, if numpy can take its bytes as they are.
 func ownDescr(t *tensor.Tensor) (string, bool) {
 	if t.Layout != tensor.Dense {
 		return "", false

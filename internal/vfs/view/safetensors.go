@@ -35,14 +35,18 @@ func Members(tensors []tensor.Tensor, component string) ([]Member, error) {
 	members, wanted := make([]Member, len(tensors)), make([]string, len(tensors))
 	for i := range tensors {
 		t := &tensors[i]
-		m, err := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}, t.Err()
+		m := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}
+		err := t.Err()
 		if t.Layout != tensor.Dense || !stheader.Holds(t.DType, t.Shape) {
-			m.DType, m.Widened, err = tensor.Float32, true, values.Float32(t).Err
+			m.DType, m.Widened = tensor.Float32, true
+			err = values.Float32(t).Err
 		}
 		if err != nil {
 			return nil, fmt.Errorf("safetensors cannot hold tensor %.100q: %w", t.Name, err)
 		}
-		if members[i], wanted[i] = m, t.Name; component != "" {
+		members[i] = m
+		wanted[i] = t.Name
+		if component != "" {
 			wanted[i] = t.Name[len(component)+1:]
 		}
 	}
@@ -58,7 +62,7 @@ type Safetensors struct {
 	Members []Member
 }
 
-// What the length of a header is a multiple of.
+// Alignments of the data that follows a header.
 const (
 	Compact     = 8
 	PageAligned = 4096 // with pages of its own, the header can be mapped without touching a tensor
@@ -83,9 +87,10 @@ func LayOut(members []Member, metadata map[string]string, alignment int) (*Safet
 
 // LayOutInOrder makes a file whose data starts at a multiple of alignment, plus remainder.
 func LayOutInOrder(members []Member, metadata map[string]string, alignment, remainder int) (*Safetensors, error) {
-	header, err := stheader.Encode(metadata, len(members), func(i int) *stheader.Entry { return &members[i].Entry }, alignment, remainder)
-	file := newFile(header, len(members), func(i int) (string, int64) { return members[i].Source.Name, members[i].Size() },
-		func(i int) *array.Array { return members[i].Array() })
+	entryAt := func(i int) *stheader.Entry { return &members[i].Entry }
+	header, err := stheader.Encode(metadata, len(members), entryAt, alignment, remainder)
+	describe := func(i int) (string, int64) { return members[i].Source.Name, members[i].Size() }
+	file := newFile(header, len(members), describe, func(i int) *array.Array { return members[i].Array() })
 	return &Safetensors{file, members}, err
 }
 

@@ -30,7 +30,8 @@ func anyWindowAgrees(t *rapid.T, opened *array.Reader) {
 		offset := rapid.IntRange(0, len(whole)).Draw(t, "offset")
 		got := make([]byte, rapid.IntRange(1, 3000).Draw(t, "length")+1)[1:]
 		n, err := reader.ReadAt(got, int64(offset))
-		if !bytes.Equal(got[:n], whole[offset:min(offset+len(got), len(whole))]) || n < len(got) && !errors.Is(err, io.EOF) {
+		if !bytes.Equal(got[:n], whole[offset:min(offset+len(got), len(whole))]) ||
+			n < len(got) && !errors.Is(err, io.EOF) {
 			t.Fatalf("%d wrong bytes, %v", n, err)
 		}
 	}
@@ -68,7 +69,8 @@ func TestReadsAtAnyOffset(t *testing.T) {
 
 func TestAReadLargerThanAPiece(t *testing.T) {
 	stored := fixture.Random(1, 400_002)
-	m, err := load.Open(t.Context(), fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": stored}), t.TempDir(), "m"), load.Options{})
+	m, err := load.Open(t.Context(),
+		fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": stored}), t.TempDir(), "m"), load.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

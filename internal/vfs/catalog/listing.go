@@ -1,0 +1,147 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"tensorfs/formats/tensor"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/choose"
+	"tensorfs/internal/model/detect"
+	"tensorfs/internal/source"
+	"tensorfs/internal/source/ollama"
+)
+
+// A listing is what one folder was found to be: a model, or a folder with entries that may be or hold models.
+type listing struct {
+	isModel    bool
+	file       string  // the one that stands for the model, if its folder does not
+	candidates []Entry // sorted by name
+	expires    time.Time
+}
+
+// cachedListing returns a folder's listing if that has not expired, and otherwise nil.
+func (c *Catalog) cachedListing(onDisk string, now time.Time) *listing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.Sub(c.lastSweep) > 4*Fresh {
+		maps.DeleteFunc(c.listings, func(_ string, l *listing) bool { return now.After(l.expires) })
+		c.lastSweep = now
+	}
+	if l := c.listings[onDisk]; l != nil && now.Before(l.expires) {
+		return l
+	}
+	return nil
+}
+
+// list lists a folder, unless that was done a moment ago.
+func (c *Catalog) list(ctx context.Context, onDisk string) (*listing, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	if l := c.cachedListing(onDisk, now); l != nil {
+		return l, nil
+	}
+	files, folders, err := c.folder.List(onDisk)
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{isModel: onDisk != "" && choose.IsModel(path.Base(onDisk), files, folders)}
+	if !l.isModel {
+		l.candidates = c.findCandidates(onDisk, files, folders)
+	} else if choose.IsPipeline(files) {
+		l.file = model.PipelineIndex
+	}
+	// A folder that is slow to list is listed less often.
+	l.expires = now.Add(max(Fresh, 4*time.Since(now)))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listings[onDisk] = l
+	return l, nil
+}
+
+// findCandidates returns the candidates among the entries of a folder that is no model.
+func (c *Catalog) findCandidates(onDisk string, files, folders []string) (candidates []Entry) {
+	if !c.isRemote && ollama.IsStore(folders) {
+		return ollamaEntries(c.folder.Path(onDisk))
+	}
+	looksLikeModel := func(name string) bool { return c.looksLikeModel(path.Join(onDisk, name)) }
+	for _, name := range choose.ModelFiles(files, looksLikeModel) {
+		candidates = append(candidates, Entry{Name: name, Source: c.folder.Path(path.Join(onDisk, name))})
+	}
+	for _, name := range folders {
+		repo, isRepo := strings.CutPrefix(name, "models--")
+		switch {
+		case isRepo:
+			ownerAndName := strings.Replace(repo, "--", "/", 1)
+			candidates = append(candidates, Entry{Name: ownerAndName, onDisk: path.Join(onDisk, name), isRepo: true})
+		case !isIgnored(name):
+			candidates = append(candidates, Entry{Name: name, onDisk: path.Join(onDisk, name)})
+		}
+	}
+	return nested(candidates)
+}
+
+// isIgnored reports whether a folder is hidden, is one that a trainer is still filling, or is a data set or a space.
+func isIgnored(name string) bool {
+	for _, prefix := range []string{".", "tmp-checkpoint-", "datasets--", "spaces--"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return strings.Contains(name, ".orbax-checkpoint-tmp")
+}
+
+// looksLikeModel reads the start of a file. It does not use the catalog's folder, which would keep the file open.
+func (c *Catalog) looksLikeModel(onDisk string) bool {
+	if c.isRemote {
+		return true // not worth a request
+	}
+	folder, name, err := source.Locate(c.folder.Path(onDisk), false)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	file, err := folder.File(name)
+	if err == nil {
+		_, err = detect.ByContent(file)
+	}
+	return err == nil || errors.Is(err, tensor.ErrTruncated)
+}
+
+// nested sorts entries, and makes folders of the slashes in their names.
+func nested(entries []Entry) (top []Entry) {
+	inner := map[string][]Entry{}
+	for _, e := range entries {
+		if !fs.ValidPath(e.Name) && utf8.ValidString(e.Name) {
+			continue
+		}
+		owner, name, isInner := strings.Cut(e.Name, "/")
+		e.Name = cmp.Or(name, owner)
+		if isInner {
+			inner[owner] = append(inner[owner], e)
+		} else {
+			top = append(top, e)
+		}
+	}
+	for owner, entries := range inner {
+		top = append(top, Entry{Name: owner, listed: nested(entries)})
+	}
+	slices.SortStableFunc(top, compareNames)
+	for i := 1; i < len(top); i++ {
+		if top[i].Name == top[i-1].Name { // gpt2 beside gpt2/large
+			top[i].Name += "~2"
+		}
+	}
+	slices.SortStableFunc(top, compareNames)
+	return top
+}

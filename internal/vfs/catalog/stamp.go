@@ -1,0 +1,102 @@
+package catalog
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"tensorfs/internal/array"
+	"tensorfs/internal/model"
+	"tensorfs/internal/source"
+	"tensorfs/internal/write/jsontext"
+)
+
+// A Stamp records what an open model was read from, so that a later change on disk can be noticed.
+type Stamp struct {
+	source     string
+	sourceInfo fs.FileInfo // nil for an address
+	files      []source.File
+	// Content is equal for two opened models only if all their tensors, metadata and side files are.
+	Content [sha256.Size]byte
+}
+
+// OpenStamped is [OpenFinished] for a caller that keeps the model open.
+func OpenStamped(ctx context.Context, e Entry, open Opener) (*model.Model, *Stamp, error) {
+	stamp := &Stamp{source: e.Source}
+	m, err := OpenFinished(ctx, e, func(ctx context.Context, source string) (*model.Model, error) {
+		// This comes before opening, so that a file which the folder gains meanwhile counts as a change.
+		stamp.sourceInfo, _ = os.Stat(source)
+		return open(ctx, source)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	stamp.files = m.Files()
+	for _, side := range m.SideFiles() {
+		if file, isStored := side.File.(source.File); isStored && side.Err == nil {
+			stamp.files = append(stamp.files, file)
+		}
+	}
+	stamp.Content = hashContent(m, stamp.files)
+	return m, stamp, nil
+}
+
+// IsCurrent reports whether the model's paths still lead to the files that were opened, and its folder is unchanged.
+func (s *Stamp) IsCurrent() bool {
+	if before := s.sourceInfo; before != nil {
+		now, err := os.Stat(s.source)
+		if err != nil || !os.SameFile(now, before) || !now.ModTime().Equal(before.ModTime()) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.files, func(file source.File) bool { return !source.IsCurrent(file) })
+}
+
+// Files returns the number of files that the model is read from.
+func (s *Stamp) Files() int { return len(s.files) }
+
+func hashContent(m *model.Model, files []source.File) [sha256.Size]byte {
+	identities := make([]string, len(files))
+	for i, file := range files {
+		identities[i] = file.Identity()
+	}
+	slices.Sort(identities) // a checkpoint's files open in any order
+
+	hash := sha256.New()
+	w := bufio.NewWriter(hash)
+	fmt.Fprintf(w, "%q\n", identities)
+	for _, side := range m.SideFiles() {
+		fmt.Fprintf(w, "%q %v\n", side.Path, side.Err)
+	}
+	if m.IsChanged() {
+		describeChanges(w, m)
+	}
+	_ = w.Flush() // a hash takes everything
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+// describeChanges covers what the files' identities do not. Flags read more than the model's
+// files: an overlay's journal can remove a tensor, and an adapter's config can scale one.
+func describeChanges(w io.Writer, m *model.Model) {
+	fmt.Fprintf(w, "%s\n", jsontext.Append(nil, m.Header().Metadata))
+	for i := range m.Header().Tensors {
+		t := &m.Header().Tensors[i]
+		fmt.Fprintf(w, "%q\n", t.Name)
+		if !m.IsTensorChanged(i) {
+			continue
+		}
+		fmt.Fprintf(w, "%q %v %q %s\n", t.DType, t.Shape, t.Layout, jsontext.Append(nil, t.Attributes))
+		for j := range t.Parts {
+			part := &t.Parts[j]
+			fmt.Fprintf(w, "%q %q %v %v\n", part.Name, part.DType, part.Shape, part.Err)
+			if part.Err == nil {
+				fmt.Fprintln(w, array.Of(part).Key())
+			}
+		}
+	}
+}
