@@ -24,6 +24,8 @@ type SideFile struct {
 	// A Stored one has one of these.
 	File tensor.File
 	Err  error
+	// IsTokenizerCode marks a Python file that the tokenizer needs.
+	IsTokenizerCode bool
 	// Note is for whoever is given the file to load. It stays when a later step replaces the file.
 	Note string
 }

@@ -48,6 +48,7 @@ func Checkpoint(reader *shards.Reader, name string) (Choice, error) {
 	if index, err := (&chooser{Reader: reader}).givenBundle(name); index != "" || err != nil {
 		return Choice{Name: index, Kind: tensorflow.Kind}, err
 	}
+	(&chooser{Reader: reader}).noteSlice(name)
 	kind := kindOf(name)
 	if kind == nil || kind.StandsFor == nil || !kind.StandsFor(name) {
 		if kind != nil {

@@ -14,6 +14,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/model/config"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/names"
@@ -33,10 +34,13 @@ type Choice struct {
 }
 
 // Model picks the model of the reader's folder, and enters the subfolder that has it, if it is in one.
-func Model(reader *shards.Reader) (Choice, error) {
-	c := chooser{Reader: reader, notesBefore: len(reader.Notes)}
+// With prefersAdapter, a PEFT adapter comes before the other weights in its folder.
+func Model(reader *shards.Reader, prefersAdapter bool) (Choice, error) {
+	c := chooser{Reader: reader, notesBefore: len(reader.Notes), prefersAdapter: prefersAdapter}
 	var err error
-	c.Name, err = c.choose()
+	if c.Name, err = c.choose(); err == nil && c.Name != "" {
+		c.noteSlice(c.Name)
+	}
 	return c.Choice, err
 }
 
@@ -46,6 +50,11 @@ type chooser struct {
 	looks              int  // into subfolders, for a training checkpoint
 	depth, notesBefore int  // only the last subfolder that is entered gets a note
 	isUnlistable       bool // as on a web server
+	prefersAdapter     bool
+
+	// The listing and the config.json of the present folder. The config may be nil.
+	files  []string
+	config *config.Object
 }
 
 func (c *chooser) choose() (string, error) {
@@ -60,6 +69,18 @@ func (c *chooser) choose() (string, error) {
 	}
 	if !c.Remote && c.isCopiedMount(files) {
 		return "", nil
+	}
+	c.files = slices.Clone(files)
+	if named, err := c.readConfig(files); err != nil {
+		return "", err
+	} else if named != "" {
+		pieces, _ := c.NamedBy(named) // an error shows when it is opened
+		others := without(slices.Concat(groupByName(files)...), append(pieces, named)...)
+		c.Others = append(shards.OnePerSet(others), c.Others...)
+		return named, nil
+	}
+	if err := refuseSlices(files, folders); err != nil && kindOf(files...) == nil {
+		return "", err
 	}
 	kind, others := splitCheckpoint(c.withoutDataState("", files, folders))
 	if (kind == nil || kind == tensorflow.Kind) && len(groupByName(files)) == 0 {
@@ -78,6 +99,10 @@ func (c *chooser) choose() (string, error) {
 		c.passOver(kind, files)
 	}
 	files = others
+	if ranks := parallelSlices(files, nil); ranks != nil && len(groupByName(without(files, ranks...))) > 0 {
+		files = without(files, ranks...)
+		c.Others = append(c.Others, ranks...)
+	}
 	const mostLooks = 32 // at remote files whose names tell nothing
 	if c.Remote && len(files) > mostLooks {
 		files = slices.DeleteFunc(files, func(name string) bool { return detect.ByName(name) == nil })
@@ -93,23 +118,43 @@ func (c *chooser) choose() (string, error) {
 	return c.pick(groups)
 }
 
-// pick returns the one model of the preferred format, and remembers the others.
+// pick returns the model that a loader would take or else the one model of the preferred format.
+// It remembers the others.
 func (c *chooser) pick(groups [][]string) (string, error) {
+	wanted := c.loadersChoice(groups)
+	if i := slices.IndexFunc(groups, func(group []string) bool { return slices.Contains(group, wanted) }); i > 0 {
+		groups = slices.Concat(groups[i:i+1], groups[:i], groups[i+1:])
+	}
 	candidates, incomplete := c.withoutShards(groups[0])
 	if len(candidates) > 1 {
-		usual := slices.IndexFunc(candidates, hasUsualName)
-		if usual < 0 && incomplete != "" {
+		best := bestOf(candidates, wanted)
+		if best == "" && incomplete != "" {
 			return incomplete, nil // the others may be its pieces, and its error names the missing one
-		} else if usual < 0 {
+		} else if best == "" {
 			return "", ambiguous(candidates)
 		}
-		candidates = slices.Insert(slices.Delete(slices.Clone(candidates), usual, usual+1), 0, candidates[usual])
+		candidates = append([]string{best}, without(candidates, best)...)
 	}
 	for _, group := range groups[1:] {
 		candidates = append(candidates, shards.OnePerSet(group)...)
 	}
 	c.Others = slices.Concat(candidates[1:], c.Others)
 	return candidates[0], nil
+}
+
+// bestOf returns the one of several models in a format whose name stands out, or "".
+// wanted is what a loader would take. It is no candidate if it has turned out to be a shard of another.
+func bestOf(candidates []string, wanted string) string {
+	if slices.Contains(candidates, wanted) && (hasUsualName(wanted) || isAdapterWeights(wanted)) {
+		return wanted
+	}
+	if i := slices.IndexFunc(candidates, hasUsualName); i >= 0 {
+		return candidates[i]
+	}
+	if named := keep(candidates, isLoaderWeights); len(named) == 1 {
+		return named[0]
+	}
+	return ""
 }
 
 func (c *chooser) descend(files, folders []string) (string, error) {

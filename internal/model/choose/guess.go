@@ -8,21 +8,27 @@ import (
 
 	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/names"
 )
 
+// otherUsualFiles are tried after the names that loaders know.
+var otherUsualFiles = []string{"model.zt", "model.gguf", "model.onnx"}
+
 // guess picks a file of a folder that cannot be listed, as on a web server.
 func (c *chooser) guess() (string, error) {
-	usual := []string{
-		"model.safetensors", "model.safetensors.index.json", "model.zt", "model.gguf",
-		"pytorch_model.bin", "pytorch_model.bin.index.json", "model.onnx",
-		"adapter_model.safetensors", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json",
-	}
 	c.isUnlistable = true
-	errs := c.probe(usual)
-	for i, err := range errs {
-		if !isAbsent(err) {
-			return usual[i], err
+	usual := slices.Concat(loaders.Transformers, loaders.PEFT[:1], loaders.Diffusers[:2], otherUsualFiles)
+	probed := append(slices.Clone(usual), config.Name)
+	errs := c.probe(probed)
+	c.files = keep(probed, func(name string) bool { return !isAbsent(errs[slices.Index(probed, name)]) })
+	if named, err := c.readConfig(c.files); named != "" || err != nil {
+		return named, err
+	}
+	for _, name := range append(c.loaderOrder(c.files), otherUsualFiles...) {
+		if slices.Contains(c.files, name) {
+			return name, errs[slices.Index(probed, name)]
 		}
 	}
 	marks := slices.Clone(stepPointers)

@@ -12,10 +12,13 @@ import (
 	"tensorfs/internal/model/shards"
 )
 
-var loaderStem = lazy.Regexp(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)
+var loaderStem = lazy.Regexp(`^(` + strings.Join(usualStems, "|") + `|adapter_model|consolidated(\.0+)?)(\.(fp16|bf16|fp32|non_ema|ema))?(-\d+-of-\d+)?$`)
 
 // IsModel reports, by names alone, whether a folder is one model, and not a place where models lie.
 func IsModel(name string, files, folders []string) bool {
+	if parallelSlices(files, folders) != nil {
+		return true // which is refused when it is opened
+	}
 	isStep := stepName().MatchString(name)
 	if !isStep && slices.ContainsFunc(folders, stepName().MatchString) && !IsWhole(files) {
 		return false // a run, even if it has its final weights beside the steps

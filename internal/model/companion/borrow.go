@@ -15,7 +15,7 @@ import (
 // name is the file in it that the user gave, if any. Files of m that have no counterpart there stay.
 func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Change, err error) {
 	defer folder.HeadersRead(nil)
-	f, found := &finder{folder: folder}, entries{}
+	f, found := &finder{folder: folder}, fileSet{}
 	if name != "" {
 		file, err := folder.File(name)
 		if err != nil {
@@ -38,10 +38,10 @@ func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Ch
 	}
 	f.addModules(found)
 	for _, file := range found.sorted() {
-		if isWeightsName(path.Base(file.Path)) {
+		if isWeightsName(path.Base(file.Path)) || path.Ext(file.Path) == ".safetensors" {
 			change.Notes = model.Notes{fmt.Sprintf("--config takes no weights, so sentence-transformers will miss those of %s", folder.Path(path.Dir(file.Path)))}
 		} else if path.Base(file.Path) != adapterConfig {
-			change.Put = append(change.Put, file)
+			change.Put = append(change.Put, withoutWeightsKey(file))
 		}
 		if stored, ok := file.File.(source.File); ok {
 			change.Files = append(change.Files, stored)

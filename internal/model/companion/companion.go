@@ -21,20 +21,21 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
 )
 
-// entries are keyed by their paths.
-type entries map[string]model.SideFile
+// A fileSet holds side files by their paths.
+type fileSet map[string]model.SideFile
 
-func (e entries) has(path string) bool { return e[path].Path != "" }
+func (e fileSet) has(path string) bool { return e[path].Path != "" }
 
-func (e entries) sorted() []model.SideFile {
+func (e fileSet) sorted() []model.SideFile {
 	return slices.SortedFunc(maps.Values(e), func(a, b model.SideFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
-func (e entries) firstError() (err error) {
+func (e fileSet) firstError() (err error) {
 	for _, entry := range e.sorted() {
 		err = cmp.Or(err, entry.Err)
 	}
@@ -61,16 +62,17 @@ func (b beside) SideFiles() []model.SideFile { return b.all() }
 
 func (b beside) SideFile(name string) (model.SideFile, bool) {
 	file, found := (&finder{folder: b.folder}).open("", []string{name})[name]
-	if found {
-		return file, true
+	if !found {
+		file, found = fromHomes(b.homes(), name)
 	}
-	return fromHomes(b.homes(), name)
+	return withoutWeightsKey(file), found
 }
 
 func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool) []model.SideFile {
 	f := &finder{folder: folder}
 	found := f.configs("")
 	addHomes(found, homes)
+	found.dropWeightsKey("")
 	f.nameWeights(found, main, namedAsAdapter)
 	given, entered := folder.Given()
 	if entered == "" || found.has(modulesConfig) {
@@ -95,7 +97,7 @@ type finder struct {
 }
 
 // open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
-func (f *finder) open(dir string, names []string) entries {
+func (f *finder) open(dir string, names []string) fileSet {
 	tried := make([]model.SideFile, len(names))
 	_ = parallel.Each(len(names), 64, func(i int) error {
 		entry := &tried[i]
@@ -104,7 +106,7 @@ func (f *finder) open(dir string, names []string) entries {
 		return nil // most are missing, which must not stop the rest
 	})
 	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e model.SideFile) bool { return errors.Is(e.Err, fs.ErrNotExist) })
-	found := entries{}
+	found := fileSet{}
 	for _, entry := range tried {
 		if !f.isAbsent(entry) {
 			found[entry.Path] = entry
@@ -131,7 +133,7 @@ func (f *finder) isListed(at string) bool {
 }
 
 // configs returns the config, tokenizer and template files of the model or module in dir.
-func (f *finder) configs(dir string) entries {
+func (f *finder) configs(dir string) fileSet {
 	found := f.open(dir, slices.Concat(configNames, tokenizerNames))
 	maps.Copy(found, f.templates(path.Join(dir, templateFolder)))
 	for _, config := range f.open(dir, extraTokenizerConfigs) {
@@ -140,15 +142,16 @@ func (f *finder) configs(dir string) entries {
 			maps.Copy(found, f.open(path.Dir(config.Path), tokenizerNames))
 		}
 	}
+	f.addCode(found, dir)
 	return found
 }
 
-func (f *finder) templates(dir string) entries {
+func (f *finder) templates(dir string) fileSet {
 	names, _, err := f.folder.List(dir)
 	if err != nil {
 		names = slices.Clone(usualTemplates)
 	}
-	return f.open(dir, slices.DeleteFunc(names, func(name string) bool { return !isPlainName(name) || path.Ext(name) != ".jinja" }))
+	return f.open(dir, slices.DeleteFunc(names, func(name string) bool { return !loaders.IsPlainName(name) || path.Ext(name) != ".jinja" }))
 }
 
 // decode reads a Stored entry as JSON.

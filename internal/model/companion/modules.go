@@ -9,13 +9,12 @@ import (
 
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/loaders"
 )
 
 const (
 	// mostModules also ends a walk through a folder that links to itself.
 	mostModules = 64
-	// longestPath leaves room for the mount point within PATH_MAX.
-	longestPath = 1024
 )
 
 // A module is a step of a sentence-transformers model, as modules.json or a router lists it.
@@ -24,22 +23,22 @@ type module struct{ Path, Type string }
 // A moduleWalk adds the folders of modules to found.
 type moduleWalk struct {
 	*finder
-	found entries
+	found fileSet
 	// home is the folder that the model was read from, and atHome is what a loader needs there.
 	home   string
-	atHome entries
+	atHome fileSet
 	count  int
 }
 
 // addModules adds the subfolders that modules.json names.
-func (f *finder) addModules(found entries) {
+func (f *finder) addModules(found fileSet) {
 	if found.has(modulesConfig) {
 		(&moduleWalk{finder: f, found: found}).run()
 	}
 }
 
 // addModulesAround is addModules for a model that was found in the subfolder home of the folder that the user gave.
-func (f *finder) addModulesAround(found entries, home string) {
+func (f *finder) addModulesAround(found fileSet, home string) {
 	if top := f.open("", []string{modulesConfig, sentenceConfig, routerConfig}); top.has(modulesConfig) {
 		w := moduleWalk{finder: f, found: found, home: home, atHome: maps.Clone(found)}
 		w.atHome[model.WeightsName] = model.SideFile{Path: model.WeightsName, Kind: model.Weights}
@@ -53,9 +52,23 @@ func (f *finder) addModulesAround(found entries, home string) {
 func (w *moduleWalk) run() {
 	var modules []module
 	err := w.decode(w.found[modulesConfig], &modules)
-	if err = cmp.Or(err, w.visitAll("", modulesConfig, modules)); err != nil {
+	err = cmp.Or(err, w.visitAll("", modulesConfig, modules))
+	if err == nil {
+		err = w.addClasses(w.found, modulesConfig, ownClasses(modules))
+	}
+	if err != nil {
 		w.found[modulesConfig] = model.SideFile{Path: modulesConfig, Err: err}
 	}
+}
+
+// ownClasses returns the classes that the model may bring along, as "module.Class".
+func ownClasses(modules []module) (classes []string) {
+	for _, m := range modules {
+		if strings.Count(m.Type, ".") == 1 {
+			classes = append(classes, m.Type)
+		}
+	}
+	return classes
 }
 
 // visitAll visits the modules that the file list, in dir, names.
@@ -73,17 +86,11 @@ func (w *moduleWalk) visitAll(dir, list string, modules []module) (first error) 
 	return first
 }
 
-// subfolder joins a path from a model's file to dir, if it is safe to follow and to show.
-func subfolder(dir, named string) (_ string, ok bool) {
-	for name := range strings.SplitSeq(named, "/") {
-		if name == "" || name == "." {
-			continue
-		}
-		if dir = path.Join(dir, name); !isPlainName(name) || isFileName(name) || len(dir) > longestPath {
-			return "", false
-		}
-	}
-	return dir, !path.IsAbs(named)
+// subfolder joins a path from a model's file to dir, if it is safe, and no name in it may also be that of a file.
+func subfolder(dir, named string) (_ string, isSafe bool) {
+	joined, isSafe := loaders.SafePath(dir, named)
+	names := strings.Split(named, "/")
+	return joined, isSafe && !slices.ContainsFunc(names, isFileName) && !slices.ContainsFunc(names, isCode)
 }
 
 func (w *moduleWalk) visit(dir, class string) error {
@@ -123,7 +130,7 @@ func (w *moduleWalk) addFolder(dir string) error {
 		return nil
 	}
 	files := w.configs(dir)
-	weights, err := w.storedWeights(dir)
+	weights, err := w.storedWeights(dir, files[path.Join(dir, modelConfig)])
 	maps.Copy(files, weights)
 	if err = cmp.Or(err, files.firstError()); err == nil {
 		maps.Copy(w.found, files)

@@ -7,15 +7,17 @@ import (
 
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/loaders"
 )
 
 const (
-	modelConfig    = "config.json"
-	adapterConfig  = "adapter_config.json"
-	modulesConfig  = "modules.json"
-	routerConfig   = "router_config.json"
-	sentenceConfig = "config_sentence_transformers.json"
-	templateFolder = "additional_chat_templates"
+	modelConfig     = "config.json"
+	adapterConfig   = loaders.AdapterConfig
+	tokenizerConfig = "tokenizer_config.json"
+	modulesConfig   = "modules.json"
+	routerConfig    = "router_config.json"
+	sentenceConfig  = "config_sentence_transformers.json"
+	templateFolder  = "additional_chat_templates"
 
 	diffusersWeights = "diffusion_pytorch_model.safetensors"
 )
@@ -55,7 +57,7 @@ var (
 	// usualTemplates are tried where the folder of templates cannot be listed.
 	usualTemplates = []string{"default.jinja", "rag.jinja", "tool_use.jinja"}
 
-	adapterNames = []string{AdapterWeights, "adapter_model.bin"}
+	adapterNames = loaders.PEFT
 	indexNames   = []string{"model.safetensors.index.json", "pytorch_model.bin.index.json"}
 	// moduleWeights are what a module in a subfolder may keep its own weights in.
 	moduleWeights = slices.Concat([]string{model.WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
@@ -77,14 +79,9 @@ func usualFolders() []string {
 	return folders
 }
 
-// isPlainName excludes ".." and hidden names: ~/.docker has a config.json too.
-func isPlainName(name string) bool {
-	const longest = 255 // NAME_MAX
-	return name != "" && name[0] != '.' && len(name) <= longest && !strings.ContainsAny(name, "/\x00")
-}
-
 // isFileName reports whether an entry that is a file may have this name.
 func isFileName(name string) bool {
 	return slices.Contains(slices.Concat(configNames, tokenizerNames, moduleWeights), name) ||
-		name == diffusersWeights || isShardName(name) || strings.HasSuffix(name, ".jinja")
+		name == diffusersWeights || isShardName(name) || strings.HasSuffix(name, ".jinja") ||
+		strings.HasSuffix(strings.TrimSuffix(name, ".index.json"), ".safetensors")
 }

@@ -24,20 +24,25 @@ func OfPipeline(folder *source.Folder, components []pipeline.Component) model.Be
 	})}
 }
 
-func (f *finder) addComponent(found entries, c pipeline.Component) {
+func (f *finder) addComponent(found fileSet, c pipeline.Component) {
 	maps.Copy(found, f.configs(c.Name))
 	maps.Copy(found, f.open(c.Name, pipeline.Settings))
+	if c.Library != "diffusers" && c.Library != "transformers" { // it may name a Python file in the component's folder
+		class := c.Library + "." + c.Class
+		_ = f.addClasses(found, path.Join(c.Name, modelConfig), []string{class}) // diffusers names a file that it misses
+	}
 	if found.has(path.Join(c.Name, adapterConfig)) {
 		maps.Copy(found, f.open(c.Name, adapterNames))
 	}
 	if c.Weights != "" {
+		found.dropWeightsKey(c.Name)
 		at := path.Join(c.Name, c.Weights)
 		found[c.Name], found[at] = model.SideFile{Path: c.Name, Kind: model.Folder}, model.SideFile{Path: at, Kind: model.Weights, Component: c.Name}
 	}
 }
 
 // addPipelineAround adds the rest of a pipeline whose folder stands for its only component with weights, home.
-func (f *finder) addPipelineAround(found entries, home string) {
+func (f *finder) addPipelineAround(found fileSet, home string) {
 	index := f.open("", []string{model.PipelineIndex})[model.PipelineIndex]
 	if index.File == nil {
 		return

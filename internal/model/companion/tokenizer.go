@@ -10,9 +10,10 @@ import (
 // Tokenizer returns the side files that put m's tokenizer and templates in the place of another model's.
 // Without a vocabulary, they only add to that one's.
 func Tokenizer(m *model.Model) (put []model.SideFile, hasVocabulary bool) {
-	found := entries{}
+	found := fileSet{}
 	for _, file := range m.SideFiles() {
-		if top, _, _ := strings.Cut(file.Path, "/"); slices.Contains(tokenizerNames, top) || slices.Contains(usualFolders(), top) {
+		top, _, _ := strings.Cut(file.Path, "/")
+		if file.IsTokenizerCode || slices.Contains(tokenizerNames, top) || slices.Contains(usualFolders(), top) {
 			found[file.Path], hasVocabulary = file, hasVocabulary || isVocabulary(file.Path)
 		}
 	}
@@ -23,7 +24,7 @@ func Tokenizer(m *model.Model) (put []model.SideFile, hasVocabulary bool) {
 }
 
 // otherTokenizerFiles removes those that e lacks: the files of two tokenizers would load as one.
-func (e entries) otherTokenizerFiles() (removed []model.SideFile) {
+func (e fileSet) otherTokenizerFiles() (removed []model.SideFile) {
 	for _, name := range slices.Concat(tokenizerNames, usualFolders()) {
 		if !e.has(name) {
 			removed = append(removed, model.SideFile{Path: name, Kind: model.Removed})

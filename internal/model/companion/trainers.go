@@ -32,9 +32,10 @@ var isTrainersStep = lazy.Matcher(`^(global_step|pytorch_model_fsdp_)\d+$`)
 
 // isRunOf reports whether parent is plainly the folder that a trainer saved its subfolder into, and not just any above it.
 func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {
+	const maxTagBytes = 1024
 	var latest []byte
 	if file, err := parent.Open("latest"); err == nil {
-		latest, _ = io.ReadAll(io.NewSectionReader(file, 0, min(file.Size(), longestPath)))
+		latest, _ = io.ReadAll(io.NewSectionReader(file, 0, min(file.Size(), maxTagBytes)))
 	}
 	if tag := strings.TrimSpace(string(latest)); tag == subfolder {
 		return true
@@ -57,12 +58,13 @@ func fromHomes(homes []home, name string) (file model.SideFile, found bool) {
 }
 
 // addHomes adds the files that found lacks.
-func addHomes(found entries, homes []home) {
+func addHomes(found fileSet, homes []home) {
 	for _, h := range homes {
 		hasTokenizer := slices.ContainsFunc(slices.Collect(maps.Keys(found)), isVocabulary) // the files of two would load as one
 		for _, file := range (&finder{folder: h.folder}).configs(h.dir) {
 			file.Path = strings.TrimPrefix(file.Path, h.dir+"/")
-			if !found.has(file.Path) && !describesOtherWeights(file.Path) && (!hasTokenizer || slices.Contains(configNames, file.Path)) {
+			isWanted := !hasTokenizer || slices.Contains(configNames, file.Path) || isCode(file.Path)
+			if isWanted && !found.has(file.Path) && !describesOtherWeights(file.Path) {
 				found[file.Path] = file
 			}
 		}

@@ -1,6 +1,7 @@
 package companion
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -9,11 +10,14 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/config"
+	"tensorfs/internal/model/loaders"
+	"tensorfs/internal/source"
 )
 
 // nameWeights adds the name under which the model's loader looks for it.
-func (f *finder) nameWeights(found entries, main string, namedAsAdapter bool) {
-	if strings.HasPrefix(main, "diffusion_pytorch_model") || f.hasDiffusersConfig(found) {
+func (f *finder) nameWeights(found fileSet, main string, namedAsAdapter bool) {
+	if strings.HasPrefix(main, "diffusion_pytorch_model") || loaders.IsForDiffusers(parseConfig(found[modelConfig])) {
 		found[diffusersWeights] = model.SideFile{Path: diffusersWeights, Kind: model.Weights}
 	}
 	isAdapter := strings.HasPrefix(main, "adapter_model")
@@ -32,12 +36,34 @@ func (f *finder) nameWeights(found entries, main string, namedAsAdapter bool) {
 	}
 }
 
-func (f *finder) hasDiffusersConfig(found entries) bool {
-	var config struct {
-		Class   string `json:"_class_name"`
-		Version string `json:"_diffusers_version"`
+// parseConfig returns nil for a config that is missing, unreadable or damaged.
+func parseConfig(file model.SideFile) *config.Object {
+	if file.Err != nil || file.File == nil {
+		return nil
 	}
-	return found.has(modelConfig) && f.decode(found[modelConfig], &config) == nil && config.Class+config.Version != ""
+	settings, _ := config.ReadFile(file.File)
+	return settings
+}
+
+// dropWeightsKey applies [withoutWeightsKey] to the config.json in dir.
+func (e fileSet) dropWeightsKey(dir string) {
+	if file, found := e[path.Join(dir, modelConfig)]; found {
+		e[file.Path] = withoutWeightsKey(file)
+	}
+}
+
+// withoutWeightsKey takes the name of the weights' file out of a config.json, since the loader's folder has them
+// under the usual name. It returns any other file as it is.
+func withoutWeightsKey(file model.SideFile) model.SideFile {
+	stored, isStored := file.File.(source.File)
+	if !isStored || path.Base(file.Path) != modelConfig {
+		return file
+	}
+	if settings := parseConfig(file); settings.Has(loaders.WeightsKey) {
+		settings.Delete(loaders.WeightsKey)
+		file.File = settings.File(stored.Path()).File // messages and Model.SidePaths keep the stored path
+	}
+	return file
 }
 
 // hasAdapterNames reports whether all tensors are named as PEFT saves them.
@@ -47,10 +73,24 @@ func hasAdapterNames(tensors []tensor.Tensor) bool {
 	})
 }
 
-// storedWeights returns the weights of the module in dir, whole or in shards.
-func (f *finder) storedWeights(dir string) (entries, error) {
-	found := f.open(dir, moduleWeights)
-	for _, name := range indexNames {
+// storedWeights returns the weights of the module in dir, whole or in shards. configFile is its config.json, if any.
+func (f *finder) storedWeights(dir string, configFile model.SideFile) (fileSet, error) {
+	named, err := loaders.NamedWeights(parseConfig(configFile))
+	if err == nil && strings.Contains(named, "/") {
+		err = fault.Unsupported("its weights are in a further subfolder, as %.100q", named)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.folder.Path(dir), err)
+	}
+	wanted, indexes := slices.Clone(moduleWeights), slices.Clone(indexNames)
+	if named != "" {
+		wanted = append(wanted, named)
+	}
+	if path.Ext(named) == ".json" {
+		indexes = append(indexes, named)
+	}
+	found := f.open(dir, wanted)
+	for _, name := range indexes {
 		entry, present := found[path.Join(dir, name)]
 		if !present {
 			continue

@@ -8,11 +8,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/lazy"
@@ -48,6 +50,23 @@ func Read(ctx context.Context, m *model.Model, name string) (*Object, error) {
 		o, err = Parse(text)
 	}
 	return o, array.NameFile(file.Part(), err)
+}
+
+// ReadFile parses a file. Its errors leave the naming of the file to the caller.
+func ReadFile(file tensor.File) (*Object, error) {
+	text, err := ReadText(file)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(text)
+}
+
+// ReadText returns a whole file, and refuses one that is too large to be a config.
+func ReadText(file tensor.File) ([]byte, error) {
+	if file.Size() > largest {
+		return nil, fault.Unsupported("it has %d bytes, and the limit is %d", file.Size(), largest)
+	}
+	return io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
 }
 
 // While the text is in encoding/json's hands, numbers that no float holds stand for Python's words.

@@ -26,6 +26,8 @@ type Format struct {
 	Name string
 	// LastResort says that a folder's other models come first, even those in a subfolder.
 	LastResort bool
+	// IsForLoaders says that transformers and diffusers keep weights in this format.
+	IsForLoaders bool
 	// suffixes pick files from a folder. What a file is, its content decides.
 	suffixes []string
 	// signed knows the format's start. resembles, for a format that need not
@@ -38,10 +40,10 @@ type Format struct {
 
 // table lists the formats in the order in which a folder's files are preferred.
 var table = []Format{
-	{Name: "safetensors", suffixes: []string{".safetensors"}, signed: isSafetensors, parse: alone(safetensors.Parse)},
+	{Name: "safetensors", IsForLoaders: true, suffixes: []string{".safetensors"}, signed: isSafetensors, parse: alone(safetensors.Parse)},
 	{Name: "zt", suffixes: []string{".zt"}, signed: startsWith("ZTEN0001", "ZTEN1000", "\x89ZT2\r\n\x1a\n"), parse: zt.Parse},
 	{Name: "gguf", suffixes: []string{".gguf"}, signed: startsWith("GGUF"), parse: gguf.Parse},
-	{Name: "torch", suffixes: []string{".pt", ".pth", ".bin", ".ckpt"}, signed: isLegacyTorch, zipped: hasMember("data.pkl", "extern_modules"), parse: alone(torch.Parse)},
+	{Name: "torch", IsForLoaders: true, suffixes: []string{".pt", ".pth", ".bin", ".ckpt"}, signed: isLegacyTorch, zipped: hasMember("data.pkl", "extern_modules"), parse: alone(torch.Parse)},
 	{Name: "onnx", suffixes: []string{".onnx"}, resembles: isONNX, parse: onnx.Parse},
 	{Name: "hdf5", suffixes: []string{".keras", ".h5", ".hdf5"}, signed: startsWith(hdf5Magic), resembles: hasHDF5UserBlock, zipped: hasMember("model.weights.h5"), parse: alone(hdf5.Parse)},
 	{Name: "npz", suffixes: []string{".npz"}, zipped: isNPZ, parse: alone(numpy.Parse)},

@@ -32,7 +32,7 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// Options are those of package formats, which explains them, and one more.
+// Options are those of package formats, which explains them, and two more.
 type Options struct {
 	CacheDir  string
 	CacheSize int64
@@ -40,6 +40,8 @@ type Options struct {
 	NoMmap    bool
 	// Shared, if set, is used in place of a cache of the model's own, and is left open.
 	Shared *cache.Cache
+	// PrefersAdapter makes a folder stand for its PEFT adapter, whatever other weights it holds.
+	PrefersAdapter bool
 }
 
 // Open opens a model file, a shard index, a model's folder, a copied mount or one .bin of a mount. ctx bounds only the opening.
@@ -78,6 +80,7 @@ type loader struct {
 	origin            model.Origin
 	shown             string // the location as messages give it
 	mapped, ownsCache bool
+	prefersAdapter    bool
 	pieces            []source.File // of a training checkpoint or a pipeline
 	pipeline          *pipeline.Pipeline
 }
@@ -88,7 +91,7 @@ func newLoader(location string, options Options) *loader {
 		c = cache.New(options.CacheDir, options.CacheSize)
 	}
 	store := array.NewStore(c, !options.NoVerify, !options.NoMmap)
-	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap, ownsCache: options.Shared == nil}
+	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap, ownsCache: options.Shared == nil, prefersAdapter: options.PrefersAdapter}
 }
 
 // locate opens the folder, and returns the name of the file in it, if the location is one.
@@ -173,7 +176,7 @@ func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, m
 	var choice choose.Choice
 	isFolder := name == ""
 	if isFolder {
-		choice, err = choose.Model(&l.Reader)
+		choice, err = choose.Model(&l.Reader, l.prefersAdapter)
 	} else {
 		choice, err = choose.Checkpoint(&l.Reader, name)
 	}

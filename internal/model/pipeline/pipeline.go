@@ -64,6 +64,9 @@ func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.
 	var name, variant string
 	files, err := list(r.Folder)
 	if err == nil {
+		name, err = c.namedWeights(r.Folder, files)
+	}
+	if err == nil && name == "" {
 		name, variant, err = c.weightsAmong(files)
 	}
 	switch {

@@ -10,17 +10,9 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
+	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/names"
 	"tensorfs/internal/source"
-)
-
-// The files that each library tries, in its order. diffusers alone prefers an index.
-var (
-	ofDiffusers = []string{
-		"diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors",
-		"diffusion_pytorch_model.bin", "diffusion_pytorch_model.bin.index.json",
-	}
-	ofTransformers = []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}
 )
 
 // Settings are the configs of components that are no models, besides those of tokenizers and processors.
@@ -45,7 +37,7 @@ func list(folder *source.Folder) (files []string, err error) {
 	} else if !errors.Is(err, errors.ErrUnsupported) {
 		return files, err
 	}
-	for _, name := range slices.Concat(ofDiffusers, ofTransformers, weightlessConfigs, []string{config.Name}) {
+	for _, name := range slices.Concat(loaders.Diffusers, loaders.Transformers, weightlessConfigs, []string{config.Name}) {
 		if _, err := folder.File(name); err == nil {
 			files = append(files, name)
 		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) { // such stores refuse what is not there
@@ -55,14 +47,26 @@ func list(folder *source.Folder) (files []string, err error) {
 	return files, nil
 }
 
+// namedWeights returns the file that the config.json of a component of transformers names, or "".
+func (c *Component) namedWeights(folder *source.Folder, files []string) (string, error) {
+	if c.Library == "diffusers" || !slices.Contains(files, config.Name) {
+		return "", nil
+	}
+	settings, err := loaders.ReadConfig(folder)
+	if err != nil {
+		return "", err
+	}
+	return loaders.FindNamed(folder, settings, files)
+}
+
 // weightsAmong returns the file that diffusers loads by default, or else the only variant that there is. It is "" for a component that has no weights.
 func (c *Component) weightsAmong(files []string) (file, variant string, err error) {
 	if manyFoldersClass().MatchString(c.Class) {
 		return "", "", fault.Unsupported("a %.100s is not read; give each of its folders as a model", c.Class)
 	}
-	order := slices.Concat(ofDiffusers, ofTransformers)
+	order := slices.Concat(loaders.Diffusers, loaders.Transformers)
 	if c.Library == "transformers" {
-		order = slices.Concat(ofTransformers, ofDiffusers)
+		order = slices.Concat(loaders.Transformers, loaders.Diffusers)
 	}
 	byVariant := map[string]map[string]string{} // and then by the name that the file has without it
 	var variants []string
@@ -108,7 +112,7 @@ func (c *Component) isWeightless(files []string) bool {
 // safetensorsName goes by the stored file where the library is one of diffusers' own modules, whose classes may be of either kind.
 func (c *Component) safetensorsName(stored string) string {
 	if c.Library == "transformers" || c.Library != "diffusers" && stored != "" && !strings.HasPrefix(stored, "diffusion_") {
-		return ofTransformers[0]
+		return loaders.Transformers[0]
 	}
-	return ofDiffusers[1]
+	return loaders.Diffusers[1]
 }
