@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/hfnames"
+	"tensorfs/internal/transform/layers"
 	"tensorfs/internal/transform/lora"
 	"tensorfs/internal/transform/quant"
 	"tensorfs/internal/vfs/overlay"
@@ -25,6 +26,9 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 		}
 	}
 	isOnlyModel := r.role == mainSource && !r.IsForDiff
+	mayRemoveLayers := r.Only != nil || r.Drop != nil || r.Renames != nil || r.Overlay != ""
+	var guard layers.Guard
+	add(isOnlyModel && mayRemoveLayers, guard.Remember)
 	add(r.Config != "", transform.RefusePipeline("--config"))
 	add(r.Adapters != nil, transform.RefusePipeline("--lora"))
 	add(r.Config != "", configFrom(r.Config, options))
@@ -40,6 +44,7 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(r.DType != "", transform.Cast(r.DType))
 	add(r.Keys != nil, transform.ChangeKeys(r.Keys))
 	add(r.Overlay != "" && !r.IsWritable, overlay.From(r.Overlay))
+	add(isOnlyModel && mayRemoveLayers, guard.Check)
 	add(r.Words() != nil, r.recordFlags)
 	return transforms
 }
@@ -138,7 +143,9 @@ func (r *Recipe) merge(options load.Options) transform.Func {
 				len(scales), len(r.Adapters))
 		}
 		settings := lora.Options{Scales: scales, HasHFNames: r.HFNames, KeepsTokenizer: r.Config != ""}
-		open := func(source string) (*model.Model, error) { return load.Open(ctx, source, options) }
+		asAdapter := options
+		asAdapter.PrefersAdapter = true
+		open := func(source string) (*model.Model, error) { return load.Open(ctx, source, asAdapter) }
 		return withOthers(m, r.Adapters, open, func(m *model.Model, adapters []*model.Model) (*model.Model, error) {
 			return lora.Merge(ctx, m, adapters, settings)
 		})
