@@ -1,5 +1,6 @@
-// Package dcp reads a PyTorch Distributed Checkpoint: .distcp files, which are the zips of torch.save
-// in a row, and the pickle .metadata, which says where each lies. It also reads the safetensors form.
+// Package dcp reads a PyTorch Distributed Checkpoint. Each .distcp file is a concatenation of torch.save zips, one for
+// each chunk of a tensor, and the pickle .metadata gives the location of every zip. The package also reads the
+// safetensors form that HuggingFaceStorageWriter writes.
 package dcp
 
 import (
@@ -22,7 +23,7 @@ var isRankIndex = lazy.Matcher(`^__\d+\.metadata$`)
 
 func isIndex(name string) bool { return name == indexName || isRankIndex(name) }
 
-// Kind is the checkpoint in either form.
+// Kind describes the checkpoint, in both its .distcp and its safetensors form.
 var Kind = &training.Kind{
 	Name: "a PyTorch Distributed Checkpoint",
 	Marks: func(name string) bool {
@@ -42,10 +43,12 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	file, err := folder.Open(indexName)
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case isRankIndex(folder.Given) || absent && has(isRankIndex):
-		return nil, fault.Unsupported("it was saved with use_collectives=False, which is not read: each rank has its own __N.metadata, " +
-			"and nothing tells a replica from a value that differs between ranks; load it with PyTorch, and save it with collectives")
+		return nil, fault.Unsupported("it was saved with use_collectives=False, which is not read: " +
+			"each rank has its own __N.metadata, and nothing tells a replica from a value that differs " +
+			"between ranks; load it with PyTorch, and save it with collectives")
 	case absent:
-		return nil, fault.Malformed("%s is missing, which alone describes the .distcp files; the save did not finish, or a copy left out dot-files",
+		return nil, fault.Malformed("%s is missing, which alone describes the .distcp files; "+
+			"the save did not finish, or a copy left out dot-files",
 			folder.Path(indexName))
 	case err != nil:
 		return nil, err
@@ -57,7 +60,7 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	return x.model(ctx, folder)
 }
 
-// checkVersion accepts none at all, as early releases wrote.
+// checkVersion accepts version 1.x, and no version, since early releases of PyTorch wrote none.
 func checkVersion(version string) error {
 	if version != "" && !strings.HasPrefix(version, "1.") {
 		return fault.Unsupported("version %.40q of the format is not known", version)

@@ -8,8 +8,8 @@ import (
 	"tensorfs/internal/names"
 )
 
-// A grid is the files of the safetensors form, by rank and group. A rank writes no file for a group of which it
-// has nothing, and nothing states the number of ranks or a tensor's shape, so a lost file must be inferred.
+// A grid records which files of the safetensors form exist, by rank and group. A lost file has to be inferred: a rank
+// writes no file for a group in which it has no data, and no file states the number of ranks or a tensor's full shape.
 type grid struct {
 	shards        []shard
 	has           map[shard]bool
@@ -23,11 +23,14 @@ func newGrid(shards []shard) (*grid, error) {
 		if s.groups != g.groups {
 			return nil, fault.Malformed("%s and %s are of different saves", shards[0], s)
 		}
-		g.has[s], written[s.group], g.ranks = true, true, max(g.ranks, s.rank)
+		g.has[s] = true
+		written[s.group] = true
+		g.ranks = max(g.ranks, s.rank)
 	}
 	for group := 1; group <= g.groups; group++ {
 		if !written[group] {
-			return nil, fault.Malformed("%s is missing, and so is that file of every other rank", shard{1, group, g.groups})
+			first := shard{rank: 1, group: group, groups: g.groups}
+			return nil, fault.Malformed("%s is missing, and so is that file of every other rank", first)
 		}
 	}
 	return g, nil
@@ -43,7 +46,7 @@ func (g *grid) absent(group int) (files []string) {
 	return files
 }
 
-// suspects ends the error about a tensor of that group.
+// suspects returns a suffix for an error about a tensor of that group. It names the files that may have been lost.
 func (g *grid) suspects(group int) string {
 	files := g.absent(group)
 	if len(files) == 0 {
@@ -52,27 +55,33 @@ func (g *grid) suspects(group int) string {
 	return "; the folder lacks " + names.Some(files)
 }
 
-// checkLoss looks for a lost file that left no hole, because it held the ends of tensors, or whole ones.
+// checkLoss looks for a lost file that left no hole in any tensor, because it held only the ends of tensors, or whole
+// ones. It returns an error if the loss is certain, and otherwise adds notes.
 func (g *grid) checkLoss(all map[string]*pieces, notes *model.Notes) error {
-	var onAll bool
-	var onAllButLast []int // the groups of such tensors
+	lastRankFile := func(group int) shard { return shard{rank: g.ranks, group: group, groups: g.groups} }
+	var spansAllRanks bool // whether some tensor has a piece on every rank
+	var shortGroups []int  // groups that lack the last rank's file, and have a tensor with a piece on every other rank
 	for _, p := range all {
-		last := g.shards[p.places[len(p.places)-1].file]
-		onAll = onAll || len(p.places) == g.ranks
-		if len(p.places) == g.ranks-1 && last.rank == g.ranks-1 && g.ranks > 2 && !g.has[shard{g.ranks, last.group, g.groups}] {
-			onAllButLast = append(onAllButLast, last.group)
+		last := g.shards[p.locations[len(p.locations)-1].file]
+		spansAllRanks = spansAllRanks || len(p.locations) == g.ranks
+		spansAllButLast := len(p.locations) == g.ranks-1 && last.rank == g.ranks-1
+		if spansAllButLast && g.ranks > 2 && !g.has[lastRankFile(last.group)] {
+			shortGroups = append(shortGroups, last.group)
 		}
 	}
-	if onAll && len(onAllButLast) > 0 { // no mesh of N ranks has a side of N-1
-		return fault.Malformed("%s is missing: all other ranks have pieces of a tensor in that group", shard{g.ranks, slices.Min(onAllButLast), g.groups})
+	if spansAllRanks && len(shortGroups) > 0 { // a mesh of N > 2 ranks cannot have an axis of size N-1
+		missing := lastRankFile(slices.Min(shortGroups))
+		return fault.Malformed("%s is missing: all other ranks have pieces of a tensor in that group", missing)
 	}
 	var absent []string
 	for group := 1; group <= g.groups; group++ {
 		absent = append(absent, g.absent(group)...)
 	}
 	if len(absent) > 0 {
-		notes.Addf("there is no %s; that is right only where a rank had nothing to save, and otherwise tensors are missing or cut short", names.Some(absent))
+		notes.Addf("there is no %s; that is right only where a rank had nothing to save, "+
+			"and otherwise tensors are missing or cut short", names.Some(absent))
 	}
-	notes.Addf("the last rank that has a file is number %d; the files do not say how many there were, and with more, tensors are missing or cut short", g.ranks)
+	notes.Addf("the last rank that has a file is number %d; the files do not say how many there were, "+
+		"and with more, tensors are missing or cut short", g.ranks)
 	return nil
 }

@@ -25,9 +25,9 @@ func FuzzIndex(f *testing.F) {
 			return
 		}
 		files := slices.Repeat([]tensor.File{fixture.File("", nil)}, len(x.files.all))
-		for entry := range slices.Chunk(x.entries, 2) {
-			name := pickle.Str(entry[0])
-			got, err := x.tensor(name, entry[1], x.places[x.names.id(name)], files)
+		for pair := range slices.Chunk(x.stateDict, 2) {
+			name := pickle.Str(pair[0])
+			got, err := x.tensor(name, pair[1], x.locations[x.names.id(name)], files)
 			if want, _ := got.DType.Size(got.Shape); err == nil && got.Err() == nil && got.Size() != want {
 				t.Errorf("%s %v has %d bytes", got.DType, got.Shape, got.Size())
 			}

@@ -19,30 +19,35 @@ import (
 type item struct {
 	name string
 	file tensor.File
-	place
+	location
 }
 
-// Every mount reads the items, and Megatron saves some for each layer and each rank.
-const mostItems, mostItemBytes, mostBytesOfItems = 4096, 1 << 20, 16 << 20
+// Limits on the items that are read. Every mount reads them, and Megatron saves some for each layer and each rank.
+const (
+	maxItems          = 4096
+	maxItemBytes      = 1 << 20
+	maxTotalItemBytes = 16 << 20
+)
 
-// An opened item has its value for the metadata.
-type opened struct {
-	value        any
+// An itemResult is the outcome of reading an item.
+type itemResult struct {
+	value        any // for the model's metadata
 	holdsTensors bool
-	guarded      []tensor.Part
+	guarded      []tensor.Part // the zip members that have a CRC
 	err          error
 }
 
-// readItems gives m its metadata, and notes the items that hold tensors or might.
+// readItems stores the items in m.Metadata, and adds notes about those that hold tensors or were not read.
 func readItems(ctx context.Context, m *tensor.Model, items []item, notes *model.Notes) error {
 	var wanted []int
-	room := int64(mostBytesOfItems)
+	remaining := int64(maxTotalItemBytes)
 	for i, it := range items {
-		if it.length <= min(mostItemBytes, room) && len(wanted) < mostItems {
-			wanted, room = append(wanted, i), room-it.length
+		if it.length <= min(maxItemBytes, remaining) && len(wanted) < maxItems {
+			wanted = append(wanted, i)
+			remaining -= it.length
 		}
 	}
-	results := make([]*opened, len(items))
+	results := make([]*itemResult, len(items))
 	err := parallel.Each(len(wanted), 16, func(i int) error {
 		it := &items[wanted[i]]
 		stored := make([]byte, it.length)
@@ -60,51 +65,59 @@ func readItems(ctx context.Context, m *tensor.Model, items []item, notes *model.
 	for i, it := range items {
 		switch r := results[i]; {
 		case r == nil:
-			m.Metadata[it.name], unread = fmt.Sprintf("<%d bytes left out>", it.length), append(unread, it.name)
+			m.Metadata[it.name] = fmt.Sprintf("<%d bytes left out>", it.length)
+			unread = append(unread, it.name)
 		case r.err != nil:
-			m.Metadata[it.name], unread = fmt.Sprintf("<not read: %v>", r.err), append(unread, it.name)
-			if !errors.Is(r.err, tensor.ErrUnsupported) { // for verify to fail
+			m.Metadata[it.name] = fmt.Sprintf("<not read: %v>", r.err)
+			unread = append(unread, it.name)
+			if !errors.Is(r.err, tensor.ErrUnsupported) { // so that verify reports the damage
 				m.Guarded = append(m.Guarded, tensor.Part{Name: it.label(), Err: r.err})
 			}
 		default:
-			if m.Metadata[it.name], m.Guarded = r.value, append(m.Guarded, r.guarded...); r.holdsTensors {
+			m.Metadata[it.name] = r.value
+			m.Guarded = append(m.Guarded, r.guarded...)
+			if r.holdsTensors {
 				holding = append(holding, it.name)
 			}
 		}
 	}
 	if len(holding) > 0 {
-		notes.Addf("some items were saved whole, with tensors inside; the metadata lists those, but they are not served: %s", names.Some(holding))
+		notes.Addf("some items were saved whole, with tensors inside; the metadata lists those, "+
+			"but they are not served: %s", names.Some(holding))
 	}
 	if len(unread) > 0 {
-		notes.Addf("some items are too many, too large or damaged, and were not read, so any tensors inside are not listed: %s", names.Some(unread))
+		notes.Addf("some items are too many, too large or damaged, and were not read, "+
+			"so any tensors inside are not listed: %s", names.Some(unread))
 	}
 	return nil
 }
 
 func (it *item) label() string { return fmt.Sprintf("%s (%s)", it.file.Name(), it.name) }
 
-// open returns nil for an item that decompresses to too much.
-func (it *item) open(data []byte) *opened {
+// open parses the item's stored bytes. It returns nil if they decompress to more than the limit.
+func (it *item) open(data []byte) *itemResult {
 	if it.zstd {
-		plain := make(codec.Buffer, min(mostOverhead+8*it.length, mostItemBytes))
-		length, err := codec.ZstdUpTo(plain, io.NewSectionReader(bytes.NewReader(data), 0, it.length), int64(len(plain)))
+		plain := make(codec.Buffer, min(maxZipOverhead+8*it.length, maxItemBytes))
+		compressed := io.NewSectionReader(bytes.NewReader(data), 0, it.length)
+		length, err := codec.ZstdUpTo(plain, compressed, int64(len(plain)))
 		if errors.Is(err, codec.ErrLonger) {
 			return nil
-		} else if err != nil {
-			return &opened{err: err}
+		}
+		if err != nil {
+			return &itemResult{err: err}
 		}
 		data = plain[:length]
 	}
-	// A small pickle can unfold to a great deal, and there are many.
+	// Limit the memory: a small pickle can expand enormously, and there are many items.
 	saved, err := torch.OpenWithin(sectionOf(bytes.NewReader(data), 0, int64(len(data))), 32*int64(len(data)))
 	if err != nil {
-		return &opened{err: err}
+		return &itemResult{err: err}
 	}
 	tensors, value, err := saved.Walk(it.name, saved.Root)
 	if err != nil {
-		return &opened{err: err}
+		return &itemResult{err: err}
 	}
-	result := &opened{value: value, holdsTensors: len(tensors) > 0}
+	result := &itemResult{value: value, holdsTensors: len(tensors) > 0}
 	if result.holdsTensors {
 		leftOut := map[string]any{}
 		for _, t := range tensors {
@@ -113,7 +126,10 @@ func (it *item) open(data []byte) *opened {
 		result.value = map[string]any{"tensors_left_out": leftOut, "rest": value}
 	}
 	for _, member := range saved.Guarded() {
-		if member.Name, member.File, member.Offset = it.label(), it.file, it.offset+member.Offset; !it.zstd {
+		member.Name = it.label()
+		member.File = it.file
+		member.Offset += it.offset
+		if !it.zstd {
 			result.guarded = append(result.guarded, member)
 		}
 	}

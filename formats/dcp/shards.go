@@ -19,7 +19,7 @@ import (
 	"tensorfs/internal/parse/training"
 )
 
-// shardName has the rank, counted from 1, then the group of names and the number of groups.
+// shardName captures the rank, the group of tensor names (both counted from 1) and the number of groups.
 var shardName = lazy.Regexp(`^shard-(\d{5,7})-model-(\d{5,7})-of-(\d{5,7})\.safetensors$`)
 
 const offsetsKey = "DCP_SHARDING_INFO"
@@ -31,12 +31,12 @@ func (s shard) String() string {
 	return fmt.Sprintf("shard-%05d-model-%05d-of-%05d.safetensors", s.rank, s.group, s.groups)
 }
 
-// pieces are those of one tensor.
+// pieces collects the pieces of one tensor from all files.
 type pieces struct {
-	dtype  tensor.DType
-	boxes  array.Boxes
-	places []place
-	err    error // of a piece
+	dtype     tensor.DType
+	boxes     array.Boxes
+	locations []location
+	err       error // the first error of any piece
 }
 
 // readShards reads what HuggingFaceStorageWriter(save_distributed=True) writes.
@@ -46,7 +46,8 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 	for _, name := range folder.Files {
 		if match := shardName().FindStringSubmatch(name); match != nil {
 			number := func(i int) int { n, _ := strconv.Atoi(match[i]); return n }
-			names, shards = append(names, name), append(shards, shard{number(1), number(2), number(3)})
+			names = append(names, name)
+			shards = append(shards, shard{rank: number(1), group: number(2), groups: number(3)})
 		}
 	}
 	grid, err := newGrid(shards)
@@ -57,11 +58,12 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 	if err != nil {
 		return nil, err
 	}
-	m, all := &tensor.Model{Format: format, Metadata: map[string]any{}}, map[string]*pieces{}
-	const together = 16 // headers that are fetched side by side, and are in memory at once
-	for first := 0; first < len(files) && ctx.Err() == nil; first += together {
-		headers := make([]header, min(together, len(files)-first))
-		err := parallel.Each(len(headers), together, func(i int) error {
+	m := &tensor.Model{Format: format, Metadata: map[string]any{}}
+	all := map[string]*pieces{}
+	const batchSize = 16 // how many headers are fetched in parallel and held in memory
+	for first := 0; first < len(files) && ctx.Err() == nil; first += batchSize {
+		headers := make([]header, min(batchSize, len(files)-first))
+		err := parallel.Each(len(headers), batchSize, func(i int) error {
 			return folder.About(names[first+i], headers[i].read(files[first+i], grid.ranks == 1))
 		})
 		if err != nil {
@@ -81,13 +83,15 @@ func readShards(ctx context.Context, folder *training.Folder) (*tensor.Model, er
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		t, err := all[name].tensor(name, files)
 		if err != nil {
-			return nil, fmt.Errorf("tensor %.100q: %w%s", name, err, grid.suspects(shards[all[name].places[0].file].group))
+			group := shards[all[name].locations[0].file].group
+			return nil, fmt.Errorf("tensor %.100q: %w%s", name, err, grid.suspects(group))
 		}
 		m.Tensors = append(m.Tensors, t)
 	}
 	return m, grid.checkLoss(all, folder.Notes)
 }
 
+// A header is one parsed safetensors file, with the offset of each of its pieces in the whole tensor.
 type header struct {
 	*tensor.Model
 	offsets map[string]struct {
@@ -95,7 +99,7 @@ type header struct {
 	}
 }
 
-// read takes a file without offsets for whole tensors, if there is no other rank.
+// read parses a file. A file may lack the offsets only if there is a single rank; its tensors are then whole.
 func (h *header) read(file tensor.File, isOnlyRank bool) (err error) {
 	if h.Model, err = safetensors.Parse(file); err != nil {
 		return err
@@ -121,16 +125,22 @@ func (h *header) addTo(all map[string]*pieces, file int32) error {
 			all[t.Name] = p
 		}
 		if len(start) != len(t.Shape) {
-			return fault.Malformed("tensor %.100q: %s gives the offsets %v for a piece of shape %v", t.Name, offsetsKey, start, t.Shape)
-		} else if t.DType != p.dtype || len(t.Shape) != len(p.boxes.Shape) {
-			return fault.Malformed("tensor %.100q: its piece is %s %v, and another is %s of %d dimensions", t.Name, t.DType, t.Shape, p.dtype, len(p.boxes.Shape))
+			return fault.Malformed("tensor %.100q: %s gives the offsets %v for a piece of shape %v",
+				t.Name, offsetsKey, start, t.Shape)
 		}
-		// Nothing states the whole shape. An empty piece counts, as it lies at the end of what earlier ranks have.
+		if t.DType != p.dtype || len(t.Shape) != len(p.boxes.Shape) {
+			return fault.Malformed("tensor %.100q: its piece is %s %v, and another is %s of %d dimensions",
+				t.Name, t.DType, t.Shape, p.dtype, len(p.boxes.Shape))
+		}
+		// No file states the whole shape, so it is the furthest extent of any piece. An empty piece counts too,
+		// because its offset is the end of what the earlier ranks have.
 		for axis, length := range t.Shape {
 			p.boxes.Shape[axis] = max(p.boxes.Shape[axis], start[axis]+length)
 		}
 		p.boxes.Add(start, t.Shape)
-		p.places, p.err = append(p.places, place{offset: t.Parts[0].Offset, length: t.Parts[0].Length, file: file}), cmp.Or(p.err, t.Err())
+		part := &t.Parts[0]
+		p.locations = append(p.locations, location{offset: part.Offset, length: part.Length, file: file})
+		p.err = cmp.Or(p.err, t.Err())
 	}
 	return nil
 }
@@ -145,7 +155,10 @@ func (p *pieces) tensor(name string, files []tensor.File) (tensor.Tensor, error)
 }
 
 func (p *pieces) part(i int, files []tensor.File) *tensor.Part {
-	at := &p.places[i]
+	at := &p.locations[i]
 	_, size := p.boxes.At(i)
-	return &tensor.Part{DType: p.dtype, Shape: size, Size: at.length, File: files[at.file], Offset: at.offset, Length: at.length}
+	return &tensor.Part{
+		DType: p.dtype, Shape: size, Size: at.length,
+		File: files[at.file], Offset: at.offset, Length: at.length,
+	}
 }

@@ -20,29 +20,34 @@ type zips struct {
 	dtype  tensor.DType
 	boxes  *array.Boxes
 	chunks []chunk
-	latest atomic.Pointer[layout] // the next zip is likely to have it too
+	latest atomic.Pointer[layout] // of the last zip that was parsed; the next zip probably has the same
 
 	mu      sync.Mutex
 	layouts []*layout
 }
 
 type chunk struct {
-	place
-	layout int32 // in layouts, from 1 on, once it is known. A pointer would have the collector go through every chunk.
+	location
+	// layout is an index into zips.layouts plus 1, or 0 while it is unknown. It is not a pointer, so that the garbage
+	// collector need not scan the chunks.
+	layout int32
 }
 
-// A layout says where a zip has its tensor. Zips that have the same length, start and end have the same layout.
+// A layout locates the tensor within a zip. Zips with the same length, head and tail have the same layout.
 type layout struct {
 	part       tensor.Part // with no file
 	length     int64
-	head, tail []byte // all before the data, and the end records; nil if that is too much to keep
+	head, tail []byte // the bytes before the data, and the zip's end records; nil if the layout cannot be reused
 }
 
-const mostHead, tailBytes = 4 << 10, 98
+const (
+	maxHeadBytes = 4 << 10
+	tailBytes    = 98 // the end records of a ZIP64 archive
+)
 
 func (z *zips) tensor(name string) (tensor.Tensor, error) {
 	shape := z.boxes.Shape
-	if z.dtype == tensor.Float4E2M1FN { // its pairs are joined as bytes
+	if z.dtype == tensor.Float4E2M1FN { // PyTorch counts pairs of these values, which are joined as bytes
 		shape = torch.Unpaired(shape)
 	}
 	return joined(name, z.dtype, shape, func() *array.Array {
@@ -58,27 +63,38 @@ func (z *zips) unit() tensor.DType {
 	return z.dtype
 }
 
+// piece returns chunk i as an array that parses its zip on the first read.
 func (z *zips) piece(i int) *array.Array {
 	c := &z.chunks[i]
 	_, size := z.boxes.At(i)
 	data, _ := z.unit().Size(size)
-	stored := array.Of(c.part(z.files[c.file], data+mostOverhead))
-	return array.Deferred("torch-zip", z.unit(), size, stored, func(ctx context.Context, s *array.Store) (*array.Array, error) {
+	stored := array.Of(c.part(z.files[c.file], data+maxZipOverhead))
+	resolve := func(ctx context.Context, s *array.Store) (*array.Array, error) {
 		l := z.known(c)
 		if l == nil {
-			if err := c.open(ctx, s, stored, func(zip tensor.File) (err error) { l, err = z.layoutOf(zip); return err }); err != nil {
+			err := c.open(ctx, s, stored, func(zip tensor.File) (err error) {
+				l, err = z.layoutOf(zip)
+				return err
+			})
+			if err != nil {
 				return nil, err
 			}
 			if !z.fits(&l.part, size) {
-				return nil, fault.Malformed("its piece at byte %d is %s %v, and %s says %s %v", c.offset, l.part.DType, l.part.Shape, indexName, z.dtype, size)
+				return nil, fault.Malformed("its piece at byte %d is %s %v, and %s says %s %v",
+					c.offset, l.part.DType, l.part.Shape, indexName, z.dtype, size)
 			}
 			z.remember(c, l)
 		}
 		return array.As(array.Embedded(stored, &l.part), z.unit(), size), nil
-	}).Audited(func(ctx context.Context, s *array.Store) (vouches bool, err error) {
-		err = c.open(ctx, s, stored, func(zip tensor.File) (err error) { vouches, err = audit(ctx, s, stored, zip); return err })
-		return vouches, err
-	})
+	}
+	check := func(ctx context.Context, s *array.Store) (covered bool, err error) {
+		err = c.open(ctx, s, stored, func(zip tensor.File) (err error) {
+			covered, err = audit(ctx, s, stored, zip)
+			return err
+		})
+		return covered, err
+	}
+	return array.Deferred("torch-zip", z.unit(), size, stored, resolve).Audited(check)
 }
 
 func (z *zips) known(c *chunk) *layout {
@@ -99,9 +115,10 @@ func (z *zips) remember(c *chunk, l *layout) {
 	c.layout = int32(len(z.layouts))
 }
 
-// fits passes over axes of length 1, which Megatron puts before a layer's own.
+// fits reports whether part has the tensor's type and the chunk's size. It ignores axes of length 1, because Megatron
+// prepends such axes to a layer's shape.
 func (z *zips) fits(part *tensor.Part, size tensor.Shape) bool {
-	long := func(shape tensor.Shape) tensor.Shape {
+	squeezed := func(shape tensor.Shape) tensor.Shape {
 		return slices.DeleteFunc(slices.Clone(shape), func(n int64) bool { return n == 1 })
 	}
 	shape := part.Shape
@@ -109,27 +126,29 @@ func (z *zips) fits(part *tensor.Part, size tensor.Shape) bool {
 		shape = slices.Clone(shape)
 		shape[len(shape)-1] /= 2
 	}
-	return part.DType == z.dtype && (slices.Equal(shape, size) || slices.Equal(long(shape), long(size)))
+	return part.DType == z.dtype && (slices.Equal(shape, size) || slices.Equal(squeezed(shape), squeezed(size)))
 }
 
-// part describes the zip, which may decompress to so many bytes.
-func (p *place) part(file tensor.File, most int64) *tensor.Part {
+// part describes the zip as bytes. If the zip is compressed, maxSize bounds its decompressed size.
+func (p *location) part(file tensor.File, maxSize int64) *tensor.Part {
 	part := &tensor.Part{DType: tensor.Uint8, Size: p.length, File: file, Offset: p.offset, Length: p.length}
 	if p.zstd {
-		step := padded(most)
+		step := padded(maxSize)
 		part.Size, part.Steps = step.Size(), []tensor.Step{step}
 	}
 	part.Shape = tensor.Shape{part.Size}
 	return part
 }
 
-// A small zip is read at once, as parsing it takes some twenty reads.
+// A zip of up to this size is fetched in one read, because parsing it takes about twenty small reads.
 const smallZip = 8 << 10
 
 var smallZips = sync.Pool{New: func() any { return new([smallZip]byte) }}
 
-// open gives use the zip that stored, made from [place.part], holds.
-func (p *place) open(ctx context.Context, s *array.Store, stored *array.Array, use func(zip tensor.File) error) error {
+// open calls use with the zip's bytes. stored must be the array of [location.part].
+func (p *location) open(
+	ctx context.Context, s *array.Store, stored *array.Array, use func(zip tensor.File) error,
+) error {
 	r, err := s.Open(ctx, stored)
 	if err != nil {
 		return err
@@ -154,10 +173,12 @@ func (p *place) open(ctx context.Context, s *array.Store, stored *array.Array, u
 	return nil
 }
 
-// layoutOf parses a zip only if it differs from the latest, as the ranks' pieces of a tensor are mostly alike.
+// layoutOf returns a zip's layout. The ranks' pieces of a tensor are mostly alike, so it reuses the latest layout if
+// that matches, and parses the zip only otherwise.
 func (z *zips) layoutOf(zip tensor.File) (*layout, error) {
 	if l := z.latest.Load(); l != nil && l.length == zip.Size() {
-		if head, tail, err := ends(zip, l.part.Offset); err != nil || bytes.Equal(head, l.head) && bytes.Equal(tail, l.tail) {
+		head, tail, err := ends(zip, l.part.Offset)
+		if err != nil || bytes.Equal(head, l.head) && bytes.Equal(tail, l.tail) {
 			return l, err
 		}
 	}
@@ -170,9 +191,11 @@ func (z *zips) layoutOf(zip tensor.File) (*layout, error) {
 		return nil, err
 	}
 	l.part.File = nil
-	// Only a head that holds the pickle tells the layout, and a deflated member's step has its own CRC.
-	if l.part.Offset <= mostHead && l.part.Offset+l.part.Length+tailBytes <= l.length && len(l.part.Steps) == 0 {
-		if l.head, l.tail, err = ends(zip, l.part.Offset); err == nil && bytes.Contains(l.head, []byte("/data.pkl")) {
+	// The layout can be reused only if the head holds the pickle, which determines it, and if the data needs no step:
+	// the step of a deflated member holds that member's own CRC.
+	if l.part.Offset <= maxHeadBytes && l.part.Offset+l.part.Length+tailBytes <= l.length && len(l.part.Steps) == 0 {
+		l.head, l.tail, err = ends(zip, l.part.Offset)
+		if err == nil && bytes.Contains(l.head, []byte("/data.pkl")) {
 			z.latest.Store(l)
 		}
 	}
@@ -188,7 +211,7 @@ func ends(zip tensor.File, headBytes int64) (head, tail []byte, err error) {
 }
 
 // audit checks the CRC of each member, and reports whether one of them covers the tensor.
-func audit(ctx context.Context, s *array.Store, stored *array.Array, zip tensor.File) (vouches bool, _ error) {
+func audit(ctx context.Context, s *array.Store, stored *array.Array, zip tensor.File) (covered bool, _ error) {
 	saved, err := torch.Open(zip)
 	if err != nil {
 		return false, err
@@ -201,7 +224,8 @@ func audit(ctx context.Context, s *array.Store, stored *array.Array, zip tensor.
 		if err := s.CheckDigest(ctx, array.Embedded(stored, &member), member.Digest); err != nil {
 			return false, fmt.Errorf("%.100s: %w", member.Name, err)
 		}
-		vouches = vouches || member.Offset <= data.Offset && data.Offset+data.Length <= member.Offset+member.Length
+		holdsData := member.Offset <= data.Offset && data.Offset+data.Length <= member.Offset+member.Length
+		covered = covered || holdsData
 	}
-	return vouches, nil
+	return covered, nil
 }

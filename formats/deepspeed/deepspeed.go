@@ -1,5 +1,6 @@
-// Package deepspeed reads a DeepSpeed ZeRO checkpoint of stage 1, 2 or 3 as zero_to_fp32.py does. The trained weights lie
-// in flat vectors in the optimizer files, and the model files have their names, the buffers and what was frozen.
+// Package deepspeed reads a DeepSpeed ZeRO checkpoint of stage 1, 2 or 3, with the same result as zero_to_fp32.py.
+// The trained weights are stored as flat vectors in the optimizer files. The model files hold their names and shapes,
+// the buffers and the frozen parameters.
 package deepspeed
 
 import (
@@ -16,7 +17,8 @@ import (
 	"tensorfs/internal/parse/training"
 )
 
-// soleModel is the model file of stages 1 and 2. It is no mark: without ZeRO, it is an ordinary file of torch.save.
+// soleModel is the one model file of stages 1 and 2. Its name does not identify a ZeRO checkpoint: without ZeRO,
+// DeepSpeed writes an ordinary torch.save file of the same name.
 const soleModel = "mp_rank_00_model_states.pt"
 
 var rankFile = lazy.Regexp(`^(bf16_)?zero_pp_rank_(\d{1,9})_mp_rank_00_(model|optim)_states\.pt$`)
@@ -26,19 +28,21 @@ func nameOf(prefix string, rank int, states string) string {
 }
 
 const (
-	pipelined = "pipeline parallelism"
-	experts   = "expert parallelism (MoE)"
-	sliced    = "tensor parallelism"
+	pipelineParallel = "pipeline parallelism"
+	expertParallel   = "expert parallelism (MoE)"
+	tensorParallel   = "tensor parallelism"
 )
 
-// otherLayouts are known by their files. The stages of a pipeline are numbered as mp_rank too, so it comes first.
+// otherLayouts are the unsupported kinds of parallelism, with the file names that reveal each. Pipeline parallelism is
+// tested first, because its stages are numbered with mp_rank just as tensor-parallel ranks are.
 var otherLayouts = []struct {
 	name    string
 	hasFile func(name string) bool
 }{
-	{pipelined, lazy.Matcher(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
-	{experts, lazy.Matcher(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
-	{sliced, lazy.Matcher(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
+	{pipelineParallel, lazy.Matcher(`^layer_\d+(-model_\d+)?-model_states\.pt$`)},
+	{expertParallel,
+		lazy.Matcher(`^((layer_\d+_)?expert_\d+_mp_rank_\d+_model|expp_rank_\d+_mp_rank_\d+_optim)_states\.pt$`)},
+	{tensorParallel, lazy.Matcher(`^((bf16_)?zero_pp_rank_\d+_)?mp_rank_0*[1-9]\d*_(model|optim)_states\.pt$`)},
 }
 
 func refuse(layout, evidence string) error {
@@ -46,11 +50,12 @@ func refuse(layout, evidence string) error {
 		"only the model's own code knows how its pieces fit", layout, evidence)
 }
 
-// Kind is the folder of one tag.
+// Kind describes a checkpoint folder, such as global_step100. DeepSpeed calls its name the tag.
 var Kind = &training.Kind{
 	Name: "a DeepSpeed checkpoint",
 	Marks: func(name string) bool {
-		return strings.HasSuffix(name, "_states.pt") && (rankFile().MatchString(name) || refuseByName([]string{name}) != nil)
+		return strings.HasSuffix(name, "_states.pt") &&
+			(rankFile().MatchString(name) || refuseByName([]string{name}) != nil)
 	},
 	HasTorchFiles: true,
 	Probes:        []string{nameOf("", 0, "optim"), nameOf("bf16_", 0, "optim")},
@@ -66,7 +71,8 @@ func refuseByName(files []string) error {
 	return nil
 }
 
-// survey returns what the optimizer files' names start with, and the file of the highest rank.
+// survey returns the prefix of the optimizer files' names and the file of the highest rank.
+// It refuses layouts that are not read.
 func survey(folder *training.Folder) (prefix, last string, lastRank int, err error) {
 	var optimizer string
 	for _, name := range folder.Files {
@@ -86,19 +92,21 @@ func survey(folder *training.Folder) (prefix, last string, lastRank int, err err
 	}
 	switch {
 	case optimizer == "" && slices.Contains(folder.Folders, "zero"):
-		err = fault.Unsupported("this is a universal checkpoint of DeepSpeed, which is not read; give the folder that it was converted from")
+		err = fault.Unsupported("this is a universal checkpoint of DeepSpeed, which is not read; " +
+			"give the folder that it was converted from")
 	case slices.Contains(folder.Folders, "offloaded_tensors"):
-		err = fault.Unsupported("this DeepSpeed checkpoint was saved with NVMe offload (it has offloaded_tensors/), which is not read")
+		err = fault.Unsupported("this DeepSpeed checkpoint was saved with NVMe offload (it has " +
+			"offloaded_tensors/), which is not read")
 	default:
 		err = refuseByName(folder.Files)
 	}
 	return prefix, last, lastRank, err
 }
 
-// A checkpoint is what is kept of the files.
+// A checkpoint holds what is needed from the parsed files.
 type checkpoint struct {
 	optimizer *optimizer      // of the first rank
-	model     *modelStates    // likewise
+	model     *modelStates    // of the first rank
 	flats     [][]tensor.Part // by rank
 	fragments [][]tensor.Part // by rank, of model.frozen
 }
@@ -110,27 +118,40 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	}
 	var c checkpoint
 	first := []string{nameOf(prefix, 0, "optim")}
-	if _, err := training.EachSaved(ctx, folder, first, parseOptimizer, func(_ int, o *optimizer) error { c.optimizer = o; return nil }); err != nil {
-		return nil, err
-	} else if lastRank >= c.optimizer.world {
-		return nil, fault.Malformed("%s was saved by %d ranks, so %s is left from another run", first[0], c.optimizer.world, last)
+	keep := func(_ int, o *optimizer) error {
+		c.optimizer = o
+		return nil
 	}
-	optimizers, models := make([]string, c.optimizer.world), make([]string, c.optimizer.world)
+	if _, err := training.EachSaved(ctx, folder, first, parseOptimizer, keep); err != nil {
+		return nil, err
+	}
+	if lastRank >= c.optimizer.world {
+		return nil, fault.Malformed("%s was saved by %d ranks, so %s is left from another run",
+			first[0], c.optimizer.world, last)
+	}
+	optimizers := make([]string, c.optimizer.world)
+	models := make([]string, c.optimizer.world)
 	for rank := range optimizers {
-		optimizers[rank], models[rank] = nameOf(prefix, rank, "optim"), nameOf("", rank, "model")
+		optimizers[rank] = nameOf(prefix, rank, "optim")
+		models[rank] = nameOf("", rank, "model")
 	}
 	if c.optimizer.stage < 3 {
 		models = []string{soleModel}
 	}
-	ofModels, err := c.readModels(ctx, folder, models)
+	modelMembers, err := c.readModels(ctx, folder, models)
 	if err != nil {
 		return nil, err
 	}
-	ofOptimizers, err := c.readOptimizers(ctx, folder, optimizers)
+	optimizerMembers, err := c.readOptimizers(ctx, folder, optimizers)
 	if err != nil {
 		return nil, err
 	}
-	m := &tensor.Model{Format: "deepspeed", Version: c.optimizer.version, Metadata: c.model.metadata, Guarded: append(ofModels, ofOptimizers...)}
+	m := &tensor.Model{
+		Format:   "deepspeed",
+		Version:  c.optimizer.version,
+		Metadata: c.model.metadata,
+		Guarded:  append(modelMembers, optimizerMembers...),
+	}
 	m.Tensors, err = c.stateDict(folder.Notes)
 	return m, err
 }
@@ -145,13 +166,16 @@ func (c *checkpoint) readModels(ctx context.Context, folder *training.Folder, fi
 		}
 		c.fragments = append(c.fragments, m.fragments)
 		if m.version != c.optimizer.version && m.version != "" && c.optimizer.version != "" {
-			return fault.Malformed("DeepSpeed %.40q wrote it, and %.40q the optimizer's files, so they are of different runs", m.version, c.optimizer.version)
+			return fault.Malformed("DeepSpeed %.40q wrote it, and %.40q the optimizer's files, "+
+				"so they are of different runs", m.version, c.optimizer.version)
 		}
 		return m.check(files[rank], &c.model.identity, files[0])
 	})
 }
 
-func (c *checkpoint) readOptimizers(ctx context.Context, folder *training.Folder, files []string) ([]tensor.Part, error) {
+func (c *checkpoint) readOptimizers(
+	ctx context.Context, folder *training.Folder, files []string,
+) ([]tensor.Part, error) {
 	return training.EachSaved(ctx, folder, files, parseOptimizer, func(rank int, o *optimizer) error {
 		c.flats = append(c.flats, o.flats)
 		return o.check(files[rank], &c.optimizer.identity, files[0])

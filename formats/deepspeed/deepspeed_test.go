@@ -31,7 +31,8 @@ func TestKnownAnswers(t *testing.T) {
 		WantNote(t, m, "again.weight")
 		header := m.Header()
 		report := verify.Run(t.Context(), header, m.Store(), io.Discard)
-		if header.Format != "deepspeed" || header.Metadata["global_steps"] != int64(2) || !report.OK || len(report.Unchecked) > 0 {
+		if header.Format != "deepspeed" || header.Metadata["global_steps"] != int64(2) ||
+			!report.OK || len(report.Unchecked) > 0 {
 			t.Errorf("%s: %s, %v, %+v", name, header.Format, header.Metadata, report)
 		}
 		for i, first := range model.FindTies(header.Tensors) {
@@ -43,8 +44,10 @@ func TestKnownAnswers(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	two, three := FolderOf(t, "deepspeed/stage2/global_step2"), FolderOf(t, "deepspeed/stage3/global_step2")
+	two := FolderOf(t, "deepspeed/stage2/global_step2")
+	three := FolderOf(t, "deepspeed/stage3/global_step2")
 	beside := func(name string) Files { return two.With(Files{name: {}}) }
+	pipeline := beside("layer_01-model_00-model_states.pt").With(Files{"mp_rank_01_model_states.pt": {}})
 	const stepTwo, stepThree = "\x00\x00\x00\x40", "\x00\x00\x40\x40" // as float32
 	for words, c := range map[string]struct {
 		Files
@@ -64,10 +67,11 @@ func TestRefusals(t *testing.T) {
 		"ds_version":               {two.Edited(t, optimizer(1), "0.20.3", "0.20.4"), tensor.ErrMalformed},
 		"does not fit":             {two.Edited(t, soleModel, "K\x07K\x05\x86", "K\x05K\x05\x86"), tensor.ErrMalformed},
 		"tensor parallelism":       {beside("mp_rank_01_model_states.pt"), tensor.ErrUnsupported},
-		"pipeline parallelism":     {beside("layer_01-model_00-model_states.pt").With(Files{"mp_rank_01_model_states.pt": {}}), tensor.ErrUnsupported},
+		"pipeline parallelism":     {pipeline, tensor.ErrUnsupported},
 		"expert parallelism":       {beside("layer_0_expert_1_mp_rank_00_model_states.pt"), tensor.ErrUnsupported},
 		"NVMe":                     {beside("offloaded_tensors/rank0/0.tensor.swp"), tensor.ErrUnsupported},
-		"universal":                {Files{modelOf(0): three[modelOf(0)], "zero/gain/fp32.pt": {}}, tensor.ErrUnsupported},
+		"universal": {Files{modelOf(0): three[modelOf(0)], "zero/gain/fp32.pt": {}},
+			tensor.ErrUnsupported},
 	} {
 		t.Run(strings.Fields(words)[0], func(t *testing.T) { WantRefusal(t, c.Write(t), c.kind, words) })
 	}

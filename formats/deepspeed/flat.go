@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/parse/training"
 )
 
-// A vector is several flat tensors laid end to end. It holds the position at which each ends.
+// A vector is the concatenation of several flat tensors. It holds the end position of each.
 type vector []int64
 
 func vectorOf(flats []tensor.Part) (v vector, _ error) {
@@ -31,67 +31,79 @@ func (v vector) start(flat int) int64 {
 	return v[flat-1]
 }
 
-// A cut is count elements of a flat tensor.
-type cut struct {
+// A span is a range of elements in one flat tensor.
+type span struct {
 	flat         int
 	first, count int64
 }
 
-// cuts returns where a stretch of the vector lies.
-func (v vector) cuts(first, count int64) (all []cut) {
+// spans returns the pieces of flat tensors that make up a range of the vector.
+func (v vector) spans(first, count int64) (all []span) {
 	for end := first + count; first < end; {
 		flat := array.PieceAt(v, first)
-		all = append(all, cut{flat, first - v.start(flat), min(end, v[flat]) - first})
+		all = append(all, span{flat: flat, first: first - v.start(flat), count: min(end, v[flat]) - first})
 		first = min(end, v[flat])
 	}
 	return all
 }
 
-// join takes the same cuts from each row of flat tensors in turn, until the parameter is full. The rest is padding.
-func join(p parameter, dtype tensor.DType, rows [][]tensor.Part, cuts []cut) *array.Array {
+// join concatenates the same spans from each row of flat tensors, row by row, until the parameter is full.
+// What is left over is padding.
+func join(p parameter, dtype tensor.DType, rows [][]tensor.Part, spans []span) *array.Array {
 	boxes := &array.Boxes{Shape: tensor.Shape{p.count}}
-	for i, at := 0, int64(0); at < p.count && i < len(rows)*len(cuts); i++ {
-		c := cuts[i%len(cuts)]
-		if flat := &rows[i/len(cuts)][c.flat]; flat.DType != dtype {
+	for i, at := 0, int64(0); at < p.count && i < len(rows)*len(spans); i++ {
+		c := spans[i%len(spans)]
+		if flat := &rows[i/len(spans)][c.flat]; flat.DType != dtype {
 			return array.Failed(fault.Malformed("it has pieces of %s and of %s", dtype, flat.DType))
 		}
 		boxes.Add([]int64{at}, []int64{min(c.count, p.count-at)})
 		at += c.count
 	}
 	return array.As(array.Assemble(dtype, boxes, func(i int) *array.Array {
-		c := cuts[i%len(cuts)]
+		c := spans[i%len(spans)]
 		_, size := boxes.At(i)
-		return training.Stretch(&rows[i/len(cuts)][c.flat], c.first, size[0])
+		return training.ElementRange(&rows[i/len(spans)][c.flat], c.first, size[0])
 	}), dtype, p.shape)
 }
 
 func (v vector) take(p parameter, rows [][]tensor.Part, first, count int64) *array.Array {
-	cuts, dtype := v.cuts(first, count), tensor.Float32
-	if len(cuts) > 0 {
-		dtype = rows[0][cuts[0].flat].DType
+	spans, dtype := v.spans(first, count), tensor.Float32
+	if len(spans) > 0 {
+		dtype = rows[0][spans[0].flat].DType
 	}
-	return join(p, dtype, rows, cuts)
+	return join(p, dtype, rows, spans)
 }
 
 func ceilDiv(n, d int64) int64 { return (n + d - 1) / d }
 
-func misfit(has int64) error {
-	return fault.Malformed("the optimizer's files hold a vector of %d values, which does not fit the model file's param_shapes; they are not of one run", has)
+func errVectorLength(has int64) error {
+	return fault.Malformed("the optimizer's files hold a vector of %d values, "+
+		"which does not fit the model file's param_shapes; they are not of one run", has)
 }
 
-// byGroup gives the trained parameters of stages 1 and 2, where the ranks split the vector of each group.
+// byGroup adds the trained parameters of stages 1 and 2, where each group's vector is split among the ranks.
 func (c *checkpoint) byGroup(add func(name string, a *array.Array)) error {
 	groups, gaps := c.model.groups, c.optimizer.gaps
-	if len(groups) != len(c.flats[0]) || gaps != nil && !slices.EqualFunc(groups, gaps, func(p []parameter, g []int64) bool { return len(p) == len(g) }) {
-		return fault.Malformed("the model file's param_shapes and the optimizer's files have different groups; they are not of one run")
+	hasOneGapEach := func(p []parameter, g []int64) bool { return len(p) == len(g) }
+	if len(groups) != len(c.flats[0]) || gaps != nil && !slices.EqualFunc(groups, gaps, hasOneGapEach) {
+		return fault.Malformed("the model file's param_shapes and the optimizer's files have different groups; " +
+			"they are not of one run")
 	}
 	for g, group := range groups {
 		row := make([]tensor.Part, len(c.flats))
 		for rank := range row {
-			// Only the padding at the end is left out. Else the values after a short share would all be shifted.
 			row[rank] = c.flats[rank][g]
-			if length := row[rank].Shape[0]; rank > 0 && length > 0 && (length > row[0].Shape[0] || row[rank-1].Shape[0] != row[0].Shape[0]) {
-				return fault.Malformed("ranks %d and %d hold %d and %d values of group %d, which is no even split", rank-1, rank, row[rank-1].Shape[0], length, g)
+			if rank == 0 {
+				continue
+			}
+			// Only the last non-empty share may be short, as the padding at the end is not saved.
+			// An earlier short share would shift every value after it.
+			full := row[0].Shape[0]
+			previous := row[rank-1].Shape[0]
+			length := row[rank].Shape[0]
+			if length > 0 && (length > full || previous != full) {
+				return fault.Malformed("ranks %d and %d hold %d and %d values of group %d, which is no even split",
+					rank-1, rank, previous, length, g)
 			}
 		}
 		v, err := vectorOf(row)
@@ -101,21 +113,22 @@ func (c *checkpoint) byGroup(add func(name string, a *array.Array)) error {
 		var at int64
 		for i, p := range group {
 			if p.count > v.length()-at {
-				return misfit(v.length())
+				return errVectorLength(v.length())
 			}
 			add(p.name, v.take(p, [][]tensor.Part{row}, at, p.count))
-			if at += p.count; gaps != nil {
+			at += p.count
+			if gaps != nil {
 				at += gaps[g][i]
 			}
 		}
 		if multiple := 2 * int64(len(row)); ceilDiv(at, multiple) != ceilDiv(v.length(), multiple) {
-			return misfit(v.length())
+			return errVectorLength(v.length())
 		}
 	}
 	return nil
 }
 
-// byParameter gives the trained parameters of stage 3, where each rank's vector has an equal share of every one.
+// byParameter adds the trained parameters of stage 3, where each rank's vector has an equal share of every parameter.
 func (c *checkpoint) byParameter(add func(name string, a *array.Array)) error {
 	v, err := vectorOf(c.flats[0])
 	if err != nil {
@@ -125,25 +138,27 @@ func (c *checkpoint) byParameter(add func(name string, a *array.Array)) error {
 	for _, p := range slices.Concat(c.model.groups...) {
 		share := ceilDiv(p.count, int64(len(c.flats)))
 		if share > v.length()-at {
-			return misfit(v.length())
+			return errVectorLength(v.length())
 		}
 		add(p.name, v.take(p, c.flats, at, share))
 		at += share
 	}
 	if at != v.length() {
-		return misfit(v.length())
+		return errVectorLength(v.length())
 	}
 	return nil
 }
 
-// frozen gives the frozen parameter i, which is split only at stage 3.
+// frozen returns frozen parameter i. Only stage 3 splits frozen parameters among the ranks.
 func (c *checkpoint) frozen(i int) *array.Array {
 	p, first := c.model.frozen[i], &c.fragments[0][i]
 	share := ceilDiv(p.count, int64(len(c.fragments)))
 	if slices.Equal(first.Shape, p.shape) {
 		return array.Of(first)
-	} else if block, _ := first.DType.Block(); !slices.Equal(first.Shape, tensor.Shape{share}) || block.Elements != 1 {
-		return array.Failed(fault.Malformed("it is %v and frozen, and a rank's fragment is %s %v", p.shape, first.DType, first.Shape))
 	}
-	return join(p, first.DType, c.fragments, []cut{{i, 0, share}})
+	if block, _ := first.DType.Block(); !slices.Equal(first.Shape, tensor.Shape{share}) || block.Elements != 1 {
+		return array.Failed(fault.Malformed("it is %v and frozen, and a rank's fragment is %s %v",
+			p.shape, first.DType, first.Shape))
+	}
+	return join(p, first.DType, c.fragments, []span{{flat: i, first: 0, count: share}})
 }

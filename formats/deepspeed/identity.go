@@ -10,7 +10,7 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// An identity is what a file shows of its run, its step and its rank.
+// An identity is the evidence in a file of which run, training step and rank it belongs to.
 type identity struct {
 	stem, version string
 	facts         []fact // the same on all ranks
@@ -28,7 +28,8 @@ func (id *identity) add(what string, value any) {
 	id.facts = append(id.facts, fact{what, fmt.Sprint(value)})
 }
 
-// check compares the file of that name with the first rank's. Only its name says where its values belong.
+// check verifies that the named file belongs with the first rank's file. It also verifies that the file was not renamed
+// to another rank, since only the name says where its values belong.
 func (id *identity) check(name string, first *identity, firstName string) error {
 	if was := rankFile().FindStringSubmatch(id.stem + ".pt"); was != nil {
 		if is := rankFile().FindStringSubmatch(name); is == nil || is[2] != was[2] {
@@ -37,7 +38,8 @@ func (id *identity) check(name string, first *identity, firstName string) error 
 	}
 	for i, mine := range id.facts {
 		if theirs := first.facts[i]; mine != theirs {
-			return fault.Malformed("it is of another step or run than %s: it has %.100q for %s, and that file %.100q", firstName, mine.value, mine.what, theirs.value)
+			return fault.Malformed("it is of another step or run than %s: it has %.100q for %s, and that file %.100q",
+				firstName, mine.value, mine.what, theirs.value)
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// modelStates is a *_model_states.pt.
+// modelStates is a parsed *_model_states.pt file.
 type modelStates struct {
 	identity
 	groups      [][]parameter // the trained ones, in the order of the flat vectors
@@ -21,7 +21,7 @@ type modelStates struct {
 	listsFrozen bool
 
 	// These are read from the first rank only.
-	module      []entry
+	module      []moduleTensor
 	buffers     map[string]bool
 	shared      [][2]string // an alias and its original
 	listsShared bool
@@ -34,14 +34,18 @@ type parameter struct {
 	count int64
 }
 
-// An entry is a value of the module's state dict, in training precision. Its Err says why it is no dense tensor.
-type entry struct {
+// A moduleTensor is a value of the module's state dict, in training precision.
+// If the value is not a dense tensor, Err says why.
+type moduleTensor struct {
 	name string
 	tensor.Part
 }
 
 // weightKeys are left out of the metadata.
-var weightKeys = []string{"module", "optimizer", "buffer_names", "param_shapes", "frozen_param_shapes", "frozen_param_fragments", "shared_params"}
+var weightKeys = []string{
+	"module", "optimizer", "buffer_names", "param_shapes", "frozen_param_shapes", "frozen_param_fragments",
+	"shared_params",
+}
 
 func parseModel(saved *torch.Saved, isFirst bool) (*modelStates, error) {
 	if err := refuseByContent(saved.Root); err != nil {
@@ -69,9 +73,10 @@ func parseModel(saved *torch.Saved, isFirst bool) (*modelStates, error) {
 	m.add("the hash of its parameters' names and shapes", fmt.Sprintf("%.6x", sum.Sum(nil)))
 	for _, key := range []string{"global_steps", "global_samples", "dp_world_size"} {
 		value, err := number(saved, torch.Field(saved.Root, key))
-		if m.add(key, value); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		m.add(key, value)
 	}
 	if err := m.readFragments(saved); err != nil || !isFirst {
 		return m, err
@@ -79,21 +84,23 @@ func parseModel(saved *torch.Saved, isFirst bool) (*modelStates, error) {
 	return m, m.readModule(saved)
 }
 
-// refuseByContent knows other layouts where their further files are lost, or cannot be listed.
+// refuseByContent detects unsupported layouts from a model file. That is needed when the files which would reveal them
+// are lost, or the folder cannot be listed.
 func refuseByContent(root pickle.Value) error {
 	isSplit := func(v pickle.Value) bool { n, _ := v.(int64); return n > 1 }
 	_, countsExperts := pickle.Items(torch.Field(root, "num_experts"))
 	switch degrees := torch.Field(root, "checkpoint_parallel_dimensions"); {
 	case isSplit(torch.Field(degrees, "pp_degree")):
-		return refuse(pipelined, "its pp_degree is over 1")
+		return refuse(pipelineParallel, "its pp_degree is over 1")
 	case isSplit(torch.Field(degrees, "tp_degree")):
-		return refuse(sliced, "its tp_degree is over 1")
+		return refuse(tensorParallel, "its tp_degree is over 1")
 	case torch.Field(root, "module") == nil && torch.Field(root, "buffer_names") != nil:
-		return refuse(pipelined, "its module is None")
-	case degrees == nil && isSplit(torch.Field(root, "mp_world_size")): // with degrees, that may count sequence parallelism
-		return refuse(sliced, "its mp_world_size is over 1")
+		return refuse(pipelineParallel, "its module is None")
+	case degrees == nil && isSplit(torch.Field(root, "mp_world_size")):
+		// Files that have degrees may count sequence parallelism in mp_world_size, and that splits no weights.
+		return refuse(tensorParallel, "its mp_world_size is over 1")
 	case countsExperts || cmp.Or(torch.Field(root, "ds_autoep_layers"), torch.Field(root, "autoep_layers")) != nil:
-		return refuse(experts, "it lists experts")
+		return refuse(expertParallel, "it lists experts")
 	}
 	return nil
 }
@@ -108,9 +115,11 @@ func parameters(shapes pickle.Value, seen map[string]bool) (all []parameter, _ e
 		shape, err := torch.Shape(pair[1])
 		count, fits := shape.Elements()
 		if err != nil || !fits || count > 1<<56 || name == "" || seen[name] {
-			return nil, fault.Malformed("its parameter %.100q is listed twice, or has an impossible name or shape", name)
+			return nil, fault.Malformed("its parameter %.100q is listed twice, or has an impossible name or shape",
+				name)
 		}
-		seen[name], all = true, append(all, parameter{name, shape, count})
+		seen[name] = true
+		all = append(all, parameter{name, shape, count})
 	}
 	return all, nil
 }
@@ -143,7 +152,7 @@ func (m *modelStates) readModule(saved *torch.Saved) error {
 	for pair := range slices.Chunk(module, 2) {
 		part, err := saved.Dense(pair[1])
 		part.Err = err
-		m.module = append(m.module, entry{pickle.Str(pair[0]), part})
+		m.module = append(m.module, moduleTensor{pickle.Str(pair[0]), part})
 	}
 	m.buffers = map[string]bool{}
 	for _, name := range buffers {

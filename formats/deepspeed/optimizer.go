@@ -18,7 +18,7 @@ type optimizer struct {
 	stage int64
 	world int
 	flats []tensor.Part // its share of the master weights
-	gaps  [][]int64     // after each parameter of each group, or nil
+	gaps  [][]int64     // the padding after each parameter of each group, or nil
 }
 
 func parseOptimizer(saved *torch.Saved, _ []tensor.Part) (*optimizer, error) {
@@ -32,7 +32,13 @@ func parseOptimizer(saved *torch.Saved, _ []tensor.Part) (*optimizer, error) {
 	if !hasFlats || o.stage < 1 || o.stage > 3 {
 		return nil, fault.Malformed("it lacks the master weights of ZeRO's stage 1, 2 or 3 (%s)", key)
 	}
-	if err := cmp.Or(o.readWorld(state), o.readFlats(saved, flats), o.readGaps(state, saved.PickleBytes), o.readProgress(saved, torch.Field(state, inner))); err != nil {
+	err := cmp.Or(
+		o.readWorld(state),
+		o.readFlats(saved, flats),
+		o.readGaps(state, saved.PickleBytes),
+		o.readProgress(saved, torch.Field(state, inner)),
+	)
+	if err != nil {
 		return nil, err
 	}
 	o.add("zero_stage", o.stage)
@@ -44,7 +50,7 @@ func stageOf(state pickle.Value) int64 {
 	if member, isEnum := v.(*pickle.Object); isEnum && len(member.Args) == 1 {
 		v = member.Args[0]
 	} else if v == nil {
-		return 1 // the bfloat16 optimizer names no stage, and lays out its weights alike
+		return 1 // the bfloat16 optimizer records no stage, and lays out its weights as stage 1 does
 	}
 	stage, _ := v.(int64)
 	return stage
@@ -60,7 +66,7 @@ func (o *optimizer) readWorld(state pickle.Value) error {
 	case len(counts) == 0 || slices.Min(counts) < 1:
 		return fault.Malformed("its partition_count is no number of ranks")
 	case slices.Min(counts) != slices.Max(counts) || torch.Field(state, "ds_zero_partition_groups") != nil:
-		return refuse(experts, "its groups are split among different ranks")
+		return refuse(expertParallel, "its groups are split among different ranks")
 	}
 	o.world = int(counts[0])
 	o.add("partition_count", o.world)
@@ -74,10 +80,13 @@ func (o *optimizer) readFlats(saved *torch.Saved, flats []pickle.Value) error {
 		flat, err := saved.Dense(v)
 		if err != nil {
 			return fmt.Errorf("its flat tensor %d: %w", i, err)
-		} else if block, _ := flat.DType.Block(); len(flat.Shape) != 1 || block.Elements != 1 {
+		}
+		if block, _ := flat.DType.Block(); len(flat.Shape) != 1 || block.Elements != 1 {
 			return fault.Malformed("its flat tensor %d is %s %v", i, flat.DType, flat.Shape)
 		}
-		if o.flats, types = append(o.flats, flat), append(types, flat.DType); o.stage == 3 {
+		o.flats = append(o.flats, flat)
+		types = append(types, flat.DType)
+		if o.stage == 3 {
 			lengths = append(lengths, flat.Shape[0])
 		}
 	}
@@ -88,9 +97,11 @@ func (o *optimizer) readFlats(saved *torch.Saved, flats []pickle.Value) error {
 
 func (o *optimizer) readGaps(state pickle.Value, budget int64) error {
 	groups, _ := pickle.Items(torch.Field(state, "param_alignment_paddings"))
+	isImpossible := func(gap int64) bool { return gap < 0 || gap > 1<<20 }
 	for _, group := range groups {
 		gaps, valid := integers(group)
-		if budget -= int64(len(gaps)); !valid || budget < 0 || slices.ContainsFunc(gaps, func(gap int64) bool { return gap < 0 || gap > 1<<20 }) {
+		budget -= int64(len(gaps))
+		if !valid || budget < 0 || slices.ContainsFunc(gaps, isImpossible) {
 			return fault.Malformed("its param_alignment_paddings are impossible")
 		}
 		o.gaps = append(o.gaps, gaps)
@@ -99,7 +110,8 @@ func (o *optimizer) readGaps(state pickle.Value, budget int64) error {
 	return nil
 }
 
-// readProgress looks at the first group of the optimizer that ZeRO wraps. Some count steps by group, and some by tensor.
+// readProgress adds the step count and learning rate of the wrapped optimizer's first group to the identity.
+// Some optimizers count steps for each group, and others for each tensor.
 func (o *optimizer) readProgress(saved *torch.Saved, inner pickle.Value) error {
 	var group, moments pickle.Value
 	if groups, _ := pickle.Items(torch.Field(inner, "param_groups")); len(groups) > 0 {
@@ -119,7 +131,8 @@ func integers(v pickle.Value) (all []int64, valid bool) {
 	items, valid := pickle.Items(v)
 	for _, item := range items {
 		n, isInteger := item.(int64)
-		all, valid = append(all, n), valid && isInteger
+		all = append(all, n)
+		valid = valid && isInteger
 	}
 	return all, valid
 }

@@ -14,7 +14,7 @@ import (
 	"tensorfs/internal/names"
 )
 
-// A stateDict keeps its first error, and the first tensor of each name.
+// A stateDict collects the tensors. It keeps the first tensor of each name, and the first error.
 type stateDict struct {
 	tensors []tensor.Tensor
 	byName  map[string]*array.Array
@@ -25,7 +25,8 @@ func (d *stateDict) add(name string, a *array.Array) {
 	if a.Err != nil {
 		d.err = cmp.Or(d.err, fmt.Errorf("tensor %.100q: %w", name, a.Err))
 	} else if d.byName[name] == nil {
-		d.byName[name], d.tensors = a, append(d.tensors, a.Dense(name))
+		d.byName[name] = a
+		d.tensors = append(d.tensors, a.Dense(name))
 	}
 }
 
@@ -34,7 +35,8 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	types := map[string]tensor.DType{} // of what the module has
 	for i := range m.module {
 		e := &m.module[i]
-		if types[e.name] = e.DType; m.buffers[e.name] && numeric.IsFloat(e.DType) {
+		types[e.name] = e.DType
+		if m.buffers[e.name] && numeric.IsFloat(e.DType) {
 			d.add(e.name, array.Cast(array.Of(&e.Part), tensor.Float32))
 		} else if m.buffers[e.name] {
 			d.add(e.name, array.Of(&e.Part))
@@ -43,7 +45,8 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	for i, p := range m.frozen {
 		a := c.frozen(i)
 		if numeric.IsFloat(types[p.name]) && !numeric.IsFloat(a.DType) {
-			a = a.WithErr(fault.Unsupported("it is frozen and stored as %s codes without their scales (zero_quantized_nontrainable_weights)", a.DType))
+			a = a.WithErr(fault.Unsupported("it is frozen and stored as %s codes without their scales "+
+				"(zero_quantized_nontrainable_weights)", a.DType))
 		}
 		d.add(p.name, a)
 	}
@@ -54,7 +57,8 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	if err := addTrained(d.add); err != nil {
 		return nil, err
 	}
-	// If a hook renames the module's keys, the rounded copy of a trained parameter would pass for a frozen one.
+	// If a state-dict hook renamed the module's keys, addUnlisted would mistake the low-precision copy of a trained
+	// parameter for a frozen parameter.
 	isRenamed := slices.ContainsFunc(slices.Concat(m.groups...), func(p parameter) bool { return types[p.name] == "" })
 	if c.optimizer.stage < 3 && !isRenamed {
 		d.addUnlisted(m)
@@ -76,27 +80,29 @@ func (c *checkpoint) stateDict(notes *model.Notes) ([]tensor.Tensor, error) {
 	return d.tensors, d.err
 }
 
-// addUnlisted finds in the module what the model file has no list of: the frozen parameters at stage 1, and ties in old files.
+// addUnlisted adds the module's tensors that the model file does not list: the frozen parameters at stage 1, and tied
+// weights in files from old releases.
 func (d *stateDict) addUnlisted(m *modelStates) {
-	placeOf := func(e *entry) string { return fmt.Sprint(e.Shape, array.Of(&e.Part).Key()) }
+	storageKey := func(e *moduleTensor) string { return fmt.Sprint(e.Shape, array.Of(&e.Part).Key()) }
 	owners, isAlias := map[string]string{}, map[string]bool{}
 	for _, pair := range m.shared {
 		isAlias[pair[0]] = true
 	}
 	for i := range m.module {
 		if e := &m.module[i]; e.Err == nil && d.byName[e.name] != nil {
-			owners[placeOf(e)] = e.name
+			owners[storageKey(e)] = e.name
 		}
 	}
 	for i := range m.module {
 		e := &m.module[i]
-		if e.Err != nil || d.byName[e.name] != nil || isAlias[e.name] && e.Size > 0 || strings.HasSuffix(e.name, "_extra_state") {
+		isListedAlias := isAlias[e.name] && e.Size > 0
+		if e.Err != nil || d.byName[e.name] != nil || isListedAlias || strings.HasSuffix(e.name, "_extra_state") {
 			continue
 		}
-		if owner, isOwned := owners[placeOf(e)]; isOwned && !m.listsShared {
+		if owner, isOwned := owners[storageKey(e)]; isOwned && !m.listsShared {
 			d.add(e.name, d.byName[owner])
 		} else if !isOwned && !m.listsFrozen {
-			owners[placeOf(e)] = e.name
+			owners[storageKey(e)] = e.name
 			d.add(e.name, array.Of(&e.Part))
 		}
 	}

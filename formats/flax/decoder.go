@@ -19,22 +19,22 @@ import (
 // MessagePack's extension types, as Flax numbers them. The last is Orbax's.
 const extArray, extComplex, extScalar, extTuple = 1, 2, 3, 4
 
-var mostValues = limit.Limit{Max: 1 << 23, Unit: "MessagePack values"}
+var maxValues = limit.Limit{Max: 1 << 23, Unit: "MessagePack values"}
 
-// A longer string is left out, as the other formats do.
-const longestText = 64 << 10
+// A longer string is left out of the metadata, as it is for the other formats.
+const maxTextBytes = 64 << 10
 
-// omitted stands for a value that is no metadata.
+// omitted stands for a value that does not go into the metadata.
 type omitted struct{}
 
-// A stored is an array, whose bytes are the length from offset.
-type stored struct {
+// A storedArray is an array whose data is length bytes at offset in the file.
+type storedArray struct {
 	dtype          string
 	shape          tensor.Shape
 	offset, length int64
 }
 
-// A decoder gives plain values, []any, map[string]any, *stored and omitted. It reads no array's bytes.
+// A decoder returns scalars, []any, map[string]any, *storedArray and omitted. It skips over the data of arrays.
 type decoder struct {
 	*msgpack.Decoder
 	watched  fault.WatchedFile
@@ -50,7 +50,7 @@ func newDecoder(file tensor.File, size int64) *decoder {
 	d := &decoder{watched: fault.WatchedFile{File: file}}
 	d.file = io.NewSectionReader(&d.watched, 0, size)
 	d.buffered = bufio.NewReader(d.file)
-	d.Decoder = msgpack.NewDecoder(d.buffered) // which adds no buffer of its own to this one
+	d.Decoder = msgpack.NewDecoder(d.buffered) // it uses a bufio.Reader as it is, so offset stays exact
 	return d
 }
 
@@ -59,7 +59,7 @@ func (d *decoder) offset() int64 {
 	return read - int64(d.buffered.Buffered())
 }
 
-// all decodes the one value that the file is.
+// all decodes the whole file, which must be a single value.
 func (d *decoder) all() (any, error) {
 	root, err := d.value(0)
 	switch {
@@ -72,7 +72,8 @@ func (d *decoder) all() (any, error) {
 	case err != nil:
 		return nil, fault.Malformed("broken MessagePack before byte %d: %w", d.offset(), err)
 	case d.offset() < d.file.Size():
-		return nil, fault.Malformed("its MessagePack value ends at byte %d, and %d more bytes follow", d.offset(), d.file.Size()-d.offset())
+		return nil, fault.Malformed("its MessagePack value ends at byte %d, and %d more bytes follow",
+			d.offset(), d.file.Size()-d.offset())
 	}
 	return root, nil
 }
@@ -85,7 +86,7 @@ func (d *decoder) value(depth uint64) (any, error) {
 	}
 	d.values++
 	code, err := d.PeekCode()
-	switch err = cmp.Or(err, limit.Nesting.Check(depth), mostValues.Check(d.values)); {
+	switch err = cmp.Or(err, limit.Nesting.Check(depth), maxValues.Check(d.values)); {
 	case err != nil:
 		return nil, err
 	case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
@@ -112,7 +113,8 @@ func (d *decoder) dict(depth uint64) (any, error) {
 		case string, int64, uint64:
 			dict[fmt.Sprint(key)], err = d.value(depth + 1)
 		default:
-			err = fault.Unsupported("the key before byte %d is neither an integer nor a string of up to %d bytes", d.offset(), longestText)
+			err = fault.Unsupported("the key before byte %d is neither an integer nor a string of up to %d bytes",
+				d.offset(), maxTextBytes)
 		}
 	}
 	return dict, err
@@ -131,9 +133,10 @@ func (d *decoder) list(depth uint64) ([]any, error) {
 
 func (d *decoder) text(isBytes bool) (any, error) {
 	length, err := d.DecodeBytesLen()
-	if err != nil || length < 0 { // which stands for nil
+	if err != nil || length < 0 { // a negative length stands for nil
 		return nil, err
-	} else if length > longestText {
+	}
+	if length > maxTextBytes {
 		return omitted{}, d.skip(int64(length))
 	}
 	d.textBytes += uint64(length)
@@ -181,7 +184,7 @@ func (d *decoder) extension(depth uint64) (value any, err error) {
 }
 
 // array reads a shape, the name of a type and the length of the bytes, which must stop at end.
-func (d *decoder) array(end int64) (*stored, error) {
+func (d *decoder) array(end int64) (*storedArray, error) {
 	errNoArray := errors.New("an array is not a shape, a type and bytes")
 	if fields, err := d.DecodeArrayLen(); err != nil || fields != 3 {
 		return nil, cmp.Or(err, errNoArray)
@@ -189,7 +192,8 @@ func (d *decoder) array(end int64) (*stored, error) {
 	rank, err := d.DecodeArrayLen()
 	if err != nil || rank < 0 {
 		return nil, cmp.Or(err, errNoArray)
-	} else if err := limit.Rank.Check(uint64(rank)); err != nil {
+	}
+	if err := limit.Rank.Check(uint64(rank)); err != nil {
 		return nil, err
 	}
 	shape := make(tensor.Shape, rank)
@@ -208,12 +212,13 @@ func (d *decoder) array(end int64) (*stored, error) {
 		return nil, cmp.Or(err, errNoArray)
 	}
 	d.isFlax = true
-	return &stored{dtype, shape, d.offset(), int64(length)}, d.skip(int64(length))
+	return &storedArray{dtype: dtype, shape: shape, offset: d.offset(), length: int64(length)}, d.skip(int64(length))
 }
 
-// Placeholder returns the name of the array for which an old Orbax checkpoint has put this text in its tree.
+// Placeholder reports whether text stands in for an array in an old Orbax checkpoint's tree, and returns its name.
 func Placeholder(text string) (name string, is bool) {
-	if name, is = strings.CutPrefix(text, "PLACEHOLDER://"); is {
+	name, is = strings.CutPrefix(text, "PLACEHOLDER://")
+	if is {
 		return name, true
 	}
 	return strings.CutPrefix(text, "AGGREGATED://")

@@ -16,12 +16,13 @@ import (
 	"tensorfs/internal/parse/npy"
 )
 
-// Resembles reports whether a file decodes as far as an array. There is no magic, and much else is MessagePack.
+// Resembles reports whether a file decodes as far as its first array. The format has no magic number, and many other
+// files are valid MessagePack.
 func Resembles(_ []byte, file tensor.File) bool {
-	const farthest = 1 << 20
-	d := newDecoder(file, min(file.Size(), farthest))
+	const maxProbeBytes = 1 << 20
+	d := newDecoder(file, min(file.Size(), maxProbeBytes))
 	d.stopIfFlax = true
-	_, _ = d.value(0) // a fault further on is for Parse to report
+	_, _ = d.value(0) // Parse reports any error
 	return d.isFlax
 }
 
@@ -29,12 +30,13 @@ func Resembles(_ []byte, file tensor.File) bool {
 func Parse(file tensor.File) (*tensor.Model, error) {
 	model, elsewhere, err := ParseTree(file)
 	if err == nil && len(elsewhere) > 0 {
-		return nil, fault.Unsupported("this is only the tree of an Orbax checkpoint, whose array %.100q lies beside it; give its folder", elsewhere[0].Name)
+		return nil, fault.Unsupported("this is only the tree of an Orbax checkpoint, "+
+			"whose array %.100q lies beside it; give its folder", elsewhere[0].Name)
 	}
 	return model, err
 }
 
-// A Leaf is a place in a tree, and the name under which its value is stored.
+// A Leaf is a path in a tree, and the name under which its value is stored.
 type Leaf struct {
 	Keys []string
 	Name string
@@ -67,6 +69,7 @@ func AsDict(value any) map[string]any {
 	return dict
 }
 
+// start returns the file offset of a tensor's first stored byte.
 func start(t *tensor.Tensor) int64 {
 	if first := t.Parts[0].FirstExtent(); first != nil {
 		return first.Offset
@@ -74,8 +77,8 @@ func start(t *tensor.Tensor) int64 {
 	return 0
 }
 
-// A long key counts again in the name of each array beneath it.
-var mostNameBytes = limit.Limit{Max: 1 << 28, Unit: "bytes of names"}
+// A key is repeated in the name of every array beneath it, so the names can be far larger than the file.
+var maxNameBytes = limit.Limit{Max: 1 << 28, Unit: "bytes of names"}
 
 type walker struct {
 	file      tensor.File
@@ -91,7 +94,7 @@ func (w *walker) walk(value any, keys []string) any {
 		return omitted{}
 	}
 	switch value := value.(type) {
-	case *stored:
+	case *storedArray:
 		w.add(keys, value.shape, value)
 		return omitted{}
 	case string:
@@ -101,15 +104,16 @@ func (w *walker) walk(value any, keys []string) any {
 			return omitted{}
 		}
 	case []any:
-		isLeft := len(value) == 0
+		hasMetadata := len(value) == 0
 		for i := range value {
-			if value[i] = w.walk(value[i], append(keys, strconv.Itoa(i))); isOmitted(value[i]) {
+			value[i] = w.walk(value[i], append(keys, strconv.Itoa(i)))
+			if isOmitted(value[i]) {
 				value[i] = nil
 			} else {
-				isLeft = true
+				hasMetadata = true
 			}
 		}
-		if !isLeft {
+		if !hasMetadata {
 			return omitted{}
 		}
 	case map[string]any:
@@ -128,12 +132,14 @@ func (w *walker) walkDict(dict map[string]any, keys []string) any {
 		w.addChunked(keys, dict)
 		return omitted{}
 	} else if dict["driver"] == "zarr" && dict["kvstore"] != nil {
-		w.err = fault.Unsupported("%.100q is a TensorStore spec in place of an array, as T5X writes, which is not read", w.name(keys))
+		w.err = fault.Unsupported("%.100q is a TensorStore spec in place of an array, as T5X writes, which is not read",
+			w.name(keys))
 	} else if len(dict) == 0 {
 		return dict
 	}
 	for _, key := range slices.Sorted(maps.Keys(dict)) {
-		if dict[key] = w.walk(dict[key], append(keys, key)); isOmitted(dict[key]) {
+		dict[key] = w.walk(dict[key], append(keys, key))
+		if isOmitted(dict[key]) {
 			delete(dict, key)
 		}
 	}
@@ -149,7 +155,7 @@ func (w *walker) name(keys []string) string {
 		name = strings.TrimSuffix(path.Base(w.file.Name()), path.Ext(w.file.Name()))
 	}
 	w.nameBytes += uint64(len(name))
-	w.err = cmp.Or(w.err, mostNameBytes.Check(w.nameBytes))
+	w.err = cmp.Or(w.err, maxNameBytes.Check(w.nameBytes))
 	return name
 }
 
@@ -158,7 +164,7 @@ const chunkedMark = "__msgpack_chunked_array__"
 
 func (w *walker) addChunked(keys []string, dict map[string]any) {
 	sides, hasShape := inOrder[any](dict["shape"])
-	chunks, hasChunks := inOrder[*stored](dict["chunks"])
+	chunks, hasChunks := inOrder[*storedArray](dict["chunks"])
 	shape := make(tensor.Shape, len(sides))
 	for axis, side := range sides {
 		switch side := side.(type) {
@@ -187,15 +193,19 @@ func inOrder[T any](value any) (items []T, ok bool) {
 	return items, ok
 }
 
-// add adds the array whose bytes are those of the chunks in a row.
-func (w *walker) add(keys []string, shape tensor.Shape, chunks ...*stored) {
+// add adds the array whose bytes are the concatenation of the chunks.
+func (w *walker) add(keys []string, shape tensor.Shape, chunks ...*storedArray) {
 	kind, hasWidth := npy.ParseName(chunks[0].dtype)
 	parts, ends := make([]tensor.Part, len(chunks)), make([]int64, len(chunks))
 	var length int64
 	var err error
 	for i, chunk := range chunks {
 		length += chunk.length
-		parts[i], ends[i] = tensor.Part{DType: tensor.Uint8, File: w.file, Offset: chunk.offset, Length: chunk.length, Size: chunk.length}, length
+		parts[i] = tensor.Part{
+			DType: tensor.Uint8, Size: chunk.length,
+			File: w.file, Offset: chunk.offset, Length: chunk.length,
+		}
+		ends[i] = length
 		if size, fits := kind.Size(chunk.shape); chunk.dtype != chunks[0].dtype {
 			err = fault.Malformed("its chunks are of two types, %.40q and %.40q", chunks[0].dtype, chunk.dtype)
 		} else if hasWidth && (!fits || size != chunk.length) {
@@ -219,5 +229,7 @@ func (w *walker) add(keys []string, shape tensor.Shape, chunks ...*stored) {
 		part.Steps, part.Size = []tensor.Step{pack}, pack.Size()
 	}
 	part.DType, part.Shape = kind.DType, shape
-	w.tensors = append(w.tensors, tensor.Tensor{Name: w.name(keys), DType: kind.DType, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part}})
+	w.tensors = append(w.tensors, tensor.Tensor{
+		Name: w.name(keys), DType: kind.DType, Shape: shape, Layout: tensor.Dense, Parts: []tensor.Part{part},
+	})
 }

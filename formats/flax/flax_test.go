@@ -25,7 +25,7 @@ func saved(t testing.TB, name string) []byte {
 
 func text(s string) string { return string([]byte{0xa0 + byte(len(s))}) + s }
 
-// vector is an array of so many elements, whatever data holds.
+// vector encodes an array that claims count elements, whatever data holds.
 func vector(dtype string, count byte, data string) string {
 	body := "\x93\x91" + string(count) + text(dtype) + "\xc4" + string(byte(len(data))) + data
 	return "\xc7" + string(byte(len(body))) + "\x01" + body
@@ -45,7 +45,10 @@ func parse(data string) (*tensor.Model, error) { return flax.Parse(fixture.File(
 
 func TestPlainValuesAreMetadata(t *testing.T) {
 	m, err := parse(string(saved(t, "flax/tree.msgpack")))
-	want := map[string]any{"layers": []any{map[string]any{"units": int64(3)}, nil}, "name": "tiny", "step": uint64(300), "root": []any{0.0, 1.0}}
+	want := map[string]any{
+		"layers": []any{map[string]any{"units": int64(3)}, nil}, "name": "tiny", "step": uint64(300),
+		"root": []any{0.0, 1.0},
+	}
 	if err != nil || !reflect.DeepEqual(m.Metadata, want) {
 		t.Errorf("got %#v, %v", m, err)
 	}
@@ -91,7 +94,9 @@ func TestFaultsAreNamed(t *testing.T) {
 }
 
 func TestOnlyFilesWithArraysAreClaimed(t *testing.T) {
-	for _, data := range []string{"", dict("a", "\x01"), dict("a", "\xd4\x01\x00"), `model_checkpoint_path: "ckpt-1"`, "\x93NUMPY", "\x80\x04}."} {
+	for _, data := range []string{
+		"", dict("a", "\x01"), dict("a", "\xd4\x01\x00"), `model_checkpoint_path: "ckpt-1"`, "\x93NUMPY", "\x80\x04}.",
+	} {
 		if flax.Resembles(nil, fixture.File("m", []byte(data))) {
 			t.Errorf("claimed %q", data)
 		}
@@ -112,7 +117,8 @@ func TestFolders(t *testing.T) {
 			WantContents(t, MustOpen(t, TextFiles(files).Write(t)), map[string]string{"w": "right"})
 		})
 	}
-	WantRefusal(t, TextFiles(map[string]string{"seed1_step_1": arrays, "seed2_step_1": arrays}).Write(t), tensor.ErrMalformed, "several models")
+	WantRefusal(t, TextFiles(map[string]string{"seed1_step_1": arrays, "seed2_step_1": arrays}).Write(t),
+		tensor.ErrMalformed, "several models")
 }
 
 func TestAPickleInASubfolderComesFirst(t *testing.T) {
@@ -132,7 +138,8 @@ func TestAnIndexJoinsKeysWithSlashes(t *testing.T) {
 	dir := TextFiles(map[string]string{
 		"flax_model-00001-of-00002.msgpack": dict("a", holding("1")),
 		"flax_model-00002-of-00002.msgpack": dict("b", holding("2")),
-		"flax_model.msgpack.index.json":     `{"weight_map": {"a/w": "flax_model-00001-of-00002.msgpack", "b/w": "flax_model-00002-of-00002.msgpack"}}`,
+		"flax_model.msgpack.index.json": `{"weight_map": {"a/w": "flax_model-00001-of-00002.msgpack", ` +
+			`"b/w": "flax_model-00002-of-00002.msgpack"}}`,
 	}).Write(t)
 	WantContents(t, MustOpen(t, dir), map[string]string{"a.w": "1", "b.w": "2"})
 }
@@ -148,7 +155,8 @@ func (c *counted) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestPayloadsAreNotRead(t *testing.T) {
-	mebibyte := "\xc9\x00\x10\x00\x12\x01\x93\x91\xce\x00\x10\x00\x00" + text("uint8") + "\xc6\x00\x10\x00\x00" + string(bytes.Repeat([]byte{7}, 1<<20))
+	mebibyte := "\xc9\x00\x10\x00\x12\x01\x93\x91\xce\x00\x10\x00\x00" + text("uint8") +
+		"\xc6\x00\x10\x00\x00" + string(bytes.Repeat([]byte{7}, 1<<20))
 	file := &counted{File: fixture.File("m", []byte(dict("a", mebibyte, "b", mebibyte)))}
 	if m, err := flax.Parse(file); err != nil || len(m.Tensors) != 2 || file.bytes > 16<<10 {
 		t.Errorf("read %d bytes, and got %v, %v", file.bytes, m, err)
@@ -166,7 +174,8 @@ func FuzzParse(f *testing.F) {
 		}
 		for _, each := range m.Tensors {
 			part := each.Parts[0]
-			if size, known := each.DType.Size(each.Shape); part.Err == nil && (known && size != part.Size || part.Offset+part.Length > int64(len(data))) {
+			size, known := each.DType.Size(each.Shape)
+			if part.Err == nil && (known && size != part.Size || part.Offset+part.Length > int64(len(data))) {
 				t.Fatalf("%q is %+v", each.Name, part)
 			}
 		}

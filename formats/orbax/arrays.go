@@ -18,8 +18,9 @@ import (
 	"tensorfs/internal/parse/training"
 )
 
-// A chunk that is absent costs its writer nothing, so a few bytes could claim any number. Its box takes memory for each axis.
-var mostAbsent = limit.Limit{Max: 1 << 21, Unit: "coordinates of chunks that are not stored"}
+// An absent chunk takes no space in the checkpoint, so a few bytes of metadata could claim any number of them.
+// The limit counts coordinates, because each chunk takes memory for every axis.
+var maxAbsent = limit.Limit{Max: 1 << 21, Unit: "coordinates of chunks that are not stored"}
 
 type arrayReader struct {
 	folder *training.Folder
@@ -29,7 +30,7 @@ type arrayReader struct {
 	absent, absentCoordinates atomic.Int64
 }
 
-// readAll describes the arrays side by side. The first that fails is the error.
+// readAll describes the arrays in parallel, and returns the error of the first that fails.
 func (r *arrayReader) readAll(ctx context.Context) ([]tensor.Tensor, error) {
 	tensors := make([]tensor.Tensor, len(r.tree.arrays))
 	err := parallel.Each(len(tensors), 32, func(i int) (err error) {
@@ -47,7 +48,8 @@ func (r *arrayReader) describe(name, prefix string) (*zarr.Array, error) {
 	}
 	if found[0].File == nil {
 		if kind := r.tree.types[name]; !slices.Contains([]string{"", "jax.Array", "np.ndarray", "scalar"}, kind) {
-			return nil, fault.Unsupported("%.100q was saved by the type handler %.60q, not as a zarr array, and is not read", name, kind)
+			return nil, fault.Unsupported("%.100q was saved by the type handler %.60q, not as a zarr array, "+
+				"and is not read", name, kind)
 		}
 		return nil, r.store.about(key, fault.Malformed("it is missing, and the tree needs it"))
 	}
@@ -63,7 +65,7 @@ func (r *arrayReader) describe(name, prefix string) (*zarr.Array, error) {
 	return a, nil
 }
 
-// read finds an array's chunks. One that is missing or short loses only this tensor.
+// read describes one array. A missing or short chunk makes only this tensor unreadable.
 func (r *arrayReader) read(ctx context.Context, name string) (tensor.Tensor, error) {
 	prefix := name
 	if name != "" && !strings.HasSuffix(name, "/") {
@@ -79,7 +81,10 @@ func (r *arrayReader) read(ctx context.Context, name string) (tensor.Tensor, err
 	switch steps, isWhole := a.Steps(); {
 	case err != nil || part.Err != nil:
 	case isWhole && chunks[0].File != nil && chunks[0].Inline == nil:
-		part.File, part.Offset, part.Length, part.Steps = chunks[0].File, chunks[0].Offset, chunks[0].Length, steps
+		part.File = chunks[0].File
+		part.Offset = chunks[0].Offset
+		part.Length = chunks[0].Length
+		part.Steps = steps
 	default:
 		part = a.Assemble(func(i int) *array.Array {
 			if chunks[i].File == nil {
@@ -89,16 +94,21 @@ func (r *arrayReader) read(ctx context.Context, name string) (tensor.Tensor, err
 		}).Part()
 	}
 	name = cmp.Or(name, path.Base(r.folder.Path(""))) // a tree may be one array
-	return tensor.Tensor{Name: name, DType: a.DType(), Shape: a.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}, err
+	parts := []tensor.Part{part}
+	return tensor.Tensor{Name: name, DType: a.DType(), Shape: a.Shape, Layout: tensor.Dense, Parts: parts}, err
 }
 
-// findChunks looks keys up in batches, so that it holds nothing for chunks that are only claimed.
-func (r *arrayReader) findChunks(ctx context.Context, a *zarr.Array, prefix string) (chunks []ocdbt.Value, lost, err error) {
+// findChunks looks up an array's chunks. It works in batches, so that memory grows with the chunks found and not with
+// the number that the metadata claims. lost affects only this array, and err the whole checkpoint.
+func (r *arrayReader) findChunks(
+	ctx context.Context, a *zarr.Array, prefix string,
+) (chunks []ocdbt.Value, lost, err error) {
 	const batch = 256
 	var keys []string
 	count := a.Chunks()
 	for key := range a.Keys {
-		if keys = append(keys, prefix+key); len(keys) < batch && int64(len(chunks)+len(keys)) < count {
+		keys = append(keys, prefix+key)
+		if len(keys) < batch && int64(len(chunks)+len(keys)) < count {
 			continue
 		}
 		found, err := r.store.find(keys)
@@ -114,12 +124,13 @@ func (r *arrayReader) findChunks(ctx context.Context, a *zarr.Array, prefix stri
 				return nil, r.store.about(keys[i], lost), nil
 			} else if value.File == nil {
 				r.absent.Add(1)
-				if err := mostAbsent.Check(uint64(r.absentCoordinates.Add(int64(len(a.Shape))))); err != nil {
+				if err := maxAbsent.Check(uint64(r.absentCoordinates.Add(int64(len(a.Shape))))); err != nil {
 					return nil, nil, err
 				}
 			}
 		}
-		chunks, keys = append(chunks, found...), keys[:0]
+		chunks = append(chunks, found...)
+		keys = keys[:0]
 	}
 	return slices.Clone(chunks), nil, nil
 }

@@ -17,17 +17,17 @@ const (
 	treeFile    = "_METADATA"
 	stringsFile = "_strings.json"
 	// Aggregate is the file in which older versions kept the tree and its small arrays, in Flax's format.
-	// Where it is all that marks a folder, only its content tells: TensorFlow has a file of this name too.
+	// TensorFlow uses the same name, so if a folder has no other sign of Orbax, the file's content must decide.
 	Aggregate = "checkpoint"
 )
 
-func isTop(file string) bool { return file == treeFile || file == ocdbt.Manifest }
+func isRootFile(file string) bool { return file == treeFile || file == ocdbt.Manifest }
 
-// Kind is the folder of one tree. In a manager's step, that is one item.
+// Kind describes the folder of one tree. In a CheckpointManager's folder for a training step, each item is a tree.
 var Kind = &training.Kind{
 	Name:      "an Orbax checkpoint",
-	Marks:     func(file string) bool { return isTop(file) || file == "_sharding" },
-	StandsFor: isTop,
+	Marks:     func(file string) bool { return isRootFile(file) || file == "_sharding" },
+	StandsFor: isRootFile,
 	Probes:    []string{treeFile, ocdbt.Manifest},
 	Read:      read,
 }
@@ -49,20 +49,25 @@ func read(ctx context.Context, f *training.Folder) (*tensor.Model, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.store, header.Guarded, header.Version = treeStore{store, f}, store.Guarded, "ocdbt+"+header.Version
+		r.store = treeStore{store, f}
+		header.Guarded = store.Guarded
+		header.Version = "ocdbt+" + header.Version
 	}
 	tensors, err := r.readAll(ctx)
 	if absent := r.absent.Load(); absent > 0 {
-		f.Notes.Addf("%d chunks are not stored, and read as their fill value; %s does not say that all were written, so a lost chunk would look the same", absent, f.Path(treeFile))
+		f.Notes.Addf("%d chunks are not stored, and read as their fill value; "+
+			"%s does not say that all were written, so a lost chunk would look the same", absent, f.Path(treeFile))
 	}
 	header.Tensors = slices.Concat(t.aggregated, tensors)
 	return header, err
 }
 
-// has reports whether a file that need not be there is. A server that lists nothing may refuse what it lacks.
+// has reports whether an optional file exists. A server that forbids listing may answer "permission denied" for a
+// missing file.
 func has(f *training.Folder, name string) (bool, error) {
 	_, err := f.Open(name)
-	if !slices.Contains(f.Files, name) && (slices.Contains(f.Folders, name) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
+	if !slices.Contains(f.Files, name) &&
+		(slices.Contains(f.Folders, name) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
 		return false, nil
 	}
 	return err == nil, err

@@ -49,7 +49,8 @@ func each(prefix string, edit func([]byte) []byte) func(Files) {
 	return func(f Files) {
 		for name, data := range f {
 			if strings.HasPrefix(name, prefix) {
-				if f[name] = edit(data); f[name] == nil {
+				f[name] = edit(data)
+				if f[name] == nil {
 					delete(f, name)
 				}
 			}
@@ -75,7 +76,8 @@ func contents(m *model.Model) map[string]string {
 	all := map[string]string{}
 	for _, each := range m.Header().Tensors {
 		data, err := ReadPart(m, &each.Parts[0])
-		if all[each.Name] = fixture.SHA256(data); err != nil {
+		all[each.Name] = fixture.SHA256(data)
+		if err != nil {
 			all[each.Name] = err.Error()
 		}
 	}
@@ -84,7 +86,8 @@ func contents(m *model.Model) map[string]string {
 
 func wantSame(t *testing.T, source, name string) {
 	t.Helper()
-	if got, want := contents(MustOpen(t, source)), contents(MustOpen(t, fixture.Path("orbax/"+name))); !maps.Equal(got, want) {
+	got, want := contents(MustOpen(t, source)), contents(MustOpen(t, fixture.Path("orbax/"+name)))
+	if !maps.Equal(got, want) {
 		t.Errorf("%s: got %v, want %v", source, got, want)
 	}
 }
@@ -104,16 +107,22 @@ func TestRefusals(t *testing.T) {
 		{"default", "neither", tensor.ErrMalformed, remove("_METADATA")},
 		{"default", "_METADATA: its JSON", tensor.ErrMalformed, each("_METADATA", cut)},
 		{"default", "_strings.json", tensor.ErrMalformed, remove("_strings.json")},
-		{"default", "/checkpoint, which is missing", tensor.ErrMalformed, replace("_METADATA", `"np.ndarray", "skip_deserialize": false`, `"np.ndarray", "skip_deserialize": true`)},
-		{"default", `type handler "Own"`, tensor.ErrUnsupported, replace("_METADATA", `"None", "skip_deserialize": true`, `"Own"`)},
+		{"default", "/checkpoint, which is missing", tensor.ErrMalformed,
+			replace("_METADATA", `"np.ndarray", "skip_deserialize": false`, `"np.ndarray", "skip_deserialize": true`)},
+		{"default", `type handler "Own"`, tensor.ErrUnsupported,
+			replace("_METADATA", `"None", "skip_deserialize": true`, `"Own"`)},
 		{"plain", "tiles/.zarray: it is missing", tensor.ErrMalformed, remove(zarray)},
-		{"plain", "not a relative path", tensor.ErrMalformed, replace("_METADATA", `"key": "tiles"`, `"key": "../tiles"`)},
-		{"plain", `compressor "blosc"`, tensor.ErrUnsupported, replace(zarray, `"compressor":null`, `"compressor":{"id":"blosc"}`)},
-		{"plain", `filter "delta"`, tensor.ErrUnsupported, replace(zarray, `"filters":null`, `"filters":[{"id":"delta"}]`)},
+		{"plain", "not a relative path", tensor.ErrMalformed,
+			replace("_METADATA", `"key": "tiles"`, `"key": "../tiles"`)},
+		{"plain", `compressor "blosc"`, tensor.ErrUnsupported,
+			replace(zarray, `"compressor":null`, `"compressor":{"id":"blosc"}`)},
+		{"plain", `filter "delta"`, tensor.ErrUnsupported,
+			replace(zarray, `"filters":null`, `"filters":[{"id":"delta"}]`)},
 		{"plain", `data type "q4_0"`, tensor.ErrUnsupported, replace(zarray, "bfloat16", "q4_0")},
 		{"plain", "cannot have chunks", tensor.ErrMalformed, replace(zarray, `"chunks":[3`, `"chunks":[0`)},
 		{"plain3", `codec "gzip"`, tensor.ErrUnsupported, replace(zarr3, "zstd", "gzip")},
-		{"plain3", `codec "transpose"`, tensor.ErrUnsupported, replace(zarr3, `"codecs":[`, `"codecs":[{"name":"transpose"},`)},
+		{"plain3", `codec "transpose"`, tensor.ErrUnsupported,
+			replace(zarr3, `"codecs":[`, `"codecs":[{"name":"transpose"},`)},
 		{"plain3", `field "other"`, tensor.ErrUnsupported, replace(zarr3, "{", `{"other":1,`)},
 		{"aggregate", "dense.kernel/.zarray", tensor.ErrMalformed, remove("dense.kernel/.zarray")},
 	} {
@@ -133,7 +142,8 @@ func TestADamagedChunkLosesOnlyItsTensor(t *testing.T) {
 	} {
 		m := MustOpen(t, edited(t, c.name, c.edit))
 		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
-		if got := contents(m)["tiles"]; !strings.Contains(got, c.words) || len(report.Failed) != 1 || report.Failed[0].Name != "tiles" {
+		got := contents(m)["tiles"]
+		if !strings.Contains(got, c.words) || len(report.Failed) != 1 || report.Failed[0].Name != "tiles" {
 			t.Errorf("want %q, got %s and %+v", c.words, got, report.Failed)
 		}
 	}
@@ -142,20 +152,26 @@ func TestADamagedChunkLosesOnlyItsTensor(t *testing.T) {
 func TestAbsentChunksAreNotedAndBounded(t *testing.T) {
 	mayLack := replace("_METADATA", `fill_value": true`, `fill_value": false`)
 	m := MustOpen(t, edited(t, "plain", func(f Files) { mayLack(f); delete(f, "whole/0.0") }))
-	if notes := strings.Join(m.Notes(), "\n"); contents(m)["whole"] != fixture.SHA256(make([]byte, 1600)) || !strings.Contains(notes, "fill value") {
+	notes := strings.Join(m.Notes(), "\n")
+	if contents(m)["whole"] != fixture.SHA256(make([]byte, 1600)) || !strings.Contains(notes, "fill value") {
 		t.Errorf("got %v, and the notes %q", contents(m), notes)
 	}
 	fixture.Large(t)
 	ones := strings.Repeat(",1", 63)
 	WantRefusal(t, edited(t, "plain", func(f Files) {
 		mayLack(f)
-		f["whole/.zarray"] = []byte(`{"zarr_format":2,"order":"C","dtype":"|u1","shape":[1000000000000` + ones + `],"chunks":[1` + ones + `]}`)
+		f["whole/.zarray"] = []byte(`{"zarr_format":2,"order":"C","dtype":"|u1","shape":[1000000000000` +
+			ones + `],"chunks":[1` + ones + `]}`)
 	}), tensor.ErrUnsupported, "chunks that are not stored")
 }
 
 func TestOtherLeavesAreMetadata(t *testing.T) {
-	m := MustOpen(t, edited(t, "default", replace("_METADATA", `"custom_metadata": null`, `"custom_metadata": {"run": "a"}`)))
-	want := map[string]any{"name": "tiny", "nothing": map[string]any{}, "mlp/~/linear": map[string]any{"1": nil}, "custom_metadata": map[string]any{"run": "a"}}
+	m := MustOpen(t,
+		edited(t, "default", replace("_METADATA", `"custom_metadata": null`, `"custom_metadata": {"run": "a"}`)))
+	want := map[string]any{
+		"name": "tiny", "nothing": map[string]any{}, "mlp/~/linear": map[string]any{"1": nil},
+		"custom_metadata": map[string]any{"run": "a"},
+	}
 	if got := m.Header().Metadata; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
 	}
@@ -164,14 +180,18 @@ func TestOtherLeavesAreMetadata(t *testing.T) {
 func TestAManagersFolderStandsForItsLastStep(t *testing.T) {
 	for _, last := range []string{"default", "aggregate"} {
 		files := Files{"10/config/metadata": []byte("{}")}
-		for prefix, name := range map[string]string{"9/params/": "plain", "10/params/": last, "10/opt_state/": "plain3", "11.orbax-checkpoint-tmp-0/params/": "plain"} {
+		for prefix, name := range map[string]string{
+			"9/params/": "plain", "10/params/": last, "10/opt_state/": "plain3",
+			"11.orbax-checkpoint-tmp-0/params/": "plain",
+		} {
 			maps.Copy(files, saved(t, name, prefix))
 		}
 		dir := files.Write(t)
 		wantSame(t, dir, last)
 		wantSame(t, dir+"/10", last)
 		wantSame(t, dir+"/9/params/_METADATA", "plain")
-		if notes := strings.Join(MustOpen(t, dir).Notes(), "\n"); !strings.Contains(notes, "10/params") || !strings.Contains(notes, "opt_state") {
+		notes := strings.Join(MustOpen(t, dir).Notes(), "\n")
+		if !strings.Contains(notes, "10/params") || !strings.Contains(notes, "opt_state") {
 			t.Errorf("the notes are %q", notes)
 		}
 	}
@@ -211,7 +231,8 @@ func FuzzFiles(f *testing.F) {
 		defer m.Close()
 		for _, each := range m.Header().Tensors {
 			if part := &each.Parts[0]; part.Size < 1<<20 {
-				if got, err := ReadPart(m, part); err == nil && int64(len(got)) != part.Size || errors.Is(err, fs.ErrInvalid) {
+				got, err := ReadPart(m, part)
+				if err == nil && int64(len(got)) != part.Size || errors.Is(err, fs.ErrInvalid) {
 					t.Fatalf("%q has %d bytes of %d: %v", each.Name, len(got), part.Size, err)
 				}
 			}

@@ -16,9 +16,9 @@ import (
 
 // A store holds the values of zarr's keys.
 type store interface {
-	// find gives a value without a File for a key that is absent.
+	// find returns a value for each key. The value of an absent key has no File.
 	find(keys []string) ([]ocdbt.Value, error)
-	// about makes an error name a key.
+	// about prefixes err with the key and its file.
 	about(key string, err error) error
 }
 
@@ -39,7 +39,7 @@ func (s treeStore) about(key string, err error) error {
 	return s.folder.About(ocdbt.Manifest, fmt.Errorf("the key %.200q: %w", key, err))
 }
 
-// A fileStore has a file for each key. It opens them side by side, as each may be a request to a server.
+// A fileStore has a file for each key. It opens them in parallel, as each may be a request to a server.
 type fileStore struct {
 	folder *training.Folder
 	slots  chan struct{}
@@ -69,10 +69,10 @@ func (s fileStore) find(keys []string) ([]ocdbt.Value, error) {
 
 func (s fileStore) about(key string, err error) error { return s.folder.About(key, err) }
 
-var mostJSONBytes = limit.Limit{Max: 1 << 20, Unit: "bytes of zarr's JSON"}
+var maxJSONBytes = limit.Limit{Max: 1 << 20, Unit: "bytes of zarr's JSON"}
 
 func readJSON(v ocdbt.Value) ([]byte, error) {
-	if err := mostJSONBytes.Check(uint64(v.Size())); err != nil || v.Inline != nil {
+	if err := maxJSONBytes.Check(uint64(v.Size())); err != nil || v.Inline != nil {
 		return v.Inline, err
 	}
 	text := make([]byte, v.Length)

@@ -19,7 +19,7 @@ import (
 
 // A tree is the structure of a checkpoint, and the values that are not in zarr.
 type tree struct {
-	arrays     []string          // the names of those that are
+	arrays     []string          // the names of the leaves that are zarr arrays
 	types      map[string]string // of the arrays, as Orbax's handlers name them
 	aggregated []tensor.Tensor
 	metadata   map[string]any
@@ -28,8 +28,8 @@ type tree struct {
 	usesOCDBT, storesAllData bool
 }
 
-// An entry is a leaf as _METADATA has it.
-type entry struct {
+// A leafMetadata describes one leaf in _METADATA.
+type leafMetadata struct {
 	Keys  []struct{ Key any } `json:"key_metadata"`
 	Value struct {
 		Type      string `json:"value_type"`
@@ -37,7 +37,7 @@ type entry struct {
 	} `json:"value_metadata"`
 }
 
-// emptyValue returns what a leaf of a type that stores nothing stands for.
+// emptyValue returns the value of a leaf whose type stores no data, such as an empty dict.
 func emptyValue(kind string) (value any, isEmpty bool) {
 	switch kind {
 	case "Dict", "NamedTuple":
@@ -60,13 +60,14 @@ func readTree(f *training.Folder) (*tree, error) {
 	hasAggregate, aggregateErr := has(f, Aggregate)
 	err := cmp.Or(treeErr, aggregateErr, r.readStrings())
 	if err == nil && !hasTree && !hasAggregate {
-		err = fault.Malformed("it has neither %s nor an older Orbax's file %q, so its tree is not known; the save may not have ended", f.Path(treeFile), Aggregate)
+		err = fault.Malformed("it has neither %s nor an older Orbax's file %q, so its tree is not known; "+
+			"the save may not have ended", f.Path(treeFile), Aggregate)
 	}
 	if err == nil && hasAggregate {
 		err = r.readAggregate()
 	}
 	if err == nil && hasTree {
-		err = r.readEntries()
+		err = r.readLeaves()
 	}
 	r.arrays = slices.SortedFunc(maps.Keys(r.types), names.Compare)
 	return &r.tree, err
@@ -85,7 +86,7 @@ func (r *treeReader) readStrings() error {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// text returns a leaf that is a string. Orbax takes its name for a JSON pointer.
+// text returns the string that _strings.json holds for a leaf. Orbax treats the leaf's name as a JSON pointer.
 func (r *treeReader) text(name string) (string, bool) {
 	keys := strings.Split(name, "/")
 	for i := range keys {
@@ -115,19 +116,24 @@ func (r *treeReader) readAggregate() error {
 	return nil
 }
 
-func (r *treeReader) readEntries() error {
+func (r *treeReader) readLeaves() error {
 	text, err := r.ReadFile(treeFile, limit.HeaderBytes)
 	if err != nil {
 		return err
 	}
-	var entries map[string]entry
+	var leaves map[string]leafMetadata
 	var usesZarr3 bool
 	o, err := config.Parse(text)
 	if err == nil {
-		err = cmp.Or(o.Get("tree_metadata", &entries), o.Get("use_ocdbt", &r.usesOCDBT), o.Get("use_zarr3", &usesZarr3),
-			o.Get("store_array_data_equal_to_fill_value", &r.storesAllData), limit.Tensors.Check(uint64(len(entries))))
+		err = cmp.Or(
+			o.Get("tree_metadata", &leaves),
+			o.Get("use_ocdbt", &r.usesOCDBT),
+			o.Get("use_zarr3", &usesZarr3),
+			o.Get("store_array_data_equal_to_fill_value", &r.storesAllData),
+			limit.Tensors.Check(uint64(len(leaves))),
+		)
 	}
-	if err == nil && entries == nil {
+	if err == nil && leaves == nil {
 		err = fault.Malformed(`it has no "tree_metadata", so it is not Orbax's`)
 	}
 	if usesZarr3 {
@@ -137,8 +143,8 @@ func (r *treeReader) readEntries() error {
 	for _, t := range r.aggregated {
 		aggregated[t.Name] = true
 	}
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		err = cmp.Or(err, r.add(entries[key], aggregated))
+	for _, key := range slices.Sorted(maps.Keys(leaves)) {
+		err = cmp.Or(err, r.add(leaves[key], aggregated))
 	}
 	if _, isTaken := r.metadata[customKey]; o.Has(customKey) && !isTaken {
 		r.metadata[customKey] = customMetadata(o.Text(customKey))
@@ -148,17 +154,18 @@ func (r *treeReader) readEntries() error {
 
 const customKey = "custom_metadata"
 
-// customMetadata leaves as text what is no JSON, for Python's NaN in it.
+// customMetadata decodes JSON. If that fails, as it does for the NaN that Python writes, it returns the text.
 func customMetadata(text string) (value any) {
 	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&value) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
 		return text
 	}
 	return value
 }
 
-// add takes in a leaf, unless the aggregate file has given its value.
-func (r *treeReader) add(e entry, aggregated map[string]bool) error {
+// add records a leaf, unless the aggregate file has already given its value.
+func (r *treeReader) add(e leafMetadata, aggregated map[string]bool) error {
 	keys := make([]string, len(e.Keys))
 	for i, each := range e.Keys {
 		switch key := each.Key.(type) {
@@ -180,11 +187,13 @@ func (r *treeReader) add(e entry, aggregated map[string]bool) error {
 	case isEmpty:
 		put(r.metadata, keys, empty)
 	case e.Value.IsSkipped:
-		return fault.Malformed("the value of %.100q is in the file %s, which is missing or lacks it", name, r.Path(Aggregate))
+		return fault.Malformed("the value of %.100q is in the file %s, which is missing or lacks it",
+			name, r.Path(Aggregate))
 	case e.Value.Type != "string" && !isText:
 		r.types[name] = e.Value.Type
 	case !isText:
-		return fault.Malformed("the string %.100q is in the file %s, which is missing or lacks it", name, r.Path(stringsFile))
+		return fault.Malformed("the string %.100q is in the file %s, which is missing or lacks it",
+			name, r.Path(stringsFile))
 	default:
 		put(r.metadata, keys, text)
 	}
@@ -205,7 +214,7 @@ func find(value any, keys []string) any {
 	return value
 }
 
-// put sets the value at a path. It makes dicts of what lies on the way.
+// put sets the value at a path, converting the values along the path to dicts.
 func put(dict map[string]any, keys []string, value any) {
 	for i, key := range keys {
 		if i == len(keys)-1 {

@@ -11,11 +11,11 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// A placement is what one axis of the mesh does to a tensor: it cuts the tensor's axis into stripes, and each of
-// those among its ranks. Shard has one stripe, and Replicate none.
+// A placement says how one axis of the device mesh shards a tensor. The tensor's axis is cut into stripes, and each
+// stripe is divided among the ranks on the mesh axis. Shard has one stripe, _StridedShard several, and Replicate none.
 type placement struct{ axis, stripes int64 }
 
-const mostStripes = 1024
+const maxStripes = 1024
 
 func placementOf(v pickle.Value, rank int) (placement, error) {
 	axis, hasAxis := torch.Field(v, "dim").(int64)
@@ -27,7 +27,8 @@ func placementOf(v pickle.Value, rank int) (placement, error) {
 		stripes, _ = torch.Field(v, "split_factor").(int64)
 	case "Shard":
 	case "Partial", "_Partial", "_MaskPartial", "MaskPartial", "_NormPartial":
-		return placement{}, fault.Unsupported("its placement is %s: the ranks hold terms that are yet to be reduced; redistribute it before saving", class)
+		return placement{}, fault.Unsupported("its placement is %s: the ranks hold terms that are yet to be "+
+			"reduced; redistribute it before saving", class)
 	default:
 		return placement{}, fault.Unsupported("its placement %.100q is not known", class)
 	}
@@ -47,8 +48,9 @@ func (p placement) String() string {
 	return fmt.Sprintf("_StridedShard(%d, %d)", p.axis, p.stripes)
 }
 
-// meshShape reads a DeviceMesh. Older ones hold a tensor of ranks, and newer ones a layout, in which an axis can be a product.
-func (p *placer) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
+// meshShape returns the shape of a DeviceMesh. Older meshes hold a tensor of ranks. Newer ones hold a layout, in which
+// the size of an axis can be a product of factors.
+func (p *shareReader) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
 	layout := torch.Field(mesh, "_layout")
 	if layout == nil {
 		ranks, err := p.saved.Dense(torch.Field(mesh, "mesh"))
@@ -59,7 +61,9 @@ func (p *placer) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
 		sizes := torch.Field(layout, "shape")
 		if flat, err := torch.Shape(sizes); err == nil {
 			return flat, nil
-		} else if axes, _ = pickle.Items(sizes); axes == nil {
+		}
+		axes, _ = pickle.Items(sizes)
+		if axes == nil {
 			axes = []pickle.Value{sizes}
 		}
 	}
@@ -80,28 +84,30 @@ func (p *placer) meshShape(mesh pickle.Value) (shape tensor.Shape, err error) {
 	return shape, nil
 }
 
-// isInMeshOrder reports whether a shard_order lets the mesh's axes cut from first to last.
+// isInMeshOrder reports whether a shard_order applies the mesh's axes in their default order, first to last.
 func isInMeshOrder(order pickle.Value) bool {
-	entries, _ := pickle.Items(order)
-	return int64(len(entries)) <= limit.Rank.Max && !slices.ContainsFunc(entries, func(v pickle.Value) bool {
-		entry, isObject := v.(*pickle.Object)
-		if !isObject || len(entry.Args) != 2 {
+	items, _ := pickle.Items(order)
+	return int64(len(items)) <= limit.Rank.Max && !slices.ContainsFunc(items, func(v pickle.Value) bool {
+		item, isObject := v.(*pickle.Object)
+		if !isObject || len(item.Args) != 2 {
 			return true
 		}
-		axes, err := torch.Shape(entry.Args[1])
+		axes, err := torch.Shape(item.Args[1])
 		return err != nil || !slices.IsSorted(axes)
 	})
 }
 
 // distributed reads a DTensor.
-func (p *placer) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share, _ error) {
+func (p *shareReader) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share, _ error) {
 	spec := torch.Field(wrapper, "_spec")
 	mesh := torch.Field(spec, "mesh")
 	sizes, err := p.meshShape(mesh)
 	listed, _ := pickle.Items(torch.Field(spec, "placements"))
-	if s.meshRanks, _ = sizes.Elements(); err != nil || s.meshRanks < 1 || len(listed) != len(sizes) {
+	s.meshRanks, _ = sizes.Elements()
+	if err != nil || s.meshRanks < 1 || len(listed) != len(sizes) {
 		return s, fault.Unsupported("it is a DTensor whose mesh is in a form that is not known")
-	} else if !isInMeshOrder(torch.Field(spec, "shard_order")) {
+	}
+	if !isInMeshOrder(torch.Field(spec, "shard_order")) {
 		return s, fault.Unsupported("it is a DTensor with a shard_order of its own")
 	}
 	placements := make([]placement, len(listed))
@@ -110,12 +116,13 @@ func (p *placer) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share,
 			return s, err
 		}
 	}
-	s.class, s.layout = "DTensor", fmt.Sprintf("%v on a mesh of %v", placements, sizes)
-	place := torch.Field(mesh, "_coordinate_on_dim")
-	if place == nil { // the mesh leaves this rank out
+	s.class = "DTensor"
+	s.layout = fmt.Sprintf("%v on a mesh of %v", placements, sizes)
+	position := torch.Field(mesh, "_coordinate_on_dim")
+	if position == nil { // the mesh leaves this rank out
 		return s, nil
 	}
-	coordinate, err := torch.Shape(place)
+	coordinate, err := torch.Shape(position)
 	if err != nil || len(coordinate) != len(sizes) {
 		return s, fault.Malformed("its rank has no place on its mesh of %v", sizes)
 	}
@@ -126,13 +133,15 @@ func (p *placer) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share,
 	for i, each := range placements {
 		if coordinate[i] >= sizes[i] {
 			return s, fault.Malformed("its rank lies at %v, outside its mesh of %v", coordinate, sizes)
-		} else if each.stripes == 0 {
+		}
+		if each.stripes == 0 {
 			continue
 		}
-		cuts := min(each.stripes, mostStripes+1) * int64(max(len(axes[each.axis]), 1))
-		if cuts > mostStripes {
-			return s, fault.Unsupported("as %s, an axis has over %d stripes", s.layout, mostStripes)
-		} else if err := p.spend(cuts); err != nil {
+		cuts := min(each.stripes, maxStripes+1) * int64(max(len(axes[each.axis]), 1))
+		if cuts > maxStripes {
+			return s, fault.Unsupported("as %s, an axis has over %d stripes", s.layout, maxStripes)
+		}
+		if err := p.spend(cuts); err != nil {
 			return s, err
 		}
 		axes[each.axis] = axes[each.axis].shard(each.stripes, sizes[i], coordinate[i])
@@ -143,8 +152,8 @@ func (p *placer) distributed(t *tensor.Tensor, wrapper *pickle.Object) (s share,
 	return s, nil
 }
 
-// blocks gives a block for each combination of the axes' runs.
-func (p *placer) blocks(v pickle.Value, dtype tensor.DType, axes []runs) ([]block, error) {
+// blocks returns one block for each combination of one run from every axis.
+func (p *shareReader) blocks(v pickle.Value, dtype tensor.DType, axes []runs) ([]block, error) {
 	shape, counts := make(tensor.Shape, len(axes)), make(tensor.Shape, len(axes))
 	for axis, r := range axes {
 		shape[axis], counts[axis] = r.length(), int64(len(r))
@@ -153,16 +162,24 @@ func (p *placer) blocks(v pickle.Value, dtype tensor.DType, axes []runs) ([]bloc
 	if err != nil || local.Size == 0 {
 		return nil, err
 	}
-	count, _ := counts.Elements() // no more than local has
+	count, _ := counts.Elements() // cannot overflow: it is at most the number of elements in local
 	if err := p.spend(count); err != nil {
 		return nil, err
 	}
 	blocks := make([]block, count)
 	for i := range blocks {
-		b := block{piece{local, make([]int64, len(axes))}, make([]int64, len(axes)), make([]int64, len(axes)), p.sum(local)}
-		for axis, rest := len(axes)-1, i; axis >= 0; axis, rest = axis-1, rest/len(axes[axis]) {
-			at := rest % len(axes[axis])
-			b.start[axis], b.size[axis], b.from[axis] = axes[axis][at].start, axes[axis][at].length, axes[axis][:at].length()
+		b := block{
+			piece: piece{local: local, from: make([]int64, len(axes))},
+			start: make([]int64, len(axes)),
+			size:  make([]int64, len(axes)),
+			sum:   p.sum(local),
+		}
+		rest := i // its digits, in the mixed radix of counts, select a run on each axis
+		for axis, r := range slices.Backward(axes) {
+			at := rest % len(r)
+			rest /= len(r)
+			b.start[axis], b.size[axis] = r[at].start, r[at].length
+			b.from[axis] = r[:at].length()
 		}
 		if count == 1 {
 			b.from = nil

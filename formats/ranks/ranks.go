@@ -1,5 +1,5 @@
-// Package ranks reads a state dict that each rank saved with torch.save, as verl does.
-// Its values are DTensors, ShardedTensors or plain tensors, and nothing but they say where a piece belongs.
+// Package ranks reads a state dict that each rank saved to its own file with torch.save, as verl does. The values are
+// DTensors, ShardedTensors or plain tensors. There is no index: only these objects record where each piece belongs.
 package ranks
 
 import (
@@ -24,7 +24,7 @@ func nameOf(world, rank int) string {
 	return fmt.Sprintf("model_world_size_%d_rank_%d.pt", world, rank)
 }
 
-// Kind is a folder of such files.
+// Kind describes a folder of model_world_size_N_rank_R.pt files.
 var Kind = &training.Kind{
 	Name:          "a checkpoint of per-rank files",
 	Marks:         isRankFile,
@@ -45,7 +45,8 @@ func rankFiles(files []string) (all []string, _ error) {
 	for _, name := range files {
 		match := fileName().FindStringSubmatch(name)
 		if rank, _ := strconv.Atoi(match[2]); match[1] != strconv.Itoa(world) {
-			return nil, fault.Malformed("it holds saves of several world sizes, such as %s and %s; move one of them away", files[0], name)
+			return nil, fault.Malformed("it holds saves of several world sizes, such as %s and %s; "+
+				"move one of them away", files[0], name)
 		} else if rank >= world {
 			return nil, fault.Malformed("%s is of a rank that its world does not have", name)
 		}
@@ -71,11 +72,11 @@ func parse(saved *torch.Saved, members []tensor.Part) (state, error) {
 	if err != nil {
 		return state{}, err
 	}
-	p := placer{saved: saved, sums: map[[2]int64]string{}, budget: 1<<16 + saved.PickleBytes}
+	p := shareReader{saved: saved, sums: map[[2]int64]string{}, budget: 1<<16 + saved.PickleBytes}
 	for _, member := range members {
 		p.sums[[2]int64{member.Offset, member.Length}] = member.Digest.Sum
 	}
-	s := state{m, make([]share, len(m.Tensors)), saved.Stem}
+	s := state{Model: m, shares: make([]share, len(m.Tensors)), stem: saved.Stem}
 	for i := range m.Tensors {
 		if s.shares[i], err = p.share(&m.Tensors[i], wrappers[i]); err != nil {
 			return state{}, fmt.Errorf("tensor %.100q: %w", m.Tensors[i].Name, err)
@@ -96,23 +97,26 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	}
 	var differing []string
 	var isDistributed bool
-	var balance int64 // the bytes that differ between ranks, less those that do not
-	for i, w := range j.wholes {
+	var balance int64 // the bytes of tensors that differ between ranks, minus the bytes of all other tensors
+	for i, w := range j.tensors {
 		t := &j.model.Tensors[i]
 		if *t, err = w.tensor(*t); err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w%s", t.Name, err, j.suspect)
 		}
-		if isDistributed = isDistributed || w.class != ""; w.differs {
-			differing, balance = append(differing, t.Name), balance+t.Size()
+		isDistributed = isDistributed || w.class != ""
+		if w.differs {
+			differing = append(differing, t.Name)
+			balance = balance + t.Size()
 		} else {
 			balance -= t.Size()
 		}
 	}
 	if !isDistributed && balance > 0 {
-		return nil, fault.Unsupported("its files hold plain tensors that differ between ranks, such as %.100q, and nothing says how to join them; "+
-			"for one rank's values, give that file", differing[0])
+		return nil, fault.Unsupported("its files hold plain tensors that differ between ranks, such as %.100q, "+
+			"and nothing says how to join them; for one rank's values, give that file", differing[0])
 	} else if len(differing) > 0 {
-		folder.Notes.Addf("these are not sharded but differ between ranks, and the first rank's are used: %s", names.Some(differing))
+		folder.Notes.Addf("these are not sharded but differ between ranks, and the first rank's are used: %s",
+			names.Some(differing))
 	}
 	j.model.Guarded = guarded
 	return j.model, nil

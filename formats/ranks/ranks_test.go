@@ -19,7 +19,8 @@ import (
 func file(rank int) string { return fmt.Sprintf("model_world_size_4_rank_%d.pt", rank) }
 
 func TestKnownAnswers(t *testing.T) {
-	for _, name := range []string{"ranks/fsdp1", "ranks/fsdp2", "ranks/fsdp2-tp", "ranks/placements", "ranks/older-meshes"} {
+	for _, name := range []string{"ranks/fsdp1", "ranks/fsdp2", "ranks/fsdp2-tp", "ranks/placements",
+		"ranks/older-meshes"} {
 		m := MustOpen(t, fixture.Path(name))
 		WantAnswers(t, m, name)
 		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
@@ -38,9 +39,10 @@ func TestTiesStay(t *testing.T) {
 	}
 }
 
-func TestPiecesGoByTheirOwnMesh(t *testing.T) {
+func TestPiecesAreLocatedByMeshNotByFileName(t *testing.T) {
 	files := FolderOf(t, "ranks/placements")
-	WantAnswers(t, MustOpen(t, files.With(Files{file(1): files[file(2)], file(2): files[file(1)]}).Write(t)), "ranks/placements")
+	swapped := files.With(Files{file(1): files[file(2)], file(2): files[file(1)]})
+	WantAnswers(t, MustOpen(t, swapped.Write(t)), "ranks/placements")
 }
 
 func TestRefusals(t *testing.T) {
@@ -49,16 +51,20 @@ func TestRefusals(t *testing.T) {
 		Files
 		kind error
 	}{
-		file(3):                           {files.With(Files{file(3): nil}), fs.ErrNotExist},
-		file(2):                           {files.With(Files{file(2): files[file(2)][:3000]}), tensor.ErrTruncated},
-		file(1) + " was saved as":         {files.With(Files{file(1): files[file(0)]}), tensor.ErrMalformed},
-		file(4):                           {files.With(Files{file(4): files[file(0)]}), tensor.ErrMalformed},
-		"several world sizes":             {files.With(Files{"model_world_size_1_rank_0.pt": files[file(0)]}), tensor.ErrMalformed},
-		`"up.bIas", which`:                {files.Edited(t, file(1), "up.bias", "up.bIas"), tensor.ErrMalformed},
-		"on a mesh of [2]":                {files.With(Files{file(1): FolderOf(t, "ranks/fsdp2-tp")[file(1)]}), tensor.ErrMalformed},
-		`"counts" is int32`:               {files.Edited(t, file(1), "torch\nLongStorage", "torch\n.IntStorage"), tensor.ErrMalformed},
-		`placement "Shark"`:               {files.Edited(t, file(1), "\nShard\n", "\nShark\n"), tensor.ErrUnsupported},
-		`"QTensor"`:                       {files.Edited(t, file(0), "\nDTensor\n", "\nQTensor\n"), tensor.ErrUnsupported},
+		file(3):                   {files.With(Files{file(3): nil}), fs.ErrNotExist},
+		file(2):                   {files.With(Files{file(2): files[file(2)][:3000]}), tensor.ErrTruncated},
+		file(1) + " was saved as": {files.With(Files{file(1): files[file(0)]}), tensor.ErrMalformed},
+		file(4):                   {files.With(Files{file(4): files[file(0)]}), tensor.ErrMalformed},
+		"several world sizes": {files.With(Files{"model_world_size_1_rank_0.pt": files[file(0)]}),
+			tensor.ErrMalformed},
+		`"up.bIas", which`: {files.Edited(t, file(1), "up.bias", "up.bIas"), tensor.ErrMalformed},
+		"on a mesh of [2]": {files.With(Files{file(1): FolderOf(t, "ranks/fsdp2-tp")[file(1)]}),
+			tensor.ErrMalformed},
+		`"counts" is int32`: {files.Edited(t, file(1), "torch\nLongStorage", "torch\n.IntStorage"),
+			tensor.ErrMalformed},
+		`placement "Shark"`: {files.Edited(t, file(1), "\nShard\n", "\nShark\n"), tensor.ErrUnsupported},
+		`"QTensor"`: {files.Edited(t, file(0), "\nDTensor\n", "\nQTensor\n"),
+			tensor.ErrUnsupported},
 		`placement "Sh/rd"`:               {files.Edited(t, file(1), "\nShard\n", "\nSh/rd\n"), tensor.ErrUnsupported},
 		"Partial":                         {FolderOf(t, "ranks/refused/partial"), tensor.ErrUnsupported},
 		"LOCAL_STATE_DICT":                {FolderOf(t, "ranks/refused/flat"), tensor.ErrUnsupported},

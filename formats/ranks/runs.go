@@ -1,6 +1,6 @@
 package ranks
 
-// runs are the indices that a rank has along one axis, in the order of its local tensor.
+// runs are the ranges of indices that a rank holds along one axis, in the order of its local tensor.
 type runs []run
 
 type run struct{ start, length int64 }
@@ -12,7 +12,7 @@ func (r runs) length() (total int64) {
 	return total
 }
 
-// chunk returns part i of torch.chunk: each is as long as the first, until nothing is left.
+// chunk returns part i of whole, split as torch.chunk does: parts have equal size, so the last may be short or empty.
 func chunk(whole run, parts, i int64) run {
 	if whole.length == 0 {
 		return whole
@@ -24,7 +24,7 @@ func chunk(whole run, parts, i int64) run {
 	return run{whole.start + i*size, min(size, whole.length-i*size)}
 }
 
-// shard returns what is left to one of so many ranks, which takes its chunk of each stripe.
+// shard returns the indices that one of the ranks keeps: its chunk of each stripe.
 func (r runs) shard(stripes, ranks, rank int64) (kept runs) {
 	all := run{0, r.length()}
 	for stripe := range stripes {

@@ -9,16 +9,16 @@ import (
 
 var dtypes = map[uint64]tensor.DType{
 	1: tensor.Float32, 2: tensor.Float64, 3: tensor.Int32, 4: tensor.Uint8, 5: tensor.Int16, 6: tensor.Int8,
-	8: tensor.Complex64, 9: tensor.Int64, 10: tensor.Bool, 14: tensor.BFloat16, 17: tensor.Uint16, 18: tensor.Complex128,
-	19: tensor.Float16, 22: tensor.Uint32, 23: tensor.Uint64,
+	8: tensor.Complex64, 9: tensor.Int64, 10: tensor.Bool, 14: tensor.BFloat16, 17: tensor.Uint16,
+	18: tensor.Complex128, 19: tensor.Float16, 22: tensor.Uint32, 23: tensor.Uint64,
 	24: tensor.Float8E5M2, 25: tensor.Float8E4M3FN, 26: tensor.Float8E4M3FNUZ, 28: tensor.Float8E5M2FNUZ,
-	// qint8 and its kin are bare integers: their ranges are tensors of their own.
+	// The quantised types, such as qint8, are read as plain integers. Their ranges are separate tensors.
 	11: tensor.Int8, 12: tensor.Uint8, 13: tensor.Int32, 15: tensor.Int16, 16: tensor.Uint16,
 }
 
 var unreadTypes = map[uint64]string{
 	7: "string", 20: "resource", 21: "variant", 27: "float8_e4m3b11fnuz",
-	// TensorFlow gives each of these values a byte, where our types of the same names are packed.
+	// TensorFlow stores one of these values in each byte, whereas our types of the same names are packed.
 	29: "int4", 30: "uint4", 31: "int2", 32: "uint2", 33: "float4_e2m1fn",
 }
 
@@ -33,7 +33,7 @@ func dtypeOf(number uint64) (tensor.DType, error) {
 	return tensor.Unknown(name), fault.Unsupported("TensorFlow's type %s is not read", name)
 }
 
-// wordSize returns the bytes that a byte order turns round.
+// wordSize returns the size of the unit whose bytes are swapped in big-endian data.
 func wordSize(dtype tensor.DType) int64 {
 	block, _ := dtype.Block()
 	if dtype == tensor.Complex64 || dtype == tensor.Complex128 {

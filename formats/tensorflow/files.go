@@ -14,7 +14,7 @@ import (
 // The names of a checkpoint's files.
 const (
 	IndexSuffix    = ".index"
-	State          = "checkpoint" // text that names the bundle which was saved last
+	State          = "checkpoint" // a text file that names the bundle which was saved last
 	VariablesIndex = "variables/variables.index"
 )
 
@@ -23,7 +23,7 @@ var dataName = lazy.Regexp(`(?s)^(.*)\.data-\d{5,}-of-\d{5,}$`)
 // IndexOfData returns the index that describes a data file, or "" for any other name.
 func IndexOfData(name string) string {
 	match := dataName().FindStringSubmatch(name)
-	if match == nil || strings.HasPrefix(name, "._") { // macOS's
+	if match == nil || strings.HasPrefix(name, "._") { // an AppleDouble file of macOS
 		return ""
 	}
 	return match[1] + IndexSuffix
@@ -32,10 +32,11 @@ func IndexOfData(name string) string {
 // IsGraph reports whether name is the main file of a SavedModel.
 func IsGraph(name string) bool { return name == "saved_model.pb" || name == "saved_model.pbtxt" }
 
-// An index starts with the header's entry: no key, a short value, a count of data files, and a version.
+// indexStart matches an index's first record, the header: an empty key, and a short value that holds the number of data
+// files and a version.
 var indexStart = lazy.Regexp(`(?s)^\x00\x00[\x06-\x10]\x08.{1,5}\x1a`)
 
-// IsIndex tells a bundle's index, even one that is cut short, from other files that end in .index.
+// IsIndex reports whether file is a bundle's index, even a truncated one. Other programs use the suffix .index too.
 func IsIndex(file tensor.File) (bool, error) {
 	head, err := readRange(file, 0, 16)
 	if err != nil || indexStart().Match(head) {
@@ -45,13 +46,14 @@ func IsIndex(file tensor.File) (bool, error) {
 	return string(tail) == tableMagic, err
 }
 
-func readRange(file tensor.File, offset, most int64) ([]byte, error) {
-	data := make([]byte, min(most, file.Size()-offset))
-	_, err := io.ReadFull(io.NewSectionReader(file, offset, most), data)
+func readRange(file tensor.File, offset, maxBytes int64) ([]byte, error) {
+	data := make([]byte, min(maxBytes, file.Size()-offset))
+	_, err := io.ReadFull(io.NewSectionReader(file, offset, maxBytes), data)
 	return data, err
 }
 
-var lastSaved = lazy.Regexp(`(?m)^\x{feff}?[ \t]*model_checkpoint_path\s*:\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')?`)
+var lastSaved = lazy.Regexp(`(?m)^\x{feff}?[ \t]*model_checkpoint_path\s*:\s*` +
+	`("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')?`)
 
 // LastSaved returns the index that a [State] file names, or "" if the file is another program's.
 // Only the base name counts: the path is often one on the machine that did the training.
@@ -65,7 +67,8 @@ func LastSaved(state tensor.File) (string, error) {
 	if !ok {
 		return "", fault.Malformed("its model_checkpoint_path is cut short or has a broken escape")
 	}
-	if path = path[strings.LastIndexAny(path, `/\`)+1:]; path == "." { // the prefix was the folder, with its final slash
+	path = path[strings.LastIndexAny(path, `/\`)+1:]
+	if path == "." { // the prefix was the folder, with its final slash
 		path = ""
 	}
 	return path + IndexSuffix, nil
@@ -80,15 +83,18 @@ func unquote(quoted string) (text string, ok bool) {
 	for rest := quoted[1 : len(quoted)-1]; rest != ""; {
 		switch {
 		case rest[0] != '\\':
-			plain, rest = append(plain, rest[0]), rest[1:]
+			plain = append(plain, rest[0])
+			rest = rest[1:]
 		case strings.HasPrefix(rest, `\'`) || strings.HasPrefix(rest, `\"`):
-			plain, rest = append(plain, rest[1]), rest[2:]
+			plain = append(plain, rest[1])
+			rest = rest[2:]
 		default:
 			char, isRune, tail, err := strconv.UnquoteChar(rest, '"')
 			if err != nil {
 				return "", false
 			}
-			if rest = tail; isRune {
+			rest = tail
+			if isRune {
 				plain = append(plain, string(char)...)
 			} else {
 				plain = append(plain, byte(char))

@@ -13,22 +13,22 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// An index is what the .index file of a bundle says.
+// An index is the parsed .index file of a bundle.
 type index struct {
 	shards, producer uint64
 	isBigEndian      bool
-	entries          []entry // by key
+	records          []record // sorted by key
 }
 
-// An entry is a tensor, a slice of one, or a list of slices.
-type entry struct {
+// A record is a BundleEntryProto. It describes a tensor, one slice of a tensor, or the list of a tensor's slices.
+type record struct {
 	key          string
 	dtype, shard uint64
 	shape        tensor.Shape
 	offset, size int64
 	crc          uint32
-	slices       [][]byte // messages
-	isListed     bool     // a slice, by its tensor
+	slices       [][]byte // the encoded TensorSliceProto messages
+	isListed     bool     // for a slice: whether its tensor's record lists it
 }
 
 func parseIndex(data []byte) (*index, error) {
@@ -37,15 +37,15 @@ func parseIndex(data []byte) (*index, error) {
 		if len(key) == 0 {
 			return x.parseHeader(value)
 		}
-		e, err := parseEntry(key, value)
+		e, err := parseRecord(key, value)
 		if err == nil && e.slices == nil && e.shard >= x.shards {
 			err = fault.Malformed("it lies in data file %d, but the header counts %d", e.shard, x.shards)
 		}
 		if err != nil {
 			return fmt.Errorf("entry %.100q: %w", key, err)
 		}
-		x.entries = append(x.entries, e)
-		return limit.Tensors.Check(uint64(len(x.entries)))
+		x.records = append(x.records, e)
+		return limit.Tensors.Check(uint64(len(x.records)))
 	})
 	if err == nil && x.producer == 0 && x.shards == 0 {
 		err = fault.Malformed("it lacks the header of a TensorFlow bundle")
@@ -63,10 +63,12 @@ func (x *index) parseHeader(message []byte) error {
 		case 2<<3 | varint:
 			endianness = f.number
 		case 3<<3 | delimited:
-			x.producer, oldestReader = d.number(f.bytes, 1, 0), d.number(f.bytes, 2, 0)
+			x.producer = d.number(f.bytes, 1, 0)
+			oldestReader = d.number(f.bytes, 2, 0)
 		}
 	}
-	switch x.isBigEndian = endianness == 1; {
+	x.isBigEndian = endianness == 1
+	switch {
 	case endianness > 1:
 		return fault.Unsupported("its byte order %d is unknown", endianness)
 	case oldestReader > 1:
@@ -75,9 +77,9 @@ func (x *index) parseHeader(message []byte) error {
 	return d.err
 }
 
-func parseEntry(key, message []byte) (entry, error) {
+func parseRecord(key, message []byte) (record, error) {
 	var d decoder
-	e := entry{key: string(key), shape: tensor.Shape{}}
+	e := record{key: string(key), shape: tensor.Shape{}}
 	for f := range d.fields(message) {
 		switch f.tag {
 		case 1<<3 | varint:
@@ -132,7 +134,8 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 				return
 			}
 			_, _, tagSize := protowire.ConsumeTag(message)
-			f, value := field{tag: protowire.EncodeTag(number, wire)}, message[tagSize:n]
+			f := field{tag: protowire.EncodeTag(number, wire)}
+			value := message[tagSize:n]
 			switch uint64(wire) {
 			case varint:
 				f.number, _ = protowire.ConsumeVarint(value)
@@ -142,14 +145,15 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 			case delimited:
 				f.bytes, _ = protowire.ConsumeBytes(value)
 			}
-			if message = message[n:]; !yield(f) {
+			message = message[n:]
+			if !yield(f) {
 				return
 			}
 		}
 	}
 }
 
-// number returns a varint field of a message.
+// number returns the varint field which of a message, or absent if the message lacks it.
 func (d *decoder) number(message []byte, which, absent uint64) uint64 {
 	value := absent
 	for f := range d.fields(message) {

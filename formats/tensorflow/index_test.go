@@ -37,7 +37,8 @@ func tableOf(block []byte, compression byte) (file []byte) {
 	add := func(block []byte, compression byte) []byte {
 		handle := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(len(file))), uint64(len(block)))
 		block = append(slices.Clone(block), compression)
-		file = binary.LittleEndian.AppendUint32(append(file, block...), bits.RotateLeft32(crc32.Checksum(block, castagnoli), -15)+0xa282ead8)
+		maskedCRC := bits.RotateLeft32(crc32.Checksum(block, castagnoli), -15) + 0xa282ead8
+		file = binary.LittleEndian.AppendUint32(append(file, block...), maskedCRC)
 		return handle
 	}
 	data := add(block, compression)
@@ -64,7 +65,7 @@ func describe(file []byte) (*tensor.Model, error) {
 		return nil, err
 	}
 	b := bundle{x, map[uint64]tensor.File{}}
-	for _, e := range x.entries {
+	for _, e := range x.records {
 		b.files[e.shard] = zeros
 	}
 	header, err := b.model()
@@ -74,7 +75,7 @@ func describe(file []byte) (*tensor.Model, error) {
 	return header, model.Validate(header, nil)
 }
 
-// with sets a number in a message: the last value of a field counts.
+// with overrides a number in a message by appending it: protobuf uses the last value of a field.
 func with(message []byte, field protowire.Number, value uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(slices.Clone(message), field, protowire.VarintType), value)
 }
@@ -116,11 +117,13 @@ func TestAnIndexThatContradictsItselfIsRefused(t *testing.T) {
 
 func TestTypesThatAreNotReadAreNamed(t *testing.T) {
 	for number, name := range map[uint64]string{27: "float8_e4m3b11fnuz", 29: "int4", 33: "float4_e2m1fn", 99: "99"} {
-		header, err := describe(tableOf(blockOf(nil, with(nil, 1, 1), []byte("w"), with(with(nil, 1, number), 5, 1)), 0))
+		header, err := describe(tableOf(blockOf(nil, with(nil, 1, 1), []byte("w"), with(with(nil, 1, number), 5, 1)),
+			0))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := header.Tensors[0].Err(); !errors.Is(err, tensor.ErrUnsupported) || !strings.Contains(err.Error(), name) {
+		if err := header.Tensors[0].Err(); !errors.Is(err, tensor.ErrUnsupported) ||
+			!strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -161,7 +164,9 @@ func FuzzIndex(f *testing.F) {
 }
 
 func fits(header *tensor.Model) bool {
-	return !slices.ContainsFunc(header.Guarded, func(part tensor.Part) bool { return part.Offset+part.Length > zeros.Size() })
+	return !slices.ContainsFunc(header.Guarded, func(part tensor.Part) bool {
+		return part.Offset+part.Length > zeros.Size()
+	})
 }
 
 func FuzzState(f *testing.F) {

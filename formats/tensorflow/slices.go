@@ -15,11 +15,11 @@ import (
 // wholeAxis is the length of a slice along an axis that it does not cut.
 const wholeAxis = -1
 
-func (e *entry) isSlice() bool { return e.key[0] == 0 }
+func (e *record) isSlice() bool { return e.key[0] == 0 }
 
-// slicesOf returns where the slices that e lists lie in its tensor, and their own entries.
-func (x *index) slicesOf(e *entry) (*array.Boxes, []*entry, error) {
-	boxes, pieces := &array.Boxes{Shape: e.shape}, []*entry(nil)
+// slicesOf returns the position of each slice that e lists, and the slices' own records.
+func (x *index) slicesOf(e *record) (*array.Boxes, []*record, error) {
+	boxes, pieces := &array.Boxes{Shape: e.shape}, []*record(nil)
 	for _, message := range e.slices {
 		var d decoder
 		var start, size tensor.Shape
@@ -30,9 +30,12 @@ func (x *index) slicesOf(e *entry) (*array.Boxes, []*entry, error) {
 			}
 		}
 		if d.err != nil || len(size) != len(e.shape) {
-			return nil, nil, fault.Malformed("one of its slices is broken, or has another rank than its shape %v", e.shape)
+			return nil, nil, fault.Malformed("one of its slices is broken, or has another rank than its shape %v",
+				e.shape)
 		}
-		at, found := slices.BinarySearchFunc(x.entries, sliceKey(e.key, start, size), func(e entry, key string) int { return strings.Compare(e.key, key) })
+		at, found := slices.BinarySearchFunc(x.records, sliceKey(e.key, start, size), func(e record, key string) int {
+			return strings.Compare(e.key, key)
+		})
 		for axis, length := range size {
 			if length == wholeAxis {
 				size[axis] = e.shape[axis]
@@ -41,9 +44,10 @@ func (x *index) slicesOf(e *entry) (*array.Boxes, []*entry, error) {
 		if !found {
 			return nil, nil, fault.Malformed("its slice of shape %v at %v is missing from the index", size, start)
 		}
-		piece := &x.entries[at]
+		piece := &x.records[at]
 		if piece.dtype != e.dtype || !slices.Equal(piece.shape, size) || piece.slices != nil {
-			return nil, nil, fault.Malformed("its slice of shape %v at %v is stored with another type or shape", size, start)
+			return nil, nil, fault.Malformed("its slice of shape %v at %v is stored with another type or shape",
+				size, start)
 		}
 		if piece.isListed { // each repeat would cost another search for a long key
 			return nil, nil, fault.Malformed("it lists its slice of shape %v at %v twice", size, start)
@@ -57,7 +61,7 @@ func (x *index) slicesOf(e *entry) (*array.Boxes, []*entry, error) {
 
 var escapeName = strings.NewReplacer("\x00", "\x00\xff", "\xff", "\xff\x00").Replace
 
-// sliceKey spells a slice in TensorFlow's ordered codes. Its rank is below 256.
+// sliceKey encodes the key of a slice with TensorFlow's ordered codes. The rank must be below 256.
 func sliceKey(name string, start, size []int64) string {
 	key := []byte("\x00" + escapeName(name) + "\x00\x01")
 	if len(size) == 0 {
@@ -70,7 +74,8 @@ func sliceKey(name string, start, size []int64) string {
 	return string(key)
 }
 
-// appendOrdered writes value big-endian in the fewest bytes n that leave n bits spare, and flips those.
+// appendOrdered appends value as a signed ordered code: big-endian in n bytes, with the top n bits flipped to mark the
+// length. n is the smallest length that leaves those bits unused.
 func appendOrdered(key []byte, value int64) []byte {
 	sign := value >> 63
 	n := bits.Len64(uint64(value^sign))/7 + 1

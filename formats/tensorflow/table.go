@@ -22,15 +22,15 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// unmask undoes what TensorFlow does to each CRC that it stores.
+// unmask reverses the rotation and offset that TensorFlow applies to each CRC that it stores.
 func unmask(crc uint32) uint32 { return bits.RotateLeft32(crc-0xa282ead8, 15) }
 
 // A table is a sorted file of keys and values in LevelDB's format.
 type table struct {
 	blocks []byte
-	// Both Snappy and the prefixes that keys share let a small file make many bytes.
-	most limit.Limit
-	made uint64
+	// Snappy and shared key prefixes both let a small file expand greatly, so the unpacked bytes are limited.
+	maxUnpacked limit.Limit
+	unpacked    uint64
 }
 
 // scanTable visits each key in order. A key is valid only during its visit.
@@ -38,9 +38,10 @@ func scanTable(data []byte, visit func(key, value []byte) error) error {
 	if len(data) < footerSize || !bytes.HasSuffix(data, []byte(tableMagic)) {
 		return fault.Truncated("it does not end as a TensorFlow index does")
 	}
+	maxBytes := min(16<<20+64*int64(len(data)), limit.HeaderBytes.Max)
 	t := &table{
-		blocks: data[:len(data)-footerSize],
-		most:   limit.Limit{Max: min(16<<20+64*int64(len(data)), limit.HeaderBytes.Max), Unit: "bytes of unpacked index"},
+		blocks:      data[:len(data)-footerSize],
+		maxUnpacked: limit.Limit{Max: maxBytes, Unit: "bytes of unpacked index"},
 	}
 	_, handle, err := t.block(data[len(t.blocks):]) // the metaindex, which is empty
 	if err != nil {
@@ -61,22 +62,24 @@ func scanTable(data []byte, visit func(key, value []byte) error) error {
 			if !isFirst && bytes.Compare(last, key) >= 0 {
 				return fault.Malformed("its key %.100q is repeated or out of order", key)
 			}
-			last, isFirst = append(last[:0], key...), false
+			last = append(last[:0], key...)
+			isFirst = false
 			return visit(key, value)
 		})
 	})
 }
 
 func (t *table) spend(size int) error {
-	t.made += uint64(size)
-	return t.most.Check(t.made)
+	t.unpacked += uint64(size)
+	return t.maxUnpacked.Check(t.unpacked)
 }
 
 // cutVarints fills numbers from the start of data.
 func cutVarints(data []byte, numbers ...*uint64) (rest []byte, ok bool) {
 	for _, number := range numbers {
 		var n int
-		if *number, n = protowire.ConsumeVarint(data); n < 0 {
+		*number, n = protowire.ConsumeVarint(data)
+		if n < 0 {
 			return nil, false
 		}
 		data = data[n:]
@@ -88,7 +91,7 @@ func cutVarints(data []byte, numbers ...*uint64) (rest []byte, ok bool) {
 func (t *table) block(handle []byte) (block, rest []byte, err error) {
 	var offset, size uint64
 	rest, ok := cutVarints(handle, &offset, &size)
-	if room := uint64(len(t.blocks)); !ok || offset > room || size > room || offset+size+trailerSize > room {
+	if end := uint64(len(t.blocks)); !ok || offset > end || size > end || offset+size+trailerSize > end {
 		return nil, nil, fault.Malformed("one of its blocks lies outside the file")
 	}
 	block, trailer := t.blocks[offset:offset+size], t.blocks[offset+size:]
@@ -99,7 +102,7 @@ func (t *table) block(handle []byte) (block, rest []byte, err error) {
 	case 0:
 		return block, rest, t.spend(len(block))
 	case 1:
-		unpacked, _ := snappy.DecodedLen(block) // Decode meets any error again
+		unpacked, _ := snappy.DecodedLen(block) // Decode reports the same error
 		if err := t.spend(max(unpacked, len(block))); err != nil {
 			return nil, nil, err
 		}
@@ -117,19 +120,21 @@ func (t *table) scanBlock(block []byte, visit func(key, value []byte) error) err
 	if len(block) < 4 {
 		return errBrokenBlock
 	}
-	end := int64(len(block)) - 4 - 4*int64(binary.LittleEndian.Uint32(block[len(block)-4:])) // restart points serve only a search
+	// The block ends with a list of restart points and their count. Only a binary search needs them.
+	end := int64(len(block)) - 4 - 4*int64(binary.LittleEndian.Uint32(block[len(block)-4:]))
 	if end < 0 {
 		return errBrokenBlock
 	}
 	var key []byte
 	for block = block[:end]; len(block) > 0; {
-		var shared, fresh, size uint64
-		rest, ok := cutVarints(block, &shared, &fresh, &size)
-		if !ok || shared > uint64(len(key)) || fresh > uint64(len(rest)) || size > uint64(len(rest))-fresh {
+		var shared, unshared, size uint64
+		rest, ok := cutVarints(block, &shared, &unshared, &size)
+		if !ok || shared > uint64(len(key)) || unshared > uint64(len(rest)) || size > uint64(len(rest))-unshared {
 			return errBrokenBlock
 		}
-		key, block = append(key[:shared], rest[:fresh]...), rest[fresh+size:]
-		if err := cmp.Or(t.spend(len(key)), visit(key, rest[fresh:fresh+size])); err != nil {
+		key = append(key[:shared], rest[:unshared]...)
+		block = rest[unshared+size:]
+		if err := cmp.Or(t.spend(len(key)), visit(key, rest[unshared:unshared+size])); err != nil {
 			return err
 		}
 	}

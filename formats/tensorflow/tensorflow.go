@@ -1,5 +1,5 @@
-// Package tensorflow reads a tensor bundle, as TensorFlow's checkpoints and a SavedModel's variables are:
-// the table PREFIX.index, and bare bytes in PREFIX.data-00000-of-00001 and so on.
+// Package tensorflow reads a tensor bundle, the format of TensorFlow's checkpoints and of a SavedModel's variables.
+// A bundle is the table PREFIX.index, and the raw bytes in PREFIX.data-00000-of-00001 and so on.
 package tensorflow
 
 import (
@@ -20,10 +20,10 @@ import (
 	"tensorfs/internal/parse/training"
 )
 
-// Kind reads the bundle whose index is given, as a folder can hold many.
+// Kind describes a bundle. A folder can hold many, so it reads the one whose index is Folder.Given.
 var Kind = &training.Kind{
 	Name: "a TensorFlow checkpoint",
-	// Other programs, too, have files that end in .index or are named checkpoint.
+	// Only data and graph files identify it: other programs also have files named *.index or checkpoint.
 	Marks: func(name string) bool { return IndexOfData(name) != "" || IsGraph(name) },
 	Read:  read,
 }
@@ -53,10 +53,10 @@ func read(_ context.Context, folder *training.Folder) (*tensor.Model, error) {
 	return header, folder.About(folder.Given, err)
 }
 
-// openData opens the data files that entries lie in, and checks their lengths.
+// openData opens the data files that the records refer to, and checks their lengths.
 func (b *bundle) openData(folder *training.Folder) error {
 	ends := map[uint64]int64{}
-	for _, e := range b.entries {
+	for _, e := range b.records {
 		if e.slices == nil {
 			ends[e.shard] = max(ends[e.shard], e.offset+e.size)
 		}
@@ -88,11 +88,12 @@ func (b *bundle) openData(folder *training.Folder) error {
 }
 
 func (b *bundle) model() (*tensor.Model, error) {
-	header := &tensor.Model{Format: "tensorflow", Version: strconv.FormatUint(b.producer, 10), Metadata: map[string]any{}}
-	unlisted := 0 // slices
-	for i := range b.entries {
-		e := &b.entries[i]
-		// The CRCs of strings and variants are not of their stored bytes.
+	header := &tensor.Model{Format: "tensorflow", Version: strconv.FormatUint(b.producer, 10),
+		Metadata: map[string]any{}}
+	unlisted := 0 // slices that have a record, minus slices that tensors list
+	for i := range b.records {
+		e := &b.records[i]
+		// The CRCs of strings and variants are not computed over their stored bytes, so they cannot be checked.
 		if dtypes[e.dtype] != "" && e.slices == nil && e.size > 0 {
 			header.Guarded = append(header.Guarded, b.guard(e))
 		}
@@ -103,7 +104,8 @@ func (b *bundle) model() (*tensor.Model, error) {
 			if err != nil {
 				return nil, fmt.Errorf("tensor %.100q: %w", e.key, err)
 			}
-			header.Tensors, unlisted = append(header.Tensors, t), unlisted-len(e.slices)
+			header.Tensors = append(header.Tensors, t)
+			unlisted = unlisted - len(e.slices)
 		}
 	}
 	if unlisted > 0 {
@@ -112,7 +114,7 @@ func (b *bundle) model() (*tensor.Model, error) {
 	return header, nil
 }
 
-func (b *bundle) guard(e *entry) tensor.Part {
+func (b *bundle) guard(e *record) tensor.Part {
 	file := b.files[e.shard]
 	return tensor.Part{
 		Name:  fmt.Sprintf("bytes %d to %d of %s", e.offset, e.offset+e.size, file.Name()),
@@ -121,10 +123,11 @@ func (b *bundle) guard(e *entry) tensor.Part {
 	}
 }
 
-func (b *bundle) tensor(e *entry) (tensor.Tensor, error) {
+func (b *bundle) tensor(e *record) (tensor.Tensor, error) {
 	whole := b.part(e)
 	if e.slices == nil || dtypes[e.dtype] == "" {
-		return tensor.Tensor{Name: e.key, DType: whole.DType, Shape: e.shape, Layout: tensor.Dense, Parts: []tensor.Part{whole}}, nil
+		parts := []tensor.Part{whole}
+		return tensor.Tensor{Name: e.key, DType: whole.DType, Shape: e.shape, Layout: tensor.Dense, Parts: parts}, nil
 	}
 	if err := limit.NameBytes.Check(uint64(len(e.key))); err != nil { // the key of each slice repeats it
 		return tensor.Tensor{}, err
@@ -135,7 +138,8 @@ func (b *bundle) tensor(e *entry) (tensor.Tensor, error) {
 	}
 	parts := make([]tensor.Part, len(pieces))
 	for i, piece := range pieces {
-		if parts[i] = b.part(piece); parts[i].Err != nil {
+		parts[i] = b.part(piece)
+		if parts[i].Err != nil {
 			return tensor.Tensor{}, fmt.Errorf("a slice: %w", parts[i].Err)
 		}
 	}
@@ -143,12 +147,16 @@ func (b *bundle) tensor(e *entry) (tensor.Tensor, error) {
 	return joined.Dense(e.key), joined.Err
 }
 
-func (b *bundle) part(e *entry) tensor.Part {
+func (b *bundle) part(e *record) tensor.Part {
 	part := tensor.Part{Shape: e.shape}
-	if part.DType, part.Err = dtypeOf(e.dtype); part.Err != nil {
+	part.DType, part.Err = dtypeOf(e.dtype)
+	if part.Err != nil {
 		return part
 	}
-	part.File, part.Offset, part.Length, part.Size = b.files[e.shard], e.offset, e.size, e.size
+	part.File = b.files[e.shard]
+	part.Offset = e.offset
+	part.Length = e.size
+	part.Size = e.size
 	if needs, fits := part.DType.Size(e.shape); !fits || needs != e.size {
 		part.Err = fault.Malformed("its %d bytes are not those of %s %v", e.size, part.DType, e.shape)
 	} else if width := wordSize(part.DType); b.isBigEndian && width > 1 {

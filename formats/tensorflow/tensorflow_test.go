@@ -29,11 +29,12 @@ func testdata(t *testing.T, name string) []byte {
 	return data
 }
 
-// folder has a small bundle under each prefix, and the other files. A nil one is taken away.
+// folder writes a small bundle under each prefix, and the other files. A nil value in others removes that file.
 func folder(t *testing.T, prefixes string, others Files) string {
 	files := Files{}
 	for prefix := range strings.FieldsSeq(prefixes) {
-		files[prefix+".index"], files[prefix+data] = testdata(t, "tensorflow/steps/ckpt-9.index"), testdata(t, "tensorflow/steps/ckpt-9"+data)
+		files[prefix+".index"], files[prefix+data] = testdata(t, "tensorflow/steps/ckpt-9.index"), testdata(t,
+			"tensorflow/steps/ckpt-9"+data)
 	}
 	maps.Copy(files, others)
 	maps.DeleteFunc(files, func(_ string, data []byte) bool { return data == nil })
@@ -46,7 +47,8 @@ func state(path string) Files {
 
 func wantFrom(t *testing.T, source, file string) {
 	t.Helper()
-	if got := MustOpen(t, source).Header().Tensors[0].Parts[0].File.(interface{ Path() string }).Path(); !strings.HasSuffix(got, "/"+file) {
+	got := MustOpen(t, source).Header().Tensors[0].Parts[0].File.(interface{ Path() string }).Path()
+	if !strings.HasSuffix(got, "/"+file) {
 		t.Errorf("%s is read from %s, want %s", source, got, file)
 	}
 }
@@ -72,7 +74,8 @@ func TestWhichBundleASourceMeans(t *testing.T) {
 		{"9/ckpt 10/ckpt", nil, "", "10/ckpt", false},
 		{"variables/variables", graph, "", "variables/variables", true},
 		{"variables/variables", graph, "saved_model.pb", "variables/variables", true},
-		{"a", Files{"vocab.pkl": []byte("\x80\x02}."), "faiss.index": []byte("IxF2"), "._b" + data: {0}, "checkpoint": {0x81}}, "", "a", false},
+		{"a", Files{"vocab.pkl": []byte("\x80\x02}."), "faiss.index": []byte("IxF2"), "._b" + data: {0},
+			"checkpoint": {0x81}}, "", "a", false},
 	} {
 		dir := folder(t, c.prefixes, c.others)
 		wantFrom(t, dir+"/"+c.source, c.want+data)
@@ -87,12 +90,14 @@ func TestWhichBundleASourceMeans(t *testing.T) {
 func TestOtherModelsComeFirst(t *testing.T) {
 	shard, pickle := ShardOf("w", "1"), testdata(t, "pickles/protocol4.pkl")
 	for _, prefix := range []string{"ckpt", "run/ckpt"} {
-		for name, content := range map[string][]byte{"a.safetensors": shard, "weights": shard, "out/a.safetensors": shard} {
+		for name, content := range map[string][]byte{"a.safetensors": shard, "weights": shard,
+			"out/a.safetensors": shard} {
 			wantFrom(t, folder(t, prefix, Files{name: content}), name)
 		}
 		wantFrom(t, folder(t, prefix, Files{"a.pkl": pickle, "out/a.pkl": pickle}), "ckpt"+data)
 	}
-	if notes := MustOpen(t, folder(t, "ckpt", Files{"weights": shard})).Notes(); !strings.Contains(strings.Join(notes, ""), "a TensorFlow checkpoint") {
+	if notes := MustOpen(t, folder(t, "ckpt", Files{"weights": shard})).Notes(); !strings.Contains(strings.Join(notes,
+		""), "a TensorFlow checkpoint") {
 		t.Errorf("got the notes %q", notes)
 	}
 }
@@ -108,7 +113,8 @@ func TestOtherIndexesAreNoBundles(t *testing.T) {
 }
 
 func TestRefusalsNameTheFile(t *testing.T) {
-	index, stored := testdata(t, "tensorflow/steps/ckpt-9.index"), testdata(t, "tensorflow/steps/ckpt-9"+data)
+	index := testdata(t, "tensorflow/steps/ckpt-9.index")
+	stored := testdata(t, "tensorflow/steps/ckpt-9"+data)
 	for _, c := range []struct {
 		prefixes string
 		others   Files
@@ -128,8 +134,10 @@ func TestRefusalsNameTheFile(t *testing.T) {
 		{"a", Files{"a" + data: stored[:len(stored)-1]}, "", tensor.ErrTruncated, "a" + data},
 		{"a", Files{"a" + data: []byte("<html>" + strings.Repeat(" ", 999))}, "", tensor.ErrMalformed, "HTML page"},
 		{"a", Files{"a.index": index[:len(index)-1], "a" + data: nil}, "/a.index", tensor.ErrTruncated, "a.index"},
-		{"a", Files{"a.index": []byte("version https://git-lfs")}, "/a", tensor.ErrMalformed, "a.index: this is a Git LFS pointer"},
-		{"a", Files{"a.index": slices.Concat(index[:20], []byte{^index[20]}, index[21:])}, "", tensor.ErrMalformed, "CRC"},
+		{"a", Files{"a.index": []byte("version https://git-lfs")}, "/a", tensor.ErrMalformed,
+			"a.index: this is a Git LFS pointer"},
+		{"a", Files{"a.index": slices.Concat(index[:20], []byte{^index[20]}, index[21:])}, "",
+			tensor.ErrMalformed, "CRC"},
 		{"", Files{"saved_model.pb": {8, 1}}, "", tensor.ErrMalformed, "variables/variables.index"},
 	} {
 		WantRefusal(t, folder(t, c.prefixes, c.others)+c.source, c.kind, c.says)
@@ -155,7 +163,8 @@ func TestVerifyChecksEachEntry(t *testing.T) {
 		files[name] = testdata(t, "tensorflow/slices/"+name)
 	}
 	files["ckpt.data-00001-of-00002"][5000] ^= 1
-	if report := run(files.Write(t)); report.Checked != 2 || !slices.ContainsFunc(report.Failed, func(f verify.Finding) bool { return f.Name == "long" }) {
+	if report := run(files.Write(t)); report.Checked != 2 ||
+		!slices.ContainsFunc(report.Failed, func(f verify.Finding) bool { return f.Name == "long" }) {
 		t.Errorf("with a bit flipped in a slice: %+v", report)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// These spell values as pickle's protocol 2 does.
+// These encode values as pickle's protocol 2 does.
 
 func u32(n int) string         { return string(binary.LittleEndian.AppendUint32(nil, uint32(n))) }
 func u64(n int64) string       { return string(binary.LittleEndian.AppendUint64(nil, uint64(n))) }
@@ -34,11 +34,13 @@ func nums(numbers ...int64) string {
 }
 
 func storage(class, key string, count int64, window ...string) string {
-	return tuple(str("storage"), global("torch", class), str(key), str("cpu"), num(count), strings.Join(window, "")) + "Q"
+	return tuple(str("storage"), global("torch", class), str(key), str("cpu"), num(count), strings.Join(window, "")) +
+		"Q"
 }
 
 func view(storage string, offset int64, shape, strides string, flags ...string) string {
-	return call("torch._utils", "_rebuild_tensor_v2", storage, num(offset), shape, strides, "\x89", "}", strings.Join(flags, ""))
+	return call("torch._utils", "_rebuild_tensor_v2", storage, num(offset), shape, strides,
+		"\x89", "}", strings.Join(flags, ""))
 }
 
 // Every file has the storage "0": the int16 values 1 to 4.
@@ -52,7 +54,9 @@ var (
 func zipped(root, byteOrder string) []byte {
 	var file bytes.Buffer
 	w := zip.NewWriter(&file)
-	for name, data := range map[string]string{"data.pkl": "\x80\x02" + root + ".", "byteorder": byteOrder, "data/0": stored} {
+	for name, data := range map[string]string{
+		"data.pkl": "\x80\x02" + root + ".", "byteorder": byteOrder, "data/0": stored,
+	} {
 		member, _ := w.CreateHeader(&zip.FileHeader{Name: "top/" + name})
 		_, _ = member.Write([]byte(data))
 	}

@@ -8,21 +8,21 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// member is a file of a checkpoint.
+// member is one file of a checkpoint.
 type member struct {
 	region
 	size int64
 	open func() (io.Reader, error)
 }
 
-// checkpoint is the files that torch.save puts in a zip archive, whether they are still in it or not.
+// checkpoint is the set of files that torch.save writes, either in their zip archive or unzipped into a folder.
 type checkpoint struct {
 	// find returns nil for a member that is not there.
 	find      func(name string) (*member, error)
 	bigEndian bool
 }
 
-// walk gathers the checkpoint's tensors in w, and returns its plain values.
+// walk collects the checkpoint's tensors in w, and returns its other values.
 func (c *checkpoint) walk(w *walker) (any, error) {
 	if err := c.readByteOrder(); err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (c *checkpoint) walk(w *walker) (any, error) {
 		return nil, err
 	}
 	plain := w.walk(data)
-	// Tracing and freezing move weights here. TorchScript's code calls them by these names.
+	// Tracing and freezing move weights into constants.pkl. TorchScript's code calls them CONSTANTS.c0 and so on.
 	constants, err := c.unpickle(w, "constants")
 	if err != nil {
 		return nil, err
@@ -54,30 +54,31 @@ func (c *checkpoint) readByteOrder() error {
 	if err != nil {
 		return err
 	}
-	if c.bigEndian = string(order) == "big"; !c.bigEndian && string(order) != "little" {
+	c.bigEndian = string(order) == "big"
+	if !c.bigEndian && string(order) != "little" {
 		return fault.Malformed("its byte order is %q", order)
 	}
 	return nil
 }
 
-// read returns up to most bytes from the member's start.
-func (m *member) read(most int64) ([]byte, error) {
+// read returns up to maxBytes from the start of the member.
+func (m *member) read(maxBytes int64) ([]byte, error) {
 	reader, err := m.open()
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(reader, most))
+	return io.ReadAll(io.LimitReader(reader, maxBytes))
 }
 
-// unpickle reads stem.pkl, whose storages are in the folder stem. A missing one has no root.
-func (c *checkpoint) unpickle(w *walker, stem string) (pickled, error) {
+// unpickle reads stem.pkl, whose storages are in the folder stem. If there is no such pickle, the result has no root.
+func (c *checkpoint) unpickle(w *walker, stem string) (decodedPickle, error) {
 	member, err := c.find(stem + ".pkl")
 	if member == nil {
-		return pickled{}, err
+		return decodedPickle{}, err
 	}
 	reader, err := member.open()
 	if err != nil {
-		return pickled{}, err
+		return decodedPickle{}, err
 	}
 	locate := func(id pickle.Value) (pickle.Value, error) {
 		s, key, err := parseStorage(id)
@@ -96,7 +97,7 @@ func (c *checkpoint) unpickle(w *walker, stem string) (pickled, error) {
 		s.region, s.bigEndian = data.region, c.bigEndian
 		return s, nil
 	}
-	decoder := pickle.NewDecoder(reader, member.size, pickle.Options{Memory: allowance(w.file), Persistent: locate})
+	decoder := pickle.NewDecoder(reader, member.size, pickle.Options{Memory: memoryLimit(w.file), Persistent: locate})
 	root, err := decoder.Decode()
-	return pickled{root, decoder.Objects(), member.region}, err
+	return decodedPickle{root: root, objects: decoder.Objects(), region: member.region}, err
 }

@@ -9,7 +9,7 @@ import (
 
 func className(o *pickle.Object) string { return nameOf(o.Class) }
 
-// nameOf spells a class or a function. NumPy's get the names that they had before version 2.
+// nameOf returns the qualified name of a class or a function. NumPy 2's names are mapped to those of NumPy 1.
 func nameOf(v pickle.Value) string {
 	name := pickle.Name(v)
 	if lookup, ok := v.(*pickle.Object); ok {
@@ -24,7 +24,7 @@ func nameOf(v pickle.Value) string {
 	return name
 }
 
-// dillName reads the calls by which dill spells a built-in type and, before 0.3.5, a built-in function.
+// dillName decodes the calls with which dill pickles a built-in type and, before 0.3.5, a built-in function.
 func dillName(lookup *pickle.Object) string {
 	switch pickle.Name(lookup.Class) {
 	case "dill._dill._load_type", "dill.dill._load_type":

@@ -11,8 +11,8 @@ import (
 type element struct {
 	dtype tensor.DType
 	width int64 // in bytes; 0 if unknown
-	// numbers is 2 for complex types, whose halves are swapped and negated apart, and else 1.
-	numbers int64
+	// components is 2 for complex types, whose halves are byte-swapped and negated separately, and otherwise 1.
+	components int64
 }
 
 // elements holds each dtype under its name, and under that of its storage class.
@@ -58,12 +58,12 @@ var elements = func() map[string]*element {
 	return byName
 }()
 
-// elementOf looks up a dtype or a storage class, of any device's module.
+// elementOf looks up a dtype or a storage class. The module may be that of any device, such as torch.cuda.
 func elementOf(global pickle.Value) *element {
 	full := pickle.Name(global)
 	name := full[strings.LastIndexByte(full, '.')+1:]
 	if e := elements[name]; e != nil && strings.HasPrefix(full, "torch.") {
 		return e
 	}
-	return &element{tensor.Unknown(name[:min(len(name), 100)]), 0, 1}
+	return &element{dtype: tensor.Unknown(name[:min(len(name), 100)]), components: 1}
 }

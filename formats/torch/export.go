@@ -17,7 +17,7 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// exportMarks are members that only torch.export.save writes: from PyTorch 2.8, and before.
+// exportMarks are members that only torch.export.save writes: the first since PyTorch 2.8, the second before it.
 var exportMarks = []string{"archive_format", "serialized_exported_program.json"}
 
 // exportTypes are the ScalarType numbers of torch/_export/serde/schema.py.
@@ -41,7 +41,7 @@ type payload struct {
 	} `json:"tensor_meta"`
 }
 
-// symInt is a number, or else an expression.
+// symInt is PyTorch's SymInt. Value is nil for a symbolic expression.
 type symInt struct {
 	Value *int64 `json:"as_int"`
 }
@@ -52,7 +52,7 @@ type exported struct {
 	*walker
 	members zipped
 	plain   map[string]any
-	unread  int64 // how many bytes inner files may still have, so that none is read again and again
+	budget  int64 // the bytes that inner files may still total; it stops one member from being parsed many times
 }
 
 func walkExported(w *walker, members []*archive.Member) (any, error) {
@@ -60,7 +60,13 @@ func walkExported(w *walker, members []*archive.Member) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := exported{checkpoint{find: z.find}, w, z, map[string]any{}, w.file.Size()}
+	e := exported{
+		checkpoint: checkpoint{find: z.find},
+		walker:     w,
+		members:    z,
+		plain:      map[string]any{},
+		budget:     w.file.Size(),
+	}
 	if z["archive_format"] == nil {
 		if err := e.dict("serialized_state_dict.pt", "serialized_state_dict.json"); err != nil {
 			return nil, err
@@ -70,10 +76,11 @@ func walkExported(w *walker, members []*archive.Member) (any, error) {
 	if err := e.readByteOrder(); err != nil {
 		return nil, err
 	}
-	programs, compiled := z.between("models/", ".json"), z.between("data/aotinductor/", "/")
+	programs := z.between("models/", ".json")
+	compiled := z.between("data/aotinductor/", "/")
 	if len(programs) == 0 {
-		return nil, fault.Unsupported("this .pt2 archive holds no exported program, and what AOTInductor compiles is not read; " +
-			"save the program with torch.export.save")
+		return nil, fault.Unsupported("this .pt2 archive holds no exported program, " +
+			"and what AOTInductor compiles is not read; save the program with torch.export.save")
 	}
 	for _, program := range programs {
 		if len(programs) > 1 {
@@ -88,13 +95,14 @@ func walkExported(w *walker, members []*archive.Member) (any, error) {
 	for _, program := range compiled {
 		if _, found := slices.BinarySearch(programs, program); !found {
 			w.path = []string{program}
-			w.add(dense(unservable(tensor.Unknown("unknown"), nil, "AOTInductor compiled this program, and its weights are not read")), nil)
+			w.add(dense(unreadable(tensor.Unknown("unknown"), nil,
+				"AOTInductor compiled this program, and its weights are not read")), nil)
 		}
 	}
 	return e.plain, w.err
 }
 
-// between returns, sorted and once each, what members' names have between a prefix and a separator.
+// between returns the distinct texts that lie between prefix and separator in the members' names, sorted.
 func (z zipped) between(prefix, separator string) []string {
 	found := map[string]bool{}
 	for name := range z {
@@ -114,7 +122,8 @@ func (e *exported) payloads(program, kind string) error {
 	if table == nil || e.members[folder+program+".pt"] != nil { // PyTorch 2.8
 		return e.dict(folder+program+".pt", name)
 	}
-	if e.spend(int(min(table.size, limit.HeaderBytes.Max*4))); e.err != nil {
+	e.spend(int(min(table.size, limit.HeaderBytes.Max*4)))
+	if e.err != nil {
 		return e.err
 	}
 	text, err := table.read(table.size)
@@ -140,7 +149,8 @@ func (e *exported) payloads(program, kind string) error {
 		} else {
 			e.fail(err)
 		}
-		if e.path = e.path[:len(e.path)-1]; e.err != nil {
+		e.path = e.path[:len(e.path)-1]
+		if e.err != nil {
 			break
 		}
 	}
@@ -157,14 +167,15 @@ func (e *exported) raw(p payload, data *archive.Member) (part tensor.Part, err e
 	case err != nil:
 		return part, err
 	case p.Meta.Layout != stridedLayout:
-		return unservable(s.element.dtype, shape, "its layout, number %d, is not strided", p.Meta.Layout), nil
-	case data.Size == 0 && count > 0: // torch.export.load makes up zeros
-		return unservable(s.element.dtype, shape, "it was exported from a fake or meta tensor, without data"), nil
+		return unreadable(s.element.dtype, shape, "its layout, number %d, is not strided", p.Meta.Layout), nil
+	case data.Size == 0 && count > 0: // torch.export.load would invent zeros
+		return unreadable(s.element.dtype, shape, "it was exported from a fake or meta tensor, without data"), nil
 	}
-	return e.strided([]pickle.Value{s, tupleOf(p.Meta.Offset).Items[0], tupleOf(p.Meta.Sizes...), tupleOf(p.Meta.Strides...)}, nil, nil)
+	offset := tupleOf(p.Meta.Offset).Items[0]
+	return e.strided([]pickle.Value{s, offset, tupleOf(p.Meta.Sizes...), tupleOf(p.Meta.Strides...)}, nil, nil)
 }
 
-// tupleOf spells numbers as a pickle has them. An expression is None.
+// tupleOf converts numbers to a pickle tuple. A symbolic expression becomes None.
 func tupleOf(numbers ...symInt) *pickle.Tuple {
 	items := make([]pickle.Value, len(numbers))
 	for i, n := range numbers {
@@ -180,7 +191,8 @@ func (e *exported) dict(name, otherName string) error {
 	data := cmp.Or(e.members[name], e.members[otherName])
 	if data == nil {
 		return fault.Malformed("it has neither the member %.100q nor %.100q", name, otherName)
-	} else if data.Size == 0 {
+	}
+	if data.Size == 0 {
 		return nil
 	}
 	return e.inner(data)
@@ -196,7 +208,9 @@ func (e *exported) inner(data *archive.Member) (err error) {
 	file, err := fileWithin(data, 0, data.Size)
 	if err != nil {
 		return err
-	} else if e.unread -= data.Size; e.unread < 0 {
+	}
+	e.budget -= data.Size
+	if e.budget < 0 {
 		return fault.Malformed("it overlaps another, or is used twice")
 	}
 	first := len(e.tensors)
@@ -206,7 +220,7 @@ func (e *exported) inner(data *archive.Member) (err error) {
 	} else if err == nil && plain != (absent{}) {
 		e.plain[e.name()] = plain
 	}
-	return cmp.Or(file.lift(e.tensors[first:]), err)
+	return cmp.Or(file.rebase(e.tensors[first:]), err)
 }
 
 func walkInner(w *walker, file tensor.File) (any, error) {

@@ -31,7 +31,8 @@ func FuzzParse(f *testing.F) {
 		for _, each := range model.Tensors {
 			for _, part := range each.Parts {
 				// Package model refuses ranges past the file's end.
-				if part.Err != nil || part.Size > 1<<20 || part.Length > 1<<20 || part.Offset > int64(len(data))-part.Length ||
+				if part.Err != nil || part.Size > 1<<20 || part.Length > 1<<20 ||
+					part.Offset > int64(len(data))-part.Length ||
 					len(part.Steps) > 0 && part.Steps[0].Size() > 1<<20 {
 					continue
 				}

@@ -11,7 +11,7 @@ import (
 
 const maxKeyItems = 16
 
-// keyName spells a dict's key. The items of a tuple are joined like nested keys.
+// keyName turns a dict's key into a segment of a tensor name. A tuple's items are joined with dots, like nested keys.
 func keyName(key pickle.Value, position int) string {
 	tuple, ok := key.(*pickle.Tuple)
 	if !ok || len(tuple.Items) == 0 || len(tuple.Items) > maxKeyItems {
@@ -24,7 +24,8 @@ func keyName(key pickle.Value, position int) string {
 	return strings.Join(segments, ".")
 }
 
-// simpleKeyName falls back on the position for objects, such as the parameters that key an optimizer's state.
+// simpleKeyName names a key that is not a tuple. An object, such as a parameter that is a key in an optimizer's state,
+// is named by its position in the dict.
 func simpleKeyName(key pickle.Value, position int) string {
 	switch key := key.(type) {
 	case nil:

@@ -18,7 +18,7 @@ const (
 	countBytes     = 8 // before each storage's elements
 )
 
-// span is a region of a file, from start.
+// span is the region of a file that begins at start.
 type span struct {
 	file  tensor.File
 	start int64
@@ -29,7 +29,7 @@ func (s *span) Place(part *tensor.Part, offset, length int64) error {
 	return nil
 }
 
-// record is a storage as it follows the pickles. Its start is 0 until it is located.
+// record is the data of one storage, which follows the pickles. Its start is 0 until [legacyFile.locate] sets it.
 type record struct {
 	span
 	size, width int64
@@ -41,7 +41,7 @@ type legacyFile struct {
 }
 
 func parseLegacy(file tensor.File) (*tensor.Model, error) {
-	saved, end, err := readLegacy(file, allowance(file))
+	saved, end, err := readLegacy(file, memoryLimit(file))
 	if err == nil {
 		err = checkAlone(file, end)
 	}
@@ -56,29 +56,30 @@ func parseLegacy(file tensor.File) (*tensor.Model, error) {
 	return w.model("torch", "legacy", plain), nil
 }
 
-// readLegacy decodes the pickles, in so much memory, and locates the storages. It returns their end too.
-func readLegacy(file tensor.File, memory int64) (pickled, int64, error) {
+// readLegacy decodes the pickles, using at most memory bytes, and locates the storages.
+// It also returns the offset at which the last storage ends.
+func readLegacy(file tensor.File, memory int64) (decodedPickle, int64, error) {
 	l := legacyFile{file, map[string]*record{}}
 	options := pickle.Options{Memory: memory, Persistent: l.persistent}
 	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), options)
 	magic, err := decoder.Decode()
 	if err != nil {
-		return pickled{}, 0, err
+		return decodedPickle{}, 0, err
 	}
 	if n, ok := magic.(*big.Int); !ok || n.Text(16) != legacyMagic {
-		return pickled{}, 0, fault.Malformed("it is a pickle that torch.save did not write")
+		return decodedPickle{}, 0, fault.Malformed("it is a pickle that torch.save did not write")
 	}
 	var protocol, host, root, keys pickle.Value
 	for _, value := range []*pickle.Value{&protocol, &host, &root, &keys} {
 		if *value, err = decoder.Decode(); err != nil {
-			return pickled{}, 0, err
+			return decodedPickle{}, 0, err
 		}
 	}
 	if protocol != legacyProtocol {
-		return pickled{}, 0, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
+		return decodedPickle{}, 0, fault.Unsupported("its version of the legacy format is not %d", legacyProtocol)
 	}
 	end, err := l.locate(keys, decoder.Offset())
-	return pickled{root, decoder.Objects(), &span{file, 0}}, end, err
+	return decodedPickle{root: root, objects: decoder.Objects(), region: &span{file: file}}, end, err
 }
 
 // checkAlone refuses a file that has more tensors or arrays after the checkpoint's end. Other bytes there are ignored.
@@ -94,9 +95,10 @@ func checkAlone(file tensor.File, end int64) error {
 	}
 	switch {
 	case zipped || len(w.tensors) > 0 || errors.Is(err, errOutsideStorage):
-		return fault.Unsupported("it is several checkpoints in a row, as when torch.save or pickle.dump writes to an open file again; " +
-			"save each to a file of its own")
-	case errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrTruncated) || errors.Is(err, tensor.ErrUnsupported):
+		return fault.Unsupported("it is several checkpoints in a row, " +
+			"as when torch.save or pickle.dump writes to an open file again; save each to a file of its own")
+	case errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrTruncated) ||
+		errors.Is(err, tensor.ErrUnsupported):
 		return nil
 	}
 	return err
@@ -113,10 +115,11 @@ func (l *legacyFile) persistent(id pickle.Value) (pickle.Value, error) {
 	}
 	width := s.element.width
 	if width == 0 {
-		return nil, fault.Unsupported("the storage type %.100q is unknown, which hides where the others lie", s.element.dtype)
+		return nil, fault.Unsupported("the storage type %.100q is unknown, which hides where the others lie",
+			s.element.dtype)
 	}
 	if l.records[key] == nil {
-		l.records[key] = &record{span{file: l.file}, s.size, width}
+		l.records[key] = &record{span: span{file: l.file}, size: s.size, width: width}
 	}
 	if s.size != l.records[key].size {
 		return nil, fault.Malformed("the storage %.100q has two sizes", key)
@@ -152,11 +155,13 @@ func (l *legacyFile) locate(keys pickle.Value, offset int64) (int64, error) {
 	for _, key := range order {
 		r := l.records[pickle.Str(key)]
 		var count int64
-		if err := binary.Read(io.NewSectionReader(l.file, r.start-countBytes, countBytes), binary.LittleEndian, &count); err != nil {
+		countField := io.NewSectionReader(l.file, r.start-countBytes, countBytes)
+		if err := binary.Read(countField, binary.LittleEndian, &count); err != nil {
 			return 0, err
 		}
 		if count != r.size/r.width {
-			return 0, fault.Malformed("the storage %.100q has %d elements and should have %d", pickle.Str(key), count, r.size/r.width)
+			return 0, fault.Malformed("the storage %.100q has %d elements and should have %d",
+				pickle.Str(key), count, r.size/r.width)
 		}
 	}
 	return offset, nil

@@ -21,17 +21,17 @@ func (f *innerFile) Name() string { return f.outer.Name() }
 
 // fileWithin returns length bytes of a region as a file.
 func fileWithin(r region, offset, length int64) (*innerFile, error) {
-	var place tensor.Part
-	if err := r.Place(&place, offset, length); err != nil {
+	var located tensor.Part
+	if err := r.Place(&located, offset, length); err != nil {
 		return nil, err
-	} else if len(place.Steps) > 0 {
+	} else if len(located.Steps) > 0 {
 		return nil, fault.Unsupported("it is a file within a compressed member; use the archive as PyTorch wrote it")
 	}
-	return &innerFile{io.NewSectionReader(place.File, place.Offset, length), place.File, place.Offset}, nil
+	return &innerFile{io.NewSectionReader(located.File, located.Offset, length), located.File, located.Offset}, nil
 }
 
-// lift makes the parts that lie in f parts of the outer file.
-func (f *innerFile) lift(tensors []tensor.Tensor) error {
+// rebase makes the parts that lie in f refer to the outer file.
+func (f *innerFile) rebase(tensors []tensor.Tensor) error {
 	for _, t := range tensors {
 		for i := range t.Parts {
 			if part := &t.Parts[i]; part.File == f {
@@ -45,8 +45,8 @@ func (f *innerFile) lift(tensors []tensor.Tensor) error {
 	return nil
 }
 
-// storageOf returns a storage of the checkpoint, or one that pickle.dump saved as
-// a legacy file within a bytes value. Its Unsupported errors concern one tensor only.
+// storageOf returns the storage that v stands for: one of the checkpoint's, or one that pickle.dump saved as a legacy
+// file inside a bytes value. An Unsupported error from it affects only the one tensor.
 func (w *walker) storageOf(v pickle.Value) (*storage, error) {
 	if s, ok := v.(*storage); ok {
 		return s, nil
@@ -58,7 +58,8 @@ func (w *walker) storageOf(v pickle.Value) (*storage, error) {
 	o.Seen = true
 	data, ok := at(o.Args, 0).(*pickle.String)
 	if !ok || data.Kind == pickle.Text || data.Escaped {
-		return nil, fault.Unsupported("its storage was pickled as text; save it with torch.save, or with pickle protocol 3 or later")
+		return nil, fault.Unsupported("its storage was pickled as text; save it with torch.save, " +
+			"or with pickle protocol 3 or later")
 	}
 	load, known := w.storages[data]
 	if !known {

@@ -22,7 +22,7 @@ const (
 	mlTypes     = "ml_dtypes."
 )
 
-// descr spells a pickled numpy.dtype as a .npy header would.
+// descr returns a pickled numpy.dtype in the notation of a .npy header, such as "<f4".
 func descr(v pickle.Value) string {
 	o, ok := v.(*pickle.Object)
 	if !ok {
@@ -39,11 +39,12 @@ func descr(v pickle.Value) string {
 	return order + code
 }
 
-// numericType leaves out strings, records and dates, which a pickle spells otherwise than a .npy header.
+// numericType parses the descr of a number. It rejects strings, records and dates, which pickles and .npy headers
+// describe differently.
 func numericType(descr string) (npy.Type, bool) {
 	if order, name, found := strings.Cut(descr, mlTypes); found {
 		e := elements[name] // ml_dtypes and PyTorch agree on the names that both have
-		if e == nil || e.numbers != 1 {
+		if e == nil || e.components != 1 {
 			return npy.Type{}, false
 		}
 		return npy.Type{DType: e.dtype, Width: e.width, BigEndian: order == ">"}, name == e.dtype.String()
@@ -53,7 +54,7 @@ func numericType(descr string) (npy.Type, bool) {
 	return t, ok && known && !strings.ContainsAny(descr, "SUVOMm")
 }
 
-// byteString returns the string that holds a bytes value. If that is text, it has a character for each byte.
+// byteString returns the string that holds a bytes value. Old protocols store bytes as text, one character per byte.
 func byteString(v pickle.Value) (*pickle.String, bool) {
 	if o, ok := v.(*pickle.Object); ok {
 		switch className(o) {
@@ -69,7 +70,7 @@ func byteString(v pickle.Value) (*pickle.String, bool) {
 	return s, ok
 }
 
-// bytesOf returns the bytes that a short string stands for.
+// bytesOf returns the bytes of a string from [byteString]. The string must be short enough to have been loaded.
 func bytesOf(s *pickle.String) []byte {
 	if s.Kind != pickle.Text {
 		return []byte(s.Value)
@@ -86,27 +87,32 @@ func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Val
 	spelling := descr(dtype)
 	shape, err := Shape(size)
 	if !isObject(dtype) { // a subclass with a state of its own
-		return unservable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
-	} else if err != nil {
+		return unreadable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
+	}
+	if err != nil {
 		return tensor.Part{}, err
 	}
 	element, numeric := numericType(spelling)
 	s, found := byteString(data)
 	if !numeric || !found {
-		return unservable(tensor.Unknown(spelling), shape, "it is a NumPy array of %q, which are no plain numbers", spelling), nil
+		return unreadable(tensor.Unknown(spelling), shape, "it is a NumPy array of %q, which are no plain numbers",
+			spelling), nil
 	}
 	part := tensor.Part{DType: element.DType, Shape: shape}
 	var valid bool
 	part.Size, valid = element.DType.Size(shape)
 	isText := s.Kind == pickle.Text || s.Escaped
-	if spare := s.Length - part.Size; !valid || spare < 0 || spare > part.Size && (!s.Escaped || part.Size == 0) || spare > 0 && !isText {
+	// Text may be longer than its bytes: UTF-8 up to twice as long, and escaped text longer still.
+	excess := s.Length - part.Size
+	isTooLong := excess > 0 && !isText || excess > part.Size && (!s.Escaped || part.Size == 0)
+	if !valid || excess < 0 || isTooLong {
 		return part, fault.Malformed("its %d bytes are not those of %s %v", s.Length, part.DType, part.Shape)
 	}
 	if err := w.pickle.Place(&part, s.Offset, s.Length); err != nil || part.Size == 0 {
 		return part, err
 	}
 	if isText {
-		part.Steps = append(part.Steps, latin1{part.Size, s.Escaped})
+		part.Steps = append(part.Steps, latin1{size: part.Size, escaped: s.Escaped})
 	}
 	part.Steps = append(part.Steps, element.Steps(shape, fortran)...)
 	return part, nil
@@ -124,17 +130,20 @@ func permute(part *tensor.Part, order pickle.Value) error {
 		}
 	}
 	block, _ := part.DType.Block()
-	stored, shape, strides := codec.RowMajor(part.Shape, block.Bytes), slices.Clone(part.Shape), make([]int64, len(axes))
+	stored := codec.RowMajor(part.Shape, block.Bytes)
+	shape := slices.Clone(part.Shape)
+	strides := make([]int64, len(axes))
 	for i, axis := range axes {
 		shape[i], strides[i] = part.Shape[axis], stored[axis]
 	}
-	if part.Shape = shape; part.Size > 0 && len(axes) > 0 {
+	part.Shape = shape
+	if part.Size > 0 && len(axes) > 0 {
 		part.Steps = append(part.Steps, codec.Gather(block.Bytes, 0, shape, strides))
 	}
 	return nil
 }
 
-// masked describes a masked array, whose state is an array's and then its mask and its fill value.
+// masked describes a masked array. Its state is that of an array, followed by the mask and the fill value.
 func masked(state pickle.Value) (tensor.Part, error) {
 	items, _ := pickle.Items(state)
 	if fill, ok := at(items, 6).(*pickle.Object); ok {
@@ -145,10 +154,11 @@ func masked(state pickle.Value) (tensor.Part, error) {
 		dtype = element.DType
 	}
 	shape, err := Shape(at(items, 1))
-	return unservable(dtype, shape, "it is a masked array, whose data alone would mislead; save its filled(), or its data and its mask"), err
+	return unreadable(dtype, shape,
+		"it is a masked array, whose data alone would mislead; save its filled(), or its data and its mask"), err
 }
 
-// contentsOf returns the values that a NumPy array holds: its objects, and what a subclass adds to its state.
+// contentsOf returns the Python values in a NumPy array: the items of an object array, and a subclass's extra state.
 func contentsOf(o *pickle.Object) (contents []pickle.Value) {
 	const ownItems = 5
 	state, _ := pickle.Items(o.State)
@@ -168,7 +178,8 @@ func contentsOf(o *pickle.Object) (contents []pickle.Value) {
 func scalar(dtype pickle.Value, s *pickle.String) any {
 	data := bytesOf(s)
 	element, numeric := numericType(descr(dtype))
-	if size, _ := element.DType.Size(nil); !numeric || size != int64(len(data)) || strings.Contains(descr(dtype), mlTypes) {
+	size, _ := element.DType.Size(nil)
+	if !numeric || size != int64(len(data)) || strings.Contains(descr(dtype), mlTypes) {
 		if strings.HasPrefix(descr(dtype), "<U") {
 			characters := make([]rune, len(data)/4)
 			_, _ = binary.Decode(data, binary.LittleEndian, characters) // data is long enough
@@ -176,18 +187,23 @@ func scalar(dtype pickle.Value, s *pickle.String) any {
 		}
 		return data
 	}
-	switch half := len(data) / 2; element.DType {
+	complexOf := func(half tensor.DType) []any {
+		middle := len(data) / 2
+		return []any{number(half, data[:middle], element.BigEndian), number(half, data[middle:], element.BigEndian)}
+	}
+	switch element.DType {
 	case tensor.Complex64:
-		return []any{number(tensor.Float32, data[:half], element.BigEndian), number(tensor.Float32, data[half:], element.BigEndian)}
+		return complexOf(tensor.Float32)
 	case tensor.Complex128:
-		return []any{number(tensor.Float64, data[:half], element.BigEndian), number(tensor.Float64, data[half:], element.BigEndian)}
+		return complexOf(tensor.Float64)
 	}
 	return number(element.DType, data, element.BigEndian)
 }
 
 func number(dtype tensor.DType, data []byte, bigEndian bool) any {
 	var padded [8]byte
-	if copy(padded[:], data); bigEndian {
+	copy(padded[:], data)
+	if bigEndian {
 		slices.Reverse(padded[:len(data)])
 	}
 	bits, spare := binary.LittleEndian.Uint64(padded[:]), 64-8*len(data)

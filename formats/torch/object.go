@@ -9,9 +9,9 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// object visits a tensor, a value that pickle spells as a call, or a foreign object.
+// object visits a tensor, a built-in value that pickle encodes as a call, or an instance of any other class.
 func (w *walker) object(o *pickle.Object) any {
-	if w.seen[o] == open {
+	if w.seen[o] == inProgress {
 		return absent{}
 	}
 	u := unwrap(o)
@@ -21,11 +21,11 @@ func (w *walker) object(o *pickle.Object) any {
 	if isTensor {
 		w.add(t, err)
 	} else if isArray(inner) || u.dtype != nil {
-		w.add(unknownWay(inner), nil)
+		w.add(unknownArray(inner), nil)
 	}
 	states := slices.Concat(u.states, contentsOf(inner))
 	switch {
-	case isTensor && (w.setAside(u) || len(states) == 0):
+	case isTensor && (w.recordWrapper(u) || len(states) == 0):
 		return absent{}
 	case len(states) == 0:
 		return w.enter(o, func() any { return w.foreign(inner) })
@@ -45,6 +45,7 @@ func (w *walker) object(o *pickle.Object) any {
 	})
 }
 
+// foreign returns the metadata for an object that is not a tensor, and collects the tensors inside it.
 func (w *walker) foreign(o *pickle.Object) any {
 	if data, ok := byteString(o); ok {
 		return w.text(data, true)
@@ -75,7 +76,7 @@ func (w *walker) foreign(o *pickle.Object) any {
 		return w.sequence(o.Items)
 	}
 	return w.mapping(func(into map[string]any) {
-		w.sequence(o.Args) // for its tensors: the rest says how to make the object, not what it holds
+		w.sequence(o.Args) // only for their tensors: a constructor's other arguments are not the object's contents
 		for i := 0; i < len(o.Items) && w.err == nil; i++ {
 			w.field(into, strconv.Itoa(i), o.Items[i])
 		}
@@ -90,16 +91,16 @@ func isObject(v pickle.Value) bool {
 }
 
 func (w *walker) orderedDict(into map[string]any, o *pickle.Object) {
-	entries, _ := pickle.Items(at(o.Args, 0)) // as Python 2 passes them
-	for i := 0; i < len(entries) && w.err == nil; i++ {
-		pair, _ := pickle.Items(entries[i])
+	dictItems, _ := pickle.Items(at(o.Args, 0)) // Python 2 passes the items to the constructor
+	for i := 0; i < len(dictItems) && w.err == nil; i++ {
+		pair, _ := pickle.Items(dictItems[i])
 		w.field(into, keyName(at(pair, 0), i), at(pair, 1))
 	}
 	w.pairs(into, o.Pairs)
 	w.state(into, o.State, nil, true)
 }
 
-// Pairs returns the keys and values of a dict or an OrderedDict in turn, and reports whether v is one.
+// Pairs returns the alternating keys and values of a dict or an OrderedDict, and reports whether v is one.
 func Pairs(v pickle.Value) ([]pickle.Value, bool) {
 	switch v := v.(type) {
 	case *pickle.Dict:
@@ -110,17 +111,17 @@ func Pairs(v pickle.Value) ([]pickle.Value, bool) {
 	return nil, false
 }
 
-// state visits an object's state: its attributes, these and its slots, or what its class chose.
-// entries are the object's own as a dict.
-func (w *walker) state(into map[string]any, state pickle.Value, entries []pickle.Value, publicOnly bool) {
+// state visits an object's state. That is a dict of attributes, a pair of attributes and slots, or whatever the class's
+// __getstate__ returned. If the object is itself a dict, dictItems are its keys and values.
+func (w *walker) state(into map[string]any, state pickle.Value, dictItems []pickle.Value, publicOnly bool) {
 	items, isSequence := pickle.Items(state)
 	attributes, isDict := Pairs(at(items, 0))
 	slots, hasSlots := Pairs(at(items, 1))
 	if len(items) == 2 && hasSlots && (isDict || items[0] == nil) {
-		w.attributes(into, attributes, entries, publicOnly)
-		w.attributes(into, slots, entries, publicOnly)
+		w.attributes(into, attributes, dictItems, publicOnly)
+		w.attributes(into, slots, dictItems, publicOnly)
 	} else if attributes, isDict := Pairs(state); isDict {
-		w.attributes(into, attributes, entries, publicOnly)
+		w.attributes(into, attributes, dictItems, publicOnly)
 	} else if isSequence {
 		for i := 0; i < len(items) && w.err == nil; i++ {
 			w.field(into, strconv.Itoa(i), items[i])
@@ -132,20 +133,20 @@ func (w *walker) state(into map[string]any, state pickle.Value, entries []pickle
 
 // attributes names a module's tensors as its state_dict does. With publicOnly, and in
 // modules, plain values whose names start with "_" are PyTorch's bookkeeping and are left out.
-func (w *walker) attributes(into map[string]any, pairs, entries []pickle.Value, publicOnly bool) {
-	w.spend(valueCost * (len(pairs) + len(entries)) / 2)
+func (w *walker) attributes(into map[string]any, pairs, dictItems []pickle.Value, publicOnly bool) {
+	w.spend(valueCost * (len(pairs) + len(dictItems)) / 2)
 	if w.err != nil {
 		return
 	}
 	isModule := slices.ContainsFunc(pairs, func(v pickle.Value) bool { return pickle.Str(v) == "_modules" })
-	// Dicts that offer their keys as attributes save each twice.
-	entered := map[string]pickle.Value{}
-	for i := 0; i < len(entries) && len(pairs) > 0; i += 2 {
-		entered[pickle.Str(entries[i])] = entries[i+1]
+	// A dict that also offers its keys as attributes saves each value twice. Only one is kept.
+	itemByName := map[string]pickle.Value{}
+	for i := 0; i < len(dictItems) && len(pairs) > 0; i += 2 {
+		itemByName[pickle.Str(dictItems[i])] = dictItems[i+1]
 	}
 	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
 		name, value := keyName(pairs[i], i/2), pairs[i+1]
-		twin, twice := entered[name]
+		twin, twice := itemByName[name]
 		switch {
 		case twice && twin == value:
 			w.spend(valueCost + len(name))

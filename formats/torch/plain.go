@@ -23,7 +23,7 @@ func ParsePickle(file tensor.File, folder tensor.Folder) (*tensor.Model, error) 
 	unzipped := &checkpoint{find: func(name string) (*member, error) { return memberOf(folder, beside+name) }}
 	if name == "data.pkl" {
 		for _, mark := range []string{"byteorder", "version", ".data/version"} {
-			// A store that may not be listed refuses what is not there.
+			// A server that forbids listing answers "permission denied" for a missing file.
 			if found, err := unzipped.find(mark); found != nil {
 				return parseUnzipped(file, unzipped)
 			} else if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, tensor.ErrMalformed) {
@@ -57,17 +57,18 @@ func memberOf(folder tensor.Folder, name string) (*member, error) {
 	file, err := folder.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	open := func() (io.Reader, error) { return io.NewSectionReader(file, 0, file.Size()), nil }
-	return &member{&span{file, 0}, file.Size(), open}, nil
+	return &member{region: &span{file: file}, size: file.Size(), open: open}, nil
 }
 
 // walkPickles reads a file to its end. Several pickles in a row count as a list.
 func walkPickles(w *walker, file tensor.File) (any, error) {
 	decoder := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), pickle.Options{
-		Memory:     allowance(file),
+		Memory:     memoryLimit(file),
 		Persistent: func(pickle.Value) (pickle.Value, error) { return nil, errOutsideStorage },
 		Global:     refuseOtherFormats,
 	})
@@ -83,20 +84,21 @@ func walkPickles(w *walker, file tensor.File) (any, error) {
 	if len(roots) > 1 {
 		root = &pickle.List{Items: roots}
 	}
-	plain := w.walk(pickled{root, decoder.Objects(), &span{file, 0}})
+	plain := w.walk(decodedPickle{root: root, objects: decoder.Objects(), region: &span{file: file}})
 	return plain, w.err
 }
 
-// refuseOtherFormats knows the classes that give away a pickle whose arrays are not in it as values.
+// refuseOtherFormats rejects the classes which show that a pickle's arrays are stored outside its values.
 func refuseOtherFormats(global string) error {
 	_, class, isJoblib := strings.Cut(global, "joblib.numpy_pickle")
+	joblibWrappers := []string{".NumpyArrayWrapper", ".NDArrayWrapper", "_compat.NDArrayWrapper"}
 	switch {
-	case isJoblib && slices.Contains([]string{".NumpyArrayWrapper", ".NDArrayWrapper", "_compat.NDArrayWrapper"}, class):
+	case isJoblib && slices.Contains(joblibWrappers, class):
 		return fault.Unsupported("joblib.dump wrote this file, and its format is not read; " +
 			"load it with joblib.load, and save the result with pickle.dump")
 	case global == "torch.distributed.checkpoint.metadata.Metadata":
-		return fault.Unsupported("this is the index of a PyTorch Distributed Checkpoint, which must keep the name .metadata, " +
-			"and the .distcp files beside it")
+		return fault.Unsupported("this is the index of a PyTorch Distributed Checkpoint, " +
+			"which must keep the name .metadata, and the .distcp files beside it")
 	}
 	return nil
 }

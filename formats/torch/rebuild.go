@@ -11,7 +11,7 @@ import (
 
 const rebuildPrefix = "torch._utils._rebuild_"
 
-// unwrapped is an object without the wrappers around it, and what they give it.
+// unwrapped is an object with its wrappers removed, and the information that those wrappers carried.
 type unwrapped struct {
 	*pickle.Object
 	states []pickle.Value // attributes
@@ -31,13 +31,17 @@ func unwrap(o *pickle.Object) unwrapped {
 			fallthrough
 		case rebuildPrefix + "parameter", "torch.nn.parameter.Parameter":
 			next, _ = at(args, 0).(*pickle.Object)
-		case rebuildPrefix + "device_tensor_from_cpu_tensor", rebuildPrefix + "device_tensor_from_numpy", rebuildPrefix + "xla_tensor":
-			if next, _ = at(args, 0).(*pickle.Object); u.dtype == nil {
+		case rebuildPrefix + "device_tensor_from_cpu_tensor", rebuildPrefix + "device_tensor_from_numpy",
+			rebuildPrefix + "xla_tensor":
+			next, _ = at(args, 0).(*pickle.Object)
+			if u.dtype == nil {
 				u.dtype = at(args, 1)
 			}
-		case "torch._tensor._rebuild_from_type_v2", "torch._tensor._rebuild_from_type", "torch.tensor._rebuild_from_type":
+		case "torch._tensor._rebuild_from_type_v2", "torch._tensor._rebuild_from_type",
+			"torch.tensor._rebuild_from_type":
 			if inner, ok := at(args, 2).(*pickle.Tuple); ok {
-				next, state = &pickle.Object{Class: args[0], Args: inner.Items}, at(args, 3)
+				next = &pickle.Object{Class: args[0], Args: inner.Items}
+				state = at(args, 3)
 			}
 		case "dill._dill._create_array", "dill.dill._create_array":
 			state = at(args, 3)
@@ -50,14 +54,15 @@ func unwrap(o *pickle.Object) unwrapped {
 		if next == nil {
 			break
 		}
-		if u.Object = next; state != nil {
+		u.Object = next
+		if state != nil {
 			u.states = append(u.states, state)
 		}
 	}
 	return u
 }
 
-// rebuild describes the tensor that an object stands for. It has no parts if there is none.
+// rebuild describes the tensor that an object stands for. If the object is not a tensor, the result has no parts.
 func (w *walker) rebuild(u unwrapped) (tensor.Tensor, error) {
 	switch pickle.Name(u.Class) {
 	case rebuildPrefix + "qtensor":
@@ -84,12 +89,14 @@ func (w *walker) array(u unwrapped) (part tensor.Part, ok bool, err error) {
 	case rebuildPrefix + "tensor_v3":
 		part, err = w.strided(args, at(args, 6), at(args, 7))
 	case rebuildPrefix + "meta_tensor_no_storage":
-		part, err = hollow(at(args, 0), at(args, 1), "it was saved from the meta device, without data")
+		part, err = withoutData(at(args, 0), at(args, 1), "it was saved from the meta device, without data")
 	case rebuildPrefix + "wrapper_subclass":
-		part, err = hollow(at(args, 1), at(args, 2), "it is a "+pickle.Name(at(args, 0))+", whose data is in the tensors named after it")
+		part, err = withoutData(at(args, 1), at(args, 2),
+			"it is a "+pickle.Name(at(args, 0))+", whose data is in the tensors named after it")
 	case numpyArray:
 		state, _ := pickle.Items(u.State)
-		part, err = w.ndarray(at(state, 1), at(state, 2), at(state, 3) == true || natural(at(state, 3)) > 0, at(state, 4))
+		isFortran := at(state, 3) == true || natural(at(state, 3)) > 0
+		part, err = w.ndarray(at(state, 1), at(state, 2), isFortran, at(state, 4))
 	case "numpy.ma.core._mareconstruct":
 		part, err = masked(u.State)
 	case storageFromBytes:
@@ -119,23 +126,25 @@ func onDevice(part tensor.Part, dtype tensor.DType) tensor.Part {
 	case part.Err != nil || part.DType == dtype:
 		return part
 	case part.DType != tensor.Float32 || dtype != tensor.BFloat16:
-		return unservable(dtype, part.Shape, "it was saved as %s, to become %s on its device", part.DType, dtype)
+		return unreadable(dtype, part.Shape, "it was saved as %s, to become %s on its device", part.DType, dtype)
 	}
-	if part.DType, part.Size = dtype, part.Size/2; part.Size > 0 {
+	part.DType, part.Size = dtype, part.Size/2
+	if part.Size > 0 {
 		part.Steps = append(part.Steps, toBFloat16(part.Size))
 	}
 	return part
 }
 
-func hollow(dtype, size pickle.Value, why string) (tensor.Part, error) {
+// withoutData describes a tensor whose type and shape are known, but whose data is not in the file.
+func withoutData(dtype, size pickle.Value, why string) (tensor.Part, error) {
 	shape, err := Shape(size)
-	return unservable(elementOf(dtype).dtype, shape, "%.300s", why), err
+	return unreadable(elementOf(dtype).dtype, shape, "%.300s", why), err
 }
 
 // addParts gives t a part for each name, from values that should be dense tensors.
 func (w *walker) addParts(t *tensor.Tensor, names []string, values ...pickle.Value) error {
 	for i, name := range names {
-		part := unservable(tensor.Unknown("unknown"), nil, "its %s were not saved as a tensor", name)
+		part := unreadable(tensor.Unknown("unknown"), nil, "its %s were not saved as a tensor", name)
 		if o, ok := values[i].(*pickle.Object); ok {
 			if found, ok, err := w.array(unwrap(o)); err != nil {
 				return err
@@ -156,11 +165,14 @@ func (w *walker) sparse(args []pickle.Value) (t tensor.Tensor, err error) {
 	}
 	data, _ := pickle.Items(at(args, 1))
 	var size pickle.Value
-	switch t.Layout = strings.TrimPrefix(layout, "torch."); t.Layout {
+	t.Layout = strings.TrimPrefix(layout, "torch.")
+	switch t.Layout {
 	case tensor.SparseCOO:
-		size, err = at(data, 2), w.addParts(&t, []string{"values", "coords"}, at(data, 1), at(data, 0))
+		size = at(data, 2)
+		err = w.addParts(&t, []string{"values", "coords"}, at(data, 1), at(data, 0))
 	case tensor.SparseCSR, "sparse_csc", "sparse_bsr", "sparse_bsc":
-		size, err = at(data, 3), w.addParts(&t, []string{"values", "indices", "indptr"}, at(data, 2), at(data, 1), at(data, 0))
+		size = at(data, 3)
+		err = w.addParts(&t, []string{"values", "indices", "indptr"}, at(data, 2), at(data, 1), at(data, 0))
 	default:
 		return t, nil
 	}
@@ -187,17 +199,19 @@ func (w *walker) quantized(args []pickle.Value) (tensor.Tensor, error) {
 		if !isFloat || !isInteger {
 			return t, fault.Malformed("its scale or its zero point is no number")
 		}
-		t.Layout, t.Attributes = "per_tensor_affine", map[string]any{"scale": scale, "zero_point": zero}
+		t.Layout = "per_tensor_affine"
+		t.Attributes = map[string]any{"scale": scale, "zero_point": zero}
 		return t, nil
 	case "torch.per_channel_affine", "torch.per_channel_affine_float_qparams":
 		axis := natural(at(params, 3))
 		if axis < 0 || axis >= int64(len(t.Shape)) {
 			return t, fault.Malformed("it is quantised along an axis that it lacks")
 		}
-		t.Layout, t.Attributes = "per_channel_affine", map[string]any{"axis": axis}
+		t.Layout = "per_channel_affine"
+		t.Attributes = map[string]any{"axis": axis}
 		err := w.addParts(&t, []string{"scales", "zero_points"}, at(params, 1), at(params, 2))
 		return t, err
 	default:
-		return dense(unservable(t.DType, t.Shape, "its quantisation scheme %.100q is unknown", scheme)), nil
+		return dense(unreadable(t.DType, t.Shape, "its quantisation scheme %.100q is unknown", scheme)), nil
 	}
 }

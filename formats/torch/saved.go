@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// Saved is a zip that torch.save wrote, for a reader that knows what its objects mean.
+// Saved is an opened torch.save zip, for readers of training checkpoints, which interpret its objects themselves.
 type Saved struct {
 	Root pickle.Value
 	// Stem is the archive's top folder, which torch.save names after the file if it is given a path.
@@ -39,33 +39,39 @@ func Open(file tensor.File) (*Saved, error) {
 	}
 	data, err := c.unpickle(newWalker(file), "data")
 	index := z["data.pkl"]
-	return &Saved{data.root, path.Dir(index.Name), index.Size, file, data.region, members}, err
+	return &Saved{
+		Root: data.root, Stem: path.Dir(index.Name), PickleBytes: index.Size,
+		file: file, region: data.region, members: members,
+	}, err
 }
 
-// Walk returns the tensors in one of the file's values, named from name on as [Parse] would, and the rest as metadata, or nil.
+// Walk returns the tensors within v, one of the file's values. They are named as [Parse] would name them, with name as
+// the prefix. plain is the rest of v as metadata, or nil.
 func (s *Saved) Walk(name string, v pickle.Value) (tensors []tensor.Tensor, plain any, err error) {
 	w := newWalker(s.file)
 	w.pickle = s.region
-	if plain = w.child(name, v); plain == (absent{}) {
+	plain = w.child(name, v)
+	if plain == (absent{}) {
 		plain = nil
 	}
 	return w.tensors, plain, w.err
 }
 
-// Model is [Parse], except that it does not enter wrapper subclasses, such as DTensor. Each is a tensor with
-// a type, a shape and no data, and wrappers has its class and state under that tensor's position.
+// Model is like [Parse], but does not look inside wrapper subclasses, such as DTensor. Each becomes a tensor with
+// a type, a shape and no data, and wrappers maps that tensor's index to the wrapper's class and state.
 func (s *Saved) Model() (m *tensor.Model, wrappers map[int]*pickle.Object, err error) {
 	w := newWalker(s.file)
 	w.wrappers = map[int]*pickle.Object{}
-	plain := w.walk(pickled{root: s.Root, region: s.region})
+	plain := w.walk(decodedPickle{root: s.Root, region: s.region})
 	return w.model("torch", "zip", plain), w.wrappers, w.err
 }
 
-// setAside notes the last tensor for [Saved.Model] if it is a wrapper subclass, and reports whether it did.
-func (w *walker) setAside(u unwrapped) bool {
+// recordWrapper records the last tensor for [Saved.Model] if it is a wrapper subclass, and reports whether it did.
+func (w *walker) recordWrapper(u unwrapped) bool {
 	isWanted := w.wrappers != nil && className(u.Object) == rebuildPrefix+"wrapper_subclass"
 	if isWanted {
-		w.wrappers[len(w.tensors)-1] = &pickle.Object{Class: at(u.Args, 0), State: at(u.states, max(len(u.states)-1, 0))}
+		outermostState := at(u.states, max(len(u.states)-1, 0))
+		w.wrappers[len(w.tensors)-1] = &pickle.Object{Class: at(u.Args, 0), State: outermostState}
 	}
 	return isWanted
 }
@@ -84,7 +90,8 @@ func (s *Saved) Dense(v pickle.Value) (tensor.Part, error) {
 
 // Guarded returns the members that have bytes and a CRC, for [tensor.Model.Guarded].
 func (s *Saved) Guarded() []tensor.Part {
-	return archive.Guarded(slices.DeleteFunc(slices.Clone(s.members), func(m *archive.Member) bool { return m.Size == 0 }))
+	isEmpty := func(m *archive.Member) bool { return m.Size == 0 }
+	return archive.Guarded(slices.DeleteFunc(slices.Clone(s.members), isEmpty))
 }
 
 // DType returns the type that a global such as torch.bfloat16 names.
@@ -94,7 +101,8 @@ func DType(v pickle.Value) tensor.DType { return elementOf(v).dtype }
 func Field(v pickle.Value, key string) pickle.Value {
 	pairs, isDict := Pairs(v)
 	if o, isObject := v.(*pickle.Object); isObject && !isDict {
-		if pairs, isDict = Pairs(o.State); !isDict { // a class with slots saves its dict, and then those
+		pairs, isDict = Pairs(o.State)
+		if !isDict { // a class with slots saves a pair: its dict and its slots
 			halves, _ := pickle.Items(o.State)
 			return cmp.Or(dictField(at(halves, 1), key), dictField(at(halves, 0), key))
 		}

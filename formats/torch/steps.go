@@ -15,7 +15,8 @@ import (
 
 const chunkSize = 256 << 10
 
-// rewrite writes in a row what edit makes of each chunk of src's first size bytes.
+// rewrite reads the first size bytes of src in chunks, passes each through edit, and writes the results to dst in
+// order.
 func rewrite(dst io.WriterAt, src io.ReaderAt, size int64, edit func(chunk []byte) []byte) error {
 	buffer, out := make([]byte, min(size, chunkSize)), io.NewOffsetWriter(dst, 0)
 	for offset := int64(0); offset < size; offset += chunkSize {
@@ -30,19 +31,19 @@ func rewrite(dst io.WriterAt, src io.ReaderAt, size int64, edit func(chunk []byt
 	return nil
 }
 
-// negate resolves the conj and neg flags. It changes the sign of one number in
-// every period bytes, or of all.
+// negate is the step that applies a tensor's lazy conj and neg flags. In every period bytes, it changes the sign of the
+// number of width bytes that starts at first.
 type negate struct {
 	size, width   int64
 	first, period int64
 	integer       bool
 }
 
-// negation reports false for a type that torch cannot negate.
+// negation returns the step for those flags. It reports false for a type that torch cannot negate.
 func negation(e *element, size int64, conj, neg bool) (tensor.Step, bool) {
-	width := e.width / e.numbers
+	width := e.width / e.components
 	step := negate{size: size, width: width, period: width}
-	if e.numbers == 2 {
+	if e.components == 2 {
 		if conj {
 			step.period = e.width
 		}
@@ -89,7 +90,8 @@ func (s negate) flip(number []byte) {
 	}
 }
 
-// latin1 gives so many bytes from text that has a character for each, as pickle's protocols 0 to 2 spell them.
+// latin1 is the step that turns text into size bytes, one per character. Pickle's protocols 0 to 2 store bytes that
+// way.
 type latin1 struct {
 	size    int64
 	escaped bool // as in protocol 0; else the text is UTF-8
@@ -115,7 +117,8 @@ func (s latin1) next(in *bufio.Reader) (rune, error) {
 
 func (s latin1) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	buffer := int(min(src.Size(), chunkSize))
-	in, out := bufio.NewReaderSize(src, buffer), bufio.NewWriterSize(io.NewOffsetWriter(dst, 0), buffer)
+	in := bufio.NewReaderSize(src, buffer)
+	out := bufio.NewWriterSize(io.NewOffsetWriter(dst, 0), buffer)
 	for left := s.size; ; left-- {
 		character, err := s.next(in)
 		ended := err == io.EOF //nolint:errorlint // a broken connection wraps it
@@ -133,7 +136,7 @@ func (s latin1) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	}
 }
 
-// toBFloat16 gives so many bytes of bfloat16 from float32, rounded to nearest even.
+// toBFloat16 is the step that rounds float32 to bfloat16, to nearest even. Its value is the size of the output.
 type toBFloat16 int64
 
 func (s toBFloat16) Name() string { return "bfloat16" }

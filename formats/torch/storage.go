@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// storage is the bytes that tensors are views of: size of them, from offset in region.
+// storage is a torch storage, of which tensors are views. It is size bytes at offset in region.
 type storage struct {
 	region       region
 	offset, size int64
@@ -23,7 +23,9 @@ func parseStorage(id pickle.Value) (s *storage, key string, err error) {
 	if pickle.Str(at(fields, 0)) != "storage" {
 		return nil, "", fault.Unsupported("its pickle refers to an outside object that is no storage")
 	}
-	e, key, count := elementOf(at(fields, 1)), pickle.Str(at(fields, 2)), natural(at(fields, 4))
+	e := elementOf(at(fields, 1))
+	key = pickle.Str(at(fields, 2))
+	count := natural(at(fields, 4))
 	size, ok := tensor.Shape{count, e.width}.Elements()
 	if !ok {
 		return nil, "", fault.Malformed("the storage %.100q has an impossible size", key)
@@ -33,7 +35,8 @@ func parseStorage(id pickle.Value) (s *storage, key string, err error) {
 
 // whole describes a storage that was saved without a tensor.
 func (s *storage) whole() (tensor.Part, error) {
-	v := view{storage: s, element: s.element, shape: tensor.Shape{s.size / max(s.element.width, 1)}, strides: []int64{1}}
+	count := s.size / max(s.element.width, 1)
+	v := view{storage: s, element: s.element, shape: tensor.Shape{count}, strides: []int64{1}}
 	return v.part()
 }
 
@@ -67,7 +70,8 @@ func Shape(v pickle.Value) (tensor.Shape, error) {
 	}
 	numbers := make([]int64, len(items))
 	for i, item := range items {
-		if numbers[i] = natural(item); numbers[i] < 0 {
+		numbers[i] = natural(item)
+		if numbers[i] < 0 {
 			return nil, fault.Malformed("a dimension or a stride is negative or no 64-bit integer")
 		}
 	}

@@ -62,12 +62,14 @@ func TestBytes(t *testing.T) {
 		"negated":       {saved(view(shorts, 0, nums(2), nums(1), dict(str("neg"), "\x88"))), "\xff\xff\xfe\xff", 4, 1},
 		"bare storage":  {saved(shorts), stored, 8, 0},
 		"legacy window": {legacy(view(window, 1, nums(2), nums(1)), u64(4)+stored), stored[4:], 4, 0},
-		"long array":    {saved(array("u1", 1<<17, latin1(strings.Repeat("aÿ", 1<<16)))), strings.Repeat("a\xff", 1<<16), 3 << 16, 1},
+		"long array": {saved(array("u1", 1<<17, latin1(strings.Repeat("aÿ", 1<<16)))),
+			strings.Repeat("a\xff", 1<<16), 3 << 16, 1},
 	} {
 		only := parse(t, c.file).Tensors[0]
 		part := &only.Parts[0]
 		got, err := fixture.Bytes(part)
-		if err != nil || string(got) != c.want || part.Length != int64(c.length) || len(part.Steps) != c.steps || only.Name != "model" {
+		if err != nil || string(got) != c.want || part.Length != int64(c.length) ||
+			len(part.Steps) != c.steps || only.Name != "model" {
 			t.Errorf("%s: got %.20q, %v from %+v", name, got, err, only)
 		}
 	}
@@ -75,7 +77,8 @@ func TestBytes(t *testing.T) {
 
 func TestTrees(t *testing.T) {
 	for name, c := range map[string]struct{ root, names, metadata string }{
-		"cycle":       {"}" + put(0) + "(" + str("self") + get(0) + str("w") + vector + str("n") + num(1) + "u", "w", `{"n":1}`},
+		"cycle": {"}" + put(0) + "(" + str("self") + get(0) + str("w") + vector + str("n") + num(1) + "u",
+			"w", `{"n":1}`},
 		"shared":      {doubling(vector, 2), "0.0 0.1 1.0 1.1", `{}`},
 		"mixed list":  {dict(str("a"), list(vector, num(2))), "a.0", `{"a":[null,2]}`},
 		"keys":        {dict(num(7), vector, nums(1, 2), vector, "N", vector), "7 1.2 None", `{}`},
@@ -124,7 +127,9 @@ func TestOneTensorIsLost(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	malformed, truncated, unsupported := tensor.ErrMalformed, tensor.ErrTruncated, tensor.ErrUnsupported
+	malformed := tensor.ErrMalformed
+	truncated := tensor.ErrTruncated
+	unsupported := tensor.ErrUnsupported
 	for _, c := range []struct {
 		file []byte
 		kind error
@@ -154,19 +159,22 @@ func TestRefusals(t *testing.T) {
 		{legacy(list(shorts, storage("ShortStorage", "0", 9)), u64(4)+stored), malformed, "two sizes"},
 		{legacy(storage("ShortStorage", "0", 4, tuple(str("v"), num(2), num(3))), u64(4)+stored), malformed, "outside"},
 	} {
-		if _, err := torch.Parse(fixture.File("model.pt", c.file)); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.says) {
+		_, err := torch.Parse(fixture.File("model.pt", c.file))
+		if !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("got %v, want %v that says %q", err, c.kind, c.says)
 		}
 	}
 }
 
-// BenchmarkMillionTensors spells each tensor in as few bytes as torch.save does.
+// BenchmarkMillionTensors encodes each tensor in as few bytes as torch.save does.
 func BenchmarkMillionTensors(b *testing.B) {
 	const count = 1_000_000
 	var root strings.Builder
-	root.WriteString(global("torch._utils", "_rebuild_tensor_v2") + "q\x00" + str("storage") + "q\x01" + global("torch", "ShortStorage") + "q\x02}")
+	root.WriteString(global("torch._utils", "_rebuild_tensor_v2") + "q\x00" + str("storage") +
+		"q\x01" + global("torch", "ShortStorage") + "q\x02}")
 	for i := range count {
-		root.WriteString(str("layer."+strconv.Itoa(i)) + "\x94h\x00((h\x01h\x02" + str("0") + "\x94h\x01K\x04t\x94QK\x00K\x04\x85\x94K\x01\x85\x94\x89h\x00)R\x94t\x94R\x94s")
+		root.WriteString(str("layer."+strconv.Itoa(i)) + "\x94h\x00((h\x01h\x02" + str("0") +
+			"\x94h\x01K\x04t\x94QK\x00K\x04\x85\x94K\x01\x85\x94\x89h\x00)R\x94t\x94R\x94s")
 	}
 	file := saved(root.String())
 	b.ReportAllocs()

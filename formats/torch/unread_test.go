@@ -33,7 +33,8 @@ func TestWhatTheLibrariesSaveIsListed(t *testing.T) {
 			"__unnamed__.0! cast! lazy! masked! records! strings! weight",
 			`"harmless":[[2],"torch.float16","cpu","torch.strided","<f4",0.5]`,
 		},
-		"programs.pt2": {"hollow.bias! hollow.weight! plain.bias plain.weight wrapped.bias wrapped.pair! wrapped.pair.a wrapped.pair.b wrapped.weight", ""},
+		"programs.pt2": {"hollow.bias! hollow.weight! plain.bias plain.weight wrapped.bias wrapped.pair! " +
+			"wrapped.pair.a wrapped.pair.b wrapped.weight", ""},
 	} {
 		data, err := os.ReadFile(fixture.Path("pickles/" + name))
 		if err != nil {
@@ -51,7 +52,8 @@ func TestNoArrayPassesForMetadata(t *testing.T) {
 		return tuple(num(1), nums(2), dtype, "\x89", "C\x02ab", strings.Join(more, ""))
 	}
 	reconstruct := global("numpy.core.multiarray", "_reconstruct")
-	oldDill := call("dill._dill", "_get_attr", call("dill._dill", "_import_module", str("numpy.core._multiarray_umath")), str("_reconstruct"))
+	oldDill := call("dill._dill", "_get_attr",
+		call("dill._dill", "_import_module", str("numpy.core._multiarray_umath")), str("_reconstruct"))
 	for value, want := range map[string]string{
 		call("dill._dill", "_create_array", oldDill, tuple(), state(), "N"):                 "x",
 		call("jax._src.array", "_reconstruct_array", reconstruct, tuple(), state(), dict()): "x",
@@ -77,8 +79,10 @@ func TestNoArrayPassesForMetadata(t *testing.T) {
 }
 
 func TestArraysOfPython2(t *testing.T) {
-	const text = "(dp0\nS'w'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\n(cnumpy\nndarray\np3\n(I0\ntp4\nS'b'\np5\ntp6\nRp7\n" +
-		"(I1\n(L2L\nL2L\ntp8\ncnumpy\ndtype\np9\n(S'u1'\np10\nI0\nI1\ntp11\nRp12\n(I3\nS'|'\np13\nNNNI-1\nI-1\nI0\ntp14\nbI01\n" +
+	const text = "(dp0\nS'w'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\n" +
+		"(cnumpy\nndarray\np3\n(I0\ntp4\nS'b'\np5\ntp6\nRp7\n" +
+		"(I1\n(L2L\nL2L\ntp8\ncnumpy\ndtype\np9\n(S'u1'\np10\nI0\nI1\ntp11\nRp12\n" +
+		"(I3\nS'|'\np13\nNNNI-1\nI-1\nI0\ntp14\nbI01\n" +
 		`S"\xff'\n\\"` + "\np15\ntp16\nbs."
 	model, err := torch.ParsePickle(fixture.File("a.pkl", []byte(text)), fixture.Folder{})
 	if err != nil {
@@ -90,7 +94,8 @@ func TestArraysOfPython2(t *testing.T) {
 }
 
 func TestBadExports(t *testing.T) {
-	const weight = `{"path_name": "w", "tensor_meta": {"dtype": 3, "layout": 7, "sizes": [{"as_int": 5}], "strides": [{"as_int": 1}], "storage_offset": {"as_int": 0}}}`
+	const weight = `{"path_name": "w", "tensor_meta": {"dtype": 3, "layout": 7, "sizes": [{"as_int": 5}], ` +
+		`"strides": [{"as_int": 1}], "storage_offset": {"as_int": 0}}}`
 	const pickled = `{"path_name": "p", "use_pickle": true}`
 	for config, says := range map[string]string{
 		`{"config": {"a": ` + weight + `}}`:                        "does not fit",
@@ -109,7 +114,8 @@ func TestBadExports(t *testing.T) {
 			_, _ = member.Write([]byte(data))
 		}
 		w.Close()
-		if _, err := torch.Parse(fixture.File("model.pt2", file.Bytes())); !errors.Is(err, tensor.ErrMalformed) || !strings.Contains(err.Error(), says) {
+		_, err := torch.Parse(fixture.File("model.pt2", file.Bytes()))
+		if !errors.Is(err, tensor.ErrMalformed) || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}

@@ -36,7 +36,8 @@ func (w *walker) strided(args []pickle.Value, dtype, flags pickle.Value) (part t
 	if v.storage, err = w.storageOf(at(args, 0)); err != nil {
 		return withoutStorage(v.shape, err)
 	}
-	if v.element = v.storage.element; dtype != nil {
+	v.element = v.storage.element
+	if dtype != nil {
 		v.element = elementOf(dtype)
 	}
 	if flags, ok := flags.(*pickle.Dict); ok {
@@ -47,18 +48,18 @@ func (w *walker) strided(args []pickle.Value, dtype, flags pickle.Value) (part t
 			case name == "neg" && !v.neg:
 				v.neg = true
 			default:
-				return unservable(v.element.dtype, v.shape, "it has the unknown flag %.100q", name), nil
+				return unreadable(v.element.dtype, v.shape, "it has the unknown flag %.100q", name), nil
 			}
-			// torch.load goes by the key alone, and torch.save writes no false ones.
+			// torch.load ignores the flag's value, and torch.save never writes a false one.
 			if pair[1] != true {
-				return unservable(v.element.dtype, v.shape, "one of its flags is not true"), nil
+				return unreadable(v.element.dtype, v.shape, "one of its flags is not true"), nil
 			}
 		}
 	}
 	return v.part()
 }
 
-// withoutStorage keeps to one tensor an error of storageOf that concerns no other.
+// withoutStorage turns an Unsupported error of storageOf into an unreadable tensor. Other errors fail the whole file.
 func withoutStorage(shape tensor.Shape, err error) (tensor.Part, error) {
 	if errors.Is(err, tensor.ErrUnsupported) {
 		return tensor.Part{DType: tensor.Unknown("unknown"), Shape: shape, Err: err}, nil
@@ -66,14 +67,15 @@ func withoutStorage(shape tensor.Shape, err error) (tensor.Part, error) {
 	return tensor.Part{}, err
 }
 
-func unservable(dtype tensor.DType, shape tensor.Shape, format string, args ...any) tensor.Part {
+// unreadable returns a part that is listed, but gives an Unsupported error when it is read.
+func unreadable(dtype tensor.DType, shape tensor.Shape, format string, args ...any) tensor.Part {
 	return tensor.Part{DType: dtype, Shape: shape, Err: fault.Unsupported(format, args...)}
 }
 
 func (v *view) part() (tensor.Part, error) {
 	dtype, width := v.element.dtype, v.element.width
 	if width == 0 || v.storage.element.width == 0 {
-		return unservable(dtype, v.shape, "its type %q is unknown", dtype), nil
+		return unreadable(dtype, v.shape, "its type %q is unknown", dtype), nil
 	}
 	size, ok := append(tensor.Shape{width}, v.shape...).Elements()
 	if !ok {
@@ -106,12 +108,12 @@ func (v *view) part() (tensor.Part, error) {
 		part.Steps = append(part.Steps, codec.Gather(width, 0, v.shape, strides))
 	}
 	if v.storage.bigEndian && width > 1 {
-		part.Steps = append(part.Steps, codec.Swap(size, width/v.element.numbers))
+		part.Steps = append(part.Steps, codec.Swap(size, width/v.element.components))
 	}
-	if v.neg || v.conj && v.element.numbers == 2 {
+	if v.neg || v.conj && v.element.components == 2 {
 		step, ok := negation(v.element, size, v.conj, v.neg)
 		if !ok {
-			return unservable(dtype, part.Shape, "it is a negated view of %s", dtype), nil
+			return unreadable(dtype, part.Shape, "it is a negated view of %s", dtype), nil
 		}
 		part.Steps = append(part.Steps, step)
 	}
@@ -126,12 +128,14 @@ func Unpaired(shape tensor.Shape) tensor.Shape {
 	return tensor.Shape{2}
 }
 
-// packed places a quantised type whose shape counts values that share bytes.
+// packed describes a view of a sub-byte quantised type, whose shape counts values and not bytes.
 func (v *view) packed(part tensor.Part) (tensor.Part, error) {
 	if part.Size > 0 && (v.offset != 0 || !v.isContiguous()) {
-		return unservable(part.DType, v.shape, "it is a view of packed values, whose order PyTorch does not define"), nil
+		return unreadable(part.DType, v.shape,
+			"it is a view of packed values, whose order PyTorch does not define"), nil
 	}
-	if part.Size, _ = part.DType.Size(v.shape); part.Size > v.storage.size {
+	part.Size, _ = part.DType.Size(v.shape)
+	if part.Size > v.storage.size {
 		return part, v.outside()
 	}
 	return part, v.storage.region.Place(&part, v.storage.offset, part.Size)
@@ -144,15 +148,15 @@ func (v *view) outside() error {
 
 // extent returns how many elements a view that is not empty spans, and whether its storage holds them.
 func (v *view) extent() (int64, bool) {
-	room, extent := v.storage.size/v.element.width-v.offset, int64(1)
+	available, extent := v.storage.size/v.element.width-v.offset, int64(1)
 	for axis, dim := range v.shape {
 		reach, ok := tensor.Shape{dim - 1, v.strides[axis]}.Elements()
-		if !ok || room < extent || reach > room-extent {
+		if !ok || available < extent || reach > available-extent {
 			return 0, false
 		}
 		extent += reach
 	}
-	return extent, extent <= room
+	return extent, extent <= available
 }
 
 func (v *view) isContiguous() bool {

@@ -15,9 +15,9 @@ import (
 	"tensorfs/internal/parse/pickle"
 )
 
-// A shared container is walked at each of its places, which can take exponential
-// time. These bound the values that are visited again: past the first, containers
-// without tensors are cut; past the second, in those with tensors, the file is refused.
+// A container that a pickle refers to several times is walked once for each reference, which can take exponential time.
+// These limit the values that are visited again. After plainRepeats, further repeats of containers without tensors are
+// left out. After tensorRepeats in containers with tensors, the file is refused.
 const (
 	plainRepeats  = 1 << 16
 	tensorRepeats = 1 << 19
@@ -30,15 +30,15 @@ const (
 	axisCost  = 16
 )
 
-// absent is the plain value of what leaves nothing in the metadata, such as a tensor.
+// absent is what the walker returns for a value that adds nothing to the metadata, such as a tensor.
 type absent struct{}
 
-// progress is what is known of a container.
-type progress uint8
+// visitState is what the walker knows of a container.
+type visitState uint8
 
 const (
-	unseen progress = iota
-	open
+	unseen visitState = iota
+	inProgress
 	withoutTensors
 	withTensors
 )
@@ -53,31 +53,34 @@ type walker struct {
 	// wrappers is set only by [Saved.Model].
 	wrappers map[int]*pickle.Object
 
-	path      []string
-	depth     int
-	seen      map[pickle.Value]progress
-	within    progress             // what the innermost container was when it was entered
-	visits    [withTensors + 1]int // by the value of within
-	allowance int64
-	storages  map[*pickle.String]func() (*storage, error) // what storageOf found in each
+	path  []string
+	depth int
+	seen  map[pickle.Value]visitState
+	// the state that the innermost container had when it was entered
+	within   visitState
+	visits   [withTensors + 1]int                        // the number of values visited, by the value of within
+	budget   int64                                       // the bytes that remain of the memory limit
+	storages map[*pickle.String]func() (*storage, error) // what storageOf found in each
 }
 
 func newWalker(file tensor.File) *walker {
 	return &walker{
-		file: file, allowance: allowance(file),
-		seen: map[pickle.Value]progress{}, storages: map[*pickle.String]func() (*storage, error){},
+		file:     file,
+		budget:   memoryLimit(file),
+		seen:     map[pickle.Value]visitState{},
+		storages: map[*pickle.String]func() (*storage, error){},
 	}
 }
 
-// pickled is a decoded pickle.
-type pickled struct {
+// decodedPickle is a pickle's root value, with every object that was created while it was decoded.
+type decodedPickle struct {
 	root    pickle.Value
 	objects []*pickle.Object
 	region  region // where its strings lie
 }
 
 // walk gathers a pickle's tensors, and returns its plain values.
-func (w *walker) walk(p pickled) any {
+func (w *walker) walk(p decodedPickle) any {
 	w.pickle = p.region
 	plain := w.visit(p.root)
 	w.addUnnamed(p.objects)
@@ -109,8 +112,10 @@ func (w *walker) stem() string {
 func (w *walker) fail(err error) { w.err = cmp.Or(w.err, err) }
 
 func (w *walker) spend(bytes int) {
-	if w.allowance -= int64(bytes); w.allowance < 0 && w.err == nil {
-		w.err = fault.Unsupported("its names and values unfold to over %d MiB, the limit for a file of this size", allowance(w.file)>>20)
+	w.budget -= int64(bytes)
+	if w.budget < 0 && w.err == nil {
+		w.err = fault.Unsupported("its names and values unfold to over %d MiB, the limit for a file of this size",
+			memoryLimit(w.file)>>20)
 	}
 }
 
@@ -123,10 +128,12 @@ func (w *walker) child(key string, v pickle.Value) any {
 }
 
 func (w *walker) visit(v pickle.Value) any {
-	if w.visits[w.within]++; w.visits[withTensors] > tensorRepeats && w.err == nil {
+	w.visits[w.within]++
+	if w.visits[withTensors] > tensorRepeats && w.err == nil {
 		w.err = fault.Unsupported("its containers are shared so often that they repeat over %d values", tensorRepeats)
 	}
-	if w.spend(valueCost); w.err != nil {
+	w.spend(valueCost)
+	if w.err != nil {
 		return absent{}
 	}
 	switch v := v.(type) {
@@ -164,11 +171,11 @@ func (w *walker) text(s *pickle.String, binary bool) any {
 	return s.Value
 }
 
-// enter runs inside for a container, unless it is within itself or has been repeated enough.
+// enter calls inside to visit a container, unless the container contains itself or has been repeated too often.
 func (w *walker) enter(container pickle.Value, inside func() any) any {
 	before := w.seen[container]
 	switch {
-	case before == open:
+	case before == inProgress:
 		return absent{}
 	case before == withoutTensors && w.visits[withoutTensors] > plainRepeats:
 		return "<repeat left out>"
@@ -178,7 +185,7 @@ func (w *walker) enter(container pickle.Value, inside func() any) any {
 		return absent{}
 	}
 	tensors, outer := len(w.tensors), w.within
-	w.seen[container], w.within = open, before
+	w.seen[container], w.within = inProgress, before
 	w.depth++
 	plain := inside()
 	w.depth--
@@ -189,7 +196,7 @@ func (w *walker) enter(container pickle.Value, inside func() any) any {
 	return plain
 }
 
-// sequence keeps positions: where some items are plain, the others become nil.
+// sequence visits a list's items. If any item is metadata, the others become nil, so that positions are preserved.
 func (w *walker) sequence(items []pickle.Value) any {
 	plain, kept := []any{}, len(items) == 0
 	for i := 0; i < len(items) && w.err == nil; i++ {
@@ -207,10 +214,11 @@ func (w *walker) sequence(items []pickle.Value) any {
 	return plain
 }
 
-// mapping returns what fill finds, or nothing if that is only tensors.
+// mapping returns the map that fill fills, or absent if fill found only tensors.
 func (w *walker) mapping(fill func(into map[string]any)) any {
 	plain, tensors := map[string]any{}, len(w.tensors)
-	if fill(plain); len(plain) == 0 && len(w.tensors) > tensors {
+	fill(plain)
+	if len(plain) == 0 && len(w.tensors) > tensors {
 		return absent{}
 	}
 	return plain
@@ -220,7 +228,7 @@ func (w *walker) pairs(into map[string]any, pairs []pickle.Value) {
 	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
 		before := len(w.tensors)
 		w.field(into, keyName(pairs[i], i/2), pairs[i+1])
-		// A key too long to load stands as its position, which must not pass for a tensor's name.
+		// keyName replaces a key that was too long to load with its position. That must not become a tensor's name.
 		if key, ok := pairs[i].(*pickle.String); ok && len(w.tensors) > before {
 			w.fail(limit.NameBytes.Check(uint64(key.Length)))
 		}
@@ -234,7 +242,8 @@ func (w *walker) field(into map[string]any, key string, v pickle.Value) {
 }
 
 func (w *walker) add(t tensor.Tensor, err error) {
-	if t.Name = w.name(); err != nil {
+	t.Name = w.name()
+	if err != nil {
 		w.fail(fmt.Errorf("tensor %.100q: %w", t.Name, err))
 		return
 	}

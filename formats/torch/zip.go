@@ -55,7 +55,7 @@ func foldersOf(members []*archive.Member, names ...string) (folders []string) {
 	return folders
 }
 
-// under returns the members beside and beneath the outermost one that has one of these names.
+// under finds the outermost folder that holds a member named in marks, and returns all members within that folder.
 func under(members []*archive.Member, marks ...string) (zipped, error) {
 	folders := foldersOf(members, marks...)
 	if len(folders) == 0 {
@@ -79,7 +79,7 @@ func under(members []*archive.Member, marks ...string) (zipped, error) {
 
 func (z zipped) find(name string) (*member, error) {
 	if m := z[name]; m != nil {
-		return &member{m, m.Size, m.Open}, nil
+		return &member{region: m, size: m.Size, open: m.Open}, nil
 	}
 	return nil, nil
 }

@@ -16,20 +16,20 @@ const scaleExponent = "e8m0_exponent"
 
 var errExponents = errors.New("scales must be f8_e8m0")
 
-// settings reads the attributes that a layout defines, and keeps the first fault.
-type settings struct{ err error }
+// attributeReader reads the attributes that a layout defines, and keeps the first error.
+type attributeReader struct{ err error }
 
-// number returns an attribute, or least if it is at fault.
-func (s *settings) number(from map[string]any, key string, least, most int64) int64 {
+// number returns an integer attribute. If that is missing or out of range, it records the error and returns low.
+func (s *attributeReader) number(from map[string]any, key string, low, high int64) int64 {
 	value, ok := from[key].(uint64)
-	if !ok || value > math.MaxInt64 || int64(value) < least || int64(value) > most {
+	if !ok || value > math.MaxInt64 || int64(value) < low || int64(value) > high {
 		s.err = cmp.Or(s.err, fmt.Errorf("attribute %q is missing or out of range", key))
-		return least
+		return low
 	}
 	return int64(value)
 }
 
-func (s *settings) choice(from map[string]any, key string, choices ...string) string {
+func (s *attributeReader) choice(from map[string]any, key string, choices ...string) string {
 	value, _ := from[key].(string)
 	if !slices.Contains(choices, value) {
 		s.err = cmp.Or(s.err, fmt.Errorf("attribute %q must be one of %q", key, choices))
@@ -39,7 +39,7 @@ func (s *settings) choice(from map[string]any, key string, choices ...string) st
 
 // ReadGGUF returns the block that a gguf.<type>/1 tensor declares.
 func ReadGGUF(t *tensor.Tensor) (tensor.Block, error) {
-	var s settings
+	var s attributeReader
 	block := tensor.Block{
 		Elements: s.number(t.Attributes, "elems_per_block", 1, math.MaxInt64),
 		Bytes:    s.number(t.Attributes, "block_bytes", 1, math.MaxInt64),
@@ -47,16 +47,16 @@ func ReadGGUF(t *tensor.Tensor) (tensor.Block, error) {
 	return block, s.err
 }
 
-// MX is what the attributes of a zt.mx/1 tensor say.
+// MX holds the attributes of a zt.mx/1 tensor.
 type MX struct{ Axis, Size int64 }
 
 var mxElements = []tensor.DType{tensor.Float4E2M1FN, tensor.Float8E4M3FN, tensor.Float8E5M2, tensor.Int8}
 
 // ReadMX checks the attributes against the tensor's shape and the types of its parts.
 func ReadMX(t *tensor.Tensor, data, scales tensor.DType) (MX, error) {
-	var s settings
+	var s attributeReader
 	mx := MX{Axis: int64(len(t.Shape) - 1), Size: s.number(t.Attributes, "block_size", 2, math.MaxInt64)}
-	if _, given := t.Attributes["scale_form"]; given { // the profile's first text has no such attribute
+	if _, given := t.Attributes["scale_form"]; given { // the first edition of the profile lacks this attribute
 		s.choice(t.Attributes, "scale_form", scaleExponent)
 	}
 	if _, given := t.Attributes["axis"]; given {
@@ -81,7 +81,7 @@ const (
 	ZerosPacked = "same_as_data"
 )
 
-// QuantGroup is what the attributes of a zt.quant_group/1 tensor say.
+// QuantGroup holds the attributes of a zt.quant_group/1 tensor.
 type QuantGroup struct {
 	Axis, Size    int64 // Size is 0 for "per channel"
 	Bits, PerWord int64
@@ -93,11 +93,13 @@ type QuantGroup struct {
 	scaleForm string
 }
 
-var words = map[string]tensor.DType{"u8": tensor.Uint8, "u16": tensor.Uint16, "u32": tensor.Uint32, "u64": tensor.Uint64}
+var words = map[string]tensor.DType{
+	"u8": tensor.Uint8, "u16": tensor.Uint16, "u32": tensor.Uint32, "u64": tensor.Uint64,
+}
 
 // ReadQuantGroup checks the attributes against each other and the tensor's rank.
 func ReadQuantGroup(t *tensor.Tensor) (q QuantGroup, err error) {
-	var s settings
+	var s attributeReader
 	q.Bits = s.number(t.Attributes, "bits", 2, 8)
 	q.Axis = s.number(t.Attributes, "axis", 0, int64(len(t.Shape)-1))
 	q.Size = s.number(t.Attributes, "group_size", 0, math.MaxInt64)
@@ -112,7 +114,8 @@ func ReadQuantGroup(t *tensor.Tensor) (q QuantGroup, err error) {
 	switch s.choice(zero, "form", "none", "implied", "tensor") {
 	case "implied":
 		var negative bool
-		if q.ImpliedZero, negative = zero["value"].(int64); !negative {
+		q.ImpliedZero, negative = zero["value"].(int64)
+		if !negative {
 			q.ImpliedZero = s.number(zero, "value", 0, math.MaxInt64)
 		}
 	case "tensor":

@@ -14,9 +14,9 @@ import (
 // Ranks bounds the world size that a file or its name may claim.
 var Ranks = limit.Limit{Max: 1 << 16, Unit: "ranks"}
 
-// EachSaved reads a file of torch.save for each rank, a few side by side, and returns the members that have a CRC.
-// parse takes what is needed from a file, whose pickle is then dropped; merge gets that in the order of names.
-// Errors name the file.
+// EachSaved reads one torch.save file for each rank, several in parallel, and returns the zip members that have a CRC.
+// parse extracts what is needed from a file, so that its pickle can be freed. merge receives those results in the order
+// of names. Errors name the file.
 func EachSaved[T any](ctx context.Context, f *Folder, names []string,
 	parse func(*torch.Saved, []tensor.Part) (T, error), merge func(i int, parsed T) error,
 ) (guarded []tensor.Part, err error) {
@@ -44,7 +44,8 @@ func EachSaved[T any](ctx context.Context, f *Folder, names []string,
 			}
 		}
 	}
-	const pickleBytesAtOnce, mostAtOnce = 4 << 20, 32 // a pickle grows twentyfold in memory
+	// The width of a batch follows from the size of the last pickle, since a pickle grows twentyfold in memory.
+	const pickleBytesAtOnce, maxWidth = 4 << 20, 32
 	for done, width := 0, 1; done < len(files) && ctx.Err() == nil; {
 		results := make([]result, min(width, len(files)-done))
 		var reads sync.WaitGroup
@@ -63,18 +64,22 @@ func EachSaved[T any](ctx context.Context, f *Folder, names []string,
 				member.Name = names[done] + ": " + member.Name
 				guarded = append(guarded, member)
 			}
-			done, width = done+1, int(min(max(pickleBytesAtOnce/(r.pickleBytes+1), 2), mostAtOnce))
+			done++
+			width = int(min(max(pickleBytesAtOnce/(r.pickleBytes+1), 2), maxWidth))
 		}
 	}
 	return guarded, ctx.Err()
 }
 
-// Stretch returns count of a part's elements, which must be whole bytes each, from first on.
-func Stretch(part *tensor.Part, first, count int64) *array.Array {
+// ElementRange returns count elements of part, starting at element first. Each element must be a whole number of bytes.
+func ElementRange(part *tensor.Part, first, count int64) *array.Array {
 	block, _ := part.DType.Block()
 	from, length, shape := first*block.Bytes, count*block.Bytes, tensor.Shape{count}
 	if len(part.Steps) > 0 || from+length > part.Length {
 		return array.As(array.Range(array.Of(part), from, from+length), part.DType, shape)
 	}
-	return array.Of(&tensor.Part{DType: part.DType, Shape: shape, Size: length, File: part.File, Offset: part.Offset + from, Length: length})
+	return array.Of(&tensor.Part{
+		DType: part.DType, Shape: shape, Size: length,
+		File: part.File, Offset: part.Offset + from, Length: length,
+	})
 }

@@ -1,8 +1,9 @@
-// Package training is what the readers of training checkpoints share. Such a checkpoint is a folder, with
-// each tensor cut into pieces across the files of many ranks. The readers lie beneath, and package choose lists them.
+// Package training holds what the readers of training checkpoints share. Such a checkpoint is a folder in which each
+// tensor is cut into pieces across the files of many ranks. Each reader is a package under formats that exports a Kind.
 //
-// A reader opens every file that it needs, so that a missing or short one refuses the model by name, and reads
-// headers only. Its tensors are stored parts or come from array.Assemble. Paths in a checkpoint are untrusted.
+// A reader opens every file that it needs, so that a missing or short file is reported by name when the model is
+// opened, but it reads only headers. Its tensors are stored parts or come from array.Assemble. Paths that a checkpoint
+// contains are untrusted.
 package training
 
 import (
@@ -22,11 +23,11 @@ type Kind struct {
 	Name string
 	// Marks reports whether a folder that has a file of this name is such a checkpoint, perhaps a broken one.
 	Marks func(file string) bool
-	// StandsFor, if set, reports whether a file that the user gives means the whole checkpoint.
+	// StandsFor, if set, reports whether opening this file should open the whole checkpoint.
 	StandsFor func(file string) bool
-	// HasTorchFiles says that its folder holds files of torch.save, such as an optimizer's, which are no model.
+	// HasTorchFiles says that its folder holds torch.save files, such as an optimizer's, that are not models.
 	HasTorchFiles bool
-	// Probes are the names of files that mark it where a folder cannot be listed.
+	// Probes are the file names to try, to recognise the checkpoint where a folder cannot be listed (over HTTP).
 	Probes []string
 	// Read describes the checkpoint. Its errors name the file where that is not the folder itself.
 	Read func(context.Context, *Folder) (*tensor.Model, error)
@@ -41,7 +42,7 @@ type Folder struct {
 	Notes          *model.Notes
 }
 
-// About makes an error name a file of the folder.
+// About prefixes err with the path of a file in the folder. It returns nil if err is nil.
 func (f *Folder) About(name string, err error) error {
 	if err == nil {
 		return nil
@@ -50,12 +51,12 @@ func (f *Folder) About(name string, err error) error {
 }
 
 // ReadFile returns a small file whole. Its errors name the file.
-func (f *Folder) ReadFile(name string, most limit.Limit) ([]byte, error) {
+func (f *Folder) ReadFile(name string, maxSize limit.Limit) ([]byte, error) {
 	file, err := f.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	if err := most.Check(uint64(file.Size())); err != nil {
+	if err := maxSize.Check(uint64(file.Size())); err != nil {
 		return nil, f.About(name, err)
 	}
 	data := make([]byte, file.Size())

@@ -20,9 +20,9 @@ const manifestMagic, nodeMagic = "\x0c\xdb\x3a\x2a", "\x0c\xdb\x20\xde"
 const crcBytes = 4
 
 // Orbax's nodes take up to 100 MB.
-var mostNodeBytes = limit.Limit{Max: 1 << 28, Unit: "bytes in an OCDBT node"}
+var maxNodeBytes = limit.Limit{Max: 1 << 28, Unit: "bytes in an OCDBT node"}
 
-// A budget bounds the memory that all nodes decode to, which compression and shared prefixes could make vast.
+// A budget limits the total decoded size of all nodes, which compression and shared prefixes could make huge.
 type budget struct{ stored, spent atomic.Int64 }
 
 func (b *budget) spend(bytes int64) error {
@@ -31,10 +31,14 @@ func (b *budget) spend(bytes int64) error {
 	if spent <= allowance+ratio*stored {
 		return nil
 	}
-	return limit.Limit{Max: allowance + ratio*stored, Unit: fmt.Sprintf("bytes decoded from %d of OCDBT nodes", stored)}.Check(uint64(spent))
+	bound := limit.Limit{
+		Max: allowance + ratio*stored, Unit: fmt.Sprintf("bytes decoded from %d of OCDBT nodes", stored),
+	}
+	return bound.Check(uint64(spent))
 }
 
-// fields reads the body of a manifest or a node. After a fault it gives zeros and empty columns, and keeps the first in err.
+// fields reads the body of a manifest or a node. It keeps the first error in err, and after that returns zeros and
+// empty columns.
 type fields struct {
 	rest   []byte
 	budget *budget
@@ -47,8 +51,11 @@ func unwrap(data []byte, magic string, b *budget) (*fields, error) {
 	if len(data) < headerBytes+crcBytes {
 		return nil, fault.Truncated("it has only %d bytes", len(data))
 	}
-	length, guarded := binary.LittleEndian.Uint64(data[len(magic):]), data[:len(data)-crcBytes]
-	switch got, want := crc32.Checksum(guarded, crc32.MakeTable(crc32.Castagnoli)), binary.LittleEndian.Uint32(data[len(guarded):]); {
+	length := binary.LittleEndian.Uint64(data[len(magic):])
+	guarded := data[:len(data)-crcBytes]
+	got := crc32.Checksum(guarded, crc32.MakeTable(crc32.Castagnoli))
+	want := binary.LittleEndian.Uint32(data[len(guarded):])
+	switch {
 	case string(data[:len(magic)]) != magic:
 		return nil, fault.Malformed("it starts with %x, not with OCDBT's %x", data[:len(magic)], magic)
 	case length > uint64(len(data)):
@@ -70,26 +77,32 @@ func unwrap(data []byte, magic string, b *budget) (*fields, error) {
 	return f, f.err
 }
 
-// decompress decodes twice, as a frame need not tell its size and a growing buffer would take double the memory.
+// decompress decodes twice, first to learn the size: a zstd frame need not state it, and a growing buffer would take
+// double the memory.
 func (f *fields) decompress() {
 	frame := func() *io.SectionReader { return io.NewSectionReader(bytes.NewReader(f.rest), 0, int64(len(f.rest))) }
 	decoder, err := codec.NewZstdDecoder(limit.ZstdWindow.Max)
 	var size int64
 	if err == nil {
 		if err = decoder.Reset(frame()); err == nil {
-			size, err = io.Copy(io.Discard, io.LimitReader(decoder, mostNodeBytes.Max+1))
+			size, err = io.Copy(io.Discard, io.LimitReader(decoder, maxNodeBytes.Max+1))
 		}
 	}
 	if err != nil {
 		f.fail(fault.Malformed("broken zstd data: %w", err))
-	} else if f.fail(cmp.Or(mostNodeBytes.Check(uint64(size)), f.budget.spend(size))); f.err == nil {
+		return
+	}
+	f.fail(cmp.Or(maxNodeBytes.Check(uint64(size)), f.budget.spend(size)))
+	if f.err == nil {
 		body := make(codec.Buffer, size)
-		f.rest, f.err = body, codec.Zstd(size).Decode(body, frame())
+		f.err = codec.Zstd(size).Decode(body, frame())
+		f.rest = body
 	}
 }
 
 func (f *fields) fail(err error) {
-	if f.err = cmp.Or(f.err, err); f.err != nil {
+	f.err = cmp.Or(f.err, err)
+	if f.err != nil {
 		f.rest = nil
 	}
 }
@@ -116,16 +129,19 @@ func (f *fields) bytes(length uint64) []byte {
 	return data
 }
 
-// count reads the number of a table's rows, each of which takes a byte at least.
+// count reads the number of rows in a table, and checks it: each row takes at least one byte.
 func (f *fields) count() int {
 	const rowBytes = 128 // in memory
 	count := f.number()
 	if count > uint64(len(f.rest)) {
 		f.fail(errEndsEarly)
-	} else if f.fail(f.budget.spend(int64(count) * rowBytes)); f.err == nil {
-		return int(count)
+		return 0
 	}
-	return 0
+	f.fail(f.budget.spend(int64(count) * rowBytes))
+	if f.err != nil {
+		return 0
+	}
+	return int(count)
 }
 
 func (f *fields) column(rows int) []uint64 {
@@ -136,27 +152,32 @@ func (f *fields) column(rows int) []uint64 {
 	return values
 }
 
-// names reads a column of keys or paths, each of which shares a start with the one before, and
-// puts prefix before each. If hasLeads, each comes with the length of a lead, which is then returned too.
-func (f *fields) names(prefix string, hasLeads bool) (names, leads []string) {
+// names reads a prefix-compressed column of keys or paths, and prepends prefix to each. If hasBases, each row also has
+// the length of a base, which is the start of its name: a data file's base path, or the common prefix of a subtree's
+// keys. Those bases are returned too.
+func (f *fields) names(prefix string, hasBases bool) (names, bases []string) {
 	rows := f.count()
-	shared, lengths := append([]uint64{0}, f.column(max(rows-1, 0))...), f.column(rows)
-	var leadLengths []uint64
-	if names = make([]string, rows); hasLeads {
-		leadLengths, leads = f.column(rows), make([]string, rows)
+	shared := append([]uint64{0}, f.column(max(rows-1, 0))...)
+	lengths := f.column(rows)
+	var baseLengths []uint64
+	names = make([]string, rows)
+	if hasBases {
+		baseLengths, bases = f.column(rows), make([]string, rows)
 	}
 	previous := prefix
 	for i := 0; i < rows && f.err == nil; i++ {
 		suffix := f.bytes(lengths[i])
-		if shared[i] > uint64(len(previous)-len(prefix)) || hasLeads && leadLengths[i] > shared[i]+uint64(len(suffix)) {
+		sharesTooMuch := shared[i] > uint64(len(previous)-len(prefix))
+		if sharesTooMuch || hasBases && baseLengths[i] > shared[i]+uint64(len(suffix)) {
 			f.fail(fault.Malformed("a name shares more bytes than it has"))
 			break
 		}
 		names[i] = previous[:len(prefix)+int(shared[i])] + string(suffix)
-		if previous = names[i]; hasLeads {
-			leads[i] = previous[:len(prefix)+int(leadLengths[i])]
+		previous = names[i]
+		if hasBases {
+			bases[i] = previous[:len(prefix)+int(baseLengths[i])]
 		}
 		f.fail(cmp.Or(limit.NameBytes.Check(uint64(len(previous))), f.budget.spend(int64(len(previous)))))
 	}
-	return names, leads
+	return names, bases
 }

@@ -7,26 +7,27 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// A place is a range of a data file.
-type place struct {
+// A location is a byte range of a data file.
+type location struct {
 	path           string
-	base           string // the start of path, which a node there puts before the paths that it names
+	base           string // the start of path; a node in this file prepends it to the paths that it names
 	offset, length uint64
 }
 
-// A child is what a manifest or an inner node says of a node.
+// A child is a reference to a node, from the manifest or from an inner node.
 type child struct {
-	place
+	location
 	height int
 	prefix string // of all keys beneath
 }
 
-// A node has children or, at height 0, keys. The value of each is inline or, if that is nil, at the next of the places.
+// A node has children or, at height 0, keys. The value of key i is inline[i] or, if that is nil, at the next unused
+// element of locations.
 type node struct {
-	children []child
-	keys     []string
-	inline   [][]byte
-	places   []place
+	children  []child
+	keys      []string
+	inline    [][]byte
+	locations []location
 }
 
 // fileTable holds the paths of the data files that a manifest or a node names, and their bases.
@@ -37,30 +38,30 @@ func (f *fields) fileTable(base string) (t fileTable) {
 	return t
 }
 
-// places reads a column of files and one of offsets.
-func (f *fields) places(t fileTable, rows int) []place {
-	places := make([]place, rows)
+// locations reads a column of file numbers and a column of offsets.
+func (f *fields) locations(t fileTable, rows int) []location {
+	locations := make([]location, rows)
 	for i, file := range f.column(rows) {
 		if file >= uint64(len(t.paths)) {
 			f.fail(fault.Malformed("it refers to data file %d, and names only %d", file, len(t.paths)))
 			break
 		}
-		places[i] = place{path: t.paths[file], base: t.bases[file]}
+		locations[i] = location{path: t.paths[file], base: t.bases[file]}
 	}
-	for i := range places {
-		places[i].offset = f.number()
+	for i := range locations {
+		locations[i].offset = f.number()
 	}
-	return places
+	return locations
 }
 
-// nodePlaces reads where nodes are, and passes over their three columns of statistics.
-func (f *fields) nodePlaces(t fileTable, rows int) []place {
-	places := f.places(t, rows)
-	for i := range places {
-		places[i].length = f.number()
+// nodeLocations reads the locations of nodes, and skips their three columns of statistics.
+func (f *fields) nodeLocations(t fileTable, rows int) []location {
+	locations := f.locations(t, rows)
+	for i := range locations {
+		locations[i].length = f.number()
 	}
 	f.column(3 * rows)
-	return places
+	return locations
 }
 
 // manifest returns the root of the latest version, or nothing for an empty tree.
@@ -68,17 +69,21 @@ func (f *fields) manifest() ([]child, error) {
 	const uuidBytes, levelBytes, timeBytes = 16, 4, 8
 	f.bytes(uuidBytes)
 	if kind := f.number(); kind == 1 {
-		return nil, fault.Unsupported("it is a numbered OCDBT manifest, which keeps its versions in other files, and is not read")
+		return nil, fault.Unsupported("it is a numbered OCDBT manifest, " +
+			"which keeps its versions in other files, and is not read")
 	} else if kind > 1 {
 		return nil, fault.Unsupported("OCDBT's manifest kind %d is not read", kind)
 	}
 	f.column(2) // the writer's limits on inline values and on nodes
-	if f.bytes(1); f.number() == 1 {
-		f.bytes(levelBytes) // after the arity of the tree of versions, and the method of compression
+	f.bytes(1)  // the arity of the tree of versions
+	if compression := f.number(); compression == 1 {
+		f.bytes(levelBytes) // zstd's level
 	}
 	files := f.fileTable("")
 	versions := f.count()
-	generations, heights, roots := f.column(versions), f.bytes(uint64(versions)), f.nodePlaces(files, versions)
+	generations := f.column(versions)
+	heights := f.bytes(uint64(versions))
+	roots := f.nodeLocations(files, versions)
 	f.bytes(uint64(versions) * timeBytes)
 	switch last := versions - 1; {
 	case f.err != nil:
@@ -88,7 +93,7 @@ func (f *fields) manifest() ([]child, error) {
 	case roots[last].offset == math.MaxUint64 && roots[last].length == math.MaxUint64:
 		return nil, nil
 	default:
-		return []child{{place: roots[last], height: int(heights[last])}}, nil
+		return []child{{location: roots[last], height: int(heights[last])}}, nil
 	}
 }
 
@@ -101,8 +106,8 @@ func (f *fields) node(self child) (n node, err error) {
 	if self.height == 0 {
 		n = f.leaf(files, keys)
 	} else {
-		for i, at := range f.nodePlaces(files, len(keys)) {
-			n.children = append(n.children, child{at, self.height - 1, prefixes[i]})
+		for i, at := range f.nodeLocations(files, len(keys)) {
+			n.children = append(n.children, child{location: at, height: self.height - 1, prefix: prefixes[i]})
 		}
 	}
 	if len(f.rest) > 0 {
@@ -121,13 +126,14 @@ func (f *fields) leaf(files fileTable, keys []string) node {
 		}
 		inFiles += int(kind)
 	}
-	places := f.places(files, inFiles)
-	n := node{keys: keys, inline: make([][]byte, len(keys)), places: places}
+	locations := f.locations(files, inFiles)
+	n := node{keys: keys, inline: make([][]byte, len(keys)), locations: locations}
 	for i, kind := range kinds {
 		if kind == 0 {
 			n.inline[i] = f.bytes(lengths[i])
 		} else {
-			places[0].length, places = lengths[i], places[1:]
+			locations[0].length = lengths[i]
+			locations = locations[1:]
 		}
 	}
 	return n

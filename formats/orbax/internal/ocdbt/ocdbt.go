@@ -24,11 +24,12 @@ const Manifest = "manifest.ocdbt"
 type Folder interface {
 	tensor.Folder
 	OpenAll(names []string) ([]tensor.File, error)
-	// About makes an error name a file.
+	// About prefixes err with the path of a file.
 	About(name string, err error) error
 }
 
-// A Value is Length bytes of File from Offset, or else is Inline in the node that lies there. Without a File it is absent.
+// A Value is Length bytes of File from Offset. For a small value, Inline holds the bytes, and the range is that of the
+// node which contains them. An absent value has no File.
 type Value struct {
 	File           tensor.File
 	Offset, Length int64
@@ -36,7 +37,7 @@ type Value struct {
 	row            int // in its node
 }
 
-// Size returns the bytes of the value.
+// Size returns the length of the value in bytes.
 func (v *Value) Size() int64 {
 	if v.Inline != nil {
 		return int64(len(v.Inline))
@@ -46,7 +47,10 @@ func (v *Value) Size() int64 {
 
 // Part returns the range of the file.
 func (v *Value) Part() tensor.Part {
-	return tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{v.Length}, Size: v.Length, File: v.File, Offset: v.Offset, Length: v.Length}
+	return tensor.Part{
+		DType: tensor.Uint8, Shape: tensor.Shape{v.Length}, Size: v.Length,
+		File: v.File, Offset: v.Offset, Length: v.Length,
+	}
 }
 
 // Array returns the bytes of the value.
@@ -55,13 +59,15 @@ func (v *Value) Array() *array.Array {
 	if v.Inline == nil {
 		return stored
 	}
-	return array.Compute(fmt.Sprint("ocdbt-inline-", v.row), tensor.Shape{v.Size()}, 1, func(_ context.Context, _ array.Readers, dst []uint8, first int64) error {
-		copy(dst, v.Inline[first:])
-		return nil
-	}, stored)
+	return array.Compute(fmt.Sprint("ocdbt-inline-", v.row), tensor.Shape{v.Size()}, 1,
+		func(_ context.Context, _ array.Readers, dst []uint8, first int64) error {
+			copy(dst, v.Inline[first:])
+			return nil
+		}, stored)
 }
 
-// A Store is the latest version of a tree. All its nodes have passed their CRCs, and all its values lie within their files.
+// A Store is the latest version of a tree. All its nodes have passed their CRC checks, and all its values lie within
+// their files.
 type Store struct {
 	Guarded []tensor.Part // the manifest and the nodes
 
@@ -75,7 +81,9 @@ type leaf struct {
 
 // Find returns the value of a key. It shares no memory with the store.
 func (s *Store) Find(key string) Value {
-	i, _ := slices.BinarySearchFunc(s.leaves, key, func(l leaf, key string) int { return strings.Compare(l.keys[len(l.keys)-1], key) })
+	i, _ := slices.BinarySearchFunc(s.leaves, key, func(l leaf, key string) int {
+		return strings.Compare(l.keys[len(l.keys)-1], key)
+	})
 	if i < len(s.leaves) {
 		if row, found := slices.BinarySearch(s.leaves[i].keys, key); found {
 			value := s.leaves[i].values[row]
@@ -91,7 +99,8 @@ type reader struct {
 	budget
 }
 
-// Open reads the manifest and every node, a level of the tree at a time, and opens the data files. Its errors name the file.
+// Open reads the manifest and every node, one level of the tree at a time, and opens the data files.
+// Its errors name the file.
 func Open(ctx context.Context, folder Folder) (*Store, error) {
 	r := &reader{Folder: folder}
 	file, err := r.Open(Manifest)
@@ -107,22 +116,24 @@ func Open(ctx context.Context, folder Folder) (*Store, error) {
 		return nil, r.About(Manifest, err)
 	}
 	guard.Name = Manifest
-	s, seen := &Store{Guarded: []tensor.Part{guard}}, map[[2]any]bool{}
+	s := &Store{Guarded: []tensor.Part{guard}}
+	seen := map[[2]any]bool{}
 	for len(level) > 0 {
-		places := make([]place, len(level))
+		locations := make([]location, len(level))
 		for i := range level {
-			places[i] = level[i].place
+			locations[i] = level[i].location
 		}
-		nodes, err := r.locate(places)
+		nodes, err := r.locate(locations)
 		if err != nil {
 			return nil, err
 		}
 		for _, at := range nodes {
-			if id := [2]any{at.File, at.Offset}; !seen[id] {
-				seen[id] = true
-			} else { // a few such nodes would make a tree without end
-				return nil, r.About(at.File.Name(), fault.Malformed("its node at byte %d is in the tree twice", at.Offset))
+			id := [2]any{at.File, at.Offset}
+			if seen[id] { // a few shared nodes could make the tree exponentially large
+				return nil, r.About(at.File.Name(),
+					fault.Malformed("its node at byte %d is in the tree twice", at.Offset))
 			}
+			seen[id] = true
 		}
 		if level, err = r.readLevel(ctx, s, level, nodes); err != nil {
 			return nil, err
@@ -131,9 +142,11 @@ func Open(ctx context.Context, folder Folder) (*Store, error) {
 	return s, r.checkOrder(s)
 }
 
-// readLevel reads nodes side by side, adds the leaves among them to s, and returns the children of the others.
+// readLevel reads nodes in parallel, adds the leaves among them to s, and returns the children of the others.
 func (r *reader) readLevel(ctx context.Context, s *Store, level []child, at []Value) ([]child, error) {
-	children, leaves, guards := make([][]child, len(level)), make([]leaf, len(level)), make([]tensor.Part, len(level))
+	children := make([][]child, len(level))
+	leaves := make([]leaf, len(level))
+	guards := make([]tensor.Part, len(level))
 	err := parallel.Each(len(level), 8, func(i int) (err error) {
 		children[i], leaves[i], guards[i], err = r.readNode(level[i], at[i])
 		return cmp.Or(ctx.Err(), err)
@@ -153,14 +166,14 @@ func (r *reader) readNode(self child, at Value) (_ []child, _ leaf, guard tensor
 		return nil, leaf{}, guard, r.About(self.path, fmt.Errorf("its node at byte %d: %w", at.Offset, err))
 	}
 	guard.Name = fmt.Sprintf("the node at byte %d of %s", at.Offset, self.path)
-	inFiles, err := r.locate(n.places)
+	inFiles, err := r.locate(n.locations)
 	if err != nil {
 		return nil, leaf{}, guard, err
 	}
 	values := make([]Value, len(n.keys))
 	for row, inline := range n.inline {
 		if inline != nil {
-			values[row] = Value{at.File, guard.Offset, guard.Length, inline, row}
+			values[row] = Value{File: at.File, Offset: guard.Offset, Length: guard.Length, Inline: inline, row: row}
 		} else {
 			values[row], inFiles = inFiles[0], inFiles[1:]
 		}
@@ -170,7 +183,7 @@ func (r *reader) readNode(self child, at Value) (_ []child, _ leaf, guard tensor
 
 // read returns the body of a manifest or a node, and the range that its CRC covers.
 func (r *reader) read(at Value, magic string) (body *fields, guard tensor.Part, err error) {
-	if err := mostNodeBytes.Check(uint64(at.Length)); err != nil {
+	if err := maxNodeBytes.Check(uint64(at.Length)); err != nil {
 		return nil, guard, err
 	}
 	data := make([]byte, at.Length)
@@ -183,19 +196,23 @@ func (r *reader) read(at Value, magic string) (body *fields, guard tensor.Part, 
 	}
 	at.Length -= crcBytes
 	guard = at.Part()
-	guard.Digest = &tensor.Digest{Algorithm: "crc32c", Sum: fmt.Sprintf("%08x", binary.LittleEndian.Uint32(data[at.Length:]))}
+	crc := binary.LittleEndian.Uint32(data[at.Length:])
+	guard.Digest = &tensor.Digest{Algorithm: "crc32c", Sum: fmt.Sprintf("%08x", crc)}
 	return body, guard, nil
 }
 
-// locate opens the files of some places side by side, and checks that they are long enough.
-func (r *reader) locate(places []place) ([]Value, error) {
+// locate opens the files of the locations in parallel, and checks that they are long enough.
+func (r *reader) locate(locations []location) ([]Value, error) {
 	var paths []string
 	var ends []uint64
 	numbers := map[string]int{}
-	for _, at := range places {
+	for _, at := range locations {
 		i, isKnown := numbers[at.path]
 		if !isKnown {
-			i, numbers[at.path], paths, ends = len(paths), len(paths), append(paths, at.path), append(ends, 0)
+			i = len(paths)
+			numbers[at.path] = len(paths)
+			paths = append(paths, at.path)
+			ends = append(ends, 0)
 		}
 		const farthest = math.MaxInt64 / 2
 		ends[i] = max(ends[i], min(at.offset, farthest)+min(at.length, farthest))
@@ -209,14 +226,14 @@ func (r *reader) locate(places []place) ([]Value, error) {
 			return nil, r.About(paths[i], fault.TooShort(file.Size(), needs))
 		}
 	}
-	values := make([]Value, len(places))
-	for i, at := range places {
+	values := make([]Value, len(locations))
+	for i, at := range locations {
 		values[i] = Value{File: files[numbers[at.path]], Offset: int64(at.offset), Length: int64(at.length)}
 	}
 	return values, nil
 }
 
-// checkOrder makes sure that Find misses no key, as an absent chunk may stand for zeros.
+// checkOrder verifies that the keys are sorted. Otherwise Find could miss a chunk, which would then read as zeros.
 func (r *reader) checkOrder(s *Store) error {
 	var previous *string
 	for _, l := range s.leaves {

@@ -28,7 +28,7 @@ func (d folder) OpenAll(names []string) (files []tensor.File, err error) {
 
 func (folder) About(name string, err error) error { return fmt.Errorf("%s: %w", name, err) }
 
-// wrap takes the version and the compression as the start of body.
+// wrap adds the header and the CRC. body must start with the version and the compression method.
 func wrap(magic, body string) []byte {
 	data := append(binary.LittleEndian.AppendUint64([]byte(magic), uint64(len(body)+16)), body...)
 	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
@@ -49,11 +49,16 @@ var tableOfD = numbers(1, 1, 0) + "d"
 
 func open(t *testing.T, kind, height int, root string, d []byte) (*Store, error) {
 	node := wrap(nodeMagic, root)
-	manifest := raw + uuid + numbers(kind, 0, 0, 4, 0) + numbers(1, 1, 0) + "n" + numbers(1, 1, height, 0, 0, len(node), 0, 0, 0) + "12345678"
-	return Open(t.Context(), folder{fixture.Folder{fixture.File(Manifest, wrap(manifestMagic, manifest)), fixture.File("n", node), fixture.File("d", d)}})
+	manifest := raw + uuid + numbers(kind, 0, 0, 4, 0) + numbers(1, 1, 0) + "n" +
+		numbers(1, 1, height, 0, 0, len(node), 0, 0, 0) + "12345678"
+	return Open(t.Context(), folder{
+		fixture.Folder{
+			fixture.File(Manifest, wrap(manifestMagic, manifest)), fixture.File("n", node), fixture.File("d", d),
+		},
+	})
 }
 
-// leafOf has two keys of one byte: the first is inline, and the second is so many bytes of "d".
+// leafOf has two keys of one byte: the first is inline, and the second is length bytes of "d".
 func leafOf(keys string, length int) string {
 	return raw + numbers(0) + tableOfD + numbers(2, 0, 1, 1) + keys + numbers(2, length, 0, 1, 0, 1) + "in"
 }
@@ -63,14 +68,16 @@ func TestValuesAreFound(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if a, b, c := s.Find("a"), s.Find("b"), s.Find("c"); string(a.Inline) != "in" || b.File != nil || c.File.Name() != "d" || c.Offset != 1 || c.Length != 3 {
+	a, b, c := s.Find("a"), s.Find("b"), s.Find("c")
+	if string(a.Inline) != "in" || b.File != nil || c.File.Name() != "d" || c.Offset != 1 || c.Length != 3 {
 		t.Errorf("got %+v, %+v and %+v", a, b, c)
 	}
 }
 
 func TestFaultsAreNamed(t *testing.T) {
 	child := wrap(nodeMagic, leafOf("ab", 1))
-	twice := raw + numbers(1) + tableOfD + numbers(2, 0, 1, 1, 0, 0) + "ac" + numbers(0, 0, 0, 0, len(child), len(child), 0, 0, 0, 0, 0, 0)
+	twice := raw + numbers(1) + tableOfD + numbers(2, 0, 1, 1, 0, 0) + "ac" +
+		numbers(0, 0, 0, 0, len(child), len(child), 0, 0, 0, 0, 0, 0)
 	encoder, _ := zstd.NewWriter(nil)
 	const rows = 1 << 21
 	bomb := "\x00\x01" + string(encoder.EncodeAll([]byte(numbers(0, 0, rows)+strings.Repeat("\x00", 4*rows)), nil))
@@ -94,10 +101,11 @@ func TestFaultsAreNamed(t *testing.T) {
 	}
 }
 
-// FuzzBodies starts behind the CRC and the compression, which would turn most changes away.
+// FuzzBodies bypasses the CRC and the compression, which would reject most mutations.
 func FuzzBodies(f *testing.F) {
 	paths, _ := filepath.Glob(fixture.Path("orbax/*/d/*"))
-	for _, path := range append(paths, fixture.Path("orbax/default/"+Manifest), fixture.Path("orbax/layouts2/"+Manifest)) {
+	for _, path := range append(paths, fixture.Path("orbax/default/"+Manifest),
+		fixture.Path("orbax/layouts2/"+Manifest)) {
 		data, _ := os.ReadFile(path)
 		for _, magic := range []string{manifestMagic, nodeMagic} {
 			for _, rest := range strings.Split(string(data), magic)[1:] {

@@ -14,20 +14,22 @@ import (
 	"tensorfs/internal/lazy"
 )
 
-// A complex number is a pair.
+// zeroFill matches the JSON forms of zero. A complex number is written as a pair.
 var zeroFill = lazy.Regexp(`^(|null|false|0(\.0)?|\[\s*0(\.0)?\s*,\s*0(\.0)?\s*\])$`)
 
-// fillBits returns the element that an absent chunk is full of. TensorStore takes null for zeros.
+// fillBits returns the bits of the fill value, which every element of an absent chunk has. As in TensorStore, null
+// means zero.
 func (a *Array) fillBits() (uint64, error) {
 	text, dtype, bits := string(a.fill), a.kind.DType, int(8*a.kind.Width)
 	var word string
 	if json.Unmarshal(a.fill, &word) != nil {
 		word = text
 	}
-	number, err := strconv.ParseFloat(word, 64) // which knows "NaN" and "-Infinity" too
+	number, err := strconv.ParseFloat(word, 64) // it also accepts "NaN" and "-Infinity"
 	single := float32(number)
-	if word == "NaN" { // Go's has a payload, and zarr's has none
-		number, single = math.Float64frombits(0x7ff8<<48), math.Float32frombits(0x7fc0<<16)
+	if word == "NaN" { // Go's NaN has a payload, and zarr's has none
+		number = math.Float64frombits(0x7ff8 << 48)
+		single = math.Float32frombits(0x7fc0 << 16)
 	}
 	switch isExact := word == "NaN" || float64(single) == number; {
 	case zeroFill().MatchString(text) && (dtype != tensor.Float8E8M0FNU || text == "null"): // that type has no zero

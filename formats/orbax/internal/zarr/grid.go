@@ -26,7 +26,8 @@ func eachCell(counts tensor.Shape) iter.Seq[[]int64] {
 		total, _ := counts.Elements()
 		for cell := make([]int64, len(counts)); total > 0 && yield(cell); total-- {
 			for axis := len(cell) - 1; axis >= 0; axis-- {
-				if cell[axis]++; cell[axis] < counts[axis] {
+				cell[axis]++
+				if cell[axis] < counts[axis] {
 					break
 				}
 				cell[axis] = 0
@@ -53,7 +54,7 @@ func (a *Array) Keys(yield func(string) bool) {
 			key = strconv.AppendInt(key, index, 10)
 		}
 		if len(key) == 0 {
-			key = append(key, '0') // a scalar's
+			key = append(key, '0') // the key of a scalar
 		}
 		if !yield(string(key)) {
 			return
@@ -61,7 +62,7 @@ func (a *Array) Keys(yield func(string) bool) {
 	}
 }
 
-// inBytes counts the last axis in bytes, so that every type is joined alike.
+// inBytes returns shape with its last axis counted in bytes, so that all types can be joined as uint8.
 func (a *Array) inBytes(shape tensor.Shape) tensor.Shape {
 	inBytes := slices.Clone(shape)
 	if last := len(shape) - 1; last >= 0 {
@@ -72,10 +73,12 @@ func (a *Array) inBytes(shape tensor.Shape) tensor.Shape {
 }
 
 // join assembles the bytes of a region from a grid of chunks.
-// piece gives those of the i-th, at cell, cut to the size that lies within the region.
+// piece returns the bytes of the i-th chunk, which lies at cell, cropped to the size that is within the region.
 func (a *Array) join(region, chunk tensor.Shape, piece func(i int, cell, size tensor.Shape) *array.Array) *array.Array {
 	counts := cells(region, chunk)
-	boxes, whole, step := &array.Boxes{Shape: a.inBytes(region)}, a.inBytes(region), a.inBytes(chunk)
+	boxes := &array.Boxes{Shape: a.inBytes(region)}
+	whole := a.inBytes(region)
+	step := a.inBytes(chunk)
 	start, size := make(tensor.Shape, len(whole)), slices.Clone(whole)
 	for cell := range eachCell(counts) {
 		for axis, index := range cell {

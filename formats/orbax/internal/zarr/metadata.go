@@ -1,4 +1,5 @@
-// Package zarr describes an array of zarr 2 or 3: a grid of chunks, each the value of a key. It knows nothing of where keys are stored.
+// Package zarr describes an array of zarr 2 or 3: a grid of chunks, each the value of a key. It knows nothing of where
+// keys are stored.
 package zarr
 
 import (
@@ -13,10 +14,10 @@ import (
 	"tensorfs/internal/parse/npy"
 )
 
-// An Array is what the metadata says.
+// An Array is the parsed metadata of a zarr array.
 type Array struct {
 	Shape tensor.Shape
-	// MustBeStored makes an absent chunk an error, where zarr has it stand for the fill value.
+	// MustBeStored makes an absent chunk an error. By default it stands for the fill value.
 	MustBeStored bool
 
 	kind              npy.Type
@@ -43,7 +44,7 @@ func MetadataKey(version int) string {
 	return ".zarray"
 }
 
-// Parse reads that JSON.
+// Parse reads the JSON that is stored under [MetadataKey].
 func Parse(version int, text []byte) (*Array, error) {
 	parse := parse2
 	if version == 3 {
@@ -60,10 +61,11 @@ func Parse(version int, text []byte) (*Array, error) {
 		return nil, fault.Malformed("the shape %v is missing, negative or too large", a.Shape)
 	}
 	if a.separator != "." && a.separator != "/" {
-		return nil, unread("separator", a.separator)
+		return nil, errUnsupported("separator", a.separator)
 	}
 	for e := &a.chunks; e != nil; e = e.inner {
-		if size, fits := a.kind.Size(e.shape); !fits || len(e.shape) != len(a.Shape) || size == 0 && !slices.Contains(a.Shape, 0) {
+		size, fits := a.kind.Size(e.shape)
+		if !fits || len(e.shape) != len(a.Shape) || size == 0 && !slices.Contains(a.Shape, 0) {
 			return nil, fault.Malformed("the shape %v cannot have chunks of %v", a.Shape, e.shape)
 		}
 	}
@@ -75,7 +77,7 @@ func Parse(version int, text []byte) (*Array, error) {
 	return a, nil
 }
 
-func unread(what, name string) error {
+func errUnsupported(what, name string) error {
 	return fault.Unsupported("zarr's %s %.60q is not read", what, name)
 }
 
@@ -86,16 +88,16 @@ func decode(text []byte, into any) error {
 	return nil
 }
 
-// parseType takes a descr, or a name.
-func parseType(spelling json.RawMessage) (npy.Type, error) {
-	name := string(spelling) // a record is a list
-	_ = json.Unmarshal(spelling, &name)
+// parseType accepts a NumPy descr, such as "<f4", or a name, such as "bfloat16".
+func parseType(encoded json.RawMessage) (npy.Type, error) {
+	name := string(encoded) // a record is a list
+	_ = json.Unmarshal(encoded, &name)
 	kind, known := npy.ParseName(name)
 	if !known {
 		kind, known = npy.ParseType(name)
 	}
 	if !known || kind.Width == 0 {
-		return kind, unread("data type", name)
+		return kind, errUnsupported("data type", name)
 	}
 	return kind, nil
 }
@@ -118,20 +120,23 @@ func parse2(text []byte) (*Array, error) {
 	case m.Format != 2:
 		return nil, fault.Malformed("its zarr_format is %d, not 2", m.Format)
 	case m.Compressor != nil && m.Compressor.ID != "zstd":
-		return nil, unread("compressor", m.Compressor.ID)
+		return nil, errUnsupported("compressor", m.Compressor.ID)
 	case len(m.Filters) > 0:
-		return nil, unread("filter", m.Filters[0].ID)
+		return nil, errUnsupported("filter", m.Filters[0].ID)
 	case m.Order != "C" && m.Order != "F":
-		return nil, unread("order", m.Order)
+		return nil, errUnsupported("order", m.Order)
 	}
 	kind, err := parseType(m.DType)
 	return &Array{
 		Shape: m.Shape, kind: kind, fill: m.Fill, separator: cmp.Or(m.Separator, "."),
-		chunks: encoding{shape: m.Chunks, fortran: m.Order == "F", bigEndian: kind.BigEndian, zstd: m.Compressor != nil},
+		chunks: encoding{
+			shape: m.Chunks, fortran: m.Order == "F", bigEndian: kind.BigEndian, zstd: m.Compressor != nil,
+		},
 	}, err
 }
 
-// An extension of zarr 3 is a codec, a grid or a way to spell keys. This has the settings of all that are read.
+// An extension of zarr 3 is a codec, a chunk grid or a key encoding. Configuration has the settings of every supported
+// extension.
 type extension struct {
 	Name          string
 	Configuration struct {
@@ -167,23 +172,24 @@ func parse3(text []byte) (*Array, error) {
 	case m.Format != 3 || m.Node != "array":
 		return nil, fault.Malformed("it does not describe an array of zarr 3")
 	case m.Grid.Name != "regular":
-		return nil, unread("chunk grid", m.Grid.Name)
+		return nil, errUnsupported("chunk grid", m.Grid.Name)
 	case m.Keys.Name != "default" && m.Keys.Name != "v2":
-		return nil, unread("chunk key encoding", m.Keys.Name)
+		return nil, errUnsupported("chunk key encoding", m.Keys.Name)
 	case len(m.Transformers) > 0:
-		return nil, unread("storage transformer", m.Transformers[0].Name)
+		return nil, errUnsupported("storage transformer", m.Transformers[0].Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		field := struct {
 			Matters bool `json:"must_understand"`
 		}{true}
 		if !slices.Contains(fieldsOf3, name) && (json.Unmarshal(fields[name], &field) != nil || field.Matters) {
-			return nil, unread("field", name)
+			return nil, errUnsupported("field", name)
 		}
 	}
 	a := &Array{Shape: m.Shape, fill: m.Fill, separator: cmp.Or(m.Keys.Configuration.Separator, ".")}
 	if m.Keys.Name == "default" {
-		a.prefix, a.separator = "c", cmp.Or(m.Keys.Configuration.Separator, "/")
+		a.prefix = "c"
+		a.separator = cmp.Or(m.Keys.Configuration.Separator, "/")
 	}
 	var typeErr, codecErr error
 	a.kind, typeErr = parseType(m.DType)
@@ -199,35 +205,36 @@ func parseShardCodecs(shape tensor.Shape, codecs []extension) (encoding, error) 
 	inner, err := parseCodecs(shard.ChunkShape, shard.Codecs)
 	e := encoding{shape: shape, inner: &inner, indexAtStart: shard.IndexLocation == "start"}
 	index := shard.IndexCodecs
-	if e.indexHasCRC = len(index) > 0 && index[len(index)-1].Name == "crc32c"; e.indexHasCRC {
+	e.indexHasCRC = len(index) > 0 && index[len(index)-1].Name == "crc32c"
+	if e.indexHasCRC {
 		index = index[:len(index)-1]
 	}
 	switch indexed, indexErr := parseCodecs(nil, index); {
 	case err != nil || indexErr != nil:
 		return e, cmp.Or(err, indexErr)
 	case len(codecs) > 1:
-		return e, unread("codec of whole shards", codecs[1].Name)
+		return e, errUnsupported("codec of whole shards", codecs[1].Name)
 	case indexed.zstd || indexed.bigEndian:
 		return e, fault.Unsupported("zarr's shard index is not read where it is compressed or big-endian")
 	case !slices.Contains([]string{"", "start", "end"}, shard.IndexLocation):
-		return e, unread("index location", shard.IndexLocation)
+		return e, errUnsupported("index location", shard.IndexLocation)
 	}
 	return e, nil
 }
 
-// parseCodecs takes bytes, and then perhaps zstd.
+// parseCodecs accepts the codec "bytes", optionally followed by "zstd".
 func parseCodecs(shape tensor.Shape, codecs []extension) (encoding, error) {
 	if len(codecs) == 0 {
 		return encoding{}, fault.Malformed("it lists no codecs")
 	}
 	for i, codec := range codecs {
 		if i > 1 || codec.Name != []string{"bytes", "zstd"}[i] {
-			return encoding{}, unread("codec", codec.Name)
+			return encoding{}, errUnsupported("codec", codec.Name)
 		}
 	}
 	endian := codecs[0].Configuration.Endian
 	if !slices.Contains([]string{"", "little", "big"}, endian) {
-		return encoding{}, unread("byte order", endian)
+		return encoding{}, errUnsupported("byte order", endian)
 	}
 	return encoding{shape: shape, bigEndian: endian == "big", zstd: len(codecs) == 2}, nil
 }
