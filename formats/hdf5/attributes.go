@@ -7,7 +7,7 @@ import (
 )
 
 // attributes returns an object's attributes, or nil.
-// One whose value cannot be read holds {"error": why}, so that it costs no tensor.
+// An attribute that cannot be read gets the value {"error": reason}, so that its tensor stays readable.
 func (r *reader) attributes(h header) (map[string]any, error) {
 	var attributes map[string]any
 	add := func(m *message) error {
@@ -17,7 +17,8 @@ func (r *reader) attributes(h header) (map[string]any, error) {
 		}
 		value, err := r.attributeValue(a)
 		if isContentFault(err) {
-			value, err = map[string]any{"error": err.Error()}, r.spend(valueCost)
+			value = map[string]any{"error": err.Error()}
+			err = r.spend(valueCost)
 		}
 		if err != nil {
 			return fmt.Errorf("attribute %.100q: %w", a.name, err)
@@ -35,7 +36,7 @@ func (r *reader) attributes(h header) (map[string]any, error) {
 			}
 		}
 	}
-	err := r.denseStorage(h.find(attributeInfoMessage), 2, attributeNameTree, func(heap *fractalHeap, record *field.Reader) error {
+	addDense := func(heap *fractalHeap, record *field.Reader) error {
 		id, flags := record.Take(8), record.Uint(1)
 		if flags&sharedFlag != 0 {
 			return inSharedTable("attribute")
@@ -45,7 +46,8 @@ func (r *reader) attributes(h header) (map[string]any, error) {
 			return err
 		}
 		return add(&message{kind: attributeMessage, body: body})
-	})
+	}
+	err := r.denseStorage(h.find(attributeInfoMessage), 2, attributeNameTree, addDense)
 	return attributes, err
 }
 

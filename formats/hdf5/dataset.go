@@ -28,14 +28,14 @@ type dataset struct {
 	part     tensor.Part
 }
 
-// dataset returns the one part of a dataset. A fault in its messages costs that part alone.
+// dataset returns the one part of a dataset. An error in its messages makes only that part unreadable.
 func (r *reader) dataset(h header, attributes map[string]any) ([]tensor.Part, error) {
 	d := dataset{reader: r, messages: h, part: tensor.Part{DType: tensor.Unknown("unknown")}}
 	err := d.describe()
 	if err != nil && !isContentFault(err) {
 		return nil, err
 	}
-	// h5py stores bfloat16 as two opaque bytes, and Keras notes what they are.
+	// h5py stores bfloat16 as two opaque bytes, and Keras records the real type in an attribute.
 	if t := d.element; t != nil && t.class == opaqueClass && t.size == 2 && attributes["dtype"] == any("bfloat16") {
 		d.part.DType = tensor.BFloat16
 	}
@@ -72,7 +72,7 @@ func (d *dataset) describe() (err error) {
 		return fault.Unsupported("its data is in external files, which are not read")
 	}
 	d.part.File, d.part.Size = d.file, size
-	if err := d.place(); err != nil {
+	if err := d.locate(); err != nil {
 		return err
 	}
 	if d.element.swap > 0 && size > 0 {
@@ -81,8 +81,8 @@ func (d *dataset) describe() (err error) {
 	return nil
 }
 
-// place reads the layout message, and sets where the part is stored.
-func (d *dataset) place() error {
+// locate reads the layout message, and sets where the part is stored.
+func (d *dataset) locate() error {
 	m := d.messages.find(layoutMessage)
 	f, version, err := d.openVersioned("data layout", m, 5)
 	if err != nil {
@@ -100,15 +100,17 @@ func (d *dataset) place() error {
 	case d.part.Size == 0:
 		return nil
 	case class == chunkedLayout:
-		return d.placeChunks(f.Data)
+		return d.locateChunks(f.Data)
 	case stored.length != uint64(d.part.Size):
-		return fault.Malformed("it has %d bytes, but %s %v takes %d", stored.length, d.part.DType, d.part.Shape, d.part.Size)
+		return fault.Malformed("it has %d bytes, but %s %v takes %d",
+			stored.length, d.part.DType, d.part.Shape, d.part.Size)
 	case stored.address == field.Undefined:
 		fill, err := d.fill()
 		d.part.Steps = []tensor.Step{chunks.Constant(d.part.Size, fill)}
 		return err
 	}
-	d.part.Offset, d.part.Length = d.start+d.base+int64(stored.address), d.part.Size
+	d.part.Offset = d.start + d.base + int64(stored.address)
+	d.part.Length = d.part.Size
 	return d.checkRange("data", stored.address, stored.length)
 }
 
@@ -127,7 +129,8 @@ func (d *dataset) parseLayout(f *field.Reader, version, address uint64) (class u
 		stored = extent{f.Address(), f.Length()}
 	case class == compactLayout:
 		lengthSize := 2
-		if f.Take(4 * rank); isOld {
+		f.Take(4 * rank)
+		if isOld {
 			lengthSize = 4
 		}
 		stored.length = f.Uint(lengthSize)
@@ -137,7 +140,7 @@ func (d *dataset) parseLayout(f *field.Reader, version, address uint64) (class u
 	return class, stored
 }
 
-func (d *dataset) placeChunks(layout []byte) error {
+func (d *dataset) locateChunks(layout []byte) error {
 	fill, err := d.fill()
 	if err != nil {
 		return err
@@ -151,15 +154,18 @@ func (d *dataset) placeChunks(layout []byte) error {
 		Shape: d.space.shape, MaxShape: d.space.maxShape, Width: d.element.size,
 		OffsetSize: d.offsetSize, LengthSize: d.lengthSize, Base: d.base,
 	})
-	d.part.Offset, d.part.Length, d.part.Steps = d.start, d.length, []tensor.Step{step}
+	d.part.Offset = d.start
+	d.part.Length = d.length
+	d.part.Steps = []tensor.Step{step}
 	return err
 }
 
-// fill returns the element that stands where nothing was written, or nil for zeros.
+// fill returns the fill value, which elements that were never written have, or nil for zeros.
 func (d *dataset) fill() ([]byte, error) {
 	m := d.messages.find(fillMessage)
 	if m == nil {
-		if m = d.messages.find(oldFillMessage); m == nil {
+		m = d.messages.find(oldFillMessage)
+		if m == nil {
 			return nil, nil
 		}
 	}
@@ -175,7 +181,7 @@ func (d *dataset) fill() ([]byte, error) {
 		}
 		flags := f.Uint(1)
 		when, defined := flags>>2&3, flags&hasValue != 0
-		if version < 3 { // that byte said when to allocate
+		if version < 3 { // in these versions the byte just read is the allocation time, and the flags follow it
 			when, defined = f.Uint(1), f.Uint(1) != 0
 		}
 		if !defined || when == never {
@@ -207,10 +213,12 @@ func (d *dataset) filters() ([]chunks.Filter, error) {
 	f.SkipIf(version == 1, 6)
 	for i := range filters {
 		filter, nameSize := &filters[i], uint64(0)
-		if filter.ID = uint16(f.Uint(2)); version == 1 || filter.ID >= firstNamedID {
+		filter.ID = uint16(f.Uint(2))
+		if version == 1 || filter.ID >= firstNamedID {
 			nameSize = f.Uint(2)
 		}
-		_, count := f.Uint(2), int(f.Uint(2))
+		f.Take(2) // flags
+		count := int(f.Uint(2))
 		filter.Name = field.UntilZero(f.Bytes(nameSize))
 		for len(filter.Values) < count && !f.Overrun {
 			filter.Values = append(filter.Values, uint32(f.Uint(4)))

@@ -28,10 +28,11 @@ const (
 )
 
 var classNames = [...]string{
-	"integer", "float", "time", "string", "bitfield", "opaque", "compound", "reference", "enum", "vlen", "array", "complex",
+	"integer", "float", "time", "string", "bitfield", "opaque", "compound", "reference", "enum",
+	"vlen", "array", "complex",
 }
 
-// Flags of a datatype, each for some classes.
+// Flags of a datatype. Each applies only to some classes.
 const (
 	bigEndianFlag = 0x01
 	signedFlag    = 0x08
@@ -42,7 +43,7 @@ type datatype struct {
 	flags uint64
 	size  int64        // of one element, as stored
 	known tensor.DType // "" if tensors have no such type
-	swap  int64        // the width of a known type's numbers, if they are big-endian
+	swap  int64        // for a known big-endian type, the width of each number to byte-swap; otherwise 0
 	// hasPointers says that elements hold addresses, so their bytes mean nothing alone.
 	hasPointers bool
 
@@ -70,7 +71,7 @@ var (
 	complexes = map[tensor.DType]tensor.DType{tensor.Float32: tensor.Complex64, tensor.Float64: tensor.Complex128}
 )
 
-// dtype spells a type that is not known by its class and its size in bytes.
+// dtype returns the tensor type. A type that tensors lack is named by its class and its size in bytes.
 func (t *datatype) dtype() tensor.DType {
 	switch {
 	case t.known != "":
@@ -86,7 +87,8 @@ func (t *datatype) dtype() tensor.DType {
 // hasBigEndianInside reports whether a type that is served as stored holds big-endian numbers.
 func (t *datatype) hasBigEndianInside() bool {
 	isBig := func(inner *datatype) bool { return inner != nil && (inner.swap > 0 || inner.hasBigEndianInside()) }
-	return t.known == "" && (isBig(t.base) || slices.ContainsFunc(t.members, func(m member) bool { return isBig(m.datatype) }))
+	hasBigMember := slices.ContainsFunc(t.members, func(m member) bool { return isBig(m.datatype) })
+	return t.known == "" && (isBig(t.base) || hasBigMember)
 }
 
 // isText reports whether the type is a string of variable length.
@@ -138,7 +140,8 @@ func parseDatatype(f *field.Reader, depth uint64) (t *datatype, err error) {
 }
 
 func (t *datatype) setNumber(known tensor.DType) {
-	if t.known = known; known != "" && t.flags&bigEndianFlag != 0 && t.size > 1 {
+	t.known = known
+	if known != "" && t.flags&bigEndianFlag != 0 && t.size > 1 {
 		t.swap = t.size
 	}
 }
@@ -155,9 +158,13 @@ func (t *datatype) parseInteger(f *field.Reader) {
 }
 
 func (t *datatype) parseFloat(f *field.Reader) {
-	const formMask, impliedBit = 0x70, 0x20 // the mask takes in VAX byte order
+	const formMask, impliedBit = 0x70, 0x20 // the mask covers the mantissa's normalisation and the VAX byte order
 	offset, precision := f.Uint(2), f.Uint(2)
-	exponentAt, exponent, mantissaAt, mantissa, bias := f.Uint(1), f.Uint(1), f.Uint(1), f.Uint(1), f.Uint(4)
+	exponentAt := f.Uint(1)
+	exponent := f.Uint(1)
+	mantissaAt := f.Uint(1)
+	mantissa := f.Uint(1)
+	bias := f.Uint(4)
 	signAt := t.flags >> 8 & 0xFF
 	if t.flags&formMask == impliedBit && offset == 0 && int64(precision) == 8*t.size &&
 		mantissaAt == 0 && exponentAt == mantissa && signAt == precision-1 {
@@ -190,7 +197,8 @@ func (t *datatype) parseCompound(f *field.Reader, version, depth uint64) (err er
 	}
 	if len(t.members) == 2 { // h5py's form of a complex number
 		re, im := t.members[0], t.members[1]
-		if re.name == "r" && im.name == "i" && re.offset == 0 && im.offset == re.size && re.known == im.known && re.swap == im.swap {
+		if re.name == "r" && im.name == "i" && re.offset == 0 && im.offset == re.size &&
+			re.known == im.known && re.swap == im.swap {
 			t.setComplex(re.datatype)
 		}
 	}
@@ -225,7 +233,7 @@ func (t *datatype) parseDerived(f *field.Reader, version, depth uint64) (err err
 	return nil
 }
 
-// parseEnum takes an enum for its integers, or for bool, as h5py does.
+// parseEnum treats an enum as its integer type, or as bool if its members are FALSE and TRUE, as h5py does.
 func (t *datatype) parseEnum(f *field.Reader, version uint64) error {
 	if t.base.size != t.size {
 		return fault.Malformed("an enum of %d bytes has values of %d", t.size, t.base.size)

@@ -8,11 +8,11 @@ import (
 )
 
 // fractalHeap holds the links of a large group, or an object's many attributes.
-// Its blocks form a table whose rows double in size from the third on.
-// A block too large to be direct is such a table again.
+// Its blocks form a table whose rows double in size from the third on. A block of up to maxSize is direct, and holds
+// objects. A larger one is indirect, and is itself such a table.
 type fractalHeap struct {
 	*reader
-	isSummed           bool // direct blocks have checksums
+	hasChecksums       bool // whether direct blocks have them
 	positionSize       int  // of an offset into the heap
 	objectSize         int  // of an object's length
 	width              uint64
@@ -41,7 +41,9 @@ const (
 
 // denseStorage visits each record of the index that a link info or attribute info message names.
 // The message's optional counter has counterSize bytes.
-func (r *reader) denseStorage(info *message, counterSize int, tree uint8, visit func(*fractalHeap, *field.Reader) error) error {
+func (r *reader) denseStorage(
+	info *message, counterSize int, tree uint8, visit func(*fractalHeap, *field.Reader) error,
+) error {
 	if info == nil {
 		return nil
 	}
@@ -67,15 +69,16 @@ func (r *reader) fractalHeap(address uint64) (*fractalHeap, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Take(3); f.Uint(2) != 0 {
+	f.Take(3)
+	if f.Uint(2) != 0 {
 		return nil, fault.Unsupported("the fractal heap at address %d is compressed", address)
 	}
-	if f, err = r.readSummed(what, "FRHP\x00", address, uint64(26+12*r.lengthSize+3*r.offsetSize)); err != nil {
+	if f, err = r.readChecksummed(what, "FRHP\x00", address, uint64(26+12*r.lengthSize+3*r.offsetSize)); err != nil {
 		return nil, err
 	}
 	h := &fractalHeap{reader: r, directs: map[extent][]byte{}, indirects: map[extent][]byte{}}
 	f.Take(4) // the sizes of IDs and of filters
-	h.isSummed = f.Uint(1)&2 != 0
+	h.hasChecksums = f.Uint(1)&2 != 0
 	maxManaged := f.Uint(4)
 	f.Length() // the next huge ID
 	h.hugeIndex = f.Address()
@@ -122,12 +125,15 @@ func (h *fractalHeap) managed(position, length uint64) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if block.length = h.startSize; row > 0 {
+		block.length = h.startSize
+		if row > 0 {
 			block.length <<= row - 1
 			position -= block.length * h.width
 		}
 		children.Take(int(row*h.width+position/block.length) * h.offsetSize)
-		block.address, position, rows = children.Address(), position%block.length, 0
+		block.address = children.Address()
+		position %= block.length
+		rows = 0
 		if block.length > h.maxSize {
 			rows = uint64(bits.Len64(block.length / (h.startSize * h.width)))
 		}
@@ -152,7 +158,7 @@ func (h *fractalHeap) indirect(address, rows uint64) (*field.Reader, error) {
 	const what = "indirect heap block"
 	block := extent{address, uint64(h.blockPrefix()) + rows*h.width*uint64(h.offsetSize) + field.ChecksumSize}
 	if h.indirects[block] == nil {
-		f, err := h.readSummed(what, "FHIB\x00", block.address, block.length)
+		f, err := h.readChecksummed(what, "FHIB\x00", block.address, block.length)
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +167,7 @@ func (h *fractalHeap) indirect(address, rows uint64) (*field.Reader, error) {
 	return h.fields(what, h.indirects[block]), nil
 }
 
-// direct returns a whole block, since positions count its prefix too.
+// direct returns a whole block, prefix included, since the positions of objects count from the block's start.
 func (h *fractalHeap) direct(block extent) (*field.Reader, error) {
 	const what = "direct heap block"
 	if h.directs[block] == nil {
@@ -169,7 +175,7 @@ func (h *fractalHeap) direct(block extent) (*field.Reader, error) {
 		if err != nil {
 			return nil, err
 		}
-		if h.isSummed { // the sum covers the block with zeros in its own place
+		if h.hasChecksums { // the checksum is computed with its own field set to zero
 			f.Take(h.blockPrefix() - f.At)
 			stored := f.Take(field.ChecksumSize)
 			sum := field.Number(stored)
@@ -184,21 +190,22 @@ func (h *fractalHeap) direct(block extent) (*field.Reader, error) {
 }
 
 // hugeObject reads an object that lies outside the blocks.
-// Its ID holds its place if that fits, or else a key into a B-tree.
+// Its ID holds its address and length if they fit, and otherwise a key into a B-tree.
 func (h *fractalHeap) hugeObject(id *field.Reader) ([]byte, error) {
-	var place extent
+	var location extent
 	if id.Left() >= h.offsetSize+h.lengthSize {
-		place = extent{id.Address(), id.Length()}
+		location = extent{id.Address(), id.Length()}
 	} else {
 		if err := h.readHugeIndex(); err != nil {
 			return nil, err
 		}
 		var found bool
-		if place, found = h.huge[id.Uint(min(id.Left(), 8))]; !found {
+		location, found = h.huge[id.Uint(min(id.Left(), 8))]
+		if !found {
 			return nil, fault.Malformed("a huge object is missing from its fractal heap")
 		}
 	}
-	f, err := h.read("huge heap object", place.address, place.length)
+	f, err := h.read("huge heap object", location.address, location.length)
 	if err != nil {
 		return nil, err
 	}
@@ -211,8 +218,8 @@ func (h *fractalHeap) readHugeIndex() error {
 	}
 	h.huge = map[uint64]extent{}
 	return h.records(h.hugeIndex, hugeObjectTree, func(record *field.Reader) error {
-		place := extent{record.Address(), record.Length()}
-		h.huge[record.Length()] = place
+		location := extent{record.Address(), record.Length()}
+		h.huge[record.Length()] = location
 		return record.Err()
 	})
 }

@@ -13,7 +13,8 @@ import (
 
 func FuzzParse(f *testing.F) {
 	for _, each := range fixture.Cases(f) {
-		if name, ours := strings.CutPrefix(each.Source, fixture.Path("hdf5")+"/"); ours && strings.Contains(name, ".") { // not a folder
+		// Cases without an extension are folders.
+		if name, ours := strings.CutPrefix(each.Source, fixture.Path("hdf5")+"/"); ours && strings.Contains(name, ".") {
 			f.Add(load(f, name))
 		}
 	}

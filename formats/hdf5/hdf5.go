@@ -1,8 +1,8 @@
 // Package hdf5 describes the datasets of an HDF5 file, or of the one inside a
 // .keras archive, as tensors named by their paths.
 //
-// It reads groups, object headers and attributes. Chunk indexes and data are
-// left until a tensor is opened, and no link is followed out of the file.
+// It reads groups, object headers and attributes. Chunk indexes and data are not read until a tensor is opened, and no
+// link is followed out of the file.
 package hdf5
 
 import (

@@ -52,7 +52,7 @@ func wantRefusal(t *testing.T, data []byte, kind error, words string) {
 	wantError(t, err, kind, words)
 }
 
-// from returns data from the first place that holds mark.
+// from returns data from the first occurrence of mark.
 func from(data []byte, mark string) []byte {
 	before, _, _ := bytes.Cut(data, []byte(mark))
 	return data[len(before):]
@@ -81,14 +81,17 @@ func TestBrokenAttributeCostsOnlyItself(t *testing.T) {
 	data := bytes.ReplaceAll(load(t, "attributes.h5"), []byte("GCOL"), []byte("XXXX"))
 	_, tensors := parse(t, data)
 	weight := tensors["weight"]
-	if note, _ := weight.Attributes["note_0"].(map[string]any); note["error"] == nil || weight.Attributes["lr"] != 0.5 || weight.Err() != nil {
+	note, _ := weight.Attributes["note_0"].(map[string]any)
+	if note["error"] == nil || weight.Attributes["lr"] != 0.5 || weight.Err() != nil {
 		t.Errorf("got %v, %v", weight.Attributes["note_0"], weight.Err())
 	}
 }
 
-func TestUnservable(t *testing.T) {
+func TestUnreadableDatasets(t *testing.T) {
 	_, tensors := parse(t, load(t, "unservable.h5"))
-	for name, words := range map[string]string{"strings": "variable length", "dangling": `"/nowhere"`, "outside": `"absent.h5"`} {
+	for name, words := range map[string]string{
+		"strings": "variable length", "dangling": `"/nowhere"`, "outside": `"absent.h5"`,
+	} {
 		wantError(t, tensors[name].Err(), tensor.ErrUnsupported, words)
 	}
 	wantError(t, tensors["null"].Err(), tensor.ErrUnsupported, "dataspace is null")
@@ -168,7 +171,8 @@ func TestDataOutsideTheFileCostsOneTensor(t *testing.T) {
 
 func TestKerasArchive(t *testing.T) {
 	model, _ := parse(t, load(t, "keras-archive.keras"))
-	if config, _ := model.Metadata["config.json"].(map[string]any); config["class_name"] != "Sequential" || len(model.Guarded) != 3 {
+	config, _ := model.Metadata["config.json"].(map[string]any)
+	if config["class_name"] != "Sequential" || len(model.Guarded) != 3 {
 		t.Errorf("got %v and %d guarded members", config["class_name"], len(model.Guarded))
 	}
 	if group, _ := model.Metadata["vars"].(map[string]any); group["name"] != "sequential" {

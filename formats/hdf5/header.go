@@ -38,7 +38,7 @@ const (
 
 type message struct {
 	kind     messageKind
-	isShared bool // the body only says where the real one is
+	isShared bool // the body is only a reference to a message stored elsewhere
 	body     []byte
 	address  uint64 // of the body
 }
@@ -53,7 +53,7 @@ func (h header) find(kind messageKind) *message {
 	return nil
 }
 
-// headerBlock is one run of messages.
+// headerBlock is one contiguous block of an object header's messages.
 type headerBlock struct {
 	*field.Reader
 	address uint64
@@ -84,7 +84,7 @@ func (r *reader) header(address uint64) (header, error) {
 		case block.isOld:
 			block.Reader, err = r.read(headerName, block.address, length)
 		default:
-			block.Reader, err = r.readSummed(headerName, "OCHK", block.address, length)
+			block.Reader, err = r.readChecksummed(headerName, "OCHK", block.address, length)
 		}
 		if err == nil {
 			seen[block.address] = true
@@ -119,7 +119,8 @@ func (r *reader) firstBlock(address uint64) (block headerBlock, err error) {
 	if err := r.checkRange(headerName, address, size); err != nil {
 		return block, err
 	}
-	if block.Reader, err = r.readSummed(headerName, "OHDR", address, uint64(f.At)+size+field.ChecksumSize); err == nil {
+	if block.Reader, err = r.readChecksummed(headerName, "OHDR", address,
+		uint64(f.At)+size+field.ChecksumSize); err == nil {
 		block.At = f.At
 	}
 	return block, err
@@ -134,14 +135,17 @@ func (r *reader) appendMessages(messages header, block headerBlock) (header, err
 		extra = 2
 	}
 	for block.Left() >= kindSize+3+extra { // a gap too small for a message may follow
-		kind, size, flags := messageKind(block.Uint(kindSize)), block.Uint(2), block.Uint(1)
+		kind := messageKind(block.Uint(kindSize))
+		size := block.Uint(2)
+		flags := block.Uint(1)
 		block.Take(extra)
 		address := block.address + uint64(block.At)
 		if body := block.Bytes(size); kind != 0 {
 			if err := r.spend(messageCost); err != nil {
 				return nil, err
 			}
-			messages = append(messages, message{kind, flags&sharedFlag != 0, body, address})
+			m := message{kind: kind, isShared: flags&sharedFlag != 0, body: body, address: address}
+			messages = append(messages, m)
 		}
 	}
 	return messages, block.Err()
@@ -152,7 +156,7 @@ type sharedKey struct {
 	address uint64
 }
 
-// open returns the fields of a message, wherever they are kept.
+// open returns a reader of a message's fields. For a shared message, it follows the reference.
 func (r *reader) open(what string, m *message) (*field.Reader, error) {
 	if m == nil {
 		return nil, fault.Malformed("it has no %s", what)
@@ -166,7 +170,7 @@ func (r *reader) open(what string, m *message) (*field.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if place := f.Uint(1); version == 3 && place == inHeap {
+	if storage := f.Uint(1); version == 3 && storage == inHeap {
 		return nil, inSharedTable(what)
 	}
 	f.SkipIf(version == 1, 6+r.lengthSize)
@@ -180,10 +184,12 @@ func (r *reader) open(what string, m *message) (*field.Reader, error) {
 		if err != nil {
 			return nil, err
 		}
-		if m = owner.find(key.kind); m == nil || m.isShared {
+		m = owner.find(key.kind)
+		if m == nil || m.isShared {
 			return nil, fault.Malformed("there is no %s to share at address %d", what, key.address)
 		}
-		body, r.shared[key] = m.body, m.body
+		body = m.body
+		r.shared[key] = body
 	}
 	return r.fields(what, body), r.spend(uint64(len(body)))
 }

@@ -19,8 +19,8 @@ const (
 )
 
 var (
-	kerasNotes     = []string{"config.json", "metadata.json"}
-	kerasNoteBytes = limit.Limit{Max: 1 << 26, Unit: "bytes of JSON"}
+	kerasJSONFiles = []string{"config.json", "metadata.json"}
+	kerasJSONBytes = limit.Limit{Max: 1 << 26, Unit: "bytes of JSON"}
 )
 
 func parseKeras(file tensor.File) (*tensor.Model, error) {
@@ -32,27 +32,27 @@ func parseKeras(file tensor.File) (*tensor.Model, error) {
 	if weights == nil {
 		return nil, fault.Unsupported("the archive has no member %q", kerasWeights)
 	}
-	var place tensor.Part
-	if err := weights.Place(&place, 0, weights.Size); err != nil {
+	var stored tensor.Part
+	if err := weights.Place(&stored, 0, weights.Size); err != nil {
 		return nil, err
 	}
 	if !weights.IsStored() {
 		return nil, fault.Unsupported("the member %q is compressed; unzip the archive and give that file", kerasWeights)
 	}
-	if end := place.Offset + place.Length; end > file.Size() {
+	if end := stored.Offset + stored.Length; end > file.Size() {
 		return nil, fault.TooShort(file.Size(), end)
 	}
-	model, err := parseRange(file, place.Offset, place.Length)
+	model, err := parseRange(file, stored.Offset, stored.Length)
 	if err != nil {
 		return nil, fmt.Errorf("the member %q: %w", kerasWeights, err)
 	}
-	for _, name := range kerasNotes {
+	for _, name := range kerasJSONFiles {
 		if member := findMember(members, name); member != nil {
-			note, err := readNote(member)
+			value, err := readJSON(member)
 			if err != nil {
 				return nil, fmt.Errorf("the member %q: %w", name, err)
 			}
-			addMetadata(model, name, note)
+			addMetadata(model, name, value)
 		}
 	}
 	model.Guarded = archive.Guarded(members)
@@ -66,9 +66,10 @@ func findMember(members []*archive.Member, name string) *archive.Member {
 	return nil
 }
 
-// readNote returns a member's JSON value, or its text: Python writes NaN and Infinity, which JSON lacks.
-func readNote(member *archive.Member) (any, error) {
-	if err := kerasNoteBytes.Check(uint64(member.Size)); err != nil {
+// readJSON returns a member's JSON value. If that is invalid, as when Python wrote NaN or Infinity, it returns the
+// text.
+func readJSON(member *archive.Member) (any, error) {
+	if err := kerasJSONBytes.Check(uint64(member.Size)); err != nil {
 		return nil, err
 	}
 	stream, err := member.Open()

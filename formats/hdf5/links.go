@@ -14,7 +14,7 @@ type link struct {
 	name    string
 	kind    uint64
 	address uint64 // of a hard link's object
-	target  string // a soft link's path, or the words for where a link of another kind leads
+	target  string // a soft link's path; for other kinds, a description of the target for error messages
 }
 
 const (
@@ -116,9 +116,11 @@ func (r *reader) symbolTable(f *field.Reader) ([]link, error) {
 	return table.found, err
 }
 
-// node reads a node of the tree or a symbol node. Both start with a signature, one more byte
-// and a count, and have entries of one size after a prefix.
-func (t *symbolTable) node(what, signature string, address uint64, prefix, entrySize int) (level uint64, entries *field.Reader, err error) {
+// node reads a B-tree node or a symbol node. Both start with a signature, a level byte and a count. After prefix more
+// bytes come that many entries of entrySize bytes.
+func (t *symbolTable) node(
+	what, signature string, address uint64, prefix, entrySize int,
+) (level uint64, entries *field.Reader, err error) {
 	const headSize = 8
 	if t.seen[address] {
 		return 0, nil, fault.Malformed("a group's B-tree has a cycle, or uses the node at address %d twice", address)
@@ -152,7 +154,9 @@ func (t *symbolTable) symbolNode(address uint64) error {
 	const cachedSoftLink = 2
 	_, entries, err := t.node("symbol node", "SNOD\x01", address, 0, t.lengthSize+t.offsetSize+24)
 	for err == nil && entries.Left() > 0 {
-		name, entry, cached := entries.Length(), link{address: entries.Address()}, entries.Uint(4)
+		name := entries.Length()
+		entry := link{address: entries.Address()}
+		cached := entries.Uint(4)
 		entries.Take(4)
 		target := entries.Uint(4)
 		entries.Take(12)

@@ -38,7 +38,8 @@ func soft(name, target string) []byte {
 
 func TestLinks(t *testing.T) {
 	g := groups{load(t, "hard-links.h5")}
-	g.push(hard("m", g.root()), hard("self", g.next()), soft("alias", "/self/m/./head"), soft("again", "alias"), soft("loop", "loop"))
+	g.push(hard("m", g.root()), hard("self", g.next()), soft("alias", "/self/m/./head"),
+		soft("again", "alias"), soft("loop", "loop"))
 	model, tensors := parse(t, g.data)
 	for _, name := range []string{"alias", "again", "m/head", "m/decoder/embedding"} {
 		if !reflect.DeepEqual(tensors[name].Parts, tensors["m/encoder/embedding"].Parts) {

@@ -30,10 +30,10 @@ type reader struct {
 
 func newReader(file tensor.File, start, length int64) *reader {
 	const floor, perByte = 64 << 20, 32
-	most := limit.HeaderBytes.Max
+	maxBytes := limit.HeaderBytes.Max
 	return &reader{
 		file: file, start: start, length: length,
-		budget:      uint64(min(floor+perByte*min(length, most), most)),
+		budget:      uint64(min(floor+perByte*min(length, maxBytes), maxBytes)),
 		objects:     map[uint64]*object{},
 		shared:      map[sharedKey][]byte{},
 		collections: map[uint64]map[uint64][]byte{},
@@ -42,8 +42,10 @@ func newReader(file tensor.File, start, length int64) *reader {
 
 // spend charges the budget. Once it has failed, it always fails.
 func (r *reader) spend(bytes uint64) error {
-	if r.spent += min(bytes, r.budget+1); r.spent > r.budget {
-		return fault.Unsupported("its groups and attributes expand past the limit of %d bytes for a file of this size", r.budget)
+	r.spent += min(bytes, r.budget+1)
+	if r.spent > r.budget {
+		return fault.Unsupported("its groups and attributes expand past the limit of %d bytes for a file of this size",
+			r.budget)
 	}
 	return nil
 }
@@ -94,8 +96,8 @@ func (r *reader) readSigned(what, signature string, address, length uint64) (*fi
 	return f, err
 }
 
-// readSummed is readSigned for a structure that ends with a checksum, which it checks and drops.
-func (r *reader) readSummed(what, signature string, address, length uint64) (*field.Reader, error) {
+// readChecksummed is readSigned for a structure that ends with a checksum, which it checks and drops.
+func (r *reader) readChecksummed(what, signature string, address, length uint64) (*field.Reader, error) {
 	f, err := r.readSigned(what, signature, address, length)
 	if err != nil {
 		return nil, err
@@ -121,7 +123,8 @@ func (r *reader) records(address uint64, kind uint8, visit func(*field.Reader) e
 	})
 }
 
-// isContentFault tells a fault in what was read from a failure to read, which ends the parse.
+// isContentFault reports whether err is about the file's content, and so may affect only one object. Any other error,
+// such as a failed read, ends the parse.
 func isContentFault(err error) bool {
 	return errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrUnsupported)
 }

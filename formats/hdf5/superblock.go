@@ -14,8 +14,9 @@ const (
 	openForWriting   = 0b101
 )
 
-// The advice spells out both forms, since h5repack fails if it is given the name of a piece.
-var errPiece = fault.Unsupported("it is one piece of a family or a split file; join a family with `h5repack 'NAME%%d.h5' OUT.h5`, " +
+// The message gives both commands in full, because h5repack fails if it is given the name of one piece.
+var errPiece = fault.Unsupported("it is one piece of a family or a split file; " +
+	"join a family with `h5repack 'NAME%%d.h5' OUT.h5`, " +
 	"where %%d stands for the number, and NAME-m.h5 and NAME-r.h5 with `h5repack NAME OUT.h5`")
 
 // findSuperblock sets the base. A user block may come first, whose size is a power of two.
@@ -41,9 +42,13 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 	if version, err = r.fieldSizes(); err != nil {
 		return 0, 0, err
 	}
-	read, fixed, rest := r.readSummed, 12, 4*r.offsetSize+field.ChecksumSize
+	read := r.readChecksummed
+	fixed := 12
+	rest := 4*r.offsetSize + field.ChecksumSize
 	if version < 2 {
-		read, fixed, rest = r.readSigned, 24+4*version, 5*r.offsetSize+r.lengthSize
+		read = r.readSigned
+		fixed = 24 + 4*version
+		rest = 5*r.offsetSize + r.lengthSize
 	}
 	if needs := r.base + int64(fixed+rest); needs > r.length {
 		return 0, 0, fault.TooShort(r.length, needs)
@@ -61,7 +66,8 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 		f.Length() // the root's name
 	}
 	if version == 3 && f.Data[fixed-1]&openForWriting != 0 {
-		return 0, 0, fault.Unsupported("it is open for writing, or was never closed; if its writer is gone, `h5clear -s` on it makes what was flushed readable")
+		return 0, 0, fault.Unsupported("it is open for writing, or was never closed; if its writer is gone, " +
+			"`h5clear -s` on it makes what was flushed readable")
 	}
 	// The declared base is stale if a user block was added or removed later.
 	if end < base || end-base > uint64(math.MaxInt64-r.base) {
@@ -78,7 +84,7 @@ func (r *reader) superblock() (version int, root uint64, err error) {
 
 // namesDriver reports whether the superblock's extension says that the file is stored in pieces.
 func (r *reader) namesDriver(extension uint64) bool {
-	messages, _ := r.header(extension) // most files have none
+	messages, _ := r.header(extension) // maxBytes files have no extension
 	return messages.find(driverInfoMessage) != nil
 }
 

@@ -16,7 +16,7 @@ import (
 
 const valueCost = 24 // about the memory of one value in an array
 
-// array returns the elements at the start of data as nested lists, or the lone one of a scalar.
+// array returns the elements at the start of data as nested lists. For an empty shape it returns the one element.
 func (r *reader) array(element *datatype, shape tensor.Shape, data []byte, depth uint64) (any, error) {
 	if err := limit.Nesting.Check(depth); err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (r *reader) variable(t *datatype, data []byte, depth uint64) (any, error) {
 
 // collection returns the objects of a global heap, by index.
 func (r *reader) collection(address uint64) (map[uint64][]byte, error) {
-	const what, prefix = "global heap", 16 // of the heap and of each object, with padding
+	const what, prefix = "global heap", 16 // the padded header size, both of the heap and of each object
 	if objects := r.collections[address]; objects != nil {
 		return objects, nil
 	}

@@ -22,7 +22,7 @@ type object struct {
 	links      []link
 	parts      []tensor.Part // of a dataset
 	attributes map[string]any
-	cost       uint64 // of showing the attributes once more
+	cost       uint64 // what each further name of the object charges to the budget, for repeating its attributes
 }
 
 func (r *reader) object(address uint64) (*object, error) {
@@ -51,7 +51,7 @@ func (r *reader) object(address uint64) (*object, error) {
 	return o, err
 }
 
-// walker gives every path through the groups its place in the model.
+// walker adds every path through the groups to the model, as a tensor or as metadata.
 type walker struct {
 	*reader
 	model     *tensor.Model
@@ -69,7 +69,7 @@ func list(r *reader, rootAddress uint64, model *tensor.Model) error {
 		return fault.Malformed("its root is no group")
 	}
 	maps.Copy(model.Metadata, root.attributes)
-	w := walker{r, model, root, map[*object]string{}, map[*object]bool{}}
+	w := walker{reader: r, model: model, root: root, ancestors: map[*object]string{}, listed: map[*object]bool{}}
 	return w.group(root, "")
 }
 
@@ -131,7 +131,7 @@ func (w *walker) add(path string, o *object) error {
 	return nil
 }
 
-// addMetadata puts a slash before a key that is taken, as by an attribute of the root.
+// addMetadata sets a key. If that is taken, for example by an attribute of the root, it prepends slashes.
 func addMetadata(model *tensor.Model, key string, value any) {
 	for {
 		if _, taken := model.Metadata[key]; !taken {
@@ -149,9 +149,9 @@ func (w *walker) follow(group *object, entry link, hops *int) (*object, error) {
 	case entry.kind == hardLink:
 		return w.object(entry.address)
 	case entry.kind != softLink:
-		return deadEnd("it is a link to %s, which is not followed", entry.target), nil
+		return unreadableLink("it is a link to %s, which is not followed", entry.target), nil
 	case *hops == maxSoftLinks:
-		return deadEnd("it leads through more than %d soft links", maxSoftLinks), nil
+		return unreadableLink("it leads through more than %d soft links", maxSoftLinks), nil
 	}
 	*hops++
 	if err := w.spend(uint64(len(entry.target))); err != nil {
@@ -165,9 +165,11 @@ func (w *walker) follow(group *object, entry link, hops *int) (*object, error) {
 		if name == "" || name == "." {
 			continue
 		}
-		i, found := slices.BinarySearchFunc(at.links, name, func(l link, name string) int { return strings.Compare(l.name, name) })
+		i, found := slices.BinarySearchFunc(at.links, name, func(l link, name string) int {
+			return strings.Compare(l.name, name)
+		})
 		if !found {
-			return deadEnd("it is a soft link to %.200q, which is not in this file", entry.target), nil
+			return unreadableLink("it is a soft link to %.200q, which is not in this file", entry.target), nil
 		}
 		var err error
 		if at, err = w.follow(at, at.links[i], hops); err != nil {
@@ -177,6 +179,6 @@ func (w *walker) follow(group *object, entry link, hops *int) (*object, error) {
 	return at, nil
 }
 
-func deadEnd(format string, args ...any) *object {
+func unreadableLink(format string, args ...any) *object {
 	return &object{parts: []tensor.Part{{DType: tensor.Unknown("link"), Err: fault.Unsupported(format, args...)}}}
 }

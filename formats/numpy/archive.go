@@ -15,7 +15,7 @@ import (
 
 const (
 	suffix = ".npy"
-	// Deflated headers could claim a thousand times the work that their archive's size suggests.
+	// All headers together may be this many times the archive's size. Deflate alone would allow a thousand times.
 	headerGrowth = 16
 )
 
@@ -27,13 +27,15 @@ func parseArchive(file tensor.File) (*tensor.Model, error) {
 	if err := limit.Tensors.Check(uint64(len(members))); err != nil {
 		return nil, err
 	}
-	allHeaders := limit.Limit{Max: 2*headerBytes.Max + headerGrowth*file.Size(), Unit: "bytes of .npy headers in an archive of this size"}
+	allHeaders := limit.Limit{
+		Max: 2*headerBytes.Max + headerGrowth*file.Size(), Unit: "bytes of .npy headers in an archive of this size",
+	}
 	tensors := make([]tensor.Tensor, len(members))
 	var headers int64
 	hasArrays := len(members) == 0
 	for i, member := range members {
 		h, stored, err := locate(member)
-		if err != nil && !isOwnFault(err) {
+		if err != nil && !isMemberError(err) {
 			return nil, fmt.Errorf("the member %.100q: %w", member.Name, err)
 		}
 		stored.Err = err
@@ -50,7 +52,7 @@ func parseArchive(file tensor.File) (*tensor.Model, error) {
 	return &tensor.Model{Format: "npz", Tensors: tensors, Guarded: archive.Guarded(members)}, nil
 }
 
-// locate reads a member's header and finds its data. Like np.load, it takes other files as bytes.
+// locate reads a member's header and finds its data. Like np.load, it treats a member that is not an array as bytes.
 func locate(member *archive.Member) (h header, stored tensor.Part, err error) {
 	content, err := member.Open()
 	if err != nil {
@@ -59,7 +61,9 @@ func locate(member *archive.Member) (h header, stored tensor.Part, err error) {
 	h, err = readHeader(content)
 	switch {
 	case errors.Is(err, errNoMagic) && !isNamedAsArray(member):
-		h = header{element: npy.Type{DType: tensor.Uint8, Width: 1}, shape: tensor.Shape{member.Size}, size: member.Size}
+		h = header{
+			element: npy.Type{DType: tensor.Uint8, Width: 1}, shape: tensor.Shape{member.Size}, size: member.Size,
+		}
 	case errors.As(err, new(flate.CorruptInputError)):
 		return h, stored, fault.Corrupt("broken deflate data: %w", err)
 	case err != nil:
@@ -69,13 +73,13 @@ func locate(member *archive.Member) (h header, stored tensor.Part, err error) {
 	return h, stored, err
 }
 
-// isNamedAsArray leaves out the attribute files that macOS adds under the names of the real ones.
+// isNamedAsArray reports whether a member ends in .npy, ignoring the attribute files of that name that macOS adds.
 func isNamedAsArray(member *archive.Member) bool {
 	return strings.HasSuffix(member.Name, suffix) && !strings.HasPrefix(member.Name, "__MACOSX/")
 }
 
-// isOwnFault tells what is wrong with one member from a failure to read the archive.
-func isOwnFault(err error) bool {
+// isMemberError reports whether err affects only one member, as opposed to a failure to read the archive.
+func isMemberError(err error) bool {
 	return errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrUnsupported) ||
 		errors.Is(err, tensor.ErrTruncated) || errors.Is(err, tensor.ErrCorrupt)
 }

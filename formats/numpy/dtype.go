@@ -11,12 +11,13 @@ import (
 )
 
 var (
-	errObjects = fault.Unsupported("the array holds pickled Python objects, which are never loaded; save the arrays of numbers within them with np.savez")
-	errDescr   = fault.Malformed("its descr is neither a type nor a list of fields")
-	errWide    = fault.Malformed("its records are wider than NumPy allows")
+	errObjects = fault.Unsupported("the array holds pickled Python objects, which are never loaded; " +
+		"save the arrays of numbers within them with np.savez")
+	errDescr = fault.Malformed("its descr is neither a type nor a list of fields")
+	errWide  = fault.Malformed("its records are wider than NumPy allows")
 )
 
-// parseDescr returns a type, and its descr as JSON can hold it. A record's type is void of its width.
+// parseDescr returns a type, and its descr in a form that JSON can hold. A record has the void type of its width.
 func parseDescr(descr any) (npy.Type, any, error) {
 	switch descr := descr.(type) {
 	case string:
@@ -25,14 +26,16 @@ func parseDescr(descr any) (npy.Type, any, error) {
 		} else if strings.HasPrefix(strings.TrimLeft(descr, "<>|="), "O") {
 			return npy.Type{DType: tensor.Unknown("object")}, nil, errObjects
 		}
-		return npy.Type{DType: tensor.Unknown(fmt.Sprintf("%.100s", descr))}, nil, fault.Unsupported("the type %.100q is unknown", descr)
+		return npy.Type{DType: tensor.Unknown(fmt.Sprintf("%.100s", descr))}, nil,
+			fault.Unsupported("the type %.100q is unknown", descr)
 	case list:
 		fields, width := make([]any, len(descr)), int64(0)
 		for i, item := range descr {
 			field, size, err := parseField(item)
 			if err != nil {
 				return npy.Type{}, nil, err
-			} else if size > npy.MaxWidth-width {
+			}
+			if size > npy.MaxWidth-width {
 				return npy.Type{}, nil, errWide
 			}
 			fields[i], width = field, width+size
@@ -44,7 +47,7 @@ func parseDescr(descr any) (npy.Type, any, error) {
 }
 
 // parseField reads (name, descr) or (name, descr, shape), and returns it with its size.
-// It leaves no tuple that would mean something else as a list.
+// The result has no nested tuples, since JSON would turn them into lists, which mean something else in a descr.
 func parseField(value any) ([]any, int64, error) {
 	items, _ := value.(tuple)
 	if len(items) != 2 && len(items) != 3 {
@@ -68,7 +71,8 @@ func parseField(value any) ([]any, int64, error) {
 	size, fits := element.Size(shape)
 	if !fits {
 		return nil, 0, errWide
-	} else if len(shape) == 0 {
+	}
+	if len(shape) == 0 {
 		return []any{name, descr}, size, nil
 	}
 	return []any{name, descr, []int64(shape)}, size, nil
@@ -81,7 +85,8 @@ func unwrap(pair tuple) (descr any, shape tensor.Shape, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		descr, shape = pair[0], append(shape, inner...)
+		descr = pair[0]
+		shape = append(shape, inner...)
 	}
 	return descr, shape, nil
 }
@@ -97,7 +102,8 @@ func parseShape(value any) (tensor.Shape, error) {
 	}
 	if !valid {
 		return nil, fault.Malformed("its shape is no tuple of integers")
-	} else if _, fits := shape.Elements(); !fits {
+	}
+	if _, fits := shape.Elements(); !fits {
 		return nil, fault.Malformed("the shape %v is negative or overflows", shape)
 	}
 	return shape, nil

@@ -31,7 +31,8 @@ func FuzzParse(f *testing.F) {
 			if part.Err != nil || part.Size > 1<<20 || part.Offset+part.Length > int64(len(data)) {
 				continue
 			}
-			if got, err := fixture.Bytes(part); !errors.Is(err, tensor.ErrCorrupt) && (err != nil || int64(len(got)) != part.Size) {
+			got, err := fixture.Bytes(part)
+			if !errors.Is(err, tensor.ErrCorrupt) && (err != nil || int64(len(got)) != part.Size) {
 				t.Errorf("%q gives %d of its %d bytes: %v", each.Name, len(got), part.Size, err)
 			}
 		}

@@ -30,7 +30,7 @@ type header struct {
 	size    int64 // of the data
 }
 
-// readHeader reads no byte past the header. With an error, it returns as much as it has learnt.
+// readHeader reads no byte past the header. On an error, h holds what was parsed so far.
 func readHeader(r io.Reader) (h header, err error) {
 	text, err := h.readText(r)
 	if isEnd(err) {
@@ -94,7 +94,8 @@ func (h *header) parse(text string) error {
 		return fault.Malformed("its header is no dict of descr, fortran_order and shape")
 	}
 	var valid bool
-	if h.fortran, valid = dict["fortran_order"].(bool); !valid {
+	h.fortran, valid = dict["fortran_order"].(bool)
+	if !valid {
 		return fault.Malformed("its fortran_order is neither True nor False")
 	}
 	if h.shape, err = parseShape(dict["shape"]); err != nil {
@@ -105,7 +106,8 @@ func (h *header) parse(text string) error {
 		return err
 	}
 	h.fields, _ = descr.([]any)
-	if h.size, valid = h.element.Size(h.shape); !valid {
+	h.size, valid = h.element.Size(h.shape)
+	if !valid {
 		return fault.Malformed("the size of %s %v overflows", h.element.DType, h.shape)
 	}
 	return nil
@@ -121,12 +123,14 @@ func (h *header) tensor(name string, stored tensor.Part) tensor.Tensor {
 		stored.Size = h.size
 		stored.Steps = append(stored.Steps, h.element.Steps(h.shape, h.fortran)...)
 	}
-	array := tensor.Tensor{Name: name, DType: stored.DType, Shape: h.shape, Layout: tensor.Dense, Parts: []tensor.Part{stored}}
+	array := tensor.Tensor{
+		Name: name, DType: stored.DType, Shape: h.shape, Layout: tensor.Dense, Parts: []tensor.Part{stored},
+	}
 	if h.fields != nil {
 		array.Attributes = map[string]any{"descr": h.fields}
 	}
 	return array
 }
 
-// isEnd tells the end of the data from a broken connection, which wraps the same errors.
+// isEnd reports a true end of the data. It avoids errors.Is, because a broken connection wraps the same errors.
 func isEnd(err error) bool { return err == io.EOF || err == io.ErrUnexpectedEOF } //nolint:errorlint // see above

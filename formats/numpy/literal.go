@@ -13,15 +13,16 @@ type (
 	tuple []any
 )
 
-// literal is what is left to read of a Python literal.
+// literal holds the unread rest of a Python literal.
 type literal struct{ rest string }
 
-// parseLiteral reads as much of Python as a header needs. It gives strings,
-// int64s, bools, lists, tuples and maps with string keys.
+// parseLiteral parses the subset of Python that a header needs. It returns strings, int64s, bools, lists, tuples and
+// maps with string keys.
 func parseLiteral(text string) (any, error) {
 	l := literal{text}
 	value, err := l.value(0)
-	if l.skipSpace(); err == nil && l.rest != "" {
+	l.skipSpace()
+	if err == nil && l.rest != "" {
 		return nil, l.unexpected()
 	}
 	return value, err
@@ -90,8 +91,8 @@ func (l *literal) sequence(end string, depth uint64) ([]any, error) {
 }
 
 func (l *literal) dict(depth uint64) (map[string]any, error) {
-	entries := map[string]any{}
-	return entries, l.each("}", func() error {
+	dict := map[string]any{}
+	return dict, l.each("}", func() error {
 		key, err := l.text()
 		if err != nil {
 			return err
@@ -99,7 +100,7 @@ func (l *literal) dict(depth uint64) (map[string]any, error) {
 		if !l.take(":") {
 			return l.unexpected()
 		}
-		entries[key], err = l.value(depth)
+		dict[key], err = l.value(depth)
 		return err
 	})
 }

@@ -20,7 +20,8 @@ import (
 // be served has its part's Err set, and a member that is no array is a vector of bytes.
 func Parse(file tensor.File) (*tensor.Model, error) {
 	var start [2]byte
-	if _, err := file.ReadAt(start[:], 0); err != nil && err != io.EOF { //nolint:errorlint // a broken connection wraps it
+	_, err := file.ReadAt(start[:], 0)
+	if err != nil && err != io.EOF { //nolint:errorlint // a broken connection wraps it
 		return nil, err
 	}
 	if string(start[:]) == "PK" {
@@ -42,7 +43,8 @@ func parseArrays(file tensor.File) (*tensor.Model, error) {
 		switch {
 		case count > 0 && errors.Is(err, errNoMagic):
 			return model, nil
-		case count > 0 && errors.Is(err, tensor.ErrUnsupported): // its length is unknown, so nothing after it can be found
+		case count > 0 && errors.Is(err, tensor.ErrUnsupported):
+			// This array's length is unknown, so nothing after it can be found.
 			model.Tensors = append(model.Tensors, h.tensor(name, tensor.Part{Err: err}))
 			return model, nil
 		case err != nil:
@@ -50,7 +52,8 @@ func parseArrays(file tensor.File) (*tensor.Model, error) {
 		case count == 0:
 			model.Version = h.version
 		}
-		if offset += h.length; h.size > file.Size()-offset {
+		offset += h.length
+		if h.size > file.Size()-offset {
 			return nil, fault.TooShort(file.Size(), offset+min(h.size, math.MaxInt64-offset))
 		}
 		if err := limit.Tensors.Check(uint64(count + 1)); err != nil {

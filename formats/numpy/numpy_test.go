@@ -26,7 +26,7 @@ func array(descr, shape, data string) string {
 
 var good = array("'|u1'", "(4,)", "good")
 
-// zipped takes names and contents in turn.
+// zipped builds an archive from alternating names and contents.
 func zipped(t *testing.T, method uint16, members ...string) string {
 	t.Helper()
 	var out strings.Builder
@@ -101,7 +101,8 @@ func TestBadArrayIsRefusedAloneAndCostsOnlyItselfInAnArchive(t *testing.T) {
 		"count overflow": {array("'|u1'", "(4294967296, 4294967296)", ""), tensor.ErrMalformed, "overflows"},
 		"size overflow":  {array("'<f8'", "(4611686018427387904,)", ""), tensor.ErrMalformed, "overflows"},
 		"bad field":      {array("[('a',)]", "()", ""), tensor.ErrMalformed, "descr"},
-		"wide record":    {array("[('a', '|V2000000000'), ('b', '|V2000000000')]", "()", ""), tensor.ErrMalformed, "wider"},
+		"wide record": {array("[('a', '|V2000000000'), ('b', '|V2000000000')]", "()", ""),
+			tensor.ErrMalformed, "wider"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := parse(c.data)
@@ -192,7 +193,8 @@ func TestWhatFollowsAnArray(t *testing.T) {
 }
 
 func TestFieldsOfARecord(t *testing.T) {
-	descr := "[(('title', 'gr\xf6\xdfe'), '>i2'), ('', '|V1'), ('a\\'\\u6743', ('|u1', (3,)), (2,)), ('in', [('b', '|S1')])]"
+	descr := "[(('title', 'gr\xf6\xdfe'), '>i2'), ('', '|V1'), ('a\\'\\u6743', ('|u1', (3,)), (2,)), " +
+		"('in', [('b', '|S1')])]"
 	record := mustParse(t, array(descr, "()", "0123456789"), 1).Tensors[0]
 	wantBytes(t, record, "x", "0123456789")
 	const want = `[["größe",">i2"],["","|V1"],["a'权","|u1",[2,3]],["in",[["b","|S1"]]]]`

@@ -17,13 +17,13 @@ const (
 	attributeSparse    = 22<<3 | delimited
 )
 
-// attribute holds what a node's attribute would give, were the node a Constant.
+// attribute holds the value of a node's attribute, in case the node turns out to be a Constant.
 type attribute struct {
 	name                               string
 	isReference                        bool // the caller of a function supplies the value
 	oneFloat, oneInt, floats, integers runs
 	strings                            int64
-	dense, sparse                      []span // a message that comes twice is merged
+	dense, sparse                      []span // protobuf merges a message field that occurs more than once
 }
 
 // attribute reads an AttributeProto, and the subgraphs in it.
@@ -49,10 +49,10 @@ func (p *parser) attribute(s span, in *scope) *attribute {
 		case f.key == attributeStrings:
 			a.strings++
 		case f.key == attributeTensor:
-			p.keep(stringCost)
+			p.charge(stringCost)
 			a.dense = append(a.dense, f.span)
 		case f.key == attributeSparse:
-			p.keep(stringCost)
+			p.charge(stringCost)
 			a.sparse = append(a.sparse, f.span)
 		case f.key == attributeGraph:
 			if single == nil {
@@ -117,7 +117,7 @@ func (p *parser) scalar(kind dataType, stored runs) tensor.Part {
 	return tensor.Part{DType: kind.dtype, Size: size, File: p.file, Steps: []tensor.Step{defaultStep{size}}}
 }
 
-// countVarints reads a list, as nothing else tells its length.
+// countVarints returns the length of a list of varints, which only reading them all can reveal.
 func (p *parser) countVarints(s span, key uint64) (count int64) {
 	for f := range p.fields(s) {
 		if f.holds(key) {

@@ -6,11 +6,11 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// dataType is an element type, and how its typed field holds it.
+// dataType is an element type, and how it is stored in TensorProto's typed fields, such as int32_data.
 type dataType struct {
 	dtype tensor.DType
 	key   uint64 // of the typed field, unpacked
-	bits  int64  // that one entry gives
+	bits  int64  // how many bits of data one entry of that field holds
 }
 
 const (
@@ -19,7 +19,8 @@ const (
 	typeString    = 8
 )
 
-// An entry is half of a complex number, and a whole byte of 4-bit or 2-bit elements.
+// One entry of a typed field holds one element, except that it holds half of a complex number, and a whole byte of
+// 4-bit or 2-bit elements.
 var dataTypes = map[int32]dataType{
 	typeUndefined: {dtype: tensor.Unknown("undefined")},
 	1:             {tensor.Float32, tensorFloats, 32},

@@ -27,8 +27,8 @@ const (
 
 const defaultDomain = "ai.onnx"
 
-// scope holds the names of one graph. Nodes are stored before initializers,
-// so their inputs wait here until the graph has been read.
+// scope holds the names that one graph defines. A file stores nodes before initializers, so the nodes' inputs are
+// collected in uses, and resolved once the whole graph has been read.
 type scope struct {
 	tensors map[string]int  // positions in parser.tensors
 	values  map[string]bool // inputs and nodes' outputs, which hide an outer tensor
@@ -46,7 +46,7 @@ type use struct {
 	position int
 }
 
-// graph reads a GraphProto into in. Only the main graph has metadata to fill.
+// graph reads a GraphProto into the scope in. about is nil except for the main graph.
 func (p *parser) graph(s span, in *scope, about *metadata) {
 	defer p.descend()()
 	for f := range p.fields(s) {
@@ -102,13 +102,14 @@ func (p *parser) node(s span, in *scope) {
 		case nodeInput:
 			// An empty name stands for an optional input that is left out.
 			if name := p.name(f); name != "" {
-				in.uses = append(in.uses, use{name, &n, inputs})
+				in.uses = append(in.uses, use{name: name, node: &n, position: inputs})
 			}
 			inputs++
 		case nodeOutput:
 			name := p.name(f)
 			in.values[name] = true
-			if outputs++; outputs == 1 {
+			outputs++
+			if outputs == 1 {
 				n.output = name
 			}
 		case nodeName:
@@ -134,8 +135,8 @@ func (p *parser) add(t tensor.Tensor, in *scope) {
 	p.fail(limit.Tensors.Check(uint64(len(p.tensors))))
 }
 
-// resolve tells the tensors of a finished graph who takes them, and hands
-// the uses of names that it does not define to the graph around it, if any.
+// resolve records the consumers of each tensor in a finished graph. Uses of names that the graph does not define are
+// passed to the enclosing graph, if there is one.
 func (p *parser) resolve(in, outer *scope) {
 	for _, u := range in.uses {
 		if p.err != nil {
@@ -150,10 +151,10 @@ func (p *parser) resolve(in, outer *scope) {
 }
 
 func (p *parser) addConsumer(t *tensor.Tensor, u use) {
-	p.keep(int64(mapCost + len(u.node.name) + len(u.node.op)))
+	p.charge(int64(mapCost + len(u.node.name) + len(u.node.op)))
 	consumer := map[string]any{"node": u.node.name, "op": u.node.op, "input": u.position}
 	if u.node.name == "" {
-		p.keep(int64(len(u.node.output)))
+		p.charge(int64(len(u.node.output)))
 		consumer["output"] = u.node.output
 	}
 	if t.Attributes == nil {

@@ -40,7 +40,10 @@ type metadata struct {
 }
 
 func newMetadata() *metadata {
-	return &metadata{map[string]any{}, map[string]any{}, map[string]any{}, []any{}, []any{}}
+	return &metadata{
+		own: map[string]any{}, opsets: map[string]any{}, properties: map[string]any{},
+		inputs: []any{}, outputs: []any{},
+	}
 }
 
 func (m *metadata) set(key, text string) {
@@ -49,8 +52,8 @@ func (m *metadata) set(key, text string) {
 	}
 }
 
-// flatten leaves metadata_props under their own keys. A field of the model that
-// would meet one gives way, by taking a prefix.
+// flatten returns all metadata in one map. The model's metadata_props keep their keys. If one of the model's own fields
+// has the same name, the field gets the prefix "onnx.".
 func (m *metadata) flatten() map[string]any {
 	m.own["opsets"], m.own["inputs"], m.own["outputs"] = m.opsets, m.inputs, m.outputs
 	all := maps.Clone(m.properties)
@@ -63,7 +66,7 @@ func (m *metadata) flatten() map[string]any {
 	return all
 }
 
-// describe notes a field of the model, if it is one that says what the model is.
+// describe records a field of ModelProto in about, if it is metadata.
 func (p *parser) describe(f field, about *metadata) {
 	switch f.key {
 	case modelProducerName, modelProducerVersion, modelDomain, modelDocString:
@@ -71,7 +74,7 @@ func (p *parser) describe(f field, about *metadata) {
 	case modelVersion:
 		about.own["model_version"] = int64(f.number)
 	case modelProperty:
-		key, value := p.entry(f.span)
+		key, value := p.stringPair(f.span)
 		about.properties[key] = value
 	case modelOpset:
 		domain, version := "", int64(0)
@@ -88,7 +91,7 @@ func (p *parser) describe(f field, about *metadata) {
 }
 
 func (p *parser) object() map[string]any {
-	p.keep(mapCost)
+	p.charge(mapCost)
 	return map[string]any{}
 }
 
@@ -147,7 +150,7 @@ func (p *parser) arrayType(s span) map[string]any {
 
 // dimension returns a number, a name, or nil for a size that is left open.
 func (p *parser) dimension(s span) (size any) {
-	p.keep(stringCost)
+	p.charge(stringCost)
 	for f := range p.fields(s) {
 		switch f.key {
 		case dimValue:

@@ -1,7 +1,7 @@
 // Package onnx describes the tensors of an ONNX model.
 //
-// It walks the protobuf by offset and steps over payloads, so the time that it
-// takes follows the number of nodes and tensors, and a file may pass 2 GiB.
+// It walks the protobuf by offset and skips over payloads. The time therefore depends on the number of nodes and
+// tensors, and a file may be larger than protobuf's usual limit of 2 GiB.
 package onnx
 
 import (
@@ -30,14 +30,13 @@ const (
 	trainingAlgorithm      = 2<<3 | delimited
 )
 
-// Parse describes the initializers and Constant nodes of a model, in all its
-// graphs and functions. It opens external data through folder; that such a file
-// is long enough is left to the caller, who can see it from the parts' ranges.
+// Parse describes the initializers and Constant nodes of a model, in all its graphs and functions. It opens external
+// data through folder. The caller must check the parts' ranges against the sizes of those files.
 func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	p := &parser{reader: reader{src: file, size: file.Size()}, file: file, folder: folder}
 	model := &tensor.Model{Format: "onnx"}
 	about, main, hasGraph := newMetadata(), newScope(), false
-	for f := range p.walk(message{span{0, p.size}, true}) {
+	for f := range p.walk(message{span: span{0, p.size}, outermost: true}) {
 		switch f.key {
 		case modelIRVersion:
 			model.Version = strconv.FormatInt(int64(f.number), 10)
@@ -59,7 +58,9 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	model.Metadata, model.Tensors, model.Rules = about.flatten(), p.tensors, checkSparse
+	model.Metadata = about.flatten()
+	model.Tensors = p.tensors
+	model.Rules = checkSparse
 	return model, nil
 }
 
@@ -69,7 +70,7 @@ type parser struct {
 	folder  tensor.Folder
 	tensors []tensor.Tensor
 	depth   uint64
-	kept    uint64 // bytes of memory that the header has claimed so far
+	charged uint64 // the estimated memory of everything parsed so far
 }
 
 // training reads a TrainingInfoProto, whose algorithm continues the main graph.
@@ -93,10 +94,10 @@ const (
 	mapCost    = 384
 )
 
-// keep counts bytes against the limit on a header's size.
-func (p *parser) keep(bytes int64) {
-	p.kept += uint64(bytes)
-	p.fail(limit.HeaderBytes.Check(p.kept))
+// charge counts bytes against the limit on a header's size.
+func (p *parser) charge(bytes int64) {
+	p.charged += uint64(bytes)
+	p.fail(limit.HeaderBytes.Check(p.charged))
 }
 
 // descend counts a level of nesting, until the returned function is called.
@@ -107,7 +108,7 @@ func (p *parser) descend() (ascend func()) {
 }
 
 func (p *parser) text(f field) string {
-	p.keep(stringCost + f.size())
+	p.charge(stringCost + f.size())
 	data := p.peek(f.start, f.size())
 	if p.err != nil {
 		return ""
@@ -122,16 +123,16 @@ func (p *parser) name(f field) string {
 
 // StringStringEntryProto.
 const (
-	entryKey   = 1<<3 | delimited
-	entryValue = 2<<3 | delimited
+	pairKey   = 1<<3 | delimited
+	pairValue = 2<<3 | delimited
 )
 
-func (p *parser) entry(s span) (key, value string) {
+func (p *parser) stringPair(s span) (key, value string) {
 	for f := range p.fields(s) {
 		switch f.key {
-		case entryKey:
+		case pairKey:
 			key = p.text(f)
-		case entryValue:
+		case pairValue:
 			value = p.text(f)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// checkSparse holds ONNX's one rule for data: a sparse tensor's cells lie inside it, in rising order.
+// checkSparse enforces ONNX's one rule for data: a sparse tensor's indices lie within its shape, in increasing order.
 func checkSparse(t *tensor.Tensor, open func(*tensor.Part) (*io.SectionReader, error)) error {
 	if t.Layout != tensor.SparseCOO {
 		return nil
@@ -27,7 +27,9 @@ func checkSparse(t *tensor.Tensor, open func(*tensor.Part) (*io.SectionReader, e
 		cells, _ := t.Shape.Elements()
 		axes = tensor.Shape{cells}
 	}
-	reader, index, previous := bufio.NewReaderSize(data, 64<<10), make([]int64, len(axes)), int64(-1)
+	reader := bufio.NewReaderSize(data, 64<<10)
+	index := make([]int64, len(axes))
+	previous := int64(-1)
 	for value := range indices.Shape[0] {
 		if err := binary.Read(reader, binary.LittleEndian, index); err != nil {
 			return err

@@ -23,7 +23,10 @@ func TestSparseIndicesMustRiseInsideTheShape(t *testing.T) {
 		{tensor.Shape{2, 2}, []int64{0, 3, 1, 1}, false},
 		{tensor.Shape{2, 2}, []int64{1, 0, 0, 2}, false},
 	} {
-		sparse := &tensor.Tensor{Layout: tensor.SparseCOO, Shape: tensor.Shape{2, 3}, Parts: []tensor.Part{{DType: tensor.Int64, Shape: c.shape}}}
+		sparse := &tensor.Tensor{
+			Layout: tensor.SparseCOO, Shape: tensor.Shape{2, 3},
+			Parts: []tensor.Part{{DType: tensor.Int64, Shape: c.shape}},
+		}
 		err := checkSparse(sparse, func(*tensor.Part) (*io.SectionReader, error) {
 			data, err := binary.Append(nil, binary.LittleEndian, c.indices)
 			return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err

@@ -47,6 +47,7 @@ func (p *parser) sparse(name string, t *sparseProto) tensor.Tensor {
 		indices.Err = fault.Malformed("indices %v do not place values %v in %v", indices.Shape, values.Shape, t.shape)
 	}
 	return tensor.Tensor{
-		Name: name, DType: values.DType, Shape: t.shape, Layout: tensor.SparseCOO, Parts: []tensor.Part{indices, values},
+		Name: name, DType: values.DType, Shape: t.shape, Layout: tensor.SparseCOO,
+		Parts: []tensor.Part{indices, values},
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// fieldStep joins the entries of one repeated field, keeping the low bits of each varint.
-// Its input is a run of whole fields, among which others may stand.
+// fieldStep is the step that concatenates the entries of one repeated field, keeping the low bits of each varint.
+// Its input is a range of whole fields, which may include fields with other keys.
 type fieldStep struct {
 	key                 uint64
 	bits, entries, size int64
@@ -66,9 +66,10 @@ type decoder struct {
 	pendingBits int64
 }
 
-// count admits n more entries, unless the shape has no room for them.
+// count adds n entries, and reports false if that is more than the shape needs.
 func (d *decoder) count(n int64) bool {
-	if d.seen += n; d.seen > d.entries {
+	d.seen += n
+	if d.seen > d.entries {
 		d.in.fail(fault.Corrupt("it has more than the %d values that its shape takes", d.entries))
 	}
 	return d.in.err == nil
@@ -104,9 +105,9 @@ func (d *decoder) copy(run span) {
 	}
 }
 
-// flush writes the output if there are at least that many bytes of it.
-func (d *decoder) flush(least int) {
-	if len(d.out) >= least && d.in.err == nil {
+// flush writes the output if there are at least minBytes of it.
+func (d *decoder) flush(minBytes int) {
+	if len(d.out) >= minBytes && d.in.err == nil {
 		_, d.in.err = d.dst.Write(d.out)
 		d.out = d.out[:0]
 	}

@@ -27,7 +27,7 @@ const (
 	locationExternal = 1
 )
 
-// tensorProto is a TensorProto, with places instead of data.
+// tensorProto is a TensorProto that holds the location of its data instead of the data.
 type tensorProto struct {
 	name                          string
 	shape                         tensor.Shape
@@ -60,7 +60,7 @@ func (p *parser) tensorProto(s span, t *tensorProto) {
 			if t.external == nil {
 				t.external = map[string]string{}
 			}
-			key, value := p.entry(f.span)
+			key, value := p.stringPair(f.span)
 			t.external[key] = value
 		}
 	}
@@ -79,7 +79,9 @@ func (p *parser) dense(name string, t *tensorProto) tensor.Tensor {
 }
 
 func denseTensor(name string, part tensor.Part) tensor.Tensor {
-	return tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+	return tensor.Tensor{
+		Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part},
+	}
 }
 
 func stringPart(shape tensor.Shape) tensor.Part {
@@ -107,7 +109,9 @@ func (p *parser) part(name string, t *tensorProto) tensor.Part {
 			p.fail(fmt.Errorf("tensor %.100q: %w", name, err))
 		}
 	case t.hasRaw:
-		part.File, part.Offset, part.Length = p.file, t.raw.start, t.raw.size()
+		part.File = p.file
+		part.Offset = t.raw.start
+		part.Length = t.raw.size()
 	case known:
 		return p.typed(kind, t.shape, t.typed[kind.key>>3])
 	default:
@@ -125,8 +129,8 @@ func wrongLength(part *tensor.Part, has int64) error {
 	return fault.Malformed("its %d bytes of data cannot be %s %v", has, part.DType, part.Shape)
 }
 
-// locate points part at its external data. With no length given, it takes
-// what its shape needs or, if its type is not known, the rest of the file.
+// locate points part at its external data. If no length is given, it uses the size that the shape needs or, for an
+// unknown type, the rest of the file.
 func (p *parser) locate(part *tensor.Part, external map[string]string, known bool) (err error) {
 	if external["location"] == "" {
 		return fault.Malformed("its external data has no location")

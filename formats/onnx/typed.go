@@ -7,14 +7,14 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// runs sums up a repeated field of numbers. A run is a packed list or a single entry.
+// runs summarises a repeated field of numbers. A run is a packed list or a single entry.
 type runs struct {
 	count, bytes int64 // bytes leaves out keys and lengths
 	extent       span  // from the first key to the last value
-	scattered    bool  // over several messages that merge into one
+	scattered    bool  // whether the runs are spread over several messages that protobuf merges into one
 }
 
-// add counts f, a field of the message in.
+// add counts f, which is a field of the message at in.
 func (r *runs) add(f field, in span) {
 	if r.count == 0 {
 		r.extent.start = f.keyAt

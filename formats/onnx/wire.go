@@ -59,7 +59,7 @@ func (r *reader) fail(err error) {
 	}
 }
 
-// peek returns the bytes from at: n or more, unless the source ends first. They last until the next call.
+// peek returns at least n bytes from offset at, or fewer at the end of the source. They are valid until the next call.
 func (r *reader) peek(at, n int64) []byte {
 	n = min(n, r.size-at)
 	held := int64(len(r.window))
@@ -88,8 +88,8 @@ func (r *reader) peek(at, n int64) []byte {
 	return r.window
 }
 
-// message is a run of fields. Only the outermost one can be cut by the file's end:
-// any other lies within a length that was checked.
+// message is a sequence of fields. Only the outermost one can be truncated by the end of the file, because every other
+// lies within a length that was already checked.
 type message struct {
 	span
 	outermost bool
@@ -159,7 +159,8 @@ func (r *reader) varints(s span) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		for at := s.start; at < s.end; {
 			var value uint64
-			if value, at = r.varint(at, message{span: s}); r.err != nil || !yield(value) {
+			value, at = r.varint(at, message{span: s})
+			if r.err != nil || !yield(value) {
 				return
 			}
 		}

@@ -67,7 +67,7 @@ func (t *tree) measure(nodeSize, depth uint64) error {
 	if err := nodeBytes.Check(nodeSize); err != nil {
 		return err
 	}
-	var below uint64 // the most records under one node of the level beneath
+	var below uint64 // the maximum number of records under one node of the next lower level
 	for d := range depth + 1 {
 		var pointerSize int
 		if d > 0 {
@@ -76,16 +76,17 @@ func (t *tree) measure(nodeSize, depth uint64) error {
 		if d > 1 {
 			pointerSize += field.SizeFor(below)
 		}
-		room := int(nodeSize) - prefixSize - field.ChecksumSize - pointerSize
-		if t.recordSize == 0 || room < t.recordSize+pointerSize {
+		space := int(nodeSize) - prefixSize - field.ChecksumSize - pointerSize
+		if t.recordSize == 0 || space < t.recordSize+pointerSize {
 			return fault.Malformed("a B-tree has records of %d bytes in nodes of %d", t.recordSize, nodeSize)
 		}
-		capacity := uint64(room / (t.recordSize + pointerSize))
-		overflow, most := bits.Mul64(capacity+1, below+1)
+		capacity := uint64(space / (t.recordSize + pointerSize))
+		overflow, maxRecords := bits.Mul64(capacity+1, below+1)
 		if overflow != 0 {
 			return fault.Malformed("a B-tree has the impossible depth %d", depth)
 		}
-		if below = most - 1; d == 0 {
+		below = maxRecords - 1
+		if d == 0 {
 			t.countSize = field.SizeFor(capacity)
 		}
 		t.levels = append(t.levels, level{capacity, pointerSize})
@@ -96,7 +97,8 @@ func (t *tree) measure(nodeSize, depth uint64) error {
 func (t *tree) node(address, records uint64, depth int) error {
 	l := t.levels[depth]
 	if records > l.capacity {
-		return fault.Malformed("the B-tree node at %d claims %d records, but holds at most %d", address, records, l.capacity)
+		return fault.Malformed("the B-tree node at %d claims %d records, but holds at most %d",
+			address, records, l.capacity)
 	}
 	signature, n := "BTLF", int(records)
 	if depth > 0 {
@@ -109,7 +111,8 @@ func (t *tree) node(address, records uint64, depth int) error {
 	for i := 0; ; i++ {
 		if depth > 0 {
 			pointer := body[n*t.recordSize+i*l.pointerSize:]
-			child, count := field.Number(pointer[:t.offsetSize]), field.Number(pointer[t.offsetSize:][:t.countSize])
+			child := field.Number(pointer[:t.offsetSize])
+			count := field.Number(pointer[t.offsetSize:][:t.countSize])
 			if err := t.node(child, count, depth-1); err != nil {
 				return err
 			}
@@ -132,8 +135,9 @@ func (t *tree) read(address uint64, signature string, length int) ([]byte, error
 	if address > t.size || whole > t.size-address {
 		return nil, fault.Truncated("a B-tree node at %d lies past its end", address)
 	}
-	// Nodes that overlap could otherwise make a small file take long.
-	if t.bytesRead += whole; t.seen[address] || t.bytesRead > t.size {
+	// Limit the total bytes read. Otherwise overlapping nodes could make a small file take very long.
+	t.bytesRead += whole
+	if t.seen[address] || t.bytesRead > t.size {
 		return nil, fault.Malformed("a B-tree reaches the bytes at %d twice", address)
 	}
 	t.seen[address] = true
@@ -145,7 +149,8 @@ func (t *tree) read(address uint64, signature string, length int) ([]byte, error
 		t.kind = block[5]
 	}
 	if string(block[:4]) != signature || block[4] != 0 || block[5] != t.kind {
-		return nil, fault.Malformed("the B-tree block at %d starts with %q, not as a %s block", address, block[:prefixSize], signature)
+		return nil, fault.Malformed("the B-tree block at %d starts with %q, not as a %s block",
+			address, block[:prefixSize], signature)
 	}
 	if !field.EndsInChecksum(block) {
 		return nil, fault.Malformed("the B-tree block at %d fails its checksum", address)

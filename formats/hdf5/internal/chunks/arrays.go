@@ -12,13 +12,14 @@ import (
 const (
 	prefixSize  = 6 // signature, version and client
 	cachedBytes = 8 << 20
-	// The library's pages have this many entries, so no page of a sound index is read more often.
-	mostRereads = 1024
+	// The HDF5 library's pages have this many entries, so no page of a valid index is read more often than that.
+	maxRereads = 1024
 )
 
 var blockBytes = limit.Limit{Max: 1 << 20, Unit: "bytes in a block of a chunk index"}
 
-// arrayStrides says how an array numbers chunks: in C order over the maximum shape, the unlimited dimension first.
+// arrayStrides returns the strides with which an array index numbers chunks: C order over the maximum shape, with the
+// unlimited dimension outermost.
 func (s *step) arrayStrides() ([]int64, error) {
 	extents, outermost := slices.Clone(s.grid), 0
 	if s.MaxShape != nil && len(s.MaxShape) != len(s.Shape) {
@@ -27,14 +28,15 @@ func (s *step) arrayStrides() ([]int64, error) {
 	if s.index == extensibleArrayIndex {
 		outermost = max(slices.Index(s.MaxShape, field.Undefined), 0)
 	}
-	for i, most := range s.MaxShape {
+	for i, maxDim := range s.MaxShape {
 		if i == outermost {
 			continue
 		}
-		if most > math.MaxInt64 || int64(most) < s.Shape[i] {
-			return nil, fault.Malformed("the maximum shape %v does not fit the shape %v or its index", s.MaxShape, s.Shape)
+		if maxDim > math.MaxInt64 || int64(maxDim) < s.Shape[i] {
+			return nil, fault.Malformed("the maximum shape %v does not fit the shape %v or its index",
+				s.MaxShape, s.Shape)
 		}
-		extents[i] = ceilDiv(int64(most), s.chunk[i])
+		extents[i] = ceilDiv(int64(maxDim), s.chunk[i])
 	}
 	strides, stride := make([]int64, len(extents)), int64(1)
 	for i, extent := range slices.Backward(extents) {
@@ -72,13 +74,13 @@ func (s *step) walkArray(f *file, visit visitor) error {
 	return nil
 }
 
-func (s *step) openArray(f *file) (func(int64) (entry, error), error) {
+func (s *step) openArray(f *file) (func(int64) (chunkRecord, error), error) {
 	if s.index == implicitIndex {
-		return func(i int64) (entry, error) {
+		return func(i int64) (chunkRecord, error) {
 			if s.address > uint64(f.size) || i > f.size/s.chunkBytes {
-				return entry{}, fault.Truncated("chunk %d lies past its end", i)
+				return chunkRecord{}, fault.Truncated("chunk %d lies past its end", i)
 			}
-			return entry{address: s.address + uint64(i*s.chunkBytes), length: uint64(s.chunkBytes)}, nil
+			return chunkRecord{address: s.address + uint64(i*s.chunkBytes), length: uint64(s.chunkBytes)}, nil
 		}, nil
 	}
 	a := &array{step: s, file: f, blocks: map[blockKey][]byte{}}
@@ -87,16 +89,16 @@ func (s *step) openArray(f *file) (func(int64) (entry, error), error) {
 		open = a.openExtensible
 	}
 	find, err := open()
-	return func(i int64) (entry, error) {
+	return func(i int64) (chunkRecord, error) {
 		record, err := find(i)
 		if record == nil {
-			return entry{address: field.Undefined}, err
+			return chunkRecord{address: field.Undefined}, err
 		}
-		return s.parseEntry(record)
+		return s.parseChunkRecord(record)
 	}, err
 }
 
-// array reads the blocks of a fixed or an extensible array, and keeps the recent ones.
+// array reads the blocks of a fixed or an extensible array, and caches the recent ones.
 type array struct {
 	*step
 	file                   *file
@@ -124,7 +126,8 @@ func (a *array) block(address uint64, signature string, length int64) ([]byte, e
 	if signature != "" {
 		end += prefixSize
 	}
-	if a.bytesRead += end; a.bytesRead/mostRereads > a.file.size {
+	a.bytesRead += end
+	if a.bytesRead/maxRereads > a.file.size {
 		return nil, fault.Corrupt("the blocks of the chunk index overlap")
 	}
 	data, err := a.file.read(address, end+field.ChecksumSize)
@@ -138,7 +141,8 @@ func (a *array) block(address uint64, signature string, length int64) ([]byte, e
 		return nil, fault.Corrupt("the chunk index fails its checksum at %d", address)
 	}
 	const overhead = 128
-	if a.cached += end + overhead; a.cached > cachedBytes {
+	a.cached += end + overhead
+	if a.cached > cachedBytes {
 		clear(a.blocks)
 		a.cached = end + overhead
 	}
@@ -146,7 +150,7 @@ func (a *array) block(address uint64, signature string, length int64) ([]byte, e
 	return a.blocks[key], nil
 }
 
-// dataBlock is a run of entries. One that is longer than a page is followed by its pages.
+// dataBlock is a block of consecutive entries. If they exceed one page, they are stored in pages after the block.
 type dataBlock struct {
 	address   uint64
 	signature string

@@ -11,24 +11,26 @@ import (
 
 const (
 	bandBytes  = 8 << 20
-	pieceBytes = 1 << 20 // of what is too large for a band
+	pieceBytes = 1 << 20 // the size of each write, for a chunk that is too large for a band
 )
 
-// assembler places every cell of the grid, in C order, which is how each byte is written exactly once.
-// Consecutive cells that form a box are gathered in a band, so that their rows leave in long writes.
+// assembler writes the output. It handles every cell of the chunk grid in C order, so each byte is written exactly
+// once. It gathers consecutive cells that form a box in a buffer, called a band, so that their rows go out in a few
+// long writes.
 type assembler struct {
 	*step
 	dst                      io.WriterAt
 	pipeline                 *pipeline
 	chunkStrides, outStrides []int64
 
-	next, previous []int64 // the cell to place, or nil after the last; the latest that the index named
-	corner, extent []int64 // of the cell being placed, in elements
+	next           []int64 // the next cell to write, or nil after the last
+	previous       []int64 // the last cell that the index listed
+	corner, extent []int64 // of the cell being written, in elements
 
 	bandShape              []int64 // nil if one chunk is too large
-	bandExtent, bandStride []int64 // of the current band, cut to the dataset
+	bandExtent, bandStride []int64 // of the current band, cropped to the dataset
 	bandOffset             int64   // of its corner in the output
-	held, bandSize         int64
+	held, bandSize         int64   // the bytes in the band so far, and when it is complete
 	buffer                 []byte
 }
 
@@ -37,7 +39,8 @@ func newAssembler(s *step, dst io.WriterAt, p *pipeline) *assembler {
 	a := &assembler{
 		step: s, dst: dst, pipeline: p,
 		chunkStrides: codec.RowMajor(s.chunk, s.Width), outStrides: codec.RowMajor(s.Shape, s.Width),
-		next: make([]int64, rank), corner: make([]int64, rank), extent: make([]int64, rank), bandExtent: make([]int64, rank),
+		next: make([]int64, rank), corner: make([]int64, rank), extent: make([]int64, rank),
+		bandExtent: make([]int64, rank),
 	}
 	shape, size := make([]int64, rank), s.Width
 	for i := range shape {
@@ -62,19 +65,19 @@ func newAssembler(s *step, dst io.WriterAt, p *pipeline) *assembler {
 	return a
 }
 
-// add places a stored chunk, after the missing ones before it.
-func (a *assembler) add(cell []int64, e entry) error {
+// add writes a stored chunk, after filling in any missing chunks before it.
+func (a *assembler) add(cell []int64, e chunkRecord) error {
 	if slices.Compare(cell, a.previous) <= 0 {
 		return fault.Corrupt("the index names chunk %v twice or out of order", tensor.Shape(cell))
 	}
 	a.previous = append(a.previous[:0], cell...)
 	for i := range cell {
-		if cell[i] >= a.grid[i] { // left from when the dataset was larger
+		if cell[i] >= a.grid[i] { // left over from when the dataset was larger
 			return nil
 		}
 	}
 	for !slices.Equal(a.next, cell) {
-		if err := a.place(a.missing); err != nil {
+		if err := a.writeCell(a.missing); err != nil {
 			return err
 		}
 	}
@@ -86,7 +89,7 @@ func (a *assembler) add(cell []int64, e entry) error {
 	if err := a.pipeline.start(cell, e); err != nil {
 		return err
 	}
-	if err := a.place(a.pipeline.readAt); err != nil {
+	if err := a.writeCell(a.pipeline.readAt); err != nil {
 		return err
 	}
 	return a.pipeline.finish()
@@ -94,7 +97,7 @@ func (a *assembler) add(cell []int64, e entry) error {
 
 func (a *assembler) finish() error {
 	for a.next != nil {
-		if err := a.place(a.missing); err != nil {
+		if err := a.writeCell(a.missing); err != nil {
 			return err
 		}
 	}
@@ -106,8 +109,8 @@ func (a *assembler) missing(p []byte, _ int64) error {
 	return nil
 }
 
-// place handles the next cell. read gets whole elements, at rising offsets within the chunk.
-func (a *assembler) place(read func(p []byte, offset int64) error) error {
+// writeCell writes the next cell. It calls read for whole elements, at increasing offsets within the chunk.
+func (a *assembler) writeCell(read func(p []byte, offset int64) error) error {
 	for i, at := range a.next {
 		a.corner[i] = at * a.chunk[i]
 		a.extent[i] = min(a.chunk[i], a.Shape[i]-a.corner[i])
@@ -122,7 +125,8 @@ func (a *assembler) place(read func(p []byte, offset int64) error) error {
 		for i := range a.bandExtent {
 			a.bandExtent[i] = min(a.bandShape[i], a.Shape[i]-a.corner[i])
 		}
-		a.bandStride, a.bandOffset = codec.RowMajor(a.bandExtent, a.Width), dot(a.corner, a.outStrides)
+		a.bandStride = codec.RowMajor(a.bandExtent, a.Width)
+		a.bandOffset = dot(a.corner, a.outStrides)
 		a.bandSize = a.bandExtent[0] * a.bandStride[0]
 	}
 	var start int64
@@ -145,7 +149,7 @@ func (a *assembler) place(read func(p []byte, offset int64) error) error {
 
 // stream writes a large chunk piece by piece, joining rows that are neighbours in the output.
 func (a *assembler) stream(read func(p []byte, offset int64) error) error {
-	start, room := dot(a.corner, a.outStrides), int64(len(a.buffer))
+	start, capacity := dot(a.corner, a.outStrides), int64(len(a.buffer))
 	var at, held int64
 	flush := func() error {
 		_, err := a.dst.WriteAt(a.buffer[:held], start+at)
@@ -153,17 +157,20 @@ func (a *assembler) stream(read func(p []byte, offset int64) error) error {
 	}
 	err := runs(a.extent, a.chunkStrides, a.outStrides, func(from, to, length int64) error {
 		for length > 0 {
-			if held == room || to != at+held {
+			if held == capacity || to != at+held {
 				if err := flush(); err != nil {
 					return err
 				}
 				at, held = to, 0
 			}
-			n := min(length, room-held)
+			n := min(length, capacity-held)
 			if err := read(a.buffer[held:][:n], from); err != nil {
 				return err
 			}
-			held, from, to, length = held+n, from+n, to+n, length-n
+			held += n
+			from += n
+			to += n
+			length -= n
 		}
 		return nil
 	})

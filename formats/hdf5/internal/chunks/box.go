@@ -1,9 +1,10 @@
 package chunks
 
-// advance moves at to the next place within bounds, in C order. It reports false after the last.
+// advance moves at to the next position within bounds, in C order. It reports false after the last.
 func advance(at, bounds []int64) bool {
 	for i := len(at) - 1; i >= 0; i-- {
-		if at[i]++; at[i] < bounds[i] {
+		at[i]++
+		if at[i] < bounds[i] {
 			return true
 		}
 		at[i] = 0
@@ -18,8 +19,8 @@ func dot(a, b []int64) (sum int64) {
 	return sum
 }
 
-// runs calls move for each stretch of a box that is contiguous in two C-order arrays, in order. The offsets are
-// bytes from the box's corner in the arrays, whose strides are given.
+// runs calls move, in order, for each range of a box that is contiguous in both of two C-order arrays. from and to are
+// byte offsets from the box's corner in the arrays with those strides.
 func runs(extent, fromStrides, toStrides []int64, move func(from, to, length int64) error) error {
 	outer := len(extent) - 1
 	length := extent[outer] * fromStrides[outer]

@@ -31,11 +31,11 @@ type Dataset struct {
 	Layout                 []byte   // the body of the data layout message
 	Filters                []Filter // in the order in which the writer applied them
 	Shape                  tensor.Shape
-	MaxShape               []uint64 // all ones is unlimited; nil is Shape
+	MaxShape               []uint64 // field.Undefined means unlimited; nil means the same as Shape
 	Width                  int64    // of an element, in bytes
 	Fill                   []byte   // one element, or nil for zeros
 	OffsetSize, LengthSize int
-	Base                   int64 // of the file's addresses, within the step's input
+	Base                   int64 // the offset within the step's input that the file's addresses count from
 }
 
 // New returns the step whose input is the whole file, and whose output is d in C order and the stored byte order.
@@ -77,7 +77,7 @@ type step struct {
 	Dataset
 	layout
 	size      int64
-	bandBytes int64   // the most to hold of a band, or of a shuffled chunk
+	bandBytes int64   // the memory limit for a band, and for a shuffled chunk
 	grid      []int64 // chunks along each dimension
 	strides   []int64 // of the grid, in an index that is an array
 }
@@ -108,14 +108,14 @@ func (s *step) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	return a.finish()
 }
 
-// entry is what an index holds for one chunk.
-type entry struct {
+// chunkRecord is what an index holds for one chunk.
+type chunkRecord struct {
 	address, length uint64
 	skipped         uint32 // a bit for each filter that was not applied
 }
 
-// A visitor gets a chunk and its place in the grid, which it must not keep.
-type visitor func(cell []int64, e entry) error
+// A visitor receives a chunk and its coordinates in the grid. It must not keep cell.
+type visitor func(cell []int64, e chunkRecord) error
 
 func (s *step) walk(f *file, visit visitor) error {
 	switch s.index {

@@ -21,7 +21,7 @@ import (
 func tiled(t testing.TB, side, tile int) (d chunks.Dataset, file, want []byte, tiles [][]byte) {
 	want = fixture.Random(1, side*side*4)
 	for i := 3; i < len(want); i += 4 {
-		want[i] &= 3 // as few values as the exponents of weights have
+		want[i] &= 3 // few distinct values, like the exponents of real weights
 	}
 	le, count := binary.LittleEndian, side/tile*side/tile
 	node := append(le.AppendUint16([]byte("TREE\x01\x00"), uint16(count)), make([]byte, 16)...)
@@ -41,7 +41,8 @@ func tiled(t testing.TB, side, tile int) (d chunks.Dataset, file, want []byte, t
 		for _, field := range []int{stored.Len(), row, column, 0, len(file)} {
 			node = le.AppendUint64(node, uint64(field))
 		}
-		file, tiles = append(file, stored.Bytes()...), append(tiles, stored.Bytes())
+		file = append(file, stored.Bytes()...)
+		tiles = append(tiles, stored.Bytes())
 	}
 	layout := le.AppendUint64([]byte{3, 2, 3}, uint64(len(file)))
 	for _, dim := range []int{tile, tile, 4} {
@@ -61,7 +62,7 @@ func mustNew(t testing.TB, d chunks.Dataset) tensor.Step {
 	return step
 }
 
-func TestTilesLeaveInBands(t *testing.T) {
+func TestTilesAreWrittenInBands(t *testing.T) {
 	d, file, want, _ := tiled(t, 512, 32)
 	step := mustNew(t, d)
 	out, err := decode(t, chunks.WithBand(step, 128<<10), file)
@@ -95,7 +96,8 @@ func (f failing) ReadAt(p []byte, at int64) (int, error) {
 func TestFailedReadIsNotDamage(t *testing.T) {
 	d, file, want, _ := tiled(t, 4, 2)
 	src := io.NewSectionReader(failing{bytes.NewReader(file)}, 0, int64(len(file)))
-	if err := mustNew(t, d).Decode(make(codec.Buffer, len(want)), src); !errors.Is(err, iotest.ErrTimeout) || explained(err) {
+	err := mustNew(t, d).Decode(make(codec.Buffer, len(want)), src)
+	if !errors.Is(err, iotest.ErrTimeout) || explained(err) {
 		t.Error(err)
 	}
 }
@@ -124,14 +126,17 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestConstant(t *testing.T) {
-	for _, c := range []struct{ fill, want []byte }{{nil, make([]byte, 5)}, {[]byte("abc"), bytes.Repeat([]byte("abc"), 1<<20)}} {
-		if out, err := decode(t, chunks.Constant(int64(len(c.want)), c.fill), nil); err != nil || !bytes.Equal(out.data, c.want) {
+	for _, c := range []struct{ fill, want []byte }{
+		{nil, make([]byte, 5)}, {[]byte("abc"), bytes.Repeat([]byte("abc"), 1<<20)},
+	} {
+		out, err := decode(t, chunks.Constant(int64(len(c.want)), c.fill), nil)
+		if err != nil || !bytes.Equal(out.data, c.want) {
 			t.Errorf("%q: wrong bytes, or %v", c.fill, err)
 		}
 	}
 }
 
-// BenchmarkDecode sets each shape of chunk against the standard library merely inflating the same chunks.
+// BenchmarkDecode compares decoding each shape of chunk with only inflating the same chunks by the standard library.
 func BenchmarkDecode(b *testing.B) {
 	for name, tile := range map[string]int{"tiles": 128, "one-chunk": 2048} {
 		d, file, want, tiles := tiled(b, 2048, tile)
@@ -150,7 +155,8 @@ func BenchmarkDecode(b *testing.B) {
 			step := mustNew(b, d)
 			b.SetBytes(step.Size())
 			for b.Loop() {
-				if err := step.Decode(codec.Buffer(want), io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file)))); err != nil {
+				err := step.Decode(codec.Buffer(want), io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))))
+				if err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -12,11 +12,14 @@ import (
 // a secondary block for each of the others.
 type extensible struct {
 	*array
-	set                      int64 // one more than the highest entry that was set
-	inline, smallest         int64 // entries in the index block, and in the first data block
-	directGroups, groups     int
-	head                     int64 // of a data block or a secondary block
-	entries, direct, further []byte
+	set                  int64 // one more than the highest entry that was set
+	inline               int64 // the number of entries in the index block
+	smallest             int64 // the number of entries in the first data block
+	directGroups, groups int
+	head                 int64  // the header size of a data block or a secondary block
+	entries              []byte // the index block's own entries
+	direct               []byte // the addresses of the first groups' data blocks
+	further              []byte // the addresses of the secondary blocks
 }
 
 func (a *array) openExtensible() (lookup, error) {
@@ -25,7 +28,11 @@ func (a *array) openExtensible() (lookup, error) {
 		return nil, err
 	}
 	f := a.fields(header)
-	entrySize, indexBits, inline, smallest, pointers := f.Uint(1), int(f.Uint(1)), f.Uint(1), f.Uint(1), f.Uint(1)
+	entrySize := f.Uint(1)
+	indexBits := int(f.Uint(1))
+	inline := f.Uint(1)
+	smallest := f.Uint(1)
+	pointers := f.Uint(1)
 	if err := a.setSizes(entrySize, f.Uint(1)); err != nil {
 		return nil, err
 	}
@@ -49,7 +56,9 @@ func (a *array) openExtensible() (lookup, error) {
 	body, err := a.block(address, "EAIB", int64(entries+direct+(1+e.groups-e.directGroups)*a.OffsetSize))
 	f = a.fields(body)
 	f.Take(a.OffsetSize)
-	e.entries, e.direct, e.further = f.Take(entries), f.Take(direct), f.Take(f.Left())
+	e.entries = f.Take(entries)
+	e.direct = f.Take(direct)
+	e.further = f.Take(f.Left())
 	return e.find, err
 }
 

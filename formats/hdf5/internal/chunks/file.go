@@ -8,7 +8,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// file reads by HDF5's addresses. It remembers a failed read, which a decompressor would report as bad data.
+// file reads at HDF5 addresses. It records a failed read, because a decompressor would report that as bad data.
 type file struct {
 	src        io.ReaderAt
 	base, size int64
@@ -23,7 +23,7 @@ func (f *file) ReadAt(p []byte, address int64) (int, error) {
 	return n, err
 }
 
-func (f *file) holds(what string, address, length uint64) error {
+func (f *file) checkRange(what string, address, length uint64) error {
 	if size := uint64(f.size); address > size || length > size-address {
 		return fault.Truncated("%s of %d bytes at %d lies past its end", what, length, address)
 	}
@@ -31,7 +31,7 @@ func (f *file) holds(what string, address, length uint64) error {
 }
 
 func (f *file) read(address uint64, length int64) ([]byte, error) {
-	if err := f.holds("an index block", address, uint64(length)); err != nil {
+	if err := f.checkRange("an index block", address, uint64(length)); err != nil {
 		return nil, err
 	}
 	data := make([]byte, length)

@@ -192,13 +192,14 @@ func TestBaseShiftsEveryAddress(t *testing.T) {
 		s := all[name]
 		s.Base += 512
 		step, _ := chunks.New(s.Dataset)
-		if out, err := decode(t, step, append(make([]byte, 512), s.file...)); err != nil || fixture.SHA256(out.data) != s.sha256 {
+		out, err := decode(t, step, append(make([]byte, 512), s.file...))
+		if err != nil || fixture.SHA256(out.data) != s.sha256 {
 			t.Errorf("%s: wrong bytes, or %v", name, err)
 		}
 	}
 }
 
-// FuzzDecode changes a sample's layout message and a stretch of its file.
+// FuzzDecode changes a sample's layout message and a range of its file.
 func FuzzDecode(f *testing.F) {
 	all := samples(f)
 	for name, s := range all {

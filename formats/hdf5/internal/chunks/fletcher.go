@@ -38,7 +38,7 @@ func (f *fletcherReader) Read(p []byte) (int, error) {
 	return 0, f.err
 }
 
-// add takes at most a buffer's worth, so the sums cannot overflow.
+// add updates the sums. p is at most one buffer long, so they cannot overflow.
 func (f *fletcherReader) add(p []byte) {
 	low, high := f.low, f.high
 	if f.odd && len(p) > 0 {

@@ -30,7 +30,7 @@ type layout struct {
 	chunkBytes int64
 	index      uint64
 	address    uint64 // of the index
-	single     entry
+	single     chunkRecord
 	rawEdges   bool // chunks that reach past the dataset are not filtered
 }
 
@@ -69,9 +69,11 @@ func parseLayout(d *Dataset) (layout, error) {
 	}
 	l.chunkBytes, _ = dims.Elements()
 	if rank == 0 || len(dims) != rank+1 || dims[rank] != d.Width || l.chunkBytes == 0 {
-		return l, fault.Malformed("chunks of %v do not fit the shape %v with elements of %d bytes", dims, d.Shape, d.Width)
+		return l, fault.Malformed("chunks of %v do not fit the shape %v with elements of %d bytes",
+			dims, d.Shape, d.Width)
 	}
-	l.chunk, l.rawEdges = slices.Clip(dims[:rank]), flags&rawEdgesFlag != 0
+	l.chunk = slices.Clip(dims[:rank])
+	l.rawEdges = flags&rawEdgesFlag != 0
 	if flags&filteredSingleFlag == 0 {
 		l.single.length = uint64(l.chunkBytes)
 	}
@@ -85,10 +87,12 @@ func parseLayout(d *Dataset) (layout, error) {
 
 // parseIndex skips the parameters that the index repeats in its own header.
 func (l *layout) parseIndex(f *field.Reader, flags uint64) error {
-	switch l.index = f.Uint(1); l.index {
+	l.index = f.Uint(1)
+	switch l.index {
 	case singleIndex:
 		if flags&filteredSingleFlag != 0 {
-			l.single.length, l.single.skipped = f.Length(), uint32(f.Uint(4))
+			l.single.length = f.Length()
+			l.single.skipped = uint32(f.Uint(4))
 		}
 	case implicitIndex:
 	case fixedArrayIndex:
@@ -107,13 +111,14 @@ func (l *layout) parseIndex(f *field.Reader, flags uint64) error {
 	return nil
 }
 
-// parseEntry reads a chunk's record in an array or a version 2 B-tree. The width of a filtered chunk's length
-// depends on the layout version and the chunk's size, and is whatever the other fields leave.
-func (s *step) parseEntry(record []byte) (entry, error) {
+// parseChunkRecord reads a chunk's record in an array or a version 2 B-tree. The width of a filtered chunk's length
+// field depends on the layout version and the chunk's size, so it is taken to be whatever the other fields leave over.
+func (s *step) parseChunkRecord(record []byte) (chunkRecord, error) {
 	f := s.fields(record)
-	e := entry{address: f.Address(), length: uint64(s.chunkBytes)}
+	e := chunkRecord{address: f.Address(), length: uint64(s.chunkBytes)}
 	if len(s.Filters) > 0 {
-		e.length, e.skipped = f.Uint(max(f.Left()-4, 1)), uint32(f.Uint(4))
+		e.length = f.Uint(max(f.Left()-4, 1))
+		e.skipped = uint32(f.Uint(4))
 	}
 	if f.Overrun || f.Left() > 0 {
 		return e, fault.Corrupt("the chunk index has entries of %d bytes, which do not fit the dataset", len(record))

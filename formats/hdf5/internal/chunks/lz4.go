@@ -15,8 +15,8 @@ import (
 // Writers make one LZ4 block of a chunk, and a block can only be decoded whole.
 var lz4ChunkBytes = limit.Limit{Max: 1 << 28, Unit: "bytes in an lz4 chunk"}
 
-// No stored byte of LZ4 stands for more than this many.
-const lz4MostGrowth = 255
+// One byte of LZ4 data decodes to at most this many bytes.
+const lz4MaxRatio = 255
 
 // lz4Chunk holds one decoded chunk, for all the readers of it.
 type lz4Chunk struct {
@@ -25,7 +25,7 @@ type lz4Chunk struct {
 	stored  bytes.Buffer
 }
 
-// decode reads the filter's framing: the sizes of the whole and of a block, then each block behind its stored size.
+// decode reads the filter's framing: the total size, the block size, and then each block, preceded by its stored size.
 func (c *lz4Chunk) decode(src io.Reader, size int64) error {
 	var header struct {
 		Size      int64
@@ -35,7 +35,8 @@ func (c *lz4Chunk) decode(src io.Reader, size int64) error {
 		return err
 	}
 	if header.Size != size || header.BlockSize == 0 {
-		return fmt.Errorf("its lz4 data claims %d bytes in blocks of %d, and should have %d", header.Size, header.BlockSize, size)
+		return fmt.Errorf("its lz4 data claims %d bytes in blocks of %d, and should have %d",
+			header.Size, header.BlockSize, size)
 	}
 	for c.data = c.data[:0]; len(c.data) < int(size); {
 		if err := c.appendBlock(src, min(int(header.BlockSize), int(size)-len(c.data))); err != nil {
@@ -51,7 +52,7 @@ func (c *lz4Chunk) appendBlock(src io.Reader, size int) error {
 	if err := binary.Read(src, binary.BigEndian, &length); err != nil {
 		return err
 	}
-	if int(length) > lz4.CompressBlockBound(size) || int(length) < size/lz4MostGrowth {
+	if int(length) > lz4.CompressBlockBound(size) || int(length) < size/lz4MaxRatio {
 		return fmt.Errorf("an lz4 block of %d bytes cannot be stored in %d", size, length)
 	}
 	c.stored.Reset()
@@ -60,7 +61,7 @@ func (c *lz4Chunk) appendBlock(src io.Reader, size int) error {
 	}
 	start := len(c.data)
 	c.data = slices.Grow(c.data, size)[:start+size]
-	if int(length) == size { // it would not shrink, and is stored as it is
+	if int(length) == size { // an incompressible block is stored as it is
 		copy(c.data[start:], c.stored.Bytes())
 		return nil
 	}

@@ -9,7 +9,8 @@ import (
 
 const lzfWindow = 1 << 13
 
-// lzfReader decompresses LZF: a row of literal runs and of copies from the recent output, with no header or end marker.
+// lzfReader decompresses LZF: a sequence of literal runs and of copies from recent output, with no header or end
+// marker.
 type lzfReader struct {
 	src  *bufio.Reader
 	out  []byte
@@ -48,7 +49,8 @@ func (z *lzfReader) instruction() error {
 	data, err := z.src.Peek(operands)
 	if err == io.EOF {
 		return io.ErrUnexpectedEOF
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if length == 0 {

@@ -29,30 +29,30 @@ var errTooLong = errors.New("it holds more data than a chunk does")
 type pipeline struct {
 	*step
 	file   *file
-	stored uint64 // by all chunks so far
+	stored uint64 // the total stored bytes of the chunks so far
 
 	cell     []int64
-	entry    entry
+	record   chunkRecord
 	applied  []Filter
 	out      *bufio.Reader
 	offset   int64
 	inflated *bufio.Reader // the input of the inflater that reaches the chunk's end
 
-	buffers   spares[bufio.Reader]
-	inflaters spares[io.ReadCloser]
-	lzfs      spares[lzfReader]
-	zstds     spares[*zstd.Decoder]
+	buffers   pool[bufio.Reader]
+	inflaters pool[io.ReadCloser]
+	lzfs      pool[lzfReader]
+	zstds     pool[*zstd.Decoder]
 	lz4       lz4Chunk
 	shuffle   unshuffler
 }
 
-// spares hands out values, the same ones again after used is set to 0.
-type spares[T any] struct {
+// A pool hands out values, and reuses them after used is reset to 0.
+type pool[T any] struct {
 	all  []*T
 	used int
 }
 
-func (s *spares[T]) get() *T {
+func (s *pool[T]) get() *T {
 	if s.used == len(s.all) {
 		s.all = append(s.all, new(T))
 	}
@@ -60,15 +60,24 @@ func (s *spares[T]) get() *T {
 	return s.all[s.used-1]
 }
 
-func (p *pipeline) start(cell []int64, e entry) error {
-	if err := p.file.holds("a chunk", e.address, e.length); err != nil {
+func (p *pipeline) start(cell []int64, e chunkRecord) error {
+	if err := p.file.checkRange("a chunk", e.address, e.length); err != nil {
 		return err
 	}
-	if p.stored += e.length; p.stored > uint64(p.file.size) {
+	p.stored += e.length
+	if p.stored > uint64(p.file.size) {
 		return fault.Corrupt("the chunks overlap: together they are larger than the file")
 	}
-	p.cell, p.entry, p.offset, p.applied, p.inflated = cell, e, 0, p.applied[:0], nil
-	p.buffers.used, p.inflaters.used, p.lzfs.used, p.zstds.used, p.lz4.decoded = 0, 0, 0, 0, false
+	p.cell = cell
+	p.record = e
+	p.offset = 0
+	p.applied = p.applied[:0]
+	p.inflated = nil
+	p.buffers.used = 0
+	p.inflaters.used = 0
+	p.lzfs.used = 0
+	p.zstds.used = 0
+	p.lz4.decoded = false
 	for i, f := range p.Filters {
 		if e.skipped>>i&1 == 0 {
 			p.applied = append(p.applied, f)
@@ -76,7 +85,7 @@ func (p *pipeline) start(cell []int64, e entry) error {
 	}
 	r, err := p.open(0)
 	p.out = p.buffered(r)
-	return p.explain(err)
+	return p.classify(err)
 }
 
 // readAt fills b from the decoded chunk. It only moves forward.
@@ -86,7 +95,7 @@ func (p *pipeline) readAt(b []byte, offset int64) error {
 		_, err = io.ReadFull(p.out, b)
 	}
 	p.offset = offset + int64(len(b))
-	return p.explain(err)
+	return p.classify(err)
 }
 
 // finish reads to the end of the chunk, where the checksums are.
@@ -95,9 +104,9 @@ func (p *pipeline) finish() error {
 		return err
 	}
 	if err := expectEnd(p.out); err != nil {
-		return p.explain(err)
+		return p.classify(err)
 	}
-	// The inflater stops at its own end marker, before a checksum beneath it has been compared.
+	// The inflater stops at its own end marker. Drain its input, so that a checksum filter below it is verified too.
 	if p.inflated == nil {
 		return nil
 	}
@@ -105,10 +114,10 @@ func (p *pipeline) finish() error {
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	return p.explain(err)
+	return p.classify(err)
 }
 
-func (p *pipeline) explain(err error) error {
+func (p *pipeline) classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -117,17 +126,19 @@ func (p *pipeline) explain(err error) error {
 	case errors.Is(err, tensor.ErrUnsupported):
 		return err
 	case codec.IsOverZstdWindow(err):
-		return fault.Unsupported("chunk %v asks for a zstd window over the limit of %d bytes", tensor.Shape(p.cell), zstdWindow(p.Filters))
+		return fault.Unsupported("chunk %v asks for a zstd window over the limit of %d bytes",
+			tensor.Shape(p.cell), zstdWindow(p.Filters))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		err = fmt.Errorf("it ends before its %d bytes are complete", p.chunkBytes)
 	}
 	return fault.Corrupt("chunk %v is damaged: %w", tensor.Shape(p.cell), err)
 }
 
-// open returns a new reader of what the writer gave to applied[level], or of the stored bytes after the last.
+// open returns a new reader of the data that the writer passed to the filter applied[level]. For the level after the
+// last filter, that is the stored bytes.
 func (p *pipeline) open(level int) (io.Reader, error) {
 	if level == len(p.applied) {
-		return io.NewSectionReader(p.file, int64(p.entry.address), int64(p.entry.length)), nil
+		return io.NewSectionReader(p.file, int64(p.record.address), int64(p.record.length)), nil
 	}
 	f := p.applied[level]
 	below := func() (io.Reader, error) { return p.open(level + 1) }
@@ -174,13 +185,14 @@ func (p *pipeline) open(level int) (io.Reader, error) {
 	return *z, err
 }
 
-// sizeAt returns the length of what open(level) reads. Only between two compressors does that take a pass.
+// sizeAt returns the length of what open(level) reads. It must decode the data only for a level between two
+// compressors.
 func (p *pipeline) sizeAt(level int) (int64, error) {
 	if added := growth(p.applied[:level]); added != unknownSize {
 		return p.chunkBytes + added, nil
 	}
 	if added := growth(p.applied[level:]); added != unknownSize {
-		return max(int64(p.entry.length)-added, 0), nil
+		return max(int64(p.record.length)-added, 0), nil
 	}
 	r, err := p.open(level)
 	if err != nil {
@@ -189,7 +201,7 @@ func (p *pipeline) sizeAt(level int) (int64, error) {
 	return io.Copy(io.Discard, r)
 }
 
-// growth returns the bytes that filters add to their input.
+// growth returns the bytes that filters add to their input, or unknownSize if one of them compresses.
 func growth(filters []Filter) (added int64) {
 	for _, f := range filters {
 		switch {

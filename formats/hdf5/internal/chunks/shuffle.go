@@ -6,8 +6,9 @@ import (
 	"slices"
 )
 
-// unshuffler undoes the shuffle filter, which stores the first byte of every element, then the second, and so on,
-// and last any bytes that make no whole element. Data too large to hold is read with a cursor in each of these planes.
+// unshuffler undoes the shuffle filter. That stores the first byte of every element, then the second, and so on, each
+// group forming a plane. Bytes that make no whole element come last. Data that is too large to hold in memory is read
+// with one cursor in each plane.
 type unshuffler struct {
 	cursors           []io.Reader // the last one goes on to the end
 	width, left, tail int64       // left counts elements
@@ -17,17 +18,18 @@ type unshuffler struct {
 	err               error
 }
 
-func (u *unshuffler) reset(open func() (io.Reader, error), size, width, room int64) error {
+func (u *unshuffler) reset(open func() (io.Reader, error), size, width, maxBytes int64) error {
 	*u = unshuffler{
 		cursors: u.cursors[:0], planes: u.planes, out: u.out,
 		width: width, left: size / width, tail: size % width, batch: size / width,
 	}
 	cursors := int64(1)
-	if size > room {
+	if size > maxBytes {
 		if err := shuffledWidth.Check(uint64(width)); err != nil {
 			return err
 		}
-		cursors, u.batch = width, ceilDiv(min(room, pieceBytes), width)
+		cursors = width
+		u.batch = ceilDiv(min(maxBytes, pieceBytes), width)
 	}
 	for plane := range cursors {
 		r, err := open()
@@ -68,7 +70,8 @@ func (u *unshuffler) refill() error {
 	}
 	count := min(u.left, u.batch)
 	size := int(count * u.width)
-	u.planes, u.out = slices.Grow(u.planes[:0], size)[:size], slices.Grow(u.out[:0], size)[:size]
+	u.planes = slices.Grow(u.planes[:0], size)[:size]
+	u.out = slices.Grow(u.out[:0], size)[:size]
 	share := size / len(u.cursors)
 	for i, r := range u.cursors {
 		if err := fill(r, u.planes[i*share:][:share]); err != nil {
@@ -76,11 +79,12 @@ func (u *unshuffler) refill() error {
 		}
 	}
 	interleave(u.out, u.planes, int(u.width))
-	u.left, u.ready = u.left-count, u.out
+	u.left -= count
+	u.ready = u.out
 	return nil
 }
 
-// fill is io.ReadFull for a reader in the middle of a pipeline, whose early end must not pass for a proper one.
+// fill is like io.ReadFull, but reports io.EOF as io.ErrUnexpectedEOF, so that it is not mistaken for a proper end.
 func fill(r io.Reader, p []byte) error {
 	_, err := io.ReadFull(r, p)
 	if err == io.EOF {
@@ -93,7 +97,10 @@ func interleave(out, planes []byte, width int) {
 	count, plane := len(planes)/width, 0
 	for ; plane+4 <= width; plane += 4 {
 		from := planes[plane*count:]
-		a, b, c, d := from[:count], from[count:][:count], from[2*count:][:count], from[3*count:][:count]
+		a := from[:count]
+		b := from[count:][:count]
+		c := from[2*count:][:count]
+		d := from[3*count:][:count]
 		for i := range a {
 			at := i*width + plane
 			binary.LittleEndian.PutUint32(out[at:at+4], uint32(a[i])|uint32(b[i])<<8|uint32(c[i])<<16|uint32(d[i])<<24)

@@ -35,7 +35,8 @@ func (t *btree1) node(address uint64, wantLevel int) error {
 		return fault.Corrupt("the chunk index has no fitting B-tree node at %d", address)
 	}
 	entrySize := int64(8 + 8*(len(t.chunk)+1) + t.OffsetSize)
-	if t.bytesRead += headSize + count*entrySize; t.bytesRead > t.file.size {
+	t.bytesRead += headSize + count*entrySize
+	if t.bytesRead > t.file.size {
 		return fault.Corrupt("the chunk index is larger than the file")
 	}
 	if err := blockBytes.Check(uint64(count * entrySize)); err != nil {
@@ -48,7 +49,7 @@ func (t *btree1) node(address uint64, wantLevel int) error {
 	f = t.fields(entries)
 	cell := make([]int64, len(t.chunk))
 	for range count {
-		e := entry{length: f.Uint(4), skipped: uint32(f.Uint(4))}
+		e := chunkRecord{length: f.Uint(4), skipped: uint32(f.Uint(4))}
 		offsets := f.Take(8 * (len(cell) + 1))
 		e.address = f.Address()
 		if level > 0 {
@@ -81,13 +82,13 @@ func (s *step) walkBtree2(f *file, visit visitor) error {
 		if kind != plainChunkRecord && kind != filteredChunkRecord || split < 0 {
 			return fault.Corrupt("the chunk index holds records of type %d and %d bytes", kind, len(record))
 		}
-		e, err := s.parseEntry(record[:split])
+		e, err := s.parseChunkRecord(record[:split])
 		if err != nil {
 			return err
 		}
-		place := s.fields(record[split:])
+		coordinates := s.fields(record[split:])
 		for i := range cell {
-			cell[i] = int64(min(place.Uint(8), math.MaxInt64))
+			cell[i] = int64(min(coordinates.Uint(8), math.MaxInt64))
 		}
 		return visit(cell, e)
 	})

@@ -12,7 +12,7 @@ import (
 // Undefined is the address of nothing, and the length of an unlimited dimension.
 const Undefined = math.MaxUint64
 
-// A Reader takes the fields of one structure in turn. Past the end it gives zeros, and sets Overrun.
+// A Reader consumes the fields of one structure in order. Past the end it returns zeros, and sets Overrun.
 type Reader struct {
 	What                   string // the structure's name in errors
 	Data                   []byte
@@ -29,10 +29,10 @@ func (r *Reader) Err() error {
 	return nil
 }
 
-// Left returns the number of bytes that are not taken yet.
+// Left returns the number of unread bytes.
 func (r *Reader) Left() int { return len(r.Data) - r.At }
 
-// Bytes takes n bytes, or gives nil if there are fewer.
+// Bytes reads n bytes, or returns nil if fewer are left.
 func (r *Reader) Bytes(n uint64) []byte {
 	if n > uint64(r.Left()) {
 		r.At, r.Overrun = len(r.Data), true
@@ -45,30 +45,30 @@ func (r *Reader) Bytes(n uint64) []byte {
 // Take is [Reader.Bytes] for an int.
 func (r *Reader) Take(n int) []byte { return r.Bytes(uint64(n)) }
 
-// SkipIf skips a field that is only there if present.
+// SkipIf skips an optional field of n bytes, if it is present.
 func (r *Reader) SkipIf(present bool, n int) {
 	if present {
 		r.Take(n)
 	}
 }
 
-// Padded takes n bytes, and the padding up to a multiple of 8.
+// Padded reads n bytes, and skips the padding up to a multiple of 8.
 func (r *Reader) Padded(n uint64) []byte {
 	data := r.Bytes(n)
 	r.Bytes(-n % 8)
 	return data
 }
 
-// Uint takes a number of size bytes.
+// Uint reads a number of size bytes.
 func (r *Reader) Uint(size int) uint64 { return Number(r.Take(size)) }
 
-// Length takes a number of the file's size for lengths.
+// Length reads a number of LengthSize bytes.
 func (r *Reader) Length() uint64 { return r.Uint(r.LengthSize) }
 
-// Address takes an address, which may be [Undefined].
+// Address reads an address, which may be [Undefined].
 func (r *Reader) Address() uint64 { return r.OrUndefined(r.OffsetSize) }
 
-// OrUndefined takes a number in which all ones, at any size, mean [Undefined].
+// OrUndefined reads a number of size bytes, and returns [Undefined] if all its bits are set.
 func (r *Reader) OrUndefined(size int) uint64 {
 	if n := r.Uint(size); n != Undefined>>(64-8*size) {
 		return n
@@ -76,7 +76,7 @@ func (r *Reader) OrUndefined(size int) uint64 {
 	return Undefined
 }
 
-// Name takes a text and the zero that ends it.
+// Name reads a zero-terminated string.
 func (r *Reader) Name(isPadded bool) string {
 	text := UntilZero(r.Data[r.At:])
 	if n := uint64(len(text) + 1); isPadded {
@@ -87,7 +87,7 @@ func (r *Reader) Name(isPadded bool) string {
 	return text
 }
 
-// Version takes a structure's version, which must lie in the range given.
+// Version reads a structure's version, which must lie in the range given.
 func (r *Reader) Version(oldest, newest uint64) (uint64, error) {
 	version := r.Uint(1)
 	if !r.Overrun && (version < oldest || version > newest) {
@@ -96,7 +96,7 @@ func (r *Reader) Version(oldest, newest uint64) (uint64, error) {
 	return version, r.Err()
 }
 
-// Number decodes up to 8 bytes, and passes over any more.
+// Number decodes up to 8 bytes, and ignores any more.
 func Number(littleEndian []byte) (n uint64) {
 	for i, b := range littleEndian {
 		n |= uint64(b) << (8 * i)
