@@ -40,13 +40,17 @@ func Decoded(a *Array, step tensor.Step) *Array {
 	}, a)
 }
 
+// decode runs a step. It takes a decoder slot only if reading the input needs none: a step that held
+// a slot while it waited for its input's decoders could, with enough others like it, wait forever.
 func (s *Store) decode(ctx context.Context, step tensor.Step, dst io.WriterAt, input *Reader) (err error) {
-	select {
-	case s.decoders <- struct{}{}:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if input.isMaterialised() {
+		select {
+		case s.decoders <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		defer func() { <-s.decoders }()
 	}
-	defer func() { <-s.decoders }()
 	defer fault.Contain("the "+step.Name()+" decoder", &err)
 	return step.Decode(dst, input.Section(ctx))
 }

@@ -186,6 +186,20 @@ func (s *Store) ReadAll(ctx context.Context, a *Array, most int64) ([]byte, erro
 	return data, r.Read(ctx, data, 0)
 }
 
+// isMaterialised reports whether all bytes exist already, in a source, the cache or memory.
+// A read then only copies them, and so never waits for a decoder or a band.
+func (r *Reader) isMaterialised() bool {
+	switch inner := r.opened.(type) {
+	case *Reader: // what a deferred array turned out to be
+		return inner.isMaterialised()
+	case *shifted:
+		return inner.isMaterialised()
+	case *storedRange, *entry, *inMemory:
+		return true
+	}
+	return false
+}
+
 // slicesLast reports whether slices stay valid after Close, as those of a source's mapping do.
 func (r *Reader) slicesLast() bool {
 	switch inner := r.opened.(type) {
