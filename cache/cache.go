@@ -1,8 +1,11 @@
-// Package cache keeps decoded or fetched bytes on disk, bounded in size, least recently used out first.
+// Package cache keeps decoded or fetched bytes on disk. It is bounded in size, and evicts the least recently used
+// entries first.
 //
-// All processes of one user that name the same folder share its entries and its bound. An entry is whole or
-// absent, even after a kill or a power cut, and the folder may be deleted at any time. A process that is stopped
-// holds up the others for a few seconds at most.
+// All processes of one user that name the same folder share its entries and its limit. The folder may be deleted
+// at any time. Every entry has a checksum, so one that was edited, or torn by a power cut, is filled again.
+// A process that is stopped holds up the others for a few seconds at most.
+//
+// Locks are taken in this order: an entry's flight, the flock of its part, Cache.ledgerMu, the flock of the ledger.
 package cache
 
 import (
@@ -12,22 +15,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"tensorfs/internal/sys"
 )
 
-// Cache is one process's handle on a cache folder. It is safe for concurrent use and needs no closing.
+// Cache is one process's handle on a cache folder. It is safe for concurrent use.
 type Cache struct {
-	dir     string
-	dirErr  error       // why there is no dir; reported only when the cache is needed
-	limit   int64       // 0 to follow the folder's
-	offered atomic.Bool // the folder has had its chance to take on limit
-	closed  atomic.Bool
+	dir       string // empty if it is the default and the user has no home
+	dirErr    error  // why dir could not be made absolute; reported only when the cache is needed
+	isDefault bool   // the user named no folder, so a temporary one may stand in
+	checkHome sync.Once
+	temporary atomic.Pointer[temporaryFolder] // in use in place of dir, if set
+
+	limit        int64       // 0 to follow the folder's
+	limitOffered atomic.Bool // limit has had its one chance to raise the folder's
+	closed       atomic.Bool
 
 	flights  flights
-	settler  settler
+	verified verifiedEntries
 	ledgerMu sync.Mutex // queues goroutines here, since each one that waits in flock takes a thread
 
 	hits, misses, evictions, bytesWritten atomic.Int64
@@ -50,17 +58,18 @@ type Stats struct {
 }
 
 // New returns a cache of at most limit bytes under dir, and touches no disk.
-// An empty dir means tensorfs under [os.UserCacheDir].
+//
+// An empty dir means tensorfs under [os.UserCacheDir]. If that cannot be written, the cache uses a private folder
+// under [os.TempDir], which [Cache.Close] removes.
 //
 // A limit of zero or less follows the one that the folder remembers, which is 10 GiB at first. A larger limit
 // raises the folder's, at the first fill or Tidy. A smaller one is enforced by this Cache alone, on the whole folder.
-// One below 4 KiB keeps nothing, and leaves what others keep.
+// With a limit below 4 KiB it keeps nothing, and evicts nothing that others keep.
 func New(dir string, limit int64) *Cache {
-	c := &Cache{limit: max(limit, 0), settler: settler{delay: settleDelay}}
-	if dir == "" {
+	c := &Cache{limit: max(limit, 0), isDefault: dir == ""}
+	if c.isDefault {
 		base, err := os.UserCacheDir()
 		if err != nil {
-			c.dirErr = err
 			return c
 		}
 		dir = filepath.Join(base, "tensorfs")
@@ -69,12 +78,12 @@ func New(dir string, limit int64) *Cache {
 	return c
 }
 
-// Get returns the entry for key, exactly size bytes, open for reading. The caller closes it. It stays readable
+// Get returns the entry for key, exactly size bytes, open for ReadAt. The caller closes it. It stays readable
 // after eviction or deletion.
 //
-// If the entry is absent, fill must write all of it, in any order and from any number of goroutines. Others who
-// ask meanwhile wait for that fill, and try their own if it fails or its process is stopped. Its error is returned
-// as it is. A fill may call Get for other keys.
+// If the entry is absent or damaged, fill must write all of it, in any order and from any number of goroutines.
+// Others who ask meanwhile wait for that fill, and try their own if it fails or its process is stopped. Its error
+// is returned as it is. A fill may call Get for other keys.
 //
 // An entry that exceeds the limit, alone or with the fills under way, is served but neither kept nor shared with
 // other processes. One that cannot fit on the disk gives an error matching [syscall.ENOSPC] before fill is called.
@@ -82,15 +91,15 @@ func (c *Cache) Get(key string, size int64, fill func(io.WriterAt) error) (*os.F
 	if size < 0 {
 		return nil, c.wrap(fmt.Errorf("negative entry size %d", size))
 	}
-	id := identify(key, size)
-	flight := c.flights.join(id)
-	defer c.flights.leave(id, flight)
+	id := entryID{hash: hashKey(key), size: size}
+	flight := c.flights.acquire(id)
+	defer c.flights.release(id, flight)
 	if c.closed.Load() {
 		return nil, c.wrap(fs.ErrClosed)
 	}
 	if flight.file != nil {
 		c.hits.Add(1)
-		file, err := reopen(flight.file)
+		file, err := sys.Reopen(flight.file)
 		return file, c.wrap(err)
 	}
 
@@ -104,30 +113,29 @@ func (c *Cache) Get(key string, size int64, fill func(io.WriterAt) error) (*os.F
 	}
 	defer part.release()
 	c.misses.Add(1)
-	if err := part.run(fill); err != nil {
+	sum, err := part.fill(fill)
+	if err != nil {
 		return nil, err
 	}
-	if flight.file, err = reopen(part.file.File); err != nil {
+	if flight.file, err = sys.Reopen(part.file.File); err != nil {
 		return nil, c.wrap(err)
 	}
-	part.publish()
-	file, err = reopen(flight.file)
+	part.publish(sum)
+	file, err = sys.Reopen(flight.file)
 	return file, c.wrap(err)
 }
 
-// Has reports whether a whole entry for key is there now.
-func (c *Cache) Has(key string) (found bool) {
-	_ = c.inExistingFolder(func(f *folder) error { // without a folder, it is not
-		found = slices.ContainsFunc(f.wholeNames(identify(key, 0).hash), func(name string) bool {
-			_, err := f.Lstat(name)
-			return err == nil
-		})
+// Has reports whether a finished entry for key is there now. It does not verify the entry.
+func (c *Cache) Has(key string) bool {
+	found := false
+	_ = c.inExistingFolder(func(f *folder) error { // without a folder, there is none
+		found = f.has(hashKey(key))
 		return nil
 	})
 	return found
 }
 
-// Tidy removes what dead writers and earlier boots left, and enforces the limit.
+// Tidy removes what dead writers left, and enforces the limit.
 // It creates nothing if the cache does not exist, unless it has a larger limit to remember.
 func (c *Cache) Tidy() error {
 	if c.dirErr != nil {
@@ -140,17 +148,12 @@ func (c *Cache) Tidy() error {
 		}
 		f.close()
 	} else {
-		defer c.offered.Store(true) // a folder that is made later starts with at least as much
+		defer c.limitOffered.Store(true) // a folder that is made later starts with at least as much
 	}
-	return c.maintain(func(l *ledger) error {
+	return c.withExistingLedger(func(l *ledger) error {
 		entries, err := l.recount()
 		if err != nil {
 			return err
-		}
-		for _, e := range entries {
-			if e.state == fresh {
-				c.settleLater(e.hash)
-			}
 		}
 		limit, err := l.limit()
 		if err != nil || c.keepsNothing() {
@@ -164,13 +167,8 @@ func (c *Cache) Tidy() error {
 func (c *Cache) Usage() (Usage, error) {
 	var usage Usage
 	err := c.inExistingFolder(func(f *folder) error {
-		items, err := f.list()
-		for _, it := range items {
-			usage.Bytes += charge(it.size)
-			if it.state == fresh || it.state == lasting {
-				usage.Entries++
-			}
-		}
+		found, err := f.list()
+		usage = Usage{Entries: int64(len(found.entries)), Bytes: found.charge()}
 		return err
 	})
 	return usage, err
@@ -178,13 +176,13 @@ func (c *Cache) Usage() (Usage, error) {
 
 // Clear removes every entry. Open files, fills under way and the folder's limit are not disturbed.
 func (c *Cache) Clear() error {
-	return c.maintain(func(l *ledger) error {
+	return c.withExistingLedger(func(l *ledger) error {
 		entries, err := l.recount()
 		if err != nil {
 			return err
 		}
 		for _, e := range entries {
-			if err := l.remove(e.name, e.size); err != nil {
+			if err := l.remove(e); err != nil {
 				return err
 			}
 		}
@@ -195,7 +193,7 @@ func (c *Cache) Clear() error {
 // Stats returns the settings and this process's counters.
 func (c *Cache) Stats() Stats {
 	return Stats{
-		Dir:          c.dir,
+		Dir:          c.dirInUse(),
 		Limit:        c.limitInForce(),
 		Hits:         c.hits.Load(),
 		Misses:       c.misses.Load(),
@@ -204,22 +202,23 @@ func (c *Cache) Stats() Stats {
 	}
 }
 
-// Close ends the flushing of new entries, which goes on in the background, and makes later calls of Get fail. It
-// gives those under way a second to end. Only a program that removes the folder afterwards needs it.
+// Close makes later calls of Get fail, and gives those under way a second to end.
+// It then removes the folder, if that is a temporary one.
 func (c *Cache) Close() {
 	c.closed.Store(true)
 	for start := time.Now(); c.flights.any() && time.Since(start) < time.Second; {
 		time.Sleep(time.Millisecond)
 	}
-	c.settler.working.Lock()
-	defer c.settler.working.Unlock()
+	if temporary := c.temporary.Load(); temporary != nil {
+		temporary.remove()
+	}
 }
 
-func (c *Cache) maintain(work func(*ledger) error) error {
+func (c *Cache) withExistingLedger(work func(*ledger) error) error {
 	return c.inExistingFolder(func(f *folder) error { return c.withLedger(f, work) })
 }
 
-// inExistingFolder takes a folder that is missing, or vanishes meanwhile, for an empty one.
+// inExistingFolder treats a folder that is missing, or vanishes meanwhile, as an empty one.
 func (c *Cache) inExistingFolder(work func(*folder) error) error {
 	f, err := c.openFolder()
 	if err == nil {
@@ -232,12 +231,16 @@ func (c *Cache) inExistingFolder(work func(*folder) error) error {
 	return c.wrap(err)
 }
 
+// wrap names the cache in an error.
 func (c *Cache) wrap(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case c.dirErr != nil:
 		return fmt.Errorf("no cache folder: %w", err)
+	case c.temporary.Load() != nil:
+		const advice = "the home folder cannot be written, so name a cache with --cache-dir or XDG_CACHE_HOME"
+		return fmt.Errorf("temporary cache %q: %w; %s", c.dirInUse(), err, advice)
 	default:
 		return fmt.Errorf("cache %q: %w", c.dir, err)
 	}

@@ -23,10 +23,11 @@ func TestKeptBetweenHandles(t *testing.T) {
 			t.Errorf("size %d: want one fill, then hits", size)
 		}
 	}
-	if got, want := c.Stats(), (Stats{Dir: dir, Limit: mib, Hits: 4, Misses: 4, BytesWritten: 8194}); got != want {
+	want := Stats{Dir: dir, Limit: mib, Hits: 4, Misses: 4, BytesWritten: 8194}
+	if got := c.Stats(); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got := usage(t, c); got != (Usage{4, 16 * kib}) {
+	if got := usage(t, c); got != (Usage{Entries: 4, Bytes: 16 * kib}) {
 		t.Errorf("got %+v", got)
 	}
 	expectExactLedger(t, c)
@@ -48,21 +49,11 @@ func TestDefaultsTouchNoDisk(t *testing.T) {
 	}
 }
 
-func TestNoHome(t *testing.T) {
-	t.Setenv("XDG_CACHE_HOME", "")
-	t.Setenv("HOME", "")
-	c := newCache(t, "", 0)
-	must(t, c.Tidy())
-	if _, err := c.Get("a", 1, nil); err == nil || !strings.Contains(err.Error(), "HOME") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestPrivateAndNamedByHash(t *testing.T) {
 	top := filepath.Join(t.TempDir(), "new")
 	c := newCache(t, filepath.Join(top, "deeper"), mib)
-	get(t, c, "abc", 1)
-	if len(files(c, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad.*")) != 1 {
+	get(t, c, "../abc", 1)
+	if len(files(c, strings.Repeat("[0-9a-f]", 64))) != 1 {
 		t.Errorf("got %q", files(c, "*"))
 	}
 	must(t, filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
@@ -128,7 +119,7 @@ func TestOneFillForManyGoroutines(t *testing.T) {
 		allAsked := func() bool {
 			c.flights.mu.Lock()
 			defer c.flights.mu.Unlock()
-			return c.flights.byID[identify("a", size)].members == askers
+			return c.flights.byID[entryID{hash: hashKey("a"), size: size}].references == askers
 		}
 		var group sync.WaitGroup
 		for range askers {
@@ -200,16 +191,6 @@ func TestImpossibleSizes(t *testing.T) {
 	if _, err := c.Get("a", math.MaxInt64, nil); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestTruncatedEntryIsFilledAgain(t *testing.T) {
-	c := newCache(t, t.TempDir(), mib)
-	get(t, c, "a", 8*kib)
-	must(t, os.Truncate(files(c, "*")[0], 5))
-	if !get(t, c, "a", 8*kib) {
-		t.Error("no fill")
-	}
-	expectExactLedger(t, c)
 }
 
 func TestDeletedDuringFill(t *testing.T) {

@@ -7,10 +7,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/sys"
 )
 
-// freeDisk evicts until the disk has room for size bytes. If it never would, it evicts nothing.
-func (l *ledger) freeDisk(size int64) error {
+// evictForDisk evicts until the disk has space for size bytes. If it never would, it evicts nothing.
+func (l *ledger) evictForDisk(size int64) error {
 	need := charge(size)
 	free, known := freeBytes(l.file)
 	if !known || free >= need {
@@ -24,19 +26,19 @@ func (l *ledger) freeDisk(size int64) error {
 		return err
 	}
 	free, _ = freeBytes(l.file)
-	var victims []item
+	var victims []dataFile
 	var gain int64
-	passed := 0
-	for ; passed < len(entries) && free+gain < need; passed++ {
-		if e := entries[passed]; !l.folder.isOpen(e.name) {
+	considered := 0
+	for ; considered < len(entries) && free+gain < need; considered++ {
+		if e := entries[considered]; !l.folder.isOpen(e.name) {
 			victims = append(victims, e)
-			gain += e.disk
+			gain += e.diskBytes
 		}
 	}
 	if free+gain < need {
 		return noSpace(size, free)
 	}
-	for _, e := range spare(entries, passed, l.total/spareShare) {
+	for _, e := range extraVictims(entries, considered, l.total/extraShare) {
 		if !l.folder.isOpen(e.name) {
 			victims = append(victims, e)
 		}
@@ -50,29 +52,18 @@ func (l *ledger) freeDisk(size int64) error {
 }
 
 // isOpen reports whether removing name would free nothing because someone reads it.
-// The kernel refuses a write lease on such a file.
 func (f *folder) isOpen(name string) bool {
 	file, err := f.openEntry(name)
 	if err != nil {
 		return errors.Is(err, unix.EWOULDBLOCK)
 	}
 	defer func() { _ = file.Close() }()
-	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
-	if !errors.Is(err, unix.EAGAIN) {
-		return false
-	}
-	// NFS refuses every lease for which it holds no delegation, so there the refusal tells nothing.
-	var stat unix.Statfs_t
-	return unix.Fstatfs(int(file.Fd()), &stat) == nil && stat.Type != unix.NFS_SUPER_MAGIC
+	return sys.IsOpenElsewhere(file)
 }
 
-// freeBytes is unknown on file systems that state no size, such as ramfs.
 func freeBytes(file *os.File) (free int64, known bool) {
-	var stat unix.Statfs_t
-	if err := unix.Fstatfs(int(file.Fd()), &stat); err != nil || stat.Blocks == 0 {
-		return 0, false
-	}
-	return int64(stat.Bavail * uint64(stat.Frsize)), true
+	space, known := sys.FileDiskSpace(file)
+	return space.Available, known
 }
 
 // reserve gives file its size and, where the file system can, its blocks.
@@ -80,7 +71,7 @@ func reserve(file *os.File, size int64) error {
 	if size == 0 {
 		return nil
 	}
-	err := uninterrupted(func() error { return unix.Fallocate(int(file.Fd()), 0, 0, size) })
+	err := sys.Allocate(file, 0, 0, size)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return file.Truncate(size)
@@ -93,5 +84,6 @@ func reserve(file *os.File, size int64) error {
 }
 
 func noSpace(size, free int64) error {
-	return fmt.Errorf("%s needed, %s free: %w", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(free)), unix.ENOSPC)
+	needed := humanize.IBytes(uint64(size))
+	return fmt.Errorf("%s needed, %s free: %w", needed, humanize.IBytes(uint64(free)), unix.ENOSPC)
 }

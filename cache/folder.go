@@ -8,75 +8,68 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"tensorfs/internal/lazy"
 )
 
-// state is how far an entry has come. Its file's name tells.
-type state int
-
-const (
-	partial state = iota // HASH.part: being filled, by whoever holds its lock
-	fresh                // HASH.BOOT: whole, but perhaps only in this boot's page cache
-	stale                // HASH.BOOT of another boot: not to be trusted
-	lasting              // HASH: whole on the disk
-)
-
+// Besides the ledger and the limit, a folder holds these files, where HASH is that of an entry's key:
+//
+//	HASH.part          an entry that is being filled, by whoever holds its flock
+//	HASH               a finished entry, and nothing but its bytes, as the kernel may be given the whole file
+//	sum-HASH-SIZE-CRC  an empty file that vouches for those bytes; its time is that of the entry's last use
+//
+// Releases without checksums may share the folder. They hash their keys differently, so neither side serves the
+// other's entries, but both count and evict all of them. Their newest entries are named HASH.BOOT-ID.
 const partSuffix = ".part"
 
-var entryName = lazy.Regexp(`^([0-9a-f]{64})(\.part|\.[0-9a-f-]{36})?$`)
-
-var bootID = sync.OnceValues(func() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(id)), err
-})
-
-// errReplaced says that a name no longer leads to the file that was opened by it.
-var errReplaced = fmt.Errorf("replaced while in use: %w", fs.ErrNotExist)
+func hashKey(key string) string {
+	sum := sha256.Sum256([]byte("with checksum: " + key))
+	return hex.EncodeToString(sum[:])
+}
 
 type entryID struct {
 	hash string
 	size int64
 }
 
-func identify(key string, size int64) entryID {
-	sum := sha256.Sum256([]byte(key))
-	return entryID{hex.EncodeToString(sum[:]), size}
+func (id entryID) checksumName(sum uint32) string {
+	return fmt.Sprintf("sum-%s-%d-%08x", id.hash, id.size, sum)
 }
 
-// folder is our own subfolder of the cache directory, held open so that it cannot be swapped once checked.
+// errReplaced says that a name no longer leads to the file that was opened by it.
+var errReplaced = fmt.Errorf("replaced while in use: %w", fs.ErrNotExist)
+
+// folder is the folder that holds the entries, kept open so that it cannot be swapped once it has been checked.
 type folder struct {
 	*os.Root
-	boot string
+	verified *verifiedEntries
 }
 
-// item is a file of ours in the folder.
-type item struct {
-	entryID
-	name  string
-	state state
-	used  time.Time
-	disk  int64 // bytes that it really occupies
-}
-
-// folderPath has the user's id in it so that several users can name the same directory.
-func (c *Cache) folderPath() string {
+// lastingPath has the user's id in it so that several users can name the same directory.
+func (c *Cache) lastingPath() string {
 	return filepath.Join(c.dir, fmt.Sprintf("tensorfs-v1-%d", os.Geteuid()))
+}
+
+func (c *Cache) folderPath() string {
+	if temporary := c.temporaryInUse(); temporary != nil {
+		return temporary.path
+	}
+	return c.lastingPath()
+}
+
+// dirInUse is the cache's folder as the user knows it.
+func (c *Cache) dirInUse() string {
+	if temporary := c.temporaryInUse(); temporary != nil {
+		return temporary.path
+	}
+	return c.dir
 }
 
 func (c *Cache) openFolder() (*folder, error) {
 	if c.dirErr != nil {
 		return nil, c.dirErr
-	}
-	boot, err := bootID()
-	if err != nil {
-		return nil, errors.New(err.Error()) // a missing /proc must not pass for a missing folder
 	}
 	path := c.folderPath()
 	info, err := os.Lstat(path)
@@ -90,7 +83,7 @@ func (c *Cache) openFolder() (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{root, boot}
+	f := &folder{Root: root, verified: &c.verified}
 	opened, err := f.Stat(".")
 	if err == nil && (!os.SameFile(info, opened) || checkPrivate(opened) != nil) {
 		err = errReplaced
@@ -102,15 +95,37 @@ func (c *Cache) openFolder() (*folder, error) {
 	return f, nil
 }
 
+// makeFolder opens the folder, and creates it if it is missing.
 func (c *Cache) makeFolder() (*folder, error) {
 	f, err := c.openFolder()
-	if errors.Is(err, fs.ErrNotExist) && c.dirErr == nil {
-		// MkdirAll says "exists" of a folder that another made and that is gone again.
-		if err = os.MkdirAll(c.folderPath(), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
-			return c.openFolder()
-		}
+	if !errors.Is(err, fs.ErrNotExist) || c.dirErr != nil {
+		return f, err
 	}
-	return f, err
+	if err := c.createFolder(); err != nil {
+		return nil, err
+	}
+	return c.openFolder()
+}
+
+func (c *Cache) createFolder() error {
+	if c.temporaryInUse() == nil {
+		err := os.MkdirAll(c.lastingPath(), 0o700)
+		if errors.Is(err, fs.ErrNotExist) { // a folder above may have been deleted at that moment
+			err = os.MkdirAll(c.lastingPath(), 0o700)
+		}
+		// MkdirAll says "exists" of a folder that another process made and that is gone again.
+		if err == nil || errors.Is(err, fs.ErrExist) && !c.isDefault {
+			return nil
+		}
+		if !c.isDefault {
+			return err
+		}
+		c.switchToTemporary() // the permissions did not show it, as with a full quota or a dangling link
+	}
+	if c.closed.Load() {
+		return fs.ErrClosed
+	}
+	return c.temporaryInUse().create()
 }
 
 func checkPrivate(info fs.FileInfo) error {
@@ -127,88 +142,43 @@ func checkPrivate(info fs.FileInfo) error {
 
 func (f *folder) close() { _ = f.Close() }
 
-func (f *folder) freshName(hash string) string { return hash + "." + f.boot }
-
-// wholeNames is in the order in which an entry bears them, so that a search cannot miss one that is being renamed.
-func (f *folder) wholeNames(hash string) []string { return []string{f.freshName(hash), hash} }
+func (f *folder) has(name string) bool {
+	_, err := f.Lstat(name)
+	return err == nil
+}
 
 // openEntry fails with EWOULDBLOCK where Open would wait for a process that was stopped in isOpen, with its lease.
 func (f *folder) openEntry(name string) (*os.File, error) {
-	return f.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return f.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 }
 
-// find opens a whole entry and marks it as used. It returns no file and no error if there is none.
-func (f *folder) find(id entryID) (*os.File, error) {
-	for _, name := range f.wholeNames(id.hash) {
-		file, err := f.openEntry(name)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EWOULDBLOCK) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		if info, err := file.Stat(); err == nil && info.Size() == id.size {
-			f.touch(name)
-			return file, nil
-		}
-		_ = file.Close()
+// find opens a finished entry, verifies it and marks it as used. It returns nil if there is none that can be served.
+// Whatever then keeps a new one from being written is the error to report.
+func (f *folder) find(id entryID) *os.File {
+	file, err := f.openEntry(id.hash)
+	if err != nil {
+		return nil
 	}
-	return nil, nil
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() && info.Size() == id.size {
+		sum, err := f.verified.checksumOf(file, versionOf(id.hash, info))
+		if err == nil && f.markUsed(id.checksumName(sum)) {
+			return file
+		}
+	}
+	_ = file.Close()
+	return nil
+}
+
+// markUsed sets the time of a checksum's file, and reports whether that exists.
+func (f *folder) markUsed(name string) (exists bool) {
+	return f.touch(name) == nil || f.has(name) // a failure alone costs only the entry's turn to be evicted
 }
 
 // touch gives the time itself, as the kernel's file clock is too coarse to order hits.
-// A failure costs only the entry's place in the queue.
-func (f *folder) touch(name string) {
+func (f *folder) touch(name string) error {
 	now := time.Now()
-	_ = f.Chtimes(name, now, now)
-}
-
-// list returns the files that are ours, and passes over anything else.
-func (f *folder) list() ([]item, error) {
-	dir, err := f.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = dir.Close() }()
-	names, err := dir.Readdirnames(0)
-	if err != nil {
-		return nil, err
-	}
-	items := make([]item, 0, len(names))
-	for _, name := range names {
-		match := entryName().FindStringSubmatch(name)
-		if match == nil {
-			continue
-		}
-		info, err := f.Lstat(name)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, item{
-			entryID: entryID{match[1], info.Size()},
-			name:    name,
-			state:   f.stateOf(match[2]),
-			used:    info.ModTime(),
-			disk:    info.Sys().(*syscall.Stat_t).Blocks * 512,
-		})
-	}
-	return items, nil
-}
-
-func (f *folder) stateOf(suffix string) state {
-	switch suffix {
-	case "":
-		return lasting
-	case partSuffix:
-		return partial
-	case "." + f.boot:
-		return fresh
-	default:
-		return stale
-	}
+	return f.Chtimes(name, now, now)
 }
 
 // leadsTo reports whether name is still the name of file.
@@ -217,8 +187,8 @@ func (f *folder) leadsTo(name string, file *os.File) bool {
 	if err != nil {
 		return false
 	}
-	held, err := file.Stat()
-	return err == nil && os.SameFile(named, held)
+	opened, err := file.Stat()
+	return err == nil && os.SameFile(named, opened)
 }
 
 // rename renames file and no other. Between the check and the renaming the user may empty the folder and a new
@@ -236,15 +206,10 @@ func (f *folder) rename(file *os.File, from, to string) error {
 	return nil
 }
 
-// reopen gives a read-only file with an offset of its own, even if the original has no name.
-func reopen(file *os.File) (*os.File, error) {
-	return os.Open(fmt.Sprintf("/proc/self/fd/%d", file.Fd()))
-}
-
-func uninterrupted(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
+// removeIfPresent is Remove, for which a missing file is no error.
+func (f *folder) removeIfPresent(name string) error {
+	if err := f.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	return nil
 }

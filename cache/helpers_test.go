@@ -40,11 +40,12 @@ func writes(data []byte) func(io.WriterAt) error {
 	}
 }
 
-// expectContent reads through the file's own offset, which no other caller may share, and closes it.
+// expectContent reads the whole file and closes it.
 func expectContent(t testing.TB, file *os.File, key string, size int64) {
 	t.Helper()
 	defer func() { _ = file.Close() }()
-	if got, err := io.ReadAll(file); err != nil || !bytes.Equal(got, content(key, size)) {
+	got, err := io.ReadAll(io.NewSectionReader(file, 0, size+1))
+	if err != nil || !bytes.Equal(got, content(key, size)) {
 		t.Errorf("%s: wrong bytes (%d of %d, error %v)", key, len(got), size, err)
 	}
 }
@@ -74,16 +75,20 @@ func get(t testing.TB, c *Cache, key string, size int64) (filled bool) {
 	return getDuring(t, c, key, size, func() {})
 }
 
+// files returns the paths of the entries and parts that match.
 func files(c *Cache, pattern string) []string {
 	paths, _ := filepath.Glob(filepath.Join(c.folderPath(), pattern))
-	return slices.DeleteFunc(paths, func(p string) bool { return slices.Contains([]string{ledgerName, limitName}, filepath.Base(p)) })
+	return slices.DeleteFunc(paths, func(p string) bool {
+		name := filepath.Base(p)
+		return name == ledgerName || name == limitName || checksumFileName().MatchString(name)
+	})
 }
 
 // expectKept checks, without touching them, that the folder holds these keys and nothing else.
 func expectKept(t *testing.T, c *Cache, keys ...string) {
 	t.Helper()
 	for _, key := range keys {
-		if len(files(c, identify(key, 0).hash+"*")) != 1 {
+		if len(files(c, hashKey(key)+"*")) != 1 {
 			t.Errorf("%s is not kept", key)
 		}
 	}
@@ -101,7 +106,7 @@ func usage(t *testing.T, c *Cache) Usage {
 
 func expectExactLedger(t *testing.T, c *Cache) {
 	t.Helper()
-	must(t, c.maintain(func(l *ledger) error {
+	must(t, c.withExistingLedger(func(l *ledger) error {
 		if want := usage(t, c).Bytes; !l.known || l.total != want {
 			t.Errorf("ledger has %d (known: %v), folder has %d", l.total, l.known, want)
 		}
@@ -109,9 +114,10 @@ func expectExactLedger(t *testing.T, c *Cache) {
 	}))
 }
 
-// countScans returns in how many of the steps the folder was scanned. Every scan sweeps an unlocked part, and so shows itself.
+// countScans returns in how many of the steps the folder was scanned.
+// A scan shows itself by removing a part that nobody has locked.
 func countScans(t *testing.T, c *Cache, steps int, step func(int)) (scans int) {
-	marker := filepath.Join(c.folderPath(), identify("marker", 0).hash+partSuffix)
+	marker := filepath.Join(c.folderPath(), hashKey("marker")+partSuffix)
 	for i := range steps {
 		must(t, os.WriteFile(marker, nil, 0o600))
 		step(i)

@@ -1,14 +1,16 @@
 package cache
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/sys"
 )
 
 const (
@@ -16,19 +18,21 @@ const (
 	ledgerFormat = "%s %20d\n" // boot id and total, of fixed width so that one write replaces the last
 	blockSize    = 4096
 
-	// A full cache of more than manyEntries evicts up to 1/spareShare extra, so that one scan serves many inserts.
+	// A full cache of more than manyEntries evicts up to 1/extraShare more than it must,
+	// so that one scan of the folder serves many inserts.
 	manyEntries = 256
-	spareShare  = 32
+	extraShare  = 32
 )
 
-// ledger is the running total that all processes share. Its lock covers every change to the names and sizes in
-// the folder, so a scan under it is exact. A crash or a deletion leaves the total too high, which costs one scan.
+// ledger is a file with the folder's total size, which all processes share. Its lock covers every change to the
+// names and sizes in the folder, so a scan under it is exact. A crash or a deletion leaves the total too high,
+// which costs one scan.
 type ledger struct {
 	cache  *Cache
 	folder *folder
 	file   *os.File
 	total  int64
-	known  bool
+	known  bool // total can be trusted
 }
 
 // charge is what size bytes count against the limit.
@@ -36,12 +40,15 @@ func charge(size int64) int64 {
 	return (min(size, math.MaxInt64-blockSize) + blockSize - 1) / blockSize * blockSize
 }
 
+func bootID() string { return cmp.Or(sys.BootID(), "unknown") }
+
+// withLedger runs work while it holds the ledger's lock.
 func (c *Cache) withLedger(f *folder, work func(*ledger) error) error {
 	c.ledgerMu.Lock()
 	defer c.ledgerMu.Unlock()
-	overtaken, err := c.holdLedger(f, os.O_CREATE, work)
-	for overtaken { // the ledger in its place may have missed this work
-		overtaken, _ = c.holdLedger(f, 0, func(l *ledger) error {
+	replaced, err := c.lockLedger(f, os.O_CREATE, work)
+	for replaced { // the new ledger may have missed this work
+		replaced, _ = c.lockLedger(f, 0, func(l *ledger) error {
 			l.known = false
 			return nil
 		})
@@ -49,12 +56,13 @@ func (c *Cache) withLedger(f *folder, work func(*ledger) error) error {
 	return err
 }
 
-// holdLedger removes a ledger whose holder has stopped, and starts another. It reports whether that befell its own.
-func (c *Cache) holdLedger(f *folder, openFlags int, work func(*ledger) error) (overtaken bool, err error) {
+// lockLedger is one attempt of withLedger. If a stopped process has the lock, it removes that ledger and starts
+// another. It reports whether another process did the same to this one while work ran.
+func (c *Cache) lockLedger(f *folder, openFlags int, work func(*ledger) error) (replaced bool, err error) {
 	file, err := f.lock(ledgerName, openFlags)
 	for errors.Is(err, errReplaced) || errors.Is(err, errStalled) {
 		if errors.Is(err, errStalled) {
-			if err := f.Remove(ledgerName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := f.removeIfPresent(ledgerName); err != nil {
 				return false, err
 			}
 		}
@@ -77,49 +85,42 @@ func (l *ledger) load() {
 	var boot string
 	n, _ := l.file.ReadAt(text[:], 0)
 	_, err := fmt.Sscanf(string(text[:n]), ledgerFormat, &boot, &l.total)
-	l.known = err == nil && boot == l.folder.boot && l.total >= 0
+	l.known = err == nil && boot == bootID() && l.total >= 0
 }
 
-// store empties the file if it has no total or cannot write it, so that the next holder counts.
+// store empties the file if it has no total or cannot write it, so that the next process counts.
 func (l *ledger) store() {
 	if l.known {
-		if _, err := l.file.WriteAt(fmt.Appendf(nil, ledgerFormat, l.folder.boot, l.total), 0); err == nil {
+		if _, err := l.file.WriteAt(fmt.Appendf(nil, ledgerFormat, bootID(), l.total), 0); err == nil {
 			return
 		}
 	}
 	_ = l.file.Truncate(0)
 }
 
-// recount sweeps the folder, sets the total and returns the whole entries, least recently used first.
-func (l *ledger) recount() ([]item, error) {
-	items, err := l.folder.list()
+// recount scans the folder, removes what is left over and sets the total.
+// It returns the finished entries, least recently used first.
+func (l *ledger) recount() ([]dataFile, error) {
+	found, err := l.folder.list()
 	if err != nil {
 		return nil, err
 	}
-	l.total, l.known = 0, true
-	for _, it := range items {
-		l.total += charge(it.size)
-	}
-	entries := items[:0]
-	for _, it := range items {
-		switch it.state {
-		case partial:
-			err = l.sweepPart(it)
-		case stale:
-			err = l.remove(it.name, it.size)
-		case fresh, lasting:
-			entries = append(entries, it)
-		}
-		if err != nil {
+	l.total = found.charge()
+	l.known = true
+	for _, part := range found.parts {
+		if err := l.removeIfAbandoned(part); err != nil {
 			return nil, err
 		}
 	}
-	slices.SortFunc(entries, func(a, b item) int { return a.used.Compare(b.used) })
-	return entries, nil
+	for _, name := range found.orphans {
+		_ = l.folder.Remove(name) // it takes no space
+	}
+	return found.entries, nil
 }
 
-func (l *ledger) sweepPart(it item) error {
-	file, err := l.folder.tryLock(it.name, 0)
+// removeIfAbandoned removes a part whose lock is free, as its writer has died.
+func (l *ledger) removeIfAbandoned(part dataFile) error {
+	file, err := l.folder.tryLock(part.name, 0)
 	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -127,26 +128,29 @@ func (l *ledger) sweepPart(it item) error {
 		return err
 	}
 	defer file.unlock()
-	return l.remove(it.name, it.size)
+	return l.remove(part)
 }
 
-func (l *ledger) remove(name string, size int64) error {
-	if err := l.folder.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (l *ledger) remove(file dataFile) error {
+	if err := l.folder.removeIfPresent(file.name); err != nil {
 		return err
 	}
-	l.total -= charge(size)
+	l.total -= charge(file.size)
+	for _, name := range file.checksums {
+		_ = l.folder.Remove(name) // or else the next recount does
+	}
 	return nil
 }
 
-func (l *ledger) evict(e item) error {
-	err := l.remove(e.name, e.size)
+func (l *ledger) evict(e dataFile) error {
+	err := l.remove(e)
 	if err == nil {
 		l.cache.evictions.Add(1)
 	}
 	return err
 }
 
-func (l *ledger) evictDownTo(target int64, entries []item) error {
+func (l *ledger) evictDownTo(target int64, entries []dataFile) error {
 	for _, e := range entries {
 		if l.total <= target {
 			break
@@ -158,8 +162,8 @@ func (l *ledger) evictDownTo(target int64, entries []item) error {
 	return nil
 }
 
-// makeRoom evicts until size more bytes fit under the limit. If they never would, it evicts nothing.
-func (l *ledger) makeRoom(size int64) (fits bool, err error) {
+// evictForLimit evicts until size more bytes fit under the limit. If they never would, it evicts nothing.
+func (l *ledger) evictForLimit(size int64) (fits bool, err error) {
 	limit, err := l.limit()
 	target := limit - charge(size)
 	if err != nil || target < 0 || limit < blockSize {
@@ -172,27 +176,29 @@ func (l *ledger) makeRoom(size int64) (fits bool, err error) {
 	if err != nil || l.total <= target {
 		return err == nil, err
 	}
-	victims, left := 0, l.total
-	for ; victims < len(entries) && left > target; victims++ {
-		left -= charge(entries[victims].size)
+	remaining := l.total
+	victims := 0
+	for ; victims < len(entries) && remaining > target; victims++ {
+		remaining -= charge(entries[victims].size)
 	}
-	if left > target {
+	if remaining > target {
 		return false, nil
 	}
-	for _, e := range spare(entries, victims, limit/spareShare-(target-left)) {
-		left -= charge(e.size)
+	for _, e := range extraVictims(entries, victims, limit/extraShare-(target-remaining)) {
+		remaining -= charge(e.size)
 	}
-	return true, l.evictDownTo(left, entries)
+	return true, l.evictDownTo(remaining, entries)
 }
 
-// spare returns the entries to evict beyond the first few that must go, of at most so many bytes.
-func spare(entries []item, needed int, bytes int64) []item {
+// extraVictims returns entries of at most maxBytes to evict in advance, after the first few that are needed.
+func extraVictims(entries []dataFile, needed int, maxBytes int64) []dataFile {
 	if len(entries) <= manyEntries {
 		return nil
 	}
-	extra := entries[needed:min(needed+len(entries)/spareShare, len(entries))]
+	extra := entries[needed:min(needed+len(entries)/extraShare, len(entries))]
 	for i, e := range extra {
-		if bytes -= charge(e.size); bytes < 0 {
+		maxBytes -= charge(e.size)
+		if maxBytes < 0 {
 			return extra[:i]
 		}
 	}

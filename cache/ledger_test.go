@@ -7,6 +7,8 @@ import (
 	"testing"
 )
 
+const otherBoot = "00000000-0000-4000-8000-000000000000"
+
 func TestLeastRecentlyUsedGoesFirst(t *testing.T) {
 	dir := t.TempDir()
 	c := newCache(t, dir, 12*kib)

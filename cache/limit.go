@@ -27,6 +27,9 @@ func (c *Cache) SetLimit(limit int64) error {
 		return c.wrap(err)
 	}
 	defer f.close()
+	if c.temporaryInUse() != nil {
+		return c.wrap(errors.New("it cannot remember a limit"))
+	}
 	return c.wrap(c.withLedger(f, func(l *ledger) error {
 		entries, err := l.recount()
 		if err != nil {
@@ -35,7 +38,7 @@ func (c *Cache) SetLimit(limit int64) error {
 		if err := l.evictDownTo(limit, entries); err != nil { // first, as the disk may be full
 			return err
 		}
-		c.offered.Store(true)
+		c.limitOffered.Store(true)
 		return f.writeLimit(limit)
 	}))
 }
@@ -64,9 +67,11 @@ func (l *ledger) limit() (int64, error) {
 	if err != nil || c.limit == 0 {
 		return shared, err
 	}
-	// If the disk is too full for it, the next call tries again.
-	if c.limit <= shared || c.offered.Load() && remembered || l.folder.writeLimit(c.limit) == nil {
-		c.offered.Store(true)
+	if c.limit > shared && (!c.limitOffered.Load() || !remembered) {
+		err = l.folder.writeLimit(c.limit)
+	}
+	if err == nil { // if the disk is too full for it, the next call tries again
+		c.limitOffered.Store(true)
 	}
 	return c.limit, nil
 }

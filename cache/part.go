@@ -23,10 +23,10 @@ type part struct {
 	charged int64 // its size as the ledger counts it
 }
 
-// findOrClaim returns either the whole entry or a part with room reserved for it.
+// findOrClaim returns either the finished entry or a part with space reserved for it.
 func (c *Cache) findOrClaim(id entryID) (file *os.File, p *part, err error) {
 	for range maxAttempts {
-		file, p, err = c.attempt(id)
+		file, p, err = c.tryFindOrClaim(id)
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
@@ -34,8 +34,8 @@ func (c *Cache) findOrClaim(id entryID) (file *os.File, p *part, err error) {
 	return file, p, err
 }
 
-// attempt fails with fs.ErrNotExist when the folder changed under it.
-func (c *Cache) attempt(id entryID) (*os.File, *part, error) {
+// tryFindOrClaim fails with fs.ErrNotExist when the folder changed under it.
+func (c *Cache) tryFindOrClaim(id entryID) (*os.File, *part, error) {
 	f, err := c.makeFolder()
 	if err != nil {
 		return nil, nil, err
@@ -49,13 +49,13 @@ func (c *Cache) attempt(id entryID) (*os.File, *part, error) {
 	return nil, p, nil
 }
 
-// lock waits for whoever is filling the entry. A stopped writer keeps its name, since it will rename that file when
-// it goes on. All who pass it by derive the same next name, and so share one fill again.
+// lock waits for whoever is filling the entry. A stopped writer keeps its part's name, since it will rename that
+// file when it resumes. All who go on without it derive the same next name, and so share one fill again.
 func (p *part) lock() (err error) {
-	for hash := p.hash; ; hash = identify(hash+partSuffix, 0).hash {
+	for hash := p.hash; ; hash = hashKey(hash + partSuffix) {
 		p.name = hash + partSuffix
 		p.file, err = p.folder.tryLock(p.name, os.O_CREATE)
-		if errors.Is(err, unix.EWOULDBLOCK) && !p.folder.isSilent(p.name) {
+		if errors.Is(err, unix.EWOULDBLOCK) && !p.folder.isStalled(p.name) {
 			p.file, err = p.folder.lock(p.name, os.O_CREATE)
 		}
 		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, errStalled) {
@@ -64,11 +64,10 @@ func (p *part) lock() (err error) {
 	}
 }
 
-// claim returns the whole entry if it turns out to need no fill.
+// claim makes the part ready to be filled, or returns the finished entry if it turns out to need no fill.
 func (p *part) claim() (*os.File, error) {
-	file, err := p.folder.find(p.entryID)
-	if file != nil || err != nil {
-		return file, err
+	if file := p.folder.find(p.entryID); file != nil {
+		return file, nil
 	}
 	if err := p.lock(); err != nil {
 		return nil, err
@@ -78,26 +77,26 @@ func (p *part) claim() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.charged = info.Size(); p.charged > 0 {
-		return nil, errReplaced // a dead writer's: release removes it
+	p.charged = info.Size()
+	if p.charged > 0 {
+		return nil, errReplaced // it is a dead writer's, which release removes
 	}
 	// Another process may have finished between the first look and the creation of this part.
-	if file, err = p.folder.find(p.entryID); file != nil || err != nil {
-		return file, err
+	if file := p.folder.find(p.entryID); file != nil {
+		return file, nil
 	}
 	return nil, p.cache.withLedger(p.folder, p.admit)
 }
 
+// admit makes space for the part and reserves it. A part that does not fit the limit loses its name.
 func (p *part) admit(l *ledger) error {
-	for _, name := range p.folder.wholeNames(p.hash) {
-		if p.folder.Remove(name) == nil { // an entry of the wrong size
-			l.known = false
-		}
+	if err := p.folder.Remove(p.hash); err == nil { // it was damaged, and its size may not be the one that was counted
+		l.known = false
 	}
-	if err := l.freeDisk(p.size); err != nil {
+	if err := l.evictForDisk(p.size); err != nil {
 		return err
 	}
-	fits, err := l.makeRoom(p.size)
+	fits, err := l.evictForLimit(p.size)
 	if err != nil {
 		return err
 	}
@@ -119,38 +118,45 @@ func (p *part) unlink(l *ledger) error {
 	if !p.folder.leadsTo(p.name, p.file.File) {
 		return nil
 	}
-	return l.remove(p.name, p.charged)
+	return l.remove(dataFile{name: p.name, size: p.charged})
 }
 
-func (p *part) run(fill func(io.WriterAt) error) error {
-	w := &writer{part: p}
+// fill has write fill the part, and returns the checksum of its bytes.
+func (p *part) fill(write func(io.WriterAt) error) (uint32, error) {
+	w := &writer{part: p, sum: checksum{size: p.size}}
 	defer w.seal()
-	if err := fill(w); err != nil {
-		return err
+	if err := write(w); err != nil {
+		return 0, err
 	}
 	w.seal()
-	return w.verdict()
+	return w.result()
 }
 
-// publish keeps the filled part if it can. The caller has its bytes either way.
-func (p *part) publish() {
+// publish keeps the filled part as an entry if it can. The caller has its bytes either way.
+// Nothing is flushed: what a power cut tears fails its checksum.
+func (p *part) publish(sum uint32) {
 	if !p.named {
 		return
 	}
-	p.folder.touch(p.name)
 	err := p.cache.withLedger(p.folder, func(l *ledger) error {
-		if file, _ := p.folder.find(p.entryID); file != nil { // another filled it while this process was stopped
-			return errors.Join(file.Close(), p.unlink(l))
+		if p.folder.has(p.hash) { // another process filled it while this one was stopped
+			return p.unlink(l)
 		}
-		return p.folder.rename(p.file.File, p.name, p.folder.freshName(p.hash))
+		if err := p.folder.WriteFile(p.checksumName(sum), nil, 0o600); err != nil {
+			return err
+		}
+		_ = p.folder.touch(p.name) // to a time that no later write can give it again
+		if info, err := p.file.Stat(); err == nil {
+			p.cache.verified.add(versionOf(p.hash, info), sum)
+		}
+		return p.folder.rename(p.file.File, p.name, p.hash)
 	})
 	if err == nil {
 		p.named = false
-		p.cache.settleLater(p.hash)
 	}
 }
 
-// release removes the part unless it was published. If it cannot, the next sweep does.
+// release removes the part unless it was published. If it cannot, the next recount does.
 func (p *part) release() {
 	if p.named {
 		_ = p.cache.withLedger(p.folder, p.unlink)

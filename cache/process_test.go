@@ -34,7 +34,10 @@ func TestChild(t *testing.T) {
 		return
 	case "ledger":
 		get(t, c, "first", kib)
-		must(t, c.maintain(func(*ledger) error { pause(); return nil }))
+		must(t, c.withExistingLedger(func(*ledger) error {
+			pause()
+			return nil
+		}))
 		return
 	}
 	fmt.Println("started")
@@ -44,7 +47,7 @@ func TestChild(t *testing.T) {
 func churn(t *testing.T, c *Cache, prefix string) {
 	for i := range 200 {
 		get(t, c, prefix+strconv.Itoa(i), 20*kib)
-		must(t, c.maintain(func(*ledger) error {
+		must(t, c.withExistingLedger(func(*ledger) error {
 			if got := usage(t, c).Bytes; got > childLimit {
 				return fmt.Errorf("%d bytes in the cache", got)
 			}
@@ -85,7 +88,7 @@ func TestOneFillForTwoProcesses(t *testing.T) {
 	child, resume := startChild(t, "pause", c.dir)
 	must(t, c.Tidy())
 	filled := getBehindChild(t, c)
-	time.Sleep(patience + 3*beat) // a slow writer is not a stopped one
+	time.Sleep(stallTimeout + 3*heartbeat) // a slow writer is not a stopped one
 	must(t, resume.Close())
 	if <-filled {
 		t.Error("filled twice")
@@ -112,7 +115,7 @@ func TestAStoppedProcessBlocksNobody(t *testing.T) {
 				t.Error("the entry was lost")
 			}
 			expectKept(t, c, kept...)
-			must(t, c.maintain(func(l *ledger) error {
+			must(t, c.withExistingLedger(func(l *ledger) error {
 				if l.known && l.total != usage(t, c).Bytes || role == "ledger" && l.known {
 					t.Errorf("the ledger trusts a total of %d", l.total)
 				}
@@ -154,7 +157,7 @@ func TestTidySweepsKilledWriter(t *testing.T) {
 	child, _ := startChild(t, "pause", c.dir)
 	must(t, child.Process.Kill())
 	_ = child.Wait()
-	if got := usage(t, c); got != (Usage{0, 64 * kib}) {
+	if got := usage(t, c); got != (Usage{Bytes: 64 * kib}) {
 		t.Errorf("got %+v", got)
 	}
 	must(t, c.Tidy())

@@ -10,6 +10,7 @@ import (
 // writer is what a fill writes to.
 type writer struct {
 	part    *part
+	sum     checksum
 	written atomic.Int64
 	failure atomic.Pointer[error] // spoils the entry even if the fill ignores it
 
@@ -26,7 +27,9 @@ func (w *writer) WriteAt(data []byte, off int64) (n int, err error) {
 	case off < 0 || int64(len(data)) > size-off:
 		err = fmt.Errorf("write of %d bytes at %d is outside an entry of %d bytes", len(data), off, size)
 	default:
-		if n, err = w.part.file.WriteAt(data, off); err != nil {
+		n, err = w.part.file.WriteAt(data, off)
+		w.sum.add(data[:n], off)
+		if err != nil {
 			failure := w.part.cache.wrap(err)
 			w.failure.CompareAndSwap(nil, &failure)
 		}
@@ -43,13 +46,17 @@ func (w *writer) seal() {
 	w.sealed = true
 }
 
-// verdict says why the sealed entry is not whole, if it is not.
-func (w *writer) verdict() error {
+// result returns the checksum of the sealed entry, or why it is not whole.
+func (w *writer) result() (uint32, error) {
 	if failure := w.failure.Load(); failure != nil {
-		return *failure
+		return 0, *failure
 	}
-	if written := w.written.Load(); written < w.part.size {
-		return w.part.cache.wrap(fmt.Errorf("only %d of an entry's %d bytes were written", written, w.part.size))
+	switch written, size := w.written.Load(), w.part.size; {
+	case written < size:
+		return 0, w.part.cache.wrap(fmt.Errorf("only %d of an entry's %d bytes were written", written, size))
+	case written > size: // some bytes were written twice, which the running checksum cannot follow
+		sum, err := checksumOf(w.part.file, size)
+		return sum, w.part.cache.wrap(err)
 	}
-	return nil
+	return w.sum.value.Load(), nil
 }

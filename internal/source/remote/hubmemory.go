@@ -18,7 +18,7 @@ func (r *repository) recall(what string, into any) bool {
 }
 
 func (r *repository) remember(what string, fact any) {
-	if key := r.factKey(what); r.state.Commit != "" && !r.cache.Has(key) {
+	if key := r.factKey(what); r.state.Commit != "" && r.cache.Load(key) == nil {
 		r.store(key, fact)
 	}
 }
