@@ -61,7 +61,7 @@ func (d disk) list(relative string) (files, folders []string, err error) {
 	return files, folders, nil
 }
 
-func (d disk) open(relative, name string) (heldFile, error) {
+func (d disk) open(relative, name string) (ownedFile, error) {
 	return openLocal(name, d.path(relative), d)
 }
 

@@ -26,14 +26,14 @@ type place interface {
 	// list returns the names of the files and of the folders in a folder, each sorted.
 	list(relative string) (files, folders []string, err error)
 	// open gives the file that name. Its errors leave the naming to the caller.
-	open(relative, name string) (heldFile, error)
+	open(relative, name string) (ownedFile, error)
 	// up returns the folder above and this one's name in it, or no name if there is none.
 	up() (_ place, name string)
 	// abandon makes all reads fail from now on, those that wait for a server too.
 	abandon()
 }
 
-type heldFile interface {
+type ownedFile interface {
 	File
 	io.Closer
 	// headersRead says that reads are for data from now on.
@@ -48,17 +48,17 @@ type Folder struct {
 	given  *Folder // the top of place, once a subfolder was entered
 	prefix string  // of its files' names
 
-	byName *flight.Group[string, heldFile] // those who ask for one file do not hold up those who ask for others
+	byName *flight.Group[string, ownedFile] // those who ask for one file do not hold up those who ask for others
 
 	mu    sync.Mutex
-	files []heldFile
+	files []ownedFile
 	owned []*Folder
 }
 
 func newFolder(p place) *Folder { return &Folder{place: p, byName: newFileTable()} }
 
-func newFileTable() *flight.Group[string, heldFile] {
-	return &flight.Group[string, heldFile]{Keep: func(error) bool { return true }}
+func newFileTable() *flight.Group[string, ownedFile] {
+	return &flight.Group[string, ownedFile]{Keep: func(error) bool { return true }}
 }
 
 var _ tensor.Folder = (*Folder)(nil)
@@ -131,7 +131,11 @@ func (d *Folder) Open(name string) (tensor.File, error) {
 func (d *Folder) File(name string) (File, error) {
 	call, isNew := d.byName.Join(name)
 	if isNew {
-		file, err := d.place.open(d.inside+name, d.prefix+name)
+		var file ownedFile
+		err := fault.Catch("the opening of a file", func() (err error) { // others may be waiting for the call
+			file, err = d.place.open(d.inside+name, d.prefix+name)
+			return err
+		})
 		if err == nil {
 			d.mu.Lock()
 			d.files = append(d.files, file)

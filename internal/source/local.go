@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -16,112 +15,120 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/sys"
 )
 
+// localFile is a file of this machine.
 type localFile struct {
 	descriptor
-	pages                pages
-	name, path, absolute string
-	hash                 string // what the hub gives for it, if it stands in for a file there
-	opened               unix.Stat_t
-	abandoned            *atomic.Bool
-	changed              atomic.Bool // for good, since a writer may put the old size and mtime back
-	isData               atomic.Bool // the headers have been read
+	changes    changeDetector
+	pages      pages
+	name, path string
+	hash       string // what the hub gives for it, if it stands in for a file there
+	abandoned  *atomic.Bool
+	isData     atomic.Bool // the headers have been read
 }
 
-func openLocal(name, path string, folder disk) (heldFile, error) {
-	f := &localFile{name: name, path: path, absolute: path, abandoned: folder.abandoned}
+func openLocal(name, path string, folder disk) (ownedFile, error) {
+	f := &localFile{name: name, path: path, abandoned: folder.abandoned}
+	f.changes.path = path
 	if !filepath.IsAbs(path) { // not cleaned: ".." after a linked folder is for the kernel to follow
 		here, _ := os.Getwd()
-		f.absolute = here + "/" + path
+		f.changes.path = here + "/" + path
 	}
-	f.reopen = func() (*os.File, error) { return f.open(path, &f.opened) }
+	f.reopen = f.openFirst
 	if err := f.use(func(*os.File) error { return nil }); err != nil {
 		return nil, err
 	}
-	if f.reopen = f.openAgain; folder.mapped {
-		f.pages.size = f.opened.Size
+	f.reopen = f.openAgain
+	if folder.mapped {
+		f.pages.size = f.Size()
 	}
 	return f, nil
 }
 
-func (f *localFile) open(path string, stat *unix.Stat_t) (*os.File, error) {
+// openRegular leaves the naming of the file in its errors to the caller.
+func openRegular(path string) (*os.File, fileStatus, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
-		return nil, errors.Unwrap(err) // the bare cause: callers name the file
+		return nil, fileStatus{}, errors.Unwrap(err)
 	}
-	if err = unix.Fstat(int(file.Fd()), stat); err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+	status, err := statusOf(file)
+	if err == nil && status.attributes.mode&unix.S_IFMT != unix.S_IFREG {
 		err = fault.Malformed("not a regular file")
 	}
 	if err != nil {
 		file.Close()
-		return nil, err
+		return nil, fileStatus{}, err
 	}
-	return file, f.advise(file)
+	return file, status, nil
 }
 
-func (f *localFile) openAgain() (*os.File, error) {
-	var now unix.Stat_t
-	file, err := f.open(f.absolute, &now)
-	if err == nil && (now.Dev != f.opened.Dev || now.Ino != f.opened.Ino) {
-		file.Close()
-		err = fs.ErrNotExist
+func (f *localFile) openFirst() (*os.File, error) {
+	file, _, err := openRegular(f.path)
+	if err != nil {
+		return nil, err
 	}
-	// Once closed, its inode may go to a new file. Only ctime then tells that from the old one for sure.
-	if err == nil && now.Ctim != f.opened.Ctim {
+	f.advise(file)
+	if err := f.changes.start(file); err != nil {
+		f.changes.stop()
 		file.Close()
-		return nil, fault.Changed("the file has changed, and the limit on open files (ulimit -n) was too low to hold on to it; mount or open it again")
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, tensor.ErrMalformed) {
-		return nil, fault.Changed("the file was removed or replaced, and the limit on open files (ulimit -n) was too low to hold on to it; mount or open it again")
-	} else if err != nil {
 		return nil, err
 	}
 	return file, nil
 }
 
-// advise keeps readahead from pulling in the tensor data that lies between headers. It is a hint, and never fails.
-func (f *localFile) advise(file *os.File) error {
-	advice := unix.FADV_RANDOM
-	if f.isData.Load() {
-		advice = unix.FADV_SEQUENTIAL
+// openAgain opens a file that was closed because too many were open.
+func (f *localFile) openAgain() (*os.File, error) {
+	const cause = "the limit on open files (ulimit -n) was too low to hold on to it; mount or open it again"
+	errGone := fault.Changed("the file was removed or replaced, and %s", cause)
+	file, now, err := openRegular(f.changes.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, tensor.ErrMalformed):
+		return nil, errGone
+	case err != nil:
+		return nil, err
+	case !now.isSameFile(f.changes.opened):
+		file.Close()
+		return nil, errGone
+	case !f.changes.canVouchFor(now):
+		file.Close()
+		return nil, fault.Changed("the file has changed, and %s", cause)
 	}
-	_ = unix.Fadvise(int(file.Fd()), 0, 0, advice)
-	return nil
+	f.advise(file)
+	return file, nil
+}
+
+// advise keeps readahead from pulling in the tensor data that lies between headers.
+func (f *localFile) advise(file *os.File) {
+	if f.isData.Load() {
+		sys.AdviseSequential(file)
+	} else {
+		sys.AdviseRandom(file)
+	}
 }
 
 func (f *localFile) Name() string                      { return f.name }
 func (f *localFile) Path() string                      { return f.path }
-func (f *localFile) Size() int64                       { return f.opened.Size }
-func (f *localFile) ModTime() time.Time                { return time.Unix(f.opened.Mtim.Unix()) }
+func (f *localFile) Size() int64                       { return f.changes.opened.size }
+func (f *localFile) Identity() string                  { return f.changes.identity() }
+func (f *localFile) ModTime() time.Time                { return time.Unix(0, f.changes.opened.mtime) }
 func (f *localFile) Slice(offset, length int64) []byte { return f.pages.slice(f, offset, length) }
 func (f *localFile) Pull(offset, length int64)         { pull(f, offset, length) }
 func (f *localFile) Check() error                      { return f.use(f.check) }
-func (f *localFile) Close() error                      { return errors.Join(f.close(), f.pages.unmap()) }
 
-// Identity holds ctime because a rewrite can restore size and mtime, but not that.
-func (f *localFile) Identity() string {
-	s := &f.opened
-	return fmt.Sprintf("file(%d,%d,%d,%d,%d)", s.Dev, s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano())
+func (f *localFile) Close() error {
+	err := f.close()
+	f.changes.stop() // no check is under way now, or will be
+	return errors.Join(err, f.pages.unmap())
 }
 
-// check leaves ctime out: deleting or renaming the file changes it, and is harmless.
 func (f *localFile) check(file *os.File) error {
 	if f.abandoned.Load() {
 		return os.ErrClosed
 	}
-	var now unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &now); err != nil {
-		return err
-	}
-	if now.Size != f.opened.Size || now.Mtim != f.opened.Mtim {
-		f.changed.Store(true)
-	}
-	if f.changed.Load() {
-		return fault.Changed("the file was cut or rewritten while in use; mount or open it again")
-	}
-	return nil
+	return f.changes.check(file)
 }
 
 // ReadAt checks after it reads: a writer sets mtime before its bytes show.
@@ -157,11 +164,12 @@ func Use(file tensor.File, work func(*os.File) error) error {
 }
 
 func (f *localFile) headersRead(func(tensor.File) []int64) {
-	if !f.isData.Swap(true) {
-		f.mu.RLock()
-		defer f.mu.RUnlock()
-		if f.file != nil {
-			_ = f.advise(f.file)
-		}
+	if f.isData.Swap(true) {
+		return
+	}
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.file != nil {
+		f.advise(f.file)
 	}
 }

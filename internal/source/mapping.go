@@ -26,7 +26,7 @@ type pages struct {
 	data []byte
 }
 
-func (p *pages) slice(file user, offset, length int64) []byte {
+func (p *pages) slice(file fileUser, offset, length int64) []byte {
 	p.once.Do(func() {
 		// Some filesystems cannot map, and some jobs have little address space. Reading still works.
 		if mappings.Load() < mostMappings && file.use(p.mapFile) == nil {
@@ -67,8 +67,8 @@ func Populate(mapped []byte) {
 	}
 }
 
-// A user runs work on an open file.
-type user interface {
+// A fileUser runs work on an open file.
+type fileUser interface {
 	use(work func(*os.File) error) error
 }
 

@@ -35,7 +35,7 @@ func (m memory) up() (place, string) { return m, "" }
 
 func (m memory) abandon() { m.file.Close() }
 
-func (m memory) open(relative, _ string) (heldFile, error) {
+func (m memory) open(relative, _ string) (ownedFile, error) {
 	if relative != MemoryName {
 		return nil, fs.ErrNotExist
 	}

@@ -21,7 +21,7 @@ type HashName struct {
 }
 
 // openDownload opens the copy that huggingface_hub has of an object.
-func openDownload(name string, object *remote.Object, from disk) (heldFile, error) {
+func openDownload(name string, object *remote.Object, from disk) (ownedFile, error) {
 	file, err := openLocal(name, object.Local, from)
 	if local, ok := file.(*localFile); ok {
 		local.hash = object.Hash

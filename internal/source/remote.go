@@ -42,7 +42,7 @@ func (s *server) list(relative string) (files, folders []string, err error) {
 	return s.site.List(s.fetcher.ctx, relative)
 }
 
-func (s *server) open(relative, name string) (heldFile, error) {
+func (s *server) open(relative, name string) (ownedFile, error) {
 	object, err := s.site.Stat(s.fetcher.ctx, relative)
 	if err != nil {
 		return nil, err

@@ -9,13 +9,11 @@ func IsCurrent(file File) bool {
 	if !isLocal {
 		return true
 	}
-	var now unix.Stat_t
-	if err := unix.Stat(local.absolute, &now); err != nil {
+	var stat unix.Stat_t
+	if err := unix.Stat(local.changes.path, &stat); err != nil {
 		return false
 	}
-	opened := &local.opened
-	if now.Dev != opened.Dev || now.Ino != opened.Ino || now.Size != opened.Size || now.Mtim != opened.Mtim {
-		return false
-	}
-	return now.Ctim == opened.Ctim || file.Check() == nil
+	now := statusFrom(&stat)
+	opened := local.changes.opened
+	return now == opened || now.isSameFile(opened) && file.Check() == nil
 }
