@@ -38,7 +38,8 @@ const mountGroup = "Mount:"
 func main() {
 	// A closed pipe is to be an error, not a signal that kills a server and leaves its mount.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(int(run(hideSecrets(), os.Stdout, os.Stderr)))
+	ownsProcess = true
+	exitProcess(int(run(hideSecrets(), os.Stdout, os.Stderr)))
 }
 
 func run(args []string, stdout, stderr io.Writer) exit.Status {
@@ -52,6 +53,7 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 	understood := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		understood = true
+		prepareProcess(cmd)
 		remote.OnWait(func(message string) { tell(cmd, message) })
 	}
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/cache"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source/flight"
 	"tensorfs/internal/source/remote"
 )
@@ -163,7 +164,8 @@ func (s *span) fetch(queueing context.Context) {
 }
 
 // get takes a block from the cache, or fetches it into the cache. If the disk is full, it does without.
-func (s *span) get(i int) (content, error) {
+func (s *span) get(i int) (_ content, err error) {
+	defer fault.Contain("a fetch", &err)
 	id := s.blocks[i].Key
 	var memory content
 	download := func() error {
