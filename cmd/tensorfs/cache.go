@@ -7,6 +7,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/phrase"
 )
 
 type cacheCommand struct {
@@ -77,6 +78,6 @@ func (c *cacheCommand) run(cmd *cobra.Command) error {
 		})
 	}
 	_, err = fmt.Fprintf(w, "%s: %s%s, %s\nlimit: %s\n", term.Safe(stats.Dir), verb,
-		term.Count(usage.Entries, "entry", "entries"), term.Bytes(usage.Bytes), term.Bytes(stats.Limit))
+		phrase.Count(usage.Entries, "entry", "entries"), phrase.Bytes(usage.Bytes), phrase.Bytes(stats.Limit))
 	return err
 }

@@ -15,7 +15,10 @@ import (
 	"tensorfs/formats/zt"
 	"tensorfs/internal/cli/convert"
 	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/recipe"
 )
@@ -41,7 +44,8 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
   tensorfs convert model.zt patched.zt --overlay edits/`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Out, options.Progress, options.HasOverlay = args[1], cmd.ErrOrStderr(), changes.Overlay != ""
+			options.Out = args[1]
+			options.HasOverlay = changes.Overlay != ""
 			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
 				return exit.Usage.Wrap(err)
 			}
@@ -108,15 +112,28 @@ func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs
 	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(false)...)
 	defer stop()
 	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, writing is to fail and clean up
+	bar := progressbar.Start(cmd.ErrOrStderr(), "converting")
+	options.Progress = bar.Set
 	result, err := convert.Run(ctx, m, options)
+	bar.Stop()
 	if err != nil {
-		return err
+		return convertStatus(err)
 	}
 	for _, note := range result.Notes {
 		tell(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) > 0 {
-		cmd.Println("Wrote", term.Count(result.Tensors, "tensor", "tensors"), "to", term.Safe(result.File))
+		cmd.Println("Wrote", phrase.Tensors(result.Tensors), "to", term.Safe(result.File))
 	}
 	return nil
+}
+
+func convertStatus(err error) error {
+	switch {
+	case errors.Is(err, fault.ErrMisuse):
+		return exit.Usage.Wrap(err)
+	case errors.As(err, new(*convert.SourceError)):
+		return exit.Source.Wrap(err)
+	}
+	return err
 }

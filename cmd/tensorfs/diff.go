@@ -11,15 +11,23 @@ import (
 
 	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/progressbar"
+	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform/recipe"
 )
 
+type diffCommand struct {
+	changes recipe.Recipe
+	options diff.Options
+	top     int
+	asJSON  bool
+	png     string
+}
+
 func newDiff() *cobra.Command {
-	var asJSON bool
-	var png string
-	var options diff.Options
-	changes := recipe.Recipe{IsForDiff: true}
+	c := diffCommand{changes: recipe.Recipe{IsForDiff: true}}
 	cmd := &cobra.Command{
 		Use:   "diff A B",
 		Short: "Show what differs between two models, and by how much",
@@ -34,65 +42,72 @@ equal, 1 if they differ, and 3 if something cannot be read.`,
   tensorfs diff base/ model-Q4_K_M.gguf --hf-names --depth 3 --top 5
   tensorfs diff base/ model-FP8/ --dequantize --png error.png`,
 		Args: operands,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if least := min(options.Absolute, options.Relative); least < 0 || math.IsNaN(least) || math.IsInf(options.Relative, 0) {
-				return exit.Usage.Errorf("--atol and --rtol take a number of 0 or more")
-			}
-			if err := cmp.Or(checkCount(cmd, "depth", options.Depth), checkCount(cmd, "top", options.Top), checkPNG(png)); err != nil {
-				return err
-			}
-			return runDiff(cmd, args[0], args[1], &changes, options, asJSON, png)
-		},
+		RunE: c.run,
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
-	cmd.Flags().Float64Var(&options.Absolute, "atol", 0, "the absolute tolerance")
-	cmd.Flags().Float64Var(&options.Relative, "rtol", 0, "the tolerance as a share of B's value")
-	cmd.Flags().IntVar(&options.Top, "top", 0, "show only the `N` worst rows")
-	cmd.Flags().IntVar(&options.Depth, "depth", 0, "sum by the first `N` segments of each name")
-	cmd.Flags().StringVar(&png, "png", "", "draw the error by layer and kind in `FILE`")
-	cmd.Flags().BoolVar(&options.Metadata, "metadata", false, "compare the metadata too")
-	recipeFlags(cmd, &changes)
+	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print the report as JSON")
+	cmd.Flags().Float64Var(&c.options.Absolute, "atol", 0, "the absolute tolerance")
+	cmd.Flags().Float64Var(&c.options.Relative, "rtol", 0, "the tolerance as a share of B's value")
+	cmd.Flags().IntVar(&c.top, "top", 0, "show only the `N` worst rows")
+	cmd.Flags().IntVar(&c.options.Depth, "depth", 0, "sum by the first `N` segments of each name")
+	cmd.Flags().StringVar(&c.png, "png", "", "draw the error by layer and kind in `FILE`")
+	cmd.Flags().BoolVar(&c.options.Metadata, "metadata", false, "compare the metadata too")
+	recipeFlags(cmd, &c.changes)
 	return cmd
 }
 
-func runDiff(cmd *cobra.Command, sourceA, sourceB string, changes *recipe.Recipe, options diff.Options, asJSON bool, png string) error {
-	a, err := open(cmd, sourceA, changes)
+func (c *diffCommand) checkFlags(cmd *cobra.Command) error {
+	smaller := min(c.options.Absolute, c.options.Relative)
+	if smaller < 0 || math.IsNaN(smaller) || math.IsInf(c.options.Relative, 0) {
+		return exit.Usage.Errorf("--atol and --rtol take a number of 0 or more")
+	}
+	return cmp.Or(checkCount(cmd, "depth", c.options.Depth), checkCount(cmd, "top", c.top), checkPNG(c.png))
+}
+
+func (c *diffCommand) run(cmd *cobra.Command, args []string) error {
+	if err := c.checkFlags(cmd); err != nil {
+		return err
+	}
+	a, err := open(cmd, args[0], &c.changes)
 	if err != nil {
 		return err
 	}
 	defer a.Close()
-	b, err := openAfter(a.Notes(), cmd, sourceB, changes.ForB())
+	b, err := openAfter(a.Notes(), cmd, args[1], c.changes.ForB())
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	if err := changes.CheckMatches(a); err != nil {
+	if err := c.changes.CheckMatches(a); err != nil {
 		return exit.Usage.Wrap(err)
 	}
-	options.Progress, options.Chart = cmd.ErrOrStderr(), png != ""
-	report, out := diff.Run(cmd.Context(), a, b, options), cmd.OutOrStdout()
-	if asJSON {
-		err = report.PrintJSON(out)
+	bar := progressbar.Start(cmd.ErrOrStderr(), "comparing")
+	c.options.Progress = bar.Set
+	c.options.KeepSums = c.png != ""
+	result := report.Diff{Report: diff.Run(cmd.Context(), a, b, c.options), Top: c.top}
+	bar.Stop()
+	out := cmd.OutOrStdout()
+	if c.asJSON {
+		err = result.PrintJSON(out)
 	} else {
-		err = report.Print(out, term.Columns(out))
+		err = result.Print(out, term.Columns(out))
 	}
-	for _, note := range report.Notes {
+	for _, note := range result.Notes {
 		tell(cmd, note)
 	}
-	for _, name := range report.Skipped {
+	for _, name := range result.Skipped {
 		tell(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))
 	}
-	tellFailures(cmd, report.Failures)
-	if png != "" {
+	tellFailures(cmd, result.Failures)
+	if c.png != "" {
 		title := fmt.Sprintf("A: %s   B: %s", filepath.Base(a.Source()), filepath.Base(b.Source()))
-		if err := report.Chart(title).Write(png); err != nil {
+		if err := result.Chart(title).Write(c.png); err != nil {
 			return err
 		}
 	}
 	switch { // also on a closed pipe
-	case len(report.Failures) > 0:
-		return exit.Source.Errorf("%s could not be compared", term.Count(len(report.Failures), "tensor", "tensors"))
-	case !report.Equal():
+	case len(result.Failures) > 0:
+		return exit.Source.Errorf("%s could not be compared", phrase.Tensors(len(result.Failures)))
+	case !result.Equal():
 		return errors.New("the models differ")
 	}
 	return err

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -64,7 +64,7 @@ func (s *sizeFlag) String() string {
 	if *s == 0 {
 		return ""
 	}
-	return term.Bytes(int64(*s))
+	return phrase.Bytes(int64(*s))
 }
 
 func (s *sizeFlag) Set(text string) error {

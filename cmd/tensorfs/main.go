@@ -21,6 +21,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/recipe"
@@ -110,7 +111,7 @@ func tellFailures(cmd *cobra.Command, failures []error) {
 	if len(unread) == 1 {
 		tell(cmd, unread[0].Error())
 	} else if len(unread) > 1 {
-		tell(cmd, fmt.Sprintf("%s were not read: %v", term.Count(len(unread), "tensor", "tensors"), errors.Unwrap(unread[0])))
+		tell(cmd, fmt.Sprintf("%s were not read: %v", phrase.Tensors(len(unread)), errors.Unwrap(unread[0])))
 	}
 }
 

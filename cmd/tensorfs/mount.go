@@ -14,6 +14,7 @@ import (
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -142,7 +143,7 @@ func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 	if term.Columns(cmd.OutOrStdout()) == 0 {
 		return
 	}
-	what, views := fmt.Sprintf("%s (%s)", term.Count(ready.Tensors, "tensor", "tensors"), ready.Format), names.ShellWord(ready.Dir+"/.tensorfs")
+	what, views := fmt.Sprintf("%s (%s)", phrase.Tensors(ready.Tensors), ready.Format), names.ShellWord(ready.Dir+"/.tensorfs")
 	if ready.Format == status.ManyModels {
 		what, views = "the models under "+ready.Source, names.ShellWord(ready.Dir)+"/MODEL/.tensorfs"
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,19 +14,27 @@ import (
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/heatmap"
-	"tensorfs/internal/cli/progress"
+	"tensorfs/internal/cli/progressbar"
+	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/stats"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/model"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
+	"tensorfs/internal/progress"
 	"tensorfs/internal/source/ollama"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/transform/recipe"
 )
 
+type statsCommand struct {
+	changes recipe.Recipe
+	asJSON  bool
+	png     string
+}
+
 func newStats() *cobra.Command {
-	var asJSON bool
-	var png string
-	var changes recipe.Recipe
+	var c statsCommand
 	cmd := &cobra.Command{
 		Use:   "stats SOURCE [GLOB...]",
 		Short: "Sum up each tensor's values, and find NaN and Inf",
@@ -39,60 +48,71 @@ if a tensor cannot be read.`,
   tensorfs stats --json model.zt | jq '.tensors[] | select(.nan > 0)'
   tensorfs stats --png head.png model.zt lm_head.weight`,
 		Args: operands,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := open(cmd, args[0], &changes)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = m.Close() }()
-			all, out := m.Header().Tensors, cmd.OutOrStdout()
-			picked, unmatched := names.Select(all, args[1:])
-			switch second := secondSource(unmatched); {
-			case second != "":
-				return exit.Usage.Errorf("stats takes one model, and %s matches none of its tensors; "+
-					"run stats on each model, or compare two with diff", names.ShellWord(second))
-			case unmatched != nil && png == "":
-				return explain(args[0], unmatched)
-			case unmatched != nil:
-				return exit.Usage.Wrap(explain(args[0], unmatched))
-			case png != "" && len(picked) != 1:
-				return exit.Usage.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
-			}
-			if err := checkPNG(png); err != nil {
-				return err
-			}
-			var size int64
-			tensors := make([]*tensor.Tensor, len(picked))
-			for i, index := range picked {
-				tensors[i] = &all[index]
-				size += tensors[i].Size()
-			}
-			bar := progress.Start(cmd.ErrOrStderr(), "reading", size)
-			report := stats.Run(scan.New(cmd.Context(), m.Store(), bar.Add), tensors, m.Facts())
-			bar.Stop()
-			if asJSON {
-				err = term.PrintJSON(out, report)
-			} else {
-				err = report.Print(out, term.Columns(out))
-			}
-			verdict := judgeStats(cmd, args[0], report)
-			if png != "" && len(report.Unreadable) == 0 {
-				bar = progress.Start(cmd.ErrOrStderr(), "drawing", size)
-				defer bar.Stop()
-				if err := heatmap.Write(png, scan.New(cmd.Context(), m.Store(), bar.Add), stats.Subject(tensors[0], m.Facts())); err != nil {
-					return err
-				}
-			}
-			if verdict != nil { // also on a closed pipe
-				return verdict
-			}
-			return err
-		},
+		RunE: c.run,
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the rows as JSON")
-	cmd.Flags().StringVar(&png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
-	recipeFlags(cmd, &changes)
+	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print the rows as JSON")
+	cmd.Flags().StringVar(&c.png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
+	recipeFlags(cmd, &c.changes)
 	return cmd
+}
+
+func (c *statsCommand) run(cmd *cobra.Command, args []string) error {
+	source := args[0]
+	m, err := open(cmd, source, &c.changes)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	tensors, err := c.pick(m, source, args[1:])
+	if err != nil {
+		return err
+	}
+	bar := progressbar.Start(cmd.ErrOrStderr(), "reading")
+	result := stats.Run(cmd.Context(), m, tensors, bar.Set)
+	bar.Stop()
+
+	var printErr error
+	if out := cmd.OutOrStdout(); c.asJSON {
+		printErr = term.PrintJSON(out, result)
+	} else {
+		printErr = report.PrintStats(out, result, term.Columns(out))
+	}
+	verdict := judgeStats(cmd, source, result)
+	if c.png != "" && len(result.Unreadable) == 0 {
+		if err := c.draw(cmd, m, tensors[0]); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(verdict, printErr) // the verdict stands also on a closed pipe
+}
+
+// pick returns the tensors that match the globs.
+func (c *statsCommand) pick(m *model.Model, source string, globs []string) ([]*tensor.Tensor, error) {
+	all := m.Header().Tensors
+	picked, unmatched := names.Select(all, globs)
+	switch second := secondSource(unmatched); {
+	case second != "":
+		return nil, exit.Usage.Errorf("stats takes one model, and %s matches none of its tensors; "+
+			"run stats on each model, or compare two with diff", names.ShellWord(second))
+	case unmatched != nil && c.png == "":
+		return nil, explain(source, unmatched)
+	case unmatched != nil:
+		return nil, exit.Usage.Wrap(explain(source, unmatched))
+	case c.png != "" && len(picked) != 1:
+		return nil, exit.Usage.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
+	}
+	tensors := make([]*tensor.Tensor, len(picked))
+	for i, index := range picked {
+		tensors[i] = &all[index]
+	}
+	return tensors, checkPNG(c.png)
+}
+
+func (c *statsCommand) draw(cmd *cobra.Command, m *model.Model, t *tensor.Tensor) error {
+	bar := progressbar.Start(cmd.ErrOrStderr(), "drawing")
+	defer bar.Stop()
+	scanner := scan.New(cmd.Context(), m.Store(), progress.Func(bar.Set).Counter(t.Size()))
+	return heatmap.Write(c.png, scanner, stats.Subject(t, m.Facts()))
 }
 
 // secondSource returns a GLOB that has matched nothing and looks like a further model, or "".
@@ -108,19 +128,13 @@ func secondSource(unmatched error) string {
 }
 
 // judgeStats names the tensors that got no row, and returns the error that sets the exit status.
-func judgeStats(cmd *cobra.Command, source string, report *stats.Report) error {
-	tellFailures(cmd, slices.Concat(report.NotNumbers, report.Unreadable))
-	if n := len(report.Unreadable); n > 0 {
-		return exit.Source.Errorf("%s: %s could not be read", source, term.Count(n, "tensor", "tensors"))
+func judgeStats(cmd *cobra.Command, source string, result *stats.Report) error {
+	tellFailures(cmd, slices.Concat(result.NotNumbers, result.Unreadable))
+	if n := len(result.Unreadable); n > 0 {
+		return exit.Source.Errorf("%s: %s could not be read", source, phrase.Tensors(n))
 	}
-	nonFinite := 0
-	for _, row := range report.Rows {
-		if row.NaN+row.Inf > 0 {
-			nonFinite++
-		}
-	}
-	if nonFinite > 0 {
-		return fmt.Errorf("%s: NaN or Inf in %s", source, term.Count(nonFinite, "tensor", "tensors"))
+	if nonFinite := len(result.NonFinite()); nonFinite > 0 {
+		return fmt.Errorf("%s: NaN or Inf in %s", source, phrase.Tensors(nonFinite))
 	}
 	return nil
 }

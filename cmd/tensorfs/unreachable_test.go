@@ -48,9 +48,9 @@ func TestAnUnreachableServerIsToldOnce(t *testing.T) {
 			t.Errorf("%s prints\n%s", line, all)
 		}
 
-		var report struct{ Failed []any }
+		var result struct{ Failed []any }
 		stdout, stderr = invoke(t, status, line+" --json")
-		if err := json.Unmarshal([]byte(stdout), &report); err != nil || len(report.Failed) < len(vectors)/2 || strings.Count(stderr, cause) > 1 {
+		if err := json.Unmarshal([]byte(stdout), &result); err != nil || len(result.Failed) < len(vectors)/2 || strings.Count(stderr, cause) > 1 {
 			t.Errorf("%s --json prints\n%s%s%v", line, stdout, stderr, err)
 		}
 	}

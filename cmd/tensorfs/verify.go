@@ -5,8 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/internal/cli/progressbar"
+	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/cli/verify"
+	"tensorfs/internal/phrase"
 )
 
 func newVerify() *cobra.Command {
@@ -28,14 +31,16 @@ The exit status is 1 if anything failed.`,
 				return err
 			}
 			defer m.Close()
-			report := verify.Run(cmd.Context(), m.Header(), m.Store(), cmd.ErrOrStderr(), m.Files()...)
+			bar := progressbar.Start(cmd.ErrOrStderr(), "verifying")
+			result := verify.Run(cmd.Context(), m.Header(), m.Store(), bar.Set, m.Files()...)
+			bar.Stop()
 			if asJSON {
-				err = term.PrintJSON(cmd.OutOrStdout(), report)
+				err = term.PrintJSON(cmd.OutOrStdout(), result)
 			} else {
-				err = report.Print(cmd.OutOrStdout())
+				err = report.PrintVerify(cmd.OutOrStdout(), result)
 			}
-			if !report.OK { // also on a closed pipe
-				return fmt.Errorf("%s: %s", args[0], term.Count(len(report.Failed), "check failed", "checks failed"))
+			if !result.OK { // also on a closed pipe
+				return fmt.Errorf("%s: %s", args[0], phrase.Count(len(result.Failed), "check failed", "checks failed"))
 			}
 			return err
 		},

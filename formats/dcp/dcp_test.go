@@ -3,7 +3,6 @@ package dcp_test
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -52,7 +51,7 @@ func replaced(t *testing.T, files modeltest.Files, name, old, with string) model
 }
 
 func failures(t *testing.T, m *model.Model) string {
-	return fmt.Sprint(verify.Run(t.Context(), m.Header(), m.Store(), io.Discard).Failed)
+	return fmt.Sprint(verify.Run(t.Context(), m.Header(), m.Store(), nil).Failed)
 }
 
 func TestKnownAnswers(t *testing.T) {
@@ -74,7 +73,7 @@ func TestKnownAnswers(t *testing.T) {
 				t.Errorf("%s: %s %v is wrong: %v", c.Name, want.Name, got.Shape, err)
 			}
 		}
-		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
+		report := verify.Run(t.Context(), m.Header(), m.Store(), nil)
 		if hasCRCs := c.Name != "dcp/shards"; !report.OK || hasCRCs != (report.Checked == len(c.Tensors)) {
 			t.Errorf("%s: %+v", c.Name, report)
 		}

@@ -2,7 +2,6 @@ package deepspeed_test
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"strings"
 	"testing"
@@ -30,7 +29,7 @@ func TestKnownAnswers(t *testing.T) {
 		WantAnswers(t, m, name)
 		WantNote(t, m, "again.weight")
 		header := m.Header()
-		report := verify.Run(t.Context(), header, m.Store(), io.Discard)
+		report := verify.Run(t.Context(), header, m.Store(), nil)
 		if header.Format != "deepspeed" || header.Metadata["global_steps"] != int64(2) ||
 			!report.OK || len(report.Unchecked) > 0 {
 			t.Errorf("%s: %s, %v, %+v", name, header.Format, header.Metadata, report)

@@ -3,7 +3,6 @@ package orbax_test
 import (
 	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -141,7 +140,7 @@ func TestADamagedChunkLosesOnlyItsTensor(t *testing.T) {
 		{"plain3", "broken zstd data", replace("tiles/c/1/0", "\x28\xb5", "\x28\xb6")},
 	} {
 		m := MustOpen(t, edited(t, c.name, c.edit))
-		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
+		report := verify.Run(t.Context(), m.Header(), m.Store(), nil)
 		got := contents(m)["tiles"]
 		if !strings.Contains(got, c.words) || len(report.Failed) != 1 || report.Failed[0].Name != "tiles" {
 			t.Errorf("want %q, got %s and %+v", c.words, got, report.Failed)

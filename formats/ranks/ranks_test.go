@@ -2,7 +2,6 @@ package ranks_test
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -23,7 +22,7 @@ func TestKnownAnswers(t *testing.T) {
 		"ranks/older-meshes"} {
 		m := MustOpen(t, fixture.Path(name))
 		WantAnswers(t, m, name)
-		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
+		report := verify.Run(t.Context(), m.Header(), m.Store(), nil)
 		if m.Header().Format != "torch" || len(m.Notes()) > 0 || !report.OK || len(report.Unchecked) > 0 {
 			t.Errorf("%s: %s, %q, %+v", name, m.Header().Format, m.Notes(), report)
 		}

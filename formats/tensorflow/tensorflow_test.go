@@ -1,7 +1,6 @@
 package tensorflow_test
 
 import (
-	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -151,7 +150,7 @@ func TestVerifyChecksEachEntry(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer m.Close()
-		return verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
+		return verify.Run(t.Context(), m.Header(), m.Store(), nil)
 	}
 	for name, blank := range map[string]int{"types": 2, "slices": 0, "big-endian": 0, "saved-model": 0} {
 		if report := run(fixture.Path("tensorflow/" + name)); !report.OK || report.Checked != report.Tensors-blank {

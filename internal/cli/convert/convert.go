@@ -14,10 +14,10 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
 	"tensorfs/internal/array/prefetch"
-	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/cli/term"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
+	"tensorfs/internal/phrase"
+	"tensorfs/internal/progress"
 	"tensorfs/internal/write/atomicfile"
 )
 
@@ -30,7 +30,7 @@ type Options struct {
 	MaxShardSize int64 // 0 for one file
 	Part         Part
 	HasOverlay   bool
-	Progress     io.Writer
+	Progress     progress.Func
 }
 
 // IsFolder reports whether Out is to be the folder that the safetensors view shows.
@@ -51,8 +51,8 @@ type job struct {
 	tensors  []tensor.Tensor // sorted by name
 	strict   bool            // the source is a .zt 2, and keeps that version's rules for data
 	follower *prefetch.Follower
-	bar      *progress.Bar
-	total    int64 // of the parts that a .zt has been given so far
+	advance  func(bytes int64) // counts progress
+	total    int64             // of the parts that a .zt has been given so far
 	piping   sync.WaitGroup
 
 	// isPatch says that an overlay is applied to a safetensors model. The output then keeps its shards, and its data may stay unaligned.
@@ -63,12 +63,13 @@ type job struct {
 	changes []*change
 }
 
-// Run writes m. Its errors carry an exit status.
+// Run writes m. An error is [ErrInterrupted], a [SourceError], a [fault.ErrMisuse] if the options or the folder are
+// at fault, or else one of writing.
 func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 	j := start(ctx, m)
 	outputs, err := j.plan(options)
 	if err != nil {
-		return Result{}, exit.OfOpening(fmt.Errorf("%s: %w", m.Source(), err))
+		return Result{}, inSource(fmt.Errorf("%s: %w", m.Source(), err))
 	}
 	result, sources, isPart := Result{File: options.Out, Notes: j.notes()}, m.Paths(), options.Part.Count > 0
 	if options.IsFolder() {
@@ -77,7 +78,7 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 		result.File += indexSuffix
 	}
 	if err := checkPlaces(outputs, sources, options.Force || isPart); err != nil {
-		return Result{}, exit.Usage.Wrap(err)
+		return Result{}, fault.Misuse("%w", err)
 	}
 	var present []output
 	if isPart {
@@ -89,7 +90,7 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 	result.Tensors = len(j.tensors)
 	err = j.carryOut(outputs, present, options)
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-		return Result{}, errors.New("interrupted; nothing was written")
+		return Result{}, ErrInterrupted
 	}
 	return result, err
 }
@@ -138,9 +139,9 @@ func (j *job) carryOut(outputs, present []output, options Options) error {
 	if err := makeRoom(options.Out, least); err != nil {
 		return err
 	}
-	j.follower, j.bar = j.model.Follow(j.tensors), progress.Start(options.Progress, "converting", sizeOf(outputs)+sizeOf(present))
+	j.advance = options.Progress.Counter(sizeOf(outputs) + sizeOf(present))
+	j.follower = j.model.Follow(j.tensors)
 	defer j.follower.Close()
-	defer j.bar.Stop()
 	defer j.piping.Wait()
 	if err := checkContents(present); err != nil {
 		return err
@@ -169,7 +170,7 @@ func (j *job) changed(name, what string) {
 
 func (j *job) notes() (notes []string) {
 	for _, c := range j.changes {
-		notes = append(notes, term.AndOthers(fmt.Sprintf("%.100q", c.first), c.count)+": "+c.what)
+		notes = append(notes, phrase.AndOthers(fmt.Sprintf("%.100q", c.first), c.count)+": "+c.what)
 	}
 	return notes
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +16,6 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/formats/zt"
-	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
@@ -27,6 +27,8 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+func isInSource(err error) bool { return errors.As(err, new(*SourceError)) }
 
 func open(t *testing.T, source string) *model.Model {
 	m := must(load.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()}))
@@ -150,7 +152,7 @@ func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 			seen[hidesValues]++
 			alone := m.Derive(model.Change{Header: &tensor.Model{Tensors: []tensor.Tensor{each}}})
 			result, err := Run(t.Context(), alone, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
-			if hidesValues != (exit.Of(err) == exit.Source) || !hidesValues && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
+			if hidesValues != isInSource(err) || !hidesValues && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
 				t.Errorf("%s, %s: got %v, %v", source, each.Name, result, err)
 			}
 		}
@@ -166,7 +168,7 @@ func TestAnUnreadTensorFailsBothTargetsWithoutAdvisingTheOther(t *testing.T) {
 	fixture.Write(t, []byte(`{"dtype": "unknown", "shape": [], "nbytes": 0, "error": "it is a masked array"}`), dir, "w.json")
 	m := open(t, dir)
 	for _, options := range []Options{{Out: dir + "/o.safetensors"}, {Out: dir + "/o.zt", ZT: &zt.Options{}}} {
-		if _, err := Run(t.Context(), m, options); exit.Of(err) != exit.Source || strings.Contains(err.Error(), "write a .zt") {
+		if _, err := Run(t.Context(), m, options); !isInSource(err) || strings.Contains(err.Error(), "write a .zt") {
 			t.Errorf("%s: got %v", options.Out, err)
 		}
 	}

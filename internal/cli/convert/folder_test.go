@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/test/modeltest"
@@ -167,7 +167,7 @@ func TestAPartRefusesAnotherModelsFiles(t *testing.T) {
 		}
 		before := contents(dir)
 		_, err := Run(t.Context(), m, Options{Out: dir, MaxShardSize: 1, Part: Part{2, 3}, Force: true})
-		if exit.Of(err) != exit.Usage || !maps.Equal(contents(dir), before) {
+		if !errors.Is(err, fault.ErrMisuse) || !maps.Equal(contents(dir), before) {
 			t.Errorf("over shards of %d: got %v", oldSize, err)
 		}
 	}
@@ -186,7 +186,7 @@ func TestASideFileThatCannotBeReadStopsAllWriting(t *testing.T) {
 	reason, out := errors.New("no rope"), t.TempDir()+"/out/"
 	m := letters(t, "a").Derive(model.Change{Put: []model.SideFile{{Path: "config.json", Err: reason}}})
 	_, err := Run(t.Context(), m, Options{Out: out})
-	if _, missing := os.Stat(out); !errors.Is(err, reason) || exit.Of(err) != exit.Source || missing == nil {
+	if _, missing := os.Stat(out); !errors.Is(err, reason) || !isInSource(err) || missing == nil {
 		t.Errorf("got %v, and %v for the folder", err, missing)
 	}
 }

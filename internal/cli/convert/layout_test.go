@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/vfs/overlay"
@@ -147,7 +146,7 @@ func TestASourceThatChangesUnderTheKernelIsAnError(t *testing.T) {
 	carryOut := planAsIfShared(t, m, options)
 	must(0, os.Truncate(source, 1<<20))
 	err := carryOut()
-	if _, missing := os.Stat(options.Out); !errors.Is(err, tensor.ErrChanged) || exit.Of(err) != exit.Source || missing == nil {
+	if _, missing := os.Stat(options.Out); !errors.Is(err, tensor.ErrChanged) || !isInSource(err) || missing == nil {
 		t.Errorf("got %v", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/cli/term"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
@@ -84,7 +84,7 @@ func makeRoom(out string, size int64) error {
 	folder := atomicfile.Folder(out)
 	if free, known := freeSpace(nearestExisting(folder)); known && uint64(size) > free {
 		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
-			out, unix.ENOSPC, term.Bytes(size), term.Bytes(int64(free)))
+			out, unix.ENOSPC, phrase.Bytes(size), phrase.Bytes(int64(free)))
 	}
 	return os.MkdirAll(folder, 0o777)
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/names"
 )
 
@@ -90,7 +90,7 @@ func mayBeOurs(out output) bool {
 }
 
 func notOurs(path string) error {
-	return exit.Usage.Errorf("%s is not from this conversion, and --part replaces nothing, even with --force; start all parts in an empty folder", path)
+	return fault.Misuse("%s is not from this conversion, and --part replaces nothing, even with --force; start all parts in an empty folder", path)
 }
 
 // tensorsOf returns the tensors in these shards, sorted by name.

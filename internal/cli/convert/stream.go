@@ -11,7 +11,6 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
-	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/vfs/view"
 )
 
@@ -19,14 +18,14 @@ import (
 func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err error) {
 	var writeErr error
 	whole, err = scan.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
-		j.bar.Add(int64(len(p)))
+		j.advance(int64(len(p)))
 		_, writeErr = w.Write(p)
 		return writeErr
 	})
 	if writeErr != nil {
 		return whole, writeErr
 	}
-	return whole, exit.Source.Wrap(err)
+	return whole, inSource(err)
 }
 
 // writePieces streams a file's pieces from first up to end. With isAhead, work starts on the tensors that come next.
@@ -67,7 +66,7 @@ func (j *job) array(name string, part *tensor.Part) tensor.Array {
 		}
 		reader, err := j.model.Store().Open(j.ctx, a)
 		if err != nil {
-			return nil, exit.Source.Wrap(err)
+			return nil, inSource(err)
 		}
 		return &stream{reader.Section(j.ctx), reader, j}, nil
 	}}
@@ -81,9 +80,9 @@ type stream struct {
 
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.section.Read(p)
-	s.job.bar.Add(int64(n))
+	s.job.advance(int64(n))
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = exit.Source.Wrap(err)
+		err = inSource(err)
 	}
 	return n, err
 }

@@ -12,7 +12,6 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/source"
 	"tensorfs/internal/vfs/overlay"
 	"tensorfs/internal/vfs/view"
@@ -116,7 +115,7 @@ func (j *job) writeFile(w io.Writer, file *view.File, runs []run) error {
 	if _, err := w.Write(file.Header); err != nil {
 		return err
 	}
-	j.bar.Add(int64(len(file.Header)))
+	j.advance(int64(len(file.Header)))
 	out, isFile := w.(*atomicfile.Writer)
 	next, isAhead := 0, !isFile || !slices.ContainsFunc(runs, j.isShared) // reading ahead would read what is shared
 	for _, r := range runs {
@@ -155,12 +154,12 @@ func (j *job) writeRun(out *atomicfile.Writer, r run) error {
 			n, refusal = out.CopyRange(file, r.offset, min(shareStep, r.length/blockSize*blockSize))
 			return nil
 		}); err != nil {
-			return exit.Source.Wrap(array.NameFile(part, err))
+			return inSource(array.NameFile(part, err))
 		}
 		if refusal != nil || n == 0 { // a plain copy meets any real fault again, and knows whose it is.
 			break
 		}
-		j.bar.Add(n)
+		j.advance(n)
 		r.advance(n)
 	}
 	return rest(r.length)
@@ -172,7 +171,7 @@ func (r *run) advance(n int64) { r.offset, r.at, r.length = r.offset+n, r.at+n, 
 func (j *job) writeEdited(out *atomicfile.Writer, r run, edited *array.Array) error {
 	readers, err := j.model.Store().OpenAll(j.ctx, edited, array.Of(&tensor.Part{File: r.file, Offset: r.offset, Length: r.length, Size: r.length}))
 	if err != nil {
-		return exit.Source.Wrap(err)
+		return inSource(err)
 	}
 	defer readers.Close()
 	now, was, same := make([]byte, leastRun), make([]byte, leastRun), r
@@ -180,7 +179,7 @@ func (j *job) writeEdited(out *atomicfile.Writer, r run, edited *array.Array) er
 	for done := int64(0); done < r.length; {
 		n := min(leastRun-(r.at+done)%blockSize, r.length-done)
 		if err := errors.Join(context.Cause(j.ctx), readers[0].Read(j.ctx, now[:n], done), readers[1].Read(j.ctx, was[:n], done)); err != nil {
-			return exit.Source.Wrap(err)
+			return inSource(err)
 		}
 		if done += n; bytes.Equal(now[:n], was[:n]) {
 			same.length += n
@@ -192,7 +191,7 @@ func (j *job) writeEdited(out *atomicfile.Writer, r run, edited *array.Array) er
 		if _, err := out.Write(now[:n]); err != nil {
 			return err
 		}
-		j.bar.Add(n)
+		j.advance(n)
 		same.offset, same.at, same.length = r.offset+done, r.at+done, 0
 	}
 	return j.writeRun(out, same)

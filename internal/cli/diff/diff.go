@@ -5,25 +5,24 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/progress"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
+	"tensorfs/internal/progress"
 )
 
 // Options says what counts as equal, and what to report.
 type Options struct {
 	Tolerance
-	Metadata bool      // compare it too
-	Depth    int       // if not 0, sum by this many segments of the names
-	Top      int       // if not 0, print only this many of the worst
-	Chart    bool      // [Report.Chart] will be called
-	Progress io.Writer // gets a bar if it is a terminal
+	Metadata bool // compare it too
+	Depth    int  // if not 0, sum by this many segments of the names
+	// KeepSums measures equal tensors too, and keeps each tensor's measures for [SumBy].
+	KeepSums bool
+	Progress progress.Func
 }
 
 // Tolerance is that of numpy's isclose: |a-b| <= Absolute + Relative*|b|.
@@ -43,6 +42,9 @@ type Change struct {
 	InBytes                                   bool // a tensor has no values, so bytes were counted
 }
 
+// Differs is true also for tensors of no bytes whose parts do not line up.
+func (c Change) Differs() bool { return c.Changed > 0 || c.InBytes }
+
 // Report is the result of a comparison.
 type Report struct {
 	Added, Removed    []string
@@ -55,20 +57,20 @@ type Report struct {
 	Skipped           []string    // strings and objects on both sides, which have no bytes to compare
 	Metadata          *Metadata   // nil unless it was compared
 	Notes             model.Notes // about the names that were left over
+	Scheme            string      // the quantisation of a model that was compared as codes, or ""
 
-	top      int
-	scheme   string     // of a model that shows its codes
-	measured []measured // only for sums
+	measured []measured // only with a depth, or with KeepSums
 }
 
 // Equal reports whether everything was compared and nothing differs.
 func (r *Report) Equal() bool {
-	return len(r.Added)+len(r.Removed)+len(r.Reshaped)+len(r.Retyped)+len(r.Changed)+len(r.Failures)+r.Metadata.count() == 0
+	differences := len(r.Added) + len(r.Removed) + len(r.Reshaped) + len(r.Retyped) + len(r.Changed)
+	return differences == 0 && len(r.Failures) == 0 && r.Metadata.Count() == 0
 }
 
 // Run compares a with b.
 func Run(ctx context.Context, a, b *model.Model, options Options) *Report {
-	report := &Report{top: options.Top, scheme: cmp.Or(a.Facts().Scheme, b.Facts().Scheme)}
+	report := &Report{Scheme: cmp.Or(a.Facts().Scheme, b.Facts().Scheme)}
 	pairs := report.match(ctx, a, b)
 	if options.Metadata {
 		report.Metadata = compareMetadata(a.Header().Metadata, b.Header().Metadata)
@@ -89,14 +91,15 @@ func Run(ctx context.Context, a, b *model.Model, options Options) *Report {
 		}
 	}
 
-	bar := progress.Start(options.Progress, "comparing", total)
-	defer bar.Stop()
-	results, needsSums := make([]sum, len(alike)), options.Depth > 0 || options.Chart
-	errs := scan.New(ctx, a.Store(), bar.Add).Each(len(alike), func(s *scan.Scanner, i int) (err error) {
+	advance := options.Progress.Counter(total)
+	results := make([]sum, len(alike))
+	needsSums := options.Depth > 0 || options.KeepSums
+	errs := scan.New(ctx, a.Store(), advance).Each(len(alike), func(s *scan.Scanner, i int) (err error) {
 		p := alike[i]
-		defer bar.Add(p.A.Size())
+		defer advance(p.A.Size())
 		packed := a.Facts().Codes[p.A.Name].Packed || b.Facts().Codes[p.B.Name].Packed
-		results[i], err = comparer{s, options.Tolerance, needsSums}.compare(p, packed)
+		c := comparer{Scanner: s, tolerance: options.Tolerance, measuresEqual: needsSums}
+		results[i], err = c.compare(p, packed)
 		return err
 	})
 	for i, p := range alike {
@@ -105,9 +108,9 @@ func Run(ctx context.Context, a, b *model.Model, options Options) *Report {
 			report.measured = append(report.measured, measured{p.B.Name, results[i]})
 		}
 	}
-	slices.SortStableFunc(report.Changed, worstFirst)
+	slices.SortStableFunc(report.Changed, WorstFirst)
 	if options.Depth > 0 {
-		report.Groups = groups(report.measured, options.Depth)
+		report.Groups = report.groups(options.Depth)
 	}
 	return report
 }
@@ -131,7 +134,10 @@ func (r *Report) record(p Pair, result *sum, err error) {
 
 func (p Pair) retyped() bool { return p.A.DType != p.B.DType }
 
-func worstFirst(x, y Change) int {
-	// Negated rather than swapped, so that NaN stays first.
-	return cmp.Or(cmp.Compare(min(y.NonFinite, 1), min(x.NonFinite, 1)), cmp.Compare(-x.RelativeError, -y.RelativeError), names.Compare(x.Name, y.Name))
+// WorstFirst orders changes: those with a NaN or an infinity come first, and then the larger relative errors.
+func WorstFirst(x, y Change) int {
+	return cmp.Or(
+		cmp.Compare(min(y.NonFinite, 1), min(x.NonFinite, 1)),
+		cmp.Compare(-x.RelativeError, -y.RelativeError), // negated rather than swapped, so that NaN stays first
+		names.Compare(x.Name, y.Name))
 }

@@ -1,7 +1,8 @@
-package diff
+package diff_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
+	"tensorfs/internal/cli/diff"
+	"tensorfs/internal/cli/report"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
@@ -46,11 +49,13 @@ func modelOf(t *testing.T, tensors ...tensor.Tensor) *model.Model {
 	return m.Derive(model.Change{Header: &tensor.Model{Tensors: tensors}})
 }
 
-func run(t *testing.T, a, b tensor.Tensor, tolerance Tolerance) *Report {
+func shown(r *diff.Report) report.Diff { return report.Diff{Report: r} }
+
+func run(t *testing.T, a, b tensor.Tensor, tolerance diff.Tolerance) *diff.Report {
 	t.Helper()
-	r := Run(t.Context(), modelOf(t, a), modelOf(t, b), Options{Tolerance: tolerance})
+	r := diff.Run(t.Context(), modelOf(t, a), modelOf(t, b), diff.Options{Tolerance: tolerance})
 	var out bytes.Buffer
-	if err := r.PrintJSON(&out); err != nil || !json.Valid(out.Bytes()) || r.Failures != nil {
+	if err := shown(r).PrintJSON(&out); err != nil || !json.Valid(out.Bytes()) || r.Failures != nil {
 		t.Fatal(err, out.String(), r.Failures)
 	}
 	return r
@@ -74,19 +79,19 @@ func TestValues(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		a, b      tensor.Tensor
-		tolerance Tolerance
+		tolerance diff.Tolerance
 		want      []float64 // changed, largest error, relative error, cosine
 	}{
 		"empty":        {a: vector[float32](), b: vector[int8]()},
 		"all NaN":      {a: vector(nan, nan), b: vector(-nan, float64(float32(nan)))},
 		"zero and inf": {a: vector(0, inf), b: vector(math.Copysign(0, -1), inf)},
 		"same integer": {a: vector[int64](1<<62 + 1), b: vector[uint64](1<<62 + 1)},
-		"within rtol":  {a: vector(1.0), b: vector(2.0), tolerance: Tolerance{Relative: 0.5}},
-		"rtol is of b": {vector(2.0), vector(1.0), Tolerance{Relative: 0.5}, []float64{1, 1, 0.5, 1}},
+		"within rtol":  {a: vector(1.0), b: vector(2.0), tolerance: diff.Tolerance{Relative: 0.5}},
+		"rtol is of b": {vector(2.0), vector(1.0), diff.Tolerance{Relative: 0.5}, []float64{1, 1, 0.5, 1}},
 		"scalar":       {a: scalar(2), b: scalar(-1), want: []float64{1, 3, 1.5, -1}},
 		"beside NaN":   {a: vector(3, nan, 4), b: vector(4, nan, 3), want: []float64{2, 1, math.Sqrt2 / 5, 0.96}},
 		"new NaN":      {a: vector(3, 1.0, 4), b: vector(4, nan, 3), want: []float64{3, 1, math.Sqrt2 / 5, 0.96}},
-		"new inf":      {vector(1.0), vector(inf), Tolerance{Relative: 1}, []float64{1, 0, 0, nan}},
+		"new inf":      {vector(1.0), vector(inf), diff.Tolerance{Relative: 1}, []float64{1, 0, 0, nan}},
 		"huge":         {a: vector(3e200, 4e200), b: vector(4e200, 3e200), want: []float64{2, 1e200, math.Sqrt2 / 5, 0.96}},
 		"tiny":         {a: vector(3e-200, 4e-200), b: vector(4e-200, 3e-200), want: []float64{2, 1e-200, math.Sqrt2 / 5, 0.96}},
 		"uint64":       {a: vector[uint64](1<<64 - 1), b: vector[uint64](1<<64 - 2), want: []float64{1, 1, 0x1p-64, 1}},
@@ -108,7 +113,7 @@ func TestValues(t *testing.T) {
 			}
 			ok := len(got) == len(c.want)
 			for i := 0; ok && i < len(got); i++ {
-				ok = identical(got[i], c.want[i]) || math.Abs(got[i]/c.want[i]-1) < 1e-12
+				ok = cmp.Compare(got[i], c.want[i]) == 0 || math.Abs(got[i]/c.want[i]-1) < 1e-12
 			}
 			if !ok {
 				t.Errorf("got %v, want %v", got, c.want)
@@ -126,9 +131,9 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 		aa, bb, ab, dd = aa+x*x, bb+y*y, ab+x*y, dd+(x-y)*(x-y)
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	one := run(t, vector(a...), vector(b...), Tolerance{}).Changed
+	one := run(t, vector(a...), vector(b...), diff.Tolerance{}).Changed
 	runtime.GOMAXPROCS(5)
-	if many := run(t, vector(a...), vector(b...), Tolerance{}).Changed; !reflect.DeepEqual(one, many) {
+	if many := run(t, vector(a...), vector(b...), diff.Tolerance{}).Changed; !reflect.DeepEqual(one, many) {
 		t.Errorf("%v on one core, %v on five", one, many)
 	}
 	if c := one[0]; c.Changed != scan.MinStripe+5 || c.MaxAbsError != 2 ||
@@ -139,15 +144,15 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 
 func TestNewNaNIsCountedAndComesFirst(t *testing.T) {
 	nan := math.NaN()
-	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), Tolerance{})
-	r.Changed = append([]Change{{Name: "far", Changed: 1, RelativeError: 9, TypesA: []tensor.DType{"int8"}, TypesB: []tensor.DType{"q4_0"}}}, r.Changed...)
-	slices.SortFunc(r.Changed, worstFirst)
-	var table, report bytes.Buffer
-	if err := errors.Join(r.Print(&table, 0), r.PrintJSON(&report)); err != nil {
+	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), diff.Tolerance{})
+	r.Changed = append([]diff.Change{{Name: "far", Changed: 1, RelativeError: 9, TypesA: []tensor.DType{"int8"}, TypesB: []tensor.DType{"q4_0"}}}, r.Changed...)
+	slices.SortFunc(r.Changed, diff.WorstFirst)
+	var table, document bytes.Buffer
+	if err := errors.Join(shown(r).Print(&table, 0), shown(r).PrintJSON(&document)); err != nil {
 		t.Fatal(err)
 	}
 	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF DTYPE NAME 60.0% 0 0 1.000000 3 float64 <0.1% 0 9 0.000000 0 int8 -> q4_0 far"
-	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasPrefix(got, want) || !strings.Contains(report.String(), `"nonfinite": 3`) {
-		t.Errorf("got %s\n%s", got, &report)
+	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasPrefix(got, want) || !strings.Contains(document.String(), `"nonfinite": 3`) {
+		t.Errorf("got %s\n%s", got, &document)
 	}
 }

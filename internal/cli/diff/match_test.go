@@ -1,15 +1,17 @@
-package diff
+package diff_test
 
 import (
 	"strings"
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
 )
 
 func TestNamesThatAreLeftOver(t *testing.T) {
+	const headName = "lm_head.weight"
 	embedding, head, other := named("model.embed_tokens.weight", 1), named(headName, 1), named(headName, 2)
 	gguf := func(hasHFNames bool, tensors ...tensor.Tensor) *model.Model {
 		facts := &model.Facts{GGUF: &model.GGUF{HasHFNames: hasHFNames}}
@@ -30,9 +32,9 @@ func TestNamesThatAreLeftOver(t *testing.T) {
 		"config does not":  {headless(`{"tie_word_embeddings": false}`), gguf(true, embedding, head), "1 added", ""},
 		"without the flag": {headless(`{"tie_word_embeddings": true}`), modelOf(t, embedding, head), "1 added", "for that too"},
 	} {
-		r := Run(t.Context(), c.a, c.b, Options{})
-		if notes := strings.Join(r.Notes, "\n"); !strings.Contains(r.Summary(), c.want) || !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
-			t.Errorf("%s: got %q and the notes %q", name, r.Summary(), notes)
+		r := diff.Run(t.Context(), c.a, c.b, diff.Options{})
+		if notes := strings.Join(r.Notes, "\n"); !strings.Contains(shown(r).Summary(), c.want) || !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
+			t.Errorf("%s: got %q and the notes %q", name, shown(r).Summary(), notes)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/write/jsontext"
 )
 
@@ -21,13 +21,13 @@ const (
 
 // Metadata lists the keys whose values differ.
 type Metadata struct {
-	Added   []Entry `json:"added"`
-	Removed []Entry `json:"removed"`
-	Changed []Entry `json:"changed"`
+	Added   []KeyChange `json:"added"`
+	Removed []KeyChange `json:"removed"`
+	Changed []KeyChange `json:"changed"`
 }
 
-// An Entry has a key's value on each side that has the key.
-type Entry struct {
+// A KeyChange has a key's value on each side that has the key.
+type KeyChange struct {
 	Key string          `json:"key"`
 	A   json.RawMessage `json:"a,omitempty"`
 	B   json.RawMessage `json:"b,omitempty"`
@@ -35,8 +35,8 @@ type Entry struct {
 	Where string `json:"where,omitempty"`
 }
 
-// count is 0 also if metadata was not compared.
-func (m *Metadata) count() int {
+// Count returns how many keys differ. It is 0 also if metadata was not compared.
+func (m *Metadata) Count() int {
 	if m == nil {
 		return 0
 	}
@@ -44,7 +44,7 @@ func (m *Metadata) count() int {
 }
 
 func compareMetadata(a, b map[string]any) *Metadata {
-	m := &Metadata{[]Entry{}, []Entry{}, []Entry{}}
+	m := &Metadata{[]KeyChange{}, []KeyChange{}, []KeyChange{}}
 	for _, key := range keysOf(a, b) {
 		x, inA := a[key]
 		y, inB := b[key]
@@ -55,13 +55,13 @@ func compareMetadata(a, b map[string]any) *Metadata {
 		briefB, wholeB := brief(y)
 		switch {
 		case !inA:
-			m.Added = append(m.Added, Entry{Key: key, B: briefB})
+			m.Added = append(m.Added, KeyChange{Key: key, B: briefB})
 		case !inB:
-			m.Removed = append(m.Removed, Entry{Key: key, A: briefA})
+			m.Removed = append(m.Removed, KeyChange{Key: key, A: briefA})
 		case wholeA && wholeB:
-			m.Changed = append(m.Changed, Entry{key, briefA, briefB, ""})
+			m.Changed = append(m.Changed, KeyChange{key, briefA, briefB, ""})
 		default:
-			m.Changed = append(m.Changed, Entry{key, briefA, briefB, locate(x, y)})
+			m.Changed = append(m.Changed, KeyChange{key, briefA, briefB, locate(x, y)})
 		}
 	}
 	return m
@@ -122,13 +122,13 @@ func brief(value any) (text json.RawMessage, whole bool) {
 	if text = jsontext.Append(nil, value); len(text) <= longestValue {
 		return text, true
 	}
-	size := term.Count(len(text), "byte", "bytes")
+	size := phrase.Count(len(text), "byte", "bytes")
 	if list, isList := asList(value); isList {
-		size = term.Count(list.Len(), "item", "items")
+		size = phrase.Count(list.Len(), "item", "items")
 	} else if object, isObject := value.(map[string]any); isObject {
-		size = term.Count(len(object), "key", "keys")
+		size = phrase.Count(len(object), "key", "keys")
 	} else if s, isText := value.(string); isText {
-		size = term.Count(len(s), "byte", "bytes") + " of text"
+		size = phrase.Count(len(s), "byte", "bytes") + " of text"
 	}
 	return jsontext.Append(nil, "<"+size+">"), false
 }
@@ -146,11 +146,11 @@ func locate(a, b any) string {
 			return "the longer starts with the shorter"
 		}
 		i := unequal[0]
-		return fmt.Sprintf("%s, first at %d: %s", term.Count(len(unequal), "item differs", "items differ"), i, step(x.Index(i).Interface(), y.Index(i).Interface()))
+		return fmt.Sprintf("%s, first at %d: %s", phrase.Count(len(unequal), "item differs", "items differ"), i, step(x.Index(i).Interface(), y.Index(i).Interface()))
 	}
 	if x, y, ok := both[map[string]any](a, b); ok {
 		inner := compareMetadata(x, y)
-		return fmt.Sprintf("%s, such as %.80q", term.Count(inner.count(), "key differs", "keys differ"), slices.Concat(inner.Changed, inner.Added, inner.Removed)[0].Key)
+		return fmt.Sprintf("%s, such as %.80q", phrase.Count(inner.Count(), "key differs", "keys differ"), slices.Concat(inner.Changed, inner.Added, inner.Removed)[0].Key)
 	}
 	x, y, ok := both[string](a, b)
 	if !ok {

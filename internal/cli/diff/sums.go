@@ -64,34 +64,43 @@ func (s *sum) change(name string) Change {
 	return c
 }
 
-// sums adds up tensors under keys.
-type sums[K comparable] map[K]*sum
-
-func (s sums[K]) include(key K, next sum) {
-	if s[key] == nil {
-		s[key] = new(sum)
-	}
-	s[key].include(next)
-}
-
 // A measured tensor is one that was compared, whether it differs or not.
 type measured struct {
 	name string
 	sum
 }
 
-// groups returns the groups of names with the same first segments in which a value changed, worst first.
-func groups(tensors []measured, depth int) []Change {
-	byPrefix := sums[string]{}
-	for _, t := range tensors {
-		byPrefix.include(names.FirstSegments(t.name, depth), t.sum)
+// SumBy measures the tensors that have the same key as if they were one long tensor. A tensor for which key reports
+// false is left out. The results have no Name. It needs [Options.KeepSums].
+func SumBy[K comparable](r *Report, key func(name string) (K, bool)) map[K]Change {
+	sums := map[K]*sum{}
+	for _, t := range r.measured {
+		k, isWanted := key(t.name)
+		if !isWanted {
+			continue
+		}
+		if sums[k] == nil {
+			sums[k] = new(sum)
+		}
+		sums[k].include(t.sum)
 	}
+	changes := make(map[K]Change, len(sums))
+	for k, s := range sums {
+		changes[k] = s.change("")
+	}
+	return changes
+}
+
+// groups sums by the first depth segments of the names, and returns the groups that differ, worst first.
+func (r *Report) groups(depth int) []Change {
+	prefixOf := func(name string) (string, bool) { return names.FirstSegments(name, depth), true }
 	changes := []Change{}
-	for prefix, s := range byPrefix {
-		if s.differs() {
-			changes = append(changes, s.change(prefix))
+	for prefix, change := range SumBy(r, prefixOf) {
+		if change.Differs() {
+			change.Name = prefix
+			changes = append(changes, change)
 		}
 	}
-	slices.SortFunc(changes, worstFirst)
+	slices.SortFunc(changes, WorstFirst)
 	return changes
 }

@@ -12,6 +12,7 @@ import (
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 )
 
 const errorsShown = 5 // so that a mount fits on a screen
@@ -43,7 +44,7 @@ func describe(h mounts.Health) string {
 	case mounts.Live:
 		add("state", "live since %s, pid %d", h.Started.Local().Format(time.DateTime), h.PID)
 		if h.Format != status.ManyModels {
-			add("model", "%s, %s", h.Format, term.Count(h.Tensors, "tensor", "tensors"))
+			add("model", "%s, %s", h.Format, phrase.Tensors(h.Tensors))
 		}
 		if len(h.Flags) > 0 {
 			words := make([]string, len(h.Flags))
@@ -52,13 +53,16 @@ func describe(h mounts.Health) string {
 			}
 			add("flags", "%s", strings.Join(words, " "))
 		}
-		add("served", "%s, %s", term.Bytes(h.BytesServed), term.Count(h.OpenFiles, "open file", "open files"))
-		add("cache", "%s, %s, %s, %s written", term.Count(h.Cache.Hits, "hit", "hits"),
-			term.Count(h.Cache.Misses, "miss", "misses"),
-			term.Count(h.Cache.Evictions, "eviction", "evictions"), term.Bytes(h.Cache.BytesWritten))
-		add("", "up to %s in %s", term.Bytes(h.Cache.Limit), h.Cache.Dir)
+		for _, note := range h.Notes {
+			add("note", "%s", note)
+		}
+		add("served", "%s, %s", phrase.Bytes(h.BytesServed), phrase.Count(h.OpenFiles, "open file", "open files"))
+		add("cache", "%s, %s, %s, %s written", phrase.Count(h.Cache.Hits, "hit", "hits"),
+			phrase.Count(h.Cache.Misses, "miss", "misses"),
+			phrase.Count(h.Cache.Evictions, "eviction", "evictions"), phrase.Bytes(h.Cache.BytesWritten))
+		add("", "up to %s in %s", phrase.Bytes(h.Cache.Limit), h.Cache.Dir)
 		if h.Network.Requests > 0 {
-			add("network", "%s, %s", term.Count(h.Network.Requests, "request", "requests"), term.Bytes(h.Network.BytesFetched))
+			add("network", "%s, %s", phrase.Count(h.Network.Requests, "request", "requests"), phrase.Bytes(h.Network.BytesFetched))
 		}
 		if h.Network.Waiting != "" {
 			add("", "%s", h.Network.Waiting)
@@ -68,7 +72,7 @@ func describe(h mounts.Health) string {
 			add("errors", "%d earlier, which --json shows", earlier)
 		}
 		for _, e := range h.Errors[earlier:] {
-			add("error", "%s: %s, last at %s", e.Path, term.Count(e.Count, "time", "times"), e.Time.Local().Format(time.DateTime))
+			add("error", "%s: %s, last at %s", e.Path, phrase.Count(e.Count, "time", "times"), e.Time.Local().Format(time.DateTime))
 			add("", "%s", e.Error)
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 // A chart has room for this many columns, and for this many rows in a block.
 const (
-	MostColumns = 256
-	MostRows    = 64
+	MaxColumns = 256
+	MaxRows    = 64
 )
 
 // Sizes in pixels, or in letters.

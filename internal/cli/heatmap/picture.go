@@ -8,7 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/term"
+	"tensorfs/internal/phrase"
 )
 
 // Sizes in pixels.
@@ -160,10 +160,10 @@ func (c drawing) legend(at image.Point, whole cell, outliers int) {
 		entry(fmt.Sprintf("max %.6g", whole.high))
 		entry(fmt.Sprintf("min %.6g", whole.low))
 	}
-	c.fill(entry(term.Count(whole.nans, "NaN", "NaN")), nanColour)
-	c.fill(entry(term.Count(whole.infs, "Inf", "Inf")), infColour)
+	c.fill(entry(phrase.Count(whole.nans, "NaN", "NaN")), nanColour)
+	c.fill(entry(phrase.Count(whole.infs, "Inf", "Inf")), infColour)
 	if outliers > 0 {
-		c.ring(entry(term.Count(outliers, "outlying cell", "outlying cells")))
+		c.ring(entry(phrase.Count(outliers, "outlying cell", "outlying cells")))
 	}
 	if outliers > mostRings {
 		entry(fmt.Sprintf("(farthest %d boxed)", mostRings))

@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
 )
 
 // Group sums the tensors whose names start with the same segments.
@@ -47,7 +48,7 @@ func (g *Group) sums() (parameters, bytes string) {
 		parameters = humanize.BigComma(new(big.Int).Set(g.Parameters))
 	}
 	if g.Bytes.IsInt64() { // BigIBytes rounds in another way than the rows do
-		return parameters, term.Bytes(g.Bytes.Int64())
+		return parameters, phrase.Bytes(g.Bytes.Int64())
 	}
 	return parameters, humanize.BigIBytes(new(big.Int).Set(g.Bytes))
 }
@@ -72,9 +73,9 @@ func Sum(tensors []tensor.Tensor, picked []int, ties model.Ties, weights Weights
 
 // String returns the totals as a line for people.
 func (t *Totals) String() string {
-	line := term.Count(t.Tensors, "tensor", "tensors")
+	line := phrase.Tensors(t.Tensors)
 	if t.TiedNames > 0 {
-		line += " (and " + term.Count(t.TiedNames, "tied name", "tied names") + ")"
+		line += " (and " + phrase.Count(t.TiedNames, "tied name", "tied names") + ")"
 	}
 	parameters, bytes := t.sums()
 	switch {

@@ -18,6 +18,7 @@ import (
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
+	"tensorfs/internal/phrase"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/vfs/catalog"
 )
@@ -93,7 +94,7 @@ func PrintModels(w io.Writer, models []Model) error {
 			fmt.Fprintln(out, indent+"^ note:", term.Clip(note, errorWidth))
 		}
 	}
-	fmt.Fprintf(out, "\n%s\n", term.Count(len(models), "model", "models"))
+	fmt.Fprintf(out, "\n%s\n", phrase.Count(len(models), "model", "models"))
 	return out.Flush()
 }
 

@@ -12,6 +12,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
+	"tensorfs/internal/phrase"
 )
 
 const (
@@ -123,7 +124,7 @@ func rowsOf(t *tensor.Tensor, weights Weights) [][]string {
 }
 
 func row(name string, dtype tensor.DType, shape tensor.Shape, size int64, encoding string) []string {
-	return []string{name, term.Clip(dtype.String(), typeWidth), shape.String(), term.Bytes(size), encoding}
+	return []string{name, term.Clip(dtype.String(), typeWidth), shape.String(), phrase.Bytes(size), encoding}
 }
 
 func encoding(part *tensor.Part) string {
@@ -131,7 +132,7 @@ func encoding(part *tensor.Part) string {
 		return "-"
 	}
 	if pieces := array.Pieces(part); pieces > 0 {
-		return term.Count(pieces, "piece", "pieces")
+		return phrase.Count(pieces, "piece", "pieces")
 	}
 	return part.Encoding()
 }

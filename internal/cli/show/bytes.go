@@ -8,7 +8,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/cli/progress"
+	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/names"
 )
 
@@ -54,7 +54,7 @@ func (r *Request) copy(ctx context.Context, w io.Writer, dtype tensor.DType, a *
 		return exit.Source.Wrap(err)
 	}
 	defer data.Close()
-	bar := progress.Start(r.Progress, "cat", data.Size)
+	bar := progressbar.Start(r.Progress, "cat")
 	defer bar.Stop()
 	buffer := make([]byte, min(data.Size, copyBytes))
 	for at := int64(0); at < data.Size; at += copyBytes {
@@ -65,7 +65,7 @@ func (r *Request) copy(ctx context.Context, w io.Writer, dtype tensor.DType, a *
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
-		bar.Add(int64(len(piece)))
+		bar.Set(at+int64(len(piece)), data.Size)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ package stats
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/model"
+	"tensorfs/internal/progress"
 )
 
 const bins = 8
@@ -47,18 +49,33 @@ type Report struct {
 	Failed  []string `json:"failed"`
 }
 
-// Run sums up the tensors, in their order. Each counts as its size in the progress.
-func Run(s *scan.Scanner, tensors []*tensor.Tensor, facts *model.Facts) *Report {
+// NonFinite returns the rows of the tensors that hold a NaN or an infinity.
+func (r *Report) NonFinite() (rows []Row) {
+	for _, row := range r.Rows {
+		if row.NaN+row.Inf > 0 {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// Run sums up those tensors of m, in their order.
+func Run(ctx context.Context, m *model.Model, tensors []*tensor.Tensor, onProgress progress.Func) *Report {
 	var subjects []*tensor.Tensor
+	var total int64
 	for _, t := range tensors {
 		subjects = append(subjects, split(t)...)
+		total += t.Size()
 	}
+	facts := m.Facts()
+	scanner := scan.New(ctx, m.Store(), onProgress.Counter(total))
 	rows := make([]Row, len(subjects))
-	errs := s.Each(len(subjects), func(s *scan.Scanner, i int) error {
+	errs := scanner.Each(len(subjects), func(s *scan.Scanner, i int) error {
 		t := subjects[i]
 		numel, _ := t.Shape.Elements()
 		rows[i] = Row{Name: t.Name, DType: t.DType.String(), Shape: append([]int64{}, t.Shape...), Numel: numel}
-		if rows[i].Packed = facts.Codes[t.Name].Packed; rows[i].Packed {
+		rows[i].Packed = facts.Codes[t.Name].Packed
+		if rows[i].Packed {
 			return summarise(s, Subject(t, facts), new(Row)) // only to find damage
 		}
 		return summarise(s, t, &rows[i])
@@ -70,7 +87,8 @@ func Run(s *scan.Scanner, tensors []*tensor.Tensor, facts *model.Facts) *Report 
 			report.Rows = append(report.Rows, rows[i])
 		case values.HoldsNoNumbers(t): // err may only say why the scan ended early
 			report.Skipped = append(report.Skipped, t.Name)
-			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, cmp.Or(values.Check(t), err)))
+			reason := cmp.Or(values.Check(t), err)
+			report.NotNumbers = append(report.NotNumbers, fmt.Errorf("skipped %q: %w", t.Name, reason))
 		default:
 			report.Failed = append(report.Failed, t.Name)
 			report.Unreadable = append(report.Unreadable, fmt.Errorf("cannot read %q: %w", t.Name, err))

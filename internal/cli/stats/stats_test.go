@@ -44,7 +44,7 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		part := m.Header().Tensors[0].Parts[0]
 		part.DType, part.Shape = c.dtype, c.shape
 		subject := &tensor.Tensor{DType: c.dtype, Shape: c.shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
-		report := Run(scan.New(t.Context(), m.Store(), func(int64) {}), []*tensor.Tensor{subject}, m.Facts())
+		report := Run(t.Context(), m, []*tensor.Tensor{subject}, nil)
 		if len(report.Rows) != 1 {
 			t.Fatalf("%s %v: %+v", c.dtype, c.shape, report)
 		}

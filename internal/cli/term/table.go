@@ -19,6 +19,15 @@ type Column struct {
 // to Fit and then to Row, and a million of them need no memory.
 type Table []Column
 
+// RightAligned returns columns for numbers.
+func RightAligned(titles ...string) Table {
+	table := make(Table, len(titles))
+	for i, title := range titles {
+		table[i] = Column{Title: title, Right: true}
+	}
+	return table
+}
+
 // Titles returns the cells of the heading.
 func (t Table) Titles() []string {
 	titles := make([]string, len(t))

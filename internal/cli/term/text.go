@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-runewidth"
 	xterm "golang.org/x/term"
 )
@@ -52,17 +51,6 @@ func Clip(text string, width int) string {
 
 // Width returns the columns that safe text takes.
 func Width(safe string) int { return runewidth.StringWidth(safe) }
-
-// Bytes returns a size for reading: "1.5 GiB".
-func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
-
-// Count returns a number with its noun: "1 tensor", "1,024 tensors".
-func Count[N int | int64](n N, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(int64(n)) + " " + many
-}
 
 // Columns returns the width of the terminal that w is, or 0 if it is none.
 func Columns(w io.Writer) int {

@@ -2,7 +2,6 @@ package verify_test
 
 import (
 	"bytes"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,7 +25,7 @@ func link(t *testing.T, target string, elements ...string) string {
 func wantReport(t *testing.T, source string, checked, unchecked int, failed ...string) {
 	t.Helper()
 	m := open(t, source)
-	report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard, m.Files()...)
+	report := verify.Run(t.Context(), m.Header(), m.Store(), nil, m.Files()...)
 	var names []string
 	for _, failure := range report.Failed {
 		names = append(names, failure.Name)

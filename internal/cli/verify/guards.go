@@ -64,5 +64,5 @@ func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
 	case part.Digest != nil:
 		return fmt.Sprintf("unknown digest algorithm %.40q", part.Digest.Algorithm), false
 	}
-	return noChecksum, false
+	return NoChecksum, false
 }

@@ -5,7 +5,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -13,9 +12,8 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/scan"
 	"tensorfs/internal/array/values"
-	"tensorfs/internal/cli/progress"
-	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
+	"tensorfs/internal/progress"
 	"tensorfs/internal/source"
 )
 
@@ -28,24 +26,63 @@ type Report struct {
 	Checked   int       `json:"checked"`
 	Failed    []Finding `json:"failed"`
 	Unchecked []Finding `json:"unchecked"`
-
-	unreachable   []int // the positions in Failed of what a server that stopped answering has cost
-	unreadTensors int   // how many of those are tensors
 }
 
 // Finding is about a tensor, or about a file that has a checksum of its own.
 type Finding struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	Err    error  `json:"-"` // what reading it gave, if that failed
+	IsFile bool   `json:"-"` // it is about a file, or a range of one
 }
 
-const noChecksum = "no checksum"
+// NoChecksum is the Reason for a tensor that was read, but that no checksum covers.
+const NoChecksum = "no checksum"
 
 // Run verifies model on all cores, and with it those of its files that are named by their hashes.
-// It shows its progress on screen, if that is a terminal.
-func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io.Writer, files ...source.File) *Report {
-	var total int64
+func Run(
+	ctx context.Context, model *tensor.Model, store *array.Store, onProgress progress.Func, files ...source.File,
+) *Report {
 	blobs := findBlobs(files)
+	advance := onProgress.Counter(totalSize(model, blobs))
+
+	// One scan checks the blobs, then the guarded ranges, and then the tensors.
+	firstGuard := len(blobs)
+	firstTensor := firstGuard + len(model.Guarded)
+	unaudited := make([][]*tensor.Part, len(model.Tensors)) // the stored parts of each that still need a checksum
+	errs := scan.New(ctx, store, advance).Each(firstTensor+len(model.Tensors), func(s *scan.Scanner, i int) error {
+		switch {
+		case i < firstGuard:
+			return blobs[i].check(s.Context(), store, advance)
+		case i < firstTensor:
+			guarded := &model.Guarded[i-firstGuard]
+			defer advance(guarded.Size)
+			return store.Verify(s.Context(), guarded)
+		}
+		t := &model.Tensors[i-firstTensor]
+		defer advance(t.Size())
+		parts := &unaudited[i-firstTensor]
+		return check(s.Context(), model, store, t, func(part *tensor.Part) { *parts = append(*parts, part) })
+	})
+	guardErrs, tensorErrs := errs[firstGuard:firstTensor], errs[firstTensor:]
+
+	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
+	for i, b := range blobs {
+		b.err = errs[i]
+		report.addFile(b.file.Name(), b.err)
+	}
+	for i, err := range guardErrs {
+		report.addFile(model.Guarded[i].Name, err)
+	}
+	guards := newGuards(model.Guarded, guardErrs, blobs)
+	for i := range model.Tensors {
+		report.addTensor(&model.Tensors[i], tensorErrs[i], unaudited[i], guards)
+	}
+	report.OK = len(report.Failed) == 0
+	return report
+}
+
+func totalSize(model *tensor.Model, blobs []*blob) (total int64) {
 	for _, b := range blobs {
 		total += b.file.Size()
 	}
@@ -55,61 +92,24 @@ func Run(ctx context.Context, model *tensor.Model, store *array.Store, screen io
 	for i := range model.Tensors {
 		total += model.Tensors[i].Size()
 	}
-	bar := progress.Start(screen, "verifying", total)
-	defer bar.Stop()
-
-	unaudited := make([][]*tensor.Part, len(model.Tensors))       // the stored parts of each that still need a checksum
-	guarded, tensors := len(blobs), len(blobs)+len(model.Guarded) // where each kind of job starts
-	all := scan.New(ctx, store, bar.Add).Each(tensors+len(model.Tensors), func(s *scan.Scanner, i int) error {
-		switch {
-		case i < guarded:
-			return blobs[i].check(s.Context(), store, bar.Add)
-		case i < tensors:
-			defer bar.Add(model.Guarded[i-guarded].Size)
-			return store.Verify(s.Context(), &model.Guarded[i-guarded])
-		}
-		defer bar.Add(model.Tensors[i-tensors].Size())
-		parts := &unaudited[i-tensors]
-		return check(s.Context(), model, store, &model.Tensors[i-tensors], func(part *tensor.Part) { *parts = append(*parts, part) })
-	})
-	guardErrs, errs := all[guarded:tensors], all[tensors:]
-
-	report := &Report{Tensors: len(model.Tensors), Failed: []Finding{}, Unchecked: []Finding{}}
-	for i, b := range blobs {
-		if b.err = all[i]; b.err != nil {
-			report.fail(b.file.Name(), b.err)
-		}
-	}
-	for i, err := range guardErrs {
-		if err != nil {
-			report.fail(model.Guarded[i].Name, err)
-		}
-	}
-	guards := newGuards(model.Guarded, guardErrs, blobs)
-	unreadFiles := len(report.unreachable)
-	for i := range model.Tensors {
-		report.add(&model.Tensors[i], errs[i], unaudited[i], guards)
-	}
-	report.unreadTensors = len(report.unreachable) - unreadFiles
-	report.OK = len(report.Failed) == 0
-	return report
+	return total
 }
 
-func (r *Report) fail(name string, err error) {
-	if errors.Is(err, fault.ErrUnreachable) {
-		r.unreachable = append(r.unreachable, len(r.Failed))
+func (r *Report) addFile(name string, err error) {
+	if err != nil {
+		r.Failed = append(r.Failed, Finding{Name: name, Reason: err.Error(), Err: err, IsFile: true})
 	}
-	r.Failed = append(r.Failed, Finding{name, err.Error()})
 }
 
-func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards guards) {
+// addTensor files t under its outcome. err is that of reading it, and stored are its parts that need a checksum.
+func (r *Report) addTensor(t *tensor.Tensor, err error, stored []*tensor.Part, guards guards) {
 	switch {
 	case values.IsBlank(t):
 		// Strings and objects are no arrays of numbers, and no damage either.
-		r.Unchecked = append(r.Unchecked, Finding{t.Name, "not read: " + t.Err().Error()})
+		r.Unchecked = append(r.Unchecked, Finding{Name: t.Name, Reason: "not read: " + t.Err().Error()})
 		return
 	case err != nil:
-		r.fail(t.Name, err)
+		r.Failed = append(r.Failed, Finding{Name: t.Name, Reason: err.Error(), Err: err})
 		return
 	}
 	r.Bytes += t.Size()
@@ -120,19 +120,22 @@ func (r *Report) add(t *tensor.Tensor, err error, stored []*tensor.Part, guards 
 			if part.File != t.Parts[0].File {
 				reason = fmt.Sprintf("its piece in %s is %s", part.File.Name(), reason)
 			}
-			r.Failed = append(r.Failed, Finding{t.Name, reason})
+			r.Failed = append(r.Failed, Finding{Name: t.Name, Reason: reason})
 			return
 		}
 		unchecked = cmp.Or(unchecked, reason)
 	}
 	if unchecked != "" {
-		r.Unchecked = append(r.Unchecked, Finding{t.Name, unchecked})
+		r.Unchecked = append(r.Unchecked, Finding{Name: t.Name, Reason: unchecked})
 		return
 	}
 	r.Checked++
 }
 
-func check(ctx context.Context, model *tensor.Model, store *array.Store, t *tensor.Tensor, unaudited func(*tensor.Part)) error {
+// check reads and decodes each part of t, and applies the format's rules.
+func check(
+	ctx context.Context, model *tensor.Model, store *array.Store, t *tensor.Tensor, unaudited func(*tensor.Part),
+) error {
 	for i := range t.Parts {
 		part := &t.Parts[i]
 		err := cmp.Or(part.Err, limit.Expansion(array.Of(part).StoredBytes(), "bytes").Check(uint64(part.Size)))

@@ -1,12 +1,12 @@
 package verify_test
 
 import (
-	"io"
 	"slices"
 	"strings"
 	"testing"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/verify"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
@@ -25,7 +25,7 @@ func open(t *testing.T, source string) *model.Model {
 func wantLines(t *testing.T, m *model.Model, starts ...string) {
 	t.Helper()
 	var text strings.Builder
-	if err := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard).Print(&text); err != nil {
+	if err := report.PrintVerify(&text, verify.Run(t.Context(), m.Header(), m.Store(), nil)); err != nil {
 		t.Fatal(err)
 	}
 	if lines := strings.Split(strings.TrimSpace(text.String()), "\n"); !slices.EqualFunc(lines, starts, strings.HasPrefix) {
@@ -36,15 +36,15 @@ func wantLines(t *testing.T, m *model.Model, starts ...string) {
 func TestOnlyUnreadableFixturesFail(t *testing.T) {
 	for _, c := range fixture.Cases(t) {
 		m := open(t, c.Source)
-		report := verify.Run(t.Context(), m.Header(), m.Store(), io.Discard)
-		for _, failure := range report.Failed {
+		result := verify.Run(t.Context(), m.Header(), m.Store(), nil)
+		for _, failure := range result.Failed {
 			hasAnswer := slices.ContainsFunc(c.Tensors, func(answer fixture.Answer) bool { return answer.Name == failure.Name })
 			if (hasAnswer || !strings.HasPrefix(c.Name, "pickles/")) && !slices.Contains(c.Unreadable, failure.Name) {
 				t.Errorf("%s: %+v", c.Name, failure)
 			}
 		}
 		for _, name := range c.Unreadable {
-			if !slices.ContainsFunc(slices.Concat(report.Failed, report.Unchecked), func(f verify.Finding) bool {
+			if !slices.ContainsFunc(slices.Concat(result.Failed, result.Unchecked), func(f verify.Finding) bool {
 				return f.Name == name && f.Reason != "no checksum"
 			}) {
 				t.Errorf("%s: %q is not named", c.Name, name)
