@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"tensorfs/formats/zt"
-	"tensorfs/internal/cli/convert"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/convert"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform"

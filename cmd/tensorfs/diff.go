@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/transform/recipe"
 )

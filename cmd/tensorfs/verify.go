@@ -8,7 +8,7 @@ import (
 	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/cli/verify"
+	"tensorfs/internal/inspect/verify"
 	"tensorfs/internal/phrase"
 )
 

@@ -9,7 +9,7 @@ import (
 	. "tensorfs/internal/test/modeltest" //nolint:revive // its helpers fill most lines here
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/verify"
+	"tensorfs/internal/inspect/verify"
 	"tensorfs/internal/model"
 	"tensorfs/internal/test/fixture"
 )

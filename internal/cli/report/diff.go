@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/phrase"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/heatmap"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/lazy"
 	"tensorfs/internal/names"
 )

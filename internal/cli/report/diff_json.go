@@ -5,8 +5,8 @@ import (
 	"io"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/write/jsontext"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/stats"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/inspect/stats"
 )
 
 // PrintStats writes the rows as a table. Where that is wider than columns, each name

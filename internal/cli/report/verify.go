@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/cli/verify"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/inspect/verify"
 	"tensorfs/internal/phrase"
 )
 

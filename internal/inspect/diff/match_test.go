@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/diff"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/cli/verify"
+	"tensorfs/internal/inspect/verify"
 	"tensorfs/internal/test/fixture"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/cli/diff"
 	"tensorfs/internal/cli/heatmap"
 	"tensorfs/internal/cli/report"
+	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/model"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/report"
-	"tensorfs/internal/cli/verify"
+	"tensorfs/internal/inspect/verify"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/test/fixture"
