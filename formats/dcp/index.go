@@ -111,7 +111,7 @@ func parseIndex(file tensor.File) (*index, error) {
 	if err := limit.HeaderBytes.Check(uint64(file.Size())); err != nil {
 		return nil, err
 	}
-	recalled, err := pickle.Recalled(io.NewSectionReader(file, 0, file.Size()), file.Size())
+	refs, err := pickle.ScanMemoRefs(io.NewSectionReader(file, 0, file.Size()), file.Size())
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func parseIndex(file tensor.File) (*index, error) {
 		budget:    file.Size(),
 	}
 	root, err := pickle.NewDecoder(io.NewSectionReader(file, 0, file.Size()), file.Size(), pickle.Options{
-		Memory: 64<<20 + min(32*file.Size(), 2<<30), Recalled: recalled, Shrink: x.shrink,
+		Memory: 64<<20 + min(32*file.Size(), 2<<30), MemoRefs: refs, Shrink: x.shrink,
 	}).Decode()
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ func parseKeras(file tensor.File) (*tensor.Model, error) {
 		return nil, fault.Unsupported("the archive has no member %q", kerasWeights)
 	}
 	var stored tensor.Part
-	if err := weights.Place(&stored, 0, weights.Size); err != nil {
+	if err := weights.SetRange(&stored, 0, weights.Size); err != nil {
 		return nil, err
 	}
 	if !weights.IsStored() {

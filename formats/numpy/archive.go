@@ -69,7 +69,7 @@ func locate(member *archive.Member) (h header, stored tensor.Part, err error) {
 	case err != nil:
 		return h, stored, err
 	}
-	err = member.Place(&stored, h.length, h.size)
+	err = member.SetRange(&stored, h.length, h.size)
 	return h, stored, err
 }
 

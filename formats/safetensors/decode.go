@@ -37,25 +37,25 @@ func (h *header) decodeName() error {
 	if err := h.decode(&name); err != nil {
 		return err
 	}
-	// encoding/json puts U+FFFD for what is not Unicode, which could merge two names.
+	// encoding/json replaces invalid Unicode with U+FFFD, which could make two different names equal.
 	if replaced := strings.Count(name, "\ufffd"); replaced > 0 {
 		quoted := string(h.text[start:h.pos])
 		if replaced > strings.Count(quoted, "\ufffd")+strings.Count(strings.ToLower(quoted), `\ufffd`) {
 			return fault.Malformed("the name %.200q is not valid Unicode", name)
 		}
 	}
-	h.entry.name = []byte(name)
+	h.record.name = []byte(name)
 	return nil
 }
 
-// decodeFields reads an entry that is not plain. It uses a map, because a struct
-// would also match keys of another case.
+// decodeFields reads a tensor's fields with encoding/json, when the scanner could not. It uses a map, because a struct
+// would also match keys in another case.
 func (h *header) decodeFields() error {
 	var fields map[string]json.RawMessage
 	if err := h.decode(&fields); err != nil {
 		return err
 	}
-	e := &h.entry
+	e := &h.record
 	var dtype *string
 	if json.Unmarshal(fields[dtypeKey], &dtype) != nil || dtype == nil {
 		return e.lacks(dtypeKey, "a string")
@@ -64,7 +64,8 @@ func (h *header) decodeFields() error {
 
 	var ok bool
 	shape, offsets := scanner{text: fields[shapeKey]}, scanner{text: fields[offsetsKey]}
-	if e.shape, ok = shape.naturals(e.shape); !ok {
+	e.shape, ok = shape.naturals(e.shape)
+	if !ok {
 		if int64(len(e.shape)) == limit.Rank.Max {
 			if err := limit.Rank.Check(uint64(bytes.Count(shape.text, []byte{','})) + 1); err != nil {
 				return fmt.Errorf("tensor %.200q: %w", e.name, err)
@@ -72,17 +73,18 @@ func (h *header) decodeFields() error {
 		}
 		return e.lacks(shapeKey, "a list of integers from 0 to 2^63-1")
 	}
-	if e.offsets, ok = offsets.naturals(e.offsets); !ok || len(e.offsets) != 2 {
+	e.offsets, ok = offsets.naturals(e.offsets)
+	if !ok || len(e.offsets) != 2 {
 		return e.lacks(offsetsKey, "two integers from 0 to 2^63-1")
 	}
 	return nil
 }
 
-func (e *entry) lacks(key, form string) error {
+func (e *tensorRecord) lacks(key, form string) error {
 	return fault.Malformed("tensor %.200q: %q is missing or is not %s", e.name, key, form)
 }
 
-// decodeMetadata keeps a value that is no object under the key that it had.
+// decodeMetadata reads the value of __metadata__. If that is not an object, it is kept under the key __metadata__.
 func (h *header) decodeMetadata() error {
 	var value any
 	if err := h.decode(&value); err != nil {

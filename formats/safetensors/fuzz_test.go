@@ -44,7 +44,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		model, err := Parse(fixture.File("m", data))
 		if err != nil {
-			if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) && !errors.Is(err, tensor.ErrUnsupported) {
+			if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) &&
+				!errors.Is(err, tensor.ErrUnsupported) {
 				t.Fatalf("an error of no kind: %v", err)
 			}
 			return
@@ -71,14 +72,14 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// entriesByJSON reads a header with encoding/json alone.
-func entriesByJSON(text []byte) (map[string]string, bool) {
+// recordsByJSON reads a header with encoding/json alone.
+func recordsByJSON(text []byte) (map[string]string, bool) {
 	text = bytes.TrimRight(text, " \t\r\n\x00")
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	if first, _ := decoder.Token(); first != json.Delim('{') || !json.Valid(text) {
 		return nil, false
 	}
-	entries := map[string]string{}
+	records := map[string]string{}
 	for decoder.More() {
 		name, _ := decoder.Token()
 		var fields map[string]json.RawMessage
@@ -91,15 +92,16 @@ func entriesByJSON(text []byte) (map[string]string, bool) {
 		err := errors.Join(json.Unmarshal(fields["dtype"], &dtype),
 			json.Unmarshal(fields["shape"], &shape), json.Unmarshal(fields["data_offsets"], &offsets))
 		numbers := string(fields["shape"]) + string(fields["data_offsets"])
-		if err != nil || dtype == nil || len(offsets) != 2 || bytes.ContainsAny([]byte(numbers), "-n") { // negative or null
+		hasNegativeOrNull := bytes.ContainsAny([]byte(numbers), "-n")
+		if err != nil || dtype == nil || len(offsets) != 2 || hasNegativeOrNull {
 			return nil, false
 		}
-		entries[fmt.Sprint(name)] = fmt.Sprint(*dtype, shape, offsets)
+		records[fmt.Sprint(name)] = fmt.Sprint(*dtype, shape, offsets)
 	}
-	return entries, true
+	return records, true
 }
 
-// FuzzHeader holds the scanner to encoding/json, wherever the window's edges fall.
+// FuzzHeader checks that the scanner agrees with encoding/json, wherever the window's edges fall.
 func FuzzHeader(f *testing.F) {
 	for _, data := range seeds(f) {
 		for _, window := range []uint8{0, 6, 255} {
@@ -109,11 +111,11 @@ func FuzzHeader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte, window uint8) {
 		got := map[string]string{}
 		source := io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text)))
-		_, err := readHeader(source, int64(window)+1, func(e *entry) error {
+		_, err := readHeader(source, int64(window)+1, func(e *tensorRecord) error {
 			got[string(e.name)] = fmt.Sprint(string(e.dtype), e.shape, e.offsets)
 			return nil
 		})
-		want, valid := entriesByJSON(text)
+		want, valid := recordsByJSON(text)
 		// encoding/json has none of our limits, and replaces what is not Unicode.
 		lossy := !utf8.Valid(text) || bytes.Contains(bytes.ToLower(text), []byte(`\ud`))
 		switch {

@@ -20,7 +20,7 @@ const (
 // windowBytes is how much of the header is held at once, unless one value is longer.
 const windowBytes = 256 << 10
 
-// errShort says that a step ran into the end of the window.
+// errShort says that parsing reached the end of the window, and must be retried with more text.
 var errShort = errors.New("more text is needed")
 
 // header reads the header's object through a window that slides over it.
@@ -29,13 +29,13 @@ type header struct {
 	source *io.SectionReader
 	unread int64
 
-	entry    entry
+	record   tensorRecord
 	metadata map[string]any
 	closed   bool // the object's closing brace has been read
 }
 
 // readHeader calls visit for each tensor, in the file's order, and returns the metadata.
-func readHeader(source *io.SectionReader, window int64, visit func(*entry) error) (map[string]any, error) {
+func readHeader(source *io.SectionReader, window int64, visit func(*tensorRecord) error) (map[string]any, error) {
 	h := header{source: source, unread: source.Size()}
 	h.text = make([]byte, 0, min(window, h.unread))
 	if err := h.retryIfShort(h.opening); err != nil {
@@ -45,21 +45,21 @@ func readHeader(source *io.SectionReader, window int64, visit func(*entry) error
 		if err := h.retryIfShort(h.member); err != nil {
 			return nil, err
 		}
-		if string(h.entry.name) == metadataKey {
+		if string(h.record.name) == metadataKey {
 			continue
 		}
-		if err := visit(&h.entry); err != nil {
+		if err := visit(&h.record); err != nil {
 			return nil, err
 		}
 	}
 	return h.metadata, h.padding()
 }
 
-// retryIfShort runs step, and again with more text for as long as it falls short.
-func (h *header) retryIfShort(step func() error) error {
+// retryIfShort calls parse, and calls it again with more text for as long as it returns errShort.
+func (h *header) retryIfShort(parse func() error) error {
 	for {
 		start := h.pos
-		if err := step(); !errors.Is(err, errShort) {
+		if err := parse(); !errors.Is(err, errShort) {
 			return err
 		}
 		if h.unread == 0 {
@@ -72,14 +72,14 @@ func (h *header) retryIfShort(step func() error) error {
 	}
 }
 
-// slide drops the text before pos and reads on. A full window doubles.
+// slide drops the text before pos and reads more. If nothing can be dropped, it doubles the window.
 func (h *header) slide() error {
 	kept, buffer := h.text[h.pos:], h.text[:cap(h.text)]
 	if len(kept) == len(buffer) {
 		buffer = make([]byte, int64(len(kept))+min(int64(len(kept)), h.unread))
 	}
-	room := buffer[copy(buffer, kept):]
-	n, err := io.ReadFull(h.source, room[:min(int64(len(room)), h.unread)])
+	free := buffer[copy(buffer, kept):]
+	n, err := io.ReadFull(h.source, free[:min(int64(len(free)), h.unread)])
 	if err != nil {
 		return fmt.Errorf("reading the header: %w", err)
 	}
@@ -113,7 +113,8 @@ func (h *header) member() error {
 	if h.take(',') {
 		return nil
 	}
-	if h.closed = h.take('}'); !h.closed {
+	h.closed = h.take('}')
+	if !h.closed {
 		return h.expected("a comma or a closing brace")
 	}
 	return nil
@@ -125,7 +126,7 @@ func (h *header) name() error {
 	}
 	start := h.pos
 	if name, ok := h.plainString(); ok {
-		h.entry.name = name
+		h.record.name = name
 		return nil
 	}
 	h.pos = start
@@ -133,19 +134,19 @@ func (h *header) name() error {
 }
 
 func (h *header) value() error {
-	if string(h.entry.name) == metadataKey {
+	if string(h.record.name) == metadataKey {
 		return h.decodeMetadata()
 	}
 	start := h.pos
-	if h.plainFields(&h.entry) {
+	if h.plainFields(&h.record) {
 		return nil
 	}
 	h.pos = start
 	return h.decodeFields()
 }
 
-// padding checks what follows the object. Anything else there means that the
-// header's length is wrong, and with it the place of every tensor.
+// padding checks that only padding follows the object. Anything else means that the header's length is wrong, and with
+// it the offset of every tensor.
 func (h *header) padding() error {
 	for {
 		h.pos = len(h.text) - len(bytes.TrimLeft(h.text[h.pos:], " \t\r\n\x00"))

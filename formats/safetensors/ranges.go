@@ -10,7 +10,7 @@ import (
 )
 
 // measure sets the part's Size, and its Err if the byte range does not fit.
-// A shape too large to have a size cannot even be listed, and is an error.
+// A shape whose size overflows cannot even be listed, so it is an error for the whole file.
 func measure(part *tensor.Part) error {
 	elements, valid := part.Shape.Elements()
 	block, known := part.DType.Block()
@@ -22,7 +22,8 @@ func measure(part *tensor.Part) error {
 	case !valid:
 		return fault.Malformed("tensor %.200q: the shape %s is too large for any file", part.Name, part.Shape)
 	case part.Length < 0:
-		part.Err = fault.Malformed("its %s [%d, %d] end before they begin", offsetsKey, part.Offset, part.Offset+part.Length)
+		part.Err = fault.Malformed("its %s [%d, %d] end before they begin",
+			offsetsKey, part.Offset, part.Offset+part.Length)
 		part.Offset, part.Length = 0, 0
 	case known && elements%block.Elements != 0:
 		part.Err = fault.Malformed("%d elements of %s do not fill whole bytes", elements, part.DType)
@@ -33,8 +34,8 @@ func measure(part *tensor.Part) error {
 	return nil
 }
 
-// refuseOverlaps marks each tensor that shares bytes with a different range: one
-// of the two is misplaced, and nothing tells which. Equal ranges are tied tensors.
+// refuseOverlaps sets an error on each tensor whose bytes overlap a different range. One of the two ranges is wrong,
+// and there is no telling which. Equal ranges are tied tensors, and are allowed.
 func refuseOverlaps(tensors []tensor.Tensor) {
 	type span struct {
 		begin, end int64
@@ -43,7 +44,7 @@ func refuseOverlaps(tensors []tensor.Tensor) {
 	spans := make([]span, 0, len(tensors))
 	for i := range tensors {
 		if part := &tensors[i].Parts[0]; part.Err == nil && part.Length > 0 {
-			spans = append(spans, span{part.Offset, part.Offset + part.Length, &tensors[i]})
+			spans = append(spans, span{begin: part.Offset, end: part.Offset + part.Length, owner: &tensors[i]})
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int {
@@ -78,7 +79,7 @@ func refuseOverlaps(tensors []tensor.Tensor) {
 	}
 }
 
-// refuseSecondFile keeps the first of several shards that were joined with cat from passing for the model.
+// refuseSecondFile detects shards that were joined with cat. Otherwise the first would be taken for the whole model.
 func refuseSecondFile(file tensor.File, end int64) error {
 	var head [lengthBytes + 1]byte
 	rest := file.Size() - end - lengthBytes
@@ -88,8 +89,10 @@ func refuseSecondFile(file tensor.File, end int64) error {
 	if _, err := file.ReadAt(head[:], end); err != nil {
 		return err
 	}
-	if length := binary.LittleEndian.Uint64(head[:]); length >= 2 && length <= uint64(rest) && head[lengthBytes] == '{' {
-		return fault.Malformed("a second safetensors file starts at byte %d; shards are not joined with cat, but given by their folder or index", end)
+	length := binary.LittleEndian.Uint64(head[:])
+	if length >= 2 && length <= uint64(rest) && head[lengthBytes] == '{' {
+		return fault.Malformed("a second safetensors file starts at byte %d; shards are not joined with cat, "+
+			"but given by their folder or index", end)
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
-// Package safetensors parses the header of a safetensors file.
+// Package safetensors parses the header of a safetensors file, and writes such files.
 //
-// It takes all that says without doubt where a tensor's bytes are, which is more
-// than the reference reader does: gaps, spare bytes at the end, NUL padding,
-// metadata that is not text, unknown dtypes, and several names on one range.
+// The parser accepts any file in which the location of each tensor is unambiguous. That is more than the reference
+// reader accepts: gaps, spare bytes at the end, NUL padding, metadata that is not text, unknown dtypes, and several
+// names for one range.
 package safetensors
 
 import (
@@ -28,12 +28,12 @@ func Parse(file tensor.File) (*tensor.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := table{file: file, dataStart: lengthBytes + length}
-	metadata, err := readHeader(io.NewSectionReader(file, lengthBytes, length), windowBytes, entries.add)
+	records := table{file: file, dataStart: lengthBytes + length}
+	metadata, err := readHeader(io.NewSectionReader(file, lengthBytes, length), windowBytes, records.add)
 	if err != nil {
 		return nil, err
 	}
-	tensors, err := entries.tensors()
+	tensors, err := records.tensors()
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func headerLength(file tensor.File) (int64, error) {
 	if n, err := file.ReadAt(start[:], 0); n < len(start) {
 		return 0, fmt.Errorf("reading the header: %w", err)
 	}
-	// The format has no magic. Without this, any foreign file would seem truncated.
+	// The format has no magic number. Without this check, a file of any other kind would be reported as truncated.
 	if first := start[lengthBytes]; first != '{' && !isSpace(first) {
 		return 0, fault.Malformed("not a safetensors file: no JSON object at byte %d", lengthBytes)
 	}

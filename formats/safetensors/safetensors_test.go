@@ -65,7 +65,8 @@ func TestServedBytes(t *testing.T) {
 		"padding":       {"\n " + object(a) + " \n\x00\x00", want{"a": "01"}},
 		"long padding":  {object(a) + strings.Repeat(" ", 2*windowBytes), want{"a": "01"}},
 		"long metadata": {object(`"__metadata__":{"k":"`+long+`"}`, a), want{"a": "01"}},
-		"spaced":        {`{ "a" : { "data_offsets" : [ 1 , 3 ] , "dtype" : "U8" , "shape" : [ 2 ] } }`, want{"a": "12"}},
+		"spaced": {`{ "a" : { "data_offsets" : [ 1 , 3 ] , "dtype" : "U8" , "shape" : [ 2 ] } }`,
+			want{"a": "12"}},
 		"extra fields": {
 			`{"a":{"x":[{"y":"}"}],"dtype":"U8","shape":[2],"data_offsets":[0,2],"DTYPE":"F32","Data_Offsets":[2,4]}}`,
 			want{"a": "01"},
@@ -83,10 +84,12 @@ func TestServedBytes(t *testing.T) {
 			want{"a": "01", "b": "!float32 of shape [1] takes 4 bytes, but its data_offsets span 6"},
 		},
 		"range too short": {
-			object(member("b", "F32", "[]", 0, 0)), want{"b": "!float32 of shape [] takes 4 bytes, but its data_offsets span 0"},
+			object(member("b", "F32", "[]", 0, 0)),
+			want{"b": "!float32 of shape [] takes 4 bytes, but its data_offsets span 0"},
 		},
 		"range reversed": {
-			object(a, member("b", "X", "[2]", 99, 2)), want{"a": "01", "b": "!its data_offsets [99, 2] end before they begin"},
+			object(a, member("b", "X", "[2]", 99, 2)),
+			want{"a": "01", "b": "!its data_offsets [99, 2] end before they begin"},
 		},
 		"half a byte": {
 			object(member("b", "F4", "[3]", 0, 2)), want{"b": "!3 elements of float4_e2m1fn do not fill whole bytes"},
@@ -134,7 +137,9 @@ func TestRefusals(t *testing.T) {
 	header := func(text string) []byte { return encode(text, "") }
 	shaped := func(shape string) []byte { return header(object(member("a", "F32", shape, 0, 0))) }
 	whole := encode(object(bytesAt("a", 0, 4), bytesAt("b", 4, 8), bytesAt("c", 8, 9)), "012345678")
-	malformed, truncated, unsupported := tensor.ErrMalformed, tensor.ErrTruncated, tensor.ErrUnsupported
+	malformed := tensor.ErrMalformed
+	truncated := tensor.ErrTruncated
+	unsupported := tensor.ErrUnsupported
 	for name, c := range map[string]struct {
 		data []byte
 		kind error
@@ -164,7 +169,8 @@ func TestRefusals(t *testing.T) {
 		"size overflow":   {shaped("[4611686018427387904]"), malformed, "too large"},
 		"rank":            {shaped("[" + strings.Repeat("1,", 99) + "1]"), unsupported, "100 dimensions"},
 		"nesting": {
-			header(`{"__metadata__":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}"), unsupported, "200 levels",
+			header(`{"__metadata__":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}"),
+			unsupported, "200 levels",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -230,7 +236,8 @@ func TestManyWindowsAndSlabs(t *testing.T) {
 }
 
 func TestFilesInARowAreRefused(t *testing.T) {
-	first, second := fixture.Safetensors(map[string][]byte{"a": {1}}), fixture.Safetensors(map[string][]byte{"b": {2}})
+	first := fixture.Safetensors(map[string][]byte{"a": {1}})
+	second := fixture.Safetensors(map[string][]byte{"b": {2}})
 	if _, err := Parse(fixture.File("m", append(first, second...))); !errors.Is(err, tensor.ErrMalformed) {
 		t.Errorf("got %v", err)
 	}

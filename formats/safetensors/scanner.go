@@ -6,16 +6,17 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// entry is one tensor as the header gives it. Its slices are reused for the next.
-type entry struct {
+// tensorRecord is one tensor as the header gives it. Its slices are reused for the next tensor.
+type tensorRecord struct {
 	name, dtype    []byte
 	shape, offsets []int64
 }
 
-// scanner reads, without allocating, the plain JSON that entries are made of.
-// With encoding/json alone, mounting and listing 100,000 tensors takes twice as long.
-// A method that reports false leaves pos anywhere: the caller goes back and
-// lets encoding/json read the text or say what is wrong with it.
+// scanner is the fast path for the simple JSON that tensor records are made of. It does not allocate. With
+// encoding/json alone, mounting and listing 100,000 tensors takes twice as long.
+//
+// A method that reports false leaves pos undefined. The caller then rewinds, and lets encoding/json read the text or
+// report what is wrong with it.
 type scanner struct {
 	text []byte
 	pos  int
@@ -60,7 +61,7 @@ func (s *scanner) plainString() ([]byte, bool) {
 
 // natural reads an integer from 0 to [math.MaxInt64].
 func (s *scanner) natural() (int64, bool) {
-	const maxDigits = 19 // so many cannot overflow a uint64
+	const maxDigits = 19 // this many cannot overflow a uint64
 	s.more()
 	start, n := s.pos, uint64(0)
 	for ; s.pos < len(s.text) && s.text[s.pos]-'0' <= 9; s.pos++ {
@@ -96,7 +97,7 @@ func (s *scanner) naturals(buffer []int64) ([]int64, bool) {
 }
 
 // plainFields reads an object of just the three fields, in any order.
-func (s *scanner) plainFields(e *entry) bool {
+func (s *scanner) plainFields(e *tensorRecord) bool {
 	var hasDType, hasShape, hasOffsets bool
 	for _, before := range [...]byte{'{', ',', ','} {
 		if !s.take(before) {

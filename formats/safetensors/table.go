@@ -12,16 +12,16 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// The number of tensors is known only at the end of the header. Slabs never
-// move, so growing makes no garbage.
+// The number of tensors is known only at the end of the header. They are stored in fixed-size slabs, which are never
+// reallocated, so growing makes no garbage.
 const (
 	slabParts     = 512
 	slabDims      = 2 << 10
 	slabNameBytes = 16 << 10
 )
 
-// table gathers entries. Until they become tensors, each is a Part that holds
-// the tensor's name and an Offset from dataStart.
+// table collects tensor records. Until they become tensors, each is a Part that holds the tensor's name and an Offset
+// that counts from dataStart.
 type table struct {
 	file      tensor.File
 	dataStart int64
@@ -32,7 +32,7 @@ type table struct {
 	names strings.Builder
 }
 
-func (t *table) add(e *entry) error {
+func (t *table) add(e *tensorRecord) error {
 	if err := limit.Tensors.Check(uint64(t.count) + 1); err != nil {
 		return err
 	}
@@ -40,13 +40,15 @@ func (t *table) add(e *entry) error {
 		t.parts = append(t.parts, new([slabParts]tensor.Part))
 	}
 	part := &t.part(t.count)[0]
-	part.Name, part.DType, part.Shape = t.keepName(e.name), stheader.DType(e.dtype), t.keepShape(e.shape)
+	part.Name = t.keepName(e.name)
+	part.DType = stheader.DType(e.dtype)
+	part.Shape = t.keepShape(e.shape)
 	part.Offset, part.Length = e.offsets[0], e.offsets[1]-e.offsets[0]
 	t.count++
 	return nil
 }
 
-// part returns the i-th entry as a slice of one.
+// part returns the i-th record as a slice of length one.
 func (t *table) part(i int) []tensor.Part {
 	at := i % slabParts
 	return t.parts[i/slabParts][at : at+1 : at+1]
@@ -72,7 +74,7 @@ func (t *table) keepShape(shape []int64) tensor.Shape {
 	return kept
 }
 
-// byName returns the index of each name's last entry, sorted by name.
+// byName returns the index of each name's last record, sorted by name.
 func (t *table) byName() []int {
 	order := make([]int, t.count)
 	for i := range order {
@@ -83,7 +85,7 @@ func (t *table) byName() []int {
 	return slices.CompactFunc(order, func(a, b int) bool { return compareNames(a, b) == 0 })
 }
 
-// tensors checks the entries against the file and each other. It uses up the table.
+// tensors checks the records against the file and each other. The table must not be used afterwards.
 func (t *table) tensors() ([]tensor.Tensor, error) {
 	order := t.byName()
 	tensors := make([]tensor.Tensor, len(order))
@@ -91,7 +93,9 @@ func (t *table) tensors() ([]tensor.Tensor, error) {
 	for i, index := range order {
 		parts := t.part(index)
 		part := &parts[0]
-		tensors[i] = tensor.Tensor{Name: part.Name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: parts}
+		tensors[i] = tensor.Tensor{
+			Name: part.Name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: parts,
+		}
 		if max(part.Offset, part.Offset+part.Length) > math.MaxInt64-t.dataStart {
 			return nil, fault.Malformed("tensor %.200q: %s lie beyond the end of any file", part.Name, offsetsKey)
 		}

@@ -21,11 +21,11 @@ import (
 // The zero value is ready to use. It is not safe for concurrent use.
 type Writer struct {
 	metadata map[string]string
-	entries  []entryToWrite
+	tensors  []tensorToWrite
 	names    map[string]bool
 }
 
-type entryToWrite struct {
+type tensorToWrite struct {
 	stheader.Entry
 	data tensor.Array
 }
@@ -50,7 +50,7 @@ func (w *Writer) Add(name string, data tensor.Array) error {
 	switch {
 	case err != nil:
 	case w.names[name]:
-		err = fmt.Errorf("the name is taken%.0w", fs.ErrExist) // its own text speaks of a file
+		err = fmt.Errorf("the name is taken%.0w", fs.ErrExist) // %.0w hides its text, "file already exists"
 	case name == stheader.MetadataKey || !utf8.ValidString(name):
 		err = fault.Unsupported("safetensors does not allow that name")
 	case !stheader.Holds(data.DType, data.Shape):
@@ -65,24 +65,26 @@ func (w *Writer) Add(name string, data tensor.Array) error {
 		w.names = map[string]bool{}
 	}
 	w.names[name] = true
-	w.entries = append(w.entries, entryToWrite{stheader.Entry{Name: name, DType: data.DType, Shape: slices.Clone(data.Shape)}, data})
+	header := stheader.Entry{Name: name, DType: data.DType, Shape: slices.Clone(data.Shape)}
+	w.tensors = append(w.tensors, tensorToWrite{Entry: header, data: data})
 	return nil
 }
 
 // WriteTo writes the file, streaming each tensor in turn: those of wider types first, and then by name.
 func (w *Writer) WriteTo(dst io.Writer) (int64, error) {
 	const alignment = 8
-	slices.SortFunc(w.entries, func(a, b entryToWrite) int { return stheader.Compare(&a.Entry, &b.Entry) })
-	header, err := stheader.Encode(w.metadata, len(w.entries), func(i int) *stheader.Entry { return &w.entries[i].Entry }, alignment, 0)
+	slices.SortFunc(w.tensors, func(a, b tensorToWrite) int { return stheader.Compare(&a.Entry, &b.Entry) })
+	entryAt := func(i int) *stheader.Entry { return &w.tensors[i].Entry }
+	header, err := stheader.Encode(w.metadata, len(w.tensors), entryAt, alignment, 0)
 	if err != nil {
 		return 0, err
 	}
 	counter := &payload.Counter{Writer: dst}
 	out := bufio.NewWriterSize(counter, 64<<10)
 	_, _ = out.Write(header) // out keeps its first error
-	for i := range w.entries {
-		if err := payload.Copy(out, &w.entries[i].data); err != nil {
-			return counter.N, fmt.Errorf("tensor %.100q: %w", w.entries[i].Name, err)
+	for i := range w.tensors {
+		if err := payload.Copy(out, &w.tensors[i].data); err != nil {
+			return counter.N, fmt.Errorf("tensor %.100q: %w", w.tensors[i].Name, err)
 		}
 	}
 	err = out.Flush()

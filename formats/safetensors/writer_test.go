@@ -81,7 +81,9 @@ func TestWriterStreams(t *testing.T) {
 
 func TestWriteThenReadInAnyOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	dtypes := []tensor.DType{tensor.Uint8, tensor.BFloat16, tensor.Float32, tensor.Int64, tensor.Complex64, tensor.Float8E5M2}
+	dtypes := []tensor.DType{
+		tensor.Uint8, tensor.BFloat16, tensor.Float32, tensor.Int64, tensor.Complex64, tensor.Float8E5M2,
+	}
 	for range 200 {
 		arrays := make([]tensor.Array, random.IntN(8))
 		data := make([][]byte, len(arrays))
@@ -113,7 +115,8 @@ func TestWriteThenReadInAnyOrder(t *testing.T) {
 			succeed(t, err)
 			read, err := got.Bytes()
 			note, _ := m.Metadata(name(i))
-			if err != nil || !bytes.Equal(read, data[i]) || got.DType() != want.DType || !slices.Equal(got.Shape(), want.Shape) || note != name(i+1) {
+			if err != nil || !bytes.Equal(read, data[i]) || got.DType() != want.DType ||
+				!slices.Equal(got.Shape(), want.Shape) || note != name(i+1) {
 				t.Fatalf("tensor %d of %q: %v", i, file, err)
 			}
 		}
@@ -121,7 +124,7 @@ func TestWriteThenReadInAnyOrder(t *testing.T) {
 	}
 }
 
-// The kept file's answers come from the safetensors package.
+// The expected values for the checked-in file come from Python's safetensors package.
 func TestWriterStillGivesTheKeptFile(t *testing.T) {
 	var w safetensors.Writer
 	succeed(t, w.SetMetadata("format", "pt"),

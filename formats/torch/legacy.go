@@ -24,7 +24,7 @@ type span struct {
 	start int64
 }
 
-func (s *span) Place(part *tensor.Part, offset, length int64) error {
+func (s *span) SetRange(part *tensor.Part, offset, length int64) error {
 	part.File, part.Offset, part.Length = s.file, s.start+offset, length
 	return nil
 }

@@ -22,7 +22,7 @@ func (f *innerFile) Name() string { return f.outer.Name() }
 // fileWithin returns length bytes of a region as a file.
 func fileWithin(r region, offset, length int64) (*innerFile, error) {
 	var located tensor.Part
-	if err := r.Place(&located, offset, length); err != nil {
+	if err := r.SetRange(&located, offset, length); err != nil {
 		return nil, err
 	} else if len(located.Steps) > 0 {
 		return nil, fault.Unsupported("it is a file within a compressed member; use the archive as PyTorch wrote it")
@@ -85,7 +85,7 @@ func loadStorage(from region, data *pickle.String) (*storage, error) {
 		return nil, fault.Unsupported("its storage was pickled in an unknown way")
 	}
 	var whole tensor.Part
-	err = s.region.Place(&whole, 0, 0)
+	err = s.region.SetRange(&whole, 0, 0)
 	s.region = &span{file.outer, file.start + whole.Offset}
 	return s, err
 }

@@ -108,7 +108,7 @@ func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Val
 	if !valid || excess < 0 || isTooLong {
 		return part, fault.Malformed("its %d bytes are not those of %s %v", s.Length, part.DType, part.Shape)
 	}
-	if err := w.pickle.Place(&part, s.Offset, s.Length); err != nil || part.Size == 0 {
+	if err := w.pickle.SetRange(&part, s.Offset, s.Length); err != nil || part.Size == 0 {
 		return part, err
 	}
 	if isText {

@@ -43,6 +43,6 @@ func OpenWithin(file tensor.File, bytes int64) (*Saved, error) { return Open(bou
 
 // region is where a pickle or a storage lies: a member of an archive, or a [span].
 type region interface {
-	// Place points part at length bytes of the region, from offset.
-	Place(part *tensor.Part, offset, length int64) error
+	// SetRange points part at length bytes of the region, from offset.
+	SetRange(part *tensor.Part, offset, length int64) error
 }

@@ -89,13 +89,13 @@ func (v *view) part() (tensor.Part, error) {
 		part.Shape = Unpaired(v.shape)
 	}
 	if size == 0 {
-		return part, v.storage.region.Place(&part, 0, 0)
+		return part, v.storage.region.SetRange(&part, 0, 0)
 	}
 	extent, ok := v.extent()
 	if !ok {
 		return part, v.outside()
 	}
-	if err := v.storage.region.Place(&part, v.storage.offset+v.offset*width, extent*width); err != nil {
+	if err := v.storage.region.SetRange(&part, v.storage.offset+v.offset*width, extent*width); err != nil {
 		return part, err
 	}
 	if !v.isContiguous() {
@@ -138,7 +138,7 @@ func (v *view) packed(part tensor.Part) (tensor.Part, error) {
 	if part.Size > v.storage.size {
 		return part, v.outside()
 	}
-	return part, v.storage.region.Place(&part, v.storage.offset, part.Size)
+	return part, v.storage.region.SetRange(&part, v.storage.offset, part.Size)
 }
 
 func (v *view) outside() error {

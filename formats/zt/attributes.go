@@ -18,12 +18,12 @@ var keyNotation = must(cbor.DiagOptions{
 }.DiagMode())
 
 // An attributeReader turns CBOR into the values of [tensor.Model.Metadata].
-// What JSON has no word for is spelled out:
+// Values that JSON cannot express are converted like this:
 //
 //   - a tag, other than a big integer, is {"tag": number, "value": content};
 //   - an unassigned simple value is {"simple": number};
 //   - a key that is not text is in CBOR's diagnostic notation: 7, h'00ff', [1, 2];
-//   - a key that is taken ends in ~2, ~3, and text keys choose first.
+//   - a repeated key gets the suffix ~2, ~3 and so on; text keys get their names first.
 type attributeReader struct{ values uint64 }
 
 // read returns a map of attributes, or nil if there are none.
@@ -95,7 +95,7 @@ func (r *attributeReader) object(it item) (map[string]any, item, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	place(object, displaced)
+	addWithFreeKeys(object, displaced)
 	return object, rest, nil
 }
 
@@ -119,10 +119,13 @@ type member struct {
 	value any
 }
 
-// place puts each member into object under the first free form of its key.
-func place(object map[string]any, members []member) {
+// addWithFreeKeys adds each member to object, with a suffix on its key if that is taken.
+func addWithFreeKeys(object map[string]any, members []member) {
 	tried := map[string]int{}
-	taken := func(key string) bool { _, present := object[key]; return present }
+	taken := func(key string) bool {
+		_, present := object[key]
+		return present
+	}
 	for _, m := range members {
 		key := m.key
 		if taken(key) {

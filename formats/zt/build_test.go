@@ -42,7 +42,7 @@ func build(magic string, data []byte, manifest any, closing string) []byte {
 	return slices.Concat([]byte(magic), make([]byte, 56), data, encoded, length, []byte(closing))
 }
 
-func v0(data []byte, entries ...any) []byte { return build("ZTEN0001", data, entries, "") }
+func v0(data []byte, records ...any) []byte { return build("ZTEN0001", data, records, "") }
 
 func sealed(data []byte, manifest any) []byte { return build("ZTEN1000", data, manifest, "ZTEN1000") }
 
@@ -62,8 +62,8 @@ func dense(changes m) m {
 	return m{"shape": []int{2}, "format": "dense", "components": m{"data": with(blob("f32", 8), changes)}}
 }
 
-// entry is dense for 0.1.
-func entry(changes m) m {
+// recordV0 is like dense, for a manifest of version 0.1.
+func recordV0(changes m) m {
 	return with(m{"name": "w", "dtype": "float32", "shape": []int{2}, "offset": 64, "size": 8}, changes)
 }
 

@@ -48,9 +48,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// An item is a slice of a well-formed manifest that starts at a CBOR item.
-// Walking containers through it keeps the order and the repeated keys that a Go
-// map would lose, and allocates nothing for a count that is only claimed.
+// An item is a slice of a well-formed manifest that starts at a CBOR data item. Walking containers this way preserves
+// the order and the repeated keys that a Go map would lose, and allocates nothing on the strength of an unchecked
+// count.
 type item []byte
 
 // UnmarshalCBOR makes no copy: nothing changes the manifest once it is read.
@@ -87,7 +87,8 @@ func (it item) decode(value any) (item, error) {
 	}
 	if wrong, ok := errors.AsType[*cbor.UnmarshalTypeError](err); ok {
 		if wrong.StructFieldName != "" {
-			return nil, fault.Malformed("key %q cannot hold this CBOR %s", fieldKey(wrong.StructFieldName), wrong.CBORType)
+			return nil, fault.Malformed("key %q cannot hold this CBOR %s",
+				fieldKey(wrong.StructFieldName), wrong.CBORType)
 		}
 		return nil, fault.Malformed("unexpected CBOR %s", wrong.CBORType)
 	}
@@ -116,7 +117,7 @@ func (it item) each(major byte, visit func(at item) (item, error)) (item, error)
 	return rest, nil
 }
 
-// intern spares a copy of the words that nearly every tensor has.
+// intern avoids allocating the strings that nearly every tensor has.
 func intern(text []byte) string {
 	switch string(text) {
 	case partData:

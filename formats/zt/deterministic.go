@@ -9,11 +9,11 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-const deepestV2 = 32 // the root is at depth 0
+const maxDepthV2 = 32 // the root is at depth 0
 
 var shortestFloats = must(cbor.CoreDetEncOptions().EncMode())
 
-// smallestArgument has, by the length of a head, the least argument that needs it.
+// smallestArgument gives, for each length of a CBOR head, the smallest argument that needs that length.
 var smallestArgument = [...]uint64{2: 24, 3: 1 << 8, 5: 1 << 16, 9: 1 << 32}
 
 // checkDeterministic checks that data is one item in the only encoding that version 2 allows.
@@ -28,13 +28,13 @@ func checkDeterministic(data []byte) error {
 	return nil
 }
 
-// deterministic returns what follows the item or, with an error, the item at fault.
+// deterministic checks the item and returns what follows it. With an error, it returns the offending item.
 func (it item) deterministic(depth int) (item, error) {
 	argument, indefinite, rest := it.head()
 	head := it[:len(it)-len(rest)]
 	switch {
-	case depth > deepestV2:
-		return it, fmt.Errorf("more than %d levels of nesting", deepestV2)
+	case depth > maxDepthV2:
+		return it, fmt.Errorf("more than %d levels of nesting", maxDepthV2)
 	case indefinite:
 		return it, errors.New("an indefinite length")
 	case it.major() == majorTag:

@@ -41,7 +41,8 @@ var logicalTypes = map[string]logicalType{
 	"complex128":  {tensor.Complex128, tensor.Float64},
 }
 
-// ownTypePrefix marks the logical types, all stored as u8, that we write for what a version does not register.
+// ownTypePrefix marks the logical types that tensorfs writes for dtypes which a version of the format lacks.
+// They are all stored as u8.
 const ownTypePrefix = "tensorfs."
 
 func logicalMeaning(name string) (logicalType, bool) {
@@ -54,7 +55,7 @@ func logicalMeaning(name string) (logicalType, bool) {
 }
 
 // elementType returns the type that a dtype and an optional logical type stand for.
-// It names a type even when it fails.
+// It returns a type even with an error.
 func elementType(storage, logical string) (tensor.DType, error) {
 	if storage == "" {
 		return tensor.Unknown(logical), fault.Malformed("it has no dtype")
@@ -70,7 +71,8 @@ func elementType(storage, logical string) (tensor.DType, error) {
 		return tensor.Unknown(logical), nil
 	}
 	if storageTypes[storage] != meaning.storage {
-		return meaning.dtype, fault.Malformed("type %q is stored as %s, not as %.40q", logical, meaning.storage, storage)
+		return meaning.dtype, fault.Malformed("type %q is stored as %s, not as %.40q",
+			logical, meaning.storage, storage)
 	}
 	return meaning.dtype, nil
 }
@@ -83,7 +85,7 @@ func width(dtype tensor.DType) int64 {
 	return 1
 }
 
-// vectorShape returns the shape of as many elements as a part has room for.
+// vectorShape returns the one-dimensional shape that fills a part's size.
 func vectorShape(part *tensor.Part) tensor.Shape {
 	block, _ := part.DType.Block()
 	return tensor.Shape{part.Size / width(part.DType) * cmp.Or(block.Elements, 1)}

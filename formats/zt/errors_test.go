@@ -43,15 +43,17 @@ func TestRefusedFiles(t *testing.T) {
 			"does not end with": build("ZTEN0001", eight, []int{}, ""),
 		},
 		tensor.ErrMalformed: {
-			"not a zTensor file":        []byte("ZTEN9999"),
-			"cannot be in a file":       slices.Concat([]byte("ZTEN1000"), eight, []byte("ZTEN1000")),
-			"not valid CBOR":            slices.Concat([]byte("ZTEN1000\xa5"), littleEndian(uint64(1)), []byte("ZTEN1000")),
-			"is not a CBOR map":         sealed(nil, 5),
-			"no map of objects":         sealed(nil, m{"Objects": m{}}),
-			"attributes are not":        sealed(nil, m{"objects": m{}, "attributes": 1}),
-			"is not text":               v12(eight, pairs{1, dense(nil)}),
-			"duplicate map key":         one(pairs{"shape", []int{1}, "shape", []int{2}}),
-			"two components named":      one(with(dense(nil), m{"components": pairs{"a", blob("u8", 1), "a", blob("u8", 2)}})),
+			"not a zTensor file":  []byte("ZTEN9999"),
+			"cannot be in a file": slices.Concat([]byte("ZTEN1000"), eight, []byte("ZTEN1000")),
+			"not valid CBOR": slices.Concat([]byte("ZTEN1000\xa5"), littleEndian(uint64(1)),
+				[]byte("ZTEN1000")),
+			"is not a CBOR map":  sealed(nil, 5),
+			"no map of objects":  sealed(nil, m{"Objects": m{}}),
+			"attributes are not": sealed(nil, m{"objects": m{}, "attributes": 1}),
+			"is not text":        v12(eight, pairs{1, dense(nil)}),
+			"duplicate map key":  one(pairs{"shape", []int{1}, "shape", []int{2}}),
+			"two components named": one(with(dense(nil),
+				m{"components": pairs{"a", blob("u8", 1), "a", blob("u8", 2)}})),
 			`"w": it has no shape`:      shaped(nil),
 			"not an unsigned":           shaped([]int{-1}),
 			"too large to count":        shaped([]uint64{1 << 40, 1 << 40}),
@@ -61,9 +63,9 @@ func TestRefusedFiles(t *testing.T) {
 			"9 bytes at offset 64 lie":  one(dense(m{"length": 9})),
 			"at offset 0 lie":           one(dense(m{"offset": 0})),
 			"18446744073709551615 byte": one(dense(m{"length": uint64(math.MaxUint64)})),
-			"has no name":               v0(eight, entry(m{"name": nil})),
+			"has no name":               v0(eight, recordV0(m{"name": nil})),
 			`duplicate key "name"`:      v0(eight, pairs{"name", "a", "name", "b"}),
-			"10 bytes at offset 64 lie": v0(eight, entry(m{"size": 10})),
+			"10 bytes at offset 64 lie": v0(eight, recordV0(m{"size": 10})),
 		},
 	} {
 		for says, file := range cases {
@@ -107,14 +109,14 @@ func TestFaultCostsOneTensor(t *testing.T) {
 			})
 		}
 	}
-	model := mustParse(t, v0(eight, entry(m{"data_endianness": "middle"})))
+	model := mustParse(t, v0(eight, recordV0(m{"data_endianness": "middle"})))
 	checkError(t, model.Tensors[0].Err(), tensor.ErrUnsupported, `"middle"`)
 }
 
-// claimant ends as a 1.2 file whose manifest is one byte over the cap.
-type claimant struct{}
+// oversized pretends to be a 1.2 file whose manifest is one byte over the limit.
+type oversized struct{}
 
-func (claimant) ReadAt(p []byte, offset int64) (int, error) {
+func (oversized) ReadAt(p []byte, offset int64) (int, error) {
 	if len(p) > 8 {
 		return 0, io.ErrShortBuffer
 	}
@@ -126,11 +128,11 @@ func (claimant) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	return copy(p, "ZTEN1000"), nil
 }
-func (claimant) Name() string { return "m.zt" }
-func (claimant) Size() int64  { return 8 + 1<<30 + 1 + 16 }
+func (oversized) Name() string { return "m.zt" }
+func (oversized) Size() int64  { return 8 + 1<<30 + 1 + 16 }
 
 func TestManifestCap(t *testing.T) {
-	_, err := zt.Parse(claimant{}, nil)
+	_, err := zt.Parse(oversized{}, nil)
 	checkError(t, err, tensor.ErrUnsupported, "bytes of header")
 }
 
@@ -163,7 +165,8 @@ func FuzzParse(f *testing.F) {
 		f.Add(data)
 	}
 	f.Add(v2(m{"objects": m{"w": denseV2(nil)}}))
-	f.Add(v0(make([]byte, 20), entry(m{"layout": "sparsecoo", "size": 12, "note": pairs{1, cbor.Tag{Number: 9, Content: 1}}})))
+	f.Add(v0(make([]byte, 20),
+		recordV0(m{"layout": "sparsecoo", "size": 12, "note": pairs{1, cbor.Tag{Number: 9, Content: 1}}})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		model, err := parse(data)
 		checkFuzzed(t, model, err)
@@ -172,7 +175,8 @@ func FuzzParse(f *testing.F) {
 
 func checkFuzzed(t *testing.T, model *tensor.Model, err error) {
 	if err != nil {
-		if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) && !errors.Is(err, tensor.ErrUnsupported) {
+		if !errors.Is(err, tensor.ErrMalformed) && !errors.Is(err, tensor.ErrTruncated) &&
+			!errors.Is(err, tensor.ErrUnsupported) {
 			t.Fatalf("an error of no kind: %v", err)
 		}
 		return

@@ -33,7 +33,7 @@ func openIndices(t *tensor.Tensor, name string, open opener) (indices, error) {
 		return indices{}, fault.Malformed("part %q must hold integers, not %.40q", name, part.DType)
 	}
 	data, err := open(part)
-	return indices{data, width(part.DType), part.Size / width(part.DType), signed}, err
+	return indices{data: data, width: width(part.DType), count: part.Size / width(part.DType), signed: signed}, err
 }
 
 // An indexReader reads integers in order.
@@ -47,7 +47,7 @@ func (x indices) from(first int64) indexReader {
 	return indexReader{x, bufio.NewReaderSize(rest, int(min(scanBytes, rest.Size())))}
 }
 
-// next gives an index past 63 bits as the largest int64, which is out of every range too.
+// next returns the next index. One that overflows int64 becomes math.MaxInt64, which is out of range for any shape.
 func (r *indexReader) next() (int64, error) {
 	stored, err := r.buffer.Peek(int(r.width))
 	if err != nil {

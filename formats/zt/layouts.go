@@ -11,33 +11,33 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// layouts has the rules of version 2's layouts, by the names that users see.
-// Each gives the parts their shapes as far as the tensor keeps to it.
+// layouts has a function for each layout of version 2, under the name that users see. It checks a tensor against the
+// layout's rules, and sets the shapes of its parts until it finds a violation.
 var layouts = map[string]func(*tensor.Tensor) error{
-	tensor.Dense:     layDense,
-	tensor.SparseCSR: layCSR,
-	tensor.SparseCOO: layCOO,
-	"mx":             layMX,
-	"quant_group":    layQuantGroup,
+	tensor.Dense:     shapeDense,
+	tensor.SparseCSR: shapeCSR,
+	tensor.SparseCOO: shapeCOO,
+	"mx":             shapeMX,
+	"quant_group":    shapeQuantGroup,
 }
 
-// enforced reports whether a breach of the layout makes the file invalid.
-// ztensor checks only these, and so writes tensors that break the others.
+// enforced reports whether violating the layout makes the whole file invalid. The ztensor library checks only these
+// layouts, so it can write tensors that violate the others.
 func enforced(layout string) bool { return layout == tensor.Dense || layout == "zt.sparse_csr/1" }
 
 // applyLayout completes a tensor whose parts are vectors, sorted by name.
-// After an error it is still fit to serve.
+// After an error the tensor can still be served.
 func applyLayout(t *tensor.Tensor, layout string) error {
 	t.Layout = strings.TrimSuffix(strings.TrimPrefix(layout, "zt."), "/1")
 	if t.Layout == tensor.Dense {
-		t.Layout = layout // only the one spelling means dense
+		t.Layout = layout // only "dense" itself is dense, not "zt.dense/1"
 	}
 	t.DType = cmp.Or(find(t, partValues), find(t, partData), &t.Parts[0]).DType
 	if name, found := strings.CutPrefix(layout, "gguf."); found && strings.HasSuffix(name, "/1") {
-		return layGGUF(t, strings.TrimSuffix(name, "/1"))
+		return shapeGGUF(t, strings.TrimSuffix(name, "/1"))
 	}
-	if lay := layouts[t.Layout]; lay != nil {
-		return lay(t)
+	if setShapes := layouts[t.Layout]; setShapes != nil {
+		return setShapes(t)
 	}
 	return nil
 }
@@ -65,12 +65,15 @@ func reshape(part *tensor.Part, shape ...int64) error {
 
 func makeDense(t *tensor.Tensor, dtype tensor.DType) {
 	t.Layout, t.DType = tensor.Dense, dtype
-	t.Parts[0].Name, t.Parts[0].DType, t.Parts[0].Shape = "", dtype, t.Shape
+	part := &t.Parts[0]
+	part.Name = ""
+	part.DType = dtype
+	part.Shape = t.Shape
 }
 
 var onlyData = []string{partData}
 
-func layDense(t *tensor.Tensor) error {
+func shapeDense(t *tensor.Tensor) error {
 	if err := exactParts(t, onlyData...); err != nil {
 		return err
 	}
@@ -85,7 +88,7 @@ func isIndex(part *tensor.Part) bool {
 	return part.DType == tensor.Uint32 || part.DType == tensor.Uint64
 }
 
-func layCSR(t *tensor.Tensor) error {
+func shapeCSR(t *tensor.Tensor) error {
 	if err := exactParts(t, partIndices, partIndptr, partValues); err != nil {
 		return err
 	}
@@ -100,7 +103,7 @@ func layCSR(t *tensor.Tensor) error {
 	return cmp.Or(reshape(indices, count), reshape(indptr, t.Shape[0]+1), reshape(values, count))
 }
 
-func layCOO(t *tensor.Tensor) error {
+func shapeCOO(t *tensor.Tensor) error {
 	if err := exactParts(t, partCoords, partValues); err != nil {
 		return err
 	}

@@ -20,10 +20,10 @@ func TestBrokenCSRRefusesTheFile(t *testing.T) {
 		`"indptr" holds`: csr(u32(0, 1), u32(0)),
 		`"values" holds`: {"indptr": u32(0, 1, 1), "indices": u32(0), "values": u32(1, 2)},
 	} {
-		_, err := parse(laidOut("zt.sparse_csr/1", []int{2, 2}, nil, contents))
+		_, err := parse(withLayout("zt.sparse_csr/1", []int{2, 2}, nil, contents))
 		checkError(t, err, tensor.ErrMalformed, says)
 	}
-	_, err := parse(laidOut("zt.sparse_csr/1", []int{2}, nil, csr(u32(0, 0, 0), u32())))
+	_, err := parse(withLayout("zt.sparse_csr/1", []int{2}, nil, csr(u32(0, 0, 0), u32())))
 	checkError(t, err, tensor.ErrMalformed, "matrix")
 }
 
@@ -32,8 +32,9 @@ func TestLayouts(t *testing.T) {
 	blocks := func(changes m) m { return with(m{"block_size": 32, "scale_form": "e8m0_exponent"}, changes) }
 	groups := func(changes m) m {
 		return with(m{
-			"bits": 4, "axis": 1, "group_size": 8, "scale_form": "f16_factors", "zero_point": m{"form": "implied", "value": -1},
-			"packing": m{"word": "u32", "order": "lsb_first", "per_word": 8},
+			"bits": 4, "axis": 1, "group_size": 8, "scale_form": "f16_factors",
+			"zero_point": m{"form": "implied", "value": -1},
+			"packing":    m{"word": "u32", "order": "lsb_first", "per_word": 8},
 		}, changes)
 	}
 	zeroed := func(packing string) m { return groups(m{"zero_point": m{"form": "tensor", "packing": packing}}) }
@@ -47,23 +48,26 @@ func TestLayouts(t *testing.T) {
 		return changed
 	}
 	for _, c := range []struct {
-		layout       string
-		attributes   m
-		contents     arrays
-		want, breach string
+		layout          string
+		attributes      m
+		contents        arrays
+		want, violation string
 	}{
-		{coo, nil, arrays{"coords": u32(0, 0, 1, 0, 1, 0), "values": zeros("f16", "", 6)}, "sparse_coo float16 [2, 3] [3]", ""},
+		{coo, nil, arrays{"coords": u32(0, 0, 1, 0, 1, 0), "values": zeros("f16", "", 6)},
+			"sparse_coo float16 [2, 3] [3]", ""},
 		{coo, nil, arrays{"coords": u32(0, 0, 0), "values": u32(0)}, "sparse_coo uint32 [3] [1]", `"coords" holds`},
 		{coo, nil, arrays{"coords": u32(0, 0), "values": u32(0, 0)}, "sparse_coo uint32 [2, 1] [2]", `"values" holds`},
 		{coo, nil, arrays{"coords": zeros("i32", "", 8), "values": u32(0)}, "sparse_coo uint32 [2] [1]", "u32 or u64"},
 		{mx, blocks(nil), fp4, "mx float4_e2m1fn [2, 64] [2, 2]", ""},
-		{mx, blocks(m{"axis": 0, "block_size": 2}), but(fp4, "scales", zeros("u8", "f8_e8m0", 64)), "mx float4_e2m1fn [2, 64] [64]", ""},
+		{mx, blocks(m{"axis": 0, "block_size": 2}), but(fp4, "scales", zeros("u8", "f8_e8m0", 64)),
+			"mx float4_e2m1fn [2, 64] [64]", ""},
 		{mx, blocks(m{"axis": 2}), fp4, "mx float4_e2m1fn [128] [4]", `"axis"`},
 		{mx, blocks(m{"block_size": 3}), fp4, "mx float4_e2m1fn [128] [4]", "do not divide"},
 		{mx, blocks(nil), but(fp4, "data", zeros("u8", "", 128)), "mx uint8 [128] [4]", "data must be"},
 		{mx, blocks(nil), but(fp4, "scales", zeros("u8", "", 4)), "mx float4_e2m1fn [128] [4]", "scales must be"},
 		{quant, groups(nil), int4, "quant_group int32 [2, 8] [2, 8]", ""},
-		{quant, groups(m{"group_size": 0}), but(int4, "scales", zeros("f16", "", 4)), "quant_group int32 [2, 8] [2]", ""},
+		{quant, groups(m{"group_size": 0}), but(int4, "scales", zeros("f16", "", 4)),
+			"quant_group int32 [2, 8] [2]", ""},
 		{quant, zeroed("plain"), but(int4, "zeros", zeros("u8", "", 16)), "quant_group int32 [2, 8] [2, 8] [2, 8]", ""},
 		{quant, zeroed("same_as_data"), but(int4, "zeros", u32(0, 0)), "quant_group int32 [2, 8] [2, 8] [2, 1]", ""},
 		{quant, zeroed("plain"), int4, "quant_group int32 [16] [16]", "exactly"},
@@ -79,8 +83,8 @@ func TestLayouts(t *testing.T) {
 		{"zt.dense/1", nil, data(3), "zt.dense/1 uint8 [3]", ""},
 		{"zt.mx/2", nil, data(3), "mx/2 uint8 [3]", ""},
 	} {
-		t.Run(c.want+" "+c.breach, func(t *testing.T) {
-			model := mustParse(t, laidOut(c.layout, []int{2, 64}, c.attributes, c.contents))
+		t.Run(c.want+" "+c.violation, func(t *testing.T) {
+			model := mustParse(t, withLayout(c.layout, []int{2, 64}, c.attributes, c.contents))
 			found := &model.Tensors[0]
 			got := found.Layout + " " + string(found.DType)
 			for _, part := range found.Parts {
@@ -89,7 +93,7 @@ func TestLayouts(t *testing.T) {
 			if got != c.want || found.Err() != nil {
 				t.Errorf("got %s, %v", got, found.Err())
 			}
-			checkRules(t, model, c.breach)
+			checkRules(t, model, c.violation)
 		})
 	}
 }

@@ -12,12 +12,12 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// errNoManifest is all that shows of a cut, because the manifest comes last.
+// errNoManifest is the only sign of a truncated file, because the manifest comes last.
 var errNoManifest = fault.Truncated("it does not end with a zTensor manifest")
 
 // readManifest returns the manifest whose length is stored just before end, and
 // its offset. The manifest is well-formed CBOR of the given major type.
-// Unless a closing magic has sealed the file, the lack of one means a cut.
+// A missing manifest means truncation, unless the file is sealed, which means that it ends with the closing magic.
 func readManifest(file tensor.File, end int64, major byte, sealed bool) (item, int64, error) {
 	missing := func(format string, args ...any) (item, int64, error) {
 		if sealed {
@@ -38,7 +38,7 @@ func readManifest(file tensor.File, end int64, major byte, sealed bool) (item, i
 		return missing("a manifest of %d bytes cannot be in a file of %d", length, file.Size())
 	}
 	start := end - int64(length)
-	// In a cut file the length is tensor data: look before reading that much.
+	// In a truncated file this length is really tensor data, so check the first byte before reading that much.
 	first, err := readAt(file, start, 1)
 	if err != nil {
 		return nil, 0, err
@@ -68,7 +68,7 @@ type parser struct {
 	dataEnd int64 // where the manifest starts
 	tensors []tensor.Tensor
 
-	component     component // here so that each does not escape to the heap
+	component     component // reused, to save a heap allocation for each component
 	attributes    attributeReader
 	measured      map[extent]measurement
 	measuredBytes int64
@@ -80,14 +80,14 @@ func (p *parser) add(t tensor.Tensor) error {
 	return limit.Tensors.Check(uint64(len(p.tensors)))
 }
 
-// reserve makes room for the tensors that a list or map of them announces.
-func (p *parser) reserve(entries item) error {
-	const smallestEntry = 8
-	count, _, _ := entries.head()
+// reserve allocates for the tensors that a CBOR array or map of them announces.
+func (p *parser) reserve(container item) error {
+	const smallestRecord = 8
+	count, _, _ := container.head()
 	if err := limit.Tensors.Check(count); err != nil {
 		return err
 	}
-	p.tensors = make([]tensor.Tensor, 0, min(int(count), len(entries)/smallestEntry))
+	p.tensors = make([]tensor.Tensor, 0, min(int(count), len(container)/smallestRecord))
 	return nil
 }
 

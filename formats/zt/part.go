@@ -27,8 +27,8 @@ const (
 	encodingZstd = "zstd"
 )
 
-// part describes a component that holds an array of the given shape or, if that
-// is nil, as many elements as it has room for. An error refuses the file.
+// part describes a component that holds an array of the given shape. If shape is nil, the component is a vector that
+// fills its size. A returned error is fatal for the whole file.
 func (p *parser) part(c *component, shape tensor.Shape) (tensor.Part, error) {
 	if c.Offset == nil || c.Length == nil {
 		return tensor.Part{}, fault.Malformed("its data has no offset or no length")
@@ -38,7 +38,8 @@ func (p *parser) part(c *component, shape tensor.Shape) (tensor.Part, error) {
 		offset = min(offset, end)
 	} else if offset < wordSize || offset > end || length > end-offset {
 		return tensor.Part{}, fault.Malformed(
-			"its %d bytes at offset %d lie outside the file's data, which runs from %d to %d", length, offset, wordSize, end)
+			"its %d bytes at offset %d lie outside the file's data, which runs from %d to %d",
+			length, offset, wordSize, end)
 	}
 	part := tensor.Part{
 		Shape: shape, File: p.file, Offset: int64(offset), Length: int64(length), Digest: parseDigest(c.Digest),
@@ -47,7 +48,7 @@ func (p *parser) part(c *component, shape tensor.Shape) (tensor.Part, error) {
 	if part.Err == nil {
 		part.Size, part.Err = p.decodedSize(c, &part)
 	}
-	fit(&part)
+	reconcileSize(&part)
 	if part.Err == nil && c.Encoding == encodingZstd {
 		part.Steps = []tensor.Step{codec.Zstd(part.Size)}
 	}
@@ -72,8 +73,8 @@ func (p *parser) decodedSize(c *component, part *tensor.Part) (int64, error) {
 	return p.measure(extent{part.Offset, part.Length})
 }
 
-// fit makes a part's shape and size agree, and faults the part if the file's did not.
-func fit(part *tensor.Part) {
+// reconcileSize makes a part's shape and size agree, and sets the part's Err if the file's values did not.
+func reconcileSize(part *tensor.Part) {
 	if part.Shape == nil {
 		part.Shape = vectorShape(part)
 	}
@@ -97,8 +98,8 @@ type measurement struct {
 	err  error
 }
 
-// measure decodes a zstd blob to learn its size. However many components point
-// at the same bytes, it decodes no more than the file holds.
+// measure decodes a zstd blob to learn its size. Results are cached and the total is limited, so that it decodes no
+// more than the file holds, however many components point at the same bytes.
 func (p *parser) measure(blob extent) (int64, error) {
 	if m, done := p.measured[blob]; done {
 		return m.size, m.err
@@ -118,7 +119,7 @@ func (p *parser) measure(blob extent) (int64, error) {
 	return size, err
 }
 
-// parseDigest keeps a garbled sum of a known algorithm, so that its check fails.
+// parseDigest keeps even a garbled sum of a known algorithm, so that verifying it fails.
 func parseDigest(text string) *tensor.Digest {
 	if text == "" {
 		return nil
@@ -134,5 +135,7 @@ func parseDigest(text string) *tensor.Digest {
 		return &tensor.Digest{Algorithm: algorithm, Sum: sum}
 	}
 	sum = strings.TrimPrefix(strings.ToLower(sum), "0x")
-	return &tensor.Digest{Algorithm: strings.ToLower(algorithm), Sum: strings.Repeat("0", max(0, length-len(sum))) + sum}
+	return &tensor.Digest{
+		Algorithm: strings.ToLower(algorithm), Sum: strings.Repeat("0", max(0, length-len(sum))) + sum,
+	}
 }

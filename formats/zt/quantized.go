@@ -15,8 +15,8 @@ const (
 	partZeros  = "zeros"
 )
 
-// grouped returns the shape of one item for each size elements. That is a vector unless
-// the groups run along the last axis, as the layouts define no order for the others.
+// grouped returns the shape of an array with one value for each group of size elements. It is a vector unless the
+// groups run along the last axis, because the layouts define no order for other axes.
 func grouped(shape tensor.Shape, axis, size int64) (tensor.Shape, error) {
 	if last := int64(len(shape) - 1); axis == last && shape[last]%size == 0 {
 		return append(slices.Clone(shape[:last]), shape[last]/size), nil
@@ -36,8 +36,8 @@ func reshapeGrouped(part *tensor.Part, shape tensor.Shape, axis, size int64) err
 	return reshape(part, shape...)
 }
 
-// layGGUF gives a tensor its block type only where the file agrees with what that type is.
-func layGGUF(t *tensor.Tensor, name string) error {
+// shapeGGUF gives a tensor its GGUF block type, if the file's block size agrees with that type's.
+func shapeGGUF(t *tensor.Tensor, name string) error {
 	if err := exactParts(t, partData); err != nil {
 		return err
 	}
@@ -52,7 +52,8 @@ func layGGUF(t *tensor.Tensor, name string) error {
 	case stored != tensor.Uint8:
 		return errors.New("data must be plain u8")
 	case elements%block.Elements != 0 || size%block.Bytes != 0 || size/block.Bytes != elements/block.Elements:
-		return fmt.Errorf("%d bytes are not %d elements in blocks of %d in %d bytes", size, elements, block.Elements, block.Bytes)
+		return fmt.Errorf("%d bytes are not %d elements in blocks of %d in %d bytes",
+			size, elements, block.Elements, block.Bytes)
 	case isKnown && known != block:
 		return fmt.Errorf("a block of %s has %d elements in %d bytes, not %d in %d",
 			name, known.Elements, known.Bytes, block.Elements, block.Bytes)
@@ -62,7 +63,7 @@ func layGGUF(t *tensor.Tensor, name string) error {
 	return nil
 }
 
-func layMX(t *tensor.Tensor) error {
+func shapeMX(t *tensor.Tensor) error {
 	if err := exactParts(t, partData, partScales); err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ func scalesShape(q profile.QuantGroup, shape tensor.Shape, count int64) (tensor.
 	if q.Size > 0 {
 		return grouped(shape, q.Axis, q.Size)
 	}
-	// The layout's description of "per channel" can be read in each of these ways.
+	// The specification of "per channel" is ambiguous, so accept each possible reading.
 	elements, _ := shape.Elements()
 	if count != elements && count != length && count != elements/max(length, 1) {
 		return nil, fmt.Errorf("%d scales are not one for each channel of shape %s", count, shape)
@@ -88,7 +89,7 @@ func scalesShape(q profile.QuantGroup, shape tensor.Shape, count int64) (tensor.
 	return tensor.Shape{count}, nil
 }
 
-func layQuantGroup(t *tensor.Tensor) error {
+func shapeQuantGroup(t *tensor.Tensor) error {
 	q, err := profile.ReadQuantGroup(t)
 	if err != nil {
 		return err

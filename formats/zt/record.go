@@ -11,8 +11,8 @@ var majorNames = [...]string{
 	majorUnsigned: "an unsigned integer", majorText: "text", majorArray: "an array", majorMap: "a map",
 }
 
-// A record reads the known keys of a map in a version 2 manifest. It keeps the
-// first fault, and gives zero values for keys that are at fault.
+// A record reads the known keys of a map in a version 2 manifest. It keeps the first error, and returns zero values for
+// keys that are missing or wrong.
 type record struct {
 	pairs item
 	count uint64
@@ -92,20 +92,21 @@ func (it item) unsigned() uint64 {
 	return value
 }
 
-const longestNameV2 = 1024
+const maxNameBytesV2 = 1024
 
 func validNameV2(name string) bool {
-	return name != "" && len(name) <= longestNameV2 && !strings.ContainsRune(name, 0)
+	return name != "" && len(name) <= maxNameBytesV2 && !strings.ContainsRune(name, 0)
 }
 
-// eachEntry visits a map of objects, parts, shards or attributes, whose keys obey the rule for names.
-func (it item) eachEntry(what string, visit func(name string, value item) error) error {
+// eachMember visits a map of objects, parts, shards or attributes, and checks that each key is a valid name.
+func (it item) eachMember(what string, visit func(name string, value item) error) error {
 	if it == nil {
 		return nil
 	}
 	return it.eachNamed(func(name string, value item) (item, error) {
 		if !validNameV2(name) {
-			return nil, fault.Malformed("the %s name %.80q is empty, over %d bytes or holds NUL", what, name, longestNameV2)
+			return nil, fault.Malformed("the %s name %.80q is empty, over %d bytes or holds NUL",
+				what, name, maxNameBytesV2)
 		}
 		return value.skip(), visit(name, value)
 	})

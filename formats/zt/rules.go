@@ -12,7 +12,7 @@ const scanBytes = 64 << 10
 
 type opener = func(*tensor.Part) (*io.SectionReader, error)
 
-// dataRules are the rules that only a tensor's bytes can break.
+// dataRules are the format's rules that can be checked only by reading a tensor's data.
 type dataRules struct {
 	// distinctCells adds what version 2 asks of sparse tensors:
 	// columns rise within a CSR row, and COO has no cell twice.

@@ -33,7 +33,8 @@ func (r dataRules) checkCSR(t *tensor.Tensor, open opener) error {
 		case end < start:
 			return fault.Malformed("indptr must never fall, but indptr[%d] is %d after %d", i, end, start)
 		case end > columns.count || i == indptr.count-1 && end != columns.count:
-			return fault.Malformed("indptr must end at the number of values, %d, but indptr[%d] is %d", columns.count, i, end)
+			return fault.Malformed("indptr must end at the number of values, %d, but indptr[%d] is %d",
+				columns.count, i, end)
 		}
 		if err := r.checkRow(&column, start, end, t.Shape[1]); err != nil {
 			return err
@@ -53,7 +54,8 @@ func (r dataRules) checkRow(columns *indexReader, start, end, length int64) erro
 		case column < 0 || column >= length:
 			return fault.Malformed("a column must be one of the %d, but indices[%d] is %d", length, i, column)
 		case r.distinctCells && column <= previous:
-			return fault.Malformed("columns must rise within a row, but indices[%d] is %d after %d", i, column, previous)
+			return fault.Malformed("columns must rise within a row, but indices[%d] is %d after %d",
+				i, column, previous)
 		}
 		previous = column
 	}
@@ -68,10 +70,11 @@ func (r dataRules) checkCOO(t *tensor.Tensor, open opener) error {
 	if err != nil || len(t.Shape) == 0 {
 		return err
 	}
-	c := cells{coords, t.Shape, coords.count / int64(len(t.Shape))}
+	c := cells{coords: coords, shape: t.Shape, count: coords.count / int64(len(t.Shape))}
 	rising, previous := true, int64(-1)
 	err = c.each(func(_, cell int64) error {
-		rising, previous = rising && cell > previous, cell
+		rising = rising && cell > previous
+		previous = cell
 		return nil
 	})
 	if err != nil || rising || !r.distinctCells {
@@ -80,14 +83,14 @@ func (r dataRules) checkCOO(t *tensor.Tensor, open opener) error {
 	return c.checkDistinct()
 }
 
-// cells are where the count values of a COO tensor stand.
+// cells are the positions of the count values of a COO tensor.
 type cells struct {
 	coords indices
 	shape  tensor.Shape
 	count  int64
 }
 
-// each visits every value's cell, as its position in C order, having checked its range.
+// each checks the coordinates of every value, and visits its cell as a flat index in C order.
 func (c cells) each(visit func(i, cell int64) error) error {
 	axes := make([]indexReader, len(c.shape))
 	for axis := range axes {
@@ -101,7 +104,8 @@ func (c cells) each(visit func(i, cell int64) error) error {
 				return err
 			}
 			if index < 0 || index >= length {
-				return fault.Malformed("a coordinate must lie in shape %s, but coords[%d, %d] is %d", c.shape, axis, i, index)
+				return fault.Malformed("a coordinate must lie in shape %s, but coords[%d, %d] is %d",
+					c.shape, axis, i, index)
 			}
 			cell = cell*length + index
 		}
@@ -112,26 +116,26 @@ func (c cells) each(visit func(i, cell int64) error) error {
 	return nil
 }
 
-// checkDistinct sorts a share of the cells in each pass. A random hash deals
-// them out, so that no file can crowd one pass with different cells.
+// checkDistinct looks for a repeated cell in limited memory. Each pass collects and sorts one bucket of the cells.
+// A random hash picks the bucket, so that no file can force many different cells into one.
 func (c cells) checkDistinct() error {
 	passes, multiplier := uint64(c.count/cellsPerPass+1), rand.Uint64()|1
-	share := make([]int64, 0, min(c.count, cellsPerPass+cellsPerPass/8))
+	bucket := make([]int64, 0, min(c.count, cellsPerPass+cellsPerPass/8))
 	for pass := range passes {
-		share = share[:0]
+		bucket = bucket[:0]
 		err := c.each(func(_, cell int64) (err error) {
-			if dealt, _ := bits.Mul64(uint64(cell)*multiplier, passes); dealt == pass {
-				if len(share) == cap(share) {
-					err = c.checkShare(share) // only repeats are likely to fill it
+			if hashed, _ := bits.Mul64(uint64(cell)*multiplier, passes); hashed == pass {
+				if len(bucket) == cap(bucket) {
+					err = c.checkBucket(bucket) // a full bucket almost certainly holds repeats
 				}
 				if err == nil {
-					share = append(share, cell)
+					bucket = append(bucket, cell)
 				}
 			}
 			return err
 		})
 		if err == nil {
-			err = c.checkShare(share)
+			err = c.checkBucket(bucket)
 		}
 		if err != nil {
 			return err
@@ -140,11 +144,11 @@ func (c cells) checkDistinct() error {
 	return nil
 }
 
-func (c cells) checkShare(share []int64) error {
-	slices.Sort(share)
-	for i := 1; i < len(share); i++ {
-		if share[i] == share[i-1] {
-			return c.locateRepeat(share[i])
+func (c cells) checkBucket(bucket []int64) error {
+	slices.Sort(bucket)
+	for i := 1; i < len(bucket); i++ {
+		if bucket[i] == bucket[i-1] {
+			return c.locateRepeat(bucket[i])
 		}
 	}
 	return nil

@@ -14,11 +14,11 @@ func openPart(part *tensor.Part) (*io.SectionReader, error) {
 	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
 }
 
-// checkRules wants the first tensor to break the rule that says breach, or none.
-func checkRules(t *testing.T, model *tensor.Model, breach string) {
+// checkRules wants the first tensor to violate a rule whose error contains violation, or no rule if that is empty.
+func checkRules(t *testing.T, model *tensor.Model, violation string) {
 	t.Helper()
-	if err := model.Rules(&model.Tensors[0], openPart); breach != "" {
-		checkError(t, err, tensor.ErrMalformed, breach)
+	if err := model.Rules(&model.Tensors[0], openPart); violation != "" {
+		checkError(t, err, tensor.ErrMalformed, violation)
 	} else if err != nil {
 		t.Error(err)
 	}
@@ -26,24 +26,26 @@ func checkRules(t *testing.T, model *tensor.Model, breach string) {
 
 func cooFile(shape []int, coords ...uint32) []byte {
 	values := zeros("u8", "", len(coords)/len(shape))
-	return laidOut("zt.sparse_coo/1", shape, nil, arrays{"coords": u32(coords...), "values": values})
+	return withLayout("zt.sparse_coo/1", shape, nil, arrays{"coords": u32(coords...), "values": values})
 }
 
 func TestDataRules(t *testing.T) {
 	vector := func(logical string, length int, data ...byte) []byte {
-		return laidOut("dense", []int{length}, nil, arrays{"data": {"u8", logical, data}})
+		return withLayout("dense", []int{length}, nil, arrays{"data": {"u8", logical, data}})
 	}
 	matrix := func(indptr, indices array) []byte {
-		return laidOut("zt.sparse_csr/1", []int{2, 3}, nil, csr(indptr, indices))
+		return withLayout("zt.sparse_csr/1", []int{2, 3}, nil, csr(indptr, indices))
 	}
 	// A 2 x 3 tensor of version 1.2, with two values.
 	old := func(layout string, components m, data ...byte) []byte {
-		return v12(data, m{"w": m{"shape": []int{2, 3}, "format": layout, "components": with(components, m{"values": blob("u8", 2)})}})
+		return v12(data, m{
+			"w": m{"shape": []int{2, 3}, "format": layout, "components": with(components, m{"values": blob("u8", 2)})},
+		})
 	}
 	oldCSR := m{"indptr": blob("u8", 3), "indices": with(blob("i8", 2), m{"offset": 67})}
 	for _, c := range []struct {
-		breach string
-		file   []byte
+		violation string
+		file      []byte
 	}{
 		{"", vector("bool", 2, 0, 1)},
 		{"element 70000 is 2", vector("bool", 70001, append(make([]byte, 70000), 2)...)},
@@ -61,14 +63,14 @@ func TestDataRules(t *testing.T) {
 		{"", cooFile([]int{2, 3}, 1, 0, 0, 0, 2, 1)},
 		{"coords[1, 1] is 3", cooFile([]int{2, 3}, 1, 0, 0, 3)},
 		{"values 0 and 2 have the same", cooFile([]int{2, 3}, 1, 0, 1, 2, 2, 2)},
-		{"element 0 is 2", v0([]byte{2, 1}, entry(m{"dtype": "bool", "size": 2}))},
+		{"element 0 is 2", v0([]byte{2, 1}, recordV0(m{"dtype": "bool", "size": 2}))},
 		{"", old("sparse_csr", oldCSR, 0, 2, 2, 2, 1)},
 		{"indices[1] is -1", old("sparse_csr", oldCSR, 0, 2, 2, 2, 0xff)},
 		{"", old("sparse_coo", m{"coords": blob("u8", 4)}, 1, 1, 2, 2)},
 		{"coords[0, 1] is 2", old("sparse_coo", m{"coords": blob("u8", 4)}, 1, 2, 2, 2)},
 		{`needs the part "coords"`, old("sparse_coo", m{}, 1, 2)},
 	} {
-		t.Run(c.breach, func(t *testing.T) { checkRules(t, mustParse(t, c.file), c.breach) })
+		t.Run(c.violation, func(t *testing.T) { checkRules(t, mustParse(t, c.file), c.violation) })
 	}
 }
 

@@ -23,12 +23,15 @@ type blobFile struct {
 
 func (p *parserV2) addShard(name string, value item) error {
 	const longestName = 64
-	if len(name) > longestName || name[0] == '.' || !spelledWith(name, lowerCase+strings.ToUpper(lowerCase)+digits+"._-") {
-		return fault.Malformed("the shard name %.80q is not 1 to %d of A-Za-z0-9._- with no leading dot", name, longestName)
+	alphabet := lowerCase + strings.ToUpper(lowerCase) + digits + "._-"
+	if len(name) > longestName || name[0] == '.' || !consistsOf(name, alphabet) {
+		return fault.Malformed("the shard name %.80q is not 1 to %d of A-Za-z0-9._- with no leading dot",
+			name, longestName)
 	}
 	r := newRecord(value)
-	size, digest := r.required("size", majorUnsigned).unsigned(), r.digest(r.required("digest", majorText))
-	if size < smallestV2 || size > math.MaxInt64 {
+	size := r.required("size", majorUnsigned).unsigned()
+	digest := r.digest(r.required("digest", majorText))
+	if size < minFileSizeV2 || size > math.MaxInt64 {
 		r.fail("a size of %d bytes is impossible", size)
 	}
 	if r.err != nil {
@@ -38,27 +41,29 @@ func (p *parserV2) addShard(name string, value item) error {
 	return nil
 }
 
-// claim notes that a part has these bytes.
+// claim checks a part's byte range, and records it for checkOverlap.
 func (f *blobFile) claim(offset, length uint64) (extent, error) {
-	blob, err := placeBlob("its data", offset, length, f.size)
+	blob, err := checkBlob("its data", offset, length, f.size)
 	if blob.length > 0 {
 		f.blobs = append(f.blobs, blob)
 	}
 	return blob, err
 }
 
-// checkOverlap allows blobs to be equal, as those of tied tensors are, or else apart.
+// checkOverlap requires blobs to be either disjoint or identical, as those of tied tensors are.
 func (f *blobFile) checkOverlap() error {
 	slices.SortFunc(f.blobs, func(a, b extent) int { return cmp.Compare(a.offset, b.offset) })
 	for i := 1; i < len(f.blobs); i++ {
 		if a, b := f.blobs[i-1], f.blobs[i]; a != b && a.offset+a.length > b.offset {
-			return fault.Malformed("the %d bytes at offset %d partly overlap the %d at %d", a.length, a.offset, b.length, b.offset)
+			return fault.Malformed("the %d bytes at offset %d partly overlap the %d at %d",
+				a.length, a.offset, b.length, b.offset)
 		}
 	}
 	return nil
 }
 
-// resolveFiles gives every part its true file, and returns the shards with their digests.
+// resolveFiles opens the shards, replaces each part's blobFile with the real file, and returns the shards with their
+// digests.
 func (p *parserV2) resolveFiles(folder tensor.Folder) (guarded []tensor.Part, err error) {
 	if err := p.root.checkOverlap(); err != nil {
 		return nil, err
@@ -84,7 +89,7 @@ func (p *parserV2) resolveFiles(folder tensor.Folder) (guarded []tensor.Part, er
 	return guarded, nil
 }
 
-// open finds a shard by its name or else by its digest, for the manifest holds no paths.
+// open finds a shard by its name or else by its digest, since the manifest holds no paths.
 func (f *blobFile) open(folder tensor.Folder, root, name string) error {
 	if folder == nil {
 		return fault.Unsupported("there is no folder to find it in")

@@ -22,13 +22,14 @@ func relateSparseParts(t *tensor.Tensor) {
 	if !countable(index) || perValue == 0 {
 		return
 	}
-	entries := index.Shape[0]
-	count := entries / perValue
+	indexCount := index.Shape[0]
+	count := indexCount / perValue
 	if values := find(t, partValues); countable(values) {
 		count = values.Shape[0]
 	}
-	if entries%perValue != 0 || entries/perValue != count {
-		index.Err = fault.Malformed("it has %d indices for %d values, and needs %d for each", entries, count, perValue)
+	if indexCount%perValue != 0 || indexCount/perValue != count {
+		index.Err = fault.Malformed("it has %d indices for %d values, and needs %d for each",
+			indexCount, count, perValue)
 	} else if t.Layout == tensor.SparseCOO {
 		index.Shape = tensor.Shape{perValue, count}
 	}
@@ -46,7 +47,7 @@ func countable(part *tensor.Part) bool {
 const indexWidth = 8
 
 // splitSparseBlob describes the arrays that 0.1 packs into one blob, under the
-// names of 1.x. It reports false if the blob is in no form that it knows.
+// names that 1.x uses. It reports false if it does not recognise the blob's form.
 func splitSparseBlob(t *tensor.Tensor, blob *tensor.Part) bool {
 	valueWidth, rank := width(t.DType), int64(len(t.Shape))
 	switch {
@@ -87,7 +88,10 @@ func arrayInBlob(
 ) tensor.Part {
 	part := *blob
 	gather := codec.Gather(width(dtype), offset, shape, strides)
-	part.Name, part.DType, part.Shape, part.Size = name, dtype, shape, gather.Size()
+	part.Name = name
+	part.DType = dtype
+	part.Shape = shape
+	part.Size = gather.Size()
 	part.Steps = append(slices.Clip(blob.Steps), gather)
 	return part
 }

@@ -11,8 +11,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// An entry is one tensor of a 0.1 manifest.
-type entry struct {
+// A recordV0 is one tensor of a 0.1 manifest.
+type recordV0 struct {
 	name               *string
 	layout, endianness string
 	shape              item
@@ -40,13 +40,13 @@ func parseV0(file tensor.File) (*tensor.Model, error) {
 	if err := p.reserve(manifest); err != nil {
 		return nil, err
 	}
-	var e entry
+	var e recordV0
 	_, err = manifest.each(majorArray, func(at item) (item, error) {
 		rest, err := e.read(at)
 		if err != nil {
 			return nil, fmt.Errorf("entry %d of the manifest: %w", len(p.tensors), err)
 		}
-		return rest, inTensor(*e.name, p.addEntry(&e))
+		return rest, inTensor(*e.name, p.addRecordV0(&e))
 	})
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func parseV0(file tensor.File) (*tensor.Model, error) {
 }
 
 // field returns where the value of a key belongs, or nil for a custom key.
-func (e *entry) field(key string) any {
+func (e *recordV0) field(key string) any {
 	switch key {
 	case "name":
 		return &e.name
@@ -84,14 +84,15 @@ func (e *entry) field(key string) any {
 	return nil
 }
 
-func (e *entry) read(it item) (item, error) {
-	*e = entry{}
+func (e *recordV0) read(it item) (item, error) {
+	*e = recordV0{}
 	seen := make([]string, 0, 9)
 	var key string
 	var skipped item
 	rest, err := it.each(majorMap, func(at item) (item, error) {
 		var target any = &skipped
-		if key = ""; at.major() == majorText {
+		key = ""
+		if at.major() == majorText {
 			target = &key
 		}
 		value, err := at.decode(target)
@@ -122,7 +123,7 @@ func (e *entry) read(it item) (item, error) {
 	return rest, err
 }
 
-func (p *parser) addEntry(e *entry) (err error) {
+func (p *parser) addRecordV0(e *recordV0) (err error) {
 	t := tensor.Tensor{Name: *e.name, Layout: cmp.Or(e.layout, tensor.Dense)}
 	if t.Shape, err = parseShape(e.shape); err != nil {
 		return err
@@ -160,12 +161,12 @@ func (p *parser) addEntry(e *entry) (err error) {
 	return p.add(t)
 }
 
-// littleEndian tells the blob's byte order. The key speaks only of raw data.
-func (e *entry) littleEndian() bool {
+// littleEndian reports whether the blob is little-endian. The key data_endianness applies only to raw data.
+func (e *recordV0) littleEndian() bool {
 	return e.endianness == "" || e.endianness == "little" || e.blob.Encoding == encodingZstd
 }
 
-func (e *entry) makeLittleEndian(part *tensor.Part) {
+func (e *recordV0) makeLittleEndian(part *tensor.Part) {
 	if part.Err != nil || e.littleEndian() {
 		return
 	}

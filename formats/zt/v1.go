@@ -38,7 +38,8 @@ const (
 	partCoords       = "coords"
 )
 
-// parseV1 goes by the manifest's keys: appending to a file keeps its old version string.
+// parseV1 tells 1.0 from later versions by the manifest's keys, because appending to a file keeps its old version
+// string.
 func parseV1(file tensor.File) (*tensor.Model, error) {
 	end := file.Size()
 	last, err := readAt(file, end-wordSize, wordSize)
@@ -184,7 +185,9 @@ func (p *parser) addDense(t tensor.Tensor, o *object) error {
 			single.Name, single.Attributes = t.Name+"/"+part.Name, nil
 		}
 		part.Name = ""
-		single.DType, single.Shape, single.Parts = part.DType, part.Shape, t.Parts[i:i+1:i+1]
+		single.DType = part.DType
+		single.Shape = part.Shape
+		single.Parts = t.Parts[i : i+1 : i+1]
 		if err := p.add(single); err != nil {
 			return err
 		}
@@ -194,8 +197,10 @@ func (p *parser) addDense(t tensor.Tensor, o *object) error {
 
 func missingData(o *object, shape tensor.Shape) tensor.Part {
 	dtype, _ := elementType(o.DType, "")
-	part := tensor.Part{Name: partData, DType: dtype, Shape: shape, Err: fault.Malformed("it has no %q component", partData)}
-	fit(&part)
+	part := tensor.Part{
+		Name: partData, DType: dtype, Shape: shape, Err: fault.Malformed("it has no %q component", partData),
+	}
+	reconcileSize(&part)
 	return part
 }
 

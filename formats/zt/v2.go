@@ -12,17 +12,17 @@ import (
 
 const (
 	encodingSeekable = "zt.zstd-seekable/1"
-	largestPart      = 1 << 60 // so that its elements can be counted, even two to a byte
+	largestPart      = 1 << 60 // so that the element count cannot overflow, even at two elements a byte
 )
 
 // A parserV2 adds to parser what only version 2 has.
 type parserV2 struct {
 	parser
-	current tensor.Tensor // here so that each does not escape to the heap
+	current tensor.Tensor // reused, to save a heap allocation for each tensor
 	root    *blobFile
 	shards  map[string]*blobFile
-	// offLayout says, by name, how a tensor that is served all the same departs from its layout.
-	offLayout map[string]error
+	// layoutErrors holds, by name, the errors of tensors that violate their layout but are still served.
+	layoutErrors map[string]error
 }
 
 func parseV2(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
@@ -39,40 +39,43 @@ func parseV2(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 		return nil, err
 	}
 	top := newRecord(manifest)
-	objects, attributes := top.required("objects", majorMap), top.optional("attributes", majorMap)
+	objects := top.required("objects", majorMap)
+	attributes := top.optional("attributes", majorMap)
 	shards := top.optional("shards", majorMap)
 	if top.err != nil {
 		return nil, fmt.Errorf("manifest: %w", top.err)
 	}
 	p := parserV2{
-		root:      &blobFile{File: file, size: file.Size(), blobs: []extent{{int64(end.Offset), int64(end.Length)}}},
-		shards:    map[string]*blobFile{},
-		offLayout: map[string]error{},
+		root:         &blobFile{File: file, size: file.Size(), blobs: []extent{{int64(end.Offset), int64(end.Length)}}},
+		shards:       map[string]*blobFile{},
+		layoutErrors: map[string]error{},
 	}
 	if model.Metadata, err = p.readAttributes(attributes); err != nil {
 		return nil, err
 	}
-	if err := shards.eachEntry("shard", p.addShard); err != nil {
+	if err := shards.eachMember("shard", p.addShard); err != nil {
 		return nil, err
 	}
 	if err := p.reserve(objects); err != nil {
 		return nil, err
 	}
 	p.root.blobs = slices.Grow(p.root.blobs, cap(p.tensors))
-	err = objects.eachEntry("tensor", func(name string, value item) error { return inTensor(name, p.addTensor(name, value)) })
+	err = objects.eachMember("tensor", func(name string, value item) error {
+		return inTensor(name, p.addTensor(name, value))
+	})
 	if err != nil {
 		return nil, err
 	}
 	if model.Guarded, err = p.resolveFiles(folder); err != nil {
 		return nil, err
 	}
-	model.Tensors, model.Rules = p.tensors, rulesV2(p.offLayout)
+	model.Tensors, model.Rules = p.tensors, rulesV2(p.layoutErrors)
 	return model, nil
 }
 
-func rulesV2(offLayout map[string]error) func(*tensor.Tensor, opener) error {
+func rulesV2(layoutErrors map[string]error) func(*tensor.Tensor, opener) error {
 	return func(t *tensor.Tensor, open opener) error {
-		if err := offLayout[t.Name]; err != nil {
+		if err := layoutErrors[t.Name]; err != nil {
 			return err
 		}
 		return dataRules{distinctCells: true}.check(t, open)
@@ -80,7 +83,7 @@ func rulesV2(offLayout map[string]error) func(*tensor.Tensor, opener) error {
 }
 
 func (p *parserV2) readAttributes(attributes item) (map[string]any, error) {
-	if err := attributes.eachEntry("attribute", func(string, item) error { return nil }); err != nil {
+	if err := attributes.eachMember("attribute", func(string, item) error { return nil }); err != nil {
 		return nil, err
 	}
 	return p.attributes.read(attributes)
@@ -88,8 +91,10 @@ func (p *parserV2) readAttributes(attributes item) (map[string]any, error) {
 
 func (p *parserV2) addTensor(name string, value item) (err error) {
 	r := newRecord(value)
-	shape, layout := r.required("shape", majorArray), r.required("layout", majorText).text()
-	parts, attributes := r.required("parts", majorMap), r.optional("attributes", majorMap)
+	shape := r.required("shape", majorArray)
+	layout := r.required("layout", majorText).text()
+	parts := r.required("parts", majorMap)
+	attributes := r.optional("attributes", majorMap)
 	if r.err != nil {
 		return r.err
 	}
@@ -101,7 +106,7 @@ func (p *parserV2) addTensor(name string, value item) (err error) {
 	if t.Attributes, err = p.readAttributes(attributes); err != nil {
 		return err
 	}
-	err = parts.eachEntry("part", func(name string, value item) error {
+	err = parts.eachMember("part", func(name string, value item) error {
 		part, err := p.readPart(name, value)
 		if err != nil {
 			return fmt.Errorf("part %.80q: %w", name, err)
@@ -121,10 +126,10 @@ func (p *parserV2) addTensor(name string, value item) (err error) {
 		if enforced(layout) {
 			return err
 		}
-		p.offLayout[name] = err
+		p.layoutErrors[name] = err
 	}
 	for i := range t.Parts {
-		fit(&t.Parts[i])
+		reconcileSize(&t.Parts[i])
 	}
 	return p.add(*t)
 }
@@ -136,12 +141,14 @@ func (p *parserV2) readPart(name string, value item) (tensor.Part, error) {
 	offset, length := r.blob()
 	file := p.root
 	if shard := r.optional("shard", majorText); shard != nil {
-		if file = p.shards[shard.text()]; file == nil {
+		file = p.shards[shard.text()]
+		if file == nil {
 			r.fail("shard %.80q is not in the manifest's table", shard.text())
 		}
 	}
 	part := tensor.Part{Name: name, File: file, Digest: r.digest(r.optional("digest", majorText))}
-	encoding, decoded := r.optional("encoding", majorText), r.optional("decoded_length", majorUnsigned)
+	encoding := r.optional("encoding", majorText)
+	decoded := r.optional("decoded_length", majorUnsigned)
 	if (encoding == nil) != (decoded == nil) {
 		r.fail(`it has only one of "encoding" and "decoded_length"`)
 	} else if decoded.unsigned() > largestPart {
@@ -157,7 +164,9 @@ func (p *parserV2) readPart(name string, value item) (tensor.Part, error) {
 	if part.DType, err = elementTypeV2(storage.text(), logical); err != nil {
 		return part, err
 	}
-	part.Offset, part.Length, part.Size = blob.offset, blob.length, blob.length
+	part.Offset = blob.offset
+	part.Length = blob.length
+	part.Size = blob.length
 	if encoding != nil {
 		setEncoding(&part, encoding.text(), int64(decoded.unsigned()))
 	}
@@ -195,7 +204,7 @@ func (r *record) digest(value item) *tensor.Digest {
 		return nil
 	}
 	algorithm, sum, _ := strings.Cut(value.text(), ":")
-	if !spelledWith(algorithm, lowerCase+digits) || !spelledWith(sum, "abcdef"+digits) {
+	if !consistsOf(algorithm, lowerCase+digits) || !consistsOf(sum, "abcdef"+digits) {
 		r.fail("digest %.80q is not an algorithm and a hex sum in lower case", value.text())
 	}
 	return &tensor.Digest{Algorithm: algorithm, Sum: sum}
@@ -206,4 +215,4 @@ const (
 	lowerCase = "abcdefghijklmnopqrstuvwxyz"
 )
 
-func spelledWith(text, alphabet string) bool { return text != "" && strings.Trim(text, alphabet) == "" }
+func consistsOf(text, alphabet string) bool { return text != "" && strings.Trim(text, alphabet) == "" }

@@ -52,8 +52,8 @@ func u32(values ...uint32) array { return array{"u32", "", littleEndian(values)}
 
 type arrays = map[string]array
 
-// laidOut is a file of the one tensor "w".
-func laidOut(layout string, shape []int, attributes m, contents arrays) []byte {
+// withLayout returns a file of the one tensor "w".
+func withLayout(layout string, shape []int, attributes m, contents arrays) []byte {
 	parts, offset := m{}, page
 	var blobs [][]byte
 	for _, name := range slices.Sorted(maps.Keys(contents)) {
@@ -62,7 +62,8 @@ func laidOut(layout string, shape []int, attributes m, contents arrays) []byte {
 		if a.logical != "" {
 			part["type"] = a.logical
 		}
-		parts[name], blobs = part, append(blobs, a.data)
+		parts[name] = part
+		blobs = append(blobs, a.data)
 		offset += (len(a.data) + page - 1) / page * page
 	}
 	object := m{"shape": shape, "layout": layout, "parts": parts, "attributes": with(m{}, attributes)}

@@ -87,7 +87,9 @@ func TestV2RefusedFiles(t *testing.T) {
 			"overlap the 8 at 8192": object(m{"layout": "x", "parts": m{
 				"a": partV2(m{"blob": []int{page, page + 4}}), "b": partV2(m{"blob": []int{2 * page, 8}}),
 			}}),
-			"at 12288":          object(m{"layout": "x", "parts": m{"a": partV2(m{"blob": []int{2 * page, page + 4}})}}),
+			"at 12288": object(m{
+				"layout": "x", "parts": m{"a": partV2(m{"blob": []int{2 * page, page + 4}})},
+			}),
 			`shard name "a/b"`:  shard("a/b", nil),
 			`shard name ".a"`:   shard(".a", nil),
 			`shard name "aaaaa`: shard(strings.Repeat("a", 65), nil),
@@ -105,7 +107,8 @@ func TestV2RefusedFiles(t *testing.T) {
 
 func TestV2AcceptedCBOR(t *testing.T) {
 	for _, value := range []string{
-		"\xf9\x7e\x00", "\xf9\x7c\x00", "\xf9\x80\x00", "\xf9\x00\x01", "\xfa\x47\xc3\x50\x00", "\x18\x18", "\xf4", "\xf6",
+		"\xf9\x7e\x00", "\xf9\x7c\x00", "\xf9\x80\x00", "\xf9\x00\x01", "\xfa\x47\xc3\x50\x00",
+		"\x18\x18", "\xf4", "\xf6",
 		"\xfb\x3f\xb9\x99\x99\x99\x99\x99\x9a", "\xa3\x01\x00\x61b\x00\x62aa\x00", strings.Repeat("\x81", 30) + "\x00",
 	} {
 		if model, err := parse(withValue(value)); err != nil || len(model.Metadata) != 1 {
@@ -121,7 +124,8 @@ func TestV2IgnoresUnknownKeys(t *testing.T) {
 }
 
 func TestV2UnknownEncodingCostsOneTensor(t *testing.T) {
-	model := mustParse(t, v2(m{"objects": m{"a": denseV2(m{"encoding": "lz4", "decoded_length": 8}), "b": denseV2(nil)}}))
+	model := mustParse(t,
+		v2(m{"objects": m{"a": denseV2(m{"encoding": "lz4", "decoded_length": 8}), "b": denseV2(nil)}}))
 	checkError(t, model.Tensors[0].Err(), tensor.ErrUnsupported, `"lz4"`)
 	checkPart(t, &model.Tensors[1].Parts[0], "", tensor.Float32, tensor.Shape{2}, eight)
 }
@@ -133,8 +137,10 @@ func TestV2Shards(t *testing.T) {
 	}
 	load := func(name string, data []byte, length int) (*tensor.Model, error) {
 		root := v2(m{
-			"shards":  m{"s.1": m{"size": len(shard), "digest": "sha256:ab"}},
-			"objects": m{"w": with(denseV2(m{"shard": "s.1", "blob": []int{page, length}}), m{"shape": []int{length / 4}})},
+			"shards": m{"s.1": m{"size": len(shard), "digest": "sha256:ab"}},
+			"objects": m{
+				"w": with(denseV2(m{"shard": "s.1", "blob": []int{page, length}}), m{"shape": []int{length / 4}}),
+			},
 		})
 		return zt.Parse(fixture.File("sub/m.v1.zt", root), fixture.Folder{fixture.File(name, data)})
 	}
@@ -143,7 +149,8 @@ func TestV2Shards(t *testing.T) {
 		model := must(load(name, shard, 8))
 		part, guard := &model.Tensors[0].Parts[0], model.Guarded[0]
 		checkPart(t, part, "", tensor.Float32, tensor.Shape{2}, eight)
-		if part.File != guard.File || guard.File.Name() != name || guard.Length != int64(len(shard)) || guard.Digest.Sum != "ab" {
+		if part.File != guard.File || guard.File.Name() != name || guard.Length != int64(len(shard)) ||
+			guard.Digest.Sum != "ab" {
 			t.Errorf("%s: the part is in %q, and the guard is %+v", name, part.File.Name(), guard)
 		}
 	}
@@ -174,7 +181,7 @@ func TestV2CutAppendSaysTruncated(t *testing.T) {
 	}
 }
 
-// FuzzManifestV2 seals each manifest anew, so that its hash never stops the parser.
+// FuzzManifestV2 gives each manifest a correct hash, so that the hash check never stops the parser.
 func FuzzManifestV2(f *testing.F) {
 	var folder fixture.Folder
 	for path, data := range fixtures(f, "zt2") {

@@ -20,12 +20,13 @@ var hashes = map[string]struct {
 	start  func() hash.Hash
 	format string
 }{
-	"crc32c": {func() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }, "crc32c:0x%X"}, // ztensor skips it without 0x
+	// The ztensor library skips a CRC that lacks the 0x.
+	"crc32c": {func() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }, "crc32c:0x%X"},
 	"sha256": {sha256.New, "sha256:%x"},
 	"xxh3":   {func() hash.Hash { return xxh3.New() }, "xxh3:%x"},
 }
 
-// A blobToWrite learns its extent and digest when it is written.
+// A blobToWrite is one part's data. Its extent and digest are set when it is written.
 type blobToWrite struct {
 	owner string
 	data  tensor.Array
@@ -33,7 +34,7 @@ type blobToWrite struct {
 	digest string
 }
 
-// A blobWriter lays blobs one after another.
+// A blobWriter writes blobs one after another, each at an aligned offset.
 type blobWriter struct {
 	file   payload.Counter // over a bufio.Writer, which keeps its first error
 	v2     bool

@@ -5,8 +5,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// A spelling is a type as a manifest has it.
-type spelling struct {
+// An encodedType is a type as a manifest records it.
+type encodedType struct {
 	dtype            tensor.DType
 	storage, logical string
 }
@@ -19,31 +19,31 @@ var shortNames = func() map[tensor.DType]string {
 	return names
 }()
 
-// spell returns the spelling that the parser reads back as dtype.
-func spell(dtype tensor.DType, v2 bool) (spelling, error) {
+// encodeType returns the encoding that the parser reads back as dtype.
+func encodeType(dtype tensor.DType, v2 bool) (encodedType, error) {
 	if name, found := shortNames[dtype]; found {
-		return spelling{dtype, name, ""}, nil
+		return encodedType{dtype, name, ""}, nil
 	}
 	if dtype == tensor.Bool && !v2 {
-		return spelling{dtype, "bool", ""}, nil
+		return encodedType{dtype, "bool", ""}, nil
 	}
 	for name, meaning := range logicalTypes {
 		if meaning.dtype == dtype {
-			return spelling{dtype, shortNames[meaning.storage], name}, nil
+			return encodedType{dtype, shortNames[meaning.storage], name}, nil
 		}
 	}
 	for name, added := range bytewiseTypesV2 {
 		if v2 && added == dtype {
-			return spelling{dtype, "u8", name}, nil
+			return encodedType{dtype, "u8", name}, nil
 		}
 	}
 	name := dtype.String()
 	if _, known := dtype.Block(); known {
-		return spelling{dtype, "u8", ownTypePrefix + name}, nil
+		return encodedType{dtype, "u8", ownTypePrefix + name}, nil
 	}
 	_, registered := logicalMeaning(name)
 	if _, added := bytewiseTypesV2[name]; registered || v2 && added || name == "" || name == "u8" {
-		return spelling{}, fault.Unsupported("in .zt, the unknown type %.40q would be read as another", name)
+		return encodedType{}, fault.Unsupported("in .zt, the unknown type %.40q would be read as another", name)
 	}
-	return spelling{dtype, "u8", name}, nil
+	return encodedType{dtype, "u8", name}, nil
 }

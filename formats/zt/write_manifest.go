@@ -67,7 +67,7 @@ func (w *Writer) describe(o *objectToWrite) objectRecord {
 	return objectRecord{Shape: o.shape, Attributes: o.attributes, Format: o.layout, Components: parts}
 }
 
-// writeManifest ends a file whose blobs are in place.
+// writeManifest finishes a file whose blobs have been written.
 func (w *Writer) writeManifest(out *blobWriter) (err error) {
 	top := rootRecord{Attributes: w.metadata, Objects: make(map[string]cbor.RawMessage, len(w.objects))}
 	if !w.v2 {

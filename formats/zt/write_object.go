@@ -17,7 +17,7 @@ import (
 	"tensorfs/internal/write/payload"
 )
 
-// An objectToWrite has been checked, and is spelled as in the manifest.
+// An objectToWrite is a checked object, in the form that the manifest records.
 type objectToWrite struct {
 	layout     string
 	shape      tensor.Shape
@@ -27,7 +27,7 @@ type objectToWrite struct {
 
 type partToWrite struct {
 	name string
-	spelling
+	encodedType
 	blob *blobToWrite
 }
 
@@ -43,21 +43,22 @@ func (w *Writer) plan(name string, o *Object) (*objectToWrite, error) {
 		return nil, err
 	}
 	if w.v2 {
-		spellLayoutV2(o)
+		setLayoutNameV2(o)
 	}
 	planned := &objectToWrite{layout: o.Layout, shape: append(tensor.Shape{}, o.Shape...)}
 	asRead := tensor.Tensor{Layout: o.Layout, Shape: planned.shape}
 	for _, partName := range slices.Sorted(maps.Keys(o.Parts)) {
 		data := o.Parts[partName]
-		spelled, err := w.spellPart(o.Layout, partName, &data)
+		encoded, err := w.encodePartType(o.Layout, partName, &data)
 		if err != nil {
 			if o.Layout != tensor.Dense {
 				err = fmt.Errorf("part %.80q: %w", partName, err)
 			}
 			return nil, err
 		}
-		planned.parts = append(planned.parts, partToWrite{partName, spelled, &blobToWrite{owner: name, data: data}})
-		part := tensor.Part{Name: partName, DType: spelled.dtype, Size: data.Size}
+		blob := &blobToWrite{owner: name, data: data}
+		planned.parts = append(planned.parts, partToWrite{name: partName, encodedType: encoded, blob: blob})
+		part := tensor.Part{Name: partName, DType: encoded.dtype, Size: data.Size}
 		part.Shape = vectorShape(&part)
 		asRead.Parts = append(asRead.Parts, part)
 	}
@@ -74,8 +75,8 @@ func (w *Writer) plan(name string, o *Object) (*objectToWrite, error) {
 	return planned, w.tie(planned, o.TiedTo)
 }
 
-// spellLayoutV2 gives a layout its registered name. A dense tensor of GGUF blocks has a layout of its own.
-func spellLayoutV2(o *Object) {
+// setLayoutNameV2 gives a layout its registered name. A dense tensor of GGUF blocks has a layout of its own.
+func setLayoutNameV2(o *Object) {
 	const elementsKey, bytesKey = "elems_per_block", "block_bytes"
 	if o.Layout != tensor.Dense {
 		if layouts[o.Layout] != nil {
@@ -99,25 +100,25 @@ func spellLayoutV2(o *Object) {
 
 func isGGUFBlock(block tensor.Block) bool { return block.Elements >= 32 }
 
-func (w *Writer) spellPart(layout, name string, data *tensor.Array) (spelling, error) {
+func (w *Writer) encodePartType(layout, name string, data *tensor.Array) (encodedType, error) {
 	if err := cmp.Or(payload.Check(data), w.checkName(name), checkText(layout+data.DType.String())); err != nil {
-		return spelling{}, err
+		return encodedType{}, err
 	}
 	if w.v2 && layout == "gguf."+data.DType.String()+"/1" {
-		return spell(tensor.Uint8, w.v2)
+		return encodeType(tensor.Uint8, w.v2)
 	}
-	return spell(data.DType, w.v2)
+	return encodeType(data.DType, w.v2)
 }
 
-// checkLayout holds a tensor, whose parts are still vectors, to the parser's rules.
+// checkLayout checks a tensor, whose parts are still vectors, against the parser's rules.
 func (w *Writer) checkLayout(t *tensor.Tensor) (err error) {
 	switch {
 	case w.v2:
 		err = applyLayout(t, t.Layout)
 	case t.Layout == tensor.Dense:
-		err = layDense(t)
+		err = shapeDense(t)
 	case t.Layout == tensor.SparseCSR || t.Layout == tensor.SparseCOO:
-		err = laySparseV1(t)
+		err = shapeSparseV1(t)
 	case t.Layout == "quantized_group" && (find(t, partPackedWeight) == nil || find(t, partScales) == nil):
 		err = fmt.Errorf("it needs the parts %q and %q", partPackedWeight, partScales)
 	}
@@ -125,13 +126,13 @@ func (w *Writer) checkLayout(t *tensor.Tensor) (err error) {
 		return err
 	}
 	for i := range t.Parts {
-		fit(&t.Parts[i])
+		reconcileSize(&t.Parts[i])
 	}
 	return t.Err()
 }
 
-// laySparseV1 differs from version 2's rules in taking indices of any integer type.
-func laySparseV1(t *tensor.Tensor) error {
+// shapeSparseV1 applies version 2's rules for sparse tensors, except that indices may have any integer type.
+func shapeSparseV1(t *tensor.Tensor) error {
 	for i := range t.Parts {
 		part := &t.Parts[i]
 		if part.Name == partValues {
@@ -172,7 +173,8 @@ func (w *Writer) tie(o *objectToWrite, name string) error {
 // checkName checks the name of an object, a part or an attribute.
 func (w *Writer) checkName(name string) error {
 	if w.v2 && !validNameV2(name) {
-		return fault.Unsupported(".zt 2 does not allow a name that is empty, over %d bytes or holds NUL", longestNameV2)
+		return fault.Unsupported(".zt 2 does not allow a name that is empty, over %d bytes or holds NUL",
+			maxNameBytesV2)
 	}
 	return cmp.Or(checkText(name), limit.NameBytes.Check(uint64(len(name))))
 }

@@ -49,9 +49,9 @@ func (w *Writer) encodeAttribute(key string, value any, depth int) (cbor.RawMess
 	return shortestFloats.Marshal(value)
 }
 
-// plainValue returns value in the types that the encoder writes as the version allows.
+// plainValue converts value to types whose CBOR encoding the version allows.
 func (w *Writer) plainValue(value any, depth int) (any, error) {
-	if w.v2 && depth > deepestV2 || depth >= int(limit.Nesting.Max)-1 {
+	if w.v2 && depth > maxDepthV2 || depth >= int(limit.Nesting.Max)-1 {
 		return nil, fault.Unsupported("its value is nested too deeply")
 	}
 	switch v := value.(type) {

@@ -17,12 +17,12 @@ const (
 	framesPerBatch = 1024
 )
 
-// mostEncoders keeps the encoders' tables, which grow with the level, within the writer's memory.
-var mostEncoders = map[zstd.EncoderLevel]int{
+// maxEncoders limits the parallel encoders at each level, because their tables take more memory at higher levels.
+var maxEncoders = map[zstd.EncoderLevel]int{
 	zstd.SpeedFastest: 16, zstd.SpeedDefault: 16, zstd.SpeedBetterCompression: 8, zstd.SpeedBestCompression: 2,
 }
 
-// A frame is a piece of a blob. Each is compressed alone, so the output does not depend on who does it.
+// A frame is a piece of a blob. Each is compressed independently, so the output does not depend on scheduling.
 type frame struct {
 	blob          *blobToWrite
 	start         int64 // in the blob's decoded bytes
@@ -48,18 +48,18 @@ func (b *batch) compress(encoder *zstd.Encoder) {
 
 // A compressor fills a ring of batches, and writes out each before it fills it again.
 type compressor struct {
-	out     *blobWriter
-	encoder *zstd.Encoder
-	ring    []batch
-	filling int
-	blob    *blobToWrite // the one being read
-	read    int64        // of its bytes
-	entries []byte       // the seek table of the one being written
+	out       *blobWriter
+	encoder   *zstd.Encoder
+	ring      []batch
+	filling   int
+	blob      *blobToWrite // the one being read
+	read      int64        // of its bytes
+	seekTable []byte       // the records of the seek table for the blob being written
 }
 
 func (b *blobWriter) storeCompressed(blobs []*blobToWrite) error {
 	level := zstd.EncoderLevelFromZstd(b.level)
-	encoders := min(runtime.GOMAXPROCS(0), mostEncoders[level])
+	encoders := min(runtime.GOMAXPROCS(0), maxEncoders[level])
 	// Weights seldom repeat, so most of what is saved comes from coding the literals.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(encoders),
 		zstd.WithWindowSize(frameSize), zstd.WithEncoderCRC(true), zstd.WithAllLitEntropyCompression(true))
@@ -81,7 +81,7 @@ func (b *blobWriter) storeCompressed(blobs []*blobToWrite) error {
 		}
 	}
 	for range c.ring {
-		if err := c.turn(); err != nil {
+		if err := c.rotate(); err != nil {
 			return err
 		}
 	}
@@ -91,14 +91,15 @@ func (b *blobWriter) storeCompressed(blobs []*blobToWrite) error {
 func (c *compressor) startFrame() error {
 	size := int(min(frameSize, c.blob.data.Size-c.read))
 	if b := &c.ring[c.filling]; len(b.plain)+size > frameSize || len(b.frames) == framesPerBatch {
-		if err := c.turn(); err != nil {
+		if err := c.rotate(); err != nil {
 			return err
 		}
 	}
 	b := &c.ring[c.filling]
 	if b.plain == nil {
 		const overhead = 32 // of a frame that does not shrink
-		b.plain, b.packed = make([]byte, 0, frameSize), make([]byte, 0, frameSize+framesPerBatch*overhead)
+		b.plain = make([]byte, 0, frameSize)
+		b.packed = make([]byte, 0, frameSize+framesPerBatch*overhead)
 	}
 	at := len(b.plain)
 	b.plain = b.plain[:at+size]
@@ -112,15 +113,16 @@ func (c *compressor) Write(p []byte) (n int, err error) {
 		frames := c.ring[c.filling].frames
 		copied := copy(frames[len(frames)-1].plain[c.read%frameSize:], p[n:])
 		n += copied
-		if c.read += int64(copied); c.read%frameSize == 0 && c.read < c.blob.data.Size {
+		c.read += int64(copied)
+		if c.read%frameSize == 0 && c.read < c.blob.data.Size {
 			err = c.startFrame()
 		}
 	}
 	return n, err
 }
 
-// turn starts on the batch that has been filled, and empties the oldest into the file.
-func (c *compressor) turn() error {
+// rotate starts compressing the batch that has been filled, and then writes out and empties the oldest batch.
+func (c *compressor) rotate() error {
 	full := &c.ring[c.filling]
 	full.busy.Go(func() { full.compress(c.encoder) })
 	c.filling = (c.filling + 1) % len(c.ring)
@@ -131,21 +133,23 @@ func (c *compressor) turn() error {
 			return err
 		}
 	}
-	oldest.frames, oldest.plain, oldest.packed = oldest.frames[:0], oldest.plain[:0], oldest.packed[:0]
+	oldest.frames = oldest.frames[:0]
+	oldest.plain = oldest.plain[:0]
+	oldest.packed = oldest.packed[:0]
 	return nil
 }
 
 func (c *compressor) writeFrame(f *frame) error {
 	if f.start == 0 {
 		c.out.begin(f.blob)
-		c.entries = c.entries[:0]
+		c.seekTable = c.seekTable[:0]
 	}
 	if _, err := c.out.file.Write(f.packed); err != nil {
 		return err
 	}
 	if c.out.v2 {
 		c.out.sum(f.plain)
-		c.entries = appendWords(c.entries, uint32(len(f.packed)), uint32(len(f.plain)))
+		c.seekTable = appendWords(c.seekTable, uint32(len(f.packed)), uint32(len(f.plain)))
 	} else {
 		c.out.sum(f.packed)
 	}
@@ -163,11 +167,11 @@ func (c *compressor) writeFrame(f *frame) error {
 
 func (c *compressor) writeSeekTable() error {
 	const tableMagic, footerMagic, entrySize, tableFooter, descriptor = 0x184D2A5E, 0x8F92EAB1, 8, 9, 0
-	if len(c.entries) > math.MaxUint32-tableFooter {
+	if len(c.seekTable) > math.MaxUint32-tableFooter {
 		return fault.Unsupported("a part has too many frames for a seek table")
 	}
-	size := uint32(len(c.entries))
-	table := append(appendWords(nil, tableMagic, size+tableFooter), c.entries...)
+	size := uint32(len(c.seekTable))
+	table := append(appendWords(nil, tableMagic, size+tableFooter), c.seekTable...)
 	table = append(appendWords(table, size/entrySize), descriptor)
 	_, err := c.out.file.Write(appendWords(table, footerMagic))
 	return err

@@ -29,7 +29,7 @@ type Options struct {
 
 // Object is a tensor of any layout.
 type Object struct {
-	// Layout is spelled as in a sidecar: "dense" (or ""), "sparse_csr", "mx" and so on.
+	// Layout has the same names as in a sidecar: "dense" (or ""), "sparse_csr", "mx" and so on.
 	// An unknown one is written as given.
 	Layout     string
 	Shape      tensor.Shape
@@ -57,15 +57,18 @@ func NewWriter(options *Options) (*Writer, error) {
 	o := *cmp.Or(options, &Options{})
 	w := &Writer{metadata: map[string]cbor.RawMessage{}, objects: map[string]*objectToWrite{}}
 	digests := []string{digestNone, "crc32c", "sha256"} // the default is first
-	switch o.Version = cmp.Or(o.Version, "1.2"); o.Version {
+	o.Version = cmp.Or(o.Version, "1.2")
+	switch o.Version {
 	case "1.2":
 	case "2":
 		w.v2, digests = true, []string{"xxh3", "sha256", digestNone}
 	default:
 		return nil, fmt.Errorf(`%w: the .zt version must be "1.2" or "2", not %q`, fs.ErrInvalid, o.Version)
 	}
-	if w.digest = cmp.Or(o.Digest, digests[0]); !slices.Contains(digests, w.digest) {
-		return nil, fmt.Errorf("%w: the digest of .zt %s must be one of %q, not %q", fs.ErrInvalid, o.Version, digests, o.Digest)
+	w.digest = cmp.Or(o.Digest, digests[0])
+	if !slices.Contains(digests, w.digest) {
+		return nil, fmt.Errorf("%w: the digest of .zt %s must be one of %q, not %q",
+			fs.ErrInvalid, o.Version, digests, o.Digest)
 	}
 	if o.Level < 0 || o.Level > highestLevel {
 		return nil, fmt.Errorf("%w: the zstd level must be 1 to %d, not %d", fs.ErrInvalid, highestLevel, o.Level)

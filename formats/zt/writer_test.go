@@ -40,8 +40,9 @@ func written(t *testing.T, w *zt.Writer) []byte {
 func TestWriteThenParse(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	dtypes := []tensor.DType{
-		tensor.Bool, tensor.Int8, tensor.BFloat16, tensor.Float32, tensor.Complex64, tensor.Float8E5M2, tensor.Float8E8M0FNU,
-		tensor.Float4E2M1FN, tensor.Float6E2M3FN, tensor.Int4, "q4_k", "q8_0", tensor.Unknown("q4_k"), tensor.Unknown("posit"),
+		tensor.Bool, tensor.Int8, tensor.BFloat16, tensor.Float32, tensor.Complex64, tensor.Float8E5M2,
+		tensor.Float8E8M0FNU, tensor.Float4E2M1FN, tensor.Float6E2M3FN, tensor.Int4, "q4_k", "q8_0",
+		tensor.Unknown("q4_k"), tensor.Unknown("posit"),
 	}
 	for seed := range 40 {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
@@ -78,9 +79,12 @@ func TestWriteThenParse(t *testing.T) {
 			if options.Version == "1.2" {
 				covered = file[part.Offset:][:part.Length]
 			}
-			if got.Layout != tensor.Dense || got.DType != arrays[i].DType || got.Shape.String() != arrays[i].Shape.String() ||
-				!bytes.Equal(must(fixture.Bytes(part)), contents[got.Name]) || part.Digest.Sum != fixture.SHA256(covered) {
-				t.Errorf("seed %d: %s %v came back as %s %s %v, or with other bytes", seed, arrays[i].DType, arrays[i].Shape, got.Layout, got.DType, got.Shape)
+			if got.Layout != tensor.Dense || got.DType != arrays[i].DType ||
+				got.Shape.String() != arrays[i].Shape.String() ||
+				!bytes.Equal(must(fixture.Bytes(part)), contents[got.Name]) ||
+				part.Digest.Sum != fixture.SHA256(covered) {
+				t.Errorf("seed %d: %s %v came back as %s %s %v, or with other bytes",
+					seed, arrays[i].DType, arrays[i].Shape, got.Layout, got.DType, got.Shape)
 			}
 		}
 	}
@@ -90,10 +94,14 @@ func TestWrittenValuesAndTies(t *testing.T) {
 	for _, version := range []string{"1.2", "2"} {
 		w := must(zt.NewWriter(&zt.Options{Version: version}))
 		once := tensor.FromReader(tensor.Uint8, tensor.Shape{8}, bytes.NewReader(eight))
-		succeed(t, w.SetMetadata("k", []any{nil, json.Number("-3"), json.Number("0.1"), []float32{1.5}, []byte{1}, []string(nil), m{"a": true}}),
-			w.Add("b", once), w.AddObject("a", zt.Object{Shape: once.Shape, Parts: parts{"data": once}, TiedTo: "b"}))
+		values := []any{
+			nil, json.Number("-3"), json.Number("0.1"), []float32{1.5}, []byte{1}, []string(nil), m{"a": true},
+		}
+		succeed(t, w.SetMetadata("k", values), w.Add("b", once))
+		succeed(t, w.AddObject("a", zt.Object{Shape: once.Shape, Parts: parts{"data": once}, TiedTo: "b"}))
 		model := mustParse(t, written(t, w))
-		if want := []any{nil, int64(-3), 0.1, []any{1.5}, []byte{1}, []any{}, m{"a": true}}; !reflect.DeepEqual(model.Metadata["k"], want) {
+		want := []any{nil, int64(-3), 0.1, []any{1.5}, []byte{1}, []any{}, m{"a": true}}
+		if !reflect.DeepEqual(model.Metadata["k"], want) {
 			t.Errorf("%s: metadata %#v", version, model.Metadata)
 		}
 		if model.Tensors[0].Parts[0].Offset != model.Tensors[1].Parts[0].Offset {
@@ -103,11 +111,14 @@ func TestWrittenValuesAndTies(t *testing.T) {
 }
 
 func TestWriterErrors(t *testing.T) {
-	for says, options := range map[string]zt.Options{`"1.2" or "2"`: {Version: "3"}, "crc32c": {Digest: "xxh3"}, "1 to 22": {Level: 23}} {
+	for says, options := range map[string]zt.Options{
+		`"1.2" or "2"`: {Version: "3"}, "crc32c": {Digest: "xxh3"}, "1 to 22": {Level: 23},
+	} {
 		_, err := zt.NewWriter(&options)
 		checkError(t, err, fs.ErrInvalid, says)
 	}
-	one, index := tensor.FromSlice(tensor.Shape{1}, []float32{1}), tensor.FromSlice(tensor.Shape{1}, []uint64{0})
+	one := tensor.FromSlice(tensor.Shape{1}, []float32{1})
+	index := tensor.FromSlice(tensor.Shape{1}, []uint64{0})
 	cycle := m{}
 	cycle["self"] = cycle
 	for _, options := range []zt.Options{{}, {Version: "2", Zstd: true}} {
@@ -116,11 +127,15 @@ func TestWriterErrors(t *testing.T) {
 		checkError(t, w.Add("a", one), fs.ErrExist, `"a"`)
 		checkError(t, w.Add("b", tensor.FromBytes(tensor.Int8, tensor.Shape{3}, eight)), fs.ErrInvalid, "8 bytes")
 		checkError(t, w.Add("\xff", one), tensor.ErrUnsupported, "UTF-8")
-		checkError(t, w.Add("b", tensor.FromBytes(tensor.Unknown("complex64"), nil, eight)), tensor.ErrUnsupported, "another")
+		checkError(t, w.Add("b", tensor.FromBytes(tensor.Unknown("complex64"), nil, eight)),
+			tensor.ErrUnsupported, "another")
 		checkError(t, w.AddObject("b", zt.Object{Parts: parts{"data": index}, TiedTo: "a"}), fs.ErrInvalid, "sizes")
-		checkError(t, w.AddObject("b", zt.Object{Parts: parts{"data": one}, TiedTo: "c"}), fs.ErrInvalid, "not been added")
+		checkError(t, w.AddObject("b", zt.Object{Parts: parts{"data": one}, TiedTo: "c"}),
+			fs.ErrInvalid, "not been added")
 		checkError(t, w.AddObject("b", zt.Object{
-			Layout: tensor.SparseCSR, Shape: tensor.Shape{2, 2}, Parts: parts{"values": one, "indices": index, "indptr": index},
+			Layout: tensor.SparseCSR,
+			Shape:  tensor.Shape{2, 2},
+			Parts:  parts{"values": one, "indices": index, "indptr": index},
 		}), fs.ErrInvalid, "indptr")
 		checkError(t, w.SetMetadata("k", cycle), tensor.ErrUnsupported, "nested")
 		checkError(t, w.SetMetadata("k", struct{}{}), tensor.ErrUnsupported, "struct")

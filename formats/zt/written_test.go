@@ -18,7 +18,7 @@ func answerFor(a tensor.Array) m {
 	return m{"dtype": a.DType, "nbytes": a.Size, "sha256": fixture.SHA256(must(io.ReadAll(must(a.Open()))))}
 }
 
-// The answers come from the writer's input, so they owe nothing to the parser.
+// The expected values come from the writer's input, so they are independent of the parser.
 func TestRewriteKeptFiles(t *testing.T) {
 	if !*rewrite {
 		t.Skip("a generator: run it with -rewrite")
@@ -35,17 +35,23 @@ func TestRewriteKeptFiles(t *testing.T) {
 	}
 	for stem, options := range map[string]zt.Options{"zt1": {Digest: "crc32c"}, "zt2": {Version: "2", Zstd: true}} {
 		w, shape, partAnswers := must(zt.NewWriter(&options)), tensor.Shape{2, 3}, m{}
-		succeed(t, w.SetMetadata("license", "MIT"), w.AddObject("sparse", zt.Object{Layout: tensor.SparseCSR, Shape: shape, Parts: sparse}))
+		succeed(t, w.SetMetadata("license", "MIT"),
+			w.AddObject("sparse", zt.Object{Layout: tensor.SparseCSR, Shape: shape, Parts: sparse}))
 		for name, a := range sparse {
 			partAnswers[name] = answerFor(a)
 		}
 		answers := []m{{"name": "sparse", "layout": tensor.SparseCSR, "shape": shape, "parts": partAnswers}}
 		for _, name := range []string{"blocks", "packed", "weight"} {
 			succeed(t, w.Add(name, arrays[name]))
-			answers = append(answers, with(answerFor(arrays[name]), m{"name": name, "layout": tensor.Dense, "shape": arrays[name].Shape}))
+			answers = append(answers,
+				with(answerFor(arrays[name]), m{"name": name, "layout": tensor.Dense, "shape": arrays[name].Shape}))
 		}
-		expect := m{"source": stem + ".zt", "origin": "go test ./formats/zt -rewrite", "metadata": m{"license": "MIT"}, "tensors": answers}
+		expect := m{
+			"source": stem + ".zt", "origin": "go test ./formats/zt -rewrite", "metadata": m{"license": "MIT"},
+			"tensors": answers,
+		}
 		path := fixture.Path("written/" + stem)
-		succeed(t, w.WriteFile(path+".zt"), os.WriteFile(path+".expect.json", append(must(json.MarshalIndent(expect, "", " ")), '\n'), 0o600))
+		succeed(t, w.WriteFile(path+".zt"),
+			os.WriteFile(path+".expect.json", append(must(json.MarshalIndent(expect, "", " ")), '\n'), 0o600))
 	}
 }

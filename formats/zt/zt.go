@@ -1,9 +1,8 @@
 // Package zt parses zTensor files of versions 0.1, 1.0, 1.1, 1.2 and 2, and writes 1.2 and 2.
 //
-// A manifest that cannot be read, or that points outside the file's data, refuses
-// the file, and so does all that version 2 calls invalid. Any other fault in a
-// tensor is left in the Err of the part that has it or, where the part's bytes can
-// still be served, is reported by the model's Rules.
+// The whole file is refused if its manifest cannot be read or points outside the data, or if version 2's specification
+// calls it invalid. Any other problem with a tensor is put in the Err of the affected part. If the part's bytes can
+// still be served, the problem is reported by the model's Rules instead.
 package zt
 
 import (

@@ -16,8 +16,10 @@ import (
 func TestVersions(t *testing.T) {
 	for name, want := range map[string]string{"v0_1": "0.1", "v1_0": "1.0", "v1_1": "1.1.0", "example": "1.2.0"} {
 		model := mustParse(t, must(os.ReadFile("../../testdata/zt1/"+name+".zt")))
-		if model.Format != "zt" || model.Version != want || model.Metadata != nil || model.Tensors[0].Attributes != nil {
-			t.Errorf("%s: got %s %s, %v, %v", name, model.Format, model.Version, model.Metadata, model.Tensors[0].Attributes)
+		if model.Format != "zt" || model.Version != want || model.Metadata != nil ||
+			model.Tensors[0].Attributes != nil {
+			t.Errorf("%s: got %s %s, %v, %v",
+				name, model.Format, model.Version, model.Metadata, model.Tensors[0].Attributes)
 		}
 	}
 }
@@ -36,21 +38,22 @@ func TestTypes(t *testing.T) {
 		{"f128", "", tensor.Unknown("f128"), 3},
 	} {
 		object := with(dense(m{"dtype": c.dtype, "type": c.logical}), m{"shape": []int64{c.elements}})
-		checkPart(t, &mustParse(t, v12(eight, m{"w": object})).Tensors[0].Parts[0], "", c.want, tensor.Shape{c.elements}, eight)
+		checkPart(t, &mustParse(t, v12(eight, m{"w": object})).Tensors[0].Parts[0], "", c.want,
+			tensor.Shape{c.elements}, eight)
 	}
 }
 
 func TestDigests(t *testing.T) {
-	for spelling, want := range map[string]string{
+	for text, want := range map[string]string{
 		"crc32c:0xE3069283":                  "crc32c:e3069283",
 		"CRC32C:0XAB":                        "crc32c:000000ab",
 		"crc32c:e3069283":                    "crc32c:e3069283",
 		"sha256:" + strings.Repeat("AB", 32): "sha256:" + strings.Repeat("ab", 32),
 		"blake3:Zm9v":                        "blake3:Zm9v",
 	} {
-		got := mustParse(t, v12(eight, m{"w": dense(m{"digest": spelling})})).Tensors[0].Parts[0].Digest
+		got := mustParse(t, v12(eight, m{"w": dense(m{"digest": text})})).Tensors[0].Parts[0].Digest
 		if got.String() != want {
-			t.Errorf("%s became %s, want %s", spelling, got, want)
+			t.Errorf("%s became %s, want %s", text, got, want)
 		}
 	}
 }
@@ -74,7 +77,7 @@ func TestAttributesLoseNothing(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	got := mustParse(t, v0(eight, entry(m{"Name": "custom", "note": true}))).Tensors[0]
+	got := mustParse(t, v0(eight, recordV0(m{"Name": "custom", "note": true}))).Tensors[0]
 	if want := (m{"Name": "custom", "note": true}); got.Name != "w" || !reflect.DeepEqual(got.Attributes, want) {
 		t.Errorf("0.1: got %q with %v, want %v", got.Name, got.Attributes, want)
 	}
@@ -103,14 +106,14 @@ func TestUndeclaredSizesAreMeasured(t *testing.T) {
 }
 
 func TestBigEndian(t *testing.T) {
-	got := mustParse(t, v0(eight, entry(m{"data_endianness": "big"}))).Tensors[0]
+	got := mustParse(t, v0(eight, recordV0(m{"data_endianness": "big"}))).Tensors[0]
 	checkPart(t, &got.Parts[0], "", tensor.Float32, tensor.Shape{2}, []byte{4, 3, 2, 1, 8, 7, 6, 5})
 }
 
 func TestSparseBlobs(t *testing.T) {
 	parts := func(layout, encoding string, data []byte) []tensor.Part {
 		changes := m{"layout": layout, "encoding": encoding, "shape": []int{2, 9}, "size": len(data)}
-		return mustParse(t, v0(data, entry(changes))).Tensors[0].Parts
+		return mustParse(t, v0(data, recordV0(changes))).Tensors[0].Parts
 	}
 	values := littleEndian([]float32{1.5, 2.5})
 
@@ -143,7 +146,7 @@ func TestMoreTensorsThanCBORAllowsByDefault(t *testing.T) {
 	}
 }
 
-// BenchmarkMillionTensors has as its baseline the same manifest decoded into plain maps.
+// BenchmarkMillionTensors compares Parse with decoding the same manifest into plain maps.
 func BenchmarkMillionTensors(b *testing.B) {
 	file := manyTensors(1_000_000)
 	b.Run("Parse", func(b *testing.B) {
@@ -161,5 +164,6 @@ func BenchmarkMillionTensors(b *testing.B) {
 
 func TestScalar(t *testing.T) {
 	object := with(dense(m{"dtype": "f64"}), m{"shape": []int{}})
-	checkPart(t, &mustParse(t, v12(eight, m{"w": object})).Tensors[0].Parts[0], "", tensor.Float64, tensor.Shape{}, eight)
+	checkPart(t, &mustParse(t, v12(eight, m{"w": object})).Tensors[0].Parts[0], "", tensor.Float64,
+		tensor.Shape{}, eight)
 }

@@ -27,18 +27,18 @@ var dtypes = map[string]tensor.DType{
 	"U64":         tensor.Uint64,
 }
 
-// DType returns the type that a header's spelling stands for.
-func DType(spelling []byte) tensor.DType {
-	if dtype, known := dtypes[string(spelling)]; known {
+// DType returns the type for a dtype name in a header.
+func DType(name []byte) tensor.DType {
+	if dtype, known := dtypes[string(name)]; known {
 		return dtype
 	}
-	return tensor.Unknown(string(spelling))
+	return tensor.Unknown(string(name))
 }
 
-var spellings = func() map[tensor.DType]string {
+var dtypeNames = func() map[tensor.DType]string {
 	inverse := map[tensor.DType]string{}
-	for spelling, dtype := range dtypes {
-		inverse[dtype] = spelling
+	for name, dtype := range dtypes {
+		inverse[dtype] = name
 	}
 	return inverse
 }()
@@ -48,5 +48,5 @@ var spellings = func() map[tensor.DType]string {
 func Holds(dtype tensor.DType, shape tensor.Shape) bool {
 	block, _ := dtype.Block()
 	elements, _ := shape.Elements()
-	return spellings[dtype] != "" && elements%block.Elements == 0
+	return dtypeNames[dtype] != "" && elements%block.Elements == 0
 }

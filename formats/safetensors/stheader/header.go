@@ -1,4 +1,4 @@
-// Package stheader spells the header of a safetensors file.
+// Package stheader encodes the header of a safetensors file.
 package stheader
 
 import (
@@ -28,7 +28,7 @@ type Entry struct {
 	Shape tensor.Shape
 }
 
-// Size returns the bytes of the entry's data.
+// Size returns the size of the tensor's data in bytes.
 func (e *Entry) Size() int64 {
 	size, _ := e.DType.Size(e.Shape)
 	return size
@@ -47,7 +47,7 @@ func alignmentBits(dtype tensor.DType) int {
 	return bits.TrailingZeros64(uint64(block.Bytes))
 }
 
-// Text returns metadata as safetensors can hold it: what is not text becomes its JSON.
+// Text converts metadata to the strings that safetensors requires. Any other value becomes its JSON.
 func Text(metadata map[string]any) map[string]string {
 	texts := make(map[string]string, len(metadata))
 	for key, value := range metadata {
@@ -60,8 +60,8 @@ func Text(metadata map[string]any) map[string]string {
 	return texts
 }
 
-// Encode returns all that stands before the data of count entries, which follows in their order.
-// Spaces pad it to a multiple of alignment, a power of two, plus remainder.
+// Encode returns the length field and the header for count tensors, whose data must follow in the same order. Spaces
+// pad the result to a multiple of alignment plus remainder. alignment must be a power of two.
 func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment, remainder int) ([]byte, error) {
 	const lengthSize = 8
 	w := jsontext.Writer{Text: make([]byte, lengthSize)}
@@ -80,7 +80,7 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry, align
 			return nil, fault.Unsupported("with tensor %.100q, the model is too large for one file", e.Name)
 		}
 		w.Key(e.Name).Open()
-		w.Key("dtype").String(spellings[e.DType])
+		w.Key("dtype").String(dtypeNames[e.DType])
 		w.Key("shape").Ints(e.Shape)
 		w.Key("data_offsets").Ints([]int64{end, end + e.Size()})
 		w.Close()
@@ -90,7 +90,8 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry, align
 	header := w.Text
 	header = append(header, strings.Repeat(" ", (remainder-len(header))&(alignment-1))...)
 	if len(header)-lengthSize > maxLength {
-		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header", maxLength)
+		return nil, fault.Unsupported("the names and metadata pass the %d bytes that safetensors allows a header",
+			maxLength)
 	}
 	binary.LittleEndian.PutUint64(header, uint64(len(header)-lengthSize))
 	return header, nil

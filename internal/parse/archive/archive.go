@@ -1,4 +1,4 @@
-// Package archive locates the members of a zip file, for the formats that are one.
+// Package archive locates the members of a zip file, for the formats that are zip archives.
 package archive
 
 import (
@@ -27,16 +27,17 @@ type Member struct {
 	offset int64 // of its stored bytes; 0 until its local header has been read
 }
 
-// Members reads the central directory, and returns the members that are no folders, in its order.
+// Members reads the central directory, and returns its files in order, without the folders.
 func Members(file tensor.File) ([]*Member, error) {
 	if err := checkEnd(file); err != nil {
 		return nil, err
 	}
-	directory, err := zip.NewReader(marking{file}, file.Size())
+	directory, err := zip.NewReader(markingReader{file}, file.Size())
 	if failure := readFailure(err); failure != nil {
 		return nil, failure
 	} else if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, fault.Truncated("it has %d bytes, and does not end with the directory of a zip archive", file.Size())
+		return nil, fault.Truncated("it has %d bytes, and does not end with the directory of a zip archive",
+			file.Size())
 	} else if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fault.Malformed("its zip directory: %w", err)
 	}
@@ -47,23 +48,26 @@ func Members(file tensor.File) ([]*Member, error) {
 	}
 	members := make([]*Member, 0, len(directory.File))
 	for _, entry := range directory.File {
-		if entry.UncompressedSize64 > math.MaxInt64 || entry.CompressedSize64 > uint64(file.Size()) ||
-			entry.Method == zip.Store && entry.CompressedSize64 != entry.UncompressedSize64 && !isEncrypted(entry) {
+		isResized := entry.Method == zip.Store && !isEncrypted(entry) &&
+			entry.CompressedSize64 != entry.UncompressedSize64
+		if entry.UncompressedSize64 > math.MaxInt64 || entry.CompressedSize64 > uint64(file.Size()) || isResized {
 			return nil, fault.Malformed("the member %.100q has an impossible size", entry.Name)
 		}
 		if !entry.FileInfo().IsDir() {
-			members = append(members, &Member{Name: entry.Name, Size: int64(entry.UncompressedSize64), file: file, entry: entry})
+			members = append(members, &Member{
+				Name: entry.Name, Size: int64(entry.UncompressedSize64), file: file, entry: entry,
+			})
 		}
 	}
 	return members, nil
 }
 
-// marking marks the file's own errors, so that they can be told from those of package zip.
-type marking struct{ io.ReaderAt }
+// markingReader wraps the file's own errors in readError, to distinguish them from those of package zip.
+type markingReader struct{ io.ReaderAt }
 
 type readError struct{ error }
 
-func (m marking) ReadAt(p []byte, offset int64) (int, error) {
+func (m markingReader) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := m.ReaderAt.ReadAt(p, offset)
 	if err != nil && err != io.EOF && offset >= 0 {
 		err = readError{err}
@@ -87,7 +91,8 @@ func (m *Member) locate() (err error) {
 	case isEncrypted(m.entry):
 		return fault.Unsupported("the member %.100q is encrypted", m.Name)
 	case m.entry.Method != zip.Store && m.entry.Method != zip.Deflate:
-		return fault.Unsupported("the member %.100q uses zip method %d; only stored and deflated ones are read", m.Name, m.entry.Method)
+		return fault.Unsupported("the member %.100q uses zip method %d; only stored and deflated ones are read",
+			m.Name, m.entry.Method)
 	case m.offset == 0:
 		if m.offset, err = m.entry.DataOffset(); err != nil {
 			return cmp.Or(readFailure(err), fault.Malformed("the header of the member %.100q: %w", m.Name, err))
@@ -105,47 +110,52 @@ func (m *Member) Open() (io.Reader, error) {
 	if m.IsStored() {
 		return stored, nil
 	}
-	// An inflater fills its 32 KiB window before it gives a byte. Cut short, it
-	// gives what it has, which is enough for most headers.
-	const glimpse = 2 << 10
-	start, _ := io.ReadAll(io.LimitReader(flate.NewReader(io.NewSectionReader(stored, 0, glimpse)), glimpse))
-	rest := &skipping{flate.NewReader(stored), int64(len(start))}
+	// An inflater fills its 32 KiB window before it returns a byte, unless its input ends first. So inflate a short
+	// prefix, which covers most headers, and start over only if the caller reads further.
+	const prefixBytes = 2 << 10
+	start, _ := io.ReadAll(io.LimitReader(flate.NewReader(io.NewSectionReader(stored, 0, prefixBytes)), prefixBytes))
+	rest := &skippingReader{flate.NewReader(stored), int64(len(start))}
 	return io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), m.Size), nil
 }
 
-// skipping drops the first bytes of a reader, once it is read.
-type skipping struct {
+// skippingReader discards the first bytes of a reader, lazily, on the first Read.
+type skippingReader struct {
 	io.Reader
 	skip int64
 }
 
-func (s *skipping) Read(p []byte) (int, error) {
+func (s *skippingReader) Read(p []byte) (int, error) {
 	n, err := io.CopyN(io.Discard, s.Reader, s.skip)
-	if s.skip -= n; err != nil {
+	s.skip -= n
+	if err != nil {
 		return 0, err
 	}
 	return s.Reader.Read(p)
 }
 
-// Place makes length bytes of the member, from offset, the stored bytes of part:
-// it sets File, Offset, Length and, for a deflated member, a first step.
-func (m *Member) Place(part *tensor.Part, offset, length int64) error {
+// SetRange points part at length bytes of the member, from offset. It sets File, Offset, Length and, for a deflated
+// member, a first step.
+func (m *Member) SetRange(part *tensor.Part, offset, length int64) error {
 	if err := m.locate(); err != nil {
 		return err
 	}
 	if offset < 0 || length < 0 || length > m.Size-offset {
-		return fault.Malformed("%d bytes at offset %d do not fit the %d of the member %.100q", length, offset, m.Size, m.Name)
+		return fault.Malformed("%d bytes at offset %d do not fit the %d of the member %.100q",
+			length, offset, m.Size, m.Name)
 	}
-	part.File, part.Offset, part.Length = m.file, m.offset+offset, length
+	part.File = m.file
+	part.Offset = m.offset + offset
+	part.Length = length
 	if !m.IsStored() {
-		part.Offset, part.Length = m.offset, int64(m.entry.CompressedSize64)
+		part.Offset = m.offset
+		part.Length = int64(m.entry.CompressedSize64)
 		part.Steps = []tensor.Step{codec.Deflate(m.Size, m.entry.CRC32, offset, length)}
 	}
 	return nil
 }
 
 // Guarded returns, for [tensor.Model.Guarded], the members that were saved with a CRC.
-// PyTorch writes 0 in its place if asked to save time.
+// PyTorch writes a CRC of 0 if it is asked not to compute them.
 func Guarded(members []*Member) []tensor.Part {
 	guarded := make([]tensor.Part, 0, len(members))
 	for _, m := range members {
@@ -153,8 +163,9 @@ func Guarded(members []*Member) []tensor.Part {
 		if m.entry.CRC32 == 0 && m.Size > 0 {
 			continue
 		}
-		// A member that could not be read stays, with its error, so that it does not pass for checked.
-		if part.Err = m.Place(&part, 0, m.Size); !errors.Is(part.Err, tensor.ErrUnsupported) && !errors.Is(part.Err, tensor.ErrMalformed) {
+		// A member whose header could not be fetched is kept, with its error, so that it is not reported as verified.
+		part.Err = m.SetRange(&part, 0, m.Size)
+		if !errors.Is(part.Err, tensor.ErrUnsupported) && !errors.Is(part.Err, tensor.ErrMalformed) {
 			part.Digest = &tensor.Digest{Algorithm: "crc32", Sum: fmt.Sprintf("%08x", m.entry.CRC32), Decoded: true}
 			guarded = append(guarded, part)
 		}

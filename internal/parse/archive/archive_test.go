@@ -39,13 +39,14 @@ func only(t *testing.T, file []byte) *archive.Member {
 func TestRangesOfAMember(t *testing.T) {
 	for _, method := range []uint16{zip.Store, zip.Deflate} {
 		member, part := only(t, zipped(t, method)), tensor.Part{}
-		if err := member.Place(&part, 40_000, 50_000); err != nil {
+		if err := member.SetRange(&part, 40_000, 50_000); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := fixture.Bytes(&part); !bytes.Equal(got, data[40_000:90_000]) || (method == zip.Store) != (part.Steps == nil) {
+		got, err := fixture.Bytes(&part)
+		if !bytes.Equal(got, data[40_000:90_000]) || (method == zip.Store) != (part.Steps == nil) {
 			t.Errorf("method %d: wrong bytes or steps, or %v", method, err)
 		}
-		if err := member.Place(&part, 1, member.Size); !errors.Is(err, tensor.ErrMalformed) {
+		if err := member.SetRange(&part, 1, member.Size); !errors.Is(err, tensor.ErrMalformed) {
 			t.Errorf("a range past the end gives %v", err)
 		}
 		reader, err := member.Open()
@@ -65,7 +66,7 @@ func TestDamage(t *testing.T) {
 	}
 	file[90_000] ^= 1
 	var part tensor.Part
-	if err := only(t, file).Place(&part, 0, 10); err != nil {
+	if err := only(t, file).SetRange(&part, 0, 10); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := fixture.Bytes(&part); !errors.Is(err, tensor.ErrCorrupt) {

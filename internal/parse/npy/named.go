@@ -8,11 +8,11 @@ import (
 	"tensorfs/internal/array/codec"
 )
 
-// The families of NumPy's and ml_dtypes' names, which leave out GGUF's blocks.
+// The prefixes of the dtype names in NumPy and ml_dtypes. They exclude GGUF's block types.
 var families = []string{"bool", "int", "uint", "float", "bfloat", "complex"}
 
 // ParseName reads a dtype's name, such as "bfloat16", and reports whether it knows the width.
-// ml_dtypes gives each element of a packed type a byte: see [Type.Pack].
+// ml_dtypes stores each element of a sub-byte type in a whole byte: see [Type.Pack].
 func ParseName(name string) (Type, bool) {
 	block, known := tensor.DType(name).Block()
 	switch {
@@ -24,7 +24,7 @@ func ParseName(name string) (Type, bool) {
 	return Type{DType: tensor.Unknown(name)}, false
 }
 
-// Pack returns the step that makes count elements share bytes, or nil if those of the type do not.
+// Pack returns the step that packs count one-byte elements of a sub-byte type, or nil for any other type.
 func (t Type) Pack(count int64) tensor.Step {
 	if block, _ := t.DType.Block(); block.Elements > 1 && count > 0 {
 		return codec.Pack(count, 8*block.Bytes/block.Elements)

@@ -1,4 +1,4 @@
-// Package npy knows how NumPy spells and lays out its element types.
+// Package npy knows NumPy's names for element types, and how it lays them out.
 package npy
 
 import (
@@ -18,7 +18,7 @@ const MaxWidth = math.MaxInt32
 
 // Type is an element type as it is stored.
 type Type struct {
-	// DType is the type once Steps are applied. An unknown one is spelled so that numpy.dtype takes it.
+	// DType is the type once Steps are applied. An unknown type has a name that numpy.dtype accepts.
 	DType     tensor.DType
 	Width     int64 // bytes in an element
 	BigEndian bool
@@ -52,21 +52,21 @@ func ParseType(descr string) (Type, bool) {
 	count, _ := strconv.ParseInt(match[4], 10, 64)
 	switch {
 	case code == "M8" || code == "m8":
-		return Type{tensor.Unknown("<" + code + unit), count, bigEndian}, true
+		return Type{DType: tensor.Unknown("<" + code + unit), Width: count, BigEndian: bigEndian}, true
 	case unit != "" || count > MaxWidth:
 		return Type{}, false
 	case numbers[code] != "":
-		return Type{numbers[code], count, bigEndian && count > 1}, true
-	case code == "f1": // of the types of ml_dtypes, only this and the next are not saved as void
-		return Type{tensor.Float8E5M2, count, false}, true
+		return Type{DType: numbers[code], Width: count, BigEndian: bigEndian && count > 1}, true
+	case code == "f1": // NumPy saves all types of ml_dtypes as void, except this and the next
+		return Type{DType: tensor.Float8E5M2, Width: count}, true
 	case code == "c4":
-		return Type{tensor.Unknown("complex32"), count, bigEndian}, true
+		return Type{DType: tensor.Unknown("complex32"), Width: count, BigEndian: bigEndian}, true
 	case kind == "S" || kind == "V":
-		return Type{tensor.Unknown("|" + code), count, false}, true
+		return Type{DType: tensor.Unknown("|" + code), Width: count}, true
 	case kind == "U" && count <= MaxWidth/runeWidth:
-		return Type{tensor.Unknown("<" + code), count * runeWidth, bigEndian}, true
+		return Type{DType: tensor.Unknown("<" + code), Width: count * runeWidth, BigEndian: bigEndian}, true
 	case slices.Contains(longDoubles, code):
-		return Type{tensor.Unknown("<" + code), count, bigEndian}, true
+		return Type{DType: tensor.Unknown("<" + code), Width: count, BigEndian: bigEndian}, true
 	}
 	return Type{}, false
 }
@@ -80,7 +80,8 @@ func Descr(dtype tensor.DType) (string, bool) {
 var descrs = func() map[tensor.DType]string {
 	inverse := map[tensor.DType]string{}
 	for code, dtype := range numbers {
-		if inverse[dtype] = "<" + code; code[1:] == "1" {
+		inverse[dtype] = "<" + code
+		if code[1:] == "1" {
 			inverse[dtype] = "|" + code
 		}
 	}
@@ -99,15 +100,15 @@ func Header(descr string, shape tensor.Shape) []byte {
 	return append(binary.LittleEndian.AppendUint16([]byte(magic), uint16(len(text))), text...)
 }
 
-// Size returns the bytes of an array. It reports false for a negative dimension or an overflow.
+// Size returns the size of an array in bytes. It reports false for a negative dimension or an overflow.
 func (t Type) Size(shape tensor.Shape) (int64, bool) {
 	elements, valid := shape.Elements()
 	size, fits := tensor.Shape{elements, t.Width}.Elements()
 	return size, valid && fits
 }
 
-// Steps returns what makes an array's stored bytes little-endian and C-order: nothing,
-// if no byte would move. The caller has checked the shape with [Type.Size].
+// Steps returns the steps that make an array's stored bytes little-endian and C-order, or nil if they already are.
+// The caller must have checked the shape with [Type.Size].
 func (t Type) Steps(shape tensor.Shape, fortran bool) []tensor.Step {
 	size, _ := t.Size(shape)
 	if size == 0 {
@@ -136,7 +137,7 @@ func (t Type) transpose(shape tensor.Shape) tensor.Step {
 	return codec.Gather(1, 0, append(slices.Clone(shape), t.Width), append(strides, 1))
 }
 
-// numberWidth returns the length of the runs that a change of byte order reverses.
+// numberWidth returns the size of the unit whose bytes are swapped in big-endian data.
 func (t Type) numberWidth() int64 {
 	switch kind := strings.TrimPrefix(t.DType.String(), "<"); {
 	case strings.HasPrefix(kind, "c"): // complex

@@ -20,7 +20,9 @@ func TestParseType(t *testing.T) {
 			t.Errorf("%q: got %+v, %v; want %+v", descr, got, ok, want)
 		}
 	}
-	for _, descr := range []string{"", "|O", "|O8", "<f3", "<f4[s]", "<M4", "<M8[x]", "<U999999999", "|V9999999999", "|S-1"} {
+	for _, descr := range []string{
+		"", "|O", "|O8", "<f3", "<f4[s]", "<M4", "<M8[x]", "<U999999999", "|V9999999999", "|S-1",
+	} {
 		if got, ok := npy.ParseType(descr); ok {
 			t.Errorf("%q is taken as %+v", descr, got)
 		}

@@ -9,7 +9,8 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// Python fills containers a thousand items at a time, and recurses about as deep.
+// Python's pickler adds to containers in batches of a thousand items, and recurses about a thousand levels deep.
+// These limits leave a wide margin.
 var (
 	stackLimit = limit.Limit{Max: 1 << 21, Unit: "values on a pickle's stack"}
 	markLimit  = limit.Limit{Max: 1 << 14, Unit: "levels of nesting in a pickle"}
@@ -17,7 +18,7 @@ var (
 
 // Roughly what things take in memory.
 const (
-	opcodeCost    = 4 // so that opcodes which keep nothing are bounded too
+	opcodeCost    = 4 // so that opcodes which allocate nothing are limited too
 	valueCost     = 16
 	containerCost = 24
 	stringCost    = 48
@@ -32,9 +33,10 @@ type Options struct {
 	Persistent func(id Value) (Value, error)
 	// Global, if set, may refuse the pickle for a name that it uses.
 	Global func(name string) error
-	// Recalled, if set, makes the decoder keep only that much of the memo, and no [Decoder.Objects].
-	Recalled *Recall
-	// Shrink, which needs Recalled, may give a value of so many bytes to stand for an object that has got its state. See [Shrunk].
+	// MemoRefs, if set, makes the decoder keep only those memo entries, and no [Decoder.Objects].
+	MemoRefs *MemoRefs
+	// Shrink is called when an object has received its state. It may return a compact replacement, with its size in
+	// bytes. It requires MemoRefs. See [Shrunk].
 	Shrink func(*Object) (small Value, bytes int64, err error)
 }
 
@@ -47,8 +49,8 @@ type Decoder struct {
 	marks       []int
 	objects     []*Object
 	memoLength  uint64
-	recalled    map[uint64]Value // in place of memo
-	fresh       fresh
+	sparseMemo  map[uint64]Value // replaces memo if Options.MemoRefs is set
+	fresh       freshObject
 }
 
 // unset fills the gaps in the memo.
@@ -56,22 +58,31 @@ type unset struct{}
 
 // NewDecoder reads from source, which has size bytes. If it can seek, long strings are not read.
 func NewDecoder(source io.Reader, size int64, options Options) *Decoder {
-	return &Decoder{input: input{source: source, buffer: bufio.NewReaderSize(source, bufferSize), size: size}, options: options}
+	return &Decoder{
+		input: input{source: source, buffer: bufio.NewReaderSize(source, bufferSize), size: size}, options: options,
+	}
 }
 
 // Offset returns where the last pickle ended.
 func (d *Decoder) Offset() int64 { return d.pos }
 
-// Objects returns every object made so far, in order, also those that no result holds.
+// Objects returns every object made so far, in order, including those that no result contains.
 func (d *Decoder) Objects() []*Object { return d.objects }
 
 // Decode reads the next pickle.
 func (d *Decoder) Decode() (Value, error) {
-	if d.options.Recalled != nil {
-		d.recalled = map[uint64]Value{}
+	if d.options.MemoRefs != nil {
+		d.sparseMemo = map[uint64]Value{}
 	}
-	defer func() { d.stack, d.memo, d.marks, d.recalled, d.memoLength = nil, nil, nil, nil, 0 }()
-	for d.spend(opcodeCost); d.err == nil; d.spend(opcodeCost) {
+	defer func() {
+		d.stack, d.memo, d.marks, d.sparseMemo = nil, nil, nil, nil
+		d.memoLength = 0
+	}()
+	for {
+		d.spend(opcodeCost)
+		if d.err != nil {
+			return nil, d.err
+		}
 		opcode := d.byte()
 		if opcode != opStop {
 			d.execute(opcode)
@@ -79,18 +90,20 @@ func (d *Decoder) Decode() (Value, error) {
 			return result, nil
 		}
 	}
-	return nil, d.err
 }
 
 func (d *Decoder) spend(bytes int64) {
-	if d.spent += bytes; d.spent > d.options.Memory {
-		d.fail(fault.Unsupported("its pickle needs over %d MiB of memory, the limit for a file of this size", d.options.Memory>>20))
+	d.spent += bytes
+	if d.spent > d.options.Memory {
+		d.fail(fault.Unsupported("its pickle needs over %d MiB of memory, the limit for a file of this size",
+			d.options.Memory>>20))
 	}
 }
 
 func (d *Decoder) push(v Value) {
 	d.spend(valueCost)
-	if d.stack = append(d.stack, v); int64(len(d.stack)) > stackLimit.Max {
+	d.stack = append(d.stack, v)
+	if int64(len(d.stack)) > stackLimit.Max {
 		d.fail(stackLimit.Check(uint64(len(d.stack))))
 	}
 }
@@ -103,7 +116,7 @@ func (d *Decoder) floor() int {
 	return d.marks[len(d.marks)-1]
 }
 
-// popN returns the top n values, until the next push.
+// popN removes and returns the top n values. The result is valid until the next push.
 func (d *Decoder) popN(n int) []Value {
 	rest := len(d.stack) - n
 	if rest < d.floor() {
@@ -123,7 +136,7 @@ func (d *Decoder) top() Value {
 	return v
 }
 
-// popMarked returns the values since the last mark, until the next push.
+// popMarked removes and returns the values above the last mark. The result is valid until the next push.
 func (d *Decoder) popMarked() []Value {
 	if len(d.marks) == 0 {
 		d.malformed("no mark to go back to")
@@ -135,12 +148,13 @@ func (d *Decoder) popMarked() []Value {
 }
 
 func (d *Decoder) put(index uint64) {
-	// Writers count up from 0 or 1, so an index cannot outrun the bytes that were read.
+	// Picklers count up from 0 or 1, so a valid index cannot be much larger than the number of bytes read.
 	if index > uint64(d.pos)+256 {
 		d.malformed("an impossible memo index")
 		return
-	} else if d.recalled != nil {
-		d.putRecalled(index)
+	}
+	if d.sparseMemo != nil {
+		d.putSparse(index)
 		return
 	}
 	for uint64(len(d.memo)) <= index && d.err == nil {
@@ -148,15 +162,17 @@ func (d *Decoder) put(index uint64) {
 		d.memo = append(d.memo, unset{})
 	}
 	if d.err == nil {
-		d.memo[index], d.memoLength = d.top(), uint64(len(d.memo))
+		d.memo[index] = d.top()
+		d.memoLength = uint64(len(d.memo))
 	}
 }
 
 func (d *Decoder) get(index uint64) {
-	if d.recalled != nil {
-		d.getRecalled(index)
+	if d.sparseMemo != nil {
+		d.getSparse(index)
 		return
-	} else if index >= uint64(len(d.memo)) || d.memo[index] == (unset{}) {
+	}
+	if index >= uint64(len(d.memo)) || d.memo[index] == (unset{}) {
 		d.malformed("a reference to nothing")
 		return
 	}
@@ -186,10 +202,10 @@ func (d *Decoder) pushGlobal(module, name string) {
 
 func (d *Decoder) pushObject(class Value, args []Value) {
 	object := &Object{Class: class, Args: args}
-	if d.recalled == nil {
+	if d.sparseMemo == nil {
 		d.objects = append(d.objects, object)
 	} else if len(args) == 0 {
-		d.fresh = fresh{object, d.spent}
+		d.fresh = freshObject{object: object, spent: d.spent}
 	}
 	d.spend(objectCost)
 	d.push(object)

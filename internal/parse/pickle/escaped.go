@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// ErrEscape is a backslash that starts nothing which Python writes.
+// ErrEscape reports a backslash escape that Python does not write.
 var ErrEscape = errors.New("a broken escape")
 
 // escaped reads a string of protocol 0: a line of Latin-1 with backslash escapes,
@@ -21,7 +21,8 @@ func (in *input) escaped(kind StringKind) *String {
 	for err := bufio.ErrBufferFull; err != nil; {
 		var chunk []byte
 		chunk, err = in.buffer.ReadSlice('\n')
-		if in.pos += int64(len(chunk)); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		in.pos += int64(len(chunk))
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			in.fail(err)
 			return s
 		}
@@ -30,13 +31,16 @@ func (in *input) escaped(kind StringKind) *String {
 		}
 		line = append(line, chunk...)
 	}
-	line, s.Length = line[:len(line)-1], in.pos-s.Offset-1
+	line = line[:len(line)-1]
+	s.Length = in.pos - s.Offset - 1
 	if kind == Python2 {
 		if len(line) < 2 || line[0] != line[len(line)-1] || line[0] != '\'' && line[0] != '"' {
 			in.malformed("a string without quotes")
 			return s
 		}
-		line, s.Offset, s.Length = line[1:len(line)-1], s.Offset+1, s.Length-2
+		line = line[1 : len(line)-1]
+		s.Offset++
+		s.Length -= 2
 	}
 	if s.Length <= MaxString {
 		var err error
@@ -72,7 +76,8 @@ func ReadEscaped(source io.ByteReader) (rune, error) {
 	letter, err := inEscape(source)
 	if err != nil {
 		return 0, err
-	} else if i := strings.IndexByte(`\'"nrt`, letter); i >= 0 {
+	}
+	if i := strings.IndexByte(`\'"nrt`, letter); i >= 0 {
 		return rune("\\'\"\n\r\t"[i]), nil
 	}
 	width := strings.IndexByte("xuU", letter) // 2, 4 or 8 digits follow

@@ -32,7 +32,7 @@ func (in *input) malformed(what string) {
 	in.fail(fault.Malformed("its pickle has %s before byte %d", what, in.pos))
 }
 
-// take returns the next n bytes, which must fit the buffer, until the next read.
+// take returns the next n bytes, which must fit the buffer. They are valid until the next read.
 func (in *input) take(n int) []byte {
 	data, err := in.buffer.Peek(n)
 	if err != nil {
@@ -77,7 +77,7 @@ func (in *input) line() string {
 	return string(line[:len(line)-1])
 }
 
-// counted reads a length of width bytes and then the string, passing over a long one.
+// counted reads a length of width bytes and then the string. It skips the content of a long one.
 func (in *input) counted(width int, kind StringKind) *String {
 	length := in.uint(width)
 	if length > uint64(max(in.size-in.pos, 0)) {
@@ -101,7 +101,7 @@ func (in *input) counted(width int, kind StringKind) *String {
 	return s
 }
 
-// skip passes over more bytes than the buffer holds.
+// skip skips n bytes, which must be more than the buffer holds.
 func (in *input) skip(n int64) (err error) {
 	if seeker, ok := in.source.(io.Seeker); ok {
 		_, err = seeker.Seek(n-int64(in.buffer.Buffered()), io.SeekCurrent)

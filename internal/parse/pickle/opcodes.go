@@ -148,7 +148,8 @@ func (d *Decoder) execute(opcode byte) {
 	case 'b': // BUILD
 		state := d.pop()
 		if object, ok := d.top().(*Object); ok {
-			if object.State = state; d.options.Shrink != nil {
+			object.State = state
+			if d.options.Shrink != nil {
 				d.shrink(object)
 			}
 		} else {
@@ -158,7 +159,8 @@ func (d *Decoder) execute(opcode byte) {
 		d.pushPersistent(d.pop())
 
 	case 'P', 0x82, 0x83, 0x84, 0x97, 0x98: // PERSID, EXT1, EXT2, EXT4, NEXT_BUFFER, READONLY_BUFFER
-		d.fail(fault.Unsupported("pickle opcode %#02x, which refers to an object, a class or a buffer outside the pickle", opcode))
+		d.fail(fault.Unsupported("pickle opcode %#02x, which refers to an object, "+
+			"a class or a buffer outside the pickle", opcode))
 	default:
 		d.malformed("the unknown opcode 0x" + strconv.FormatUint(uint64(opcode), 16))
 	}

@@ -6,20 +6,20 @@ import (
 	"io"
 )
 
-// A pickler puts nearly every value in its memo, in case it comes up again. So all of a pickle stays in memory to
-// its end, at some fifteen times its size. This file lets a reader of millions of small objects keep less.
+// A pickler puts nearly every value in its memo, in case it occurs again. The whole pickle therefore stays in memory
+// until its end, at about fifteen times its size. This file lets a reader of millions of small objects keep less.
 
-// A Recall is the set of memo indexes that a pickle may refer back to.
-type Recall struct{ bits []uint64 }
+// MemoRefs is the set of memo indexes that a pickle may refer back to.
+type MemoRefs struct{ bits []uint64 }
 
-func (r *Recall) has(index uint64) bool {
+func (r *MemoRefs) has(index uint64) bool {
 	return index < 256 || index/64 < uint64(len(r.bits)) && r.bits[index/64]&(1<<(index%64)) != 0
 }
 
-// Recalled takes a quick pass over a pickle of protocol 1 or later, for [Options.Recalled].
-// Any byte that looks like LONG_BINGET counts, which finds too many but never too few.
-func Recalled(source io.Reader, size int64) (*Recall, error) {
-	r, buffer := &Recall{make([]uint64, size/64+8)}, make([]byte, min(size+8, 1<<20))
+// ScanMemoRefs makes a quick pass over a pickle of protocol 1 or later, for [Options.MemoRefs]. It treats every byte
+// with the value of LONG_BINGET as that opcode, so it may find too many indexes, but never too few.
+func ScanMemoRefs(source io.Reader, size int64) (*MemoRefs, error) {
+	r, buffer := &MemoRefs{make([]uint64, size/64+8)}, make([]byte, min(size+8, 1<<20))
 	for carried := 0; ; {
 		n, err := io.ReadFull(source, buffer[carried:])
 		rest := buffer[:carried+n]
@@ -31,14 +31,16 @@ func Recalled(source io.Reader, size int64) (*Recall, error) {
 		}
 		if err == io.EOF || err == io.ErrUnexpectedEOF { // not errors.Is: a broken connection wraps these
 			return r, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		carried = copy(buffer, buffer[len(buffer)-4:])
 	}
 }
 
-// shrunk is the state of an object that [Options.Shrink] has replaced, for those who recall it.
+// shrunk becomes the state of an object that [Options.Shrink] has replaced, so that references through the memo can
+// find the replacement.
 type shrunk struct{ Value }
 
 // Shrunk returns what [Options.Shrink] made of v, or else v.
@@ -51,19 +53,22 @@ func Shrunk(v Value) Value {
 	return v
 }
 
-// fresh is the latest object without arguments, for as long as nothing made since can be reached but through it.
-type fresh struct {
+// freshObject is the latest object that was created without arguments. It is tracked only while every value created
+// since then is reachable through it alone, so that replacing the object frees all their memory.
+type freshObject struct {
 	object *Object
-	spent  int64 // before it was made
+	spent  int64 // Decoder.spent before the object was created
 }
 
-// shrink replaces the object on top of the stack, which has just got its state.
+// shrink replaces the object on top of the stack, which has just received its state.
 func (d *Decoder) shrink(object *Object) {
 	small, size, err := d.options.Shrink(object)
-	if d.fail(err); small == nil {
+	d.fail(err)
+	if small == nil {
 		return
 	}
-	object.State, d.stack[len(d.stack)-1] = shrunk{small}, small
+	object.State = shrunk{small}
+	d.stack[len(d.stack)-1] = small
 	if d.fresh.object == object {
 		d.spent = d.fresh.spent
 	}
@@ -71,22 +76,23 @@ func (d *Decoder) shrink(object *Object) {
 	d.spend(size)
 }
 
-// putRecalled stands for put where only some of the memo is kept.
-func (d *Decoder) putRecalled(index uint64) {
+// putSparse is put for a decoder that keeps only part of the memo.
+func (d *Decoder) putSparse(index uint64) {
 	d.memoLength = max(d.memoLength, index+1)
-	if v := d.top(); d.options.Recalled.has(index) {
+	if v := d.top(); d.options.MemoRefs.has(index) {
 		d.spend(4 * valueCost)
-		d.recalled[index], d.fresh.object = v, nil
+		d.sparseMemo[index] = v
+		d.fresh.object = nil
 	}
 }
 
-func (d *Decoder) getRecalled(index uint64) {
-	v, known := d.recalled[index]
+func (d *Decoder) getSparse(index uint64) {
+	v, known := d.sparseMemo[index]
 	if !known {
 		d.malformed("a reference to nothing")
 	}
 	switch v.(type) {
-	case *List, *Dict, *Object: // it could be made to hold what follows
+	case *List, *Dict, *Object: // a mutable container could keep later values alive
 		d.fresh.object = nil
 	}
 	d.push(v)

@@ -8,27 +8,28 @@ import (
 )
 
 func shrinkAll(t *testing.T, text string, memory int64) (pickle.Value, error) {
-	recalled, err := pickle.Recalled(strings.NewReader(text), int64(len(text)))
+	refs, err := pickle.ScanMemoRefs(strings.NewReader(text), int64(len(text)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return pickle.NewDecoder(strings.NewReader(text), int64(len(text)), pickle.Options{
-		Memory: memory, Recalled: recalled,
+		Memory: memory, MemoRefs: refs,
 		Shrink: func(*pickle.Object) (pickle.Value, int64, error) { return "small", 16, nil },
 	}).Decode()
 }
 
-func TestAValueIsRecalledWhereverTheOpcodeLies(t *testing.T) {
+func TestMemoRefsAreFoundAcrossBuffers(t *testing.T) {
 	start := strings.Repeat("N\x94", 300) + "cm\nC\n)\x81\x94}b" // the object is number 300
 	for before := 1<<20 - 6; before <= 1<<20; before++ {         // around the end of the first buffer
-		text := start + strings.Repeat("2", (before-len(start))%2) + strings.Repeat("N0", (before-len(start))/2) + "j\x2c\x01\x00\x00."
+		text := start + strings.Repeat("2", (before-len(start))%2) + strings.Repeat("N0", (before-len(start))/2) +
+			"j\x2c\x01\x00\x00."
 		if v, err := shrinkAll(t, text, 1<<30); err != nil || pickle.Shrunk(v) != "small" {
 			t.Errorf("at byte %d: got %v, %v", before, v, err)
 		}
 	}
 }
 
-func TestOnlyWhatIsDroppedIsGivenBack(t *testing.T) {
+func TestShrinkRefundsOnlyFreedMemory(t *testing.T) {
 	many := func(state string) string {
 		return "]\x94cm\nC\n\x94(" + strings.Repeat("h\x01)\x81"+state+"b", 1000) + "l."
 	}

@@ -1,8 +1,7 @@
 // Package pickle reads a Python pickle, of protocols 0 to 5, as inert data.
 //
-// Nothing is imported or called: where Python would make an object, the result
-// has an [Object] that records the request. Values may be shared and may hold
-// themselves, so whoever walks them must bound the walk.
+// Nothing is imported or called: where Python would create an object, the result has an [Object] that records the call.
+// Values may be shared and may contain themselves, so code that walks them must limit the walk.
 package pickle
 
 // Value is nil, a bool, an int64, a *big.Int, a float64, a pointer to one of
@@ -12,12 +11,12 @@ type Value = any
 // MaxString is the length of the longest string that is read into memory.
 const MaxString = 1 << 16
 
-// String is text or bytes, and its place in the pickle.
+// String is text or bytes, with its byte range in the pickle.
 type String struct {
 	Value          string // empty if Length is over MaxString
 	Offset, Length int64
 	Kind           StringKind
-	Escaped        bool // its place holds what [ReadEscaped] reads
+	Escaped        bool // the stored bytes have backslash escapes; see [ReadEscaped]
 }
 
 // StringKind tells Python's string types apart.
@@ -36,7 +35,7 @@ type Tuple struct{ Items []Value }
 // List is a list or a set.
 type List struct{ Items []Value }
 
-// Dict holds keys and values in turn, in the order in which they were set.
+// Dict holds alternating keys and values, in the order in which they were set.
 type Dict struct{ Pairs []Value }
 
 // Global is the dotted name of a class, a function or a constant.
@@ -49,7 +48,7 @@ type Object struct {
 	State Value
 	// Items and Pairs were added to it, as to a list and to a dict.
 	Items, Pairs []Value
-	// Seen is for whoever walks the values, to find those of [Decoder.Objects] that were missed.
+	// Seen is for the caller to mark visited objects, and so find those of [Decoder.Objects] that its walk missed.
 	Seen bool
 }
 
