@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # usage: scripts/api-test.sh [--record COMMIT]
 #
-# Fails if a public package has lost or changed a name that the released commit exports. That commit's names are kept in
-# testdata/released/api.zip, so a clone without history can be checked too. --record replaces them with COMMIT's.
+# Fails if one of the five packages of docs/library.md has lost or changed a name that the released commit exports.
+# That commit's names are kept in testdata/released/api.zip, so a clone without history can be checked too.
+# --record replaces them with COMMIT's.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -10,6 +11,7 @@ cd "$root" || exit
 
 [[ $# == 0 || $# == 2 && $1 == --record ]] || die "usage: scripts/api-test.sh [--record COMMIT]"
 released=$root/testdata/released/api.zip
+promised=(formats formats/tensor formats/safetensors formats/zt fs)
 apidiff=$(go_tool golang.org/x/exp/cmd/apidiff v0.0.0-20261211212107-2c960c75c82f)
 
 if (($#)); then
@@ -18,7 +20,9 @@ if (($#)); then
   trap 'rm -rf "$scratch"' EXIT
   git archive "$2" | tar -x -C "$scratch"
   (cd "$scratch" && GOFLAGS=-trimpath "$apidiff" -m -w "$released" tensorfs)
-  zip --quiet --delete "$released" '*/internal/*'
+  # The archive has one member for each package, and apidiff reports nothing about a package that it lacks.
+  members=("${promised[@]/#/tensorfs/}")
+  zip --quiet --delete "$released" 'tensorfs/*' --exclude "${members[@]/%/.x}"
   exit
 fi
 
