@@ -32,7 +32,7 @@ func FolderOf(t testing.TB, name string) Files {
 	return files
 }
 
-// Under returns the files in a subfolder.
+// Under returns the files moved into a subfolder.
 func (f Files) Under(folder string) Files {
 	moved := Files{}
 	for name, data := range f {
@@ -41,7 +41,7 @@ func (f Files) Under(folder string) Files {
 	return moved
 }
 
-// With returns the files with more added or replaced. One that is nil there is removed.
+// With returns the files with more added or replaced. A nil value in more removes that file.
 func (f Files) With(more Files) Files {
 	all := maps.Clone(f)
 	maps.Copy(all, more)
@@ -72,7 +72,8 @@ func WantAnswers(t *testing.T, m *model.Model, name string) {
 			t.Fatalf("%s lacks %s", name, want.Name)
 		}
 		data, err := ReadPart(m, &got.Parts[0])
-		if err != nil || fixture.SHA256(data) != want.SHA256 || !slices.Equal(got.Shape, want.Shape) || string(got.DType) != want.DType {
+		if err != nil || fixture.SHA256(data) != want.SHA256 || !slices.Equal(got.Shape, want.Shape) ||
+			string(got.DType) != want.DType {
 			t.Errorf("%s: %s, %s %v, is wrong: %v", name, want.Name, got.DType, got.Shape, err)
 		}
 	}
@@ -86,7 +87,8 @@ func WantNote(t *testing.T, m *model.Model, words string) {
 	}
 }
 
-// FuzzFolders replaces one file of these folders of testdata/. What then opens must read in full, or fail as damaged.
+// FuzzFolders fuzzes one file at a time of these folders of testdata/. If the model still opens, each tensor must read
+// in full or fail as corrupt.
 func FuzzFolders(f *testing.F, names ...string) {
 	var cases []Files
 	for i, name := range names {

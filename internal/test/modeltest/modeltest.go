@@ -1,5 +1,5 @@
-// Package modeltest helps the tests that open and edit models. It is apart from package
-// fixture, which the parsers' own tests import, since it imports the parsers.
+// Package modeltest helps the tests that open and edit models. It is separate from package fixture because it imports
+// the parsers, whose own tests import fixture.
 package modeltest
 
 import (
@@ -21,7 +21,7 @@ import (
 	"tensorfs/internal/vfs/tree"
 )
 
-// Files is a folder, by path.
+// Files is the content of a folder, by path.
 type Files map[string][]byte
 
 // Write returns a temporary folder that holds the files.
@@ -79,7 +79,7 @@ func WantContents(t *testing.T, m *model.Model, want map[string]string) {
 	}
 }
 
-// WantRefusal expects an error of that kind, which has the source and the words in it.
+// WantRefusal expects opening source to fail with an error of that kind, which names the source and contains the words.
 func WantRefusal(t *testing.T, source string, kind error, words ...string) {
 	t.Helper()
 	_, err := load.Open(t.Context(), source, load.Options{})
@@ -93,7 +93,7 @@ func WantRefusal(t *testing.T, source string, kind error, words ...string) {
 	}
 }
 
-// TextFiles is Files written as text.
+// TextFiles converts texts, by path, to Files.
 func TextFiles(texts map[string]string) Files {
 	all := Files{}
 	for name, text := range texts {
@@ -108,10 +108,13 @@ const OneByte = `{"dtype": "uint8", "shape": [1]}`
 // SparseSidecar is that of a tensor with the parts i and v.
 const SparseSidecar = `{"dtype": "uint8", "shape": [4], "layout": "x", "parts": {"i": {}, "v": {}}}`
 
-// ToEdit has plain names, one with both separators, one that is not its path, and a tensor in parts.
+// ToEdit opens a small model for tests of editing. It has plain names, a name with both a slash and a dot, a name that
+// differs from its path, and a tensor in parts.
 func ToEdit(t *testing.T) *model.Model {
 	return MustOpen(t, TextFiles(map[string]string{
-		sidecar.MetadataName: "{}", "l.a.bin": "aa", "l.a.json": `{"dtype": "uint8", "shape": [2], "attributes": {"k": 1}}`,
+		sidecar.MetadataName: "{}",
+
+		"l.a.bin": "aa", "l.a.json": `{"dtype": "uint8", "shape": [2], "attributes": {"k": 1}}`,
 		"l.b.bin": "b", "l.b.json": OneByte, "g/h.w.bin": "w", "g/h.w.json": OneByte,
 		"odd.bin": "o", "odd.json": `{"name": "/odd", "dtype": "uint8", "shape": [1]}`,
 		"s.json": SparseSidecar, "s/i.bin": "i", "s/i.json": OneByte, "s/v.bin": "v", "s/v.json": OneByte,
@@ -127,14 +130,16 @@ func Describe(t *testing.T, m *model.Model) (lines []string) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			line += strings.TrimPrefix(part.Name+":", ":") + strings.TrimPrefix(fmt.Sprintf("%s %d", part.DType, []int64(part.Shape)), "uint8 [1]") + string(data)
+			label := strings.TrimPrefix(part.Name+":", ":")
+			kind := strings.TrimPrefix(fmt.Sprintf("%s %d", part.DType, []int64(part.Shape)), "uint8 [1]")
+			line += label + kind + string(data)
 		}
 		lines = append(lines, line)
 	}
 	return lines
 }
 
-// WantChanges compares the lines that went, marked "-", and those that came.
+// WantChanges compares with want the names of the lines that were removed, marked "-", and the lines that were added.
 func WantChanges(t *testing.T, before, after []string, want string) {
 	t.Helper()
 	var got []string
