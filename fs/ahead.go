@@ -14,7 +14,7 @@ import (
 
 // computeAhead starts at the second large read in a row. Its lead is a whole number of requests,
 // so that a chunk is as a rule just what the next one asks for.
-var computeAhead = readahead.Policy{Least: requestSize + 1, Factor: 4, Most: readahead.Cores * requestSize}
+var computeAhead = readahead.Policy{MinRun: requestSize + 1, Factor: 4, MaxWindow: readahead.Cores * requestSize}
 
 // aheadBuffers bounds that work and its memory, for all readers together.
 type aheadBuffers struct {
@@ -111,7 +111,7 @@ func (a *ahead) take(ctx context.Context, p []byte, offset int64) (whole *chunk,
 		c := a.chunks[0]
 		skip := offset + int64(n) - c.offset
 		switch {
-		case skip < 0 && -skip <= computeAhead.Most: // the reader will get there
+		case skip < 0 && -skip <= computeAhead.MaxWindow: // the reader will get there
 			return nil, n
 		case skip < 0 || skip >= int64(len(c.data)) || !c.await(ctx): // if it failed, the read itself will meet the error
 		case skip == 0 && n == 0 && len(c.data) == len(p):

@@ -226,13 +226,13 @@ func (r *assembled) pull(runs []run) {
 			file := fileOf(part)
 			switch {
 			case len(part.Steps) > 0:
-				file.Pull(part.Offset, min(part.Length, pullAhead.Most))
+				file.Prefetch(part.Offset, min(part.Length, pullAhead.MaxWindow))
 			case piece.find != nil && part.Length > 0: // its header is at one end or the other
-				file.Pull(part.Offset, 1)
-				file.Pull(part.Offset+part.Length-1, 1)
+				file.Prefetch(part.Offset, 1)
+				file.Prefetch(part.Offset+part.Length-1, 1)
 				fallthrough
 			case piece.stored != nil:
-				file.Pull(part.Offset+min(each.from, part.Length), max(min(each.length, part.Length-each.from), 0))
+				file.Prefetch(part.Offset+min(each.from, part.Length), max(min(each.length, part.Length-each.from), 0))
 			}
 		}
 	}

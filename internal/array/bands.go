@@ -82,7 +82,7 @@ func (b *bands) keep(id bandID, bytes int) {
 	call, _ := b.calls.Join(id) // the caller has it, so it is not new
 	b.kept, b.bytes = append(b.kept, keptBand{call, bytes}), b.bytes+bytes
 	for b.bytes > keptBands || len(b.kept) > mostBands {
-		b.kept[0].Leave()
+		b.kept[0].Release()
 		b.bytes -= b.kept[0].bytes
 		b.kept = slices.Delete(b.kept, 0, 1)
 	}

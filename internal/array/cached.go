@@ -117,7 +117,7 @@ func (e *entry) slice(_ context.Context, offset, length int64) ([]byte, error) {
 		return nil, e.blame(cmp.Or(err, errEntryCut))
 	}
 	if from, to := e.window.Advance(offset, offset+length, e.size); from < to {
-		go e.Pull(from, to-from)
+		go e.Prefetch(from, to-from)
 	}
 	return e.Slice(offset, length), nil
 }

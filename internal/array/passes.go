@@ -31,7 +31,7 @@ func (s *Store) Prefetch(ctx context.Context, part *tensor.Part, length int64) {
 		return
 	}
 	if len(part.Steps) == 0 && !s.checks(part) {
-		fileOf(part).Pull(part.Offset, length)
+		fileOf(part).Prefetch(part.Offset, length)
 		return
 	}
 	if len(part.Steps) > 0 && !s.hasRoomAhead(length) {

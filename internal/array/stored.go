@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/array/codec"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/readahead"
+	"tensorfs/internal/sys"
 )
 
 // stored returns a part's range of its file, unchecked.
@@ -34,7 +35,7 @@ func fileOf(part *tensor.Part) source.File { return part.File.(source.File) }
 
 // pullAhead keeps a disk or a server busy while the reader works: a lead of 64 MiB covers
 // 60 ms of a gigabyte a second, and a reader of a few rows fetches next to nothing in vain.
-var pullAhead = readahead.Policy{Least: 512 << 10, Slack: 256 << 10, Factor: 16, Most: 64 << 20}
+var pullAhead = readahead.Policy{MinRun: 512 << 10, Slack: 256 << 10, Factor: 16, MaxWindow: 64 << 20}
 
 // A storedRange is shared by all readers of its array, so that frames which are decoded one by one make one run.
 type storedRange struct {
@@ -52,8 +53,8 @@ func (r *storedRange) follow(offset, length int64, isSliced bool) {
 		mapped = fileOf(r.part).Slice(r.part.Offset+from, to-from)
 	}
 	go func() {
-		fileOf(r.part).Pull(r.part.Offset+from, to-from)
-		source.Populate(mapped)
+		fileOf(r.part).Prefetch(r.part.Offset+from, to-from)
+		sys.Populate(mapped)
 	}()
 }
 

@@ -116,7 +116,7 @@ func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
 	limits := prefetch.Limits{MaxDecoded: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
-		limits.MaxDecoded = source.RoomAhead(m.Cache())
+		limits.MaxDecoded = source.PrefetchLimit(m.Cache())
 	}
 	return prefetch.New(tensors, m.Store().Prefetch, limits)
 }

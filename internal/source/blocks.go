@@ -69,7 +69,7 @@ type block = flight.Call[blockID, content]
 
 func leave(blocks []*block) {
 	for _, b := range blocks {
-		b.Leave()
+		b.Release()
 	}
 }
 

@@ -68,7 +68,7 @@ func TestReadersShareFewDescriptors(t *testing.T) {
 		all.Go(func() {
 			for range 1000 {
 				file := files[rand.IntN(len(files))].(File)
-				file.Pull(0, 3)
+				file.Prefetch(0, 3)
 				if err := errors.Join(file.Check(), readName(file)); err != nil || len(file.Slice(0, 3)) != 3 {
 					t.Error(file.Name(), err)
 					return

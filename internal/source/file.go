@@ -26,6 +26,6 @@ type File interface {
 	Check() error
 	// Slice is [Mapping.Slice]. The caller calls Check first.
 	Slice(offset, length int64) []byte
-	// Pull is [Mapping.Pull].
-	Pull(offset, length int64)
+	// Prefetch is [Mapping.Prefetch].
+	Prefetch(offset, length int64)
 }

@@ -39,8 +39,8 @@ func isCramped(c *cache.Cache) bool {
 	return stats.Limit < roomyCache || unix.Statfs(stats.Dir, &disk) == nil && int64(disk.Bavail)*disk.Frsize < roomyCache
 }
 
-// RoomAhead returns how much of the next tensors may be fetched into c, and still be there when it is read.
-func RoomAhead(c *cache.Cache) int64 {
+// PrefetchLimit returns how much of the next tensors may be fetched into c, and still be there when it is read.
+func PrefetchLimit(c *cache.Cache) int64 {
 	if isCramped(c) {
 		return unreadBytes / 2 // the other half is for the tensor that is being read
 	}
@@ -180,7 +180,7 @@ func (h *held) move(entry *heldBlock, to *queue) {
 	}
 	if entry.queue = to; to == nil {
 		delete(h.blocks, entry.block)
-		entry.Leave()
+		entry.Release()
 		return
 	}
 	entry.place = to.PushBack(entry)

@@ -115,7 +115,7 @@ func (f *localFile) Size() int64                       { return f.changes.opened
 func (f *localFile) Identity() string                  { return f.changes.identity() }
 func (f *localFile) ModTime() time.Time                { return time.Unix(0, f.changes.opened.mtime) }
 func (f *localFile) Slice(offset, length int64) []byte { return f.pages.slice(f, offset, length) }
-func (f *localFile) Pull(offset, length int64)         { pull(f, offset, length) }
+func (f *localFile) Prefetch(offset, length int64)     { pull(f, offset, length) }
 func (f *localFile) Check() error                      { return f.use(f.check) }
 
 func (f *localFile) Close() error {

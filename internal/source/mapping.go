@@ -89,8 +89,8 @@ func (m *Mapping) use(work func(*os.File) error) error { return work(m.File) }
 // Slice returns part of the mapping, valid until Close, or nil if the file is not mapped.
 func (m *Mapping) Slice(offset, length int64) []byte { return m.pages.slice(m, offset, length) }
 
-// Pull reads part of the file into the page cache. It is a hint, which may be given at any time.
-func (m *Mapping) Pull(offset, length int64) { pull(m, offset, length) }
+// Prefetch reads part of the file into the page cache. It is a hint, which may be given at any time.
+func (m *Mapping) Prefetch(offset, length int64) { pull(m, offset, length) }
 
 // Close unmaps and closes the file.
 func (m *Mapping) Close() error { return errors.Join(m.pages.unmap(), m.File.Close()) }

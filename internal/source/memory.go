@@ -55,7 +55,7 @@ func (f *memoryFile) Path() string                          { return f.name }
 func (f *memoryFile) Size() int64                           { return int64(len(f.data)) }
 func (f *memoryFile) Identity() string                      { return f.identity }
 func (f *memoryFile) ModTime() time.Time                    { return f.opened }
-func (f *memoryFile) Pull(_, _ int64)                       {}
+func (f *memoryFile) Prefetch(_, _ int64)                   {}
 func (f *memoryFile) headersRead(func(tensor.File) []int64) {}
 
 func (f *memoryFile) Slice(offset, length int64) []byte {

@@ -76,7 +76,7 @@ const (
 )
 
 // headerAhead is cautious, since nobody knows where a header ends before it has been read.
-var headerAhead = readahead.Policy{Least: headerBlock / 2, Slack: headerBlock / 4, Factor: 0.5, Most: spanBytes}
+var headerAhead = readahead.Policy{MinRun: headerBlock / 2, Slack: headerBlock / 4, Factor: 0.5, MaxWindow: spanBytes}
 
 // remoteFile reads an object through the cache. Its blocks of data begin where
 // tensors do, so that reading one fetches nothing of the next.
@@ -155,7 +155,7 @@ func (f *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	from, to := f.header.Advance(offset, offset+n, f.Size())
-	if f.Pull(from, to-from); n < int64(len(p)) {
+	if f.Prefetch(from, to-from); n < int64(len(p)) {
 		return int(n), io.EOF
 	}
 	return len(p), nil
@@ -174,8 +174,8 @@ func (f *remoteFile) ReadFull(ctx context.Context, p []byte, offset int64) error
 	return err
 }
 
-// Pull starts to fetch a range, and does not wait for it.
-func (f *remoteFile) Pull(offset, length int64) {
+// Prefetch starts to fetch a range, and does not wait for it.
+func (f *remoteFile) Prefetch(offset, length int64) {
 	if f.Check() == nil && length > 0 {
 		leave(f.fetcher.request(f.object, f.cover(offset, offset+length), false))
 	}

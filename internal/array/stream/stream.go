@@ -27,7 +27,7 @@ const (
 var maxWindow = readahead.Cores * ChunkSize
 
 // policy starts readahead at the second full-sized read in a row.
-var policy = readahead.Policy{Least: ChunkSize + 1, Factor: 4, Most: maxWindow}
+var policy = readahead.Policy{MinRun: ChunkSize + 1, Factor: 4, MaxWindow: maxWindow}
 
 // A Stream reads an open array, with readahead. It is safe for concurrent use until Close.
 type Stream struct {

@@ -41,10 +41,10 @@ func (g *Group[K, V]) Get(ctx context.Context, key K, work func() (V, error)) (v
 		go call.run(work)
 	}
 	if value, err = call.Wait(ctx); err != nil {
-		call.Leave()
+		call.Release()
 		return value, nil, err
 	}
-	return value, call.Leave, nil
+	return value, call.Release, nil
 }
 
 func (c *Call[K, V]) run(work func() (V, error)) {
@@ -55,7 +55,7 @@ func (c *Call[K, V]) run(work func() (V, error)) {
 	value, err = work()
 }
 
-// Join returns the call for key, which the caller must Leave. If it is new, the caller must also see that it is finished.
+// Join returns the call for key, which the caller must Release. If it is new, the caller must also see that it is finished.
 func (g *Group[K, V]) Join(key K) (call *Call[K, V], isNew bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -82,7 +82,7 @@ func (c *Call[K, V]) Finish(value V, err error) {
 		delete(g.calls, c.Key)
 	}
 	g.mu.Unlock()
-	c.Leave() // first, so that the last user's own Leave is what drops the value
+	c.Release() // first, so that the last user's own Release is what drops the value
 	close(c.done)
 }
 
@@ -110,8 +110,8 @@ func Await(ctx context.Context, done <-chan struct{}) bool {
 	}
 }
 
-// Leave ends one use of the call.
-func (c *Call[K, V]) Leave() {
+// Release ends one use of the call.
+func (c *Call[K, V]) Release() {
 	g := c.group
 	g.mu.Lock()
 	c.users--

@@ -15,14 +15,14 @@ var Cores = int64(min(max(runtime.NumCPU(), 2), 16))
 
 // A Policy says how far to go ahead.
 type Policy struct {
-	// Nothing is done until Least bytes have been read in order.
-	Least int64
+	// Nothing is done until MinRun bytes have been read in order.
+	MinRun int64
 	// Reads still count as in order if they skip Slack bytes, or go back 16 times as far,
 	// as the kernel's do when it has that many under way.
 	Slack int64
-	// The lead is Factor times what has been read in order, and at most Most bytes.
-	Factor float64
-	Most   int64
+	// The lead is Factor times what has been read in order, and at most MaxWindow bytes.
+	Factor    float64
+	MaxWindow int64
 }
 
 // mostRuns is enough for a thread on each core of a usual machine, each in its own stretch of the file.
@@ -52,9 +52,9 @@ func (w *Window) Advance(start, end, limit int64) (from, to int64) {
 	} else if len(w.runs) == mostRuns {
 		w.runs = slices.Delete(w.runs, 0, 1)
 	}
-	lead := int64(min(w.Factor*float64(r.length), float64(w.Most)))
+	lead := int64(min(w.Factor*float64(r.length), float64(w.MaxWindow)))
 	// Topping up only when half of the lead is used makes for long requests.
-	if edge := min(r.next+lead, limit); r.length >= w.Least && edge > r.ready && (r.ready-r.next <= lead/2 || edge == limit) {
+	if edge := min(r.next+lead, limit); r.length >= w.MinRun && edge > r.ready && (r.ready-r.next <= lead/2 || edge == limit) {
 		from, to, r.ready = r.ready, edge, edge
 	}
 	w.runs = append(w.runs, r)

@@ -2,7 +2,7 @@ package readahead
 
 import "testing"
 
-var policy = Policy{Least: 50, Slack: 25, Factor: 4, Most: 1000}
+var policy = Policy{MinRun: 50, Slack: 25, Factor: 4, MaxWindow: 1000}
 
 func TestRunsSideBySideAreEachCoveredOnceAndInTime(t *testing.T) {
 	w, ready := Window{Policy: policy}, map[int64]int64{0: 100, 10_000: 10_100}
