@@ -1,12 +1,15 @@
 // Package convert writes a model's tensors as safetensors, GGUF or .zt, or the folder that its loader takes.
+//
+// A conversion is first planned, from headers alone, as a list of outputs: files to write, links and folders to make,
+// and old files to remove. All files are then written as drafts, and only after that does the folder change.
 package convert
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +19,6 @@ import (
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
-	"tensorfs/internal/phrase"
 	"tensorfs/internal/progress"
 	"tensorfs/internal/write/atomicfile"
 )
@@ -47,64 +49,78 @@ type Result struct {
 type job struct {
 	ctx      context.Context
 	model    *model.Model
+	options  Options
 	metadata map[string]any
 	tensors  []tensor.Tensor // sorted by name
-	strict   bool            // the source is a .zt 2, and keeps that version's rules for data
+
+	// isPatch says that an overlay is applied to a safetensors model.
+	// The output then keeps the source's shards, and its data may stay unaligned.
+	isPatch  bool
+	disk     string               // a folder on the file system that is written to
+	canShare map[tensor.File]bool // whether that file system can share a source file's blocks
+	ztSize   int64                // of the parts that a .zt has been given so far
+	notes    notes
+
 	follower *prefetch.Follower
 	advance  func(bytes int64) // counts progress
-	total    int64             // of the parts that a .zt has been given so far
-	piping   sync.WaitGroup
-
-	// isPatch says that an overlay is applied to a safetensors model. The output then keeps its shards, and its data may stay unaligned.
-	isPatch bool
-	disk    string               // a folder on the file system that is written to
-	sharing map[tensor.File]bool // whether it can share a source file's blocks
-
-	changes []*change
+	piping   sync.WaitGroup    // the goroutines of [job.pipe]
 }
 
-// Run writes m. An error is [ErrInterrupted], a [SourceError], a [fault.ErrMisuse] if the options or the folder are
-// at fault, or else one of writing.
+// Run writes m. An error is [ErrInterrupted], a [SourceError], an [OverflowError], a [fault.ErrMisuse] if the options
+// or the folder are at fault, or else one of writing.
 func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
-	j := start(ctx, m)
-	outputs, err := j.plan(options)
+	j := newJob(ctx, m, options)
+	outputs, err := j.plan()
 	if err != nil {
 		return Result{}, inSource(fmt.Errorf("%s: %w", m.Source(), err))
 	}
-	result, sources, isPart := Result{File: options.Out, Notes: j.notes()}, m.Paths(), options.Part.Count > 0
+	isPart := options.Part.Count > 0
+	sources := m.Paths()
 	if options.IsFolder() {
 		sources = append(sources, m.SidePaths()...)
-	} else if slices.ContainsFunc(outputs, func(out output) bool { return out.path == options.Out && out.isRemoval() }) {
-		result.File += indexSuffix
 	}
-	if err := checkPlaces(outputs, sources, options.Force || isPart); err != nil {
+	if err := checkPaths(outputs, sources, options.Force || isPart); err != nil {
 		return Result{}, fault.Misuse("%w", err)
 	}
-	var present []output
+
+	result := Result{File: mainFile(outputs, options), Tensors: len(j.tensors)}
 	if isPart {
-		if outputs, present, err = options.Part.share(outputs); err != nil {
-			return Result{}, err
-		}
-		j.tensors, options.Force = tensorsOf(slices.Concat(present, outputs)), false
+		result.Tensors, err = j.writePart(outputs)
+	} else {
+		err = j.writeAll(outputs)
 	}
-	result.Tensors = len(j.tensors)
-	err = j.carryOut(outputs, present, options)
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return Result{}, ErrInterrupted
 	}
+	result.Notes = j.notes.lines()
 	return result, err
 }
 
-func start(ctx context.Context, m *model.Model) *job {
-	header := m.Header()
-	return &job{ctx: ctx, model: m, metadata: header.Metadata, tensors: header.Tensors, strict: header.Format == "zt" && header.Version == "2"}
+func newJob(ctx context.Context, m *model.Model, options Options) *job {
+	return &job{
+		ctx:      ctx,
+		model:    m,
+		options:  options,
+		metadata: m.Header().Metadata,
+		tensors:  refuseOverflow(m.Header().Tensors, m.Store()),
+		isPatch:  options.HasOverlay && m.Header().Format == "safetensors",
+		disk:     nearestExisting(atomicfile.Folder(options.Out)),
+		canShare: map[tensor.File]bool{},
+	}
 }
 
-func (j *job) plan(options Options) ([]output, error) {
-	j.isPatch = options.HasOverlay && j.model.Header().Format == "safetensors"
-	j.disk, j.sharing = nearestExisting(atomicfile.Folder(options.Out)), map[tensor.File]bool{}
-	if options.IsGGUF {
-		return j.planGGUF(options.Out)
+// mainFile returns Out, or the index if Out names a file and shards take its place.
+func mainFile(outputs []output, options Options) string {
+	removesOut := func(out output) bool { return out.path == options.Out && out.isRemoval() }
+	if slices.ContainsFunc(outputs, removesOut) {
+		return options.Out + indexSuffix
+	}
+	return options.Out
+}
+
+func (j *job) plan() ([]output, error) {
+	if j.options.IsGGUF {
+		return j.planGGUF()
 	}
 	if err := checkReadable(j.tensors); err != nil {
 		return nil, err
@@ -113,64 +129,52 @@ func (j *job) plan(options Options) ([]output, error) {
 		j.noteUnread(key, j.metadata[key])
 	}
 	switch {
-	case options.IsFolder() && j.model.Components() != nil:
-		return j.planPipeline(options)
-	case options.IsFolder():
-		return j.planFolder(options)
-	case options.ZT == nil:
-		return j.planSafetensors(options.Out, options.MaxShardSize)
+	case j.options.IsFolder() && j.model.Components() != nil:
+		return j.planPipeline()
+	case j.options.IsFolder():
+		return j.planFolder()
+	case j.options.ZT != nil:
+		return j.planZT()
 	}
-	writer, err := j.planZT(options.ZT)
-	return []output{{path: options.Out, size: j.total, content: func(w io.Writer) error {
-		_, err := writer.WriteTo(w)
-		return err
-	}}}, err
+	return j.planSafetensors()
 }
 
-// carryOut makes the changes, once the files that are present have proved to be right.
-func (j *job) carryOut(outputs, present []output, options Options) error {
-	least := j.newBytes(outputs)
-	if options.ZT != nil && options.ZT.Zstd {
-		least = 0 // only compressing tells
+// writeAll makes all the changes of a conversion.
+func (j *job) writeAll(outputs []output) error {
+	batch, err := j.startBatch(outputs)
+	if err != nil {
+		return err
 	}
-	batch := &atomicfile.Batch{Folder: atomicfile.Folder(options.Out), Task: options.Part.String()}
 	defer batch.Close()
+	j.advance = j.options.Progress.Counter(sizeOf(outputs))
+	drafts, err := j.writeDrafts(batch, outputs, j.tensors)
+	if err != nil {
+		return err
+	}
+	_, err = publish(outputs, drafts, j.options.Force)
+	return err
+}
+
+// startBatch clears away what killed runs have left, and makes the folder if the outputs can fit its disk.
+func (j *job) startBatch(outputs []output) (*atomicfile.Batch, error) {
+	minSize := j.unsharedSize(outputs)
+	if j.options.ZT != nil && j.options.ZT.Zstd {
+		minSize = 0 // the compressed size is not known beforehand
+	}
+	batch := &atomicfile.Batch{Folder: atomicfile.Folder(j.options.Out), Task: j.options.Part.String()}
 	batch.Sweep()
-	if err := makeRoom(options.Out, least); err != nil {
-		return err
+	if err := checkSpace(j.options.Out, minSize); err != nil {
+		return nil, err
 	}
-	j.advance = options.Progress.Counter(sizeOf(outputs) + sizeOf(present))
-	j.follower = j.model.Follow(j.tensors)
-	defer j.follower.Close()
-	defer j.piping.Wait()
-	if err := checkContents(present); err != nil {
-		return err
-	}
-	return write(j.ctx, batch, outputs, options.Force)
+	return batch, os.MkdirAll(batch.Folder, 0o777)
 }
 
-const renamed = "renamed, since the name repeats or is not allowed"
-
-// A change is one way in which the output differs from the source, and the names that it concerns.
-type change struct {
-	what, first string
-	count       int
-}
-
-// changed records that what, a clause such as "written as float32", holds for a tensor or a key.
-func (j *job) changed(name, what string) {
-	for _, c := range j.changes {
-		if c.what == what {
-			c.count++
-			return
-		}
+// startPrefetch starts to prepare tensors, which are sorted by name, ahead of the outputs that read them.
+// stop returns once nothing reads for those outputs any more.
+func (j *job) startPrefetch(tensors []tensor.Tensor) (stop func()) {
+	j.follower = j.model.Follow(tensors)
+	return func() {
+		j.piping.Wait()
+		j.follower.Close()
 	}
-	j.changes = append(j.changes, &change{what, name, 1})
-}
-
-func (j *job) notes() (notes []string) {
-	for _, c := range j.changes {
-		notes = append(notes, phrase.AndOthers(fmt.Sprintf("%.100q", c.first), c.count)+": "+c.what)
-	}
-	return notes
 }

@@ -88,12 +88,12 @@ func loadByIndex(out string) string {
 
 // stopAfter makes only the first changes of a conversion, as a kill would, and reports whether those were all.
 func stopAfter(t *testing.T, changes int, m *model.Model, options Options) bool {
-	j := start(t.Context(), m)
-	outputs := must(j.plan(options))
+	j := newJob(t.Context(), m, options)
+	outputs := must(j.plan())
 	if options.Part.Count > 0 {
-		outputs, _, _ = options.Part.share(outputs)
+		outputs = options.Part.share(outputs).missing
 	}
-	must(0, j.carryOut(outputs[:changes], nil, options))
+	must(0, j.writeAll(outputs[:changes]))
 	return changes == len(outputs)
 }
 
@@ -192,7 +192,7 @@ func TestBytesThatWereNotReadGetANote(t *testing.T) {
 func TestForceIsNotAdvisedWhereItWouldFail(t *testing.T) {
 	dir := t.TempDir()
 	other, source := fixture.Write(t, nil, dir, "a"), fixture.Write(t, nil, dir, "b")
-	if err := checkPlaces([]output{{path: other}, {path: source}}, []string{source}, false); !strings.Contains(fmt.Sprint(err), "another name") {
+	if err := checkPaths([]output{{path: other}, {path: source}}, []string{source}, false); !strings.Contains(fmt.Sprint(err), "another name") {
 		t.Errorf("got %v", err)
 	}
 }

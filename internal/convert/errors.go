@@ -11,10 +11,10 @@ type SourceError struct{ Err error }
 func (e *SourceError) Error() string { return e.Err.Error() }
 func (e *SourceError) Unwrap() error { return e.Err }
 
-// inSource marks err, unless it is nil, as a fault of the source.
+// inSource marks an error of reading as a fault of the source. An overflow is none.
 func inSource(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.As(err, new(*OverflowError)) {
+		return err
 	}
 	return &SourceError{Err: err}
 }

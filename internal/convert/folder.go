@@ -14,24 +14,26 @@ import (
 	"tensorfs/internal/vfs/view"
 )
 
-// unfinished stands in the place of the weights while the folder changes. Loaders fail on it,
-// where a missing file would have them fall back on older weights.
+// unfinished is the text of a barrier: a file that has the name of the weights while the folder changes.
+// Loaders fail on it, whereas a missing file would make them fall back on older weights.
 const unfinished = "tensorfs convert was stopped while it changed this folder. Convert again, with --force.\n"
 
 // planFolder writes what the safetensors view shows. No one rename replaces both weights and configs,
 // so the first changes make loaders refuse the folder, and the last let them in again.
-func (j *job) planFolder(options Options) ([]output, error) {
-	out, sideFiles := options.Out, j.model.SideFiles()
+func (j *job) planFolder() ([]output, error) {
+	out := j.options.Out
+	sideFiles := j.model.SideFiles()
 	names := weightNames(sideFiles)
-	beside, err := j.planSideFiles(out, sideFiles)
+	sideOutputs, err := j.planSideFiles(out, sideFiles)
 	if err != nil {
 		return nil, err
 	}
-	if options.MaxShardSize > 0 && names[0] == companion.AdapterWeights {
-		j.changed(names[0], "written as one file whatever its size, since PEFT reads no shards")
-		options.MaxShardSize = 0
+	maxShardSize := j.options.MaxShardSize
+	if maxShardSize > 0 && names[0] == companion.AdapterWeights {
+		j.notes.add(names[0], "written as one file whatever its size, since PEFT reads no shards")
+		maxShardSize = 0
 	}
-	shards, err := j.planShards(out+names[0], "", options.MaxShardSize, view.PageAligned)
+	shards, err := j.planShards(out+names[0], "", maxShardSize, view.PageAligned)
 	if err != nil {
 		return nil, err
 	}
@@ -44,20 +46,22 @@ func (j *job) planFolder(options Options) ([]output, error) {
 		barriers = append(barriers, textOutput(out+name, unfinished))
 	}
 	present, fallbacks := companion.Present(out, subfolders)
-	if options.Part.Count > 0 { // parts put up no barrier, as none knows that it is the last
+	if j.options.Part.Count > 0 { // parts put up no barrier, as none knows that it is the last
 		present = append(present, fallbacks...)
 	} else if len(fallbacks) > 0 {
-		j.changed(out+fallbacks[0], "left as it is, though it may not fit the new configs; loaders prefer the new weights")
+		j.notes.add(out+fallbacks[0],
+			"left as it is, though it may not fit the new configs; loaders prefer the new weights")
 	}
 	for _, name := range present {
 		if !slices.Contains(names, name) {
 			old = append(old, output{path: out + name})
 		}
 	}
-	return slices.Concat(folders, barriers, old, beside, shards, nameWeights(out, names, shards)), nil
+	return slices.Concat(folders, barriers, old, sideOutputs, shards, nameWeights(out, names, shards)), nil
 }
 
-// weightNames returns the paths at which loaders look for the weights. The first is at the top, and is the one that the model's own loader wants.
+// weightNames returns the paths at which loaders look for the weights.
+// The first is at the top, and is the one that the model's own loader wants.
 func weightNames(sideFiles []model.SideFile) []string {
 	names := []string{model.WeightsName}
 	for _, file := range sideFiles {
@@ -92,21 +96,20 @@ func (j *job) planSideFiles(out string, sideFiles []model.SideFile) (outputs []o
 			continue
 		}
 		if file.Note != "" {
-			j.changed(out+file.Path, file.Note)
+			j.notes.add(out+file.Path, file.Note)
 		}
-		data, at := array.Of(file.Part()), len(outputs)
+		data := array.Of(file.Part())
+		copyFile := func(w io.Writer) error { return j.copyArray(w, data) }
+		position := len(outputs)
 		if file.Path == config.Name {
-			at = 0 // without it, transformers puts an adapter that lies here on another base model
+			position = 0 // without it, transformers puts an adapter that lies here on another base model
 		}
-		outputs = slices.Insert(outputs, at, output{path: out + file.Path, size: data.Size, content: func(w io.Writer) error {
-			_, err := j.copy(w, slices.Values([]*array.Array{data}))
-			return err
-		}})
+		outputs = slices.Insert(outputs, position, output{path: out + file.Path, size: data.Size, content: copyFile})
 	}
 	return outputs, nil
 }
 
-// nameWeights puts the weights in the place of each barrier. They are stored once, and further names link to them.
+// nameWeights replaces each barrier by the weights. They are stored once, and further names link to them.
 func nameWeights(out string, names []string, shards []output) (outputs []output) {
 	linkTo := func(shard output, name string) output {
 		return output{path: out + name, link: strings.Repeat("../", strings.Count(name, "/")) + path.Base(shard.path)}
@@ -117,7 +120,8 @@ func nameWeights(out string, names []string, shards []output) (outputs []output)
 		}
 		return outputs
 	}
-	index, linked := indexOf(shards), map[string]bool{".": true}
+	index := indexOf(shards)
+	linked := map[string]bool{".": true}
 	for _, name := range names {
 		if dir := path.Dir(name); !linked[dir] { // an index may name only files of its own folder
 			linked[dir] = true

@@ -176,7 +176,8 @@ func TestAPartRefusesAnotherModelsFiles(t *testing.T) {
 func TestPartsAreBalancedByBytes(t *testing.T) {
 	for number := 1; number <= 2; number++ {
 		shards := []output{{size: 10}, {size: 10}, {size: 40}, {size: 10}, {size: 10}}
-		if got := sizeOf(Part{number, 2}.pick(shards)); got != 40 {
+		own, _ := Part{number, 2}.deal(shards)
+		if got := sizeOf(own); got != 40 {
 			t.Errorf("part %d has %d bytes", number, got)
 		}
 	}

@@ -58,15 +58,15 @@ func bytesOf(part tensor.Part) []byte {
 
 // planAsIfShared plans for a disk that shares blocks. On any other, the kernel then copies what it is handed.
 func planAsIfShared(t *testing.T, m *model.Model, options Options) (carryOut func() error) {
-	j := start(t.Context(), m)
-	outputs := must(j.plan(options))
+	j := newJob(t.Context(), m, options)
+	outputs := must(j.plan())
 	if len(outputs[0].runs) == 0 {
 		t.Fatal("the kernel would be handed nothing")
 	}
 	for _, r := range outputs[0].runs {
-		j.sharing[r.file] = true
+		j.canShare[r.file] = true
 	}
-	return func() error { return j.carryOut(outputs, nil, options) }
+	return func() error { return j.writeAll(outputs) }
 }
 
 func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {

@@ -8,10 +8,11 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/phrase"
+	"tensorfs/internal/sys"
 	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
@@ -22,13 +23,15 @@ type output struct {
 	path     string
 	content  func(io.Writer) error
 	size     int64             // of the content
-	shard    *view.Safetensors // if the content is that
-	runs     []run             // what the content repeats of the source
+	shard    *view.Safetensors // set if the content is a safetensors file of weights
+	runs     []run             // the ranges of the content that a source file holds too
 	link     string
 	isFolder bool
 }
 
 func (o output) isRemoval() bool { return o.content == nil && o.link == "" && !o.isFolder }
+
+func (o output) isShard() bool { return o.shard != nil }
 
 func textOutput(path, text string) output {
 	return output{path: path, size: int64(len(text)), content: func(w io.Writer) error {
@@ -39,7 +42,8 @@ func textOutput(path, text string) output {
 
 func (j *job) fileOutput(path string, file *view.File) output {
 	runs := runsOf(file)
-	return output{path: path, size: file.Size, runs: runs, content: func(w io.Writer) error { return j.writeFile(w, file, runs) }}
+	content := func(w io.Writer) error { return j.writeFile(w, file, runs) }
+	return output{path: path, size: file.Size, runs: runs, content: content}
 }
 
 func sizeOf(outputs []output) (size int64) {
@@ -49,8 +53,9 @@ func sizeOf(outputs []output) (size int64) {
 	return size
 }
 
-// checkPlaces advises --force only once it knows that nothing else is in the way.
-func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce error) {
+// checkPaths refuses outputs that would replace what must stay.
+// It advises --force only once it knows that nothing else is in the way.
+func checkPaths(outputs []output, sourcePaths []string, force bool) (needsForce error) {
 	var sources []os.FileInfo
 	for _, path := range sourcePaths {
 		if info, err := os.Stat(path); err == nil {
@@ -58,14 +63,16 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 		}
 	}
 	for _, out := range outputs {
-		if _, err := os.Lstat(out.path); err != nil {
+		if !exists(out) {
 			continue
 		}
-		switch info, err := os.Stat(out.path); {
+		info, err := os.Stat(out.path)
+		isOutput := func(source os.FileInfo) bool { return os.SameFile(source, info) }
+		switch {
 		case out.isFolder && (err != nil || !info.IsDir()):
 			return fmt.Errorf("%s is not a folder; choose another name", out.path)
 		case out.isFolder:
-		case err == nil && slices.ContainsFunc(sources, func(source os.FileInfo) bool { return os.SameFile(source, info) }):
+		case err == nil && slices.ContainsFunc(sources, isOutput):
 			return fmt.Errorf("%s is a file of the source; choose another name", out.path)
 		case err == nil && !info.Mode().IsRegular():
 			return fmt.Errorf("%s is not a regular file; choose another name", out.path)
@@ -73,20 +80,25 @@ func checkPlaces(outputs []output, sourcePaths []string, force bool) (needsForce
 		case !out.isRemoval():
 			needsForce = fmt.Errorf("%s exists; pass --force to replace it", out.path)
 		case needsForce == nil:
-			needsForce = fmt.Errorf("%s exists, and would be taken for the new model; pass --force to remove it", out.path)
+			needsForce = fmt.Errorf(
+				"%s exists, and would be taken for the new model; pass --force to remove it", out.path)
 		}
 	}
 	return needsForce
 }
 
-// makeRoom readies out's folder for at least size bytes.
-func makeRoom(out string, size int64) error {
-	folder := atomicfile.Folder(out)
-	if free, known := freeSpace(nearestExisting(folder)); known && uint64(size) > free {
-		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
-			out, unix.ENOSPC, phrase.Bytes(size), phrase.Bytes(int64(free)))
+// checkSpace fails if the disk of out is known to have fewer than size bytes free.
+func checkSpace(out string, size int64) error {
+	space, isKnown := sys.DiskSpace(nearestExisting(atomicfile.Folder(out)))
+	free := space.Available
+	if os.Geteuid() == 0 {
+		free = space.Free // root may use the reserve
 	}
-	return os.MkdirAll(folder, 0o777)
+	if isKnown && size > free {
+		return fmt.Errorf("%s: %w: it needs %s, and %s are free; old files go only once the new ones are whole",
+			out, syscall.ENOSPC, phrase.Bytes(size), phrase.Bytes(free))
+	}
+	return nil
 }
 
 // nearestExisting returns folder or, if that does not exist yet, its closest parent that does.
@@ -98,50 +110,50 @@ func nearestExisting(folder string) string {
 	return folder
 }
 
-func freeSpace(folder string) (free uint64, known bool) {
-	var disk unix.Statfs_t
-	err := unix.Statfs(folder, &disk)
-	if os.Geteuid() == 0 {
-		disk.Bavail = disk.Bfree // root may use the reserve
-	}
-	return disk.Bavail * uint64(disk.Frsize), err == nil && disk.Blocks > 0 // mounts of object stores give no size
-}
-
-// write finishes all files before it changes the folder.
-func write(ctx context.Context, batch *atomicfile.Batch, outputs []output, force bool) (err error) {
-	drafts := make([]*atomicfile.Draft, len(outputs))
-	for _, isShard := range []bool{false, true} { // what is quick fails first
+// writeDrafts writes the files and links among outputs, without giving them their names. They read tensors.
+// Each draft has the position of its output.
+func (j *job) writeDrafts(
+	batch *atomicfile.Batch, outputs []output, tensors []tensor.Tensor,
+) (drafts []*atomicfile.Draft, err error) {
+	defer j.startPrefetch(tensors)()
+	drafts = make([]*atomicfile.Draft, len(outputs))
+	for _, isShard := range []bool{false, true} { // the small files come first, so that their errors come early
 		for i, out := range outputs {
 			switch {
-			case isShard != (out.shard != nil):
+			case isShard != out.isShard():
 			case out.link != "":
 				drafts[i], err = batch.PrepareLink(out.path, out.link)
 			case out.content != nil:
 				drafts[i], err = batch.Prepare(out.path, out.content)
 			}
 			if err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+	return drafts, context.Cause(j.ctx)
+}
+
+// publish changes the folder, and returns how many of the changes it has made.
+// Without force it replaces and removes only what it has put there itself.
+func publish(outputs []output, drafts []*atomicfile.Draft, force bool) (done int, err error) {
 	isOwn := map[string]bool{}
 	for i, out := range outputs {
-		switch mayReplace := force || isOwn[out.path]; {
+		mayReplace := force || isOwn[out.path]
+		switch {
 		case out.isFolder:
 			err = os.MkdirAll(out.path, 0o777)
 		case drafts[i] != nil:
-			err, isOwn[out.path] = drafts[i].Publish(mayReplace), true
+			err = drafts[i].Publish(mayReplace)
+			isOwn[out.path] = true
 		case mayReplace:
 			if err = os.Remove(out.path); os.IsNotExist(err) {
 				err = nil
 			}
 		}
 		if err != nil {
-			return err
+			return i, err
 		}
 	}
-	return nil
+	return len(outputs), nil
 }

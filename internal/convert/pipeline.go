@@ -9,10 +9,12 @@ import (
 	"tensorfs/internal/vfs/view"
 )
 
-// planPipeline is planFolder for a pipeline, each of whose components has weights of its own. Its index is the last file to be whole.
-func (j *job) planPipeline(options Options) ([]output, error) {
-	out, sideFiles := options.Out, j.model.SideFiles()
-	beside, err := j.planSideFiles(out, sideFiles)
+// planPipeline is planFolder for a pipeline, each of whose components has weights of its own.
+// Its index is a barrier from the first change to the last.
+func (j *job) planPipeline() ([]output, error) {
+	out := j.options.Out
+	sideFiles := j.model.SideFiles()
+	sideOutputs, err := j.planSideFiles(out, sideFiles)
 	if err != nil {
 		return nil, err
 	}
@@ -22,23 +24,27 @@ func (j *job) planPipeline(options Options) ([]output, error) {
 		if file.Kind != model.Weights {
 			continue
 		}
-		shards, err := j.planShards(out+file.Path, file.Component, options.MaxShardSize, view.PageAligned)
+		shards, err := j.planShards(out+file.Path, file.Component, j.options.MaxShardSize, view.PageAligned)
 		if err != nil {
 			return nil, err
 		}
 		barriers = append(barriers, textOutput(out+file.Path, unfinished))
-		weights = slices.Concat(weights, shards, nameWeights(out+file.Component+"/", []string{path.Base(file.Path)}, shards))
+		named := nameWeights(out+file.Component+"/", []string{path.Base(file.Path)}, shards)
+		weights = slices.Concat(weights, shards, named)
 	}
 	subfolders := subfoldersOf(sideFiles)
 	for _, dir := range subfolders {
 		folders = append(folders, output{path: out + dir, isFolder: true})
 	}
 	present, fallbacks := companion.Present(out, subfolders)
-	for _, name := range slices.Concat(present, fallbacks) { // with weights at its top, the folder would stand for those
+	// Fallback weights go too: with any weights at its top, the folder would be taken for that model.
+	for _, name := range slices.Concat(present, fallbacks) {
 		if !slices.ContainsFunc(barriers, func(barrier output) bool { return barrier.path == out+name }) {
 			old = append(old, output{path: out + name})
 		}
 	}
-	i := slices.IndexFunc(beside, func(file output) bool { return file.path == barriers[0].path })
-	return slices.Concat(folders, barriers, old, beside[:i], beside[i+1:], weights, beside[i:i+1]), nil
+	i := slices.IndexFunc(sideOutputs, func(file output) bool { return file.path == barriers[0].path })
+	index := sideOutputs[i]
+	sideOutputs = slices.Delete(sideOutputs, i, i+1)
+	return slices.Concat(folders, barriers, old, sideOutputs, weights, []output{index}), nil
 }

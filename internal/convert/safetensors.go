@@ -13,8 +13,9 @@ import (
 	"tensorfs/internal/write/jsontext"
 )
 
-func (j *job) planSafetensors(out string, maxShardSize int64) ([]output, error) {
-	shards, err := j.planShards(out, "", maxShardSize, view.Compact)
+func (j *job) planSafetensors() ([]output, error) {
+	out := j.options.Out
+	shards, err := j.planShards(out, "", j.options.MaxShardSize, view.Compact)
 	if err != nil {
 		return nil, err
 	} else if len(shards) == 1 {
@@ -29,13 +30,15 @@ func (j *job) planShards(out, component string, maxShardSize int64, alignment in
 	members, err := view.Members(header.Tensors, component)
 	if err != nil {
 		if maxShardSize > 0 {
-			return nil, fmt.Errorf("%w; write a .zt, without --max-shard-size, or pick the other tensors with globs", err)
+			return nil, fmt.Errorf(
+				"%w; write a .zt, without --max-shard-size, or pick the other tensors with globs", err)
 		}
 		return nil, fmt.Errorf("%w; write a .zt, or pick the other tensors with globs", err)
 	}
 	// Shards hold neighbouring layers, as loaders go through them.
 	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
-	shards, metadata := split(members, maxShardSize), j.textMetadata(header)
+	shards := split(members, maxShardSize)
+	metadata := j.textMetadata(header)
 	if j.isPatch && len(shards) > 1 {
 		if kept := sourceShards(members, maxShardSize); kept != nil {
 			shards = kept
@@ -56,14 +59,16 @@ func (j *job) planShards(out, component string, maxShardSize int64, alignment in
 }
 
 func indexOf(shards []output) string {
-	homes, total := map[string]any{}, int64(0)
+	weightMap := map[string]any{}
+	var total int64
 	for _, out := range shards {
 		for _, member := range out.shard.Members {
-			homes[member.Name] = filepath.Base(out.path)
+			weightMap[member.Name] = filepath.Base(out.path)
 			total += member.Size()
 		}
 	}
-	return string(jsontext.Document(map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": homes}))
+	index := map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": weightMap}
+	return string(jsontext.Document(index))
 }
 
 func (j *job) noteMember(member *view.Member) {
@@ -73,25 +78,26 @@ func (j *job) noteMember(member *view.Member) {
 		if kind == tensor.Dense {
 			kind = t.DType.String()
 		}
-		j.changed(t.Name, fmt.Sprintf("written as dense float32, since safetensors cannot hold %.40s", kind))
+		j.notes.add(t.Name, fmt.Sprintf("written as dense float32, since safetensors cannot hold %.40s", kind))
 	} else if len(t.Attributes) > 0 {
-		j.changed(t.Name, "attributes left out, since safetensors has none")
+		j.notes.add(t.Name, "attributes left out, since safetensors has none")
 	}
 	if member.Renamed {
-		j.changed(t.Name, renamed)
+		j.notes.add(t.Name, renamed)
 	}
 }
 
 func (j *job) textMetadata(header *tensor.Model) map[string]string {
-	texts, metadata := view.Metadata(header), map[string]string{}
+	texts := view.Metadata(header)
+	metadata := map[string]string{}
 	keys := slices.Sorted(maps.Keys(texts))
 	for i, key := range names.Unique(keys) {
 		value, given := header.Metadata[keys[i]]
-		metadata[key] = string([]rune(texts[keys[i]]))
+		metadata[key] = string([]rune(texts[keys[i]])) // replaces what is not UTF-8
 		if _, isText := value.(string); given && !isText {
-			j.changed(key, "metadata written as JSON text, since safetensors holds only text")
+			j.notes.add(key, "metadata written as JSON text, since safetensors holds only text")
 		} else if key != keys[i] || metadata[key] != texts[key] {
-			j.changed(key, "metadata that is not UTF-8 written with replacement characters")
+			j.notes.add(key, "metadata that is not UTF-8 written with replacement characters")
 		}
 	}
 	return metadata

@@ -21,7 +21,8 @@ func split(members []view.Member, limit int64) (shards [][]view.Member) {
 	start, size := 0, int64(0)
 	for i := range members {
 		if limit > 0 && i > start && members[i].Size() > limit-size {
-			shards, start, size = append(shards, members[start:i]), i, 0
+			shards = append(shards, members[start:i])
+			start, size = i, 0
 		}
 		size += members[i].Size()
 	}
@@ -71,7 +72,8 @@ func oldShards(out string) (old []output) {
 	entries, _ := os.ReadDir(atomicfile.Folder(out)) // the folder may not exist yet
 	for _, entry := range entries {
 		rest, hasStem := strings.CutPrefix(entry.Name(), strings.TrimSuffix(name, extension))
-		if numbers, hasExtension := strings.CutSuffix(rest, extension); hasStem && hasExtension && shardNumbers().MatchString(numbers) {
+		numbers, hasExtension := strings.CutSuffix(rest, extension)
+		if hasStem && hasExtension && shardNumbers().MatchString(numbers) {
 			old = append(old, output{path: folder + entry.Name()})
 		}
 	}

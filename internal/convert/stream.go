@@ -14,7 +14,7 @@ import (
 	"tensorfs/internal/vfs/view"
 )
 
-// copy is [scan.Copy] with progress. Errors in reading get the source's exit status, and those of w do not.
+// copy is [scan.Copy] with progress. An error of reading is a [SourceError], and one of w is not.
 func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err error) {
 	var writeErr error
 	whole, err = scan.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
@@ -28,12 +28,18 @@ func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err e
 	return whole, inSource(err)
 }
 
-// writePieces streams a file's pieces from first up to end. With isAhead, work starts on the tensors that come next.
-func (j *job) writePieces(w io.Writer, file *view.File, first, end int, isAhead bool) error {
+func (j *job) copyArray(w io.Writer, a *array.Array) error {
+	_, err := j.copy(w, slices.Values([]*array.Array{a}))
+	return err
+}
+
+// writePieces streams a file's pieces from first up to end.
+// If it prefetches, work starts on the next tensors.
+func (j *job) writePieces(w io.Writer, file *view.File, first, end int, prefetches bool) error {
 	buffered := bufio.NewWriterSize(w, 64<<10) // for tiny tensors
 	whole, err := j.copy(buffered, func(yield func(*array.Array) bool) {
 		for i := first; i < end; i++ {
-			if isAhead {
+			if prefetches {
 				j.follower.Opened(file.Name(i))
 			}
 			if !yield(file.Piece(i)) {
@@ -58,7 +64,7 @@ func inTensor(name string, err error) error {
 // array streams a part of the tensor of that name, for a writer that reads it by itself.
 func (j *job) array(name string, part *tensor.Part) tensor.Array {
 	a := array.Of(part)
-	j.total += a.Size
+	j.ztSize += a.Size
 	return tensor.Array{DType: a.DType, Shape: a.Shape, Size: a.Size, Open: func() (io.ReadCloser, error) {
 		j.follower.Opened(name)
 		if !a.IsMapped() {
@@ -68,10 +74,11 @@ func (j *job) array(name string, part *tensor.Part) tensor.Array {
 		if err != nil {
 			return nil, inSource(err)
 		}
-		return &stream{reader.Section(j.ctx), reader, j}, nil
+		return &stream{section: reader.Section(j.ctx), Closer: reader, job: j}, nil
 	}}
 }
 
+// A stream reads stored bytes, and counts them as progress.
 type stream struct {
 	section *io.SectionReader
 	io.Closer
@@ -91,8 +98,7 @@ func (s *stream) Read(p []byte) (int, error) {
 func (j *job) pipe(a *array.Array) io.ReadCloser {
 	reader, writer := io.Pipe()
 	j.piping.Go(func() {
-		_, err := j.copy(writer, slices.Values([]*array.Array{a}))
-		writer.CloseWithError(err)
+		writer.CloseWithError(j.copyArray(writer, a))
 	})
 	return reader
 }

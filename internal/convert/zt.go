@@ -17,63 +17,83 @@ import (
 	"tensorfs/internal/names"
 )
 
-// ztLayouts are the layouts whose parts zTensor gives their shapes back.
+// ztLayouts are the layouts that zTensor knows, and so can restore the shapes of their parts.
 var ztLayouts = []string{tensor.Dense, tensor.SparseCSR, tensor.SparseCOO, "quantized_group", "quant_group", "mx"}
 
 var unsigned = map[tensor.DType]tensor.DType{tensor.Int32: tensor.Uint32, tensor.Int64: tensor.Uint64}
 
-func (j *job) planZT(options *zt.Options) (io.WriterTo, error) {
+func (j *job) planZT() ([]output, error) {
+	options := j.options.ZT
 	writer, err := zt.NewWriter(options)
 	if err != nil {
 		return nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
 		if err := writer.SetMetadata(key, j.metadata[key]); err != nil {
-			j.changed(key, "metadata left out: "+err.Error())
+			j.notes.add(key, "metadata left out: "+err.Error())
 		}
 	}
-	unique, ties := j.ztNames(options.Version == "2"), model.FindTies(j.tensors)
+	unique := j.ztNames(options.Version == "2")
+	ties := model.FindTies(j.tensors)
 	for i := range j.tensors {
 		t := &j.tensors[i]
 		if values.IsBlank(t) {
-			j.changed(t.Name, "left out: "+t.Err().Error())
+			j.notes.add(t.Name, "left out: "+t.Err().Error())
 			continue
 		}
-		if options.Version == "2" && (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !j.strict {
-			j.changed(t.Name, "indices copied as they are; version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
-		}
-		if block, _ := t.DType.Block(); options.Version != "2" && t.Layout == tensor.Dense && (block.Elements != 1 || values.IsComplex(t)) {
-			j.changed(t.Name, "kept whole, but ztensor 1.2 cannot load packed, complex or unknown types; --zt-version 2 suits them")
-		}
-		before := j.total
+		j.noteZTLimits(t)
+		before := j.ztSize
 		object := j.object(t)
 		if first, tied := ties.TiedTo(i); tied && len(t.Parts) == 1 && j.tensors[first].Layout == t.Layout {
-			object.TiedTo, j.total = unique[first], before
+			object.TiedTo = unique[first]
+			j.ztSize = before
 		}
 		if err := j.addObject(writer, unique[i], t, object); err != nil {
 			return nil, err
 		}
 	}
-	return writer, nil
+	content := func(w io.Writer) error {
+		_, err := writer.WriteTo(w)
+		return err
+	}
+	return []output{{path: j.options.Out, size: j.ztSize, content: content}}, nil
+}
+
+// noteZTLimits notes a tensor that is written as it is, though readers of that version may refuse it.
+func (j *job) noteZTLimits(t *tensor.Tensor) {
+	if j.options.ZT.Version != "2" {
+		block, _ := t.DType.Block()
+		if t.Layout == tensor.Dense && (block.Elements != 1 || values.IsComplex(t)) {
+			j.notes.add(t.Name,
+				"kept whole, but ztensor 1.2 cannot load packed, complex or unknown types; --zt-version 2 suits them")
+		}
+		return
+	}
+	header := j.model.Header()
+	isFromVersion2 := header.Format == "zt" && header.Version == "2"
+	if (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !isFromVersion2 {
+		j.notes.add(t.Name, "indices copied as they are; "+
+			"version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
+	}
 }
 
 // ztNames returns a name for each tensor that is unique, and that the version allows.
 func (j *job) ztNames(version2 bool) []string {
-	const longest = 1024
+	const maxLength = 1024
 	unique := make([]string, len(j.tensors))
 	for i := range j.tensors {
 		unique[i] = j.tensors[i].Name
 		if version2 {
 			unique[i] = cmp.Or(strings.ReplaceAll(string([]rune(unique[i])), "\x00", "%00"), "_")
-			if len(unique[i]) > longest {
-				unique[i] = strings.ToValidUTF8(unique[i][:longest-len("~4194304")], "")
+			if len(unique[i]) > maxLength {
+				unique[i] = strings.ToValidUTF8(unique[i][:maxLength-len("~4194304")], "")
 			}
 		}
 	}
 	unique = names.Unique(unique)
 	for i, name := range unique {
 		if name != j.tensors[i].Name {
-			j.changed(j.tensors[i].Name, renamed)
+			j.notes.add(j.tensors[i].Name, renamed)
 		}
 	}
 	return unique
@@ -82,7 +102,8 @@ func (j *job) ztNames(version2 bool) []string {
 func (j *job) object(t *tensor.Tensor) zt.Object {
 	object := zt.Object{Layout: t.Layout, Shape: t.Shape, Attributes: t.Attributes, Parts: map[string]tensor.Array{}}
 	for i := range t.Parts {
-		part, name := &t.Parts[i], t.Parts[i].Name
+		part := &t.Parts[i]
+		name := part.Name
 		if t.Layout == tensor.Dense {
 			name = "data"
 		}
@@ -97,13 +118,14 @@ func (j *job) addObject(writer *zt.Writer, name string, t *tensor.Tensor, object
 		native, retyped := withUnsignedIndices(object)
 		err := writer.AddObject(name, native)
 		if err == nil && retyped {
-			j.changed(t.Name, "indices written as unsigned, with the same bytes")
+			j.notes.add(t.Name, "indices written as unsigned, with the same bytes")
 		}
 		if !errors.Is(err, fs.ErrInvalid) || t.Layout == tensor.Dense {
 			return err
 		}
 		object.Layout = "foreign." + t.Layout
-		j.changed(t.Name, fmt.Sprintf("written as the layout %q, since its parts are not those of zTensor's %s", object.Layout, t.Layout))
+		j.notes.add(t.Name, fmt.Sprintf(
+			"written as the layout %q, since its parts are not those of zTensor's %s", object.Layout, t.Layout))
 	}
 	shapes := map[string]any{}
 	for name, part := range object.Parts {
@@ -114,7 +136,7 @@ func (j *job) addObject(writer *zt.Writer, name string, t *tensor.Tensor, object
 	if len(shapes) > 0 {
 		object.Attributes = map[string]any{"part_shapes": shapes}
 		maps.Copy(object.Attributes, t.Attributes)
-		j.changed(t.Name, `parts written as vectors, with their shapes in the attribute "part_shapes"`)
+		j.notes.add(t.Name, `parts written as vectors, with their shapes in the attribute "part_shapes"`)
 	}
 	return writer.AddObject(name, object)
 }
@@ -127,7 +149,8 @@ func withUnsignedIndices(object zt.Object) (_ zt.Object, retyped bool) {
 	object.Parts = maps.Clone(object.Parts)
 	for name, part := range object.Parts {
 		if dtype, signed := unsigned[part.DType]; signed && name != "values" {
-			part.DType, retyped = dtype, true
+			part.DType = dtype
+			retyped = true
 			object.Parts[name] = part
 		}
 	}

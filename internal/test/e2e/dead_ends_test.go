@@ -66,6 +66,26 @@ func TestAServerWithoutAHomeLogsToATemporaryFile(t *testing.T) {
 	await(t, func() bool { return isEmptyFolder(temporary) })
 }
 
+func TestWithoutAHomeTheCacheIsTemporary(t *testing.T) {
+	source, dir := writeModel(t, rawAndZstd([]byte("hello"))), mountpoint(t)
+	out := filepath.Join(t.TempDir(), "out.safetensors")
+	temporary := withoutHome(t)
+	for _, args := range [][]string{
+		{"cat", source, "zstd"}, {"stats", source}, {"diff", source, source}, {"verify", source}, {"convert", source, out},
+	} {
+		succeed(t, binary, args...)
+		if !isEmptyFolder(temporary) {
+			t.Fatalf("%s leaves temporary files", args[0])
+		}
+	}
+	succeed(t, binary, "mount", source, dir)
+	m := mounted{t, dir}
+	m.wantBytes("zstd.bin", []byte("hello"))
+	m.open("zstd.bin") // a busy mount ends in another way than an idle one
+	check(t, unix.Kill(m.status().PID, unix.SIGTERM))
+	await(t, func() bool { return isEmptyFolder(temporary) })
+}
+
 func isEmptyFolder(dir string) bool {
 	entries, err := os.ReadDir(dir)
 	return err == nil && len(entries) == 0

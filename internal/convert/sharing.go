@@ -8,23 +8,24 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/source"
+	"tensorfs/internal/sys"
 	"tensorfs/internal/vfs/overlay"
 	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
 
 const (
-	// blockSize is that of XFS and Btrfs as they come. It is not asked of the disk, since the same input gives the same bytes.
+	// blockSize is that of XFS and Btrfs by default.
+	// The disk is not asked, so that the same input gives the same bytes everywhere.
 	blockSize = 4096
-	// leastRun is worth system calls of its own. An edited tensor is compared in such steps.
-	leastRun = 256 << 10
-	// Ctrl-C and the progress bar get a turn after so many bytes.
-	shareStep = 512 << 20
+	// minRun is the shortest range that is worth system calls of its own.
+	// An edited tensor is compared with its original in chunks of that size.
+	minRun = 256 << 10
+	// shareChunk is how much one system call shares. Ctrl-C and progress are seen to between calls.
+	shareChunk = 512 << 20
 )
 
 // An origin is where the source stores some bytes.
@@ -43,7 +44,7 @@ func originOf(a *array.Array) origin {
 	if part == nil || part.Length != a.Size {
 		return origin{}
 	}
-	return origin{part.File, part.Offset, part.Length, isEdited}
+	return origin{file: part.File, offset: part.Offset, length: part.Length, isEdited: isEdited}
 }
 
 // A run is pieces of a file to be written that lie in a row in a local file of the source too.
@@ -56,18 +57,21 @@ type run struct {
 func runsOf(file *view.File) (runs []run) {
 	var last run
 	keep := func() {
-		if last.length >= leastRun && source.IsLocal(last.file) {
+		if last.length >= minRun && source.IsLocal(last.file) {
 			runs = append(runs, last)
 		}
 	}
 	at := int64(len(file.Header))
 	for i := range file.Pieces() {
 		piece := file.Piece(i)
-		if from := originOf(piece); from.file == last.file && from.offset == last.offset+last.length && !from.isEdited && !last.isEdited {
-			last.length, last.end = last.length+from.length, i+1
+		from := originOf(piece)
+		isAdjacent := from.file == last.file && from.offset == last.offset+last.length
+		if isAdjacent && !from.isEdited && !last.isEdited {
+			last.length += from.length
+			last.end = i + 1
 		} else {
 			keep()
-			last = run{from, i, i + 1, at}
+			last = run{origin: from, first: i, end: i + 1, at: at}
 		}
 		at += piece.Size
 	}
@@ -80,24 +84,25 @@ func (j *job) isShared(r run) bool {
 	if (r.offset-r.at)%blockSize != 0 {
 		return false
 	}
-	if _, isKnown := j.sharing[r.file]; !isKnown {
-		j.sharing[r.file] = source.Use(r.file, func(file *os.File) error { return tryToShare(file, r.file.Size(), j.disk) }) == nil
+	if _, isKnown := j.canShare[r.file]; !isKnown {
+		try := func(file *os.File) error { return tryToShare(file, r.file.Size(), j.disk) }
+		j.canShare[r.file] = source.Use(r.file, try) == nil
 	}
-	return j.sharing[r.file]
+	return j.canShare[r.file]
 }
 
-// tryToShare clones no bytes, those from the file's end on, into a file in folder.
+// tryToShare tests whether a file in folder can share blocks with file, by cloning the empty range at its end.
 func tryToShare(file *os.File, size int64, folder string) error {
-	probe, err := os.OpenFile(folder, os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	probe, err := sys.CreateUnnamed(folder, 0o600)
 	if err != nil {
 		return err
 	}
 	defer probe.Close()
-	return unix.IoctlFileCloneRange(int(probe.Fd()), &unix.FileCloneRange{Src_fd: int64(file.Fd()), Src_offset: uint64(size)})
+	return sys.CloneFrom(probe, file, size)
 }
 
-// newBytes returns how much of the disk the outputs are sure to need.
-func (j *job) newBytes(outputs []output) int64 {
+// unsharedSize returns how much of the disk the outputs are sure to need.
+func (j *job) unsharedSize(outputs []output) int64 {
 	size := sizeOf(outputs)
 	for _, out := range outputs {
 		for _, r := range out.runs {
@@ -117,71 +122,89 @@ func (j *job) writeFile(w io.Writer, file *view.File, runs []run) error {
 	}
 	j.advance(int64(len(file.Header)))
 	out, isFile := w.(*atomicfile.Writer)
-	next, isAhead := 0, !isFile || !slices.ContainsFunc(runs, j.isShared) // reading ahead would read what is shared
+	prefetches := !isFile || !slices.ContainsFunc(runs, j.isShared) // prefetching would read what is shared
+	next := 0
 	for _, r := range runs {
 		if !isFile || !j.isShared(r) {
 			continue
 		}
-		err := j.writePieces(w, file, next, r.first, isAhead)
-		if next = r.end; err == nil && r.isEdited {
+		err := j.writePieces(w, file, next, r.first, prefetches)
+		if err != nil {
+			return err
+		}
+		next = r.end
+		if r.isEdited {
 			err = inTensor(file.Name(r.first), j.writeEdited(out, r, file.Piece(r.first)))
-		} else if err == nil {
+		} else {
 			err = j.writeRun(out, r)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return j.writePieces(w, file, next, file.Pieces(), isAhead)
+	return j.writePieces(w, file, next, file.Pieces(), prefetches)
 }
 
 // writeRun gives the kernel whole blocks, since it shares nothing of a range that starts within one.
 func (j *job) writeRun(out *atomicfile.Writer, r run) error {
-	part := &tensor.Part{File: r.file}
-	rest := func(length int64) error {
-		part.Offset, part.Length, part.Size = r.offset, length, length
+	copyPlainly := func(length int64) error {
+		data := array.Of(r.part(length))
 		r.advance(length)
-		_, err := j.copy(out, slices.Values([]*array.Array{array.Of(part)}))
-		return err
+		return j.copyArray(out, data)
 	}
-	if err := rest(min(-r.at&(blockSize-1), r.length)); err != nil {
+	toNextBlock := -r.at & (blockSize - 1)
+	if err := copyPlainly(min(toNextBlock, r.length)); err != nil {
 		return err
 	}
 	for r.length >= blockSize && j.ctx.Err() == nil {
 		var n int64
-		var refusal error
+		var copyErr error
 		if err := source.Use(r.file, func(file *os.File) error {
-			n, refusal = out.CopyRange(file, r.offset, min(shareStep, r.length/blockSize*blockSize))
+			n, copyErr = out.CopyRange(file, r.offset, min(shareChunk, r.length/blockSize*blockSize))
 			return nil
 		}); err != nil {
-			return inSource(array.NameFile(part, err))
+			return inSource(array.NameFile(r.part(r.length), err))
 		}
-		if refusal != nil || n == 0 { // a plain copy meets any real fault again, and knows whose it is.
+		if copyErr != nil || n == 0 { // a plain copy meets any real fault again, and tells reading from writing
 			break
 		}
 		j.advance(n)
 		r.advance(n)
 	}
-	return rest(r.length)
+	return copyPlainly(r.length)
 }
 
-func (r *run) advance(n int64) { r.offset, r.at, r.length = r.offset+n, r.at+n, r.length-n }
+// part returns the next length bytes of the run in the source.
+func (r *run) part(length int64) *tensor.Part {
+	return &tensor.Part{File: r.file, Offset: r.offset, Length: length, Size: length}
+}
 
-// writeEdited writes the stretches of edited that differ from the run, and shares the others.
+// advance drops the run's first n bytes.
+func (r *run) advance(n int64) {
+	r.offset += n
+	r.at += n
+	r.length -= n
+}
+
+// writeEdited writes the chunks of edited that differ from the run, and shares the others.
 func (j *job) writeEdited(out *atomicfile.Writer, r run, edited *array.Array) error {
-	readers, err := j.model.Store().OpenAll(j.ctx, edited, array.Of(&tensor.Part{File: r.file, Offset: r.offset, Length: r.length, Size: r.length}))
+	readers, err := j.model.Store().OpenAll(j.ctx, edited, array.Of(r.part(r.length)))
 	if err != nil {
 		return inSource(err)
 	}
 	defer readers.Close()
-	now, was, same := make([]byte, leastRun), make([]byte, leastRun), r
+	now, was := make([]byte, minRun), make([]byte, minRun)
+	same := r // the unchanged bytes that are not written yet
 	same.length = 0
 	for done := int64(0); done < r.length; {
-		n := min(leastRun-(r.at+done)%blockSize, r.length-done)
-		if err := errors.Join(context.Cause(j.ctx), readers[0].Read(j.ctx, now[:n], done), readers[1].Read(j.ctx, was[:n], done)); err != nil {
+		n := min(minRun-(r.at+done)%blockSize, r.length-done)
+		editedErr := readers[0].Read(j.ctx, now[:n], done)
+		originalErr := readers[1].Read(j.ctx, was[:n], done)
+		if err := errors.Join(context.Cause(j.ctx), editedErr, originalErr); err != nil {
 			return inSource(err)
 		}
-		if done += n; bytes.Equal(now[:n], was[:n]) {
+		done += n
+		if bytes.Equal(now[:n], was[:n]) {
 			same.length += n
 			continue
 		}
@@ -192,7 +215,9 @@ func (j *job) writeEdited(out *atomicfile.Writer, r run, edited *array.Array) er
 			return err
 		}
 		j.advance(n)
-		same.offset, same.at, same.length = r.offset+done, r.at+done, 0
+		same = r
+		same.advance(done)
+		same.length = 0
 	}
 	return j.writeRun(out, same)
 }
