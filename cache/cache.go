@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tensorfs/internal/lru"
 	"tensorfs/internal/sys"
 )
 
@@ -67,6 +68,7 @@ type Stats struct {
 // With a limit below 4 KiB it keeps nothing, and evicts nothing that others keep.
 func New(dir string, limit int64) *Cache {
 	c := &Cache{limit: max(limit, 0), isDefault: dir == ""}
+	c.verified.sums = lru.New[entryVersion, uint32](maxVerified, nil)
 	if c.isDefault {
 		base, err := os.UserCacheDir()
 		if err != nil {

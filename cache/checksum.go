@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"tensorfs/internal/lru"
 	"tensorfs/internal/parallel"
 )
 
@@ -98,27 +99,24 @@ func versionOf(hash string, info fs.FileInfo) entryVersion {
 }
 
 // maxVerified bounds the memory of verifiedEntries. A forgotten entry is only read once more.
-const maxVerified = 1 << 14
+const maxVerified = 1 << 12
 
 // verifiedEntries remembers the checksums of the entries that this process has written or read through.
 type verifiedEntries struct {
 	mu   sync.Mutex
-	sums map[entryVersion]uint32
+	sums *lru.Cache[entryVersion, uint32]
 }
 
 func (v *verifiedEntries) add(version entryVersion, sum uint32) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.sums == nil || len(v.sums) == maxVerified {
-		v.sums = map[entryVersion]uint32{}
-	}
-	v.sums[version] = sum
+	v.sums.Add(version, sum, 1)
 }
 
 // checksumOf returns the checksum of an entry's bytes, which it reads unless it knows this version.
 func (v *verifiedEntries) checksumOf(file *os.File, version entryVersion) (uint32, error) {
 	v.mu.Lock()
-	sum, known := v.sums[version]
+	sum, known := v.sums.Get(version)
 	v.mu.Unlock()
 	if known {
 		return sum, nil

@@ -24,14 +24,15 @@ func Bug(where string, cause any) error {
 		frame, more = frames.Next()
 		stack = append(stack, fmt.Sprintf("%s (%s:%d)", frame.Function, path.Base(frame.File), frame.Line))
 	}
-	return fmt.Errorf("%w: panic in %s: %v; please report it with this stack: %s", ErrBug, where, cause, strings.Join(stack, " < "))
+	trace := strings.Join(stack, " < ")
+	return fmt.Errorf("%w: panic in %s: %v; please report it with this stack: %s", ErrBug, where, cause, trace)
 }
 
 // Recurs reports whether decoding the same data again would only give err again.
 func Recurs(err error) bool { return errors.Is(err, tensor.ErrCorrupt) || errors.Is(err, ErrBug) }
 
 // Contain turns a panic into a [Bug] in *err, when deferred. Decoders read
-// strangers' bytes, and a slip in one must cost that tensor, not the process.
+// strangers' bytes, and a bug in one must cost that tensor, not the process.
 func Contain(where string, err *error) {
 	if cause := recover(); cause != nil {
 		*err = Bug(where, cause)

@@ -7,7 +7,8 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// WatchedFile remembers a failed read, which a decoder would take for a fault of the file.
+// WatchedFile remembers the first failed read. A library that decodes the file may report that as malformed
+// data, and the caller can then give the true cause.
 type WatchedFile struct {
 	tensor.File
 	Failure error
@@ -16,7 +17,7 @@ type WatchedFile struct {
 // ReadAt implements [io.ReaderAt].
 func (f *WatchedFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
-	if err != io.EOF { //nolint:errorlint // a broken connection wraps it
+	if err != io.EOF { //nolint:errorlint // a broken connection wraps io.EOF, and is a failure
 		f.Failure = cmp.Or(f.Failure, err)
 	}
 	return n, err

@@ -21,7 +21,8 @@ func TestEachNumberRunsOnceOnSoManyWorkers(t *testing.T) {
 			calls[i]++
 			return nil
 		})
-		if took := time.Since(start); err != nil || took != 3*time.Second || slices.Min(calls) != 1 || slices.Max(calls) != 1 {
+		took := time.Since(start)
+		if err != nil || took != 3*time.Second || slices.Min(calls) != 1 || slices.Max(calls) != 1 {
 			t.Errorf("calls %v in %v: %v", calls, took, err)
 		}
 	})

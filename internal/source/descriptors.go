@@ -2,15 +2,16 @@ package source
 
 import (
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/lru"
 )
 
-// Descriptors returns how many files one kind of user may keep open: a quarter of the process's limit.
-// The kinds are a model's own files, fetched blocks and decoded pieces; the rest is for connections and open readers.
+// Descriptors returns how many files one purpose may keep open: a quarter of the process's limit. The purposes are
+// a model's own files, fetched blocks and decoded pieces. The last quarter is for connections and open readers.
 var Descriptors = sync.OnceValue(func() int {
 	limit := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
@@ -19,23 +20,23 @@ var Descriptors = sync.OnceValue(func() int {
 
 // A descriptor is an open file that is closed when too many are, and opened again when it is needed.
 type descriptor struct {
-	reopen func() (*os.File, error)
-	wanted atomic.Bool // since the pool last looked
+	reopen  func() (*os.File, error)
+	wasUsed atomic.Bool // since the pool last looked; a flag, so that reads need not take the pool's lock
 
-	mu       sync.RWMutex
-	file     *os.File // or nil
-	isClosed bool     // for good
+	mu       sync.RWMutex // shared while the file is in use
+	file     *os.File     // or nil
+	isClosed bool         // permanently
 }
 
-// pool holds the descriptors that are open, in the order in which they are looked at for closing.
-var pool struct {
+// pool holds the descriptors that are open. Its lock is taken after a descriptor's, so it only tries the others'.
+var pool = struct {
 	sync.Mutex
-	open []*descriptor
-}
+	open *lru.Cache[*descriptor, struct{}]
+}{open: lru.New[*descriptor, struct{}](lru.Unbounded, nil)}
 
 // use runs work while the file is open.
 func (d *descriptor) use(work func(*os.File) error) error {
-	d.wanted.Store(true)
+	d.wasUsed.Store(true)
 	d.mu.RLock()
 	if d.file != nil {
 		defer d.mu.RUnlock()
@@ -48,53 +49,59 @@ func (d *descriptor) use(work func(*os.File) error) error {
 		return os.ErrClosed
 	}
 	if d.file == nil {
-		d.enterPool()
+		d.addToPool()
 		var err error
 		if d.file, err = d.reopen(); err != nil {
-			d.leavePool()
+			d.removeFromPool()
 			return err
 		}
 	}
 	return work(d.file)
 }
 
-// enterPool makes room by closing files that have not been wanted lately. Those in use stay, even past the limit.
-func (d *descriptor) enterPool() {
+// addToPool first closes files that have not been used lately, if the pool is full.
+// Those that are in use stay open, even past the limit.
+func (d *descriptor) addToPool() {
 	pool.Lock()
 	defer pool.Unlock()
-	for tries := 2 * len(pool.open); len(pool.open) >= Descriptors() && tries > 0; tries-- {
-		oldest := pool.open[0]
-		if pool.open = pool.open[1:]; oldest.wanted.Swap(false) || !oldest.mu.TryLock() {
-			pool.open = append(pool.open, oldest)
-			continue
+	for tries := 2 * pool.open.Len(); pool.open.Len() >= Descriptors() && tries > 0; tries-- {
+		oldest, _, _ := pool.open.Oldest()
+		wasUsed := oldest.wasUsed.Swap(false)
+		if !wasUsed && oldest.closeIfIdle() {
+			pool.open.Remove(oldest)
+		} else {
+			pool.open.Get(oldest) // makes it the most recently used
 		}
-		oldest.file.Close()
-		oldest.file = nil
-		oldest.mu.Unlock()
 	}
-	pool.open = append(pool.open, d)
+	pool.open.Add(d, struct{}{}, 1)
 }
 
-func (d *descriptor) leavePool() {
+func (d *descriptor) removeFromPool() {
 	pool.Lock()
 	defer pool.Unlock()
-	// Files close in the order in which they were opened, or at once, so the search is short.
-	if last := len(pool.open) - 1; pool.open[last] == d {
-		pool.open = slices.Delete(pool.open, last, last+1)
-	} else if i := slices.Index(pool.open, d); i >= 0 {
-		pool.open[i] = pool.open[0]
-		pool.open[0] = nil
-		pool.open = pool.open[1:]
+	pool.open.Remove(d)
+}
+
+// closeIfIdle closes the file until its next use, and reports whether it could.
+func (d *descriptor) closeIfIdle() bool {
+	if !d.mu.TryLock() {
+		return false
 	}
+	defer d.mu.Unlock()
+	d.file.Close()
+	d.file = nil
+	return true
 }
 
 func (d *descriptor) close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.isClosed = true
 	file := d.file
-	if d.file, d.isClosed = nil, true; file == nil {
+	if file == nil {
 		return nil
 	}
-	d.leavePool()
+	d.file = nil
+	d.removeFromPool()
 	return file.Close()
 }

@@ -34,7 +34,8 @@ func manyFiles(t *testing.T) (dir string, files []tensor.File) {
 	}
 	t.Cleanup(func() {
 		folder.Close()
-		if Descriptors = usual; openIn(dir) > 0 {
+		Descriptors = usual
+		if openIn(dir) > 0 {
 			t.Error("files were left open")
 		}
 	})
@@ -93,7 +94,8 @@ func TestAFileThatChangedWhileClosedFails(t *testing.T) {
 		os.Remove(path(0)),
 		os.WriteFile(path(1), []byte("new"), 0o600),
 		os.Rename(path(79), path(2)),
-		os.Remove(path(3)), os.WriteFile(path(3), []byte("new"), 0o600), os.Chtimes(path(3), time.Time{}, files[3].(File).ModTime()),
+		os.Remove(path(3)), os.WriteFile(path(3), []byte("new"), 0o600),
+		os.Chtimes(path(3), time.Time{}, files[3].(File).ModTime()),
 		os.Remove(path(4)), os.Mkdir(path(4), 0o700),
 	); err != nil {
 		t.Fatal(err)

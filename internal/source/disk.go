@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/lazy"
 )
 
-// disk is a folder of this machine.
+// disk is a backend for a folder of this machine.
 type disk struct {
 	prefix    string // as the user gave it: empty, or with its final slash
 	mapped    bool
@@ -30,13 +30,14 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 	}
 	prefix, name := path.Split(source)
 	if info.IsDir() {
-		prefix, name = strings.TrimSuffix(source, "/")+"/", ""
+		prefix = strings.TrimSuffix(source, "/") + "/"
+		name = ""
 		// A repository in the Hugging Face cache stands for its current snapshot.
 		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit().Match(commit) {
 			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
 		}
 	}
-	return newFolder(disk{prefix, mapped, new(atomic.Bool)}), name, nil
+	return newFolder(disk{prefix: prefix, mapped: mapped, abandoned: new(atomic.Bool)}), name, nil
 }
 
 func (d disk) path(relative string) string { return d.prefix + relative }
@@ -65,9 +66,9 @@ func (d disk) open(relative, name string) (ownedFile, error) {
 	return openLocal(name, d.path(relative), d)
 }
 
-func (d disk) up() (_ place, name string) {
+func (d disk) up() (parent backend, name string) {
 	absolute, _ := filepath.Abs(d.prefix + ".")
-	resolved, _ := filepath.EvalSymlinks(absolute) // a link to a step lies anywhere
+	resolved, _ := filepath.EvalSymlinks(absolute) // a link to a checkpoint need not lie in its run's folder
 	d.prefix, name = path.Split(resolved)
 	return d, name
 }

@@ -1,8 +1,12 @@
 // Package source gives the bytes and the identity of a model's files.
 //
-// A file is held open, so deleting it or renaming over it changes nothing, unless
+// Files come from the disk, from memory or from a server, and a [Folder] owns those of one model.
+//
+// A local file is held open, so deleting it or renaming over it changes nothing, unless
 // there are more than the process may keep open: see [Descriptors].
 // Once it is cut or rewritten in place, every read fails with tensor.ErrChanged.
+//
+// A remote file is pinned to one version, and is read in blocks through the cache.
 package source
 
 import (
@@ -15,7 +19,7 @@ import (
 // File is a model file. Its ReadAt never returns bytes of another version.
 type File interface {
 	tensor.File
-	// Path is the file's place as the user would write it, for messages.
+	// Path is the file's path or address as the user would write it, for messages.
 	Path() string
 	// Identity differs between any two versions of any two files.
 	Identity() string

@@ -19,44 +19,47 @@ import (
 	"tensorfs/internal/source/flight"
 )
 
-// A place is where a folder's files come from. Paths in it are relative and use slashes.
-type place interface {
-	// path spells a path as the user would write it.
+// A backend is where a folder's files come from: the disk, memory or a server.
+// Paths in it are relative and use slashes.
+type backend interface {
+	// path returns a path as the user would write it.
 	path(relative string) string
 	// list returns the names of the files and of the folders in a folder, each sorted.
 	list(relative string) (files, folders []string, err error)
-	// open gives the file that name. Its errors leave the naming to the caller.
+	// open opens a file, whose Name is to be name. Its errors do not name the file: the caller does.
 	open(relative, name string) (ownedFile, error)
 	// up returns the folder above and this one's name in it, or no name if there is none.
-	up() (_ place, name string)
+	up() (parent backend, name string)
 	// abandon makes all reads fail from now on, those that wait for a server too.
 	abandon()
 }
 
+// An ownedFile is a File as its Folder sees it.
 type ownedFile interface {
 	File
 	io.Closer
 	// headersRead says that reads are for data from now on.
-	// edges gives the offsets at which a file's tensors begin and end.
-	headersRead(edges func(tensor.File) []int64)
+	// boundaries gives the offsets at which a file's tensors begin and end.
+	headersRead(boundaries func(tensor.File) []int64)
 }
 
 // Folder is the folder that a model's files are in, and owns those that are open.
 type Folder struct {
-	place  place
-	inside string  // the subfolder of place that was entered: empty, or with its final slash
-	given  *Folder // the top of place, once a subfolder was entered
-	prefix string  // of its files' names
+	backend backend
+	inside  string  // the subfolder of backend that was entered: empty, or with its final slash
+	given   *Folder // the top of backend, once a subfolder was entered
+	prefix  string  // of its files' names
 
 	byName *flight.Group[string, ownedFile] // those who ask for one file do not hold up those who ask for others
 
 	mu    sync.Mutex
 	files []ownedFile
-	owned []*Folder
+	owned []*Folder // parents and subfolders, which are closed with this one
 }
 
-func newFolder(p place) *Folder { return &Folder{place: p, byName: newFileTable()} }
+func newFolder(b backend) *Folder { return &Folder{backend: b, byName: newFileTable()} }
 
+// newFileTable remembers every outcome, so that a name stands for one version of one file.
 func newFileTable() *flight.Group[string, ownedFile] {
 	return &flight.Group[string, ownedFile]{Keep: func(error) bool { return true }}
 }
@@ -64,17 +67,18 @@ func newFileTable() *flight.Group[string, ownedFile] {
 var _ tensor.Folder = (*Folder)(nil)
 
 // Path returns where the file of that name is, as the user would write it.
-func (d *Folder) Path(name string) string { return d.place.path(d.inside + name) }
+func (d *Folder) Path(name string) string { return d.backend.path(d.inside + name) }
 
 // List returns the names of the files and of the folders in a subfolder, or in "", each sorted.
 func (d *Folder) List(subfolder string) (files, folders []string, err error) {
-	return d.place.list(d.inside + subfolder)
+	return d.backend.list(d.inside + subfolder)
 }
 
 // Enter closes all files and makes d its subfolder.
 func (d *Folder) Enter(subfolder string) error {
 	d.inside += subfolder + "/"
-	d.given, d.byName = newFolder(d.place), newFileTable()
+	d.given = newFolder(d.backend)
+	d.byName = newFileTable()
 	return d.closeFiles()
 }
 
@@ -86,9 +90,10 @@ func (d *Folder) Given() (given *Folder, entered string) {
 // Parent returns the folder above, which d owns, and d's name in it, which is "" if there is none.
 // Unless d has entered a subfolder, that lies outside what the user gave.
 func (d *Folder) Parent() (parent *Folder, name string) {
-	parent = newFolder(d.place)
-	if parent.inside, name = path.Split(strings.TrimSuffix(d.inside, "/")); name == "" {
-		parent.place, name = d.place.up()
+	parent = newFolder(d.backend)
+	parent.inside, name = path.Split(strings.TrimSuffix(d.inside, "/"))
+	if name == "" {
+		parent.backend, name = d.backend.up()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -96,10 +101,12 @@ func (d *Folder) Parent() (parent *Folder, name string) {
 	return parent, name
 }
 
-// Sub returns a subfolder, which d owns. Its files are named by their paths from d, as a model tells its files apart by name.
+// Sub returns a subfolder, which d owns.
+// Its files are named by their paths from d, as a model tells its files apart by name.
 func (d *Folder) Sub(name string) *Folder {
-	sub := newFolder(d.place)
-	sub.inside, sub.prefix = d.inside+name+"/", d.prefix+name+"/"
+	sub := newFolder(d.backend)
+	sub.inside = d.inside + name + "/"
+	sub.prefix = d.prefix + name + "/"
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.owned = append(d.owned, sub)
@@ -108,7 +115,7 @@ func (d *Folder) Sub(name string) *Folder {
 
 // IsLink reports whether name is a symlink, whether or not that leads anywhere.
 func (d *Folder) IsLink(name string) bool {
-	if _, local := d.place.(disk); !local {
+	if _, local := d.backend.(disk); !local {
 		return false
 	}
 	_, err := os.Readlink(d.Path(name))
@@ -118,7 +125,8 @@ func (d *Folder) IsLink(name string) bool {
 // Open implements [tensor.Folder]. Its errors name the file.
 func (d *Folder) Open(name string) (tensor.File, error) {
 	if name == "" || path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
-		return nil, fault.Malformed("it names the file %q, which is not a relative path inside the model's folder", name)
+		const problem = "which is not a relative path inside the model's folder"
+		return nil, fault.Malformed("it names the file %q, %s", name, problem)
 	}
 	file, err := d.File(path.Clean(name))
 	if err != nil {
@@ -127,13 +135,13 @@ func (d *Folder) Open(name string) (tensor.File, error) {
 	return file, nil
 }
 
-// File opens a file that the user chose. Its errors leave the naming to the caller.
+// File opens a file that the user chose. Its errors do not name the file: the caller does.
 func (d *Folder) File(name string) (File, error) {
 	call, isNew := d.byName.Join(name)
 	if isNew {
 		var file ownedFile
 		err := fault.Catch("the opening of a file", func() (err error) { // others may be waiting for the call
-			file, err = d.place.open(d.inside+name, d.prefix+name)
+			file, err = d.backend.open(d.inside+name, d.prefix+name)
 			return err
 		})
 		if err == nil {
@@ -143,10 +151,11 @@ func (d *Folder) File(name string) (File, error) {
 		}
 		call.Finish(file, err)
 	}
-	return call.Wait(context.Background()) // opening ends with the place's own context
+	return call.Wait(context.Background()) // opening ends with the backend's own context
 }
 
-// OpenAll opens files that a model names, side by side, as each may be a request to a server. The first that fails is the error.
+// OpenAll opens files that a model names, side by side, as each may be a request to a server.
+// It returns the error of the first that fails.
 func (d *Folder) OpenAll(names []string) ([]tensor.File, error) {
 	files := make([]tensor.File, len(names))
 	return files, parallel.Each(len(names), min(64, Descriptors()), func(i int) (err error) {
@@ -170,13 +179,13 @@ func (d *Folder) Opened() []File {
 // No file may be being opened.
 func (d *Folder) HeadersRead(stored iter.Seq[*tensor.Part]) {
 	all := sync.OnceValue(func() map[tensor.File][]int64 {
-		edges := map[tensor.File][]int64{}
+		boundaries := map[tensor.File][]int64{}
 		if stored != nil {
 			for part := range stored {
-				edges[part.File] = append(edges[part.File], part.Offset, part.Offset+part.Length)
+				boundaries[part.File] = append(boundaries[part.File], part.Offset, part.Offset+part.Length)
 			}
 		}
-		return edges
+		return boundaries
 	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -186,7 +195,7 @@ func (d *Folder) HeadersRead(stored iter.Seq[*tensor.Part]) {
 }
 
 // Abandon makes every read fail, so that a parser at work ends soon. It may be called at any time.
-func (d *Folder) Abandon() { d.place.abandon() }
+func (d *Folder) Abandon() { d.backend.abandon() }
 
 // Close closes every file. Slices of their mappings must no longer be used.
 func (d *Folder) Close() error {
@@ -194,7 +203,7 @@ func (d *Folder) Close() error {
 	if d.given != nil {
 		err = errors.Join(err, d.given.closeFiles())
 	}
-	if connected, ok := d.place.(io.Closer); ok {
+	if connected, ok := d.backend.(io.Closer); ok {
 		err = errors.Join(err, connected.Close())
 	}
 	return err
@@ -210,6 +219,7 @@ func (d *Folder) closeFiles() error {
 	for _, other := range d.owned {
 		errs = append(errs, other.closeFiles())
 	}
-	d.files, d.owned = nil, nil
+	d.files = nil
+	d.owned = nil
 	return errors.Join(errs...)
 }

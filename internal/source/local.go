@@ -47,7 +47,7 @@ func openLocal(name, path string, folder disk) (ownedFile, error) {
 	return f, nil
 }
 
-// openRegular leaves the naming of the file in its errors to the caller.
+// openRegular opens a regular file. Its errors do not name the file: the caller does.
 func openRegular(path string) (*os.File, fileStatus, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
@@ -100,7 +100,7 @@ func (f *localFile) openAgain() (*os.File, error) {
 	return file, nil
 }
 
-// advise keeps readahead from pulling in the tensor data that lies between headers.
+// advise keeps readahead from prefetching in the tensor data that lies between headers.
 func (f *localFile) advise(file *os.File) {
 	if f.isData.Load() {
 		sys.AdviseSequential(file)
@@ -115,7 +115,7 @@ func (f *localFile) Size() int64                       { return f.changes.opened
 func (f *localFile) Identity() string                  { return f.changes.identity() }
 func (f *localFile) ModTime() time.Time                { return time.Unix(0, f.changes.opened.mtime) }
 func (f *localFile) Slice(offset, length int64) []byte { return f.pages.slice(f, offset, length) }
-func (f *localFile) Prefetch(offset, length int64)     { pull(f, offset, length) }
+func (f *localFile) Prefetch(offset, length int64)     { prefetch(f, offset, length) }
 func (f *localFile) Check() error                      { return f.use(f.check) }
 
 func (f *localFile) Close() error {

@@ -3,17 +3,16 @@ package source
 import (
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// mostMappings stays well below the kernel's usual limit of 65,530, at which the runtime itself could map no more.
-const mostMappings = 1 << 14
+// maxMappings stays well below the kernel's usual limit of 65,530, at which the runtime itself could map no more.
+const maxMappings = 1 << 14
 
+// mappings counts those of the whole process.
 var mappings atomic.Int64
 
 // pages are a file's bytes, mapped when a slice of them is first needed. They outlast its descriptor.
@@ -29,7 +28,10 @@ type pages struct {
 func (p *pages) slice(file fileUser, offset, length int64) []byte {
 	p.once.Do(func() {
 		// Some filesystems cannot map, and some jobs have little address space. Reading still works.
-		if mappings.Load() < mostMappings && file.use(p.mapFile) == nil {
+		if mappings.Load() >= maxMappings {
+			return
+		}
+		if err := file.use(p.mapFile); err == nil {
 			mappings.Add(1)
 		}
 	})
@@ -45,26 +47,14 @@ func (p *pages) mapFile(file *os.File) (err error) {
 }
 
 func (p *pages) unmap() error {
-	p.once.Do(func() {})
+	p.once.Do(func() {}) // waits for a mapping under way, and prevents a later one
 	data := p.data
-	if p.data = nil; data == nil {
+	if data == nil {
 		return nil
 	}
+	p.data = nil
 	mappings.Add(-1)
 	return unix.Munmap(data)
-}
-
-// Populate enters a slice of a mapping in the page tables, which spares the kernel its page faults when it copies a reply.
-// It touches no byte, so it does no harm if the file has been cut or closed meanwhile.
-func Populate(mapped []byte) {
-	const step = 2 << 20 // each call holds up the process's other changes to its mappings
-	for next := range slices.Chunk(mapped, step) {
-		start := uintptr(unsafe.Pointer(unsafe.SliceData(next)))
-		skew := start % uintptr(os.Getpagesize())
-		if _, _, errno := unix.Syscall(unix.SYS_MADVISE, start-skew, uintptr(len(next))+skew, unix.MADV_POPULATE_READ); errno != 0 {
-			return
-		}
-	}
 }
 
 // A fileUser runs work on an open file.
@@ -90,7 +80,7 @@ func (m *Mapping) use(work func(*os.File) error) error { return work(m.File) }
 func (m *Mapping) Slice(offset, length int64) []byte { return m.pages.slice(m, offset, length) }
 
 // Prefetch reads part of the file into the page cache. It is a hint, which may be given at any time.
-func (m *Mapping) Prefetch(offset, length int64) { pull(m, offset, length) }
+func (m *Mapping) Prefetch(offset, length int64) { prefetch(m, offset, length) }
 
 // Close unmaps and closes the file.
 func (m *Mapping) Close() error { return errors.Join(m.pages.unmap(), m.File.Close()) }

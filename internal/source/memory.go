@@ -18,7 +18,9 @@ const MemoryName = "model"
 
 // InMemory returns a folder that holds only data, as [MemoryName].
 func InMemory(data []byte) *Folder {
-	return newFolder(memory{&memoryFile{name: MemoryName, data: data, identity: "memory(" + rand.Text() + ")", opened: time.Now()}})
+	identity := "memory(" + rand.Text() + ")"
+	file := &memoryFile{name: MemoryName, data: data, identity: identity, opened: time.Now()}
+	return newFolder(memory{file: file})
 }
 
 // Made returns a small file that tensorfs has written itself, such as an edited config.json.
@@ -26,12 +28,13 @@ func Made(name string, data []byte) File {
 	return &memoryFile{name: name, data: data, identity: fmt.Sprintf("made(%x)", sha256.Sum256(data))}
 }
 
+// memory is a backend with one file.
 type memory struct{ file *memoryFile }
 
 func (memory) path(name string) string              { return name }
 func (memory) list(string) (_, _ []string, _ error) { return nil, nil, fs.ErrNotExist }
 
-func (m memory) up() (place, string) { return m, "" }
+func (m memory) up() (backend, string) { return m, "" }
 
 func (m memory) abandon() { m.file.Close() }
 

@@ -40,19 +40,22 @@ func HashNames(file File) (names []HashName) {
 	if download, ok := file.(*localFile); ok && download.hash != "" {
 		return []HashName{{Sum: download.hash, Certain: true}}
 	}
-	const mostLinks = 40 // as many as Linux follows
+	const maxLinks = 40 // as many as Linux follows
 	_, local := file.(*localFile)
 	at := file.Path()
-	for range mostLinks + 1 {
+	for range maxLinks + 1 {
 		dir, name := path.Split(at)
 		if match := hashName().FindStringSubmatch(name); match != nil {
-			names = append(names, HashName{Sum: match[1] + match[2], Certain: match[1] != "" || local && isBlobFolder(dir)})
+			prefixed, bare := match[1], match[2]
+			isCertain := prefixed != "" || local && isBlobFolder(dir)
+			names = append(names, HashName{Sum: prefixed + bare, Certain: isCertain})
 		}
 		target, err := os.Readlink(at)
 		if !local || err != nil {
 			break
 		}
-		if at = target; !path.IsAbs(target) {
+		at = target
+		if !path.IsAbs(target) {
 			at = dir + target // not cleaned: ".." after a linked folder is for the kernel to follow
 		}
 	}

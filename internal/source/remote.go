@@ -16,24 +16,29 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// LocateRemote is [Locate] for an address. Its files are fetched into c as they are read, also after locating has ended.
-func LocateRemote(locating context.Context, address string, mapped bool, c *cache.Cache, traffic *remote.Traffic) (folder *Folder, name string, err error) {
+// LocateRemote is [Locate] for an address. Its files are fetched into c as they are read.
+// The context bounds only this call.
+func LocateRemote(
+	locating context.Context, address string, mapped bool, c *cache.Cache, traffic *remote.Traffic,
+) (folder *Folder, name string, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	defer context.AfterFunc(locating, cancel)()
+	stop := context.AfterFunc(locating, cancel)
+	defer stop()
 	site, name, err := remote.Locate(ctx, address, c, traffic)
 	if err != nil {
 		cancel()
 		return nil, "", err
 	}
-	return newFolder(&server{site, newFetcher(ctx, c), cancel, disk{mapped: mapped, abandoned: new(atomic.Bool)}}), name, nil
+	downloads := disk{mapped: mapped, abandoned: new(atomic.Bool)}
+	return newFolder(&server{site: site, fetcher: newFetcher(ctx, c), cancel: cancel, downloads: downloads}), name, nil
 }
 
-// server is a folder that is reached over the network.
+// server is a backend that is reached over the network.
 type server struct {
-	site    remote.Site
-	fetcher *fetcher
-	cancel  func()
-	copies  disk // opens the files that were downloaded before
+	site      remote.Site
+	fetcher   *fetcher
+	cancel    func()
+	downloads disk // opens the files that huggingface_hub has downloaded
 }
 
 func (s *server) path(relative string) string { return s.site.Address(relative) }
@@ -48,19 +53,22 @@ func (s *server) open(relative, name string) (ownedFile, error) {
 		return nil, err
 	}
 	if object.Local != "" {
-		return openDownload(name, object, s.copies)
+		return openDownload(name, object, s.downloads)
 	}
-	return &remoteFile{object: object, fetcher: s.fetcher, name: name, path: s.path(relative), header: readahead.Window{Policy: headerAhead}}, nil
+	file := &remoteFile{object: object, fetcher: s.fetcher, name: name, path: s.path(relative)}
+	file.header.Policy = headerReadahead
+	return file, nil
 }
 
-func (s *server) up() (place, string) {
-	site, name := s.site.Up()
-	return &server{site, s.fetcher, s.cancel, s.copies}, name
+func (s *server) up() (parent backend, name string) {
+	above := *s
+	above.site, name = s.site.Up()
+	return &above, name
 }
 
 func (s *server) abandon() {
 	s.cancel()
-	s.copies.abandon()
+	s.downloads.abandon()
 }
 
 func (s *server) Close() error {
@@ -71,12 +79,17 @@ func (s *server) Close() error {
 
 const (
 	// Headers lie between tensors in some formats, so they come in small blocks.
-	headerBlock = 16 << 10
-	dataBlock   = 1 << 20
+	headerBlockSize = 16 << 10
+	dataBlockSize   = 1 << 20
 )
 
-// headerAhead is cautious, since nobody knows where a header ends before it has been read.
-var headerAhead = readahead.Policy{MinRun: headerBlock / 2, Slack: headerBlock / 4, Factor: 0.5, MaxWindow: spanBytes}
+// headerReadahead is cautious, since nobody knows where a header ends before it has been read.
+var headerReadahead = readahead.Policy{
+	MinRun:    headerBlockSize / 2,
+	Slack:     headerBlockSize / 4,
+	Factor:    0.5,
+	MaxWindow: maxSpanBytes,
+}
 
 // remoteFile reads an object through the cache. Its blocks of data begin where
 // tensors do, so that reading one fetches nothing of the next.
@@ -84,14 +97,14 @@ type remoteFile struct {
 	object     *remote.Object
 	fetcher    *fetcher
 	name, path string
-	failure    atomic.Pointer[error] // for good: the object was replaced, or the file closed
+	failure    atomic.Pointer[error] // permanent: the object was replaced, or the file closed
 	header     readahead.Window
 
-	mu   sync.Mutex
-	cuts []int64 // the edges of tensors, with 0 and the size; nil while headers are read
+	mu         sync.Mutex
+	boundaries []int64 // where tensors begin and end, with 0 and the size; nil while headers are read
 }
 
-// IsRemote reports whether each new stretch of a file costs a request.
+// IsRemote reports whether each new range of a file costs a request.
 func IsRemote(file File) bool {
 	_, is := file.(*remoteFile)
 	return is
@@ -116,23 +129,23 @@ func (f *remoteFile) Check() error {
 	return nil
 }
 
-func (f *remoteFile) headersRead(edges func(tensor.File) []int64) {
+func (f *remoteFile) headersRead(boundaries func(tensor.File) []int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.cuts == nil {
-		f.cuts = append(edges(f), 0, f.Size())
-		slices.Sort(f.cuts)
-		f.cuts = slices.Compact(f.cuts)
+	if f.boundaries == nil {
+		f.boundaries = append(boundaries(f), 0, f.Size())
+		slices.Sort(f.boundaries)
+		f.boundaries = slices.Compact(f.boundaries)
 	}
 }
 
-// piece returns the tensor, or the stretch between two, that holds a byte, and the size of its blocks.
-func (f *remoteFile) piece(offset int64) (_ extent, blockSize int64) {
-	if f.cuts == nil {
-		return extent{0, f.Size()}, headerBlock
+// region returns the tensor, or the gap between two, that holds a byte, and the size of its blocks.
+func (f *remoteFile) region(offset int64) (_ extent, blockSize int64) {
+	if f.boundaries == nil {
+		return extent{start: 0, end: f.Size()}, headerBlockSize
 	}
-	i, _ := slices.BinarySearch(f.cuts, offset+1)
-	return extent{f.cuts[i-1], f.cuts[i]}, dataBlock
+	i, _ := slices.BinarySearch(f.boundaries, offset+1)
+	return extent{start: f.boundaries[i-1], end: f.boundaries[i]}, dataBlockSize
 }
 
 // cover returns the blocks that hold the bytes from start to end.
@@ -140,22 +153,25 @@ func (f *remoteFile) cover(start, end int64) (blocks []extent) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for start < end {
-		piece, size := f.piece(start)
-		start -= (start - piece.start) % size
-		blocks = append(blocks, extent{start, min(start+size, piece.end)})
-		start = blocks[len(blocks)-1].end
+		region, size := f.region(start)
+		start -= (start - region.start) % size
+		blockEnd := min(start+size, region.end)
+		blocks = append(blocks, extent{start: start, end: blockEnd})
+		start = blockEnd
 	}
 	return blocks
 }
 
-// ReadAt is for the parsers. Arrays use ReadFull, and read ahead by themselves, as they know where their tensor ends.
+// ReadAt is for the parsers, and reads ahead.
+// Arrays use ReadFull, and read ahead by themselves, as they know where their tensor ends.
 func (f *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
 	n := min(int64(len(p)), max(f.Size()-offset, 0))
 	if err := f.ReadFull(f.fetcher.ctx, p[:n], offset); err != nil {
 		return 0, err
 	}
 	from, to := f.header.Advance(offset, offset+n, f.Size())
-	if f.Prefetch(from, to-from); n < int64(len(p)) {
+	f.Prefetch(from, to-from)
+	if n < int64(len(p)) {
 		return int(n), io.EOF
 	}
 	return len(p), nil
@@ -164,9 +180,10 @@ func (f *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
 func (f *remoteFile) ReadFull(ctx context.Context, p []byte, offset int64) error {
 	err := f.Check()
 	for len(p) > 0 && err == nil {
-		n := min(int64(len(p)), spanBytes)
+		n := min(int64(len(p)), maxSpanBytes)
 		err = f.fetcher.read(ctx, f.object, f.cover(offset, offset+n), p[:n], offset)
-		p, offset = p[n:], offset+n
+		p = p[n:]
+		offset += n
 	}
 	if errors.Is(err, tensor.ErrChanged) {
 		f.failure.CompareAndSwap(nil, &err)
@@ -177,6 +194,6 @@ func (f *remoteFile) ReadFull(ctx context.Context, p []byte, offset int64) error
 // Prefetch starts to fetch a range, and does not wait for it.
 func (f *remoteFile) Prefetch(offset, length int64) {
 	if f.Check() == nil && length > 0 {
-		leave(f.fetcher.request(f.object, f.cover(offset, offset+length), false))
+		releaseAll(f.fetcher.request(f.object, f.cover(offset, offset+length), false))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// A Limit is the most of something that is accepted.
+// A Limit is the largest amount of something that is accepted.
 type Limit struct {
 	Max  int64
 	Unit string
@@ -17,12 +17,12 @@ type Limit struct {
 
 // The limits that all formats share.
 var (
-	HeaderBytes = Limit{1 << 30, "bytes of header"}
-	Tensors     = Limit{1 << 22, "tensors"}
-	Rank        = Limit{64, "dimensions"}
-	NameBytes   = Limit{1 << 16, "bytes in a name"}
-	Nesting     = Limit{128, "levels of nesting"}
-	ZstdWindow  = Limit{1 << 27, "bytes of zstd window"}
+	HeaderBytes = Limit{Max: 1 << 30, Unit: "bytes of header"}
+	Tensors     = Limit{Max: 1 << 22, Unit: "tensors"}
+	Rank        = Limit{Max: 64, Unit: "dimensions"}
+	NameBytes   = Limit{Max: 1 << 16, Unit: "bytes in a name"}
+	Nesting     = Limit{Max: 128, Unit: "levels of nesting"}
+	ZstdWindow  = Limit{Max: 1 << 27, Unit: "bytes of zstd window"}
 )
 
 // Check returns an error that names the limit if claimed is past it.
@@ -33,9 +33,13 @@ func (l Limit) Check(claimed uint64) error {
 	return nil
 }
 
-// Expansion returns the most that a command goes through, value by value or byte by byte, for so many stored bytes.
-// No compression reaches the ratio: only a sparse shape, an expanded view or a fill value does.
+// Expansion returns the limit on the values or bytes that a command processes for so many stored bytes, which keeps
+// a tiny file from causing endless work. No compression reaches it: only a sparse shape, an expanded view or a fill
+// value does.
 func Expansion(stored int64, unit string) Limit {
 	const allowance, ratio = 1 << 32, 1 << 16
-	return Limit{allowance + min(stored, math.MaxInt64/ratio/2)*ratio, fmt.Sprintf("%s made from %d stored bytes", unit, stored)}
+	return Limit{
+		Max:  allowance + min(stored, math.MaxInt64/ratio/2)*ratio,
+		Unit: fmt.Sprintf("%s made from %d stored bytes", unit, stored),
+	}
 }

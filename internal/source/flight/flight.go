@@ -12,8 +12,8 @@ import (
 
 // A Group holds the calls that are under way or in use. Its zero value is ready, and safe for concurrent use.
 type Group[K comparable, V any] struct {
-	// Keep says whether an outcome is remembered for good. Otherwise a value is
-	// forgotten when its last user leaves, and a failure at once.
+	// Keep says whether an outcome is remembered permanently. Otherwise a value is
+	// forgotten when its last reference is released, and a failure at once.
 	Keep func(error) bool
 	// Drop, if set, gets each value that is forgotten.
 	Drop func(V)
@@ -26,16 +26,16 @@ type Group[K comparable, V any] struct {
 type Call[K comparable, V any] struct {
 	Key K
 
-	group *Group[K, V]
-	users int // guarded by group.mu; the work is one until it finishes
-	done  chan struct{}
-	value V
-	err   error
+	group      *Group[K, V]
+	references int // guarded by group.mu; the work holds one until it finishes
+	done       chan struct{}
+	value      V
+	err        error
 }
 
 // Get returns the value for key, which work makes unless another call has or is about to.
-// After a success the value stays valid until leave is called.
-func (g *Group[K, V]) Get(ctx context.Context, key K, work func() (V, error)) (value V, leave func(), err error) {
+// After a success the value stays valid until release is called.
+func (g *Group[K, V]) Get(ctx context.Context, key K, work func() (V, error)) (value V, release func(), err error) {
 	call, isNew := g.Join(key)
 	if isNew {
 		go call.run(work)
@@ -55,18 +55,21 @@ func (c *Call[K, V]) run(work func() (V, error)) {
 	value, err = work()
 }
 
-// Join returns the call for key, which the caller must Release. If it is new, the caller must also see that it is finished.
+// Join returns the call for key, which the caller must Release.
+// If it is new, the caller must also see that it is finished.
 func (g *Group[K, V]) Join(key K) (call *Call[K, V], isNew bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if call = g.calls[key]; call == nil {
+	call = g.calls[key]
+	if call == nil {
 		if g.calls == nil {
 			g.calls = map[K]*Call[K, V]{}
 		}
-		call, isNew = &Call[K, V]{Key: key, group: g, users: 1, done: make(chan struct{})}, true
+		call = &Call[K, V]{Key: key, group: g, references: 1, done: make(chan struct{})}
+		isNew = true
 		g.calls[key] = call
 	}
-	call.users++
+	call.references++
 	return call, isNew
 }
 
@@ -77,12 +80,12 @@ func (c *Call[K, V]) Finish(value V, err error) {
 	c.value, c.err = value, err
 	switch {
 	case g.Keep != nil && g.Keep(err):
-		c.users++ // one who never leaves
+		c.references++ // one that is never released
 	case err != nil:
 		delete(g.calls, c.Key)
 	}
 	g.mu.Unlock()
-	c.Release() // first, so that the last user's own Release is what drops the value
+	c.Release() // first, so that the last caller's own Release is what drops the value
 	close(c.done)
 }
 
@@ -110,12 +113,12 @@ func Await(ctx context.Context, done <-chan struct{}) bool {
 	}
 }
 
-// Release ends one use of the call.
+// Release gives up one reference to the call.
 func (c *Call[K, V]) Release() {
 	g := c.group
 	g.mu.Lock()
-	c.users--
-	forgotten := c.users == 0 && c.err == nil
+	c.references--
+	forgotten := c.references == 0 && c.err == nil
 	if forgotten {
 		delete(g.calls, c.Key)
 	}

@@ -1,4 +1,5 @@
-// Package ollama finds the weights of a model in Ollama's local store, where a manifest for each name and tag lists blobs by their hashes.
+// Package ollama finds the weights of a model in Ollama's local store.
+// There, a manifest for each name and tag lists blobs by their hashes.
 package ollama
 
 import (
@@ -26,15 +27,15 @@ const Scheme = "ollama://"
 // Manifests is the store's folder of HOST/NAMESPACE/NAME/TAG.
 const Manifests = "manifests"
 
-// What a name leaves out.
+// The defaults for the parts that a name omits.
 const defaultHost, defaultNamespace, defaultTag = "registry.ollama.ai", "library", "latest"
 
-// IsStore tells a store by its folders.
+// IsStore reports whether a folder with these subfolders is a store.
 func IsStore(folders []string) bool {
 	return slices.Contains(folders, Manifests) && slices.Contains(folders, "blobs")
 }
 
-// Shown returns NAME/TAG for a path under [Manifests], without what a name leaves out.
+// Shown returns NAME/TAG for a path under [Manifests], without the default host and namespace.
 func Shown(manifest string) string {
 	if rest, isDefault := strings.CutPrefix(manifest, defaultHost+"/"); isDefault {
 		return strings.TrimPrefix(rest, defaultNamespace+"/")
@@ -63,7 +64,8 @@ func Resolve(address string) (blob string, notes []string, err error) {
 		name, tag = name[:colon], name[colon+1:]
 	}
 	segments := strings.Split(name, "/")
-	wanted := path.Join(slices.Concat([]string{defaultHost, defaultNamespace}[:max(3-len(segments), 0)], segments, []string{tag})...)
+	omitted := []string{defaultHost, defaultNamespace}[:max(3-len(segments), 0)]
+	wanted := path.Join(slices.Concat(omitted, segments, []string{tag})...)
 	var known []string
 	for _, store := range stores() {
 		for _, manifest := range List(store) {
@@ -103,14 +105,17 @@ func Weights(store, manifest string) (blob string, notes []string, err error) {
 		if sum == nil {
 			return "", nil, fault.Malformed("%s: %.100q is no digest", manifest, layer.Digest)
 		}
-		if at := filepath.Join(store, "blobs", "sha256-"+sum[1]); kind == "model" {
-			blobs = append(blobs, at)
+		blobPath := filepath.Join(store, "blobs", "sha256-"+sum[1])
+		if kind == "model" {
+			blobs = append(blobs, blobPath)
 		} else {
-			notes = append(notes, fmt.Sprintf("Ollama runs this model with the %s %s, which is not shown", kind, at))
+			note := fmt.Sprintf("Ollama runs this model with the %s %s, which is not shown", kind, blobPath)
+			notes = append(notes, note)
 		}
 	}
 	if len(blobs) != 1 {
-		return "", nil, fault.Unsupported("%s lists %d files of weights; only models that are stored as one GGUF are read", manifest, len(blobs))
+		const rule = "only models that are stored as one GGUF are read"
+		return "", nil, fault.Unsupported("%s lists %d files of weights; %s", manifest, len(blobs), rule)
 	}
 	return blobs[0], notes, nil
 }

@@ -1,6 +1,6 @@
-// Package readahead notices reads that go through a file in order, and says which bytes to get ready ahead of them.
+// Package readahead notices reads that go through a file in order, and says which bytes to prefetch for them.
 //
-// What getting ready means is the caller's affair: reading from the disk, fetching or computing.
+// What prefetching means is up to the caller: reading from the disk, fetching or computing.
 // The next tensors of a model are the job of package prefetch.
 package readahead
 
@@ -10,7 +10,7 @@ import (
 	"sync"
 )
 
-// Cores is how many pieces of work ahead of one reader are worth having at once.
+// Cores is how many chunks are worth computing at once ahead of one reader.
 var Cores = int64(min(max(runtime.NumCPU(), 2), 16))
 
 // A Policy says how far to go ahead.
@@ -20,13 +20,13 @@ type Policy struct {
 	// Reads still count as in order if they skip Slack bytes, or go back 16 times as far,
 	// as the kernel's do when it has that many under way.
 	Slack int64
-	// The lead is Factor times what has been read in order, and at most MaxWindow bytes.
+	// The prefetch window is Factor times what has been read in order, and at most MaxWindow bytes.
 	Factor    float64
 	MaxWindow int64
 }
 
-// mostRuns is enough for a thread on each core of a usual machine, each in its own stretch of the file.
-const mostRuns = 16
+// maxRuns is enough for a thread on each core of a usual machine, each in its own range of the file.
+const maxRuns = 16
 
 // A Window follows the reads of one file. It is safe for concurrent use.
 type Window struct {
@@ -37,26 +37,44 @@ type Window struct {
 }
 
 // A run is a row of reads that each began about where the last ended.
-type run struct{ next, length, ready int64 }
+type run struct {
+	next       int64 // where the next read is expected
+	length     int64 // the bytes read so far
+	prefetched int64 // the end of what has been read or returned for prefetching
+}
 
-// Advance records a read from start to end. It returns the range to get ready now, which is
-// empty as a rule, overlaps none given for this run before, and stops at limit.
+// Advance records a read from start to end. It returns the range to prefetch now, which is
+// usually empty, overlaps none returned for this run before, and stops at limit.
 func (w *Window) Advance(start, end, limit int64) (from, to int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r := run{end, end - start, end}
-	if i := slices.IndexFunc(w.runs, func(r run) bool { return r.next-16*w.Slack <= start && start <= r.next+w.Slack }); i >= 0 {
-		last := w.runs[i]
-		r = run{max(end, last.next), last.length + max(end-max(start, last.next), 0), max(end, last.ready)}
-		w.runs = slices.Delete(w.runs, i, i+1)
-	} else if len(w.runs) == mostRuns {
-		w.runs = slices.Delete(w.runs, 0, 1)
-	}
-	lead := int64(min(w.Factor*float64(r.length), float64(w.MaxWindow)))
-	// Topping up only when half of the lead is used makes for long requests.
-	if edge := min(r.next+lead, limit); r.length >= w.MinRun && edge > r.ready && (r.ready-r.next <= lead/2 || edge == limit) {
-		from, to, r.ready = r.ready, edge, edge
+	r := w.takeRun(start)
+	r.length += max(end-max(start, r.next), 0)
+	r.next = max(r.next, end)
+	r.prefetched = max(r.prefetched, end)
+
+	size := int64(min(w.Factor*float64(r.length), float64(w.MaxWindow)))
+	windowEnd := min(r.next+size, limit)
+	// Refilling only when half of the window is used makes for long requests.
+	isDue := r.prefetched-r.next <= size/2 || windowEnd == limit
+	if r.length >= w.MinRun && windowEnd > r.prefetched && isDue {
+		from, to = r.prefetched, windowEnd
+		r.prefetched = windowEnd
 	}
 	w.runs = append(w.runs, r)
 	return from, to
+}
+
+// takeRun removes and returns the run that a read at start continues, or else makes room for a new one.
+func (w *Window) takeRun(start int64) run {
+	for i, r := range w.runs {
+		if r.next-16*w.Slack <= start && start <= r.next+w.Slack {
+			w.runs = slices.Delete(w.runs, i, i+1)
+			return r
+		}
+	}
+	if len(w.runs) == maxRuns {
+		w.runs = slices.Delete(w.runs, 0, 1)
+	}
+	return run{next: start}
 }

@@ -7,12 +7,12 @@ import (
 	"tensorfs/internal/sys"
 )
 
-// pulling makes pulls take turns, so that the bytes needed first come first.
-var pulling sync.Mutex
+// prefetching makes prefetches take turns, so that the bytes needed first come first.
+var prefetching sync.Mutex
 
-// pull reads a range of a file into the page cache. It is a hint, so its errors are dropped.
-// The kernel's readahead follows one reader for each open file, so a pull opens its own.
-func pull(from fileUser, offset, length int64) {
+// prefetch reads a range of a file into the page cache. It is a hint, so its errors are dropped.
+// The kernel's readahead follows one reader for each open file, so a prefetch opens its own.
+func prefetch(from fileUser, offset, length int64) {
 	isCached := true
 	_ = from.use(func(file *os.File) error {
 		isCached = length == 0 || sys.IsCached(file, offset, length)
@@ -21,8 +21,8 @@ func pull(from fileUser, offset, length int64) {
 	if isCached {
 		return
 	}
-	pulling.Lock()
-	defer pulling.Unlock()
+	prefetching.Lock()
+	defer prefetching.Unlock()
 	var own *os.File
 	err := from.use(func(file *os.File) (err error) {
 		own, err = sys.Reopen(file)
