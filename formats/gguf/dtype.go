@@ -14,6 +14,7 @@ var ggmlTypes = map[uint32]tensor.DType{
 	10: "q2_k", 11: "q3_k", 12: "q4_k", 13: "q5_k", 14: "q6_k", 15: "q8_k",
 	16: "iq2_xxs", 17: "iq2_xs", 18: "iq3_xxs", 19: "iq1_s", 20: "iq4_nl", 21: "iq3_s", 22: "iq2_s", 23: "iq4_xs", 29: "iq1_m",
 	34: "tq1_0", 35: "tq2_0", 39: "mxfp4", 40: "nvfp4",
+	43: tensor.Float8E4M3FN,
 }
 
 func dtypeOf(id uint32) tensor.DType {
@@ -35,5 +36,5 @@ func TypeNumber(dtype tensor.DType) (uint32, bool) {
 
 // hasByteOrder reports whether a type holds any number wider than a byte.
 func hasByteOrder(dtype tensor.DType) bool {
-	return dtype != tensor.Int8 && dtype != "mxfp4" && dtype != "nvfp4"
+	return dtype != tensor.Int8 && dtype != tensor.Float8E4M3FN && dtype != "mxfp4" && dtype != "nvfp4"
 }

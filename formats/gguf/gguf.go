@@ -31,7 +31,10 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tensor.Model{Format: Format, Version: strconv.Itoa(int(parts[0].version)), Metadata: parts[0].metadata, Tensors: tensors}, nil
+	first := parts[0]
+	restoreShapes(tensors, first.metadata)
+	version := strconv.Itoa(int(first.version))
+	return &tensor.Model{Format: Format, Version: version, Metadata: first.metadata, Tensors: tensors}, nil
 }
 
 // read returns the headers of the model's files, and a tensor for each of their records.

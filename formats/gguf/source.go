@@ -16,6 +16,8 @@ type Source struct {
 	Metadata  map[string]any
 	Keys      []Key           // in their order, each once
 	Tensors   []tensor.Tensor // in the order of the files' tables
+	// TableShapes has, by name, the shapes that the tables give the tensors that ComfyUI has reshaped.
+	TableShapes map[string]tensor.Shape
 }
 
 // A Key is a pair of the metadata, and where the first file has it.
@@ -39,5 +41,10 @@ func Describe(file tensor.File, folder tensor.Folder) (*Source, error) {
 		}
 		rest = rest[len(part.records):]
 	}
-	return &Source{first.file, len(parts) > 1, first.version, first.bigEndian, first.alignment, first.metadata, first.keys, tensors}, nil
+	tableShapes := restoreShapes(tensors, first.metadata)
+	Annotate(&tensor.Model{Format: Format, Metadata: first.metadata, Tensors: tensors})
+	return &Source{
+		First: first.file, IsSplit: len(parts) > 1, Version: first.version, BigEndian: first.bigEndian,
+		Alignment: first.alignment, Metadata: first.metadata, Keys: first.keys, Tensors: tensors, TableShapes: tableShapes,
+	}, nil
 }

@@ -28,8 +28,8 @@ type Header struct {
 	pairs     encoder
 }
 
-// Entry is a row of the table of tensors.
-type Entry struct {
+// A Record is a row of the table of tensors.
+type Record struct {
 	Name  string
 	Shape tensor.Shape
 	Type  uint32
@@ -106,12 +106,12 @@ func ParseValue(source *Source, metadata map[string]any, key, text string) (any,
 func (h *Header) Padding(size int64) int64 { return (h.alignment - size%h.alignment) % h.alignment }
 
 // Encode returns the header, without its padding, for count tensors whose data follows in their order.
-func (h *Header) Encode(count int, entry func(int) *Entry) []byte {
+func (h *Header) Encode(count int, record func(int) *Record) []byte {
 	w := encoder{order: h.pairs.order}
 	w.put([]byte(Magic), h.version, uint64(count), uint64(h.count), h.pairs.data)
 	var offset int64
 	for i := range count {
-		e := entry(i)
+		e := record(i)
 		dimensions := slices.Clone([]int64(e.Shape))
 		slices.Reverse(dimensions)
 		w.put(e.Name, uint32(len(dimensions)), dimensions, e.Type, offset)

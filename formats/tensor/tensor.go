@@ -44,6 +44,9 @@ type Tensor struct {
 	Layout     string
 	Attributes map[string]any
 	Parts      []Part
+	// Factor is the data of another tensor that this one's elements must be multiplied by, as in
+	// a GGUF's NVFP4 weights. It is nil for nearly all tensors, and is not one of the Parts.
+	Factor *Part
 }
 
 // Part is one array of bytes: the data of a dense tensor, or a component of another.

@@ -36,6 +36,10 @@ func Of(t *tensor.Tensor) *array.Array {
 	switch block, _ := t.DType.Block(); {
 	case t.Layout == tensor.Dense && block.Elements > 1 && t.Attributes["byte_order"] == any("big"):
 		return array.Failed(fault.Unsupported("a big-endian GGUF file leaves open the byte order of the scales in its %s blocks", t.DType))
+	case IsRotated(t):
+		return array.Failed(errRotated)
+	case HasFactor(t):
+		return timesFactor(t)
 	case t.Layout == tensor.Dense:
 		return array.Of(&t.Parts[0])
 	case IsSparse(t):
@@ -112,5 +116,5 @@ func IsBlocks(dtype tensor.DType) bool { return ggml.Dequantizer(dtype) != nil }
 
 // IsQuantised reports whether a tensor holds its own codes and scales: as blocks, or in a layout that [Of] knows.
 func IsQuantised(t *tensor.Tensor) bool {
-	return quantised[t.Layout] != nil || t.Layout == tensor.Dense && IsBlocks(t.DType)
+	return quantised[t.Layout] != nil || t.Layout == tensor.Dense && IsBlocks(t.DType) || HasFactor(t)
 }

@@ -67,6 +67,9 @@ func matchParts(p Pair) []Pair {
 	if p.retyped() || p.A.Layout != p.B.Layout || len(p.A.Parts) != len(p.B.Parts) {
 		return nil
 	}
+	if values.HasFactor(p.A) || values.HasFactor(p.B) {
+		return nil
+	}
 	if p.A.Layout != tensor.Dense && len(p.A.Attributes)+len(p.B.Attributes) > 0 && // they may hold a scale
 		!bytes.Equal(jsontext.Append(nil, p.A.Attributes), jsontext.Append(nil, p.B.Attributes)) {
 		return nil

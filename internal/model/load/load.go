@@ -149,6 +149,7 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 		return nil, err
 	}
 	files := append([]source.File{main}, l.pieces...)
+	gguf.Annotate(header)
 	facts := &model.Facts{}
 	if header.Format == gguf.Format {
 		facts.GGUF = &model.GGUF{Describe: func() (*gguf.Source, error) { return gguf.Describe(main, folder) }}

@@ -120,7 +120,7 @@ func TestPackedCodesThatPoseAsNaN(t *testing.T) {
 	wantOutput(t, `"parameters": 64,`, "ls", "--json", source)
 
 	fixture.Write(t, []byte(`{}`), source, "config.json")
-	if r := run(t, binary, "stats", source); r.status != 0 || !strings.Contains(r.stdout, "packed codes") || !strings.Contains(r.stderr, "--config") {
+	if r := run(t, binary, "stats", source); r.status != 0 || !strings.Contains(r.stdout, "packed codes") || !strings.Contains(r.stderr, "add --dequantize") {
 		t.Errorf("without a declaration: %+v", r)
 	}
 

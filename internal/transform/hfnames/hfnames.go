@@ -11,12 +11,17 @@ import (
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/quant"
 )
 
 // Restore is the step of --hf-names. It leaves a model of another format as it is.
 func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
-	if m.Header().Format != "gguf" {
+	if !m.IsGGUF() {
 		return m, nil
+	}
+	m, err := quant.ApplyFactors(m, "--hf-names")
+	if err != nil {
+		return nil, err
 	}
 	e := transform.NewEdit(m)
 	if source := m.Facts().GGUF; source != nil {

@@ -12,10 +12,12 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model/config"
 )
 
 func bitsAndBytes(c *checkpoint) ([]weight, error) {
+	if c.settings == nil { // a single file, in which each weight's state says all
+		return bnb4Bit(c, tensor.Uint8)
+	}
 	var is4, is8 bool
 	storage := tensor.Uint8
 	err := options{
@@ -114,11 +116,7 @@ type quantState struct {
 }
 
 func readState(ctx context.Context, c *checkpoint, name, kind string) (s quantState, err error) {
-	text, err := c.Store().ReadAll(ctx, c.need(name, tensor.Uint8), 64<<10)
-	if err != nil {
-		return s, err
-	}
-	state, err := config.Parse(text)
+	state, err := c.readJSON(ctx, name)
 	if err != nil {
 		return s, err
 	}

@@ -1,7 +1,7 @@
 package quant
 
 import (
-	"fmt"
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -19,25 +19,33 @@ import (
 type checkpoint struct {
 	*model.Model
 	config   *config.Object // config.json, or nil
-	method   string         // or "" if it declares none
-	settings *config.Object
-	repeated *config.Object // quantize_config.json, where it stands beside the settings in config.json
-	dropped  map[*tensor.Tensor]bool
+	method   string         // the scheme's name, or "" if none is declared
+	settings *config.Object // the scheme's options, or nil
+	repeated *config.Object // quantize_config.json, where it repeats the settings in config.json
+	// isSelfDescribed says that the declaration is in the tensors or their header, and in no side file.
+	isSelfDescribed bool
+	dropped         map[*tensor.Tensor]bool // tensors that belong to the scheme but to no weight
 }
 
-// weights refuses a checkpoint in which codes or scales would be left over, and pass for weights.
+// weights returns the quantised weights. It fails if codes or scales would be left over, and so pass for weights.
 func (c *checkpoint) weights() ([]weight, error) {
 	var weights []weight
 	if c.method != "" {
-		find := schemes[c.method]
-		if find == nil {
-			return nil, fault.Unsupported("tensorfs does not know that scheme; it knows %s", strings.Join(slices.Sorted(maps.Keys(schemes)), ", "))
+		findWeights := schemes[c.method]
+		if findWeights == nil {
+			known := strings.Join(slices.Sorted(maps.Keys(schemes)), ", ")
+			return nil, fault.Unsupported("tensorfs does not know that scheme; it knows %s", known)
 		}
 		var err error
-		if weights, err = find(c); err != nil {
+		if weights, err = findWeights(c); err != nil {
 			return nil, err
 		}
 	}
+	return weights, c.checkLeftOver(weights)
+}
+
+// leftOver returns the tensors that the scheme does not account for.
+func (c *checkpoint) leftOver(weights []weight) (rest []*tensor.Tensor) {
 	used := maps.Clone(c.dropped)
 	for _, w := range weights {
 		for _, t := range w.members() {
@@ -46,64 +54,10 @@ func (c *checkpoint) weights() ([]weight, error) {
 	}
 	for t := range c.tensors {
 		if !used[t] {
-			if err := c.checkPlain(t); err != nil {
-				return weights, err
-			}
+			rest = append(rest, t)
 		}
 	}
-	return weights, nil
-}
-
-// isCompanion reports whether a name ends as schemes, known or not, call what is no weight.
-func isCompanion(name string) bool {
-	switch lastName(name) {
-	case "qweight", "qzeros", "g_idx", "SCB", "quant_map",
-		"weight_scale", "weight_scale_inv", "weight_scale_2", "weight_packed", "weight_zero_point", "weight_global_scale",
-		"weight_g_idx", "qscale_weight", "scale_weight", "pre_quant_scale":
-		return true
-	}
-	return slices.ContainsFunc(expertEndings, func(ending string) bool { return strings.HasSuffix(name, ending) })
-}
-
-// Stacked experts are no modules, so the names of their parts run on.
-var expertEndings = []string{"_proj_scale_inv", "_proj_weight_scale", "_proj_weight_scale_2", "_proj_packed", "_proj_blocks", "_proj_scales", "_weight.blocks"}
-
-// isScaled reports whether codes have scales beside them, under a name that plain tensors may have too.
-func (c *checkpoint) isScaled(t *tensor.Tensor) bool {
-	module, found := strings.CutSuffix(t.Name, ".weight")
-	return found && (c.find(module+".scale") != nil || c.find(module+".scales") != nil)
-}
-
-// mayBeCodes is false for the types that only plain tensors have.
-func mayBeCodes(t tensor.Tensor) bool {
-	return !slices.Contains([]tensor.DType{tensor.BFloat16, tensor.Float16, tensor.Float32, tensor.Float64, tensor.Int64, tensor.Bool}, t.DType)
-}
-
-func looksLikeCodes(t *tensor.Tensor) bool {
-	block, _ := t.DType.Block()
-	isNarrow := block.Bytes == 1 && t.DType != tensor.Bool || t.DType == tensor.Int32 || t.DType == tensor.Uint32
-	return t.Layout == tensor.Dense && len(t.Shape) >= 2 && isNarrow && (values.IsFloat(t.DType) || strings.HasSuffix(t.Name, "weight") || strings.HasSuffix(t.Name, "_proj"))
-}
-
-// checkUndeclared fails for codes or scales in a checkpoint that declares no scheme.
-func (c *checkpoint) checkUndeclared(t *tensor.Tensor) error {
-	if isCompanion(t.Name) || looksLikeCodes(t) && c.isScaled(t) {
-		return fault.Unsupported("%.200q belongs to a quantised weight, but no config.json beside the model declares a scheme; give one with --config", t.Name)
-	}
-	return nil
-}
-
-// checkPlain fails unless a tensor that belongs to no weight can be served as it is.
-func (c *checkpoint) checkPlain(t *tensor.Tensor) error {
-	switch {
-	case t.Layout != tensor.Dense && !values.IsSparse(t) && !values.IsQuantised(t) && t.Err() == nil:
-		return fmt.Errorf("tensor %.200q: %w", t.Name, values.Of(t).Err)
-	case c.method == "":
-		return c.checkUndeclared(t)
-	case looksLikeCodes(t) || isCompanion(t.Name):
-		return fault.Unsupported("%.200q (%s %v) looks like codes or scales, but fits no weight of that scheme", t.Name, t.DType, t.Shape)
-	}
-	return nil
+	return rest
 }
 
 func (c *checkpoint) tensors(yield func(*tensor.Tensor) bool) {
@@ -114,7 +68,7 @@ func (c *checkpoint) tensors(yield func(*tensor.Tensor) bool) {
 	}
 }
 
-// ending gives the tensors whose names end in suffix, each after the rest of its name.
+// ending yields the tensors whose names end in suffix, each with the rest of its name.
 func (c *checkpoint) ending(suffix string) iter.Seq2[string, *tensor.Tensor] {
 	return func(yield func(string, *tensor.Tensor) bool) {
 		for t := range c.tensors {
@@ -125,13 +79,23 @@ func (c *checkpoint) ending(suffix string) iter.Seq2[string, *tensor.Tensor] {
 	}
 }
 
+// hasName reports whether any tensor's name passes the test.
+func (c *checkpoint) hasName(test func(name string) bool) bool {
+	for t := range c.tensors {
+		if test(t.Name) {
+			return true
+		}
+	}
+	return false
+}
+
 // find returns the tensor of that name, or nil.
 func (c *checkpoint) find(name string) *tensor.Tensor {
 	t, _ := c.Find(name)
 	return t
 }
 
-// need returns a tensor's values, which fail unless it is there with one of these types. No types allow any.
+// need returns a tensor's values, which have an error unless it exists with one of these types. No types allow any.
 func (c *checkpoint) need(name string, types ...tensor.DType) *array.Array {
 	t := c.find(name)
 	switch {
@@ -141,6 +105,16 @@ func (c *checkpoint) need(name string, types ...tensor.DType) *array.Array {
 		return array.Failed(fault.Unsupported("%.200q is %s, where %s is expected", name, t.DType, types))
 	}
 	return values.Of(t)
+}
+
+// readJSON returns the object whose text a small tensor of bytes holds.
+func (c *checkpoint) readJSON(ctx context.Context, name string) (*config.Object, error) {
+	const maxBytes = 64 << 10
+	text, err := c.Store().ReadAll(ctx, c.need(name, tensor.Uint8), maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	return config.Parse(text)
 }
 
 // drop leaves out the tensors with these endings, which belong to the scheme but to no weight.

@@ -27,45 +27,71 @@ var mlxModes = map[string]mlxMode{
 	"nvfp4":  {4, 16, tensor.Float4E2M1FN, tensor.Float8E4M3FN},
 }
 
+var mlxAffineBits = []int64{2, 3, 4, 5, 6, 8}
+
 // mlx keeps the names and axes of mlx-lm's own model, so stacked experts stay stacked.
 func mlx(c *checkpoint) (weights []weight, err error) {
-	usual, modes, err := readMLXModes(c)
+	if modelType := c.config.String("model_type"); strings.Contains(modelType, "hadamard") {
+		return nil, fault.Unsupported("the model_type %.100q stores its weights after a Hadamard rotation, "+
+			"which tensorfs does not undo", modelType)
+	}
+	general, modes, err := readMLXModes(c)
 	if err != nil {
 		return nil, err
 	}
+	widths := c.mlxWidths()
 	for module, codes := range c.ending(".weight") {
-		if codes.DType == tensor.Uint32 || c.find(module+".scales") != nil {
-			weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".scales", ".biases"), isPacked: true,
-				values: func(context.Context) *array.Array { return cmp.Or(modes[module], usual).values(c, module) }})
+		if codes.DType != tensor.Uint32 && c.find(module+".scales") == nil {
+			continue
 		}
+		mode, isListed := modes[module]
+		if !isListed {
+			mode = general
+			if err := mode.checkWidth(c, module, widths); err != nil {
+				return nil, err
+			}
+		}
+		weights = append(weights, weight{
+			name: codes.Name, codes: codes, companions: c.findEach(module, ".scales", ".biases"), isPacked: true,
+			values: func(context.Context) *array.Array { return mode.values(c, module) },
+		})
 	}
 	return weights, cmp.Or(c.refuseStrays(".weight", ".scales"), c.refuseStrays(".scales", ".biases"))
 }
 
-// readMLXModes takes the keys that are not options for modules. They hold a mode, or say whether the usual one applies.
-func readMLXModes(c *checkpoint) (usual mlxMode, modes map[string]mlxMode, err error) {
-	modes, modules := map[string]mlxMode{}, options{}
+// readMLXModes returns the general mode, and those of the modules that have their own. A key of the settings that is
+// no option names a module: it holds the module's mode, or a bool that says whether the module is quantised at all.
+func readMLXModes(c *checkpoint) (general mlxMode, modes map[string]mlxMode, err error) {
+	modes = map[string]mlxMode{}
+	moduleKeys := options{}
 	for _, key := range c.settings.Keys() {
-		text, hasCodes := c.settings.Text(key), c.find(key+".scales") != nil
-		if own := c.settings.Object(key); len(own.Keys()) > 0 && (hasCodes || strings.Contains(key, ".") || own.Has("bits")) {
+		own, text := c.settings.Object(key), c.settings.Text(key)
+		hasCodes := c.find(key+".scales") != nil
+		namesModule := hasCodes || strings.Contains(key, ".")
+		switch {
+		case len(own.Keys()) > 0 && (namesModule || own.Has("bits")):
 			if modes[key], err = readMLXMode(own, options{}); err != nil {
-				return usual, nil, fmt.Errorf("%.200q: %w", key, err)
+				return general, nil, fmt.Errorf("%.200q: %w", key, err)
 			}
-			modules[key] = anything
-		} else if text == "true" && (hasCodes || strings.Contains(key, ".")) || text == "false" && !hasCodes {
-			modules[key] = anything
-		} else if hasCodes {
-			modules[key] = oneOf{}
+			moduleKeys[key] = anything
+		case text == "true" && namesModule, text == "false" && !hasCodes:
+			moduleKeys[key] = anything
+		case hasCodes:
+			moduleKeys[key] = oneOf{}
 		}
 	}
-	usual, err = readMLXMode(c.settings, modules)
+	if general, err = readMLXMode(c.settings, moduleKeys); err != nil {
+		return general, nil, err
+	}
 	for _, key := range c.settings.Keys() {
-		// If the module has another name here, the shapes would not show that it is read in the wrong mode.
-		if mode := modes[key]; err == nil && c.find(key+".weight") == nil && mode != usual && mode.bits*mode.groupSize == usual.bits*usual.groupSize {
-			err = fault.Unsupported("the settings for %.200q fit no module", key)
+		// If the tensors have that module under another name, their shapes would not show that the mode is wrong.
+		mode := modes[key]
+		hasSameShapes := mode.bits*mode.groupSize == general.bits*general.groupSize
+		if c.find(key+".weight") == nil && mode != general && hasSameShapes {
+			return general, nil, fault.Unsupported("the settings for %.200q fit no module", key)
 		}
 	}
-	return usual, modes, err
+	return general, modes, nil
 }
 
 // readMLXMode gives what is left out the defaults of the mode, even in a module's settings.
@@ -79,7 +105,7 @@ func readMLXMode(settings *config.Object, known options) (mlxMode, error) {
 		return mode, err
 	case !isKnown:
 		return mode, refuse(settings, "mode")
-	case mode.bits != preset.bits && (mode.codes != "" || !slices.Contains([]int64{2, 3, 5, 6, 8}, mode.bits)):
+	case mode.bits != preset.bits && (mode.codes != "" || !slices.Contains(mlxAffineBits, mode.bits)):
 		return mode, refuse(settings, "bits")
 	case mode.groupSize != preset.groupSize && (mode.codes != "" || mode.groupSize < 1):
 		return mode, refuse(settings, "group_size")

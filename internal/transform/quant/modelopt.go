@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tensorfs/formats/tensor"
@@ -61,6 +62,9 @@ func modelOpt(c *checkpoint) (weights []weight, err error) {
 		} else if !isWeight && a.tile != perTensor { // they are saved transposed, which a square one does not show
 			return nil, fault.Unsupported("%.200q holds stacked experts, which are supported only with the quant_algo FP8", t.Name)
 		}
+		if a.isFP4 && c.mayHaveTiledScales() {
+			return nil, errTiledScales
+		}
 		w := weight{name: t.Name, codes: t, companions: []*tensor.Tensor{c.find(scales)}, isPacked: a.isFP4,
 			values: func(context.Context) *array.Array { return a.values(c, t.Name, scales) }}
 		if a.isFP4 {
@@ -69,6 +73,14 @@ func modelOpt(c *checkpoint) (weights []weight, err error) {
 		weights = append(weights, w)
 	}
 	return weights, nil
+}
+
+var errTiledScales = fault.Unsupported("its NVFP4 scales may be swizzled into cuBLAS's tiled order, " +
+	"as in exports for ComfyUI, and nothing in the file says whether they are")
+
+// mayHaveTiledScales reports whether the header has the keys that ModelOpt adds in the step that can swizzle scales.
+func (c *checkpoint) mayHaveTiledScales() bool {
+	return slices.ContainsFunc(declaringHeaderKeys, func(key string) bool { return c.Header().Metadata[key] != nil })
 }
 
 func (a algorithm) values(c *checkpoint, codes, scales string) *array.Array {

@@ -75,6 +75,10 @@ func (c *checkpoint) oriented(module string, matrix *array.Array) *array.Array {
 	if !slices.Contains(conv1DNames, lastName(module)) {
 		return matrix
 	}
+	// Image models have these names in linear modules, and no config. Every model with Conv1D has c_attn.
+	if c.config == nil && !c.hasName(func(name string) bool { return strings.Contains(name, "c_attn") }) {
+		return matrix
+	}
 	places := []*config.Object{c.config}
 	for _, key := range append(c.config.Parts(), "decoder") {
 		places = append(places, c.config.Object(key))

@@ -1,6 +1,6 @@
-// Package quant finds the quantised weights of a checkpoint, by the scheme that its own config declares.
+// Package quant finds the quantised weights of a checkpoint, by the scheme that its config or its own tensors declare.
 //
-// A scheme is a file that reads its options and says which tensors make up each weight, and a row in [schemes].
+// Each scheme has a file, which reads its options and says which tensors make up each weight, and a row in [schemes].
 // Nothing is guessed: a scheme, an option or a tensor of codes that is not understood refuses the whole model by name.
 package quant
 
@@ -22,6 +22,7 @@ import (
 var schemes = map[string]scheme{
 	"awq":                awq,
 	"bitsandbytes":       bitsAndBytes,
+	"comfyui":            comfyUI,
 	"compressed-tensors": compressedTensors,
 	"fp8":                blockFP8,
 	"gptq":               gptq,
@@ -33,22 +34,28 @@ var schemes = map[string]scheme{
 // A scheme returns the weights of a checkpoint that declares it. It reads no tensor's data.
 type scheme func(*checkpoint) ([]weight, error)
 
-// A weight is one dense tensor, and the stored ones that it takes the place of.
+// A weight is one dense tensor, and the stored ones that it replaces.
 type weight struct {
 	name       string
 	codes      *tensor.Tensor
-	companions []*tensor.Tensor // those that are nil are passed over
-	isPacked   bool             // the codes' type says nothing about them
-	// values gives float32. It may read a small companion, such as one that holds the shape.
+	companions []*tensor.Tensor // scales, zero points and the like; nil elements are skipped
+	isPacked   bool             // an element of codes holds several codes, and means nothing under its type
+	// values gives the weight as float32. It may read a small companion, such as one that holds the shape.
 	values func(context.Context) *array.Array
 }
 
+// members returns the codes and the companions that exist.
 func (w *weight) members() []*tensor.Tensor {
-	return slices.DeleteFunc(append([]*tensor.Tensor{w.codes}, w.companions...), func(t *tensor.Tensor) bool { return t == nil })
+	all := append([]*tensor.Tensor{w.codes}, w.companions...)
+	return slices.DeleteFunc(all, func(t *tensor.Tensor) bool { return t == nil })
 }
 
-// Dequantize is the step of --dequantize.
+// Dequantize is the transform of --dequantize.
 func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
+	m, err := ApplyFactors(m, "--dequantize")
+	if err != nil {
+		return nil, err
+	}
 	c, err := declared(ctx, m)
 	if err != nil {
 		return nil, fmt.Errorf("--dequantize needs the checkpoint's config: %w", err)
@@ -59,22 +66,20 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 		dense, err = valuesOf(ctx, weights)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: cannot dequantise %s: %w", m.Source(), cmp.Or(fmt.Sprintf("%.40s", c.method), "it"), err)
+		return nil, fmt.Errorf("%s: cannot dequantise %.40s: %w", m.Source(), cmp.Or(c.method, "it"), err)
 	}
-	e, dtype, used := transform.NewEdit(m), cmp.Or(c.config.DType(), tensor.Float32), map[*tensor.Tensor]bool{}
-	e.Facts.Scheme, e.Put = "", c.undeclared()
+	dtype := cmp.Or(c.config.DType(), tensor.Float32)
+	e := transform.NewEdit(m)
+	e.Facts.Scheme = ""
+	e.Put = c.undeclared()
+	e.Header.Metadata = withoutDeclaration(e.Header.Metadata)
 	for i, w := range weights {
 		e.Compute(w.name, dense[i], dtype, w.members()...)
-		for _, t := range w.members() {
-			used[t] = true
-		}
 	}
-	for t := range c.tensors {
-		switch {
-		case used[t] || c.dropped[t]:
-		case values.IsQuantised(t):
+	for _, t := range c.leftOver(weights) {
+		if values.IsQuantised(t) {
 			e.Compute(t.Name, values.Float32(t), dtype, t)
-		default:
+		} else {
 			e.Keep(t)
 		}
 	}
@@ -82,11 +87,14 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 	return e.Model()
 }
 
-// valuesOf describes many weights at once, since each weight may have to ask a server for its shape. It reports the first that fails.
+// valuesOf describes the weights in parallel, since each may have to ask a server for its shape.
+// It reports the first that fails.
 func valuesOf(ctx context.Context, weights []weight) ([]*array.Array, error) {
+	const workers = 32
 	dense := make([]*array.Array, len(weights))
-	err := parallel.Each(len(weights), 32, func(i int) error {
-		if dense[i] = weights[i].values(ctx); dense[i].Err != nil {
+	err := parallel.Each(len(weights), workers, func(i int) error {
+		dense[i] = weights[i].values(ctx)
+		if dense[i].Err != nil {
 			return fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
 		}
 		return context.Cause(ctx)

@@ -3,10 +3,8 @@ package quant
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/lazy"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 )
@@ -27,7 +25,7 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 		return nil, err
 	}
 	switch {
-	case err == nil && own.holdsCodes():
+	case err == nil && !own.isSelfDescribed && own.holdsCodes():
 		change.Put = given.undeclared()
 		for _, name := range declaringFiles {
 			if file, found := stored.SideFile(name); found {
@@ -43,18 +41,13 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 	return configured.Derive(change), nil
 }
 
-// integerBuffer matches the masks and positions that dense models keep as integers.
-var integerBuffer = lazy.Regexp(`(bias|mask|_ids|_index)$`)
-
 // holdsCodes reports whether the declaration is about these tensors. For a scheme that is not understood, their types tell.
 func (c *checkpoint) holdsCodes() bool {
 	if c.method == "" {
 		return false
 	}
 	weights, err := c.weights()
-	return len(weights) > 0 || err != nil && slices.ContainsFunc(c.Header().Tensors, func(t tensor.Tensor) bool {
-		return isCompanion(t.Name) || t.Layout == tensor.Dense && len(t.Shape) >= 2 && mayBeCodes(t) && !integerBuffer().MatchString(t.Name)
-	})
+	return len(weights) > 0 || err != nil && (c.hasName(isCompanion) || c.hasNarrowMatrix())
 }
 
 // carry copies the declarations of one config, and of its parts, into another that has none.

@@ -14,6 +14,7 @@ import (
 
 	"context"
 
+	"tensorfs/formats/gguf"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
@@ -107,6 +108,7 @@ func (b *Base) apply(dir string, moves *journal.Journal, isLenient bool) (*model
 		_ = e.folder.Close()
 		return nil, nil, err
 	}
+	gguf.LinkFactors(header) // a factor may be among the edits
 	return b.Derive(model.Change{Header: header, Facts: e.facts, Notes: e.notes, Close: e.folder.Close}), e, nil
 }
 

@@ -11,7 +11,7 @@ import (
 
 // ownDescr returns numpy's name for a tensor's type, if numpy can take its bytes as they are.
 func ownDescr(t *tensor.Tensor) (string, bool) {
-	if t.Layout != tensor.Dense {
+	if !values.IsLiteral(t) {
 		return "", false
 	}
 	if _, known := t.DType.Block(); known {

@@ -37,7 +37,7 @@ func Members(tensors []tensor.Tensor, component string) ([]Member, error) {
 		t := &tensors[i]
 		m := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}
 		err := t.Err()
-		if t.Layout != tensor.Dense || !stheader.Holds(t.DType, t.Shape) {
+		if !values.IsLiteral(t) || !stheader.Holds(t.DType, t.Shape) {
 			m.DType, m.Widened = tensor.Float32, true
 			err = values.Float32(t).Err
 		}
