@@ -1,7 +1,6 @@
 package lora
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -19,19 +18,13 @@ const (
 	inOut                    // the Conv1D of transformers
 )
 
-var (
-	conv1DName   = lazy.Regexp(`(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$`)
-	conv1DModels = []string{"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer"}
-)
+// hasConv1DName matches the names that GPT-2 gives its Conv1D modules. Some models give them to Linear ones.
+var hasConv1DName = lazy.Matcher(`(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$`)
 
-// mostRank bounds the memory that padding a narrow factor takes.
-const mostRank = 1 << 16
-
-// fits returns the layouts in which a weight of that shape takes the factors.
+// fits returns the layouts in which a weight of that shape takes the factors, which have passed checkFactors.
 func (c *change) fits(shape tensor.Shape) (possible layout) {
 	a, b := c.a.Shape, c.b.Shape
-	if len(shape) < 2 || len(a) != len(shape) || len(b) != len(shape) || a[0] != b[1] || a[0] > mostRank ||
-		slices.Contains(shape, 0) || a[0] == 0 || slices.ContainsFunc(b[2:], func(side int64) bool { return side != 1 }) {
+	if len(a) != len(shape) || len(b) != len(shape) {
 		return 0
 	}
 	if shape[0] == b[0] && slices.Equal(shape[1:], a[1:]) && !c.isEmbedding {
@@ -40,6 +33,9 @@ func (c *change) fits(shape tensor.Shape) (possible layout) {
 	if slices.Equal(shape, tensor.Shape{a[1], b[0]}) {
 		possible |= inOut
 	}
+	if c.layout != 0 {
+		possible &= c.layout
+	}
 	return possible
 }
 
@@ -47,30 +43,46 @@ func (c *change) fits(shape tensor.Shape) (possible layout) {
 // Files do not record that, so a square weight is judged by its neighbours, its name and the model's type.
 func (g *merger) isTransposed(name string, shape tensor.Shape, c *change) (bool, error) {
 	switch possible := c.fits(shape); {
-	case possible == 0 && len(shape) > 2:
-		return false, fmt.Errorf("%w A convolution in groups cannot be merged", g.misfit(shape, c.a))
+	case c.a.Shape[0] > maxRank:
+		return false, fault.Unsupported("its factors have rank %d, and the limit is %d", c.a.Shape[0], maxRank)
+	case possible == 0 && c.isGroupedConvolution(shape):
+		return false, fault.Misuse("it is %v, and its factor %v: a convolution in groups cannot be merged", shape, c.a.Shape)
 	case possible == 0:
-		return false, fault.Misuse("it is %v, which the adapter's factors, %v times %v, do not fit; is %s its base?", shape, c.b.Shape, c.a.Shape, g.model.Source())
+		return false, g.factorsMisfit(shape, c)
 	case possible != outIn|inOut:
 		return possible == inOut, nil
 	}
-	kind, flag, around := g.config.String("model_type"), g.settings.fanInFanOut, g.layoutAround(name)
-	isNamed, hasConv1D := conv1DName().MatchString(name), slices.Contains(conv1DModels, kind)
+	flag := g.settings.fanInFanOut
+	around := g.layoutAround(name)
+	hasType := g.config.String("model_type") != ""
+	hasConv1D := g.architecture.HasConv1D()
+	isNamed := hasConv1DName(name)
 	hasBias := g.target(strings.TrimSuffix(name, "weight")+"bias") != nil // as each Conv1D has
 	switch {
-	case around == inOut && (isNamed || flag && kind == ""), around == 0 && isNamed && hasConv1D:
+	case around == inOut && (isNamed || flag && !hasType), around == 0 && isNamed && hasConv1D:
 		return true, nil
-	case around == outIn && (!flag || kind != ""):
+	case around == outIn && (!flag || hasType):
 		return false, nil
-	case around == 0 && kind == "":
+	case around == 0 && !hasType:
 		return flag, nil
 	case around == 0 && (!flag || !hasBias && !hasConv1D):
 		return false, nil
 	}
-	return false, fault.Unsupported("it is square, and the model does not bear out fan_in_fan_out=%t, which PEFT corrects from the layer's class; merge it with PEFT", flag)
+	return false, fault.Unsupported("it is square, and the model does not bear out fan_in_fan_out=%t, "+
+		"which PEFT corrects from the layer's class; merge it with PEFT", flag)
 }
 
-// layoutAround returns the layout of the weights that are not square, in the nearest module around a tensor that has any.
+// isGroupedConvolution reports whether a kernel reads only a fraction of the channels that its first factor reads.
+func (c *change) isGroupedConvolution(shape tensor.Shape) bool {
+	a := c.a.Shape
+	if len(shape) <= 2 || len(a) != len(shape) || shape[1] == 0 {
+		return false
+	}
+	return shape[0] == c.b.Shape[0] && a[1] > shape[1] && a[1]%shape[1] == 0
+}
+
+// layoutAround returns the layout of the weights that are not square, in the nearest module around a tensor that has
+// any of those.
 func (g *merger) layoutAround(name string) layout {
 	if g.layouts == nil {
 		g.layouts = map[string]layout{}
@@ -112,7 +124,8 @@ func (g *merger) layoutOf(t *tensor.Tensor) layout {
 func modulesAround(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for name != "" {
-			if name = name[:max(strings.LastIndexByte(name, '.'), 0)]; !yield(name) {
+			name, _ = cutParameter(name)
+			if !yield(name) {
 				return
 			}
 		}

@@ -164,7 +164,6 @@ func TestRefusals(t *testing.T) {
 		{`"init_lora_weights": "new"`, nil, tensor.ErrUnsupported, "not known"},
 		{`"alora_invocation_tokens": [1]`, nil, tensor.ErrUnsupported, "activated"},
 		{`"layer_replication": [[0, 1]]`, nil, tensor.ErrUnsupported, "repeated layers"},
-		{`"target_parameters": ["experts.up"]`, nil, tensor.ErrUnsupported, "experts"},
 		{`"use_novelty": true`, nil, tensor.ErrUnsupported, "use_novelty"},
 		{`"rank_pattern": {"(?!x)m": 1}`, nil, tensor.ErrUnsupported, "regular expression"},
 		{`"alpha_pattern": {"m{,2}": 1}`, nil, tensor.ErrUnsupported, "regular expression"},

@@ -14,7 +14,7 @@ import (
 
 var hubAddress = lazy.Regexp(`^hf://\w[\w.-]{0,95}/\w[\w.-]{0,95}(@\w[\w.-]{0,95})?$`)
 
-// Mention is the step of a model that no adapter is merged into. If it is an adapter itself, a note says how to merge it.
+// Mention is the transform for a model without --lora. If it is an adapter itself, a note says how to merge it.
 func Mention(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if !slices.ContainsFunc(m.Header().Tensors, isOfAdapter) {
 		return m, nil
@@ -23,8 +23,10 @@ func Mention(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if file == nil {
 		return m, ctx.Err()
 	}
-	name, base := file.String("base_model_name_or_path"), "BASE"
-	if address := strings.TrimSuffix("hf://"+name+"@"+file.String("revision"), "@"); hubAddress().MatchString(address) {
+	name := file.String("base_model_name_or_path")
+	base := "BASE"
+	address := strings.TrimSuffix("hf://"+name+"@"+file.String("revision"), "@")
+	if hubAddress().MatchString(address) {
 		base = address
 	}
 	note := "this is an adapter"

@@ -30,7 +30,6 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	var guard layers.Guard
 	add(isOnlyModel && mayRemoveLayers, guard.Remember)
 	add(r.Config != "", transform.RefusePipeline("--config"))
-	add(r.Adapters != nil, transform.RefusePipeline("--lora"))
 	add(r.Config != "", configFrom(r.Config, options))
 	add(r.Dequantizes(), transform.ByComponent(quant.Dequantize))
 	add(!r.Dequantizes(), transform.ByComponent(quant.Mark(r.arithmeticFlag())))
@@ -142,10 +141,9 @@ func (r *Recipe) merge(options load.Options) transform.Func {
 			return nil, fault.Misuse("--lora-scale is given %d times and --lora %d; give it once, or once for each",
 				len(scales), len(r.Adapters))
 		}
-		settings := lora.Options{Scales: scales, HasHFNames: r.HFNames, KeepsTokenizer: r.Config != ""}
-		asAdapter := options
-		asAdapter.PrefersAdapter = true
-		open := func(source string) (*model.Model, error) { return load.Open(ctx, source, asAdapter) }
+		changesNames := r.Only != nil || r.Drop != nil || r.Renames != nil
+		settings := lora.Options{Scales: scales, KeepsTokenizer: r.Config != "", ChangesNames: changesNames}
+		open := func(source string) (*model.Model, error) { return load.Adapter(ctx, source, options) }
 		return withOthers(m, r.Adapters, open, func(m *model.Model, adapters []*model.Model) (*model.Model, error) {
 			return lora.Merge(ctx, m, adapters, settings)
 		})

@@ -1,0 +1,21 @@
+package companion
+
+import (
+	"tensorfs/internal/model"
+	"tensorfs/internal/source"
+)
+
+// AdapterConfigOfRun returns the adapter_config.json that a trainer saved above a checkpoint's folder, unless own has
+// one. The loader's folder leaves it out, since PEFT cannot load the checkpoint's names.
+func AdapterConfigOfRun(folder *source.Folder, own model.Beside) []model.SideFile {
+	if _, found := own.SideFile(adapterConfig); found {
+		return nil
+	}
+	for _, h := range trainersHomes(folder) {
+		for _, file := range (&finder{folder: h.folder}).open(h.dir, []string{adapterConfig}) {
+			file.Path = adapterConfig
+			return []model.SideFile{file}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package lora
+
+import (
+	"slices"
+	"strings"
+
+	"tensorfs/internal/arch"
+	"tensorfs/internal/lazy"
+)
+
+// The usual names of the tensors that have a row for each token, for a model that package arch does not know.
+var (
+	isCommonEmbedding = lazy.Matcher(
+		`(^|\.)(embed_tokens|wte|word_embeddings?|embed_in|tok_embeddings|tokens_embed|shared|embeddings)\.weight$`)
+	isCommonHead = lazy.Matcher(`(^|\.)lm_head\.weight$|` +
+		`^(embed_out|proj_out|output_projection|vocab_projector|decoder|(cls\.predictions|lm_head)\.decoder)\.weight$`)
+	isHeadBias = lazy.Matcher(`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`)
+)
+
+// tables are the model's input embedding and output head, as far as more is known of them than their usual names.
+type tables struct {
+	// class is the one that ties them, or nil.
+	class *arch.Class
+	// embedding is the stored name of the input table, or "".
+	embedding string
+	// head is the stored name of the output table or, if it is not stored, the name that it would have.
+	head string
+	// aliases are the further names of the input table, such as those in an encoder and a decoder.
+	aliases []string
+}
+
+func (t tables) isEmbedding(name string) bool {
+	return name != t.head && (name == t.embedding || t.isAlias(name) || isCommonEmbedding(name))
+}
+
+func (t tables) isAlias(name string) bool {
+	return t.class != nil && slices.ContainsFunc(t.class.Variants(name), func(variant string) bool {
+		return slices.Contains(t.aliases, variant)
+	})
+}
+
+func (t tables) isHead(name string) bool {
+	return name != t.embedding && (name == t.head || isCommonHead(name))
+}
+
+// nameInResult returns the name for a tensor that the adapter has and the base does not store.
+func (t tables) nameInResult(name string) string {
+	if t.class != nil && name == t.class.Head {
+		return t.head
+	}
+	return name
+}
+
+// tyingClasses returns the classes whose ties a loader may apply to the result.
+func (g *merger) tyingClasses() (classes []*arch.Class) {
+	for _, class := range g.architecture.Classes {
+		isDeclared := class == g.architecture.Declared
+		if class.Ties != nil && (isDeclared || g.architecture.Declared == nil || g.architecture.Declared.Ties == nil) {
+			classes = append(classes, class)
+		}
+	}
+	return classes
+}
+
+func (g *merger) findTables(trained map[string]*change) tables {
+	var withoutHead tables
+	for _, class := range g.tyingClasses() {
+		found := g.tablesOf(class)
+		if found.embedding != "" && found.head != "" {
+			return found
+		}
+		if withoutHead.embedding == "" {
+			withoutHead = found
+		}
+	}
+	if g.architecture.Family != nil {
+		return withoutHead
+	}
+	return g.guessTables(trained)
+}
+
+func (g *merger) tablesOf(class *arch.Class) tables {
+	n := g.namingOf(class)
+	storedName := func(name string) string {
+		if loaded, found := n.loadedName(name); found {
+			return n.sources[loaded][0].tensor.Name
+		}
+		return ""
+	}
+	others, isTied := class.TiedTo(class.Embedding)
+	if !isTied {
+		return tables{}
+	}
+	found := tables{class: class}
+	for _, name := range append([]string{class.Embedding}, others...) {
+		if name == class.Head {
+			continue
+		}
+		found.aliases = append(found.aliases, name)
+		if found.embedding == "" {
+			found.embedding = storedName(name)
+		}
+	}
+	if !slices.Contains(others, class.Head) {
+		return found
+	}
+	if found.head = storedName(class.Head); found.head == "" {
+		found.head = class.Head
+		// Other loaders than transformers know only the names of the checkpoint's own style.
+		const oldPrefix = "language_model."
+		if strings.HasPrefix(found.embedding, oldPrefix) && n.converter.Convert(oldPrefix + class.Head).Names[0] == class.Head {
+			found.head = oldPrefix + class.Head
+		}
+	}
+	return found
+}
+
+// guessTables finds tables with unusual names in an unknown model: by the kind of their factors, or by vocab_size.
+func (g *merger) guessTables(trained map[string]*change) (found tables) {
+	var vocabulary int64
+	_ = g.config.Get("vocab_size", &vocabulary) // without a number, only the factors tell
+	var candidates []string
+	for i := range g.model.Header().Tensors {
+		t := &g.model.Header().Tensors[i]
+		if len(t.Shape) != 2 {
+			continue
+		}
+		hasEmbeddingFactors := trained[t.Name] != nil && trained[t.Name].isEmbedding
+		if t.Shape[0] == vocabulary || vocabulary == 0 && (hasEmbeddingFactors || isCommonEmbedding(t.Name)) {
+			candidates = append(candidates, t.Name)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, isCommonHead)
+	embedding := slices.IndexFunc(candidates, func(name string) bool {
+		return isCommonEmbedding(name) || trained[name] != nil && trained[name].isEmbedding
+	})
+	switch {
+	case len(candidates) == 1:
+		found.embedding = candidates[0]
+	case len(candidates) == 2 && embedding >= 0 && vocabulary != 0 && !isCommonEmbedding(candidates[1-embedding]):
+		found.embedding = candidates[embedding]
+		found.head = candidates[1-embedding]
+	}
+	return found
+}
