@@ -140,7 +140,7 @@ func (f *fetcher) read(ctx context.Context, object *remote.Object, extents []ext
 	defer releaseAll(blocks)
 	for i, b := range blocks {
 		got, err := b.Wait(ctx)
-		if errors.Is(err, errSkipped) { // it was only a prefetch; this reader deserves a try of its own
+		if errors.Is(err, errSkipped) { // it was only a prefetch, and this reader deserves a try of its own
 			return f.read(ctx, object, extents[i:], p, offset)
 		}
 		n := min(int64(len(p)), b.Key.end-offset)

@@ -16,17 +16,20 @@ import (
 	"tensorfs/internal/lazy"
 )
 
-// transport counts traffic, and tells failures that may pass from those that will not.
+// transport counts traffic, and tells transient failures from permanent ones.
 type transport struct {
 	inner   http.RoundTripper
 	traffic *Traffic
 	reached atomic.Bool // the network has worked once
-	offline error       // if set, it is given in place of sending
+	offline error       // if set, it is returned and nothing is sent
 }
 
-// tune readies a transport for ranges: each on a connection of its own, and as stored.
-func tune(t *http.Transport) {
-	t.DisableCompression, t.MaxIdleConnsPerHost, t.ReadBufferSize = true, 64, 64<<10
+// configureForRanges turns off HTTP/2, so that each range has a connection of its own,
+// and compression, so that offsets are those of the stored bytes.
+func configureForRanges(t *http.Transport) {
+	t.DisableCompression = true
+	t.MaxIdleConnsPerHost = 64
+	t.ReadBufferSize = 64 << 10
 	t.Protocols = &http.Protocols{}
 	t.Protocols.SetHTTP1(true)
 	t.ForceAttemptHTTP2 = false
@@ -37,7 +40,7 @@ func tune(t *http.Transport) {
 
 func newTransport(traffic *Traffic) *transport {
 	inner := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
-	tune(inner)
+	configureForRanges(inner)
 	return &transport{inner: inner, traffic: traffic}
 }
 
@@ -48,19 +51,22 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	t.reached.Store(true)
-	response.Body = &countedBody{response.Body, t.traffic}
+	response.Body = &countedBody{ReadCloser: response.Body, traffic: t.traffic}
 	return response, nil
 }
 
-// explain words a request that got no answer. An address that has never worked is not tried again.
+// explain returns the error for a request that got no response.
+// It is transient, unless the server has never been reached or trying again cannot help.
 func (t *transport) explain(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	cause, isNetwork := errors.AsType[*net.OpError](err)
-	switch err = withoutAddress(err); {
+	err = withoutAddress(err)
+	switch {
 	case untrusted || errors.Is(err, errRedirects):
 		return err
 	case isNetwork && cause.Op != "read" && cause.Op != "write" && !t.reached.Load():
-		return fault.Unreachable("cannot reach the server: %w; check the address, the network, and HTTPS_PROXY or HTTP_PROXY", err)
+		const advice = "check the address, the network, and HTTPS_PROXY or HTTP_PROXY"
+		return fault.Unreachable("cannot reach the server: %w; %s", err, advice)
 	}
 	return transient{error: err}
 }
@@ -81,10 +87,13 @@ var errRedirects = errors.New("the server redirects without end")
 // sameHost is stricter than net/http, which trusts subdomains and other ports.
 func sameHost(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
-const mostRedirects = 10
+const maxRedirects = 10
 
-// follow sends a request, and follows redirects until isLast, which may be nil, holds for one. The token stays with the first host.
-func (t *transport) follow(request *http.Request, token string, isLast func(*http.Response) bool) (*http.Response, error) {
+// A redirectFilter reports whether a redirect is to be returned, and not followed. A nil one follows all.
+type redirectFilter func(redirect *http.Response) bool
+
+// follow sends a request and follows its redirects. Only the first host gets the token.
+func (t *transport) follow(request *http.Request, token string, stopAt redirectFilter) (*http.Response, error) {
 	if t.offline != nil {
 		return nil, t.offline
 	}
@@ -93,10 +102,10 @@ func (t *transport) follow(request *http.Request, token string, isLast func(*htt
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	client := http.Client{Transport: t, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if isLast != nil && isLast(next.Response) {
+		if stopAt != nil && stopAt(next.Response) {
 			return http.ErrUseLastResponse
 		}
-		if len(earlier) >= mostRedirects {
+		if len(earlier) >= maxRedirects {
 			return errRedirects
 		}
 		next.Header.Del("Referer") // it would hold a signed query
@@ -133,25 +142,30 @@ func withoutAddress(err error) error {
 	return err
 }
 
-// kinded is a sentence that also matches one of io/fs's errors.
-type kinded struct {
+// kindError is a message that also matches one of io/fs's errors.
+type kindError struct {
 	text string
 	kind error
 }
 
-func (e kinded) Error() string { return e.text }
-func (e kinded) Unwrap() error { return e.kind }
+func (e kindError) Error() string { return e.text }
+func (e kindError) Unwrap() error { return e.kind }
 
-// refusal words an answer that is no success.
-func refusal(response *http.Response) error {
-	answer := fmt.Sprintf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	switch code := response.StatusCode; {
+func notFound(text string) error { return kindError{text: text, kind: fs.ErrNotExist} }
+func denied(text string) error   { return kindError{text: text, kind: fs.ErrPermission} }
+
+// statusError returns the error for a response that is no success.
+func statusError(response *http.Response) error {
+	code := response.StatusCode
+	answer := fmt.Sprintf("the server answers %d %s", code, http.StatusText(code))
+	isServerError := code >= 500 && code != http.StatusNotImplemented
+	switch {
 	case code == http.StatusNotFound || code == http.StatusGone:
-		return kinded{answer + "; check the name", fs.ErrNotExist}
+		return notFound(answer + "; check the name")
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return kinded{answer + "; check the credentials, or whether the link has expired", fs.ErrPermission}
-	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= 500 && code != http.StatusNotImplemented:
-		return transient{errors.New(answer), askedWait(response.Header)}
+		return denied(answer + "; check the credentials, or whether the link has expired")
+	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || isServerError:
+		return transient{error: errors.New(answer), wait: requestedWait(response.Header)}
 	}
 	return errors.New(answer)
 }

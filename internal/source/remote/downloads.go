@@ -31,14 +31,15 @@ func (d downloads) has(commit string) bool {
 	return err == nil
 }
 
-func (d downloads) sighting(revision string) sighting {
+// resolve returns the commit that huggingface_hub last saw for a revision, or nothing.
+func (d downloads) resolve(revision string) resolvedRevision {
 	path := filepath.Join(string(d), "refs", revision)
 	text, _ := os.ReadFile(path) // without it there is no commit
 	commit := commitID().FindString(strings.TrimSpace(string(text)))
 	if info, err := os.Stat(path); err == nil && commit != "" {
-		return sighting{commit, info.ModTime()}
+		return resolvedRevision{Commit: commit, Time: info.ModTime()}
 	}
-	return sighting{}
+	return resolvedRevision{}
 }
 
 func (d downloads) list(commit, folder string, into *listing) {
@@ -67,7 +68,11 @@ func (d downloads) find(commit, path string, want hubFile) *Object {
 	}
 	for _, candidate := range candidates {
 		info, err := os.Stat(candidate)
-		if err == nil && info.Mode().IsRegular() && (want.Size < 0 || info.Size() == want.Size) && seemsIntact(candidate, info.Size(), hash) {
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		hasRightSize := want.Size < 0 || info.Size() == want.Size
+		if hasRightSize && seemsIntact(candidate, info.Size(), hash) {
 			return &Object{Size: info.Size(), Hash: hash, Local: candidate}
 		}
 	}
@@ -75,15 +80,15 @@ func (d downloads) find(commit, path string, want hubFile) *Object {
 }
 
 // People edit configs in the cache, so files up to this size are hashed. Larger ones are left to verify.
-const mostHashed = 1 << 20
+const maxHashedSize = 1 << 20
 
 func seemsIntact(path string, size int64, want string) bool {
-	file, err := os.Open(path) // in a shared cache, it may be closed to us
+	file, err := os.Open(path) // in a shared cache, we may lack the permission
 	if err != nil {
 		return false
 	}
 	defer file.Close()
-	if want == "" || size > mostHashed {
+	if want == "" || size > maxHashedSize {
 		return true
 	}
 	_, sum := HashFor(want, size)
@@ -91,7 +96,7 @@ func seemsIntact(path string, size int64, want string) bool {
 	return err == nil && hex.EncodeToString(sum.Sum(nil)) == want
 }
 
-// HashFor returns the hash that is to give want, as in [Object.Hash], from a file of that size.
+// HashFor returns the hash function with which a file of that size should give want, an [Object.Hash].
 func HashFor(want string, size int64) (algorithm string, sum hash.Hash) {
 	if len(want) != 2*sha1.Size {
 		return "SHA-256", sha256.New()

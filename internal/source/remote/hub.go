@@ -21,7 +21,10 @@ import (
 )
 
 var (
-	hubAddress  = lazy.Regexp(`^(?:(` + strings.Join(hubKinds, "|") + `)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?(?:/(.*))?$`)
+	hubAddress = lazy.Regexp(`^(?:(` + strings.Join(hubKinds, "|") + `)/)?` + // kind
+		`([\w.-]+/[\w.-]+)` + // owner/name
+		`(?:@(refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?` + // revision
+		`(?:/(.*))?$`) // path
 	hubKinds    = []string{"models", "datasets", "spaces", "kernels", bucketKind}
 	commitID    = lazy.Regexp(`^[0-9a-f]{7,64}$`)
 	contentHash = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -49,14 +52,14 @@ type repository struct {
 
 	cache     *cache.Cache
 	downloads downloads
-	// recalls is set if the commit is known without asking. What is cached about it then holds for good.
-	recalls  bool
-	listings flight.Group[string, listing]
+	// commitIsKnown is set if the hub need not be asked for the commit. What is cached about a commit never expires.
+	commitIsKnown bool
+	listings      flight.Group[string, listing]
 }
 
-// repositoryState is what the hub tells of a revision.
+// repositoryState is what the hub says about a revision.
 type repositoryState struct {
-	Commit       string `json:"sha"` // "" if the hub tells none; each file is then pinned by its ETag
+	Commit       string `json:"sha"` // "" if the hub gives none; each file is then pinned by its ETag
 	LastModified string `json:"lastModified"`
 	Siblings     []struct {
 		Path string `json:"rfilename"`
@@ -74,40 +77,48 @@ func locateHub(ctx context.Context, address string, c *cache.Cache, traffic *Tra
 		}
 	}
 	folder, name := splitFolder(path)
-	beside, err := r.list(ctx, folder)
+	siblings, err := r.list(ctx, folder)
 	if err != nil {
 		return nil, "", err
 	}
-	if slices.Contains(beside.Folders, name) {
-		folder, name = folder+name+"/", ""
+	if slices.Contains(siblings.Folders, name) {
+		folder += name + "/"
+		name = ""
 	}
-	return &hub{r, folder}, name, nil
+	return &hub{repository: r, folder: folder}, name, nil
 }
 
 func parseHub(address string, c *cache.Cache, traffic *Traffic) (_ *repository, path string, _ error) {
 	match := hubAddress().FindStringSubmatch(address)
-	if match == nil || slices.Contains(strings.Split(address, "/"), "..") || match[1] == "" && slices.Contains(hubKinds, address[:strings.IndexByte(address, '/')]) {
-		return nil, "", errors.New("write it as hf://[datasets/]owner/repo[@revision][/path], or hf://buckets/owner/bucket[/path]")
+	segments := strings.Split(address, "/")
+	// In "datasets/name", the pattern takes the kind for an owner.
+	lacksOwner := match != nil && match[1] == "" && slices.Contains(hubKinds, segments[0])
+	if match == nil || lacksOwner || slices.Contains(segments, "..") {
+		const forms = "hf://[datasets/]owner/repo[@revision][/path], or hf://buckets/owner/bucket[/path]"
+		return nil, "", errors.New("write it as " + forms)
 	}
 	kind, name, path := cmp.Or(match[1], "models"), match[2], match[4]
 	if kind == bucketKind && match[3] != "" {
 		return nil, "", errors.New("a bucket has no revisions; leave out the @")
 	}
 	revision, err := url.PathUnescape(cmp.Or(match[3], "main"))
-	endpoint, endpointErr := url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/")
+	endpointText := cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
+	endpoint, endpointErr := url.Parse(strings.TrimRight(endpointText, "/") + "/")
 	if err != nil || !fs.ValidPath(revision) || endpointErr != nil || endpoint.Host == "" {
 		return nil, "", errors.New("the revision or HF_ENDPOINT is not valid")
 	}
 	token := newToken()
 	r := &repository{
-		web:      &web{transport: newTransport(traffic), token: token, refusal: token.refusal, opened: time.Now()},
+		web: &web{transport: newTransport(traffic), token: token, statusError: token.statusError, opened: time.Now()},
+
 		endpoint: endpoint, kind: kind, name: name, revision: revision,
 		shown: "hf://" + strings.TrimSuffix(strings.TrimSuffix(address, path), "/") + "/",
 		cache: c, downloads: downloadsOf(kind, name),
 	}
 	r.listings.Keep = func(err error) bool { return err == nil }
 	if isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))) {
-		r.transport.offline = fault.Unreachable("it is not cached, and the hub is not asked while HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
+		const reason = "the hub is not asked while HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set"
+		r.transport.offline = fault.Unreachable("it is not cached, and %s", reason)
 	}
 	r.base = r.filesURL()
 	return r, path, nil
@@ -125,7 +136,7 @@ func (r *repository) filesURL() *url.URL {
 	return r.endpoint.JoinPath(strings.TrimPrefix(r.kind, "models"), r.name, "resolve", r.at()+"/")
 }
 
-// pin settles the commit. path is what the user asked for.
+// pin decides on the commit. path is what the user asked for.
 func (r *repository) pin(ctx context.Context, path string) (err error) {
 	var commit string
 	if len(r.revision) == commitDigits && commitID().MatchString(r.revision) {
@@ -133,21 +144,26 @@ func (r *repository) pin(ctx context.Context, path string) (err error) {
 	} else if r.transport.offline != nil {
 		commit = r.lastCommit()
 	}
-	r.state.Commit, r.recalls = commit, commit != ""
-	if !r.recall("state", &r.state) {
-		err = r.askState(ctx, path)
-		if r.state.Commit = cmp.Or(commit, r.state.Commit); err == nil {
-			r.remember("state", r.state)
-			r.rememberCommit()
-		} else if r.recalls && errors.Is(err, fault.ErrUnreachable) && r.downloads.has(commit) {
-			r.transport.offline, err = cmp.Or(r.transport.offline, fmt.Errorf("it is not cached, and at the start: %w", err)), nil
+	r.state.Commit = commit
+	r.commitIsKnown = commit != ""
+	if !r.loadFact("state", &r.state) {
+		err = r.fetchState(ctx, path)
+		r.state.Commit = cmp.Or(commit, r.state.Commit)
+		if err == nil {
+			r.storeFact("state", r.state)
+			r.storeCommit()
+		} else if r.commitIsKnown && errors.Is(err, fault.ErrUnreachable) && r.downloads.has(commit) {
+			// Go on offline, with what huggingface_hub has downloaded.
+			notCached := fmt.Errorf("it is not cached, and at the start: %w", err)
+			r.transport.offline = cmp.Or(r.transport.offline, notCached)
+			err = nil
 		}
 	}
 	r.base = r.filesURL()
 	return err
 }
 
-func (r *repository) askState(ctx context.Context, path string) error {
+func (r *repository) fetchState(ctx context.Context, path string) error {
 	var state repositoryState
 	_, err := r.getJSON(ctx, r.endpoint.JoinPath("api", r.kind, r.name, "revision", r.at()), &state)
 	if path != "" && errors.Is(err, fs.ErrNotExist) { // a mirror may serve files but no listings
@@ -162,14 +178,15 @@ func (r *repository) askState(ctx context.Context, path string) error {
 	return err
 }
 
-// isCutOff reports whether err comes of being offline, by choice or not, so that the caches are all there is.
-func (r *repository) isCutOff(err error) bool {
-	return r.recalls && errors.Is(err, fault.ErrUnreachable) && (r.transport.offline != nil || !r.transport.reached.Load())
+// isOffline reports whether err comes of being offline, by choice or not, so that the caches are all there is.
+func (r *repository) isOffline(err error) bool {
+	hasNoNetwork := r.transport.offline != nil || !r.transport.reached.Load()
+	return r.commitIsKnown && hasNoNetwork && errors.Is(err, fault.ErrUnreachable)
 }
 
-// hubHeader returns a header from the hub's own answers on the way to response. Other servers have no say.
+// hubHeader returns a header from the hub's own responses on the way to response. Other servers are not trusted.
 func (r *repository) hubHeader(response *http.Response, key string) (value string) {
-	for _, answer := range answersUpTo(response) { //nolint:bodyclose // only headers are looked at
+	for _, answer := range responseChain(response) { //nolint:bodyclose // only headers are looked at
 		if sameHost(answer.Request.URL, r.endpoint) {
 			value = cmp.Or(value, answer.Header.Get(key))
 		}
@@ -189,10 +206,10 @@ func (h *hub) Address(path string) string { return h.shown + h.folder + path }
 
 func (h *hub) Up() (_ Site, name string) {
 	above, name := splitFolder(h.folder)
-	return &hub{h.repository, above}, name
+	return &hub{repository: h.repository, folder: above}, name
 }
 
-// hubFile is what the hub tells of a file at a commit.
+// hubFile is what the hub says about a file at a commit.
 type hubFile struct {
 	Size     int64
 	Hash     string
@@ -200,7 +217,7 @@ type hubFile struct {
 	Hops     int // the redirects on the way to its bytes
 }
 
-var errNoSuchFile = kinded{"the repository has no such file; check the name", fs.ErrNotExist}
+var errNoSuchFile = notFound("the repository has no such file; check the name")
 
 func (h *hub) Stat(ctx context.Context, path string) (*Object, error) {
 	path = h.folder + path
@@ -213,43 +230,53 @@ func (h *hub) Stat(ctx context.Context, path string) (*Object, error) {
 	}
 	var file hubFile
 	var link *url.URL
-	if !h.recall("file "+path, &file) {
-		if object := h.downloads.find(h.state.Commit, path, hubFile{Size: -1}); h.recalls && object != nil {
+	if !h.loadFact("file "+path, &file) {
+		if object := h.downloads.find(h.state.Commit, path, hubFile{Size: -1}); h.commitIsKnown && object != nil {
 			return object, nil
 		}
-		if file, link, err = h.askFile(ctx, path); h.isCutOff(err) && !isListed {
-			return nil, kinded{err.Error(), fs.ErrNotExist}
-		} else if err != nil {
+		file, link, err = h.fetchFileInfo(ctx, path)
+		if h.isOffline(err) && !isListed {
+			return nil, notFound(err.Error())
+		}
+		if err != nil {
 			return nil, err
 		}
-		h.remember("file "+path, file)
+		h.storeFact("file "+path, file)
 	}
 	if object := h.downloads.find(h.state.Commit, path, file); object != nil {
 		return object, nil
 	}
-	// The servers behind the hub spell their tags differently, so those are not compared.
-	reader := &webReader{web: h.web, origin: h.url(path), links: newLinks(file.Hops, link), pinned: version{size: file.Size, immutable: true}}
+	// The servers behind the hub give other ETags than the hub, so those are not compared.
+	reader := &webReader{
+		web:    h.web,
+		origin: h.url(path),
+		links:  newLinks(file.Hops, link),
+		pinned: version{size: file.Size, immutable: true},
+	}
 	identity := fmt.Sprintf("%s file(%q,%d)", h.identity(), cmp.Or(file.Hash, h.state.Commit+"/"+path), file.Size)
 	return &Object{Size: file.Size, ModTime: file.Modified, Identity: identity, Hash: file.Hash, open: reader.open}, nil
 }
 
-// identity holds the hub and the repository, so that neither can speak for another by naming a hash.
+// identity holds the hub and the repository,
+// so that none can get at the cached blocks of another by claiming a hash.
 func (r *repository) identity() string {
 	return fmt.Sprintf("hub(%q,%q,%q)", Redact(r.endpoint.String()), r.kind, r.name)
 }
 
-func (r *repository) askFile(ctx context.Context, path string) (file hubFile, link *url.URL, _ error) {
+func (r *repository) fetchFileInfo(ctx context.Context, path string) (file hubFile, link *url.URL, _ error) {
 	response, err := r.describe(ctx, r.url(path), isLinked) //nolint:bodyclose // describe has closed it
 	if err != nil {
 		return file, nil, err
 	}
 	described, _, _ := versionOf(response)
-	if file.Size = described.size; response.StatusCode/100 == 3 {
+	file.Size = described.size
+	if response.StatusCode/100 == 3 {
 		file.Size = linkedSize(response)
 	}
 	// The ETag of a CDN looks the same, but is another kind of hash.
 	tag := r.hubHeader(response, "X-Linked-Etag")
-	if tag == "" && response.StatusCode/100 == 2 && response.Header.Get("X-Repo-Commit") != "" && sameHost(response.Request.URL, r.endpoint) {
+	isFromHub := response.Header.Get("X-Repo-Commit") != "" && sameHost(response.Request.URL, r.endpoint)
+	if tag == "" && response.StatusCode/100 == 2 && isFromHub {
 		tag = response.Header.Get("ETag")
 	}
 	tag, _ = cutWeak(tag)

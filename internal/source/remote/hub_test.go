@@ -28,20 +28,26 @@ func startHub(t *testing.T, listings bool) (epoch *atomic.Int64) {
 		serveData(w, r)
 	})
 	t.Setenv("HF_ENDPOINT", start(t, func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.EscapedPath(); {
+		const revisions, files = "/api/models/owner/repo/revision/", "/owner/repo/resolve/"
+		path := r.URL.EscapedPath()
+		asksForCommit := r.Method == http.MethodHead && path == files+"main/sub/m"
+		switch {
 		case r.Header.Get("Authorization") != "Bearer good":
 			w.Header().Set("X-Error-Code", "GatedRepo")
 			w.WriteHeader(http.StatusUnauthorized)
-		case listings && (path == "/api/models/owner/repo/revision/main" || path == "/api/models/owner/repo/revision/refs%2Fpr%2F1"):
+		case listings && (path == revisions+"main" || path == revisions+"refs%2Fpr%2F1"):
 			fmt.Fprintf(w, `{"sha": %q, "siblings": [{"rfilename": "sub/m"}, {"rfilename": "config.json"}]}`, commit)
-		case path == "/owner/repo/resolve/"+commit+"/sub/m" || !listings && r.Method == http.MethodHead && path == "/owner/repo/resolve/main/sub/m":
+		case path == files+commit+"/sub/m" || !listings && asksForCommit:
 			w.Header().Set("X-Repo-Commit", commit)
 			http.Redirect(w, r, fmt.Sprint(store, "/blob?sig=", epoch.Load()), http.StatusFound)
 		default:
 			http.NotFound(w, r)
 		}
 	}))
-	for _, name := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE"} {
+	for _, name := range []string{
+		"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+		"HF_HUB_CACHE", "HF_HUB_OFFLINE",
+	} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HF_HOME", t.TempDir())
@@ -74,7 +80,8 @@ func TestTokenAdviceFitsTheEnvironment(t *testing.T) {
 	} {
 		t.Setenv("HF_TOKEN", values[0])
 		t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", values[1])
-		if err := newToken().refusal(&http.Response{StatusCode: http.StatusUnauthorized}); !strings.Contains(err.Error(), want) {
+		err := newToken().statusError(&http.Response{StatusCode: http.StatusUnauthorized})
+		if !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -82,7 +89,8 @@ func TestTokenAdviceFitsTheEnvironment(t *testing.T) {
 
 func TestHubTokensAndNames(t *testing.T) {
 	startHub(t, true)
-	if err := fetch(t, "hf://owner/repo/sub/m"); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "gated") {
+	err := fetch(t, "hf://owner/repo/sub/m")
+	if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "gated") {
 		t.Errorf("without a token: %v", err)
 	}
 	home := t.TempDir()
@@ -90,7 +98,8 @@ func TestHubTokensAndNames(t *testing.T) {
 	fixture.Write(t, []byte("good\n"), home, "token")
 	for address, want := range map[string]error{
 		"hf://owner/repo@refs/pr/1/sub/m": nil, "hf://owner/repo@refs%2Fpr%2F1/sub/m": nil,
-		"hf://owner/repo/sub/other": fs.ErrNotExist, "hf://owner/other": fs.ErrNotExist, "hf://owner/repo@old": fs.ErrNotExist,
+		"hf://owner/repo/sub/other": fs.ErrNotExist, "hf://owner/other": fs.ErrNotExist,
+		"hf://owner/repo@old": fs.ErrNotExist,
 	} {
 		if err := fetch(t, address); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", address, err, want)
@@ -100,7 +109,8 @@ func TestHubTokensAndNames(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if files, folders, err := site.List(t.Context(), ""); name != "" || fmt.Sprint(files, folders, err) != "[config.json] [sub] <nil>" {
+	files, folders, err := site.List(t.Context(), "")
+	if name != "" || fmt.Sprint(files, folders, err) != "[config.json] [sub] <nil>" {
 		t.Errorf("%q lists %q, %q, %v", name, files, folders, err)
 	}
 }

@@ -17,7 +17,7 @@ import (
 // A listing is the names in a folder, sorted.
 type listing struct {
 	Files, Folders []string
-	isPartial      bool // the hub's tree could not be had
+	isPartial      bool // the hub's tree API gave no answer, so names may be missing
 }
 
 // add takes in the path of a file, or of a folder with its final slash, if it lies below folder.
@@ -43,12 +43,13 @@ func (h *hub) List(ctx context.Context, path string) (files, folders []string, _
 // asFolder returns a path as the prefix of those in it.
 func asFolder(path string) string { return strings.TrimPrefix(strings.TrimSuffix(path, "/")+"/", "/") }
 
-// isListed saves the request for a file that is known to be missing, by returning the error for that.
+// isListed reports whether a file is in its folder's listing. If a complete listing lacks it,
+// isListed returns the error for that, which saves a request.
 func (r *repository) isListed(ctx context.Context, path string) (bool, error) {
 	folder, name := splitFolder(path)
-	beside, err := r.list(ctx, folder)
-	_, found := slices.BinarySearch(beside.Files, name)
-	if err == nil && !found && !beside.isPartial {
+	siblings, err := r.list(ctx, folder)
+	_, found := slices.BinarySearch(siblings.Files, name)
+	if err == nil && !found && !siblings.isPartial {
 		err = errNoSuchFile
 	}
 	return found, err
@@ -57,46 +58,54 @@ func (r *repository) isListed(ctx context.Context, path string) (bool, error) {
 // list asks for a folder once, and not at all if the one above lacks it.
 func (r *repository) list(ctx context.Context, folder string) (listing, error) {
 	if above, name := splitFolder(folder); name != "" {
-		beside, err := r.list(ctx, above)
-		if _, found := slices.BinarySearch(beside.Folders, name); err != nil || !found && !beside.isPartial {
+		siblings, err := r.list(ctx, above)
+		if _, found := slices.BinarySearch(siblings.Folders, name); err != nil || !found && !siblings.isPartial {
 			return listing{}, err
 		}
 	}
-	found, leave, err := r.listings.Get(ctx, folder, func() (found listing, err error) {
-		if r.recall("folder "+folder, &found) {
+	found, release, err := r.listings.Get(ctx, folder, func() (found listing, err error) {
+		if r.loadFact("folder "+folder, &found) {
 			return found, nil
 		}
-		if found, err = r.askFolder(ctx, folder); r.isCutOff(err) {
-			found, err = listing{isPartial: true}, nil
+		found, err = r.fetchFolder(ctx, folder)
+		if r.isOffline(err) {
+			found = listing{isPartial: true}
+			err = nil
 			r.downloads.list(r.state.Commit, folder, &found)
 		}
 		for _, sibling := range r.state.Siblings {
 			found.add(folder, sibling.Path)
 		}
-		found.Files, found.Folders = slices.Compact(slices.Sorted(slices.Values(found.Files))), slices.Compact(slices.Sorted(slices.Values(found.Folders)))
+		found.Files = sortedSet(found.Files)
+		found.Folders = sortedSet(found.Folders)
 		if err == nil && !found.isPartial {
-			r.remember("folder "+folder, found)
+			r.storeFact("folder "+folder, found)
 		}
 		return found, err
 	})
 	if err == nil {
-		leave()
+		release()
 	}
 	return found, err
 }
 
-// mostPages ends a listing that leads on for ever. A page has up to 1000 names.
-const mostPages = 1000
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func (r *repository) askFolder(ctx context.Context, folder string) (found listing, _ error) {
+// maxPages ends a listing that leads on for ever. A page has up to 1000 names.
+const maxPages = 1000
+
+func (r *repository) fetchFolder(ctx context.Context, folder string) (found listing, _ error) {
 	page := r.endpoint.JoinPath("api", r.kind, r.name, "tree", r.at(), url.PathEscape(strings.TrimSuffix(folder, "/")))
-	if page.RawQuery = "recursive=false"; r.kind == bucketKind && folder != "" {
-		page.Path, page.RawPath = page.Path+"/", page.EscapedPath()+"%2F" // a bucket takes it for a prefix of names
+	page.RawQuery = "recursive=false"
+	if r.kind == bucketKind && folder != "" { // a bucket takes the path for a prefix of names
+		page.RawPath = page.EscapedPath() + "%2F"
+		page.Path += "/"
 	}
-	for count := range mostPages {
+	for count := range maxPages {
 		var entries []struct{ Type, Path string }
 		next, err := r.getJSON(ctx, page, &entries)
-		if err != nil && count == 0 && r.kind != bucketKind && !errors.Is(err, fault.ErrUnreachable) && ctx.Err() == nil {
+		isRefused := err != nil && !errors.Is(err, fault.ErrUnreachable) && ctx.Err() == nil
+		if isRefused && count == 0 && r.kind != bucketKind {
 			return listing{isPartial: true}, nil // not every mirror has trees
 		} else if err != nil {
 			return listing{}, err
@@ -111,7 +120,8 @@ func (r *repository) askFolder(ctx context.Context, folder string) (found listin
 		case next == nil:
 			return found, nil
 		case sameHost(next, page):
-			next.User, page = page.User, next
+			next.User = page.User
+			page = next
 		default: // a mirror passes on the address of the hub behind it
 			page.RawQuery = next.RawQuery
 		}
@@ -130,7 +140,7 @@ func (r *repository) getJSON(ctx context.Context, address *url.URL, into any) (n
 		}
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
-			return nil, r.refusal(response)
+			return nil, r.statusError(response)
 		}
 		text, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
 		if err != nil {

@@ -48,7 +48,7 @@ func newToken() *token {
 	return t
 }
 
-// read looks again. A saved token expires, and is then replaced by a login or by huggingface_hub.
+// read loads the token anew. A saved token expires, and is then replaced by a login or by huggingface_hub.
 func (t *token) read() (text string) {
 	if !tokenIsDisabled() {
 		saved, _ := os.ReadFile(t.path) // most people have none
@@ -70,30 +70,34 @@ func tokenAdvice() string {
 	return advice
 }
 
-// refusal words an answer of the hub, or of its CDN, that is no success.
-func (t *token) refusal(response *http.Response) error {
-	logIn, said, sent := tokenAdvice(), response.Header.Get("X-Error-Message"), *t.text.Load()
+// statusError returns the error for a response of the hub, or of its CDN, that is no success.
+func (t *token) statusError(response *http.Response) error {
+	advice := tokenAdvice()
+	sent := *t.text.Load()
+	detail := response.Header.Get("X-Error-Message")
 	if sent != "" {
-		said = strings.ReplaceAll(said, sent, "TOKEN")
+		detail = strings.ReplaceAll(detail, sent, "TOKEN")
 	}
-	if said != "" {
-		said = fmt.Sprintf(" (the hub says %.300q)", Redact(said))
+	if detail != "" {
+		detail = fmt.Sprintf(" (the hub says %.300q)", Redact(detail))
 	}
-	err := refusal(response)
-	failure, mayPass := errors.AsType[transient](err)
+	err := statusError(response)
+	if failure, isTransient := errors.AsType[transient](err); isTransient {
+		if response.StatusCode == http.StatusTooManyRequests && sent == "" {
+			detail += "; the hub allows more requests with a token, so " + advice
+		}
+		return transient{error: fmt.Errorf("%w%s", failure.error, detail), wait: failure.wait}
+	}
 	switch code := response.Header.Get("X-Error-Code"); {
-	case response.StatusCode == http.StatusTooManyRequests && sent == "":
-		return transient{fmt.Errorf("%w%s; the hub allows more requests with a token, so %s", failure.error, said, logIn), failure.wait}
-	case mayPass:
-		return transient{fmt.Errorf("%w%s", failure.error, said), failure.wait}
 	case code == "GatedRepo":
-		return kinded{"the model is gated; accept its terms on its page on the hub, then " + logIn + said, fs.ErrPermission}
+		return denied("the model is gated; accept its terms on its page on the hub, then " + advice + detail)
 	case code == "RevisionNotFound":
-		return kinded{"the repository has no such revision; check the name after the @" + said, fs.ErrNotExist}
+		return notFound("the repository has no such revision; check the name after the @" + detail)
 	case code == "RepoNotFound":
-		return kinded{"the hub has no such repository, or it is private; check the name, or " + logIn + said, fs.ErrNotExist}
+		return notFound("the hub has no such repository, or it is private; check the name, or " + advice + detail)
 	case errors.Is(err, fs.ErrPermission):
-		return kinded{fmt.Sprintf("the hub answers %d: the model is gated or private, or its name is wrong; check the name, or %s%s", response.StatusCode, logIn, said), fs.ErrPermission}
+		const causes = "the model is gated or private, or its name is wrong; check the name, or "
+		return denied(fmt.Sprintf("the hub answers %d: %s", response.StatusCode, causes+advice+detail))
 	}
-	return fmt.Errorf("%w%s", err, said)
+	return fmt.Errorf("%w%s", err, detail)
 }

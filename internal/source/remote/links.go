@@ -7,10 +7,11 @@ import (
 	"sync/atomic"
 )
 
-// mostDuds is how many links in a row may be refused at their first use before links are given up.
-const mostDuds = 3
+// maxDeadLinks is how many links in a row may be refused at their first use before links are given up.
+const maxDeadLinks = 3
 
-// A link is where an address redirects to. Using it saves a round trip, and a request of the hub's quota, until it expires.
+// A link is where an address redirects to.
+// Using it saves a round trip, and a request of the hub's quota, until it expires.
 type link struct {
 	*url.URL
 	worked atomic.Bool
@@ -19,15 +20,16 @@ type link struct {
 // links keeps an address's current link. It asks for one without a Range, since
 // the hub's CDN takes a link that was asked for with one for that range alone.
 type links struct {
-	hops    atomic.Int32 // how many redirects lead from the address to its link
-	duds    atomic.Int32
-	current atomic.Pointer[link]
-	turn    chan struct{} // held by the one who asks for all
+	hops      atomic.Int32 // how many redirects lead from the address to its link
+	deadLinks atomic.Int32 // in a row
+	current   atomic.Pointer[link]
+	turn      chan struct{} // a lock, so that one reader asks for a new link on behalf of all
 }
 
 func newLinks(hops int, first *url.URL) *links {
 	l := &links{turn: make(chan struct{}, 1)}
-	if l.hops.Store(int32(hops)); first != nil {
+	l.hops.Store(int32(hops))
+	if first != nil {
 		l.current.Store(&link{URL: first})
 	}
 	return l
@@ -35,7 +37,7 @@ func newLinks(hops int, first *url.URL) *links {
 
 // get returns the link, or nil if address itself is to be read. isFresh says that this call asked for it.
 func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isFresh bool, _ error) {
-	if l.hops.Load() == 0 || l.duds.Load() >= mostDuds {
+	if l.hops.Load() == 0 || l.deadLinks.Load() >= maxDeadLinks {
 		return nil, false, nil
 	}
 	select {
@@ -47,8 +49,10 @@ func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isF
 	if current := l.current.Load(); current != nil {
 		return current, false, nil
 	}
-	isLast := func(redirect *http.Response) bool { return len(answersUpTo(redirect)) >= int(l.hops.Load()) } //nolint:bodyclose // only headers are looked at
-	response, err := w.send(ctx, http.MethodGet, address, "", isLast)
+	stopAt := func(redirect *http.Response) bool {
+		return len(responseChain(redirect)) >= int(l.hops.Load()) //nolint:bodyclose // only headers are looked at
+	}
+	response, err := w.send(ctx, http.MethodGet, address, "", stopAt)
 	if err != nil {
 		return nil, false, err
 	}
@@ -66,30 +70,33 @@ func (l *links) get(ctx context.Context, w *web, address *url.URL) (_ *link, isF
 	return fresh, true, nil
 }
 
-// passed takes note of a request that went well, through used or else through the address.
-func (l *links) passed(used *link, response *http.Response) {
+// recordSuccess notes a request that went well. used is its link, or nil if it went to the address itself.
+func (l *links) recordSuccess(used *link, response *http.Response) {
 	if used == nil {
-		l.hops.Store(int32(len(answersUpTo(response)) - 1)) //nolint:bodyclose // only headers are looked at
+		l.hops.Store(int32(len(responseChain(response)) - 1)) //nolint:bodyclose // only headers are looked at
 		return
 	}
 	used.worked.Store(true)
-	l.duds.Store(0)
+	l.deadLinks.Store(0)
 }
 
-// failed is [links.passed] for a failure. response is nil if there was none.
-func (l *links) failed(used *link, response *http.Response) {
-	switch isRefused := response != nil && response.StatusCode/100 == 4 && response.StatusCode != http.StatusTooManyRequests; {
-	case used == nil: // then the links were not to blame
-		l.duds.Store(0)
-	case l.current.CompareAndSwap(used, nil) && isRefused && !used.worked.Load():
-		l.duds.Add(1)
+// recordFailure drops the link of a request that failed. response is nil if there was none.
+func (l *links) recordFailure(used *link, response *http.Response) {
+	if used == nil { // then the links were not to blame
+		l.deadLinks.Store(0)
+		return
+	}
+	wasCurrent := l.current.CompareAndSwap(used, nil)
+	isRefused := response != nil && response.StatusCode/100 == 4 && response.StatusCode != http.StatusTooManyRequests
+	if wasCurrent && isRefused && !used.worked.Load() {
+		l.deadLinks.Add(1)
 	}
 }
 
-// answersUpTo returns the redirects that led to response, and then response.
-func answersUpTo(response *http.Response) []*http.Response {
+// responseChain returns the redirects that led to response, and then response.
+func responseChain(response *http.Response) []*http.Response {
 	if response == nil {
 		return nil
 	}
-	return append(answersUpTo(response.Request.Response), response) //nolint:bodyclose // only headers are looked at
+	return append(responseChain(response.Request.Response), response) //nolint:bodyclose // only headers are looked at
 }

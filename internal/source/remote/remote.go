@@ -18,9 +18,9 @@ import (
 	"tensorfs/internal/lazy"
 )
 
-// A Site is a folder somewhere else. Paths in it are relative and use slashes.
+// A Site is a folder on a server. Paths in it are relative and use slashes.
 type Site interface {
-	// Address spells a path for people.
+	// Address returns a path as messages show it.
 	Address(path string) string
 	// List returns the names of the files and of the folders in a folder, each sorted.
 	List(ctx context.Context, path string) (files, folders []string, err error)
@@ -41,7 +41,8 @@ type Object struct {
 	ModTime time.Time
 	// Identity differs between any two versions of any two objects.
 	Identity string
-	// Hash is that of its content, if the hub tells it: 64 hex digits for SHA-256, or 40 for the SHA-1 that git gives a blob.
+	// Hash is that of its content, if the hub gives it:
+	// 64 hex digits for SHA-256, or 40 for the SHA-1 that git gives a blob.
 	Hash string
 	// Local is the path of a copy on this machine, if there is one. That is to be read in its place.
 	Local string
@@ -59,8 +60,8 @@ var addressPattern = lazy.Regexp(`(?i)^(https?|hf|s3)://`)
 func IsAddress(source string) bool { return addressPattern().MatchString(source) }
 
 // Locate returns the folder that an address is or lies in, and in the second case the file's name.
-// What the hub tells is kept in c, for use offline.
-func Locate(ctx context.Context, address string, c *cache.Cache, traffic *Traffic) (site Site, name string, err error) {
+// What the hub says is kept in c, for use offline.
+func Locate(ctx context.Context, address string, c *cache.Cache, traffic *Traffic) (_ Site, name string, _ error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	switch strings.ToLower(scheme) {
 	case "hf":

@@ -51,7 +51,8 @@ func locateS3(ctx context.Context, address string, traffic *Traffic) (Site, stri
 	// A policy for "models/llama/*" denies "models/llama" itself.
 	if name != "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
 		if files, folders, _ := b.List(ctx, name); len(files)+len(folders) > 0 {
-			b.folder, name, err = key+"/", "", nil
+			b.folder = key + "/"
+			return b, "", nil
 		}
 	}
 	return b, name, err
@@ -76,7 +77,9 @@ func (b *bucket) Up() (_ Site, name string) {
 
 func (b *bucket) List(ctx context.Context, path string) (files, folders []string, err error) {
 	prefix := asFolder(b.folder + path)
-	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: aws.String("/"), RequestPayer: b.payer})
+	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{
+		Bucket: &b.name, Prefix: &prefix, Delimiter: aws.String("/"), RequestPayer: b.payer,
+	})
 	for pages.HasMorePages() {
 		page, err := retry(ctx, func(ctx context.Context) (*s3.ListObjectsV2Output, error) {
 			page, err := pages.NextPage(ctx)
@@ -94,7 +97,8 @@ func (b *bucket) List(ctx context.Context, path string) (files, folders []string
 			}
 		}
 		for _, folder := range page.CommonPrefixes {
-			folders = append(folders, strings.TrimSuffix(strings.TrimPrefix(aws.ToString(folder.Prefix), prefix), "/"))
+			name := strings.TrimPrefix(aws.ToString(folder.Prefix), prefix)
+			folders = append(folders, strings.TrimSuffix(name, "/"))
 		}
 	}
 	return files, folders, nil
@@ -112,10 +116,13 @@ type s3Object struct {
 
 func (b *bucket) Stat(ctx context.Context, path string) (*Object, error) {
 	o := &s3Object{bucket: b, key: b.folder + path}
-	if _, err := retry(ctx, func(ctx context.Context) (any, error) { return nil, o.describe(ctx) }); err != nil {
+	_, err := retry(ctx, func(ctx context.Context) (any, error) { return nil, o.describe(ctx) })
+	if err != nil {
 		return nil, err
 	}
-	identity := fmt.Sprintf("s3(%q,%q,%q,%q,%d,%d)", aws.ToString(b.client.Options().BaseEndpoint), b.name, o.key, aws.ToString(o.tag), o.size, o.modified.Unix())
+	endpoint := aws.ToString(b.client.Options().BaseEndpoint)
+	tag := aws.ToString(o.tag)
+	identity := fmt.Sprintf("s3(%q,%q,%q,%q,%d,%d)", endpoint, b.name, o.key, tag, o.size, o.modified.Unix())
 	if o.tag == nil && o.modified.IsZero() {
 		identity += rand.Text() // nothing tells this version from the next
 	}
@@ -129,7 +136,8 @@ func (o *s3Object) describe(ctx context.Context) error {
 		return nil
 	}
 	// Some stores answer a HEAD badly, and its refusal has no body to say why.
-	if err != nil && !slices.Contains([]int{http.StatusForbidden, http.StatusBadRequest, http.StatusInternalServerError}, statusOf(err)) {
+	worthAGet := []int{http.StatusForbidden, http.StatusBadRequest, http.StatusInternalServerError}
+	if err != nil && !slices.Contains(worthAGet, statusOf(err)) {
 		return o.explain(err)
 	}
 	got, err := o.get(ctx, "0-0", nil)
@@ -140,7 +148,8 @@ func (o *s3Object) describe(ctx context.Context) error {
 	}
 	got.Body.Close()
 	var size int64
-	if _, err := fmt.Sscanf(aws.ToString(got.ContentRange), "bytes 0-0/%d", &size); err != nil && aws.ToInt64(got.ContentLength) > 0 {
+	_, err = fmt.Sscanf(aws.ToString(got.ContentRange), "bytes 0-0/%d", &size)
+	if err != nil && aws.ToInt64(got.ContentLength) > 0 {
 		return errNoRanges
 	}
 	o.pin(size, got.ETag, got.VersionId, got.LastModified)
@@ -148,20 +157,24 @@ func (o *s3Object) describe(ctx context.Context) error {
 }
 
 func (o *s3Object) pin(size int64, tag, version *string, modified *time.Time) {
-	o.size, o.tag, o.modified = size, tag, aws.ToTime(modified)
-	if id := aws.ToString(version); id != "" && id != "null" { // an overwrite takes that name too
+	o.size = size
+	o.tag = tag
+	o.modified = aws.ToTime(modified)
+	if id := aws.ToString(version); id != "" && id != "null" { // "null" is also the id of whatever overwrites it
 		o.version.Store(version)
 	}
 }
 
 func (o *s3Object) get(ctx context.Context, span string, version *string) (*s3.GetObjectOutput, error) {
 	return o.client.GetObject(ctx, &s3.GetObjectInput{
-		Bucket: &o.name, Key: &o.key, Range: aws.String("bytes=" + span), IfMatch: o.tag, VersionId: version, RequestPayer: o.payer,
+		Bucket: &o.name, Key: &o.key, RequestPayer: o.payer,
+		Range: aws.String("bytes=" + span), IfMatch: o.tag, VersionId: version,
 	})
 }
 
 func (o *s3Object) open(ctx context.Context, offset, length int64) (body io.ReadCloser, _ error) {
-	span, version := fmt.Sprintf("%d-%d", offset, offset+length-1), o.version.Load()
+	span := fmt.Sprintf("%d-%d", offset, offset+length-1)
+	version := o.version.Load()
 	got, err := o.get(ctx, span, version)
 	// Reading a version takes a permission of its own.
 	if version != nil && statusOf(err) != 0 && !errors.As(o.explain(err), &transient{}) {

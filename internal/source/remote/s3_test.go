@@ -70,7 +70,11 @@ func TestS3PinsTheVersionWhereItMay(t *testing.T) {
 			t.Fatal(mayReadVersions, err)
 		}
 		overwritten.Store(true)
-		if err := readRange(t, object); mayReadVersions && err != nil || !mayReadVersions && !errors.Is(err, tensor.ErrChanged) || refused.Load() > 1 {
+		var want error
+		if !mayReadVersions {
+			want = tensor.ErrChanged
+		}
+		if err := readRange(t, object); !errors.Is(err, want) || refused.Load() > 1 {
 			t.Errorf("versions %t: %v, after %d refusals", mayReadVersions, err, refused.Load())
 		}
 	}
@@ -78,10 +82,14 @@ func TestS3PinsTheVersionWhereItMay(t *testing.T) {
 
 func TestS3SaysWhyItIsForbidden(t *testing.T) {
 	for code, want := range map[string]string{
-		"InvalidObjectState": "restore it", "SignatureDoesNotMatch": "credentials", "AccessDenied": "AWS_REQUEST_PAYER", "SecondLevelDomainForbidden": "virtual",
+		"InvalidObjectState":         "restore it",
+		"SignatureDoesNotMatch":      "credentials",
+		"AccessDenied":               "AWS_REQUEST_PAYER",
+		"SecondLevelDomainForbidden": "virtual",
 	} {
 		startStore(t, "", func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusForbidden, code) })
-		if err := fetch(t, "s3://b/m"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "HIDDEN") {
+		err := fetch(t, "s3://b/m")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "HIDDEN") {
 			t.Errorf("%s: got %v", code, err)
 		}
 	}
@@ -104,7 +112,8 @@ func TestS3FindsAFolderUnderAPolicyForItsPrefix(t *testing.T) {
 func TestS3PaysOrGoesUnsignedOnlyWhenAsked(t *testing.T) {
 	for _, variable := range []string{"AWS_OTHER", "AWS_REQUEST_PAYER", "AWS_NO_SIGN_REQUEST"} {
 		startStore(t, "", func(w http.ResponseWriter, r *http.Request) {
-			pays, isSigned := r.Header.Get("X-Amz-Request-Payer") == "requester", r.Header.Get("Authorization") != ""
+			pays := r.Header.Get("X-Amz-Request-Payer") == "requester"
+			isSigned := r.Header.Get("Authorization") != ""
 			if pays != (variable == "AWS_REQUEST_PAYER") || isSigned == (variable == "AWS_NO_SIGN_REQUEST") {
 				t.Errorf("with %s, a %s pays: %t, is signed: %t", variable, r.Method, pays, isSigned)
 			}
@@ -119,7 +128,9 @@ func TestS3PaysOrGoesUnsignedOnlyWhenAsked(t *testing.T) {
 
 func TestS3IsAnonymousOnlyWithoutAnyCredentials(t *testing.T) {
 	for profile, want := range map[string]string{
-		"region = eu-west-1": "<nil>", "credential_process = exit 7": "credential_process failed: exit status 7", "credential_process = echo HIDDEN": "no valid credentials",
+		"region = eu-west-1":               "<nil>",
+		"credential_process = exit 7":      "credential_process failed: exit status 7",
+		"credential_process = echo HIDDEN": "no valid credentials",
 	} {
 		startStore(t, profile, serveData)
 		if got := fmt.Sprint(fetch(t, "s3://b/m")); !strings.Contains(got, want) || strings.Contains(got, "HIDDEN") {
@@ -136,7 +147,9 @@ func (r hostRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestS3AddressingStyle(t *testing.T) {
-	for style, want := range map[string]string{"virtual": "models.store.example", "path": "store.example", "auto": "store.example"} {
+	for style, want := range map[string]string{
+		"virtual": "models.store.example", "path": "store.example", "auto": "store.example",
+	} {
 		startStore(t, "region = r1\ns3 =\n    max_concurrent_requests = 5\n    addressing_style = "+style, nil)
 		t.Setenv("AWS_ENDPOINT_URL", "https://store.example")
 		settings, err := loadS3Settings(t.Context())
@@ -145,7 +158,8 @@ func TestS3AddressingStyle(t *testing.T) {
 		}
 		var got string
 		through := &transport{inner: hostRecorder{&got}, traffic: &Traffic{}}
-		o := s3Object{bucket: &bucket{client: settings.client("r1", through), name: "models"}, key: "m", tag: aws.String("t")}
+		models := &bucket{client: settings.client("r1", through), name: "models"}
+		o := s3Object{bucket: models, key: "m", tag: aws.String("t")}
 		if _, err := o.get(t.Context(), "0-0", nil); err == nil || got != want {
 			t.Errorf("%s: asked %q, want %q", style, got, want)
 		}

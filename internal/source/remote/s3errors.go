@@ -3,7 +3,6 @@ package remote
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -18,13 +17,16 @@ func (m movedBucket) Error() string {
 }
 
 var (
-	errArchived  = errors.New("the object is archived, as in Glacier; restore it first, with `aws s3api restore-object`")
-	errPathStyle = errors.New("the store wants the bucket in the host name; set AWS_S3_ADDRESSING_STYLE=virtual, or the profile's addressing_style")
-	errBadKeys   = kinded{"the store does not accept the credentials; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", fs.ErrPermission}
-	errExpired   = errors.New("the session's credentials have expired or are not valid; log in again")
+	errArchived = errors.New("the object is archived, as in Glacier; " +
+		"restore it first, with `aws s3api restore-object`")
+	errPathStyle = errors.New("the store wants the bucket in the host name; " +
+		"set AWS_S3_ADDRESSING_STYLE=virtual, or the profile's addressing_style")
+	errBadKeys = denied("the store does not accept the credentials; " +
+		"check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+	errExpired = errors.New("the session's credentials have expired or are not valid; log in again")
 )
 
-// s3Codes words the errors that a status alone would make look like others.
+// s3Codes has the errors for S3's error codes, where the HTTP status alone would mislead.
 var s3Codes = map[string]error{
 	"InvalidObjectState":         errArchived,
 	"InvalidAccessKeyId":         errBadKeys,
@@ -33,7 +35,7 @@ var s3Codes = map[string]error{
 	"InvalidToken":               errExpired,
 	"RequestTimeTooSkewed":       errors.New("this machine's clock is too far from the store's; set it"),
 	"RequestTimeout":             transient{error: errors.New("the store answers RequestTimeout")},
-	"NoSuchBucket":               kinded{"there is no such bucket; check the name", fs.ErrNotExist},
+	"NoSuchBucket":               notFound("there is no such bucket; check the name"),
 	"SecondLevelDomainForbidden": errPathStyle, // Alibaba
 	"PathStyleDomainForbidden":   errPathStyle, // Tencent
 	"PathStyleRequestNotAllowed": errPathStyle, // CoreWeave
@@ -47,7 +49,7 @@ func statusOf(err error) int {
 	return 0
 }
 
-// explain words an error of the SDK. It keeps none of the server's text, which can repeat a key's id.
+// explain translates an error of the SDK. It keeps none of the server's text, which can repeat a key's id.
 func (b *bucket) explain(err error) error {
 	code := statusOf(err)
 	if code == 0 {
@@ -65,15 +67,17 @@ func (b *bucket) explain(err error) error {
 	case code == http.StatusBadRequest:
 		return errors.New("the store answers 400 Bad Request; check AWS_REGION and the addressing_style")
 	case code == http.StatusForbidden && b.anonymous:
-		return kinded{"access is denied to a request without credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", fs.ErrPermission}
+		return denied("access is denied to a request without credentials; " +
+			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 	case code == http.StatusForbidden:
-		advice := "access is denied; check the name, and what the credentials in AWS_ACCESS_KEY_ID or AWS_PROFILE may read"
+		advice := "access is denied; check the name, " +
+			"and what the credentials in AWS_ACCESS_KEY_ID or AWS_PROFILE may read"
 		if b.payer == "" {
 			advice += "; if the reader pays for this bucket, set AWS_REQUEST_PAYER=requester"
 		}
-		return kinded{advice, fs.ErrPermission}
+		return denied(advice)
 	case code/100 == 2:
 		return transient{error: errors.New("the server's answer was cut short")}
 	}
-	return refusal(answered.Response.Response)
+	return statusError(answered.Response.Response)
 }

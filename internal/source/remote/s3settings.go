@@ -29,7 +29,8 @@ type s3Settings struct {
 }
 
 func loadS3Settings(ctx context.Context) (s s3Settings, err error) {
-	s.Config, err = config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tune)))
+	client := awshttp.NewBuildableClient().WithTransportOptions(configureForRanges)
+	s.Config, err = config.LoadDefaultConfig(ctx, config.WithHTTPClient(client))
 	if err != nil {
 		return s, fmt.Errorf("the AWS configuration: %w", err)
 	}
@@ -40,7 +41,8 @@ func loadS3Settings(ctx context.Context) (s s3Settings, err error) {
 	if s.style != "auto" && s.style != "path" && s.style != "virtual" {
 		return s, fmt.Errorf("the S3 addressing_style %q is not auto, path or virtual", s.style)
 	}
-	if s.anonymous = isTrue(os.Getenv("AWS_NO_SIGN_REQUEST")); !s.anonymous {
+	s.anonymous = isTrue(os.Getenv("AWS_NO_SIGN_REQUEST"))
+	if !s.anonymous {
 		_, err = s.Credentials.Retrieve(ctx)
 		// The machine's own role is where the SDK looks when nothing is configured.
 		s.anonymous = err != nil && aws.IsCredentialsProvider(s.Credentials, (*ec2rolecreds.Provider)(nil))
@@ -83,9 +85,13 @@ func profileStyle() string {
 
 func (s s3Settings) client(region string, through *transport) *s3.Client {
 	return s3.NewFromConfig(s.Config, func(o *s3.Options) {
-		o.Region, o.HTTPClient = region, through
-		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0                              // we retry, with the patience that HTTP has
-		o.UsePathStyle = s.style == "path" || s.style == "auto" && o.BaseEndpoint != nil // other stores seldom have a host name for each bucket
+		o.Region = region
+		o.HTTPClient = through
+		// This package does the retrying, as it does for plain HTTP.
+		o.Retryer = aws.NopRetryer{}
+		o.RetryMaxAttempts = 0
+		// Stores other than Amazon's seldom have a host name for each bucket.
+		o.UsePathStyle = s.style == "path" || s.style == "auto" && o.BaseEndpoint != nil
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})

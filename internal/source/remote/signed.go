@@ -14,12 +14,30 @@ var signatures = []struct {
 	marks []string
 	keys  func() *regexp.Regexp
 }{
-	{[]string{"X-Amz-Signature"}, lazy.Regexp(`^X-Amz-(Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)$`)},
-	{[]string{"X-Goog-Signature"}, lazy.Regexp(`^X-Goog-(Algorithm|Credential|Date|Expires|Signature|SignedHeaders)$`)},
-	{[]string{"AWSAccessKeyId", "Signature"}, lazy.Regexp(`^(AWSAccessKeyId|Expires|Signature|x-amz-security-token)$`)},
-	{[]string{"GoogleAccessId", "Signature"}, lazy.Regexp(`^(GoogleAccessId|Expires|Signature)$`)},
-	{[]string{"Key-Pair-Id", "Signature"}, lazy.Regexp(`^(Key-Pair-Id|Expires|Policy|Signature)$`)}, // CloudFront
-	{[]string{"sv", "sig"}, lazy.Regexp(`^(sig|st|se|skt|ske)$`)},                                   // Azure
+	{ // S3
+		marks: []string{"X-Amz-Signature"},
+		keys:  lazy.Regexp(`^X-Amz-(Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)$`),
+	},
+	{ // Google
+		marks: []string{"X-Goog-Signature"},
+		keys:  lazy.Regexp(`^X-Goog-(Algorithm|Credential|Date|Expires|Signature|SignedHeaders)$`),
+	},
+	{ // S3, version 2
+		marks: []string{"AWSAccessKeyId", "Signature"},
+		keys:  lazy.Regexp(`^(AWSAccessKeyId|Expires|Signature|x-amz-security-token)$`),
+	},
+	{ // Google, version 2
+		marks: []string{"GoogleAccessId", "Signature"},
+		keys:  lazy.Regexp(`^(GoogleAccessId|Expires|Signature)$`),
+	},
+	{ // CloudFront
+		marks: []string{"Key-Pair-Id", "Signature"},
+		keys:  lazy.Regexp(`^(Key-Pair-Id|Expires|Policy|Signature)$`),
+	},
+	{ // Azure
+		marks: []string{"sv", "sig"},
+		keys:  lazy.Regexp(`^(sig|st|se|skt|ske)$`),
+	},
 }
 
 // unsigned returns the part of a query that may say which object is meant.

@@ -17,8 +17,8 @@ var (
 	quotaReset = lazy.Regexp(`;\s*t\s*=\s*(\d+)`)
 )
 
-// askedWait returns how long an answer tells us to stay away, or 0.
-func askedWait(header http.Header) time.Duration {
+// requestedWait returns how long a response asks the client to wait, or 0.
+func requestedWait(header http.Header) time.Duration {
 	wait := seconds(header.Get("Retry-After"))
 	if until, err := http.ParseTime(header.Get("Retry-After")); err == nil {
 		now, err := http.ParseTime(header.Get("Date")) // the server's clock need not agree with ours
@@ -38,26 +38,26 @@ func askedWait(header http.Header) time.Duration {
 }
 
 func seconds(text string) time.Duration {
-	count, _ := strconv.ParseUint(text, 10, 32) // 0 for what is no number, and the most for too large a one
+	count, _ := strconv.ParseUint(text, 10, 32) // 0 for what is no number, and the maximum for too large a one
 	return time.Duration(count) * time.Second
 }
 
-// A wait that is shorter than this passes unremarked.
+// A wait that is shorter than this is not announced.
 const notableWait = 2 * time.Second
 
 // waits belongs to the process, as the quota that a server grants is shared by all its requests.
 var waits struct {
 	sync.Mutex
-	tell    func(message string)
+	notify  func(message string)
 	message string
 	until   time.Time
 }
 
-// OnWait has tell called when a server makes this process wait, and once for all the requests that wait together.
-func OnWait(tell func(message string)) {
+// OnWait has notify called when a server makes this process wait, and once for all the requests that wait together.
+func OnWait(notify func(message string)) {
 	waits.Lock()
 	defer waits.Unlock()
-	waits.tell = tell
+	waits.notify = notify
 }
 
 // Waiting says why and until when a server makes this process wait, or returns "".
@@ -77,8 +77,9 @@ func announceWait(cause error, wait time.Duration) {
 	if wait < notableWait || until.Sub(waits.until) < notableWait {
 		return
 	}
-	waits.until, waits.message = until, fmt.Sprintf("waiting %v, until %s: %v", wait.Round(time.Second), until.Format(time.TimeOnly), cause)
-	if waits.tell != nil {
-		waits.tell(waits.message)
+	waits.until = until
+	waits.message = fmt.Sprintf("waiting %v, until %s: %v", wait.Round(time.Second), until.Format(time.TimeOnly), cause)
+	if waits.notify != nil {
+		waits.notify(waits.message)
 	}
 }

@@ -15,12 +15,12 @@ import (
 
 // web is a folder on a web server.
 type web struct {
-	transport *transport
-	base      *url.URL  // with its final slash, and with the user and the query that every request carries
-	token     *token    // nil but for the hub
-	opened    time.Time // the date of files that have none
-	refusal   func(*http.Response) error
-	// given is the user's own address, whose spelling a signature may cover.
+	transport   *transport
+	base        *url.URL  // with its final slash, and with the user and the query that every request carries
+	token       *token    // nil except for the hub
+	opened      time.Time // the date of files that have none
+	statusError func(*http.Response) error
+	// given is the user's own address, which is sent exactly as written, since a signature may cover that.
 	given     *url.URL
 	givenName string
 }
@@ -28,12 +28,19 @@ type web struct {
 func locateWeb(address string, traffic *Traffic) (Site, string, error) {
 	given, err := url.Parse(address)
 	if err != nil || given.Host == "" {
-		return nil, "", errors.New("not a valid address; write it as https://[user:password@]host[:port]/path, with special characters percent-encoded")
+		const form = "https://[user:password@]host[:port]/path, with special characters percent-encoded"
+		return nil, "", errors.New("not a valid address; write it as " + form)
 	}
 	name := given.Path[strings.LastIndexByte(given.Path, '/')+1:]
 	base := *given
-	base.Path, base.RawPath, base.Fragment = cmp.Or(strings.TrimSuffix(given.Path, name), "/"), "", ""
-	return &web{transport: newTransport(traffic), base: &base, opened: time.Now(), refusal: refusal, given: given, givenName: name}, name, nil
+	base.Path = cmp.Or(strings.TrimSuffix(given.Path, name), "/")
+	base.RawPath = ""
+	base.Fragment = ""
+	site := &web{
+		transport: newTransport(traffic), statusError: statusError, opened: time.Now(),
+		base: &base, given: given, givenName: name,
+	}
+	return site, name, nil
 }
 
 // url keeps a path as text: its ?, # and % are escaped.
@@ -52,9 +59,12 @@ func (w *web) url(path string) *url.URL {
 func (w *web) Address(path string) string { return Redact(w.url(path).String()) }
 
 func (w *web) Up() (_ Site, name string) {
-	above, base := *w, *w.base
+	base := *w.base
 	base.Path, name = splitFolder(base.Path)
-	above.base, above.given, base.RawPath = &base, nil, ""
+	base.RawPath = ""
+	above := *w
+	above.base = &base
+	above.given = nil
 	return &above, name
 }
 
@@ -62,8 +72,11 @@ func (w *web) List(context.Context, string) (_, _ []string, _ error) {
 	return nil, nil, errors.ErrUnsupported
 }
 
-// send follows redirects, until isLast, which may be nil, holds for one.
-func (w *web) send(ctx context.Context, method string, address *url.URL, byteRange string, isLast func(*http.Response) bool) (*http.Response, error) {
+// send makes one request and follows its redirects.
+// If the hub refuses a token that has since changed, it sends the new.
+func (w *web) send(
+	ctx context.Context, method string, address *url.URL, byteRange string, stopAt redirectFilter,
+) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), nil)
 	if err != nil {
 		return nil, withoutAddress(err)
@@ -74,40 +87,45 @@ func (w *web) send(ctx context.Context, method string, address *url.URL, byteRan
 		request.Header.Set("Range", byteRange)
 	}
 	if w.token == nil || !sameHost(address, w.base) {
-		return w.transport.follow(request, "", isLast)
+		return w.transport.follow(request, "", stopAt)
 	}
 	sent := *w.token.text.Load()
-	response, err := w.transport.follow(request, sent, isLast)
+	response, err := w.transport.follow(request, sent, stopAt)
 	// To a token that may not see it, the hub calls a private repository missing.
-	if err == nil && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, response.StatusCode) {
+	refusals := []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
+	if err == nil && slices.Contains(refusals, response.StatusCode) {
 		if now := w.token.read(); now != sent {
 			discard(response)
-			return w.transport.follow(request, now, isLast)
+			return w.transport.follow(request, now, stopAt)
 		}
 	}
 	return response, err
 }
 
-// describe asks for an object's headers. It returns a redirect only if isLast holds for that.
+// describe asks for an object's headers. It returns a redirect only if stopAt holds for that.
 //
-// HEAD is believed only if it tells all. Many servers answer it badly, and an address that is signed for GET refuses it.
-func (w *web) describe(ctx context.Context, address *url.URL, isLast func(*http.Response) bool) (*http.Response, error) {
+// It trusts a HEAD only if that gives both size and ETag, and else asks for the first byte.
+// Many servers answer HEAD badly, and an address that is signed for GET refuses it.
+func (w *web) describe(ctx context.Context, address *url.URL, stopAt redirectFilter) (*http.Response, error) {
 	tryHead := true
 	return retry(ctx, func(ctx context.Context) (*http.Response, error) {
 		var head *http.Response
 		if tryHead {
 			var err error
-			if head, err = w.send(ctx, http.MethodHead, address, "", isLast); err != nil {
+			if head, err = w.send(ctx, http.MethodHead, address, "", stopAt); err != nil {
 				tryHead = false
 				return nil, err
 			}
 			discard(head)
-			switch code := head.StatusCode; {
-			case code/100 == 3 && isLast != nil && isLast(head), tellsSize(head) && head.Header.Get("ETag") != "":
+			code := head.StatusCode
+			isWantedRedirect := code/100 == 3 && stopAt != nil && stopAt(head)
+			isBusy := code == http.StatusTooManyRequests || code >= 500 && requestedWait(head.Header) > 0
+			isMissing := code == http.StatusNotFound || code == http.StatusGone
+			switch {
+			case isWantedRedirect || statesSize(head) && head.Header.Get("ETag") != "":
 				return head, nil
-			case code == http.StatusTooManyRequests, (code == http.StatusNotFound || code == http.StatusGone) && address != w.given,
-				code >= 500 && askedWait(head.Header) > 0:
-				return nil, w.refusal(head)
+			case isBusy || isMissing && address != w.given: // only the user's own address gets a second chance
+				return nil, w.statusError(head)
 			}
 		}
 		response, err := w.send(ctx, http.MethodGet, address, "bytes=0-0", nil)
@@ -117,23 +135,24 @@ func (w *web) describe(ctx context.Context, address *url.URL, isLast func(*http.
 		discard(response)
 		switch v, _, _ := versionOf(response); {
 		case response.StatusCode/100 != 2 && response.StatusCode != http.StatusRequestedRangeNotSatisfiable:
-			return nil, w.refusal(response)
+			return nil, w.statusError(response)
 		case v.size >= 0:
 			return response, nil
-		case head != nil && tellsSize(head):
+		case head != nil && statesSize(head):
 			return head, nil
 		}
 		return nil, errNoRanges
 	})
 }
 
-func tellsSize(head *http.Response) bool {
+func statesSize(head *http.Response) bool {
 	return head.StatusCode == http.StatusOK && head.ContentLength > 0 && !isEncoded(head)
 }
 
-// linkOf returns how many redirects there are on the way to a described object, and where they lead, if that is good for any range.
+// linkOf returns how many redirects there are on the way to a described object,
+// and where they lead, if that is good for any range.
 func linkOf(described *http.Response) (hops int, link *url.URL) {
-	hops = len(answersUpTo(described)) - 1 //nolint:bodyclose // only headers are looked at
+	hops = len(responseChain(described)) - 1 //nolint:bodyclose // only headers are looked at
 	if described.StatusCode/100 == 3 {
 		link, _ = described.Location() // without one, the first read asks again
 		return hops + 1, link
@@ -146,7 +165,7 @@ func linkOf(described *http.Response) (hops int, link *url.URL) {
 
 func cutWeak(etag string) (tag string, weak bool) { return strings.CutPrefix(etag, "W/") }
 
-// lastModified returns the zero time if the server tells none.
+// lastModified returns the zero time if the server gives none.
 func lastModified(response *http.Response) time.Time {
 	modified, _ := http.ParseTime(response.Header.Get("Last-Modified"))
 	return modified
@@ -159,13 +178,16 @@ func (w *web) Stat(ctx context.Context, path string) (*Object, error) {
 		return nil, err
 	}
 	pinned, _, _ := versionOf(response)
-	// A tag tells versions of one object apart, and who asks, the query and a redirect all have a say in which that is.
+	// A tag only tells versions of one object apart. Which object it is can depend on the user, the query and
+	// a redirect. Without an ETag, the redirect's host and query count too, as many objects may share a date.
 	target := response.Request.URL.Path
-	if redirected := response.Request; redirected.Response != nil && response.Header.Get("ETag") == "" { // a date tells too little
+	if redirected := response.Request; redirected.Response != nil && response.Header.Get("ETag") == "" {
 		target = Redact(redirected.URL.String()) + "?" + unsigned(redirected.URL.RawQuery)
 	}
-	identity := fmt.Sprintf("http(%q,%q,%q,%q,%q,%d)", Redact(address.String()), address.User.Username(), unsigned(address.RawQuery),
-		target, cmp.Or(pinned.tag+pinned.weakDate, rand.Text()), pinned.size)
+	tag := cmp.Or(pinned.tag+pinned.weakDate, rand.Text()) // without one, no later open may reuse its blocks
+	identity := fmt.Sprintf("http(%q,%q,%q,%q,%q,%d)",
+		Redact(address.String()), address.User.Username(), unsigned(address.RawQuery), target, tag, pinned.size)
 	r := &webReader{web: w, origin: address, links: newLinks(linkOf(response)), pinned: pinned}
-	return &Object{Size: pinned.size, ModTime: cmp.Or(lastModified(response), w.opened), Identity: identity, open: r.open}, nil
+	modified := cmp.Or(lastModified(response), w.opened)
+	return &Object{Size: pinned.size, ModTime: modified, Identity: identity, open: r.open}, nil
 }

@@ -20,7 +20,9 @@ import (
 var data = fixture.Random(1, 300_000)
 
 func TestMain(m *testing.M) {
-	stallTime, patience, firstPause = time.Second, 3*time.Second, time.Millisecond
+	stallTimeout = time.Second
+	retryTimeout = 3 * time.Second
+	firstPause = time.Millisecond
 	m.Run()
 }
 
@@ -76,7 +78,7 @@ func (c cutting) Write(p []byte) (int, error) {
 	panic(http.ErrAbortHandler)
 }
 
-func TestPassingFaultsAreRetried(t *testing.T) {
+func TestTransientFaultsAreRetried(t *testing.T) {
 	for name, fault := range map[string]http.HandlerFunc{
 		"dropped at once": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"dropped midway":  func(w http.ResponseWriter, r *http.Request) { serveData(cutting{w, func() {}}, r) },
@@ -104,7 +106,11 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 	}
 }
 
-func TestLastingFaultsSayWhatToDo(t *testing.T) {
+func saysWithoutSecret(err error, want string) bool {
+	return err != nil && strings.Contains(err.Error(), want) && !strings.Contains(err.Error(), "SECRET")
+}
+
+func TestPermanentFaultsSayWhatToDo(t *testing.T) {
 	onGet := func(fault http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodGet {
@@ -118,22 +124,33 @@ func TestLastingFaultsSayWhatToDo(t *testing.T) {
 		"check the name":  http.NotFound,
 		"credentials":     func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
 		"try again later": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) },
-		"without end":     func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/m?sig=SECRET", http.StatusFound) },
-		"byte ranges":     func(w http.ResponseWriter, r *http.Request) { r.Header.Del("Range"); serveData(w, r) },
-		"other bytes":     onGet(func(w http.ResponseWriter, r *http.Request) { r.Header.Set("Range", "bytes=0-199999"); serveData(w, r) }),
-		"replaced":        onGet(func(w http.ResponseWriter, r *http.Request) { w.Header().Set("ETag", `"two"`); serveData(w, r) }),
+		"without end": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/m?sig=SECRET", http.StatusFound)
+		},
+		"byte ranges": func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Del("Range")
+			serveData(w, r)
+		},
+		"other bytes": onGet(func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Set("Range", "bytes=0-199999")
+			serveData(w, r)
+		}),
+		"replaced": onGet(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("ETag", `"two"`)
+			serveData(w, r)
+		}),
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			err := fetch(t, strings.Replace(start(t, handler), "://", "://me:SECRET@", 1)+"/m?sig=SECRET")
-			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") || errors.Is(err, tensor.ErrChanged) != (want == "replaced") {
+			if !saysWithoutSecret(err, want) || errors.Is(err, tensor.ErrChanged) != (want == "replaced") {
 				t.Errorf("got %v", err)
 			}
 		})
 	}
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	if err := fetch(t, closed.URL+"/m?sig=SECRET"); err == nil || !strings.Contains(err.Error(), "network") || strings.Contains(err.Error(), "SECRET") {
+	if err := fetch(t, closed.URL+"/m?sig=SECRET"); !saysWithoutSecret(err, "network") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -190,11 +207,14 @@ func TestIdentityIgnoresOnlySignatures(t *testing.T) {
 		return object.Identity
 	}
 	for query, isSignature := range map[string]bool{
-		"#": false, "&st=#": false, "&se=#": false, "&policy=#": false, "&Policy=#": false, "&sig=#": false, "&a;b=#": false,
-		"&X-Amz-Signature=#&X-Amz-Date=#": true, "&sv=1&st=#&se=#&sig=#": true, "&Key-Pair-Id=k&Policy=#&Signature=#": true,
-		"&X-Amz-Signature=1&st=#": false,
+		"#": false, "&st=#": false, "&se=#": false, "&policy=#": false,
+		"&Policy=#": false, "&sig=#": false, "&a;b=#": false,
+		"&X-Amz-Signature=#&X-Amz-Date=#": true, "&sv=1&st=#&se=#&sig=#": true,
+		"&Key-Pair-Id=k&Policy=#&Signature=#": true,
+		"&X-Amz-Signature=1&st=#":             false,
 	} {
-		if same := identity(strings.ReplaceAll(query, "#", "1")) == identity(strings.ReplaceAll(query, "#", "2")); same != isSignature {
+		same := identity(strings.ReplaceAll(query, "#", "1")) == identity(strings.ReplaceAll(query, "#", "2"))
+		if same != isSignature {
 			t.Errorf("%s: one object is %t", query, same)
 		}
 	}
@@ -228,7 +248,12 @@ func TestABodyThatContradictsItsRangeGivesNoByte(t *testing.T) {
 	for name, c := range map[string]struct {
 		body   []byte
 		length bool
-	}{"whole": {data, true}, "short": {data[:5000], true}, "whole in chunks": {data, false}, "short in chunks": {data[:5000], false}} {
+	}{
+		"whole":           {body: data, length: true},
+		"short":           {body: data[:5000], length: true},
+		"whole in chunks": {body: data},
+		"short in chunks": {body: data[:5000]},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var gets atomic.Int64
@@ -239,7 +264,8 @@ func TestABodyThatContradictsItsRangeGivesNoByte(t *testing.T) {
 				}
 				gets.Add(1)
 				w.Header().Set("ETag", `"one"`)
-				w.Header().Set("Content-Range", fmt.Sprintf("%s/%d", strings.Replace(r.Header.Get("Range"), "=", " ", 1), len(data)))
+				asked := strings.Replace(r.Header.Get("Range"), "=", " ", 1)
+				w.Header().Set("Content-Range", fmt.Sprintf("%s/%d", asked, len(data)))
 				if c.length {
 					w.Header().Set("Content-Length", fmt.Sprint(len(c.body)))
 				}
@@ -260,7 +286,9 @@ func TestABadHeadFallsBackToARange(t *testing.T) {
 			w.Header().Set("ETag", `"one"`)
 			w.Header().Set("Content-Length", "0")
 		},
-		"no ETag": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", fmt.Sprint(len(data))) },
+		"no ETag": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
+		},
 	} {
 		startStore(t, "", func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodHead {
@@ -288,7 +316,7 @@ func TestAskedWaits(t *testing.T) {
 		90 * time.Second:  {"Retry-After": {"Mon, 02 Jan 2006 15:01:30 GMT"}, "Date": {"Mon, 02 Jan 2006 15:00:00 GMT"}},
 		281 * time.Second: {"Ratelimit": {`"api";r=3;t=299, "resolvers";r=0;t=280`}},
 	} {
-		if got := askedWait(header); got != want {
+		if got := requestedWait(header); got != want {
 			t.Errorf("%v: got %v, want %v", header, got, want)
 		}
 	}
