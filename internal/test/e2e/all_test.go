@@ -23,7 +23,7 @@ import (
 
 func modelOf(text string) []byte { return fixture.Safetensors(map[string][]byte{"w": []byte(text)}) }
 
-// writeFinished writes files that were last touched long ago.
+// writeFinished writes files with an old mtime, so that they are not taken to be still being written.
 func writeFinished(t *testing.T, dir string, files map[string][]byte) string {
 	for name, data := range files {
 		check(t, os.Chtimes(fixture.Write(t, data, dir, name), time.Time{}, time.Unix(1e9, 0)))
@@ -45,30 +45,56 @@ func listAll(t *testing.T, folder string) (rows []string) {
 
 func TestEveryModelOfAFolderHasItsPath(t *testing.T) {
 	sum := strings.Repeat("a", 64)
-	manifest := []byte(`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:` + sum + `"}]}`)
+	manifest := []byte(`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:` +
+		sum + `"}]}`)
 	folder := writeFinished(t, t.TempDir(), map[string][]byte{
-		"run/checkpoint-2/model.safetensors": modelOf("2"), "run/checkpoint-2/optimizer.pt": nil, "run/checkpoint-10/adapter_model.safetensors": modelOf("10"),
-		"run/model.safetensors": modelOf("final"), "run/tmp-checkpoint-11/model.safetensors": modelOf("11"), "run/logs/secret.txt": nil,
-		"half/model-00001-of-00002.safetensors": modelOf("half"), "exports/a.safetensors": modelOf("a"), "exports/cut.safetensors": modelOf("cut")[:20],
-		"exports/b-00001-of-00002.safetensors": modelOf("b"), "exports/tokens.bin": []byte("no model at all"),
-		"hub/models--o--n/refs/main": []byte("bb"), "hub/models--o--n/snapshots/bb/model.safetensors": modelOf("main"),
-		"hub/models--o--n/snapshots/aa/model.safetensors": modelOf("old"), "hub/models--one/snapshots/cc/q4.safetensors": modelOf("one"),
-		"hub/models--one/refs/main": []byte("dd"), "hub/models--one/snapshots/dd/config.json": nil,
-		"hub/models--o--words/snapshots/cc/tokenizer.json": nil, "hub/datasets--o--d/snapshots/cc/x.npy": nil,
-		"ollama/blobs/sha256-" + sum: modelOf("blob"), "ollama/manifests/registry.ollama.ai/library/llama/1b": manifest,
-		"ollama/manifests/registry.ollama.ai/me/own/latest": manifest, "ollama/manifests/hf.co/o/n/Q4": []byte("{"),
+		"run/checkpoint-2/model.safetensors":          modelOf("2"),
+		"run/checkpoint-2/optimizer.pt":               nil,
+		"run/checkpoint-10/adapter_model.safetensors": modelOf("10"),
+		"run/model.safetensors":                       modelOf("final"),
+		"run/tmp-checkpoint-11/model.safetensors":     modelOf("11"),
+		"run/logs/secret.txt":                         nil,
+
+		"half/model-00001-of-00002.safetensors": modelOf("half"),
+
+		"exports/a.safetensors":                modelOf("a"),
+		"exports/cut.safetensors":              modelOf("cut")[:20],
+		"exports/b-00001-of-00002.safetensors": modelOf("b"),
+		"exports/tokens.bin":                   []byte("no model at all"),
+
+		"hub/models--o--n/refs/main":                       []byte("bb"),
+		"hub/models--o--n/snapshots/bb/model.safetensors":  modelOf("main"),
+		"hub/models--o--n/snapshots/aa/model.safetensors":  modelOf("old"),
+		"hub/models--one/snapshots/cc/q4.safetensors":      modelOf("one"),
+		"hub/models--one/refs/main":                        []byte("dd"),
+		"hub/models--one/snapshots/dd/config.json":         nil,
+		"hub/models--o--words/snapshots/cc/tokenizer.json": nil,
+		"hub/datasets--o--d/snapshots/cc/x.npy":            nil,
+
+		"ollama/blobs/sha256-" + sum:                           modelOf("blob"),
+		"ollama/manifests/registry.ollama.ai/library/llama/1b": manifest,
+		"ollama/manifests/registry.ollama.ai/me/own/latest":    manifest,
+		"ollama/manifests/hf.co/o/n/Q4":                        []byte("{"),
 	})
 	m := mounted{t, folder + "/run/mnt"}
-	check(t, errors.Join(os.Symlink("..", folder+"/run/up"), os.Symlink("loop", folder+"/loop"), os.Symlink("run/mnt/run", folder+"/own")))
+	check(t, errors.Join(os.Symlink("..", folder+"/run/up"), os.Symlink("loop", folder+"/loop"),
+		os.Symlink("run/mnt/run", folder+"/own")))
 	good := map[string]string{
-		"exports/a.safetensors": "a", "hub/o/n": "main", "hub/one": "one", "ollama/llama/1b": "blob", "ollama/me/own/latest": "blob",
-		"run/checkpoint-2": "2", "run/checkpoint-10": "10", "run/model.safetensors": "final",
+		"exports/a.safetensors": "a",
+		"hub/o/n":               "main",
+		"hub/one":               "one",
+		"ollama/llama/1b":       "blob",
+		"ollama/me/own/latest":  "blob",
+		"run/checkpoint-2":      "2",
+		"run/checkpoint-10":     "10",
+		"run/model.safetensors": "final",
 	}
 	want := []string{"exports/cut.safetensors=error", "half=error", "ollama/hf.co/o/n/Q4=error"}
 	for path := range good {
 		want = append(want, path+"=safetensors")
 	}
-	if slices.SortFunc(want, names.Compare); !slices.Equal(listAll(t, folder), want) {
+	slices.SortFunc(want, names.Compare)
+	if !slices.Equal(listAll(t, folder), want) {
 		t.Errorf("got %q\nwant %q", listAll(t, folder), want)
 	}
 	wantFailure(t, run(t, binary, "ls", folder+"/hub"), 3, "--all")
@@ -89,7 +115,8 @@ func TestEveryModelOfAFolderHasItsPath(t *testing.T) {
 		}
 	}
 	m.wantRefused("half/v.bin", unix.EIO, "00002-of-00002")
-	if run(t, "bash", "-c", "cd "+m.path("half")).status == 0 || !errors.Is(os.WriteFile(m.path("hub/one/v.bin"), nil, 0o644), unix.EROFS) {
+	if run(t, "bash", "-c", "cd "+m.path("half")).status == 0 ||
+		!errors.Is(os.WriteFile(m.path("hub/one/v.bin"), nil, 0o644), unix.EROFS) {
 		t.Error("a broken model can be entered, or the mount written")
 	}
 }
@@ -112,9 +139,10 @@ func TestAMountOfAllFollowsItsFolder(t *testing.T) {
 	}
 	wantFolder(t, m.root)
 
-	// This writer gives the file its header and length first.
+	// This writer writes the header and sets the file's length before it writes the data.
 	whole := modelOf("first")
-	writer, err := os.OpenFile(fixture.Write(t, whole[:len(whole)-5], folder, "step-1/model.safetensors"), os.O_WRONLY, 0)
+	path := fixture.Write(t, whole[:len(whole)-5], folder, "step-1/model.safetensors")
+	writer, err := os.OpenFile(path, os.O_WRONLY, 0)
 	check(t, errors.Join(err, writer.Truncate(int64(len(whole)))))
 	await(t, func() bool { _, err := os.Stat(m.path("step-1")); return err == nil })
 	m.wantRefused("step-1/w.bin", unix.EIO, "still being written")
@@ -135,7 +163,9 @@ func TestAMountOfAllFollowsItsFolder(t *testing.T) {
 	}
 	reader.Close()
 	await(t, func() bool {
-		return !slices.ContainsFunc(m.descriptors(), func(target string) bool { return strings.HasPrefix(target, folder) })
+		return !slices.ContainsFunc(m.descriptors(), func(target string) bool {
+			return strings.HasPrefix(target, folder)
+		})
 	})
 }
 
@@ -147,7 +177,8 @@ func TestManyModelsAreClosedAndOpenedAgain(t *testing.T) {
 	}
 	folder := writeFinished(t, t.TempDir(), files)
 	m := mount(t, folder, "--all")
-	if succeed(t, "ls", "-l", m.root); slices.ContainsFunc(m.descriptors(), func(target string) bool { return strings.HasPrefix(target, folder) }) {
+	succeed(t, "ls", "-l", m.root)
+	if slices.ContainsFunc(m.descriptors(), func(target string) bool { return strings.HasPrefix(target, folder) }) {
 		t.Error("listing opened a model")
 	}
 	// O_PATH keeps a node's id in the kernel, and nothing open in the server.
@@ -166,13 +197,16 @@ func TestManyModelsAreClosedAndOpenedAgain(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	if data, err := os.ReadFile(fmt.Sprint("/proc/self/fd/", early)); string(data) != "0" || len(m.descriptors()) > count/2 {
+	data, err := os.ReadFile(fmt.Sprint("/proc/self/fd/", early))
+	if string(data) != "0" || len(m.descriptors()) > count/2 {
 		t.Errorf("got %q, %v, with %d descriptors", data, err, len(m.descriptors()))
 	}
 }
 
 func TestAllKeepsTheRelativePathsOfFlags(t *testing.T) {
-	t.Chdir(writeFinished(t, t.TempDir(), map[string][]byte{"run/a.safetensors": modelOf("a"), "edits/w.bin": []byte("b"), "text": []byte("fixed")}))
+	t.Chdir(writeFinished(t, t.TempDir(), map[string][]byte{
+		"run/a.safetensors": modelOf("a"), "edits/w.bin": []byte("b"), "text": []byte("fixed"),
+	}))
 	m := mount(t, "run", "--all", "--overlay", "edits", "--set", "key=@text")
 	m.wantBytes("a.safetensors/w.bin", []byte("b"))
 	if metadata := m.read("a.safetensors/__metadata__.json"); !bytes.Contains(metadata, []byte("fixed")) {

@@ -23,7 +23,8 @@ func cacheFiles(t *testing.T, cache, pattern string) []string {
 	return files
 }
 
-// stallCache holds up every decode, as a process does that is busy with the cache's lock and shows that it runs.
+// stallCache blocks every decode. It imitates a live process that holds the cache's lock, by taking the lock and
+// touching the ledger as a heartbeat.
 func stallCache(t *testing.T, cache string) (resume func()) {
 	ledger, err := os.Open(cacheFiles(t, cache, "ledger")[0])
 	check(t, err)
@@ -73,10 +74,11 @@ func forEachFaultModel(t *testing.T, test func(t *testing.T, model faultModel, s
 func TestAServerKilledInADecodeLeavesNoEntry(t *testing.T) {
 	fixture.Large(t)
 	data := bytes.Repeat(weights[:100_003], 600)
-	source, cache := writeModel(t, fixture.ZT(map[string]fixture.Blob{"w": {Data: data, Zstd: true}})), t.TempDir()
+	source := writeModel(t, fixture.ZT(map[string]fixture.Blob{"w": {Data: data, Zstd: true}}))
+	cache := t.TempDir()
 	root := mountpoint(t)
 	m := mounted{t, root}
-	await(t, func() bool { // again, if the decode was over before the kill
+	await(t, func() bool { // retry if the decode finished before the kill
 		check(t, os.RemoveAll(cache))
 		succeed(t, binary, "mount", "--cache-dir", cache, source, root)
 		reader := exec.Command("cmp", "/dev/null", m.path("w.bin"))
@@ -134,16 +136,18 @@ func TestTheCacheIsDeletedUnderItsReaders(t *testing.T) {
 func TestTwoMountsAtOnceDecodeEachEntryOnce(t *testing.T) {
 	forEachFaultModel(t, func(t *testing.T, model faultModel, source, flag string) {
 		cache := t.TempDir()
-		a, b := mount(t, source, flag, "--cache-dir", cache), mount(t, source, flag, "--cache-dir", cache)
+		a := mount(t, source, flag, "--cache-dir", cache)
+		b := mount(t, source, flag, "--cache-dir", cache)
 		model.readTails(t, a, b)
-		decoded, entries := a.status().Cache.Misses+b.status().Cache.Misses, len(cacheFiles(t, cache, "[0-9a-f]*"))
+		decoded := a.status().Cache.Misses + b.status().Cache.Misses
+		entries := len(cacheFiles(t, cache, "[0-9a-f]*"))
 		if entries == 0 || decoded != int64(entries) {
 			t.Errorf("%d decodes for %d entries", decoded, entries)
 		}
 	})
 }
 
-func TestAFullCacheDiskGivesENOSPCUntilThereIsRoom(t *testing.T) {
+func TestAFullCacheDiskGivesENOSPCUntilSpaceIsFreed(t *testing.T) {
 	forEachFaultModel(t, func(t *testing.T, model faultModel, source, flag string) {
 		disk := t.TempDir()
 		need(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=8m") == nil, "the right to mount a tmpfs")
@@ -192,12 +196,14 @@ func TestOtherUsersAreRefusedAtTheCacheEvenWithAllowOther(t *testing.T) {
 }
 
 func TestAReaderKilledInAReadDoesNotFailAnother(t *testing.T) {
-	data, cache := append(make([]byte, 1<<20), weights...), t.TempDir()
+	data := append(make([]byte, 1<<20), weights...)
+	cache := t.TempDir()
 	m := mount(t, writeModel(t, seekableZT(t, weights)), "--cache-dir", cache)
 	check(t, readPiece(m.open("w.bin"), weights, len(weights)-faultPiece))
 	resume := stallCache(t, cache)
 
-	killed, other := exec.Command("cat", m.path("w.bin")), exec.Command("cmp", m.path("w.bin"), writeModel(t, data))
+	killed := exec.Command("cat", m.path("w.bin"))
+	other := exec.Command("cmp", m.path("w.bin"), writeModel(t, data))
 	check(t, killed.Start())
 	await(t, func() bool { return len(cacheFiles(t, cache, "*.part")) > 0 })
 	check(t, errors.Join(other.Start(), killed.Process.Kill()))

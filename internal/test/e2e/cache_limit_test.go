@@ -15,14 +15,16 @@ type cacheReport struct{ Entries, Limit int64 }
 func wantCache(t *testing.T, want cacheReport, dir string, args ...string) {
 	t.Helper()
 	var got cacheReport
-	check(t, json.Unmarshal([]byte(succeed(t, binary, append([]string{"cache", "--json", "--cache-dir", dir}, args...)...)), &got))
+	report := succeed(t, binary, append([]string{"cache", "--json", "--cache-dir", dir}, args...)...)
+	check(t, json.Unmarshal([]byte(report), &got))
 	if got != want {
 		t.Errorf("cache %q: got %+v, want %+v", args, got, want)
 	}
 }
 
 func TestTheFolderRemembersItsLimit(t *testing.T) {
-	source, cache := writeModel(t, rawAndZstd(weights)), filepath.Join(t.TempDir(), "new")
+	source := writeModel(t, rawAndZstd(weights))
+	cache := filepath.Join(t.TempDir(), "new")
 	follower := mount(t, source, "--cache-dir", cache)
 	small := mount(t, source, "--cache-dir", cache, "--cache-size", "1G")
 	wantCache(t, cacheReport{0, 10 << 30}, cache)

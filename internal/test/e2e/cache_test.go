@@ -57,7 +57,8 @@ func TestAPartLargerThanTheDiskGivesENOSPC(t *testing.T) {
 	const petabyte = 1 << 50
 	m := mount(t, writeModel(t, fixture.ZT(map[string]fixture.Blob{
 		"huge": {Data: []byte{0}, Zstd: true, Edit: func(_ []byte, object, component map[string]any) {
-			object["shape"], component["uncompressed_length"] = []int{petabyte}, petabyte
+			object["shape"] = []int{petabyte}
+			component["uncompressed_length"] = petabyte
 		}},
 	})))
 	m.wantRefused("huge.bin", unix.ENOSPC, "space")
@@ -94,7 +95,7 @@ func TestAWalkDecodesAheadAndOneTensorDoesNot(t *testing.T) {
 	}
 }
 
-func TestAnUnusableCacheIsToldAtMount(t *testing.T) {
+func TestAnUnusableCacheIsReportedAtMount(t *testing.T) {
 	source := writeModel(t, rawAndZstd(weights))
 	m := mounted{t, mountpoint(t)}
 	wantFailure(t, run(t, binary, "mount", "--cache-dir", source, source, m.root), 0, "--cache-dir")
@@ -109,7 +110,8 @@ func TestAWaitingReaderCanBeStopped(t *testing.T) {
 	m.read("a.bin")
 	resume := stallCache(t, cache)
 
-	stopped, signalled := exec.Command("cat", m.path("b.bin")), exec.Command("cat", m.path("b.bin"))
+	stopped := exec.Command("cat", m.path("b.bin"))
+	signalled := exec.Command("cat", m.path("b.bin"))
 	check(t, errors.Join(stopped.Start(), signalled.Start()))
 	await(t, func() bool { return succeed(t, "find", cache, "-name", "*.part") != "" })
 	check(t, errors.Join(signalled.Process.Signal(unix.SIGWINCH), stopped.Process.Signal(unix.SIGINT)))

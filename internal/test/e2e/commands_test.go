@@ -27,7 +27,7 @@ func wantGone(t *testing.T, dir string) {
 	}
 }
 
-// await waits for what another process is about to do.
+// await polls until happened reports true, for at most a minute.
 func await(t *testing.T, happened func() bool) {
 	t.Helper()
 	for start := time.Now(); !happened(); {
@@ -134,7 +134,9 @@ func openFolder(t *testing.T) string {
 
 func TestOtherUsersNeedAllowOther(t *testing.T) {
 	openFolder(t)
-	for flag, allowed := range map[string]bool{"--allow-other=false": false, "--allow-other": true, "-oallow_other": true} {
+	for flag, allowed := range map[string]bool{
+		"--allow-other=false": false, "--allow-other": true, "-oallow_other": true,
+	} {
 		cat := exec.Command("cat", mount(t, example, flag).path("__index__.json"))
 		cat.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		if err := cat.Run(); (err == nil) != allowed {
@@ -149,7 +151,8 @@ func asOrdinaryUser(t *testing.T, prepare, script string) result {
 	needFUSE(t)
 	dir := openFolder(t)
 	fixture.Write(t, rawAndZstd([]byte("hello")), dir, "a,b.zt")
-	setUp := `cd "$1"; mount -t tmpfs -o mode=755 none /dev; mknod -m 666 /dev/null c 1 3; mknod -m 666 /dev/fuse c 10 229
+	setUp := `cd "$1"; mount -t tmpfs -o mode=755 none /dev
+		mknod -m 666 /dev/null c 1 3; mknod -m 666 /dev/fuse c 10 229
 		` + prepare + `
 		exec env XDG_CACHE_HOME="$1/cache" setpriv --reuid=65534 --regid=65534 --clear-groups sh -ec "$3" "$2"`
 	return run(t, "unshare", "--mount", "sh", "-ec", setUp, "-", dir, binary, script)
@@ -162,7 +165,10 @@ func TestAnOrdinaryUserMountsThroughFusermount(t *testing.T) {
 	if r.status != 0 || r.stdout != "hellohello" {
 		t.Errorf("%+v", r)
 	}
-	hide := `for name in fusermount3 fusermount; do if helper=$(command -v $name); then mount --bind /dev/null "$helper"; fi; done`
+	hide := `for name in fusermount3 fusermount; do
+		helper=$(command -v $name) || continue
+		mount --bind /dev/null "$helper"
+	done`
 	wantFailure(t, asOrdinaryUser(t, hide, `"$0" mount a,b.zt m`), 4, "install", "fuse3")
 	wantFailure(t, asOrdinaryUser(t, "rm /dev/fuse", `"$0" mount a,b.zt m`), 4, "--device /dev/fuse")
 }

@@ -15,7 +15,8 @@ import (
 )
 
 func abc(t *testing.T) string {
-	return writeModel(t, fixture.Safetensors(map[string][]byte{"l.a": []byte("aaa"), "l.b": []byte("bbb"), "c": []byte("ccc")}))
+	tensors := map[string][]byte{"l.a": []byte("aaa"), "l.b": []byte("bbb"), "c": []byte("ccc")}
+	return writeModel(t, fixture.Safetensors(tensors))
 }
 
 func wantModel(t *testing.T, source string, want map[string]string) {
@@ -59,7 +60,8 @@ func TestConvertAnEditedCopy(t *testing.T) {
 func TestConvertWithAnOverlayAndGlobs(t *testing.T) {
 	source, overlay, dir := abc(t), t.TempDir(), t.TempDir()
 	fixture.Write(t, []byte("12345"), overlay, "l.a.bin")
-	wantFailure(t, run(t, binary, "convert", "--overlay", overlay, source, dir+"/o.zt"), 3, "l.a.bin", "5 bytes", "says 3")
+	wantFailure(t, run(t, binary, "convert", "--overlay", overlay, source, dir+"/o.zt"), 3,
+		"l.a.bin", "5 bytes", "says 3")
 	wantFolder(t, dir)
 	fixture.Write(t, []byte("AAA"), overlay, "l.a.bin")
 	succeed(t, binary, "convert", "--overlay", overlay, source, dir+"/o.zt", "l.*")
@@ -87,7 +89,7 @@ func TestConvertOverwritesOnlyWithForceAndNeverTheSource(t *testing.T) {
 	wantModel(t, out, map[string]string{"l.a": "aaa", "l.b": "bbb", "c": "ccc"})
 }
 
-// hugeTree holds a tensor that takes long to write, in a file that takes no room.
+// hugeTree returns a tree whose one tensor is slow to convert, but is a sparse file that takes no disk space.
 func hugeTree(t *testing.T) string {
 	dir := t.TempDir()
 	fixture.Write(t, []byte(`{"dtype": "uint8", "shape": [4294967296]}`), dir, "w.json")
@@ -100,7 +102,8 @@ func TestConvertLeavesNothingOnAFullDisk(t *testing.T) {
 	need(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() { check(t, unix.Unmount(dir, 0)) })
 	for _, out := range []string{"/o.zt", "/new/o.safetensors"} {
-		wantFailure(t, run(t, binary, "convert", hugeTree(t), dir+out), 1, out, "no space", "needs 4.0 GiB", "1.0 MiB are free")
+		wantFailure(t, run(t, binary, "convert", hugeTree(t), dir+out), 1, out, "no space",
+			"needs 4.0 GiB", "1.0 MiB are free")
 		wantFolder(t, dir)
 	}
 	zeros := writeModel(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, 2<<20)}))
@@ -111,7 +114,9 @@ func TestConvertLeavesNothingOnAFullDisk(t *testing.T) {
 }
 
 func TestConvertLeavesNothingWhenInterruptedOrKilled(t *testing.T) {
-	for out, signal := range map[string]os.Signal{"/o.zt": os.Interrupt, "/o.safetensors": os.Interrupt, "/killed.zt": os.Kill} {
+	for out, signal := range map[string]os.Signal{
+		"/o.zt": os.Interrupt, "/o.safetensors": os.Interrupt, "/killed.zt": os.Kill,
+	} {
 		dir := t.TempDir()
 		command := exec.CommandContext(t.Context(), binary, "convert", hugeTree(t), dir+out)
 		check(t, command.Start())
@@ -120,9 +125,11 @@ func TestConvertLeavesNothingWhenInterruptedOrKilled(t *testing.T) {
 			return filepath.Dir(path) == dir
 		}
 		for start := time.Now(); ; time.Sleep(time.Millisecond) {
-			if open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", command.Process.Pid)); slices.ContainsFunc(open, isDraft) {
+			open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", command.Process.Pid))
+			if slices.ContainsFunc(open, isDraft) {
 				break
-			} else if time.Since(start) > time.Minute {
+			}
+			if time.Since(start) > time.Minute {
 				t.Fatal("no draft appeared")
 			}
 		}
@@ -141,7 +148,8 @@ func TestConvertMakesTheFolderAndMoreShardsThanItMayOpen(t *testing.T) {
 	}
 	source := writeModel(t, fixture.Safetensors(tensors))
 	for range 2 {
-		succeed(t, "prlimit", "--nofile=32", binary, "convert", "--force", "--max-shard-size", "1", source, out+"/m.safetensors")
+		succeed(t, "prlimit", "--nofile=32",
+			binary, "convert", "--force", "--max-shard-size", "1", source, out+"/m.safetensors")
 		succeed(t, binary, "diff", source, out)
 		if files, _ := os.ReadDir(out); len(files) != len(tensors)+1 {
 			t.Errorf("the folder holds %v", files)
@@ -167,7 +175,8 @@ func TestConvertReportsWhatTheTargetCannotHold(t *testing.T) {
 	fixture.Write(t, []byte(`{"step": 1}`), dir, "__metadata__.json")
 	fixture.Write(t, []byte(`{"dtype": "uint8", "shape": [1], "attributes": {"unit": "m"}}`), dir, "w.json")
 	fixture.Write(t, []byte("1"), dir, "w.bin")
-	wantFailure(t, run(t, binary, "convert", dir, dir+"/o.safetensors"), 0, `"w": attributes left out`, `"step": metadata written as JSON`)
+	wantFailure(t, run(t, binary, "convert", dir, dir+"/o.safetensors"), 0, `"w": attributes left out`,
+		`"step": metadata written as JSON`)
 }
 
 func TestForceRemovesOldShards(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-// faultModel is a model, and the bytes that each of some of its files ends in.
+// faultModel is a stored model, with the expected last bytes of some of its mounted files.
 type faultModel struct {
 	stored []byte
 	tails  map[string][]byte
@@ -34,7 +34,9 @@ func faultModels(t *testing.T) map[string]faultModel {
 			"raw.bin": data, "zstd.bin": data, wholeModel: data,
 			".tensorfs/npy/raw.npy": data, ".tensorfs/float32/raw.bin": floats, ".tensorfs/float32/zstd.bin": floats,
 		}},
-		"seekable": {seekableZT(t, data), map[string][]byte{"w.bin": data, wholeModel: data, ".tensorfs/npy/w.npy": data}},
+		"seekable": {seekableZT(t, data), map[string][]byte{
+			"w.bin": data, wholeModel: data, ".tensorfs/npy/w.npy": data,
+		}},
 	}
 }
 
@@ -107,7 +109,7 @@ func forEachSourceFault(t *testing.T, test func(*testing.T, faultTrial)) {
 
 var longAgo = time.Unix(1e9, 0)
 
-// writeOldModel dates the file back, since a change within one tick of the clock keeps the mtime.
+// writeOldModel backdates the file, since a change within one clock tick would not alter the mtime.
 func writeOldModel(t *testing.T, data []byte) string {
 	source := writeModel(t, data)
 	check(t, os.Chtimes(source, longAgo, longAgo))
@@ -118,7 +120,7 @@ const faultPiece = 256 << 10
 
 var errWrongBytes = errors.New("wrong or too few bytes")
 
-// readPiece checks a single system call, at an offset in the tail that file ends in.
+// readPiece makes a single read, at an offset within the expected tail of file, and checks the bytes.
 func readPiece(file *os.File, tail []byte, offset int) error {
 	info, err := file.Stat()
 	if err != nil {
@@ -238,6 +240,6 @@ func TestALazyUnmountServesOpenFilesToTheEnd(t *testing.T) {
 			exited, _ := unix.Poll([]unix.PollFd{{Fd: int32(server), Events: unix.POLLIN}}, 0)
 			return exited == 1
 		})
-		m.read("__index__.json") // the old server left its successor alone
+		m.read("__index__.json") // the old server did not unmount the new mount
 	}
 }

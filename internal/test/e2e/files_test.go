@@ -28,7 +28,7 @@ func TestSafetensorsAsPeopleWriteThem(t *testing.T) {
 		"unknown dtype":    safetensorsWith(`{"x":{"dtype":"F3","shape":[5],"data_offsets":[3,5]},`+good+"}", "abcde"),
 		"leading space":    safetensorsWith("\n  {\n"+good+"\n}", "abc"),
 	}
-	// These lengths begin as other things do: JSON, a pickle, ONNX, gzip, a zip.
+	// The first bytes of these header lengths look like other formats: JSON, a pickle, ONNX, gzip, a zip.
 	for _, length := range []int{57, '{', '{' | '"'<<8, 0x0280, 0x0708, 0x088b1f, 0x4b50} {
 		files[fmt.Sprint("length ", length)] = safetensorsWith(fmt.Sprintf("%-*s", length, "{"+good+"}"), "abc")
 	}
@@ -41,12 +41,14 @@ func TestTheExtensionDoesNotMatter(t *testing.T) {
 	fixture.Large(t)
 	for _, c := range fixture.Cases(t) {
 		data, err := os.ReadFile(c.Source)
-		if err != nil || run(t, binary, "ls", fixture.Write(t, data, t.TempDir(), filepath.Base(c.Source))).status != 0 {
+		if err != nil ||
+			run(t, binary, "ls", fixture.Write(t, data, t.TempDir(), filepath.Base(c.Source))).status != 0 {
 			continue // it has several files
 		}
 		format, _, _ := strings.Cut(succeed(t, binary, "ls", c.Source), "\n")
 		for _, name := range []string{"model", "model.safetensors", "model.zt"} {
-			if got := succeed(t, binary, "ls", fixture.Write(t, data, t.TempDir(), name)); !strings.HasPrefix(got, format) {
+			got := succeed(t, binary, "ls", fixture.Write(t, data, t.TempDir(), name))
+			if !strings.HasPrefix(got, format) {
 				t.Errorf("%s as %s:\n%s", c.Name, name, got)
 			}
 		}
@@ -115,7 +117,8 @@ func TestWhatIsNoModelIsNamed(t *testing.T) {
 		data  []byte
 		words []string
 	}{
-		{[]byte("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"), []string{"Git LFS", "git lfs pull"}},
+		{[]byte("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"),
+			[]string{"Git LFS", "git lfs pull"}},
 		{[]byte("\n<!DOCTYPE html>\n<html lang=en>"), []string{"HTML", "download"}},
 		{nil, []string{"empty", "download"}},
 		{whole[:100_000], []string{"100000", fmt.Sprint(len(whole)), "download"}},
@@ -124,22 +127,25 @@ func TestWhatIsNoModelIsNamed(t *testing.T) {
 		{packed("tar -cf -"), []string{"tar archive", "unpack"}},
 		{fixture.Seekable(whole, 1<<20), []string{"zstd", "unpack"}},
 	} {
-		source, dir := fixture.Write(t, c.data, t.TempDir(), "model.safetensors"), mountpoint(t)
+		source := fixture.Write(t, c.data, t.TempDir(), "model.safetensors")
+		dir := mountpoint(t)
 		wantFailure(t, run(t, binary, "mount", source, dir), 3, append(c.words, source)...)
 		wantGone(t, dir)
 	}
 }
 
 func TestAPickleThatNamesOsSystemRunsNothing(t *testing.T) {
-	// The fixture's command is swapped for one of the same length that shows in this test's own folder.
+	// Replace the fixture's command with one of the same length, whose effect would show in this test's own folder.
 	const command = "touch /tmp/tensorfs-pickle-ran"
 	data, err := os.ReadFile(fixture.Path("torch/system.pt"))
-	if check(t, err); !bytes.Contains(data, []byte("system\n")) || !bytes.Contains(data, []byte(command)) {
+	check(t, err)
+	if !bytes.Contains(data, []byte("system\n")) || !bytes.Contains(data, []byte(command)) {
 		t.Fatal("the fixture names no command")
 	}
 	dir := t.TempDir()
 	t.Setenv("D", dir)
-	m := mount(t, writeModel(t, bytes.ReplaceAll(data, []byte(command), fmt.Appendf(nil, "%-*s", len(command), "touch $D/ran"))))
+	replacement := fmt.Appendf(nil, "%-*s", len(command), "touch $D/ran")
+	m := mount(t, writeModel(t, bytes.ReplaceAll(data, []byte(command), replacement)))
 	succeed(t, "cp", "-r", m.root, t.TempDir())
 	if ran, _ := os.ReadDir(dir); len(ran) > 0 || len(m.index()) == 0 {
 		t.Errorf("it made %v, and serves %v", ran, m.index())

@@ -32,7 +32,8 @@ func fp8Folder(t *testing.T, files map[string]string) string {
 	var writer safetensors.Writer
 	add := func(name string, dtype tensor.DType, columns int64, data string) {
 		open := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(data)), nil }
-		check(t, writer.Add(name, tensor.Array{DType: dtype, Shape: tensor.Shape{1, columns}, Size: int64(len(data)), Open: open}))
+		array := tensor.Array{DType: dtype, Shape: tensor.Shape{1, columns}, Size: int64(len(data)), Open: open}
+		check(t, writer.Add(name, array))
 	}
 	add("l.weight", tensor.Float8E4M3FN, 2, "\x38\x40")
 	add("l.weight_scale_inv", tensor.Float32, 1, fp8Values[:4])
@@ -45,7 +46,8 @@ func wantJSON(t *testing.T, path, text string) {
 	t.Helper()
 	var got, want any
 	mounted{t, "/"}.decode(path, &got)
-	if check(t, json.Unmarshal([]byte(text), &want)); !reflect.DeepEqual(got, want) {
+	check(t, json.Unmarshal([]byte(text), &want))
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("%s holds %v, want %v", path, got, want)
 	}
 }
@@ -53,10 +55,12 @@ func wantJSON(t *testing.T, path, text string) {
 func TestAFolderHoldsWhatTheViewShows(t *testing.T) {
 	weights := string(modeltest.ShardOf("w", "abc"))
 	for _, files := range []map[string]string{
-		{"x.safetensors": weights, "config.json": "{}", "vocab.txt": "v", "secret.txt": "s", "additional_chat_templates/a.jinja": "a"},
+		{"x.safetensors": weights, "config.json": "{}", "vocab.txt": "v", "secret.txt": "s",
+			"additional_chat_templates/a.jinja": "a"},
 		{"adapter_model.safetensors": weights, "adapter_config.json": "{}", "config.json": "{}"},
 		{"diffusion_pytorch_model.safetensors": weights, "config.json": `{"_class_name": "U"}`},
-		{"modules.json": `[{"path": "0_T"}, {"path": "1_P"}, {"path": "2_N"}]`, "0_T/model.safetensors": weights, "0_T/config.json": "{}", "1_P/config.json": "{}"},
+		{"modules.json": `[{"path": "0_T"}, {"path": "1_P"}, {"path": "2_N"}]`,
+			"0_T/model.safetensors": weights, "0_T/config.json": "{}", "1_P/config.json": "{}"},
 	} {
 		source, out := folderOf(t, files), t.TempDir()+"/new/"
 		succeed(t, binary, "convert", source, out, "--dtype", "float16")
@@ -71,7 +75,8 @@ func TestAFolderHoldsWhatTheViewShows(t *testing.T) {
 }
 
 func TestAFoldersConfigFollowsItsWeights(t *testing.T) {
-	source, out := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}", "quantize_config.json": "{}"}), t.TempDir()+"/"
+	source := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}", "quantize_config.json": "{}"})
+	out := t.TempDir() + "/"
 	succeed(t, binary, "convert", source, out)
 	succeed(t, binary, "diff", source, out)
 	succeed(t, "diff", "-r", "-x", "*.safetensors", source, out)
@@ -87,10 +92,13 @@ func TestAFoldersConfigFollowsItsWeights(t *testing.T) {
 	wantModel(t, out+"m.zt", map[string]string{"l.weight": fp8Values})
 }
 
-func TestAFolderNeverTakesThePlaceOfItsSource(t *testing.T) {
-	source, other := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}"}), folderOf(t, map[string]string{"config.json": "{}"})
+func TestAFolderNeverReplacesItsSource(t *testing.T) {
+	source := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}"})
+	other := folderOf(t, map[string]string{"config.json": "{}"})
 	check(t, os.Rename(source+"/model.safetensors", source+"/fp8.safetensors"))
-	for _, args := range [][]string{{source + "/"}, {source + "/", "--config", other}, {other + "/", "--config", other}} {
+	for _, args := range [][]string{
+		{source + "/"}, {source + "/", "--config", other}, {other + "/", "--config", other},
+	} {
 		r := run(t, binary, append([]string{"convert", "--force", "--dequantize", source}, args...)...)
 		wantFailure(t, r, 2, "config.json is a file of the source")
 	}
@@ -100,26 +108,32 @@ func TestAFolderNeverTakesThePlaceOfItsSource(t *testing.T) {
 func TestConfigGivesConfigsAndNoWeights(t *testing.T) {
 	weights := string(modeltest.ShardOf("w", "abc"))
 	source := folderOf(t, map[string]string{
-		"model.safetensors": weights, "config.json": "not JSON", "generation_config.json": "{}", "tokenizer.json": "{}", "additional_chat_templates/a.jinja": "a",
+		"model.safetensors": weights, "config.json": "not JSON", "generation_config.json": "{}",
+		"tokenizer.json": "{}", "additional_chat_templates/a.jinja": "a",
 	})
 	other := folderOf(t, map[string]string{
-		"config.json": `{"_class_name": "U"}`, "named.json": `{"n": 1}`, "vocab.txt": "v", "adapter_config.json": "{}", "adapter_model.safetensors": "x",
-		"model.safetensors": "x", "modules.json": `[{"path": "1_D"}]`, "1_D/config.json": "{}", "1_D/model.safetensors": "x",
+		"config.json": `{"_class_name": "U"}`, "named.json": `{"n": 1}`, "vocab.txt": "v",
+		"adapter_config.json": "{}", "adapter_model.safetensors": "x",
+		"model.safetensors": "x", "modules.json": `[{"path": "1_D"}]`, "1_D/config.json": "{}",
+		"1_D/model.safetensors": "x",
 	})
 	url := serve(t, other).url
 	for _, location := range []string{other, other + "/config.json", url + "/", url + "/config.json"} {
 		out := t.TempDir() + "/"
 		wantFailure(t, run(t, binary, "convert", "--config", location, source, out), 0, "takes no weights", "1_D")
-		wantFolder(t, out, "1_D", "config.json", "generation_config.json", "model.safetensors", "modules.json", "vocab.txt")
+		wantFolder(t, out, "1_D", "config.json", "generation_config.json", "model.safetensors",
+			"modules.json", "vocab.txt")
 		wantFolder(t, out+"1_D", "config.json")
 		wantJSON(t, out+"config.json", `{"_class_name": "U"}`)
 		succeed(t, "diff", "-r", mount(t, source, "--config", location).path(".tensorfs/safetensors"), out)
 	}
 	view := mount(t, source, "--config", other+"/named.json").path(".tensorfs/safetensors")
-	wantFolder(t, view, "additional_chat_templates", "config.json", "generation_config.json", "model.safetensors", "tokenizer.json")
+	wantFolder(t, view, "additional_chat_templates", "config.json", "generation_config.json",
+		"model.safetensors", "tokenizer.json")
 	wantJSON(t, view+"/config.json", `{"n": 1}`)
 
-	wantFailure(t, run(t, binary, "ls", source, "--config", filepath.Dir(abc(t))), 2, "--config", "holds no config.json")
+	wantFailure(t, run(t, binary, "ls", source, "--config", filepath.Dir(abc(t))), 2, "--config",
+		"holds no config.json")
 	wantFailure(t, run(t, binary, "ls", source, "--config", url+"/1_D"), 2, "final slash")
 	wantFailure(t, run(t, binary, "ls", source, "--config", other+"/gone"), 3, "--config", "gone")
 }
@@ -128,12 +142,15 @@ func TestConfigDeclaresWhatTheTensorsAre(t *testing.T) {
 	declaring := func(declaration string) map[string]string {
 		return map[string]string{"config.json": `{"n": 1, ` + declaration + "}", "quantize_config.json": "{}"}
 	}
-	own, lone, dense := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}"}), fp8Folder(t, nil), abc(t)
+	own := fp8Folder(t, map[string]string{"config.json": "{" + fp8Declaration + "}"})
+	lone := fp8Folder(t, nil)
+	dense := abc(t)
 	for _, c := range []struct {
 		source string
 		given  map[string]string
 	}{
-		{own, map[string]string{"config.json": `{"n": 1}`}}, {own, declaring(otherDeclaration)}, {lone, declaring(fp8Declaration)},
+		{own, map[string]string{"config.json": `{"n": 1}`}}, {own, declaring(otherDeclaration)},
+		{lone, declaring(fp8Declaration)},
 		{dense, declaring(fp8Declaration)}, {dense, declaring(otherDeclaration)},
 	} {
 		out := t.TempDir() + "/"
@@ -146,21 +163,27 @@ func TestConfigDeclaresWhatTheTensorsAre(t *testing.T) {
 			continue
 		}
 		wantJSON(t, out+"config.json", `{"n": 1, `+fp8Declaration+"}")
-		mount(t, c.source, "--dequantize", "--config", folderOf(t, c.given)).wantBytes("l.weight.bin", []byte(fp8Values))
+		m := mount(t, c.source, "--dequantize", "--config", folderOf(t, c.given))
+		m.wantBytes("l.weight.bin", []byte(fp8Values))
 	}
 }
 
 func TestPartsFillOneFolderAtOnceAndFetchOnlyTheirShares(t *testing.T) {
 	const count, size = 12, 256 << 10
-	dir := modeltest.Files{"model.safetensors": fixture.Safetensors(vectors(count, size)), "config.json": []byte("{}")}.Write(t)
+	files := modeltest.Files{
+		"model.safetensors": fixture.Safetensors(vectors(count, size)), "config.json": []byte("{}"),
+	}
+	dir := files.Write(t)
 	for _, name := range []string{"/", "/m.safetensors"} {
 		whole, shared := t.TempDir(), t.TempDir()+"/new"
 		succeed(t, binary, "convert", dir, whole+name, "--max-shard-size", "512K")
 		running := map[*exec.Cmd]*site{}
 		for number := 1; number <= 7; number++ {
 			s := serve(t, dir)
-			part := exec.Command(binary, "convert", s.url+"/", shared+name, "--max-shard-size", "512K", "--part", fmt.Sprint(number, "/7"))
-			part.Env, part.Stderr = append(os.Environ(), "XDG_CACHE_HOME="+t.TempDir()), os.Stderr
+			part := exec.Command(binary, "convert", s.url+"/", shared+name,
+				"--max-shard-size", "512K", "--part", fmt.Sprint(number, "/7"))
+			part.Env = append(os.Environ(), "XDG_CACHE_HOME="+t.TempDir())
+			part.Stderr = os.Stderr
 			check(t, part.Start())
 			running[part] = s
 		}
@@ -172,7 +195,8 @@ func TestPartsFillOneFolderAtOnceAndFetchOnlyTheirShares(t *testing.T) {
 		succeed(t, "diff", "-r", whole, shared)
 	}
 	for _, part := range []string{"0/4", "5/4", "1", "1/2/3"} {
-		wantFailure(t, run(t, binary, "convert", dir, t.TempDir()+"/", "--max-shard-size", "1M", "--part", part), 2, "3/16")
+		wantFailure(t, run(t, binary, "convert", dir, t.TempDir()+"/", "--max-shard-size", "1M", "--part", part),
+			2, "3/16")
 	}
 	wantFailure(t, run(t, binary, "convert", dir, t.TempDir()+"/", "--part", "1/2"), 2, "--max-shard-size")
 }

@@ -202,7 +202,8 @@ func (m mounted) wantBytes(name string, want []byte) {
 func (m mounted) wantRefused(name string, errno unix.Errno, reason string) {
 	m.t.Helper()
 	file, err := os.Open(m.path(name))
-	if file.Close(); !errors.Is(err, errno) {
+	file.Close()
+	if !errors.Is(err, errno) {
 		m.t.Fatalf("open %s: got %v, want %v", name, err, errno)
 	}
 	recent := m.status().Errors

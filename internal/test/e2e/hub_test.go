@@ -21,15 +21,15 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-// A hub serves o/r as the real one does: its siblings are incomplete, its tree comes in pages,
-// and its CDN takes a link that was asked for with a Range for that range alone.
+// A hub serves the repository o/r with the real hub's quirks: its list of siblings is incomplete, its tree comes in
+// pages, and a CDN link that was requested with a Range header is valid only for that range.
 type hub struct {
 	*httptest.Server
 	sync.Mutex
 	files            map[string][]byte
 	hashes           map[string]string
 	commit, token    string
-	limited          int // so many requests are still to be told to wait
+	limited          int // how many more requests get "429 Too Many Requests"
 	asked, resolved  int
 	fetched, refused int
 }
@@ -45,7 +45,8 @@ func startHub(t *testing.T, files map[string][]byte) *hub {
 		bound := r.URL.Query().Get("range")
 		isRefused := bound != "" && bound != r.Header.Get("Range")
 		h.change(func() {
-			if h.fetched++; isRefused {
+			h.fetched++
+			if isRefused {
 				h.refused++
 			}
 		})
@@ -55,11 +56,14 @@ func startHub(t *testing.T, files map[string][]byte) *hub {
 			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(files[r.URL.Path[1:]]))
 		}
 	}))
-	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.change(func() { h.answer(w, r, cdn.URL) }) }))
+	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h.change(func() { h.answer(w, r, cdn.URL) })
+	}))
 	t.Cleanup(cdn.Close)
 	t.Cleanup(h.Close)
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") {
 			t.Setenv(name, "")
 		}
 	}
@@ -76,7 +80,8 @@ func (h *hub) change(work func()) {
 
 func (h *hub) answer(w http.ResponseWriter, r *http.Request, cdn string) {
 	name, isFile := strings.CutPrefix(r.URL.Path, "/o/r/resolve/"+h.commit+"/")
-	switch h.asked++; {
+	h.asked++
+	switch {
 	case h.limited > 0:
 		h.limited--
 		w.Header().Set("RateLimit", `"api";r=0;t=1`)
@@ -91,7 +96,9 @@ func (h *hub) answer(w http.ResponseWriter, r *http.Request, cdn string) {
 		if page+1 < len(h.files) {
 			w.Header().Set("Link", fmt.Sprintf(`<%s%s?cursor=%d>; rel="next"`, h.URL, r.URL.Path, page+1))
 		}
-		_ = json.NewEncoder(w).Encode([]map[string]string{{"type": "file", "path": slices.Sorted(maps.Keys(h.files))[page]}})
+		_ = json.NewEncoder(w).Encode([]map[string]string{
+			{"type": "file", "path": slices.Sorted(maps.Keys(h.files))[page]},
+		})
 	case isFile && h.files[name] != nil:
 		h.resolved++
 		w.Header().Set("X-Repo-Commit", h.commit)
@@ -106,7 +113,10 @@ func (h *hub) answer(w http.ResponseWriter, r *http.Request, cdn string) {
 // counts returns the requests since the last call.
 func (h *hub) counts() (asked, resolved, fetched, refused int) {
 	h.change(func() {
-		asked, resolved, fetched, refused = h.asked, h.resolved, h.fetched, h.refused
+		asked = h.asked
+		resolved = h.resolved
+		fetched = h.fetched
+		refused = h.refused
 		h.asked, h.resolved, h.fetched, h.refused = 0, 0, 0, 0
 	})
 	return asked, resolved, fetched, refused
@@ -179,18 +189,19 @@ func TestDownloadsOfHuggingfaceHubAreReadInPlace(t *testing.T) {
 	}
 }
 
-func TestTheHubsWaitsAndWordsAreShown(t *testing.T) {
+func TestTheHubsRateLimitsAndMessagesAreShown(t *testing.T) {
 	_, files := hubModel()
 	h := startHub(t, files)
 	h.change(func() { h.limited = 1 })
-	if r := run(t, binary, "mount", "hf://o/r", mountpoint(t)); r.status != 0 || !strings.Contains(r.stderr, "waiting 2s") || !strings.Contains(r.stderr, "HF_TOKEN") {
+	r := run(t, binary, "mount", "hf://o/r", mountpoint(t))
+	if r.status != 0 || !strings.Contains(r.stderr, "waiting 2s") || !strings.Contains(r.stderr, "HF_TOKEN") {
 		t.Errorf("got %+v", r)
 	}
 	h.change(func() { h.token = "first" })
 	wantFailure(t, run(t, binary, "ls", "hf://o/r"), 3, "OAuth token has expired")
 }
 
-func TestAMountTakesUpARenewedToken(t *testing.T) {
+func TestAMountUsesARenewedToken(t *testing.T) {
 	_, files := hubModel()
 	files["tokenizer.json"] = []byte("[]")
 	h := startHub(t, files)

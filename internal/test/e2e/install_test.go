@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// No log can be made here, which keeps every test's server out of the real home.
+// No log can be created there, so the tests' servers write nothing to the real home folder.
 func init() { os.Setenv("XDG_STATE_HOME", os.DevNull) }
 
 func TestMountHelperForm(t *testing.T) {
@@ -20,17 +20,19 @@ func TestMountHelperForm(t *testing.T) {
 	}
 	wantFailure(t, call("rw,uid=me"), 2, "uid=me")
 	wantFailure(t, call("rw,cache_sise=1G"), 2, "cache_sise")
-	if r := call("rw,defaults,noauto,nofail,user=a,_netdev,x-systemd.automount,uid=12,gid=34,cache_size=3M,dev,suid"); r.status != 0 {
+	r := call("rw,defaults,noauto,nofail,user=a,_netdev,x-systemd.automount,uid=12,gid=34,cache_size=3M,dev,suid")
+	if r.status != 0 {
 		t.Fatal(r)
 	}
 	var stat unix.Stat_t
 	check(t, unix.Stat(m.root, &stat))
-	if cache := m.status().Cache; stat.Uid != 12 || stat.Gid != 34 || cache.Limit != 3<<20 || !strings.HasPrefix(cache.Dir, home) {
+	cache := m.status().Cache
+	if stat.Uid != 12 || stat.Gid != 34 || cache.Limit != 3<<20 || !strings.HasPrefix(cache.Dir, home) {
 		t.Errorf("owner %d:%d, cache %+v", stat.Uid, stat.Gid, cache)
 	}
 }
 
-func TestErrorsAndACrashOutliveTheServer(t *testing.T) {
+func TestErrorsAndACrashAreLogged(t *testing.T) {
 	state := t.TempDir()
 	t.Setenv("XDG_STATE_HOME", state)
 	data, err := os.ReadFile(example)
@@ -46,7 +48,8 @@ func TestErrorsAndACrashOutliveTheServer(t *testing.T) {
 	check(t, unix.Kill(report.PID, unix.SIGABRT))
 	var text []byte
 	for range 1000 {
-		if text, _ = os.ReadFile(filepath.Join(state, "tensorfs", "server.log")); strings.Contains(string(text), "goroutine ") {
+		text, _ = os.ReadFile(filepath.Join(state, "tensorfs", "server.log"))
+		if strings.Contains(string(text), "goroutine ") {
 			break
 		}
 		time.Sleep(10 * time.Millisecond)

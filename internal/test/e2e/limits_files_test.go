@@ -14,12 +14,12 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-// These spell the files of limits_test.go, most of which no library would write.
+// These helpers build the files for limits_test.go, most of which no library would write.
 
 func le32(n int) string   { return string(bin.LittleEndian.AppendUint32(nil, uint32(n))) }
 func le64(n int64) string { return string(bin.LittleEndian.AppendUint64(nil, uint64(n))) }
 
-// holed writes a file with a hole, which takes no disk, between its head and its tail.
+// holed writes a sparse file: head, then a hole that takes no disk space, then tail.
 func holed(t *testing.T, head string, hole int64, tail string) string {
 	path := writeModel(t, []byte(head))
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
@@ -43,7 +43,10 @@ func npyHeader(shape string) string {
 func torchOf(t *testing.T, pickle string) string {
 	var file bytes.Buffer
 	archive := zip.NewWriter(&file)
-	check(t, archive.AddFS(fstest.MapFS{"top/data.pkl": {Data: []byte("\x80\x02" + pickle + ".")}, "top/data/0": {Data: []byte{7}}}))
+	check(t, archive.AddFS(fstest.MapFS{
+		"top/data.pkl": {Data: []byte("\x80\x02" + pickle + ".")},
+		"top/data/0":   {Data: []byte{7}},
+	}))
 	check(t, archive.Close())
 	return writeModel(t, file.Bytes())
 }
@@ -57,7 +60,8 @@ func expandedTorch(t *testing.T, name string, shape ...int64) string {
 	}
 	storage := "(" + text("storage") + "ctorch\nByteStorage\n" + text("0") + text("cpu") + "K\x01tQ"
 	strides := strings.Repeat("K\x00", len(shape))
-	return torchOf(t, "}"+text(name)+"ctorch._utils\n_rebuild_tensor_v2\n("+storage+"K\x00("+sizes+"t("+strides+"t\x89}tRs")
+	view := "ctorch._utils\n_rebuild_tensor_v2\n(" + storage + "K\x00(" + sizes + "t(" + strides + "t\x89}tR"
+	return torchOf(t, "}"+text(name)+view+"s")
 }
 
 // zstdZeros returns a frame of that many blocks, each 4 bytes that stand for 128 KiB.
@@ -67,6 +71,8 @@ func zstdZeros(blocks int) []byte {
 
 func claimedZstd(stream []byte, size int64) fixture.Blob {
 	return fixture.Blob{Data: stream, Edit: func(_ []byte, object, component map[string]any) {
-		object["shape"], component["encoding"], component["uncompressed_length"] = []int64{size}, "zstd", size
+		object["shape"] = []int64{size}
+		component["encoding"] = "zstd"
+		component["uncompressed_length"] = size
 	}}
 }

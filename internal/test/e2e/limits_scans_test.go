@@ -15,8 +15,8 @@ import (
 
 const side = 1 << 24
 
-// hugeSparse writes a side by side matrix, as a copied tree, whose rows have the same value in their first width cells.
-// With a width above 1 the matrix has only so many columns, and stores whole rows.
+// hugeSparse writes a copied tree with one sparse matrix of side*side elements. Each row in rows has that value in its
+// first width cells. With a width of 1 the matrix is square. Otherwise it has width columns, and stores whole rows.
 func hugeSparse(t *testing.T, width int, rows map[int64]float64) string {
 	var coords, columns, values string
 	for _, row := range slices.Backward(slices.Sorted(maps.Keys(rows))) {
@@ -25,9 +25,14 @@ func hugeSparse(t *testing.T, width int, rows map[int64]float64) string {
 			values += le64(int64(math.Float64bits(rows[row])))
 		}
 	}
-	shape, coordsShape, valuesShape := []int{side * side / width, width}, []int{1, len(rows)}, []int{len(rows), width}
+	shape := []int{side * side / width, width}
+	coordsShape := []int{1, len(rows)}
+	valuesShape := []int{len(rows), width}
 	if width == 1 {
-		coords, shape, coordsShape[0], valuesShape = coords+columns, []int{side, side}, 2, valuesShape[:1]
+		coords += columns
+		shape = []int{side, side}
+		coordsShape[0] = 2
+		valuesShape = valuesShape[:1]
 	}
 	sidecar := func(dtype string, shape []int, more string) string {
 		text, _ := json.Marshal(shape)
@@ -63,7 +68,9 @@ func (c capped) answersFromStoredValues(t *testing.T) {
 		check(t, json.Unmarshal([]byte(r.stdout), &stats))
 		finite := side*side - n
 		mean := 12 * n / finite
-		if s := stats.Tensors[0]; r.status != 1 || s.Min != -4 || s.Max != 12 || !near(s.Mean, mean) || !near(s.Std, math.Sqrt(176*n/finite-mean*mean)) ||
+		s := stats.Tensors[0]
+		if r.status != 1 || s.Min != -4 || s.Max != 12 ||
+			!near(s.Mean, mean) || !near(s.Std, math.Sqrt(176*n/finite-mean*mean)) ||
 			s.Zeros != side*side-4*int64(width) || s.NaN != int64(width) || !slices.Equal(s.First, []int64{77, 0}) {
 			t.Errorf("stats at width %d: %+v", width, r)
 		}
@@ -77,10 +84,13 @@ func (c capped) answersFromStoredValues(t *testing.T) {
 		}
 		r = c.run(t, "diff", "--json", a, b)
 		check(t, json.Unmarshal([]byte(r.stdout), &diff))
-		if d := diff.Changed[0]; d.Changed != 3*n || d.NonFinite != n || d.Largest != 4 || !near(d.Relative, 5./13) || !near(d.Cosine, 160/13./math.Sqrt(176)) {
+		d := diff.Changed[0]
+		if d.Changed != 3*n || d.NonFinite != n || d.Largest != 4 || !near(d.Relative, 5./13) ||
+			!near(d.Cosine, 160/13./math.Sqrt(176)) {
 			t.Errorf("diff at width %d: %+v", width, r)
 		}
-		if r = c.run(t, "verify", a); r.status != 0 {
+		r = c.run(t, "verify", a)
+		if r.status != 0 {
 			t.Errorf("verify: %+v", r)
 		}
 		r = c.run(t, "stats", "--png", filepath.Join(t.TempDir(), "t.png"), a)
@@ -91,7 +101,8 @@ func (c capped) answersFromStoredValues(t *testing.T) {
 func (c capped) refusesEndlessScans(t *testing.T) {
 	for _, source := range []string{expandedTorch(t, "t", side, side), fixture.Path("limits/petabyte.h5")} {
 		for _, command := range [][]string{{"stats", source}, {"diff", source, source}, {"verify", source}} {
-			if r := c.run(t, command...); r.status != 1 && r.status != 3 || !strings.Contains(r.stdout+r.stderr, "over the limit") {
+			r := c.run(t, command...)
+			if r.status != 1 && r.status != 3 || !strings.Contains(r.stdout+r.stderr, "over the limit") {
 				t.Errorf("%v: %+v", command, r)
 			}
 		}

@@ -28,7 +28,9 @@ type capped struct {
 func (c capped) run(t *testing.T, args ...string) result {
 	t.Helper()
 	// With cgo, the stack of each thread counts as data.
-	caps := []string{fmt.Sprint("--data=", c.mib<<20), fmt.Sprint("--cpu=", c.seconds), "--stack=1048576", "--core=0", c.program}
+	caps := []string{
+		fmt.Sprint("--data=", c.mib<<20), fmt.Sprint("--cpu=", c.seconds), "--stack=1048576", "--core=0", c.program,
+	}
 	return run(t, "prlimit", append(caps, args...)...)
 }
 
@@ -73,7 +75,8 @@ func (c capped) refusesPastLimits(t *testing.T) {
 		return writeModel(t, safetensorsWith(`{"`+name+`":{"dtype":"U8","data_offsets":[0,1],`+rest+`}}`, "x"))
 	}
 	zt := func(name, key string, value any) string {
-		return writeModel(t, fixture.ZT(map[string]fixture.Blob{name: {Data: []byte{0}, Edit: func(_ []byte, object, _ map[string]any) { object[key] = value }}}))
+		edit := func(_ []byte, object, _ map[string]any) { object[key] = value }
+		return writeModel(t, fixture.ZT(map[string]fixture.Blob{name: {Data: []byte{0}, Edit: edit}}))
 	}
 	gguf := func(tensors, pairs int64, rest string) string {
 		return holed(t, "GGUF"+le32(3)+le64(tensors)+le64(pairs)+rest, 2*header, "\x00")
@@ -93,25 +96,27 @@ func (c capped) refusesPastLimits(t *testing.T) {
 		"safetensors name":    {name, safetensors(long, `"shape":[1]`)},
 		"index header":        {header, holed(t, `{"weight_map":{"`+long, header, "}")},
 		"zt header":           {header, holed(t, "ZTEN1000\xa0", header, le64(header+1)+"ZTEN1000")},
-		"zt count":            {count, file("ZTEN0001\x9a\x00\x40\x00\x01" + strings.Repeat("\xa0", count+1) + le64(count+6))},
-		"zt rank":             {rank, zt("t", "shape", slices.Repeat([]int{1}, rank+1))},
-		"zt nesting":          {nesting, zt("t", "attributes", map[string]any{"a": nested})},
-		"zt name":             {name, zt(long, "format", "dense")},
-		"gguf header":         {header, gguf(0, 1, le64(1)+"k"+le32(8)+le64(header+1))},
-		"gguf count":          {count, gguf(count+1, 0, "")},
-		"gguf rank":           {rank, gguf(1, 0, le64(1)+"t"+le32(rank+1))},
-		"gguf nesting":        {nesting, gguf(0, 1, le64(1)+"k"+le32(9)+strings.Repeat(le32(9)+le64(1), nesting+1))},
-		"gguf name":           {name, gguf(1, 0, le64(name+1)+long)},
-		"onnx rank":           {rank, onnx(protoField(5, strings.Repeat("\x08\x01", rank+1)+"\x10\x02"+protoField(8, "t")+protoField(9, "x")))},
-		"onnx nesting":        {nesting, onnx(subgraphs)},
-		"onnx name":           {name, onnx(protoField(5, "\x10\x02"+protoField(8, long)+protoField(9, "x")))},
-		"torch rank":          {rank, expandedTorch(t, "t", slices.Repeat([]int64{1}, rank+1)...)},
-		"torch nesting":       {nesting, torchOf(t, strings.Repeat("]", nesting+2)+strings.Repeat("a", nesting+1))},
-		"torch name":          {name, expandedTorch(t, long, 1)},
-		"npy header":          {1 << 20, holed(t, "\x93NUMPY\x02\x00"+le32(1<<20+1)+"{", header, "\x00")},
-		"npy rank":            {rank, file(npyHeader("("+strings.Repeat("1,", rank+1)+")") + "x")},
-		"npy nesting":         {nesting, file(npyHeader(deep))},
-		"hdf5 nesting":        {nesting, fixture.Path("limits/deep.h5")},
+		"zt count": {count,
+			file("ZTEN0001\x9a\x00\x40\x00\x01" + strings.Repeat("\xa0", count+1) + le64(count+6))},
+		"zt rank":      {rank, zt("t", "shape", slices.Repeat([]int{1}, rank+1))},
+		"zt nesting":   {nesting, zt("t", "attributes", map[string]any{"a": nested})},
+		"zt name":      {name, zt(long, "format", "dense")},
+		"gguf header":  {header, gguf(0, 1, le64(1)+"k"+le32(8)+le64(header+1))},
+		"gguf count":   {count, gguf(count+1, 0, "")},
+		"gguf rank":    {rank, gguf(1, 0, le64(1)+"t"+le32(rank+1))},
+		"gguf nesting": {nesting, gguf(0, 1, le64(1)+"k"+le32(9)+strings.Repeat(le32(9)+le64(1), nesting+1))},
+		"gguf name":    {name, gguf(1, 0, le64(name+1)+long)},
+		"onnx rank": {rank,
+			onnx(protoField(5, strings.Repeat("\x08\x01", rank+1)+"\x10\x02"+protoField(8, "t")+protoField(9, "x")))},
+		"onnx nesting":  {nesting, onnx(subgraphs)},
+		"onnx name":     {name, onnx(protoField(5, "\x10\x02"+protoField(8, long)+protoField(9, "x")))},
+		"torch rank":    {rank, expandedTorch(t, "t", slices.Repeat([]int64{1}, rank+1)...)},
+		"torch nesting": {nesting, torchOf(t, strings.Repeat("]", nesting+2)+strings.Repeat("a", nesting+1))},
+		"torch name":    {name, expandedTorch(t, long, 1)},
+		"npy header":    {1 << 20, holed(t, "\x93NUMPY\x02\x00"+le32(1<<20+1)+"{", header, "\x00")},
+		"npy rank":      {rank, file(npyHeader("("+strings.Repeat("1,", rank+1)+")") + "x")},
+		"npy nesting":   {nesting, file(npyHeader(deep))},
+		"hdf5 nesting":  {nesting, fixture.Path("limits/deep.h5")},
 	} {
 		t.Run(what, func(t *testing.T) {
 			wantFailure(t, c.run(t, "mount", past.source, mountpoint(t)), 3, fmt.Sprint("limit of ", past.limit))
@@ -145,7 +150,8 @@ func (c capped) refusesHugeTensors(t *testing.T) {
 	archive := zip.NewWriter(&npz)
 	stored := "\x00" + le32(len(head)|^len(head)<<16) + head // a deflate block that is not the last
 	member, err := archive.CreateRaw(&zip.FileHeader{
-		Name: "deflate.npy", Method: zip.Deflate, CompressedSize64: uint64(len(stored)), UncompressedSize64: uint64(petabyte) + uint64(len(head)),
+		Name: "deflate.npy", Method: zip.Deflate, CompressedSize64: uint64(len(stored)),
+		UncompressedSize64: uint64(petabyte) + uint64(len(head)),
 	})
 	check(t, err)
 	_, err = member.Write([]byte(stored))
@@ -176,8 +182,9 @@ func (c capped) stopsAtDeclaredSize(t *testing.T) {
 
 func (c capped) servesHugeSparseTensor(t *testing.T) {
 	dir := t.TempDir()
+	const sidecar = `{"dtype": "uint8", "shape": [%d], "layout": "sparse_coo", "parts": {"coords": {}, "values": {}}}`
 	for name, text := range map[string]string{
-		"t.json":        fmt.Sprintf(`{"dtype": "uint8", "shape": [%d], "layout": "sparse_coo", "parts": {"coords": {}, "values": {}}}`, petabyte),
+		"t.json":        fmt.Sprintf(sidecar, petabyte),
 		"t/coords.json": `{"dtype": "int64", "shape": [1, 1]}`, "t/coords.bin": le64(petabyte - 1),
 		"t/values.json": `{"dtype": "uint8", "shape": [1]}`, "t/values.bin": "\x02",
 	} {

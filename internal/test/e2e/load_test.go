@@ -48,9 +48,11 @@ func TestManyReaders(t *testing.T) {
 		for j := 1; j < len(data); j += 2 {
 			data[j] &= 0x83 // so that it compresses
 		}
-		blobs[name] = fixture.Blob{Data: data, Zstd: i >= 2, Digest: i%2 == 1, Edit: func(_ []byte, object, component map[string]any) {
-			object["shape"], component["dtype"] = []int{len(data) / 2}, "i16"
-		}}
+		asInt16 := func(_ []byte, object, component map[string]any) {
+			object["shape"] = []int{len(data) / 2}
+			component["dtype"] = "i16"
+		}
+		blobs[name] = fixture.Blob{Data: data, Zstd: i >= 2, Digest: i%2 == 1, Edit: asInt16}
 	}
 	sources := []string{writeModel(t, fixture.ZT(blobs))}
 	for _, digest := range []string{"none", "xxh3"} {
@@ -74,7 +76,8 @@ func TestManyReaders(t *testing.T) {
 	for m, began := range before {
 		report := m.status()
 		t.Logf("%s: served %d MiB, %+v", report.Source, report.BytesServed>>20, report.Cache)
-		if evictions += report.Cache.Evictions; len(report.Errors) > 0 {
+		evictions += report.Cache.Evictions
+		if len(report.Errors) > 0 {
 			t.Errorf("the server had errors: %+v", report.Errors)
 		}
 		m.wantUsageBackAt(began)
@@ -84,8 +87,8 @@ func TestManyReaders(t *testing.T) {
 	}
 }
 
-// answers works out the files of a model of int16 vectors. A view may spell its
-// header as it likes, so those are read before the load and checked for meaning.
+// answers computes the expected files of a model of int16 vectors. A view may format its header in any valid way, so
+// the headers are read from the mount before the load test, and only their meaning is checked.
 func (m mounted) answers(blobs map[string]fixture.Blob) map[string][]byte {
 	whole := m.header(wholeModel, 0, 8)
 	var entries map[string]struct {
@@ -99,9 +102,12 @@ func (m mounted) answers(blobs map[string]fixture.Blob) map[string][]byte {
 		whole = append(whole, make([]byte, len(blob.Data))...)
 	}
 	for name, blob := range blobs {
-		count, entry, npy := len(blob.Data)/2, entries[name], ".tensorfs/npy/"+name+".npy"
+		count := len(blob.Data) / 2
+		entry := entries[name]
+		npy := ".tensorfs/npy/" + name + ".npy"
 		header := m.header(npy, 8, 2)
-		if entry.DType != "I16" || !slices.Equal(entry.Shape, []int{count}) || entry.Offsets[1]-entry.Offsets[0] != 2*count ||
+		if entry.DType != "I16" || !slices.Equal(entry.Shape, []int{count}) ||
+			entry.Offsets[1]-entry.Offsets[0] != 2*count ||
 			!bytes.Contains(header, []byte("'<i2'")) || !bytes.Contains(header, fmt.Appendf(nil, "(%d,", count)) {
 			m.t.Fatalf("%s has the headers %+v and %q", name, entry, header)
 		}
@@ -111,7 +117,9 @@ func (m mounted) answers(blobs map[string]fixture.Blob) map[string][]byte {
 		}
 		floats, err := bin.Append(nil, bin.LittleEndian, values)
 		check(m.t, err)
-		files[name+".bin"], files[npy], files[".tensorfs/float32/"+name+".bin"] = blob.Data, append(header, blob.Data...), floats
+		files[name+".bin"] = blob.Data
+		files[npy] = append(header, blob.Data...)
+		files[".tensorfs/float32/"+name+".bin"] = floats
 		copy(whole[start+entry.Offsets[0]:], blob.Data)
 	}
 	files[wholeModel] = whole
@@ -147,7 +155,8 @@ func (m mounted) usage() usage {
 
 func (m mounted) wantUsageBackAt(began usage) {
 	spare := spareMemory
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		spare = spareMemoryWithRace
 	}
 	if began.goroutines == 0 {
@@ -190,7 +199,7 @@ func runReaders(t *testing.T, job readerJob) {
 	}
 }
 
-// A reader is this binary run again. It ends before TestMain would build a server.
+// A reader process is this test binary, run again. It exits here, before TestMain would build the server.
 func init() {
 	text, isReader := os.LookupEnv(readerVariable)
 	if !isReader {
@@ -225,7 +234,7 @@ func (c checkedFile) visit(random *rand.Rand) error {
 		return err
 	}
 	defer file.Close()
-	// Otherwise the page cache would soon answer in the server's place.
+	// Otherwise the page cache would soon answer every read, and the server would get none.
 	if err := unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED); err != nil {
 		return err
 	}

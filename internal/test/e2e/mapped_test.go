@@ -62,7 +62,8 @@ func TestAServerEndsAmidMappedReaders(t *testing.T) {
 		pid := m.status().PID
 		var readers []*exec.Cmd
 		for skip := range 4 {
-			readers = append(readers, exec.Command("dd", "bs=4k", fmt.Sprint("skip=", skip*1500), "of=/dev/null", "if="+m.path(wholeView)))
+			readers = append(readers,
+				exec.Command("dd", "bs=4k", fmt.Sprint("skip=", skip*1500), "of=/dev/null", "if="+m.path(wholeView)))
 			check(t, readers[skip].Start())
 		}
 		time.Sleep(time.Duration(10*round) * time.Millisecond)

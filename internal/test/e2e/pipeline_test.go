@@ -11,10 +11,14 @@ import (
 
 func writePipeline(t *testing.T, unet string) string {
 	return modeltest.TextFiles(map[string]string{
-		"model_index.json": `{"unet": ["diffusers", "UNet2DModel"], "text_encoder": ["transformers", "CLIPTextModel"], "scheduler": ["diffusers", "DDIMScheduler"]}`,
-		"unet/config.json": "{}", "text_encoder/config.json": `{"dtype": "float32"}`, "scheduler/scheduler_config.json": "{}",
+		"model_index.json": `{"unet": ["diffusers", "UNet2DModel"], ` +
+			`"text_encoder": ["transformers", "CLIPTextModel"], "scheduler": ["diffusers", "DDIMScheduler"]}`,
+		"unet/config.json":                "{}",
+		"text_encoder/config.json":        `{"dtype": "float32"}`,
+		"scheduler/scheduler_config.json": "{}",
 	}).With(modeltest.Files{
-		"unet/diffusion_pytorch_model.safetensors": modeltest.ShardOf("a", unet, "b", "bias"), "text_encoder/model.safetensors": modeltest.ShardOf("a", "text"),
+		"unet/diffusion_pytorch_model.safetensors": modeltest.ShardOf("a", unet, "b", "bias"),
+		"text_encoder/model.safetensors":           modeltest.ShardOf("a", "text"),
 	}).Under("p").Write(t) + "/p"
 }
 
@@ -30,10 +34,12 @@ func TestTheLoadersFolderMirrorsAPipeline(t *testing.T) {
 		succeed(t, "cmp", source+"/scheduler/scheduler_config.json", folder+"/scheduler/scheduler_config.json")
 		succeed(t, "grep", "float16", folder+"/text_encoder/config.json")
 	}
-	if r := run(t, binary, "diff", source, writePipeline(t, "tenu")); r.status != 1 || !strings.Contains(r.stdout, "unet/a") {
+	r := run(t, binary, "diff", source, writePipeline(t, "tenu"))
+	if r.status != 1 || !strings.Contains(r.stdout, "unet/a") {
 		t.Errorf("got %+v", r)
 	}
-	wantFailure(t, run(t, binary, "convert", source, t.TempDir()+"/", "--rename", "^unet=other"), 2, "other/a", "components")
+	wantFailure(t, run(t, binary, "convert", source, t.TempDir()+"/", "--rename", "^unet=other"),
+		2, "other/a", "components")
 	mount(t, filepath.Dir(source), "--all").wantBytes("p/text_encoder/a.bin", []byte("text"))
 }
 

@@ -51,7 +51,8 @@ func TestAnUnknownDigestIsServedAndReportedUnchecked(t *testing.T) {
 		"w": {Data: weights, Edit: func(_ []byte, _, component map[string]any) { component["digest"] = "sha9:00ff" }},
 	}))
 	mount(t, source).wantBytes("w.bin", weights)
-	if report := succeed(t, binary, "verify", source); !regexp.MustCompile(`(?i)unchecked|not checked`).MatchString(report) {
+	report := succeed(t, binary, "verify", source)
+	if !regexp.MustCompile(`(?i)unchecked|not checked`).MatchString(report) {
 		t.Error(report)
 	}
 }
@@ -82,11 +83,14 @@ func TestTheSourceIsNeverOpenedForWriting(t *testing.T) {
 }
 
 func TestAModelNamesOnlyRegularFilesBesideIt(t *testing.T) {
-	parent, shard := t.TempDir(), fixture.Safetensors(map[string][]byte{"w": []byte("beside")})
-	dir, outside := filepath.Join(parent, "model"), fixture.Write(t, shard, parent, "outside")
+	parent := t.TempDir()
+	shard := fixture.Safetensors(map[string][]byte{"w": []byte("beside")})
+	dir := filepath.Join(parent, "model")
+	outside := fixture.Write(t, shard, parent, "outside")
 	fixture.Write(t, shard, dir, "sub", "shard")
-	check(t, errors.Join(unix.Mkfifo(dir+"/fifo", 0o644), os.Symlink("fifo", dir+"/to-fifo"), os.Symlink(outside, dir+"/link")))
-	// The index is a link too: names start from it, not from its target.
+	check(t, errors.Join(unix.Mkfifo(dir+"/fifo", 0o644), os.Symlink("fifo", dir+"/to-fifo"),
+		os.Symlink(outside, dir+"/link")))
+	// The index is a symlink too. The names in it are relative to the link, not to its target.
 	index := filepath.Join(dir, "model.safetensors.index.json")
 	check(t, os.Symlink("../blob", index))
 	name := func(file string) {

@@ -22,8 +22,10 @@ func packedShards(t *testing.T, weights, rows int) string {
 	var data [2][]byte
 	var index []string
 	add := func(shard int, name, dtype, shape string, content []byte) {
-		headers[shard] = append(headers[shard], fmt.Sprintf(`%q:{"dtype":%q,"shape":[%s],"data_offsets":[%d,%d]}`, name, dtype, shape, len(data[shard]), len(data[shard])+len(content)))
-		data[shard], index = append(data[shard], content...), append(index, fmt.Sprintf(`%q:"%d.safetensors"`, name, shard))
+		headers[shard] = append(headers[shard], fmt.Sprintf(`%q:{"dtype":%q,"shape":[%s],"data_offsets":[%d,%d]}`,
+			name, dtype, shape, len(data[shard]), len(data[shard])+len(content)))
+		data[shard] = append(data[shard], content...)
+		index = append(index, fmt.Sprintf(`%q:"%d.safetensors"`, name, shard))
 	}
 	for i := range weights {
 		name := fmt.Sprint(i, ".weight")
@@ -34,10 +36,13 @@ func packedShards(t *testing.T, weights, rows int) string {
 	}
 	settings, err := os.ReadFile(fixture.Path("scaled/ct-int4/config.json"))
 	check(t, err)
-	files := modeltest.Files{"config.json": settings, "model.safetensors.index.json": []byte(`{"weight_map":{` + strings.Join(index, ",") + "}}")}
+	files := modeltest.Files{
+		"config.json":                  settings,
+		"model.safetensors.index.json": []byte(`{"weight_map":{` + strings.Join(index, ",") + "}}"),
+	}
 	for shard := range data {
 		header := "{" + strings.Join(headers[shard], ",") + "}"
-		files[fmt.Sprint(shard, ".safetensors")] = slices.Concat(endian.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), data[shard])
+		files[fmt.Sprint(shard, ".safetensors")] = safetensorsWith(header, string(data[shard]))
 	}
 	return files.Write(t)
 }
@@ -46,7 +51,8 @@ var threeAndAHalf = []byte{0x60, 0x40} // in bfloat16
 
 func TestCodesAreMarkedAndWeightsSayWhereTheyComeFrom(t *testing.T) {
 	dir := packedShards(t, 1, 2)
-	if r := run(t, binary, "ls", dir, "--dtype", "float32"); r.status != 2 || !strings.Contains(r.stderr, "quantised with compressed-tensors; add --dequantize") {
+	r := run(t, binary, "ls", dir, "--dtype", "float32")
+	if r.status != 2 || !strings.Contains(r.stderr, "quantised with compressed-tensors; add --dequantize") {
 		t.Errorf("got %+v", r)
 	}
 
@@ -62,7 +68,8 @@ func TestCodesAreMarkedAndWeightsSayWhereTheyComeFrom(t *testing.T) {
 	m.wantBytes("0.weight.bin", bytes.Repeat(threeAndAHalf, 2*512))
 	var index struct{ Tensors []struct{ From []string } }
 	m.decode("__index__.json", &index)
-	if len(index.Tensors) != 1 || !slices.Equal(index.Tensors[0].From, []string{"0.weight_packed", "0.weight_scale", "0.weight_shape"}) {
+	if len(index.Tensors) != 1 ||
+		!slices.Equal(index.Tensors[0].From, []string{"0.weight_packed", "0.weight_scale", "0.weight_shape"}) {
 		t.Errorf("got %+v", index)
 	}
 }
@@ -75,14 +82,16 @@ func TestARemoteWeightFetchesOnlyItsOwnCodesAndScales(t *testing.T) {
 	for _, flag := range []string{"--dequantize=false", "--dequantize"} {
 		requests.Store(0)
 		t.Setenv("XDG_CACHE_HOME", t.TempDir())
-		if succeed(t, binary, "ls", source, flag); requests.Load() >= weights/2 {
+		succeed(t, binary, "ls", source, flag)
+		if requests.Load() >= weights/2 {
 			t.Errorf("ls %s took %d requests", flag, requests.Load())
 		}
 	}
 	if sent := s.sent.Swap(0); sent > rows*64 {
 		t.Errorf("ls fetched %d bytes, more than one weight's scales", sent)
 	}
-	if got := succeed(t, binary, "cat", source, "11.weight", "--dequantize"); got != strings.Repeat(string(threeAndAHalf), rows*512) {
+	got := succeed(t, binary, "cat", source, "11.weight", "--dequantize")
+	if got != strings.Repeat(string(threeAndAHalf), rows*512) {
 		t.Errorf("got %d other bytes", len(got))
 	}
 	if sent, own := s.sent.Load(), int64(rows*(256+64)); sent != own { // the headers are in the cache

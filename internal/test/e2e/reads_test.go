@@ -54,7 +54,8 @@ func readAround(path string, want []byte, seed uint64) error {
 	defer file.Close()
 	random := rand.New(rand.NewPCG(seed, 0))
 	for range 40 {
-		offset, got := random.IntN(len(want)), make([]byte, random.IntN(1<<random.IntN(22)))
+		offset := random.IntN(len(want))
+		got := make([]byte, random.IntN(1<<random.IntN(22)))
 		n, err := file.ReadAt(got, int64(offset))
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
@@ -74,7 +75,8 @@ func readAround(path string, want []byte, seed uint64) error {
 }
 
 func TestOnlyMappedAndSmallReadsFillThePageCache(t *testing.T) {
-	m := mount(t, writeModel(t, fixture.Safetensors(map[string][]byte{"whole": weights, "mapped": weights, "pieces": weights, "dd": weights})))
+	m := mount(t, writeModel(t,
+		fixture.Safetensors(map[string][]byte{"whole": weights, "mapped": weights, "pieces": weights, "dd": weights})))
 	servedAgain := func(name string) bool {
 		m.wantBytes(name, weights)
 		before := m.status().BytesServed
@@ -135,7 +137,7 @@ func TestDamageCostsOnePart(t *testing.T) {
 	m.wantBytes("good.bin", weights)
 }
 
-func TestTheOldModelOutlivesItsName(t *testing.T) {
+func TestADeletedOrReplacedSourceIsStillServed(t *testing.T) {
 	for name, change := range map[string]func(string) error{
 		"deleted":      os.Remove,
 		"renamed over": func(path string) error { return os.Rename(writeModel(t, rawAndZstd(weights[1:])), path) },
@@ -152,8 +154,10 @@ func TestTheOldModelOutlivesItsName(t *testing.T) {
 
 func TestAChangedSourceGivesEIO(t *testing.T) {
 	for name, change := range map[string]func(string) error{
-		"cut":       func(path string) error { return os.Truncate(path, 1000) },
-		"rewritten": func(path string) error { return os.WriteFile(path, rawAndZstd(fixture.Random(2, len(weights))), 0o644) },
+		"cut": func(path string) error { return os.Truncate(path, 1000) },
+		"rewritten": func(path string) error {
+			return os.WriteFile(path, rawAndZstd(fixture.Random(2, len(weights))), 0o644)
+		},
 	} {
 		for _, flag := range []string{"--no-mmap=false", "--no-mmap"} {
 			t.Run(name+flag, func(t *testing.T) {

@@ -27,7 +27,8 @@ type recipeCase struct {
 var recipeCases = map[string][]recipeCase{
 	"Look at some values": {{output: `(?s)\[128, 4\].*\b400\.25\b.*\b411\.25\b[\s\]]*$`}},
 	"Find the NaN": {
-		{status: 1, output: `^{"name":"model.layers.1.mlp.weight","nan":1,"inf":0,"first_nonfinite":\[5,2\]}\ntensorfs: `},
+		{status: 1,
+			output: `^{"name":"model.layers.1.mlp.weight","nan":1,"inf":0,"first_nonfinite":\[5,2\]}\ntensorfs: `},
 		{swap: "cp model.safetensors diverged.safetensors", output: `^$`},
 	},
 	"Draw a heat map":                 {{status: 1, image: "heat.png"}},
@@ -70,7 +71,8 @@ func runRecipe(t *testing.T, script string, want recipeCase) {
 	writeRecipeModels(t)
 	succeed(t, "bash", "-c", want.swap)
 	got := run(t, "bash", "-e", "-o", "pipefail", "-c", script)
-	if output := got.stdout + got.stderr; got.status != want.status || !regexp.MustCompile(want.output).MatchString(output) {
+	output := got.stdout + got.stderr
+	if got.status != want.status || !regexp.MustCompile(want.output).MatchString(output) {
 		t.Fatalf("got status %d, want %d and %s in:\n%s", got.status, want.status, want.output, output)
 	}
 	if want.image != "" {
@@ -84,7 +86,9 @@ func runRecipe(t *testing.T, script string, want recipeCase) {
 func writeRecipeModels(t *testing.T) {
 	const embed, first, second = "model.embed.weight", "model.layers.0.mlp.weight", "model.layers.1.mlp.weight"
 	ramps := func() map[string][]float32 {
-		model := map[string][]float32{embed: make([]float32, 512), first: make([]float32, 32), second: make([]float32, 64)}
+		model := map[string][]float32{
+			embed: make([]float32, 512), first: make([]float32, 32), second: make([]float32, 64),
+		}
 		for _, values := range model {
 			for i := range values {
 				values[i] = float32(i) + 0.25
@@ -102,7 +106,8 @@ func writeRecipeModels(t *testing.T) {
 	fixture.Write(t, fourColumns(t, ramps()), "model.safetensors")
 	fixture.Write(t, fourColumns(t, diverged), "diverged.safetensors")
 	fixture.Write(t, fourColumns(t, rounded), "quantised.safetensors")
-	fixture.Write(t, fixture.ZT(map[string]fixture.Blob{"weight": {Data: []byte("payload"), Digest: true}}), "download.zt")
+	fixture.Write(t, fixture.ZT(map[string]fixture.Blob{"weight": {Data: []byte("payload"), Digest: true}}),
+		"download.zt")
 }
 
 // fourColumns returns a safetensors file of float32 matrices.
@@ -112,7 +117,9 @@ func fourColumns(t *testing.T, matrices map[string][]float32) []byte {
 	for name, values := range matrices {
 		start := data.Len()
 		check(t, endian.Write(&data, endian.LittleEndian, values))
-		entries[name] = map[string]any{"dtype": "F32", "shape": []int{len(values) / 4, 4}, "data_offsets": []int{start, data.Len()}}
+		entries[name] = map[string]any{
+			"dtype": "F32", "shape": []int{len(values) / 4, 4}, "data_offsets": []int{start, data.Len()},
+		}
 	}
 	header, err := json.Marshal(entries)
 	check(t, err)

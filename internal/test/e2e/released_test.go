@@ -9,7 +9,7 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-// TestKnownAnswers mounts these models among all others. Here none may lose its answers, or fail its own digests.
+// TestKnownAnswers also mounts these models. This test checks that none is missing, and that each passes its digests.
 func TestWhatTheReleaseWroteVerifies(t *testing.T) {
 	const models = 33
 	verified := 0
@@ -35,6 +35,7 @@ func TestAnOverlayForTheReleaseStillApplies(t *testing.T) {
 	check(t, err)
 	c := fixture.Case{Source: t.TempDir() + "/edited.safetensors"}
 	check(t, json.Unmarshal(text, &c))
-	succeed(t, binary, "convert", "--overlay", fixture.Path("released/overlay"), fixture.Path("released/whole.safetensors"), c.Source)
+	succeed(t, binary, "convert", "--overlay", fixture.Path("released/overlay"),
+		fixture.Path("released/whole.safetensors"), c.Source)
 	checkCase(mount(t, c.Source), c)
 }

@@ -171,7 +171,8 @@ func TestAReplacedObjectGivesEIOAndKeepsItsSecret(t *testing.T) {
 	check(t, err)
 	for _, text := range [][]byte{
 		table, m.read(".tensorfs/status.json"), m.read("__index__.json"), []byte(succeed(t, binary, "status")),
-		[]byte(run(t, binary, "ls", address, "nothing").stderr), []byte(run(t, binary, "ls", strings.Replace(address, "/m?", "/x?", 1)).stderr),
+		[]byte(run(t, binary, "ls", address, "nothing").stderr),
+		[]byte(run(t, binary, "ls", strings.Replace(address, "/m?", "/x?", 1)).stderr),
 	} {
 		if bytes.Contains(text, []byte("SECRET")) {
 			t.Errorf("a secret shows in %s", text)
@@ -211,10 +212,12 @@ func TestATensorStreamsPastASmallDiskAndFewDescriptors(t *testing.T) {
 	need(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=32m") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() { check(t, unix.Unmount(disk, unix.MNT_DETACH)) })
 	for _, limit := range []string{"8M", "10G"} {
-		mount(t, address, "--cache-dir", filepath.Join(disk, limit), "--cache-size", limit).wantBytes("w00.bin", tensors["w00"])
+		m := mount(t, address, "--cache-dir", filepath.Join(disk, limit), "--cache-size", limit)
+		m.wantBytes("w00.bin", tensors["w00"])
 	}
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	if got := succeed(t, "sh", "-c", `ulimit -n 128; exec "$0" cat "$1" w00`, binary, address); got != string(tensors["w00"]) {
+	got := succeed(t, "sh", "-c", `ulimit -n 128; exec "$0" cat "$1" w00`, binary, address)
+	if got != string(tensors["w00"]) {
 		t.Errorf("cat gives %d wrong bytes", len(got))
 	}
 }

@@ -38,10 +38,12 @@ func startS3(t *testing.T) (put func(key string, data []byte) error) {
 		"-master.volumeSizeLimitMB=64", "-master.electionTimeout=1s", "-volume.max=16", "-volume.minFreeSpace=0",
 	}
 	var listeners []net.Listener
-	for _, flag := range strings.Fields("s3.port s3.port.grpc master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc") {
+	for _, flag := range strings.Fields("s3.port s3.port.grpc master.port master.port.grpc volume.port " +
+		"volume.port.grpc filer.port filer.port.grpc") {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
-		listeners, args = append(listeners, listener), append(args, fmt.Sprintf("-%s=%d", flag, listener.Addr().(*net.TCPAddr).Port))
+		listeners = append(listeners, listener)
+		args = append(args, fmt.Sprintf("-%s=%d", flag, listener.Addr().(*net.TCPAddr).Port))
 	}
 	for _, listener := range listeners {
 		listener.Close()
@@ -67,11 +69,14 @@ func startS3(t *testing.T) (put func(key string, data []byte) error) {
 	check(t, err)
 	client := s3.NewFromConfig(settings, func(o *s3.Options) { o.UsePathStyle, o.RetryMaxAttempts = true, 1 })
 	put = func(key string, data []byte) error {
-		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: aws.String("models"), Key: &key, Body: bytes.NewReader(data)})
+		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{
+			Bucket: aws.String("models"), Key: &key, Body: bytes.NewReader(data),
+		})
 		return err
 	}
 	await(t, func() bool {
-		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: aws.String("models")}) // the put tells
+		// If this fails, so does the put.
+		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: aws.String("models")})
 		return put("ready", []byte("yes")) == nil
 	})
 	return put
@@ -120,7 +125,8 @@ func TestS3(t *testing.T) {
 		wantFailure(t, run(t, binary, "ls", "s3://models/missing"), 3, "s3://models/missing", "check the name")
 		t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
 		r := run(t, binary, "ls", "s3://models/m")
-		if wantFailure(t, r, 3, "credentials"); strings.Contains(r.stderr, "wrong-secret") || strings.Contains(r.stderr, dummyKey) {
+		wantFailure(t, r, 3, "credentials")
+		if strings.Contains(r.stderr, "wrong-secret") || strings.Contains(r.stderr, dummyKey) {
 			t.Errorf("a secret shows in %q", r.stderr)
 		}
 	})

@@ -17,7 +17,8 @@ import (
 func xfs(t *testing.T) string {
 	image, disk := fixture.Write(t, nil, t.TempDir(), "image"), t.TempDir()
 	check(t, os.Truncate(image, 300<<20))
-	need(t, run(t, "sh", "-c", `mkfs.xfs -q "$0" && mount -o loop "$0" "$1"`, image, disk).status == 0, "mkfs.xfs, and the right to mount its image")
+	need(t, run(t, "sh", "-c", `mkfs.xfs -q "$0" && mount -o loop "$0" "$1"`, image, disk).status == 0,
+		"mkfs.xfs, and the right to mount its image")
 	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
 	return disk
 }
@@ -34,7 +35,8 @@ func TestACommitSharesWhatIsUnchanged(t *testing.T) {
 	for i := range 800 { // too small to be shared one by one
 		tensors[fmt.Sprint("small.", i)] = fixture.Random(byte(i), 60_000)
 	}
-	source := fixture.Write(t, fixture.Safetensors(tensors), disk, "model.safetensors") // a copy has no room beside it
+	// The disk is too small for a full copy beside the source.
+	source := fixture.Write(t, fixture.Safetensors(tensors), disk, "model.safetensors")
 	edited, overlay := slices.Clone(tensors["large"]), t.TempDir()
 	copy(edited[5_000_001:], fixture.Random(1, 1<<20))
 	fixture.Write(t, edited, overlay, "large.bin")
@@ -50,7 +52,8 @@ func TestACommitSharesWhatIsUnchanged(t *testing.T) {
 	succeed(t, "cmp", elsewhere, disk+"/patched.safetensors")
 	m := mount(t, disk+"/patched.safetensors")
 	for name, want := range tensors {
-		if got := m.read(name + ".bin"); name == "large" && !bytes.Equal(got, edited) || name != "large" && !bytes.Equal(got, want) {
+		got := m.read(name + ".bin")
+		if name == "large" && !bytes.Equal(got, edited) || name != "large" && !bytes.Equal(got, want) {
 			t.Errorf("%s is wrong", name)
 		}
 	}

@@ -26,7 +26,8 @@ func TestASecondSignalEndsAMountThatWaitsForItsDisk(t *testing.T) {
 	defer func() { check(t, unix.Kill(pid, unix.SIGCONT)) }()
 	for _, flags := range [][]string{{"-f"}, nil} {
 		dir := mountpoint(t)
-		command := exec.Command(binary, append([]string{"mount", disk.path(".tensorfs/safetensors/model.safetensors"), dir}, flags...)...)
+		args := append([]string{"mount", disk.path(".tensorfs/safetensors/model.safetensors"), dir}, flags...)
+		command := exec.Command(binary, args...)
 		check(t, command.Start())
 		ended := make(chan error, 1)
 		go func() { ended <- command.Wait() }()
@@ -42,11 +43,13 @@ func TestASecondSignalEndsAMountThatWaitsForItsDisk(t *testing.T) {
 	}
 }
 
-// stalled mounts a model whose tensor does not arrive until resume is called. asked tells that a read is waiting for it.
+// stalled mounts a remote model whose tensor does not arrive until resume is called.
+// asked reports whether a read is waiting for it.
 func stalled(t *testing.T, flags ...string) (m mounted, asked func() bool, resume func()) {
 	var isStalling, isAsked atomic.Bool
 	resumed := make(chan struct{})
-	model := fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": bytes.Repeat([]byte("w"), 2<<20)}), t.TempDir(), "model.safetensors")
+	stored := fixture.Safetensors(map[string][]byte{"w": bytes.Repeat([]byte("w"), 2<<20)})
+	model := fixture.Write(t, stored, t.TempDir(), "model.safetensors")
 	s := serve(t, filepath.Dir(model), func(r *http.Request) {
 		if isStalling.Load() {
 			isAsked.Store(true)
@@ -69,7 +72,9 @@ func TestOnlyASignalThatEndsAReaderEndsItsWait(t *testing.T) {
 signal.signal(signal.SIGTERM, lambda *_: None)
 signal.signal(signal.SIGHUP, lambda *_: None)
 sys.exit(ctypes.CDLL(None).read(os.open(sys.argv[1], 0), ctypes.create_string_buffer(1 << 20), 1 << 20) != 1 << 20)`
-	for signal, ends := range map[unix.Signal]bool{unix.SIGTERM: false, unix.SIGHUP: false, unix.SIGINT: true, unix.SIGUSR1: true, unix.SIGQUIT: true} {
+	for signal, ends := range map[unix.Signal]bool{
+		unix.SIGTERM: false, unix.SIGHUP: false, unix.SIGINT: true, unix.SIGUSR1: true, unix.SIGQUIT: true,
+	} {
 		t.Run(signal.String(), func(t *testing.T) {
 			m, asked, resume := stalled(t)
 			// A shell that runs the tests in the background has them ignore SIGINT and SIGQUIT.
@@ -77,7 +82,8 @@ sys.exit(ctypes.CDLL(None).read(os.open(sys.argv[1], 0), ctypes.create_string_bu
 			command.Dir = t.TempDir() // for a core dump
 			check(t, command.Start())
 			await(t, asked)
-			if check(t, command.Process.Signal(signal)); !ends {
+			check(t, command.Process.Signal(signal))
+			if !ends {
 				time.Sleep(200 * time.Millisecond) // a shorter one passes too, but tests less
 				resume()
 			}
@@ -91,7 +97,8 @@ sys.exit(ctypes.CDLL(None).read(os.open(sys.argv[1], 0), ctypes.create_string_bu
 func TestAServerEndsAtUnmountThoughAReadWasAbandoned(t *testing.T) {
 	m, asked, _ := stalled(t, "--page-cache")
 	process := fmt.Sprint("/proc/", m.status().PID)
-	if line, err := os.ReadFile(process + "/cmdline"); err != nil || bytes.Contains(line, []byte("hunter2")) || !bytes.Contains(line, []byte("model.safetensors")) {
+	line, err := os.ReadFile(process + "/cmdline")
+	if err != nil || bytes.Contains(line, []byte("hunter2")) || !bytes.Contains(line, []byte("model.safetensors")) {
 		t.Errorf("the server's command line is %q, %v", line, err)
 	}
 	reader := exec.Command("cat", m.path("w.bin"))

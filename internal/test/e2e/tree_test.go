@@ -69,22 +69,26 @@ func checkCase(m mounted, c fixture.Case) {
 func checkTensor(m mounted, entry indexEntry, want fixture.Answer, unreadable bool) {
 	var got fixture.Answer
 	m.decode(entry.Path+".json", &got)
-	if got.Name != want.Name || got.Layout != want.Layout || !slices.Equal(got.Shape, want.Shape) || len(got.Parts) != len(want.Parts) {
+	if got.Name != want.Name || got.Layout != want.Layout || !slices.Equal(got.Shape, want.Shape) ||
+		len(got.Parts) != len(want.Parts) {
 		m.t.Errorf("sidecar %+v, want %+v", got, want)
 	}
 	if want.Float32 != "" && fixture.SHA256(m.read(".tensorfs/float32/"+entry.Path+".bin")) != want.Float32 {
 		m.t.Errorf("%s: wrong values as float32", entry.Path)
 	}
 	if entry.Parts == nil {
-		entry.Parts, want.Parts = map[string]indexEntry{"": entry}, map[string]fixture.Answer{"": want}
+		entry.Parts = map[string]indexEntry{"": entry}
+		want.Parts = map[string]fixture.Answer{"": want}
 	}
 	failed := false
 	for name, part := range entry.Parts {
 		data, err := os.ReadFile(m.path(part.Path + ".bin"))
 		failed = failed || errors.Is(err, unix.EIO)
 		m.decode(part.Path+".json", &got)
-		if want := want.Parts[name]; !unreadable &&
-			(err != nil || got.DType != want.DType || got.NBytes != want.NBytes || fixture.SHA256(data) != want.SHA256) {
+		want := want.Parts[name]
+		isRight := err == nil && got.DType == want.DType && got.NBytes == want.NBytes &&
+			fixture.SHA256(data) == want.SHA256
+		if !unreadable && !isRight {
 			m.t.Errorf("%s: %s, %d bytes, %v; want %+v", part.Path, got.DType, got.NBytes, err, want)
 		}
 	}
@@ -102,8 +106,10 @@ func layers(count int) map[string][]byte {
 }
 
 func TestBehavesAsAFileSystem(t *testing.T) {
-	m := mount(t, writeModel(t, fixture.Safetensors(map[string][]byte{"a.b": []byte("abc"), "a/c": {1}, "none": {}})), "--nest")
-	check(t, fstest.TestFS(os.DirFS(m.root), "a/b.bin", "a/b.json", "a/c.bin", "none.bin", "__index__.json", "__metadata__.json"))
+	tensors := map[string][]byte{"a.b": []byte("abc"), "a/c": {1}, "none": {}}
+	m := mount(t, writeModel(t, fixture.Safetensors(tensors)), "--nest")
+	check(t, fstest.TestFS(os.DirFS(m.root), "a/b.bin", "a/b.json", "a/c.bin", "none.bin",
+		"__index__.json", "__metadata__.json"))
 }
 
 func TestLongListingsRepeatAndResume(t *testing.T) {
@@ -142,7 +148,8 @@ func TestCopiesAreWhole(t *testing.T) {
 	check(t, filepath.Walk(m.root, func(path string, info fs.FileInfo, err error) error {
 		check(t, err)
 		blocks := info.Sys().(*syscall.Stat_t).Blocks
-		if strings.Contains(path, ".tensorfs") || !info.ModTime().Equal(origin.ModTime()) || blocks != (info.Size()+511)/512 {
+		if strings.Contains(path, ".tensorfs") || !info.ModTime().Equal(origin.ModTime()) ||
+			blocks != (info.Size()+511)/512 {
 			t.Errorf("%s: %d bytes in %d blocks, from %v", path, info.Size(), blocks, info.ModTime())
 		}
 		return nil
@@ -153,8 +160,14 @@ func TestReadOnly(t *testing.T) {
 	m := mount(t, writeModel(t, fixture.Safetensors(layers(0))))
 	file := m.path("zeros.bin")
 	for i, err := range []error{
-		os.WriteFile(file, nil, 0o644), os.WriteFile(m.path("new"), nil, 0o644), os.Truncate(file, 0), unix.Unlink(file),
-		os.Chmod(file, 0o600), os.Mkdir(m.path("new"), 0o755), os.Rename(file, m.path("new")), os.Symlink("a", m.path("new")),
+		os.WriteFile(file, nil, 0o644),
+		os.WriteFile(m.path("new"), nil, 0o644),
+		os.Truncate(file, 0),
+		unix.Unlink(file),
+		os.Chmod(file, 0o600),
+		os.Mkdir(m.path("new"), 0o755),
+		os.Rename(file, m.path("new")),
+		os.Symlink("a", m.path("new")),
 	} {
 		if !errors.Is(err, unix.EROFS) {
 			t.Errorf("change %d: got %v, want EROFS", i, err)

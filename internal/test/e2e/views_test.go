@@ -26,7 +26,8 @@ func TestViewsAreFileSystems(t *testing.T) {
 	if listed := succeed(t, "ls", m.path(".tensorfs")); listed != "float32\nnpy\nsafetensors\nstatus.json\n" {
 		t.Errorf(".tensorfs lists %q", listed)
 	}
-	if listed := succeed(t, "find", m.path(".tensorfs/npy"), "-type", "f"); strings.Count(listed, "\n") != len(m.index()) {
+	listed := succeed(t, "find", m.path(".tensorfs/npy"), "-type", "f")
+	if strings.Count(listed, "\n") != len(m.index()) {
 		t.Errorf("the view does not show each tensor once:\n%s", listed)
 	}
 	var sidecar struct {
@@ -59,16 +60,16 @@ func TestOnlyConfigAndTokenizerFilesComeAlong(t *testing.T) {
 		fixture.Write(t, []byte(name), dir, name)
 	}
 	m := mount(t, fixture.Write(t, rawAndZstd(nil), dir, "weights.zt"))
-	if listed := succeed(t, "ls", m.path(".tensorfs/safetensors")); listed != "config.json\nmodel.safetensors\nvocab.txt\n" {
+	listed := succeed(t, "ls", m.path(".tensorfs/safetensors"))
+	if listed != "config.json\nmodel.safetensors\nvocab.txt\n" {
 		t.Errorf("the view lists %q", listed)
 	}
 	m.wantBytes(".tensorfs/safetensors/vocab.txt", []byte("vocab.txt"))
 }
 
 func TestViewsRefuseWhatHasNoValues(t *testing.T) {
-	m := mount(t, writeModel(t, fixture.ZT(map[string]fixture.Blob{
-		"odd": {Data: []byte("abcd"), Edit: func(_ []byte, object, _ map[string]any) { object["format"] = "quantized_group" }},
-	})))
+	setLayout := func(_ []byte, object, _ map[string]any) { object["format"] = "quantized_group" }
+	m := mount(t, writeModel(t, fixture.ZT(map[string]fixture.Blob{"odd": {Data: []byte("abcd"), Edit: setLayout}})))
 	m.wantRefused(".tensorfs/float32/odd.bin", unix.EIO, "quantized_group")
 	m.wantRefused(".tensorfs/npy/odd.npy", unix.EIO, "quantized_group")
 	m.wantRefused(wholeModel, unix.EIO, `"odd"`)
@@ -86,7 +87,9 @@ func TestTheWholeModelDecodesOnlyWhatIsRead(t *testing.T) {
 	}
 	_, err := file.ReadAt(length, 0)
 	check(t, err)
-	start, size, before := 8+int64(bin.LittleEndian.Uint64(length)), int64(len(weights)), m.status().Cache.Misses
+	start := 8 + int64(bin.LittleEndian.Uint64(length))
+	size := int64(len(weights))
+	before := m.status().Cache.Misses
 
 	got := make([]byte, size-1<<20)
 	if _, err := file.ReadAt(got, start+5*size+1<<19); err != nil || !bytes.Equal(got, weights[1<<19:][:len(got)]) {
@@ -122,11 +125,13 @@ func TestMappingOneTensorOfTheWholeModelStartsNoWalk(t *testing.T) {
 
 func TestTheGGUFViewIsWhatConvertWrites(t *testing.T) {
 	const view = ".tensorfs/gguf/model.gguf"
-	source, out := fixture.Path("gguf/split-aligned"), filepath.Join(t.TempDir(), "out.gguf")
+	source := fixture.Path("gguf/split-aligned")
+	out := filepath.Join(t.TempDir(), "out.gguf")
 	succeed(t, binary, "convert", source, out, "--set=general.name=patched", "--drop=a")
 	m := mount(t, source, "-o", "set=general.name=patched,drop=a")
 	succeed(t, "cmp", out, m.path(view))
-	if listed := succeed(t, "find", m.path(".tensorfs"), "-path", "*/gguf*", "-printf", "%P "); listed != "gguf gguf/model.gguf " {
+	listed := succeed(t, "find", m.path(".tensorfs"), "-path", "*/gguf*", "-printf", "%P ")
+	if listed != "gguf gguf/model.gguf " {
 		t.Errorf("the view lists %q", listed)
 	}
 	mount(t, source, "--rename=a="+strings.Repeat("n", 64)).wantRefused(view, unix.EIO, "ggml allows 63")
