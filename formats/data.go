@@ -9,12 +9,11 @@ import (
 	"sync"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/sys"
 )
 
 // Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.
@@ -140,11 +139,10 @@ func (t *Tensor) Float32() ([]float32, error) {
 // fits refuses what the machine cannot hold. A tiny file can claim a huge
 // tensor, and a failed allocation would end the program.
 func fits[T any](count int64) error {
-	var machine unix.Sysinfo_t
-	if err := unix.Sysinfo(&machine); err != nil {
+	memory, err := sys.TotalMemory()
+	if err != nil {
 		return err
 	}
-	memory := uint64(machine.Totalram) * uint64(machine.Unit) //nolint:unconvert // narrower on 32-bit machines
 	if uint64(count) > memory/uint64(unsafe.Sizeof(*new(T))) {
 		return fault.Unsupported("its %d elements do not fit this machine's memory; read it in pieces", count)
 	}

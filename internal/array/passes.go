@@ -5,10 +5,9 @@ import (
 	"io"
 	"math"
 
-	"golang.org/x/sys/unix"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/source"
+	"tensorfs/internal/sys"
 )
 
 func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
@@ -72,7 +71,7 @@ func (s *Store) prepareExtents(ctx context.Context, a *Array, length int64) {
 
 // hasRoomAhead keeps work that nobody has asked for from taking the last of the disk, or of a limit that has been lowered.
 func (s *Store) hasRoomAhead(length int64) bool {
-	var disk unix.Statfs_t
 	stats := s.cache.Stats()
-	return length <= stats.Limit/4 && (unix.Statfs(stats.Dir, &disk) != nil || int64(disk.Bavail)*disk.Frsize >= 4*length+1<<30)
+	space, known := sys.DiskSpace(stats.Dir)
+	return length <= stats.Limit/4 && (!known || space.Available >= 4*length+1<<30)
 }

@@ -311,9 +311,12 @@ func TestABadHeadFallsBackToARange(t *testing.T) {
 
 func TestAskedWaits(t *testing.T) {
 	for want, header := range map[time.Duration]http.Header{
-		0:                 {"Ratelimit": {`"api";r=5;t=100`}, "Retry-After": {"soon"}},
-		7 * time.Second:   {"Retry-After": {"7"}},
-		90 * time.Second:  {"Retry-After": {"Mon, 02 Jan 2006 15:01:30 GMT"}, "Date": {"Mon, 02 Jan 2006 15:00:00 GMT"}},
+		0:               {"Ratelimit": {`"api";r=5;t=100`}, "Retry-After": {"soon"}},
+		7 * time.Second: {"Retry-After": {"7"}},
+		90 * time.Second: {
+			"Retry-After": {"Mon, 02 Jan 2006 15:01:30 GMT"},
+			"Date":        {"Mon, 02 Jan 2006 15:00:00 GMT"},
+		},
 		281 * time.Second: {"Ratelimit": {`"api";r=3;t=299, "resolvers";r=0;t=280`}},
 	} {
 		if got := requestedWait(header); got != want {
