@@ -10,14 +10,14 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
-	"tensorfs/internal/array/scan"
+	"tensorfs/internal/array/stream"
 	"tensorfs/internal/vfs/view"
 )
 
-// copy is [scan.Copy] with progress. An error of reading is a [SourceError], and one of w is not.
+// copy is [stream.Copy] with progress. An error of reading is a [SourceError], and one of w is not.
 func (j *job) copy(w io.Writer, arrays iter.Seq[*array.Array]) (whole int, err error) {
 	var writeErr error
-	whole, err = scan.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
+	whole, err = stream.Copy(j.ctx, j.model.Store(), arrays, func(p []byte) error {
 		j.advance(int64(len(p)))
 		_, writeErr = w.Write(p)
 		return writeErr
@@ -74,18 +74,18 @@ func (j *job) array(name string, part *tensor.Part) tensor.Array {
 		if err != nil {
 			return nil, inSource(err)
 		}
-		return &stream{section: reader.Section(j.ctx), Closer: reader, job: j}, nil
+		return &storedReader{section: reader.Section(j.ctx), Closer: reader, job: j}, nil
 	}}
 }
 
-// A stream reads stored bytes, and counts them as progress.
-type stream struct {
+// A storedReader reads stored bytes, and counts them as progress.
+type storedReader struct {
 	section *io.SectionReader
 	io.Closer
 	job *job
 }
 
-func (s *stream) Read(p []byte) (int, error) {
+func (s *storedReader) Read(p []byte) (int, error) {
 	n, err := s.section.Read(p)
 	s.job.advance(int64(n))
 	if err != nil && !errors.Is(err, io.EOF) {
