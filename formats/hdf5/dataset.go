@@ -65,7 +65,7 @@ func (d *dataset) describe() (err error) {
 	case d.element.hasBigEndianInside():
 		return fault.Unsupported("its elements are records of big-endian numbers, which have no little-endian raw form")
 	case d.space.isNull:
-		return fault.Unsupported("its dataspace is null, so it holds no array")
+		return fault.NoData("its dataspace is null, so it holds no array")
 	case d.element.hasPointers:
 		return fault.Unsupported("its elements are of variable length or are references, so they have no raw form")
 	case d.messages.find(externalFilesMessage) != nil:

@@ -169,7 +169,8 @@ func (e *exported) raw(p payload, data *archive.Member) (part tensor.Part, err e
 	case p.Meta.Layout != stridedLayout:
 		return unreadable(s.element.dtype, shape, "its layout, number %d, is not strided", p.Meta.Layout), nil
 	case data.Size == 0 && count > 0: // torch.export.load would invent zeros
-		return unreadable(s.element.dtype, shape, "it was exported from a fake or meta tensor, without data"), nil
+		why := fault.NoData("it was exported from a fake or meta tensor, without data")
+		return tensor.Part{DType: s.element.dtype, Shape: shape, Err: why}, nil
 	}
 	offset := tupleOf(p.Meta.Offset).Items[0]
 	return e.strided([]pickle.Value{s, offset, tupleOf(p.Meta.Sizes...), tupleOf(p.Meta.Strides...)}, nil, nil)

@@ -89,10 +89,10 @@ func (w *walker) array(u unwrapped) (part tensor.Part, ok bool, err error) {
 	case rebuildPrefix + "tensor_v3":
 		part, err = w.strided(args, at(args, 6), at(args, 7))
 	case rebuildPrefix + "meta_tensor_no_storage":
-		part, err = withoutData(at(args, 0), at(args, 1), "it was saved from the meta device, without data")
+		part, err = withoutData(at(args, 0), at(args, 1), fault.NoData("it was saved from the meta device, without data"))
 	case rebuildPrefix + "wrapper_subclass":
-		part, err = withoutData(at(args, 1), at(args, 2),
-			"it is a "+pickle.Name(at(args, 0))+", whose data is in the tensors named after it")
+		why := "it is a " + pickle.Name(at(args, 0)) + ", whose data is in the tensors named after it"
+		part, err = withoutData(at(args, 1), at(args, 2), fault.Unsupported("%.300s", why))
 	case numpyArray:
 		state, _ := pickle.Items(u.State)
 		isFortran := at(state, 3) == true || natural(at(state, 3)) > 0
@@ -136,9 +136,9 @@ func onDevice(part tensor.Part, dtype tensor.DType) tensor.Part {
 }
 
 // withoutData describes a tensor whose type and shape are known, but whose data is not in the file.
-func withoutData(dtype, size pickle.Value, why string) (tensor.Part, error) {
+func withoutData(dtype, size pickle.Value, why error) (tensor.Part, error) {
 	shape, err := Shape(size)
-	return unreadable(elementOf(dtype).dtype, shape, "%.300s", why), err
+	return tensor.Part{DType: elementOf(dtype).dtype, Shape: shape, Err: why}, err
 }
 
 // addParts gives t a part for each name, from values that should be dense tensors.

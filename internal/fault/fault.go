@@ -26,6 +26,16 @@ func Unsupported(format string, args ...any) error {
 	return &kindError{kind: tensor.ErrUnsupported, cause: fmt.Errorf(format, args...)}
 }
 
+// ErrNoData is the reason for a tensor that was saved without its data on purpose, such as one on PyTorch's
+// meta device. It matches [tensor.ErrUnsupported].
+var ErrNoData = fmt.Errorf("saved without data: %w", tensor.ErrUnsupported)
+
+// NoData formats an error that matches [ErrNoData]. A copied tree keeps only the text,
+// so that must hold one of the phrases that package sidecar knows.
+func NoData(format string, args ...any) error {
+	return &kindError{kind: ErrNoData, cause: fmt.Errorf(format, args...)}
+}
+
 // Corrupt formats an error that matches [tensor.ErrCorrupt].
 func Corrupt(format string, args ...any) error {
 	return &kindError{kind: tensor.ErrCorrupt, cause: fmt.Errorf(format, args...)}

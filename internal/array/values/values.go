@@ -84,18 +84,15 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 	return IsBlank(t) || t.Err() == nil && !known && t.Layout == tensor.Dense
 }
 
-// These go by text, which is all that a copied tree keeps of a type or an error.
-var (
-	notNumbers = lazy.Regexp(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
-	savedEmpty = lazy.Regexp(`from the meta device|fake or meta tensor|dataspace is null`)
-)
+// notNumbers matches the names that the formats give to types of strings, objects and links.
+var notNumbers = lazy.Regexp(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
 
 // IsBlank reports whether t has an error only because it is strings, objects or a link, or was
 // saved without data. A command may pass over it with a note; any other error may hide weights.
 func IsBlank(t *tensor.Tensor) bool {
 	err := t.Err()
 	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
-		(notNumbers().MatchString(t.DType.String()) || savedEmpty().MatchString(err.Error()))
+		(notNumbers().MatchString(t.DType.String()) || errors.Is(err, fault.ErrNoData))
 }
 
 // Dense returns a part as a tensor of its own, under that name. The two share the part.

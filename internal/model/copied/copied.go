@@ -192,7 +192,7 @@ func (r *reader) data(stem string, s *sidecar.Sidecar, hasData bool) (part tenso
 		if s.NBytes != nil {
 			part.Size = *s.NBytes
 		}
-		part.Err = fault.Unsupported("its sidecar has the error %q", s.Error)
+		part.Err = s.Err()
 		if hasData { // a mount serves no .bin for it, so the user has supplied one
 			if file, err := r.folder.File(stem + ".bin"); err == nil && file.Size() > 0 {
 				part.Size, part.Err = file.Size(), fmt.Errorf(`%w; to use its .bin, delete the key "error"`, part.Err)
