@@ -10,6 +10,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/names"
 )
 
@@ -92,6 +93,7 @@ func (f *Follower) Opened(name string) {
 func (f *Follower) Close() { f.stop() }
 
 func (f *Follower) follow() {
+	defer fault.Contain("a prefetch", new(error)) // reads go on without it
 	var orders []*order
 	for first := -1; ; {
 		select {
@@ -198,7 +200,10 @@ func (f *Follower) start(begun task) {
 
 func (f *Follower) work() {
 	for w, found := f.take(); found; w, found = f.take() {
-		f.prepare(f.ctx, w.part, w.length)
+		_ = fault.Catch("a prefetch", func() error { // the read itself will meet and report it
+			f.prepare(f.ctx, w.part, w.length)
+			return nil
+		})
 	}
 }
 

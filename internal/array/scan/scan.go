@@ -52,7 +52,8 @@ func (s *Scanner) Each(count int, work func(s *Scanner, i int) error) []error {
 	for i := range count {
 		if errs[i] = context.Cause(ctx); errs[i] == nil {
 			group.Go(func() error {
-				if errs[i] = work(inner, i); errors.Is(errs[i], fault.ErrUnreachable) {
+				errs[i] = fault.Catch("a scan", func() error { return work(inner, i) })
+				if errors.Is(errs[i], fault.ErrUnreachable) {
 					stop(errs[i])
 				}
 				return nil
@@ -89,6 +90,7 @@ func Stripes[T tensor.Number, R any](s *Scanner, in array.Readers, weight int64,
 		s.cores <- struct{}{}
 		group.Go(func() (err error) {
 			defer func() { <-s.cores }()
+			defer fault.Contain("a scan", &err)
 			start := int64(i) * stripe
 			end := min(start+stripe, length)
 			results[i] = work(func(yield func(int64, [][]T) bool) { err = readChunks(ctx, in, start, end, chunk, yield) })
