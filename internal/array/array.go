@@ -3,21 +3,29 @@
 // An [Array] is a description: making one reads nothing and costs little. [Of] describes a part that a
 // parser found, and the other constructors make arrays of arrays, in any order:
 //
-//	As, Range        the same bytes under another type and shape, or a stretch of them
-//	Concat, Prefix   several arrays in a row
-//	Assemble         boxes of a tensor, from any files
-//	Late             bytes whose place a header gives that is read only with them
-//	Rows, Transpose  the same elements in another order
-//	Compute, Cast    elements worked out from other arrays as they are read
-//	Round            the last step of a computation, which a further one can undo
-//	Cached, Decoded  bytes that take a whole pass to make, and so are kept in the cache
+//	As, Range, RowRange     the same bytes under another type and shape, or a range of them
+//	Concat, Prefix          several arrays, one after another
+//	Assemble                a tensor from boxes, which may lie in any files
+//	Deferred                bytes that are located by a header of their own, which is read only at open
+//	PermuteRows, Transpose  the same elements in another order
+//	Compute, Cast           elements computed from other arrays as they are read
+//	Round                   the final rounding of a computation, which a further computation can skip
+//	Cached, Decoded         bytes that take a whole pass to make, and so are kept in the disk cache
 //
-// A constructor never fails. An array that cannot be read has an Err, which all that is made from it inherits.
+// A constructor never fails. An array that cannot be read has an Err, and so has every array made from it.
 //
-// Callers may rely on this: a read gives all the right bytes or an error that names the file; it computes
-// only what it touches; and bytes that are stored as they are served stay a slice of the file's mapping.
-// Opening checks and decodes the whole array, except that a row of pieces opens each when a read reaches it.
-// A context ends only its own caller's wait. Work that readers share goes on until the model's files close.
+// # What callers may rely on
+//
+// A read gives all the right bytes, or an error that names the file. It computes only what it touches. Bytes that are
+// stored as they are served can be had from the file's mapping, without a copy. Opening an array checks and decodes
+// all of it, except that an array of pieces opens each piece when a read reaches it. A cancelled context ends only
+// its own caller's wait: work that readers share goes on until the model's files close.
+//
+// # Waiting
+//
+// Arrays nest, so a read may wait for the work of its inputs, but never for that of an array made from it.
+// Only work whose input needs no further work takes a decoder slot or a band slot, so neither can run out for good.
+// No mutex of this package is held while anything is read or decoded.
 package array
 
 import (
@@ -42,31 +50,33 @@ type Array struct {
 	Size  int64 // in bytes
 	Err   error // why the headers show that it cannot be read
 
-	op     string // what it makes of its inputs, with every setting that changes a byte
-	inputs iter.Seq[*Array]
-	stored *tensor.Part // in place of inputs
-	ends   []int64      // of the pieces that open one by one
-	exact  *Array       // what [Round] made it from
-	boxes  *Boxes       // of [Assemble]
-	mapped bool         // its slices are of the source's mapping, and so outlive a reader
+	op     string           // names what it makes of its inputs, with every setting that changes a byte
+	inputs iter.Seq[*Array] // nil for a stored range
+	stored *tensor.Part     // the range of a file that it is, or nil
+	ends   []int64          // the end offsets of the pieces that open one by one
+	exact  *Array           // what [Round] made it from
+	boxes  *Boxes           // set by [Assemble]
+	audit  Audit            // set by [Array.Audited]
 
+	mapped    bool // its bytes are a range of the source's mapping, which outlives any reader
 	inPieces  bool // it is, or is made from, what [Assemble] or [Concat] joins
 	isPartial bool // it takes only some of its input
-	audit     Audit
 
-	find func(context.Context, *Store) (*Array, error) // of [Deferred]
 	open func(context.Context, *Store) (opened, error)
-	fill func(context.Context, *Store, io.WriterAt) error // if it goes through the cache
+	find func(context.Context, *Store) (*Array, error)    // set by [Deferred]
+	fill func(context.Context, *Store, io.WriterAt) error // set by [Cached]
 }
 
 // derive starts an array that is made of inputs.
 func derive(op string, dtype tensor.DType, shape tensor.Shape, inputs ...*Array) *Array {
 	a := &Array{DType: dtype, Shape: shape, op: op, inputs: slices.Values(inputs)}
 	for _, input := range inputs {
-		a.Err, a.inPieces = cmp.Or(a.Err, input.Err), a.inPieces || input.inPieces
+		a.Err = cmp.Or(a.Err, input.Err)
+		a.inPieces = a.inPieces || input.inPieces
 	}
-	var fits bool
-	if a.Size, fits = dtype.Size(shape); !fits && a.Err == nil {
+	size, fits := dtype.Size(shape)
+	a.Size = size
+	if !fits && a.Err == nil {
 		a.Err = fault.Unsupported("the shape %v is too large for a file of %s", shape, dtype)
 	}
 	return a
@@ -75,10 +85,11 @@ func derive(op string, dtype tensor.DType, shape tensor.Shape, inputs ...*Array)
 // Failed returns an array that cannot be read.
 func Failed(err error) *Array { return &Array{Err: err} }
 
-// WithErr returns a, with the first of errs that is not nil if it has no error of its own.
+// WithErr returns a copy of a whose Err is a's own, or else the first of errs that is not nil.
 func (a *Array) WithErr(errs ...error) *Array {
 	failed := *a
-	if failed.Err = cmp.Or(a.Err, cmp.Or(errs...)); failed.Err != nil {
+	failed.Err = cmp.Or(a.Err, cmp.Or(errs...))
+	if failed.Err != nil {
 		failed.exact = nil
 	}
 	return &failed
@@ -103,14 +114,17 @@ func (a *Array) Elements() int64 {
 	return elements
 }
 
-// Key is the same, in any process, only for arrays of the same bytes. The array must have no Err.
+// Key identifies the array's bytes: in any process, arrays with equal keys have equal bytes.
+// The array must have no Err.
 func (a *Array) Key() string { return a.key(false) }
 
-// key holds digests only if they are checked, so that a mount that does not verify never vouches for one that does.
+// key includes digests only if they are verified, so that a mount that verifies never uses a cache entry
+// that was written without the check.
 func (a *Array) key(verified bool) string {
 	if a.inputs == nil && a.stored == nil {
 		return "failed"
-	} else if a.stored != nil {
+	}
+	if a.stored != nil {
 		return storedKey(a.stored, verified)
 	}
 	if a.boxes != nil { // spelled out, a million pieces would make a key of a hundred megabytes
@@ -128,7 +142,7 @@ func (a *Array) key(verified bool) string {
 	return fmt.Sprintf("%s(%s)", a.op, strings.Join(inputs, ", "))
 }
 
-// Extents gives the stored parts that the array is made of.
+// Extents yields the stored parts that the array is made of. It implements [tensor.Computation].
 func (a *Array) Extents(yield func(*tensor.Part) bool) { a.eachExtent(yield) }
 
 func (a *Array) eachExtent(yield func(*tensor.Part) bool) bool {
@@ -145,7 +159,7 @@ func (a *Array) eachExtent(yield func(*tensor.Part) bool) bool {
 	return true
 }
 
-// StoredBytes returns the length of all that [Array.Extents] gives.
+// StoredBytes returns the total length of the array's extents.
 func (a *Array) StoredBytes() (total int64) {
 	for part := range a.Extents {
 		total += min(part.Length, math.MaxInt64-total)
@@ -153,10 +167,12 @@ func (a *Array) StoredBytes() (total int64) {
 	return total
 }
 
-// IsMapped reports whether the array is stored as it is served. Slices of it are then valid until its file closes.
+// IsMapped reports whether the array is stored as it is served.
+// What [Reader.MappedRange] gives of it is then valid until its file closes.
 func (a *Array) IsMapped() bool { return a.mapped }
 
-// Raw returns the range of a file that is the array's bytes, or nil if they must be computed, or read for their digest.
+// Raw returns the range of a file that holds exactly the array's bytes.
+// It returns nil if they must be computed, or checked against a digest.
 func (a *Array) Raw() *tensor.Part {
 	if a.stored == nil || a.Err != nil || Checkable(a.stored.Digest) {
 		return nil

@@ -9,7 +9,7 @@ import (
 )
 
 // Assemble returns the tensor whose box i holds piece(i), which must have that type and as many elements.
-// The boxes must cover it exactly once; empty ones are passed over.
+// The boxes must cover it exactly once; empty ones are ignored.
 //
 // A piece is made and opened only when a read reaches it. One that is a run of rows is served from its own mapping.
 func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array {
@@ -23,7 +23,7 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 	case block.Elements != 1 && boxes.Len() > 1:
 		return a.WithErr(fault.Unsupported("values of %s share bytes, and cannot be joined from pieces", dtype))
 	}
-	x, err := indexBoxes(boxes)
+	index, err := indexBoxes(boxes)
 	if err != nil {
 		return a.WithErr(err)
 	}
@@ -31,14 +31,16 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 		p := piece(i)
 		_, size := boxes.At(i)
 		if want, _ := dtype.Size(size); p.Err == nil && (p.DType != dtype || p.Size != want) {
-			return p.WithErr(p.files().blame(fault.Malformed("a piece is %s %v, and should be %s %v", p.DType, p.Shape, dtype, size)))
+			err := fault.Malformed("a piece is %s %v, and should be %s %v", p.DType, p.Shape, dtype, size)
+			return p.WithErr(p.nameFile(err))
 		}
 		return p
 	}
-	if x.root >= 0 {
-		return As(checked(int(x.root)), dtype, a.Shape)
+	if index.root >= 0 { // one box is the whole
+		return As(checked(int(index.root)), dtype, a.Shape)
 	}
-	a.boxes, a.inPieces = boxes, true
+	a.boxes = boxes
+	a.inPieces = true
 	a.inputs = func(yield func(*Array) bool) {
 		for i := range boxes.Len() {
 			if _, size := boxes.At(i); !slices.Contains(size, 0) && !yield(checked(i)) {
@@ -47,7 +49,7 @@ func Assemble(dtype tensor.DType, boxes *Boxes, piece func(i int) *Array) *Array
 		}
 	}
 	a.open = func(_ context.Context, s *Store) (opened, error) {
-		return newAssembled(s, a, x, checked), nil
+		return newAssembled(s, a, index, checked), nil
 	}
 	return a
 }

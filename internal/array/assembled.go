@@ -7,131 +7,153 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/readahead"
 )
 
 const (
-	mostRuns   = 4096 // that are worked out at a time, which bounds memory where pieces are narrow
-	mostPlain  = 4096 // pieces that one open tensor remembers
-	mostSlices = 512  // one system call takes 1,024, and shorter runs are quicker to copy
-	// A disk is asked ahead only for pieces of this size, since asking costs as much as reading a small one.
-	leastPulled = 256 << 10
+	// maxRuns is how many runs are located at a time, which bounds memory where pieces are narrow.
+	maxRuns = 4096
+	// maxStoredPieces is how many stored pieces one open tensor remembers.
+	maxStoredPieces = 4096
+	// maxMappedRanges bounds one reply. A system call takes 1,024, and more runs would be short, and quicker to copy.
+	maxMappedRanges = 512
+	// Local pieces below minPrefetchedPiece get no readahead, since asking the disk costs as much as reading them.
+	minPrefetchedPiece = 256 << 10
 )
 
 // assembled is an open [Assemble].
 type assembled struct {
-	*holder
+	*pieceCache
 	index *boxIndex
 	piece func(i int) *Array
 	size  int64
-	width int64 // of an element
+	width int64 // of an element, in bytes
 
-	// Pieces that are stored as they are served hold nothing, so they stay open, each in the slot of its index.
-	// Every read of a tensor that is cut into columns comes back to them all.
-	plain []atomic.Pointer[plainPiece]
+	// Pieces that are stored as they are served hold no resources, so they bypass the piece cache and stay here,
+	// at their index modulo the length. Every read of a tensor that is split by columns needs them all.
+	stored []atomic.Pointer[storedPiece]
 
-	isRemote bool
-	window   readahead.Window
-	pulled   []atomic.Bool // by piece, or nil if none is worth it
+	isRemote   bool
+	window     readahead.Window
+	prefetched []atomic.Bool // whether readahead has asked for each piece; nil if the pieces get none
 }
 
-type plainPiece struct {
+type storedPiece struct {
 	*storedRange
 	index int
 }
 
 func newAssembled(s *Store, a *Array, index *boxIndex, piece func(int) *Array) *assembled {
 	r := &assembled{
-		holder: newHolder(s), index: index, piece: piece, size: a.Size, width: a.Size / a.Elements(),
-		plain: make([]atomic.Pointer[plainPiece], min(index.Len(), mostPlain)), window: readahead.Window{Policy: pullAhead},
+		pieceCache: newPieceCache(s),
+		index:      index,
+		piece:      piece,
+		size:       a.Size,
+		width:      a.Size / a.Elements(),
+		stored:     make([]atomic.Pointer[storedPiece], min(index.Len(), maxStoredPieces)),
+		window:     readahead.Window{Policy: storedPolicy},
 	}
 	for part := range a.Extents {
 		r.isRemote = source.IsRemote(fileOf(part))
 		break
 	}
-	if r.isRemote || a.Size/int64(index.Len()) >= leastPulled {
-		r.pulled = make([]atomic.Bool, index.Len())
+	if r.isRemote || a.Size/int64(index.Len()) >= minPrefetchedPiece {
+		r.prefetched = make([]atomic.Bool, index.Len())
 	}
 	return r
 }
 
-// plain returns the stored range that r has turned out to be, or nil.
-func (r *Reader) plain() *storedRange {
-	if found, isLate := r.opened.(*Reader); isLate {
-		return found.plain()
+// asStoredRange returns the stored range that r reads, or nil if r is anything else.
+func (r *Reader) asStoredRange() *storedRange {
+	if found, isDeferred := r.opened.(*Reader); isDeferred {
+		return found.asStoredRange()
 	}
 	stored, _ := r.opened.(*storedRange)
 	return stored
 }
 
-// with gives use piece i, as a plain range or else as a reader. use returns how many bytes it took.
-func (r *assembled) with(ctx context.Context, i int, use func(*storedRange, *Reader) (int64, error)) error {
-	slot := &r.plain[i%len(r.plain)]
-	if p := slot.Load(); p != nil && p.index == i {
-		_, err := use(p.storedRange, nil)
-		return err
+// storedPiece returns piece i if it is known to be a stored range, and otherwise nil.
+func (r *assembled) storedPiece(i int) *storedRange {
+	if p := r.stored[i%len(r.stored)].Load(); p != nil && p.index == i {
+		return p.storedRange
 	}
-	held, err := r.acquire(ctx, i, r.piece)
+	return nil
+}
+
+// acquirePiece opens piece i, and remembers it if it is a stored range. The caller must release it.
+func (r *assembled) acquirePiece(ctx context.Context, i int) (*openPiece, error) {
+	piece, err := r.acquire(ctx, i, r.piece)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if plain := held.plain(); plain != nil {
-		slot.Store(&plainPiece{plain, i})
+	if stored := piece.asStoredRange(); stored != nil {
+		r.stored[i%len(r.stored)].Store(&storedPiece{stored, i})
 	}
-	served, err := use(nil, held.Reader)
-	r.release(held, served)
-	return err
+	return piece, nil
 }
 
 func (r *assembled) readPiece(ctx context.Context, i int, p []byte, offset int64) error {
-	return r.with(ctx, i, func(plain *storedRange, other *Reader) (int64, error) {
-		if plain != nil {
-			return 0, plain.read(ctx, p, offset)
-		}
-		return int64(len(p)), other.Read(ctx, p, offset)
-	})
+	if stored := r.storedPiece(i); stored != nil {
+		return stored.read(ctx, p, offset)
+	}
+	piece, err := r.acquirePiece(ctx, i)
+	if err != nil {
+		return err
+	}
+	defer r.release(piece, int64(len(p)))
+	return piece.Read(ctx, p, offset)
 }
 
-func (r *assembled) slicePiece(ctx context.Context, i int, offset, length int64) (data []byte, _ error) {
-	err := r.with(ctx, i, func(plain *storedRange, other *Reader) (_ int64, err error) {
-		if plain != nil {
-			data, err = plain.slice(ctx, offset, length)
-		} else if other.slicesLast() {
-			data, err = other.MappedRange(ctx, offset, length)
-		}
-		return int64(len(data)), err
-	})
+func (r *assembled) mapPiece(ctx context.Context, i int, offset, length int64) (data []byte, err error) {
+	if stored := r.storedPiece(i); stored != nil {
+		return stored.mappedRange(ctx, offset, length)
+	}
+	piece, err := r.acquirePiece(ctx, i)
+	if err != nil {
+		return nil, err
+	}
+	if piece.mappingOutlivesClose() {
+		data, err = piece.MappedRange(ctx, offset, length)
+	}
+	r.release(piece, int64(len(data)))
 	return data, err
 }
 
-// A run is bytes that follow each other both in a piece and in the whole.
+// A run is bytes that are contiguous both in a piece and in the whole tensor.
 type run struct {
-	piece, order     int
-	from, to, length int64 // from lies in the piece, and to in the whole
+	piece            int
+	order            int   // its position among the runs of one read
+	inPiece, inWhole int64 // its offsets
+	length           int64
 }
 
-// runs returns at most so many of the runs from start to end, and where they end.
-func (r *assembled) runs(start, end int64, most int) (runs []run, _ int64) {
-	at := make([]int64, len(r.index.Shape))
-	for start < end && len(runs) < most {
-		box, place, elements := r.index.locate(start/r.width, at)
+// runs returns the first maxCount runs from start to end, and the offset at which they end.
+func (r *assembled) runs(start, end int64, maxCount int) (runs []run, _ int64) {
+	coordinates := make([]int64, len(r.index.Shape))
+	for start < end && len(runs) < maxCount {
+		box, position, elements := r.index.locate(start/r.width, coordinates)
 		skip := start % r.width
-		next := run{box, len(runs), place*r.width + skip, start, min(elements*r.width-skip, end-start)}
-		runs, start = append(runs, next), start+next.length
+		length := min(elements*r.width-skip, end-start)
+		inPiece := position*r.width + skip
+		runs = append(runs, run{piece: box, order: len(runs), inPiece: inPiece, inWhole: start, length: length})
+		start += length
 	}
 	return runs, start
 }
 
-// byPiece sorts runs, and gives those of each piece, with their length. Several take at most so many bytes.
-// A stretch of the whole is a stretch of each piece, so one read or slice serves them all.
-func byPiece(runs []run, most int64) iter.Seq2[[]run, int64] {
+// byPiece sorts runs, and yields groups of them that lie in one piece, with each group's total length.
+// A group of several has at most maxBytes. The runs of a contiguous range of the whole are contiguous
+// within each piece, so one read serves a group.
+func byPiece(runs []run, maxBytes int64) iter.Seq2[[]run, int64] {
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Or(a.piece-b.piece, a.order-b.order) })
 	return func(yield func([]run, int64) bool) {
 		for len(runs) > 0 {
 			count, length := 1, runs[0].length
-			for ; count < len(runs) && runs[count].piece == runs[0].piece && runs[count].length <= most-length; count++ {
+			for count < len(runs) && runs[count].piece == runs[0].piece && runs[count].length <= maxBytes-length {
 				length += runs[count].length
+				count++
 			}
 			if !yield(runs[:count], length) {
 				return
@@ -142,13 +164,14 @@ func byPiece(runs []run, most int64) iter.Seq2[[]run, int64] {
 }
 
 func (r *assembled) read(ctx context.Context, p []byte, offset int64) error {
-	r.follow(offset, int64(len(p)))
+	r.readAhead(offset, int64(len(p)))
 	for at, end := offset, offset+int64(len(p)); at < end; {
 		var all []run
-		if all, at = r.runs(at, end, mostRuns); r.isRemote {
-			r.pull(all) // so that they come side by side
+		all, at = r.runs(at, end, maxRuns)
+		if r.isRemote {
+			r.prefetch(all) // so that the pieces are fetched concurrently
 		}
-		for runs, length := range byPiece(all, pieceBytes) {
+		for runs, length := range byPiece(all, scratchBytes) {
 			if err := r.scatter(ctx, p, offset, runs, length); err != nil {
 				return err
 			}
@@ -160,65 +183,67 @@ func (r *assembled) read(ctx context.Context, p []byte, offset int64) error {
 // scatter reads runs that follow each other in one piece, length bytes in all, into p, which starts at offset.
 func (r *assembled) scatter(ctx context.Context, p []byte, offset int64, runs []run, length int64) error {
 	if len(runs) == 1 {
-		return r.readPiece(ctx, runs[0].piece, p[runs[0].to-offset:][:length], runs[0].from)
+		return r.readPiece(ctx, runs[0].piece, p[runs[0].inWhole-offset:][:length], runs[0].inPiece)
 	}
-	buffer := pieces.Get().(*[pieceBytes]byte)
-	defer pieces.Put(buffer)
-	err := r.readPiece(ctx, runs[0].piece, buffer[:length], runs[0].from)
+	buffer := scratchBuffers.Get().(*[scratchBytes]byte)
+	defer scratchBuffers.Put(buffer)
+	err := r.readPiece(ctx, runs[0].piece, buffer[:length], runs[0].inPiece)
 	for _, each := range runs {
-		copy(p[each.to-offset:][:each.length], buffer[each.from-runs[0].from:])
+		copy(p[each.inWhole-offset:][:each.length], buffer[each.inPiece-runs[0].inPiece:])
 	}
 	return err
 }
 
-func (r *assembled) slice(ctx context.Context, offset, length int64) ([]byte, error) {
+func (r *assembled) mappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
 	only, end := r.runs(offset, offset+length, 1)
 	if end < offset+length || r.isRemote {
 		return nil, nil
 	}
-	data, err := r.slicePiece(ctx, only[0].piece, only[0].from, length)
+	data, err := r.mapPiece(ctx, only[0].piece, only[0].inPiece, length)
 	if data != nil {
-		r.follow(offset, length)
+		r.readAhead(offset, length)
 	}
 	return data, err
 }
 
-func (r *assembled) slices(ctx context.Context, offset, length int64) ([][]byte, error) {
-	all, end := r.runs(offset, offset+length, mostSlices)
+func (r *assembled) mappedRanges(ctx context.Context, offset, length int64) ([][]byte, error) {
+	all, end := r.runs(offset, offset+length, maxMappedRanges)
 	if end < offset+length || len(all) == 1 || r.isRemote {
 		return nil, nil
 	}
 	found := make([][]byte, len(all))
 	for runs, length := range byPiece(all, length) {
-		data, err := r.slicePiece(ctx, runs[0].piece, runs[0].from, length)
+		data, err := r.mapPiece(ctx, runs[0].piece, runs[0].inPiece, length)
 		if data == nil {
 			return nil, err
 		}
 		for _, each := range runs {
-			found[each.order] = data[each.from-runs[0].from:][:each.length]
+			found[each.order] = data[each.inPiece-runs[0].inPiece:][:each.length]
 		}
 	}
-	r.follow(offset, length)
+	r.readAhead(offset, length)
 	return found, nil
 }
 
-// follow gets the next pieces started for a reader that goes through the tensor. Within a piece, that has its own window.
-func (r *assembled) follow(offset, length int64) {
-	if r.pulled == nil {
+// readAhead records a read, and starts to load the next pieces for a sequential reader.
+// Each piece has its own readahead within it.
+func (r *assembled) readAhead(offset, length int64) {
+	if r.prefetched == nil {
 		return
 	}
 	if from, to := r.window.Advance(offset, offset+length, r.size); from < to {
 		go func() {
-			runs, _ := r.runs(from, to, mostRuns)
-			r.pull(runs)
+			defer fault.Contain("readahead", new(error)) // the read itself will meet the same fault
+			runs, _ := r.runs(from, to, maxRuns)
+			r.prefetch(runs)
 		}()
 	}
 }
 
-// pull asks for what the first read of each of these pieces will wait for.
-func (r *assembled) pull(runs []run) {
+// prefetch asks the source, once for each piece, for the bytes that its first read will need.
+func (r *assembled) prefetch(runs []run) {
 	for _, each := range runs {
-		if r.pulled[each.piece].Swap(true) {
+		if r.prefetched[each.piece].Swap(true) {
 			continue
 		}
 		piece := r.piece(each.piece)
@@ -226,13 +251,14 @@ func (r *assembled) pull(runs []run) {
 			file := fileOf(part)
 			switch {
 			case len(part.Steps) > 0:
-				file.Prefetch(part.Offset, min(part.Length, pullAhead.MaxWindow))
+				file.Prefetch(part.Offset, min(part.Length, storedPolicy.MaxWindow))
 			case piece.find != nil && part.Length > 0: // its header is at one end or the other
 				file.Prefetch(part.Offset, 1)
 				file.Prefetch(part.Offset+part.Length-1, 1)
 				fallthrough
 			case piece.stored != nil:
-				file.Prefetch(part.Offset+min(each.from, part.Length), max(min(each.length, part.Length-each.from), 0))
+				start := min(each.inPiece, part.Length)
+				file.Prefetch(part.Offset+start, min(each.length, part.Length-start))
 			}
 		}
 	}

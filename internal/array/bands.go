@@ -3,87 +3,85 @@ package array
 import (
 	"context"
 	"math/bits"
-	"slices"
 	"sync"
 
+	"tensorfs/internal/memory"
 	"tensorfs/internal/source/flight"
 )
 
 const (
-	largestBand = 16 << 20
-	// keptBands, in bytes, lets several readers each have a band or two.
-	keptBands = 64 << 20
-	// Small bands are quick to make again, and the search among them is linear.
-	mostBands = 64
-	// filledAtOnce bounds the memory of the bands that are not yet kept. Each takes several cores.
-	filledAtOnce = 2
+	maxBandBytes = 16 << 20
+	// A band counts as at least minBandCost bytes in the budget, since small ones are quick to compute again.
+	minBandCost = 1 << 20
+	// maxBandFills bounds the memory of the bands that are being filled. Each fill takes several cores.
+	maxBandFills = 2
 )
 
+// A bandID names a band: a run of rows of a transposed array, which are cheap to compute only together.
 type bandID struct {
-	array string // its key
-	first int64
+	arrayKey string
+	firstRow int64
 }
 
-// bands keeps the latest stretches of arrays that are cheap only in bulk, up to keptBands bytes.
-type bands struct {
-	calls   flight.Group[bandID, *[]byte]
-	filling chan struct{}
-	buffers [64]sync.Pool // by the logarithm of their capacity
-
-	mu    sync.Mutex
-	kept  []keptBand // least recently used first
-	bytes int
+// A bandCache fills each band once for all of its readers, and keeps it in [memory.Shared] until that evicts it.
+type bandCache struct {
+	fills     flight.Group[bandID, *[]byte]
+	fillSlots chan struct{}
+	buffers   [64]sync.Pool // by sizeClass
 }
 
-type keptBand struct {
-	*flight.Call[bandID, *[]byte]
-	bytes int
+// A cachedBand is a band's key in the budget, which all stores share.
+type cachedBand struct {
+	cache *bandCache
+	id    bandID
 }
 
-func newBands() *bands {
-	b := &bands{filling: make(chan struct{}, filledAtOnce)}
-	b.calls.Drop = func(buffer *[]byte) { b.buffers[sizeClass(cap(*buffer))].Put(buffer) }
-	return b
+func newBandCache() *bandCache {
+	c := &bandCache{fillSlots: make(chan struct{}, maxBandFills)}
+	c.fills.Drop = func(buffer *[]byte) { c.buffers[sizeClass(cap(*buffer))].Put(buffer) }
+	return c
 }
 
+// sizeClass returns the exponent of the smallest power of two that holds size.
 func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
 
-// get returns the size bytes that fill makes, which are valid until leave is called.
-// A fill that may need other bands must not queue, since they would wait behind it.
-func (b *bands) get(ctx context.Context, id bandID, size int, queue bool, fill func([]byte) error) (_ []byte, leave func(), err error) {
-	band, leave, err := b.calls.Get(ctx, id, func() (*[]byte, error) {
-		if queue {
-			b.filling <- struct{}{}
-			defer func() { <-b.filling }()
+// get returns the size bytes that fill makes. They are valid until release is called.
+// takesSlot must be false if fill may need other bands, since those would wait for its slot.
+func (c *bandCache) get(
+	ctx context.Context, id bandID, size int, takesSlot bool, fill func([]byte) error,
+) (_ []byte, release func(), err error) {
+	band, release, err := c.fills.Get(ctx, id, func() (*[]byte, error) {
+		if takesSlot {
+			c.fillSlots <- struct{}{}
+			defer func() { <-c.fillSlots }()
 		}
-		buffer, _ := b.buffers[sizeClass(size)].Get().(*[]byte)
-		if buffer == nil {
-			buffer = new(make([]byte, 1<<sizeClass(size)))
-		}
-		*buffer = (*buffer)[:size]
+		buffer := c.newBuffer(size)
 		return buffer, fill(*buffer)
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	b.keep(id, cap(*band))
-	return *band, leave, nil
+	cost := max(int64(cap(*band)), minBandCost)
+	memory.Shared.Cache(cachedBand{c, id}, cost, func() (free func()) {
+		call, _ := c.fills.Join(id) // the caller holds a reference, so this starts no new fill
+		return call.Release
+	})
+	return *band, release, nil
 }
 
-func (b *bands) keep(id bandID, bytes int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i, band := range slices.Backward(b.kept) {
-		if band.Key == id {
-			b.kept = append(slices.Delete(b.kept, i, i+1), band)
-			return
-		}
+func (c *bandCache) newBuffer(size int) *[]byte {
+	buffer, _ := c.buffers[sizeClass(size)].Get().(*[]byte)
+	if buffer == nil {
+		buffer = new(make([]byte, 1<<sizeClass(size)))
 	}
-	call, _ := b.calls.Join(id) // the caller has it, so it is not new
-	b.kept, b.bytes = append(b.kept, keptBand{call, bytes}), b.bytes+bytes
-	for b.bytes > keptBands || len(b.kept) > mostBands {
-		b.kept[0].Release()
-		b.bytes -= b.kept[0].bytes
-		b.kept = slices.Delete(b.kept, 0, 1)
-	}
+	*buffer = (*buffer)[:size]
+	return buffer
+}
+
+// evictAll takes this cache's bands out of the budget.
+func (c *bandCache) evictAll() {
+	memory.Shared.Evict(func(key any) bool {
+		band, isBand := key.(cachedBand)
+		return isBand && band.cache == c
+	})
 }

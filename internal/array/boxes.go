@@ -22,10 +22,12 @@ func (b *Boxes) Add(start, size []int64) {
 		start = slices.Repeat([]int64{-1}, len(b.Shape))
 		size = start
 	}
-	b.sides, b.count = append(append(b.sides, start...), size...), b.count+1
+	b.sides = append(b.sides, start...)
+	b.sides = append(b.sides, size...)
+	b.count++
 }
 
-// Grow makes room for so many more boxes.
+// Grow reserves memory for count more boxes.
 func (b *Boxes) Grow(count int) { b.sides = slices.Grow(b.sides, 2*len(b.Shape)*count) }
 
 // Len returns the number of boxes.
@@ -38,19 +40,20 @@ func (b *Boxes) At(i int) (start, size tensor.Shape) {
 	return sides[:rank:rank], sides[rank : 2*rank : 2*rank]
 }
 
-// A slabs cuts a region along one axis wherever a box begins or ends. Each slab is then cut along the next axis.
+// slabs is a node of the index. It cuts a region along one axis wherever a box begins or ends,
+// and each slab is then cut along the next axis.
 type slabs struct {
 	ends []int64
-	// within has, for each slab, the box that fills it, or else ^i for its own slabs at index[i].
-	within []int32
+	// children has, for each slab, the box that fills it, or else ^i if it is cut further by nodes[i].
+	children []int32
 }
 
 // A boxIndex finds the box that holds an element.
 type boxIndex struct {
 	*Boxes
-	index  []slabs
-	root   int32
-	budget int
+	nodes  []slabs
+	root   int32 // a box or a node, like an element of children
+	budget int   // how many more visits of boxes building the index may take
 }
 
 // indexBoxes fails unless the boxes cover the shape exactly once. The shape must have elements.
@@ -66,7 +69,8 @@ func indexBoxes(b *Boxes) (*boxIndex, error) {
 		}
 		for axis, length := range b.Shape {
 			if start[axis] < 0 || size[axis] < 0 || size[axis] > length-start[axis] {
-				return nil, fault.Malformed("its piece of shape %v at %v lies outside its shape %v", size, start, b.Shape)
+				return nil, fault.Malformed("its piece of shape %v at %v lies outside its shape %v",
+					size, start, b.Shape)
 			}
 		}
 		all = append(all, int32(i))
@@ -78,12 +82,14 @@ func indexBoxes(b *Boxes) (*boxIndex, error) {
 	return x, err
 }
 
-// cut indexes the boxes that reach into the slab which starts at corner. That has an entry for each axis cut so far.
+// cut indexes the boxes that overlap the slab which starts at corner, and returns its box or node.
+// corner has a coordinate for each axis that has been cut so far.
 func (x *boxIndex) cut(boxes []int32, corner tensor.Shape) (int32, error) {
 	axis := len(corner)
 	switch {
 	case len(boxes) == 0:
-		return 0, fault.Malformed("no piece holds its element %v", slices.Concat(corner, make(tensor.Shape, len(x.Shape)-axis)))
+		element := slices.Concat(corner, make(tensor.Shape, len(x.Shape)-axis))
+		return 0, fault.Malformed("no piece holds its element %v", element)
 	case len(boxes) == 1 && slices.Equal(x.sizeOf(boxes[0])[axis:], x.Shape[axis:]):
 		return boxes[0], nil
 	case axis == len(x.Shape):
@@ -97,9 +103,11 @@ func (x *boxIndex) cut(boxes []int32, corner tensor.Shape) (int32, error) {
 	for at := int64(0); at < x.Shape[axis]; at = s.ends[len(s.ends)-1] {
 		inside = slices.DeleteFunc(inside, func(box int32) bool { return end(box) <= at })
 		for len(boxes) > 0 && start(boxes[0]) == at {
-			inside, boxes = append(inside, boxes[0]), boxes[1:]
+			inside = append(inside, boxes[0])
+			boxes = boxes[1:]
 		}
-		if x.budget -= len(inside); x.budget < 0 {
+		x.budget -= len(inside)
+		if x.budget < 0 {
 			return 0, fault.Unsupported("its %d pieces are cut too irregularly to index", x.count)
 		}
 		next := x.Shape[axis]
@@ -109,14 +117,15 @@ func (x *boxIndex) cut(boxes []int32, corner tensor.Shape) (int32, error) {
 		for _, box := range inside {
 			next = min(next, end(box))
 		}
-		within, err := x.cut(inside, append(corner, at))
+		child, err := x.cut(inside, append(corner, at))
 		if err != nil {
 			return 0, err
 		}
-		s.ends, s.within = append(s.ends, next), append(s.within, within)
+		s.ends = append(s.ends, next)
+		s.children = append(s.children, child)
 	}
-	x.index = append(x.index, slabs{slices.Clone(s.ends), slices.Clone(s.within)})
-	return ^int32(len(x.index) - 1), nil
+	x.nodes = append(x.nodes, slabs{slices.Clone(s.ends), slices.Clone(s.children)})
+	return ^int32(len(x.nodes) - 1), nil
 }
 
 func (x *boxIndex) sizeOf(box int32) tensor.Shape {
@@ -124,27 +133,29 @@ func (x *boxIndex) sizeOf(box int32) tensor.Shape {
 	return size
 }
 
-// locate returns the box that holds an element, its place in that box, and how many elements
-// from it on follow each other both there and in the whole. at is room for its coordinates.
-func (x *boxIndex) locate(element int64, at []int64) (box int, place, run int64) {
+// locate returns the box that holds an element, its position in that box, and how many elements from
+// it on are contiguous both there and in the whole. at is scratch space for its coordinates.
+func (x *boxIndex) locate(element int64, at []int64) (box int, position, run int64) {
 	for axis := len(at) - 1; axis >= 0; axis-- {
 		at[axis], element = element%x.Shape[axis], element/x.Shape[axis]
 	}
 	node := x.root
 	for axis := 0; node < 0; axis++ {
-		s := &x.index[^node]
-		node = s.within[PieceAt(s.ends, at[axis])]
+		s := &x.nodes[^node]
+		node = s.children[PieceAt(s.ends, at[axis])]
 	}
 	start, size := x.At(int(node))
 	stride, isRun := int64(1), true
 	for axis := len(at) - 1; axis >= 0; axis-- {
-		place += (at[axis] - start[axis]) * stride
-		if stride *= size[axis]; isRun {
-			run, isRun = stride-place, size[axis] == x.Shape[axis]
+		position += (at[axis] - start[axis]) * stride
+		stride *= size[axis]
+		if isRun {
+			run = stride - position
+			isRun = size[axis] == x.Shape[axis] // only a box that spans this axis stays contiguous along the next
 		}
 	}
 	if len(at) == 0 {
 		run = 1
 	}
-	return int(node), place, run
+	return int(node), position, run
 }

@@ -56,65 +56,64 @@ func (s *Store) decode(ctx context.Context, step tensor.Step, dst io.WriterAt, i
 }
 
 func (s *Store) openEntry(ctx context.Context, a *Array) (opened, error) {
-	e := &entry{origins: a.files(), size: a.Size, mapped: s.mapped, window: readahead.Window{Policy: pullAhead}}
+	e := &cacheEntry{
+		sourceFiles: a.sourceFiles(), size: a.Size, mapped: s.mapped,
+		window: readahead.Window{Policy: storedPolicy},
+	}
 	if err := e.check(); err != nil {
 		return nil, err
 	}
 	key := a.key(s.verify)
 	var err error
-	e.Mapping, e.leave, err = s.entries.Get(ctx, key, func() (*source.Mapping, error) {
+	e.Mapping, e.release, err = s.entries.Get(ctx, key, func() (*source.Mapping, error) {
 		fill := func(dst io.WriterAt) error { return a.fill(context.Background(), s, dst) }
 		file, err := s.cache.Get(key, a.Size, fill)
-		if errors.Is(err, syscall.ENOSPC) && s.holders.shed() {
-			file, err = s.cache.Get(key, a.Size, fill)
+		if errors.Is(err, syscall.ENOSPC) {
+			// Idle pieces may keep entries open that the cache has evicted, and those still take up the disk.
+			if s.pieceQuota.evictAll() {
+				file, err = s.cache.Get(key, a.Size, fill)
+			}
 		}
 		if !s.mapped {
 			return source.NewMapping(file, 0), err
 		}
 		return source.NewMapping(file, a.Size), err
 	})
-	return e, e.blame(err)
+	return e, e.nameFile(err)
 }
 
-var errEntryCut = errors.New("its entry in the cache was cut short; open the file again")
+var errEntryTruncated = errors.New("its entry in the cache was cut short; open the file again")
 
-// An entry is one use of a file of the cache. Its bytes would stay right after the
-// source changed, but a model must not be half readable, so it fails like the rest.
-type entry struct {
+// A cacheEntry is one reference to a file of the cache. Its bytes would stay right after the source changed,
+// but a model must not be half readable, so its reads then fail like all others.
+type cacheEntry struct {
 	*source.Mapping
-	origins
-	size   int64
-	mapped bool
-	window readahead.Window
-	leave  func()
+	sourceFiles
+	size    int64
+	mapped  bool
+	window  readahead.Window
+	release func()
 }
 
-func (all origins) blame(err error) error {
-	if len(all) == 0 {
-		return err
-	}
-	return NameFile(all[0], err)
-}
-
-func (e *entry) read(_ context.Context, p []byte, offset int64) error {
+func (e *cacheEntry) read(_ context.Context, p []byte, offset int64) error {
 	if err := e.check(); err != nil {
 		return err
 	}
 	_, err := e.ReadAt(p, offset)
 	if errors.Is(err, io.EOF) {
-		err = errEntryCut
+		err = errEntryTruncated
 	}
-	return e.blame(err)
+	return e.nameFile(err)
 }
 
-// slice checks the length first: past a cut, a mapping's last page reads as zeros.
-func (e *entry) slice(_ context.Context, offset, length int64) ([]byte, error) {
+// mappedRange checks the file's length first: once it is truncated, a mapping's last page reads as zeros.
+func (e *cacheEntry) mappedRange(_ context.Context, offset, length int64) ([]byte, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
 	var stat syscall.Stat_t // File.Stat would allocate one for each request
 	if err := syscall.Fstat(int(e.Fd()), &stat); err != nil || stat.Size < e.size {
-		return nil, e.blame(cmp.Or(err, errEntryCut))
+		return nil, e.nameFile(cmp.Or(err, errEntryTruncated))
 	}
 	if from, to := e.window.Advance(offset, offset+length, e.size); from < to {
 		go e.Prefetch(from, to-from)
@@ -122,14 +121,14 @@ func (e *entry) slice(_ context.Context, offset, length int64) ([]byte, error) {
 	return e.Slice(offset, length), nil
 }
 
-func (e *entry) wholeFile() *os.File {
+func (e *cacheEntry) wholeFile() *os.File {
 	if !e.mapped {
 		return nil
 	}
 	return e.File
 }
 
-func (e *entry) Close() error {
-	e.leave()
+func (e *cacheEntry) Close() error {
+	e.release()
 	return nil
 }

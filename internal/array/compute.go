@@ -15,72 +15,90 @@ import (
 // It is called from many goroutines at once.
 type Kernel[T tensor.Number] func(ctx context.Context, in Readers, dst []T, first int64) error
 
-// Compute returns an array whose elements kernel works out as they are read. op must name the kernel and its settings.
-// The kernel is asked for whole runs of grain elements, except at the array's end.
+// A Setup makes a kernel each time that an array is opened.
+type Setup[T tensor.Number] = func(ctx context.Context, in Readers) (Kernel[T], error)
+
+// Compute returns an array whose elements kernel computes as they are read. op must name the kernel and its settings.
+// The kernel is asked for whole multiples of grain elements, except at the array's end.
 func Compute[T tensor.Number](op string, shape tensor.Shape, grain int64, kernel Kernel[T], inputs ...*Array) *Array {
-	return ComputeWithSetup(op, shape, grain, func(context.Context, Readers) (Kernel[T], error) { return kernel, nil }, inputs...)
+	setup := func(context.Context, Readers) (Kernel[T], error) { return kernel, nil }
+	return ComputeWithSetup(op, shape, grain, setup, inputs...)
 }
 
-// ComputeWithSetup is [Compute] with a kernel that is made at each opening, and so can hold a small input, such as a table.
-func ComputeWithSetup[T tensor.Number](op string, shape tensor.Shape, grain int64, prepare func(context.Context, Readers) (Kernel[T], error), inputs ...*Array) *Array {
+// ComputeWithSetup is [Compute] for a kernel that holds a small input in memory, such as a table.
+func ComputeWithSetup[T tensor.Number](
+	op string, shape tensor.Shape, grain int64, setup Setup[T], inputs ...*Array,
+) *Array {
 	a := derive(op, tensor.DTypeOf[T](), shape, inputs...)
 	a.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.OpenAll(ctx, inputs...)
 		if err != nil {
 			return nil, err
 		}
-		kernel, err := prepare(ctx, in)
+		kernel, err := setup(ctx, in)
 		if err != nil {
 			return nil, errors.Join(err, in.Close())
 		}
-		return &computing[T]{in, kernel, grain * widthOf[T](), a.Size}, nil
+		return &computing[T]{Readers: in, kernel: kernel, grainBytes: grain * widthOf[T](), size: a.Size}, nil
 	}
 	return a
 }
 
+// computing is an open [Compute].
 type computing[T tensor.Number] struct {
 	Readers
 	kernel     Kernel[T]
-	unit, size int64 // the bytes of one grain, and of the array
+	grainBytes int64
+	size       int64
 }
 
-// pieceBytes is small enough that a piece is still in the processor's cache when the next step takes it.
-const pieceBytes = 256 << 10
+// scratchBytes is small enough that a buffer is still in the processor's cache when the next kernel reads it.
+const scratchBytes = 256 << 10
 
-var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
+var scratchBuffers = sync.Pool{New: func() any { return new([scratchBytes]byte) }}
 
 func (c *computing[T]) read(ctx context.Context, p []byte, offset int64) error {
 	for len(p) > 0 {
-		skip, length := offset%c.unit, int64(len(p))
-		n := length - length%c.unit
-		if dst := elementsOf[T](p[:n]); skip == 0 && len(dst) > 0 {
-			if err := c.kernel(ctx, c.Readers, dst, offset/widthOf[T]()); err != nil {
-				return err
-			}
-		} else { // a ragged edge, or a buffer at an odd address: compute the grains around it, and copy
-			grains := min((skip+length+c.unit-1)/c.unit, max(pieceBytes/c.unit, 1))
-			if rest := c.unit - skip; rest < length && elementsOf[T](p[rest:]) != nil {
-				grains = 1 // those after it need no copy
-			}
-			around := make([]T, min(grains*c.unit, c.size-(offset-skip))/widthOf[T]())
-			if err := c.kernel(ctx, c.Readers, around, (offset-skip)/widthOf[T]()); err != nil {
-				return err
-			}
-			n = int64(copy(p, bytesOf(around)[skip:]))
+		n := int64(len(p)) - int64(len(p))%c.grainBytes
+		var err error
+		if dst := elementsOf[T](p[:n]); offset%c.grainBytes == 0 && len(dst) > 0 {
+			err = c.kernel(ctx, c.Readers, dst, offset/widthOf[T]())
+		} else {
+			n, err = c.readUnaligned(ctx, p, offset)
+		}
+		if err != nil {
+			return err
 		}
 		p, offset = p[n:], offset+n
 	}
 	return nil
 }
 
+// readUnaligned serves the start of a read that begins or ends within a grain, or whose buffer is misaligned.
+// It computes whole grains into a buffer of its own, and returns how many bytes it copied from there.
+func (c *computing[T]) readUnaligned(ctx context.Context, p []byte, offset int64) (int64, error) {
+	skip, length := offset%c.grainBytes, int64(len(p))
+	touched := (skip + length + c.grainBytes - 1) / c.grainBytes
+	grains := min(touched, max(scratchBytes/c.grainBytes, 1))
+	if rest := c.grainBytes - skip; rest < length && elementsOf[T](p[rest:]) != nil {
+		grains = 1 // those after the first are aligned, and need no copy
+	}
+	start := offset - skip
+	buffer := make([]T, min(grains*c.grainBytes, c.size-start)/widthOf[T]())
+	if err := c.kernel(ctx, c.Readers, buffer, start/widthOf[T]()); err != nil {
+		return 0, err
+	}
+	return int64(copy(p, bytesOf(buffer)[skip:])), nil
+}
+
 // Convert returns an array of a's shape, whose elements convert makes from the bytes of whole blocks of a.
 func Convert[T tensor.Number](op string, a *Array, block tensor.Block, convert func(dst []T, src []byte)) *Array {
 	return Compute(op, a.Shape, block.Elements, func(ctx context.Context, in Readers, dst []T, first int64) error {
-		piece := pieces.Get().(*[pieceBytes]byte)
-		defer pieces.Put(piece)
+		scratch := scratchBuffers.Get().(*[scratchBytes]byte)
+		defer scratchBuffers.Put(scratch)
 		for len(dst) > 0 {
-			count := min(int64(len(dst)), pieceBytes/block.Bytes*block.Elements)
-			stored := piece[:(count*block.Bytes+block.Elements-1)/block.Elements]
+			count := min(int64(len(dst)), scratchBytes/block.Bytes*block.Elements)
+			stored := scratch[:(count*block.Bytes+block.Elements-1)/block.Elements]
 			if err := in[0].Read(ctx, stored, first/block.Elements*block.Bytes); err != nil {
 				return err
 			}
@@ -117,7 +135,8 @@ func cast[T tensor.Number](a *Array, convert func([]T, []byte), what string) *Ar
 
 // Constant returns an array whose elements are all value.
 func Constant[T tensor.Number](value T, shape tensor.Shape) *Array {
-	return Compute(fmt.Sprintf("constant[%x %v]", value, shape), shape, 1, func(_ context.Context, _ Readers, dst []T, _ int64) error {
+	op := fmt.Sprintf("constant[%x %v]", value, shape)
+	return Compute(op, shape, 1, func(_ context.Context, _ Readers, dst []T, _ int64) error {
 		dst[0] = value
 		for done := 1; done < len(dst); done *= 2 {
 			copy(dst[done:], dst[:done])

@@ -10,11 +10,12 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// Concat returns the bytes of several arrays in a row. Piece i ends at ends[i], and has no Err.
+// Concat returns the bytes of several arrays, one after another. Piece i ends at ends[i], and has no Err.
 // A piece is made and opened only when a read reaches it, so there may be millions, from any files.
 func Concat(ends []int64, piece func(i int) *Array) *Array {
 	a := derive("concat", tensor.Uint8, tensor.Shape{startOf(ends, len(ends))})
-	a.ends, a.inPieces = ends, true
+	a.ends = ends
+	a.inPieces = true
 	a.inputs = func(yield func(*Array) bool) {
 		for i := range ends {
 			if !yield(piece(i)) {
@@ -22,9 +23,9 @@ func Concat(ends []int64, piece func(i int) *Array) *Array {
 			}
 		}
 	}
-	files := sync.OnceValue(a.files)
+	files := sync.OnceValue(a.sourceFiles)
 	a.open = func(_ context.Context, s *Store) (opened, error) {
-		return &joined{newHolder(s), ends, piece}, files().check()
+		return &joined{pieceCache: newPieceCache(s), ends: ends, piece: piece}, files().check()
 	}
 	return a
 }
@@ -41,7 +42,7 @@ func PieceAt(ends []int64, offset int64) int {
 	return sort.Search(len(ends), func(i int) bool { return ends[i] > offset })
 }
 
-// PieceEnd returns how far a can be read on from the byte at offset without opening another piece.
+// PieceEnd returns the end of the piece that holds the byte at offset, or a's size if it has no pieces.
 func (a *Array) PieceEnd(offset int64) int64 {
 	if i := PieceAt(a.ends, offset); i < len(a.ends) {
 		return a.ends[i]
@@ -49,8 +50,9 @@ func (a *Array) PieceEnd(offset int64) int64 {
 	return a.Size
 }
 
+// joined is an open [Concat], or an open array of frames.
 type joined struct {
-	*holder
+	*pieceCache
 	ends  []int64
 	piece func(i int) *Array
 }
@@ -59,12 +61,13 @@ func (j *joined) read(ctx context.Context, p []byte, offset int64) error {
 	for len(p) > 0 {
 		i := PieceAt(j.ends, offset)
 		n := min(int64(len(p)), j.ends[i]-offset)
-		held, err := j.acquire(ctx, i, j.piece)
+		piece, err := j.acquire(ctx, i, j.piece)
 		if err != nil {
 			return err
 		}
-		err = held.Read(ctx, p[:n], offset-startOf(j.ends, i))
-		if j.release(held, n); err != nil {
+		err = piece.Read(ctx, p[:n], offset-startOf(j.ends, i))
+		j.release(piece, n)
+		if err != nil {
 			return err
 		}
 		p, offset = p[n:], offset+n
@@ -72,18 +75,19 @@ func (j *joined) read(ctx context.Context, p []byte, offset int64) error {
 	return nil
 }
 
-func (j *joined) slice(ctx context.Context, offset, length int64) ([]byte, error) {
+func (j *joined) mappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
 	i := PieceAt(j.ends, offset)
 	if offset+length > j.ends[i] {
 		return nil, nil
 	}
-	return j.sliceOf(ctx, i, j.piece, offset-startOf(j.ends, i), length)
+	return j.mappedRangeOf(ctx, i, j.piece, offset-startOf(j.ends, i), length)
 }
 
 // Prefix returns header and then a's bytes. Unlike [Concat], opening it opens a.
 func Prefix(header []byte, a *Array) *Array {
 	start := int64(len(header))
-	whole := derive(fmt.Sprintf("prefix[%x]", sha256.Sum256(header)), tensor.Uint8, tensor.Shape{start + a.Size}, a)
+	op := fmt.Sprintf("prefix[%x]", sha256.Sum256(header))
+	whole := derive(op, tensor.Uint8, tensor.Shape{start + a.Size}, a)
 	for _, end := range append([]int64{0}, a.ends...) {
 		whole.ends = append(whole.ends, start+end)
 	}
@@ -94,6 +98,7 @@ func Prefix(header []byte, a *Array) *Array {
 	return whole
 }
 
+// prefixed is an open [Prefix].
 type prefixed struct {
 	*Reader
 	header []byte
@@ -105,9 +110,9 @@ func (r *prefixed) read(ctx context.Context, p []byte, offset int64) error {
 	return r.Read(ctx, p[n:], max(offset-start, 0))
 }
 
-func (r *prefixed) slice(ctx context.Context, offset, length int64) ([]byte, error) {
-	if offset -= int64(len(r.header)); offset >= 0 {
-		return r.MappedRange(ctx, offset, length)
+func (r *prefixed) mappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
+	if start := int64(len(r.header)); offset >= start {
+		return r.MappedRange(ctx, offset-start, length)
 	}
 	return nil, nil
 }

@@ -8,9 +8,12 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Deferred returns an array whose place within stored is found only when it is opened, since that takes a
-// header of its own. find must give that type and size. op must name all else that it depends on.
-func Deferred(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, find func(context.Context, *Store) (*Array, error)) *Array {
+// Deferred returns an array that is located within stored only when it is opened, since that means reading
+// a header. find must give an array of that type and size. op must name all else that the result depends on.
+func Deferred(
+	op string, dtype tensor.DType, shape tensor.Shape, stored *Array,
+	find func(context.Context, *Store) (*Array, error),
+) *Array {
 	a := derive(op, dtype, shape, stored)
 	a.find = func(ctx context.Context, s *Store) (*Array, error) {
 		found, err := find(ctx, s)
@@ -21,7 +24,7 @@ func Deferred(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, 
 			err = fault.Malformed("a piece is %s %v, and should be %s %v", found.DType, found.Shape, dtype, shape)
 		}
 		if err != nil {
-			return nil, stored.blame(err)
+			return nil, stored.nameFile(err)
 		}
 		return found, nil
 	}
@@ -35,7 +38,7 @@ func Deferred(op string, dtype tensor.DType, shape tensor.Shape, stored *Array, 
 	return a
 }
 
-// Embedded returns the bytes of a part that a parser found in those of a, as if a were its file.
+// Embedded returns the bytes of a part that a parser found by reading a as its file.
 func Embedded(a *Array, part *tensor.Part) *Array {
 	if part.Err != nil {
 		return Failed(part.Err)

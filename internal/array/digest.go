@@ -31,7 +31,8 @@ func withDigest(digest *tensor.Digest, dst io.WriterAt, write func(io.WriterAt) 
 		return err
 	}
 	if got := hex.EncodeToString(w.sum.Sum(nil)); got != digest.Sum {
-		return fault.Corrupt("%s digest mismatch: the data gives %s, the file says %.80s", digest.Algorithm, got, digest.Sum)
+		return fault.Corrupt("%s digest mismatch: the data gives %s, the file says %.80s",
+			digest.Algorithm, got, digest.Sum)
 	}
 	return nil
 }

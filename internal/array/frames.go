@@ -9,11 +9,12 @@ import (
 	"tensorfs/internal/array/codec"
 )
 
-// A smaller frame decodes faster than a cache entry is made.
-const smallFrame = 64 << 10
+// A frame or piece smaller than minCachedBytes decodes faster than a cache entry is made.
+const minCachedBytes = 64 << 10
 
-// framed lets whole, which step decodes from raw, open as a row of frames, so that a read decodes only those that it touches.
-// A digest needs all of it decoded at open, and then it may as well be kept whole, if there is room.
+// framed makes whole, which step decodes from raw, open as a sequence of frames, so that a read decodes only
+// the frames that it touches. Checking a digest decodes everything at open anyway, so the array is then
+// cached whole if it fits.
 func framed(whole, raw *Array, step codec.Seekable) *Array {
 	a := *whole
 	a.open = func(ctx context.Context, s *Store) (opened, error) {
@@ -37,18 +38,20 @@ func framed(whole, raw *Array, step codec.Seekable) *Array {
 		for i, frame := range frames {
 			ends[i] = frame.Start + frame.Size
 		}
-		return &joined{newHolder(s), ends, func(i int) *Array { return frameOf(s, raw, frameStep{frames[i]}) }}, NameFile(raw.stored, err)
+		frameAt := func(i int) *Array { return frameOf(s, raw, frameStep{frames[i]}) }
+		return &joined{pieceCache: newPieceCache(s), ends: ends, piece: frameAt}, NameFile(raw.stored, err)
 	}
 	return &a
 }
 
 func frameOf(s *Store, raw *Array, step frameStep) *Array {
-	if step.Size() >= smallFrame {
+	if step.Size() >= minCachedBytes {
 		return Decoded(raw, step)
 	}
-	return Compute(step.Key(), tensor.Shape{step.Size()}, step.Size(), func(ctx context.Context, in Readers, dst []byte, _ int64) error {
+	decode := func(ctx context.Context, in Readers, dst []byte, _ int64) error {
 		return NameFile(raw.stored, s.decode(ctx, step, codec.Buffer(dst), in[0]))
-	}, raw)
+	}
+	return Compute(step.Key(), tensor.Shape{step.Size()}, step.Size(), decode, raw)
 }
 
 // A frameStep decodes one frame out of all the stored bytes.

@@ -13,15 +13,16 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// opened is what a constructor opens. It is asked only for bytes that lie within its array.
+// opened is the state of an open array; each constructor has its own kind.
+// It is asked only for bytes that lie within the array.
 type opened interface {
 	read(ctx context.Context, p []byte, offset int64) error
 	io.Closer
 }
 
-// A slicer may have its bytes in a mapping.
-type slicer interface {
-	slice(ctx context.Context, offset, length int64) ([]byte, error)
+// A mapper is an [opened] that may have its bytes in a mapping.
+type mapper interface {
+	mappedRange(ctx context.Context, offset, length int64) ([]byte, error)
 }
 
 // A Reader is an open array. It is safe for concurrent use until Close.
@@ -50,7 +51,8 @@ func (s *Store) OpenAll(ctx context.Context, arrays ...*Array) (Readers, error) 
 	readers := make(Readers, len(arrays))
 	for i, a := range arrays {
 		var err error
-		if readers[i], err = s.Open(ctx, a); err != nil {
+		readers[i], err = s.Open(ctx, a)
+		if err != nil {
 			return nil, errors.Join(err, readers[:i].Close())
 		}
 	}
@@ -65,7 +67,7 @@ func (all Readers) Close() (err error) {
 	return err
 }
 
-func (r *Reader) holds(offset, length int64) error {
+func (r *Reader) checkRange(offset, length int64) error {
 	if offset < 0 || length > r.Size-offset {
 		return fmt.Errorf("%d bytes at offset %d of %d: %w", length, offset, r.Size, fs.ErrInvalid)
 	}
@@ -74,7 +76,7 @@ func (r *Reader) holds(offset, length int64) error {
 
 // Read fills all of p with the bytes from offset.
 func (r *Reader) Read(ctx context.Context, p []byte, offset int64) error {
-	if err := r.holds(offset, int64(len(p))); err != nil || len(p) == 0 {
+	if err := r.checkRange(offset, int64(len(p))); err != nil || len(p) == 0 {
 		return err
 	}
 	return r.read(ctx, p, offset)
@@ -83,30 +85,31 @@ func (r *Reader) Read(ctx context.Context, p []byte, offset int64) error {
 // MappedRange returns bytes without copying them, or nil if they lie in no mapping. They are valid until
 // Close, and only for the kernel to read: Go code would get SIGBUS once the file is cut.
 func (r *Reader) MappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
-	mapping, isMapped := r.opened.(slicer)
-	if err := r.holds(offset, length); err != nil || !isMapped || length == 0 {
+	mapping, isMapped := r.opened.(mapper)
+	if err := r.checkRange(offset, length); err != nil || !isMapped || length == 0 {
 		return nil, err
 	}
-	return mapping.slice(ctx, offset, length)
+	return mapping.mappedRange(ctx, offset, length)
 }
 
-// MappedRanges is [Reader.MappedRange] for bytes that lie in several pieces of [Assemble]. It gives at most [mostSlices].
+// MappedRanges is [Reader.MappedRange] for bytes that lie in several pieces of [Assemble].
+// It gives nil if that would take more than maxMappedRanges.
 func (r *Reader) MappedRanges(ctx context.Context, offset, length int64) ([][]byte, error) {
-	if err := r.holds(offset, length); err != nil || length == 0 || !r.inPieces {
+	if err := r.checkRange(offset, length); err != nil || length == 0 || !r.inPieces {
 		return nil, err
 	}
 	switch inner := r.opened.(type) {
 	case *assembled:
-		return inner.slices(ctx, offset, length)
+		return inner.mappedRanges(ctx, offset, length)
 	case *shifted:
 		return inner.MappedRanges(ctx, inner.start+offset, length)
 	case *prefixed:
-		if offset -= int64(len(inner.header)); offset >= 0 {
-			return inner.MappedRanges(ctx, offset, length)
+		if start := int64(len(inner.header)); offset >= start {
+			return inner.MappedRanges(ctx, offset-start, length)
 		}
 	case *joined:
 		if i := PieceAt(inner.ends, offset); offset+length <= inner.ends[i] {
-			return inner.slicesOf(ctx, i, inner.piece, offset-startOf(inner.ends, i), length)
+			return inner.mappedRangesOf(ctx, i, inner.piece, offset-startOf(inner.ends, i), length)
 		}
 	}
 	return nil, nil
@@ -115,13 +118,13 @@ func (r *Reader) MappedRanges(ctx context.Context, offset, length int64) ([][]by
 // File returns the file of the cache that holds just these bytes, valid until Close.
 // It is nil if there is none, or if every read is to be checked.
 func (r *Reader) File() *os.File {
-	if e, isEntry := r.opened.(*entry); isEntry {
+	if e, isEntry := r.opened.(*cacheEntry); isEntry {
 		return e.wholeFile()
 	}
 	return nil
 }
 
-// Section returns all bytes, for code that knows no contexts.
+// Section returns a reader of all bytes, for code that takes no context.
 func (r *Reader) Section(ctx context.Context) *io.SectionReader {
 	return io.NewSectionReader(boundReader{ctx, r}, 0, r.Size)
 }
@@ -132,7 +135,7 @@ type boundReader struct {
 }
 
 func (b boundReader) ReadAt(p []byte, offset int64) (int, error) {
-	if b.ctx.Err() != nil { // a long copy from a fast source never waits, but must end too
+	if b.ctx.Err() != nil { // a long copy from a fast source never waits, and so would never notice ctx
 		return 0, context.Cause(b.ctx)
 	}
 	if err := b.reader.Read(b.ctx, p, offset); err != nil {
@@ -150,10 +153,11 @@ func Elements[T tensor.Number](ctx context.Context, r *Reader, dst []T, first in
 func widthOf[T tensor.Number]() int64 { return int64(unsafe.Sizeof(*new(T))) }
 
 func bytesOf[T tensor.Number](elements []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), int64(len(elements))*widthOf[T]())
+	start := unsafe.Pointer(unsafe.SliceData(elements))
+	return unsafe.Slice((*byte)(start), int64(len(elements))*widthOf[T]())
 }
 
-// elementsOf returns nil unless data holds a T, and lies where one may.
+// elementsOf returns data as elements, or nil if it is too short or misaligned for a T.
 func elementsOf[T tensor.Number](data []byte) []T {
 	start := unsafe.Pointer(unsafe.SliceData(data))
 	if int64(len(data)) < widthOf[T]() || uintptr(start)%unsafe.Alignof(*new(T)) != 0 {
@@ -172,10 +176,10 @@ func MappedElements[T tensor.Number](ctx context.Context, r *Reader) []T {
 	return elementsOf[T](data)
 }
 
-// ReadAll returns the bytes of an array that holds settings, not weights. It refuses more than most.
-func (s *Store) ReadAll(ctx context.Context, a *Array, most int64) ([]byte, error) {
-	if a.Err == nil && a.Size > most {
-		return nil, fault.Unsupported("%d bytes, over the limit of %d", a.Size, most)
+// ReadAll returns the bytes of an array that holds settings, not weights. It refuses more than maxSize.
+func (s *Store) ReadAll(ctx context.Context, a *Array, maxSize int64) ([]byte, error) {
+	if a.Err == nil && a.Size > maxSize {
+		return nil, fault.Unsupported("%d bytes, over the limit of %d", a.Size, maxSize)
 	}
 	r, err := s.Open(ctx, a)
 	if err != nil {
@@ -194,26 +198,27 @@ func (r *Reader) isMaterialised() bool {
 		return inner.isMaterialised()
 	case *shifted:
 		return inner.isMaterialised()
-	case *storedRange, *entry, *inMemory:
+	case *storedRange, *cacheEntry, *inMemory:
 		return true
 	}
 	return false
 }
 
-// slicesLast reports whether slices stay valid after Close, as those of a source's mapping do.
-func (r *Reader) slicesLast() bool {
+// mappingOutlivesClose reports whether mapped ranges stay valid after Close. Those of a source do,
+// and those of a cache entry do not.
+func (r *Reader) mappingOutlivesClose() bool {
 	switch inner := r.opened.(type) {
-	case *Reader: // what a late array turned out to be
-		return inner.slicesLast()
+	case *Reader: // what a deferred array turned out to be
+		return inner.mappingOutlivesClose()
 	case *shifted:
-		return inner.slicesLast()
+		return inner.mappingOutlivesClose()
 	case *joined, *assembled:
 		return true
 	}
 	return r.mapped
 }
 
-// slice lets a Reader stand for the array that it turned out to be.
-func (r *Reader) slice(ctx context.Context, offset, length int64) ([]byte, error) {
+// mappedRange makes a Reader a [mapper], since opening a [Deferred] array gives another Reader.
+func (r *Reader) mappedRange(ctx context.Context, offset, length int64) ([]byte, error) {
 	return r.MappedRange(ctx, offset, length)
 }

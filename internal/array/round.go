@@ -9,7 +9,7 @@ import (
 )
 
 // Round returns a's values as a float type of 16 bits or more, to nearest even. [Unrounded] gives a back,
-// so that a result is rounded once, however many steps lead to it.
+// so that a result is rounded once, however many transforms lead to it.
 func Round(a *Array, dtype tensor.DType) *Array {
 	if a.DType == dtype {
 		return a
@@ -34,12 +34,13 @@ func narrowed(a *Array, dtype tensor.DType, narrow func([]uint16, []float32)) *A
 	if a.DType == tensor.Float64 {
 		wide = Convert("round-to-odd", a, tensor.Block{Elements: 1, Bytes: 8}, numeric.RoundToOdd)
 	}
-	bits := Compute("round-"+string(a.DType)+"-to-"+string(dtype), a.Shape, 1, func(ctx context.Context, in Readers, dst []uint16, first int64) error {
-		piece := pieces.Get().(*[pieceBytes]byte)
-		defer pieces.Put(piece)
-		floats := elementsOf[float32](piece[:])
+	op := "round-" + string(a.DType) + "-to-" + string(dtype)
+	bits := Compute(op, a.Shape, 1, func(ctx context.Context, in Readers, dst []uint16, first int64) error {
+		scratch := scratchBuffers.Get().(*[scratchBytes]byte)
+		defer scratchBuffers.Put(scratch)
+		floats := elementsOf[float32](scratch[:])
 		for len(dst) > 0 {
-			count := min(len(dst), len(floats)-int(first%int64(len(floats)))) // later pieces start where blocks do
+			count := min(len(dst), len(floats)-int(first%int64(len(floats)))) // so that later reads are block-aligned
 			if err := Elements(ctx, in[0], floats[:count], first); err != nil {
 				return err
 			}

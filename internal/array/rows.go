@@ -18,7 +18,7 @@ func PermuteRows(op string, a *Array, from func(row int64) int64) *Array {
 	moved := derive(op, a.DType, a.Shape, a)
 	moved.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.Open(ctx, a)
-		return &reordered{Readers{in}, rowBytes, from}, err
+		return &reordered{Readers: Readers{in}, rowBytes: rowBytes, from: from}, err
 	}
 	return moved
 }
@@ -34,6 +34,7 @@ func (a *Array) rowBytes() (int64, error) {
 	return 0, fault.Unsupported("%s %v has no rows that fill whole blocks", a.DType, a.Shape)
 }
 
+// reordered is an open [PermuteRows].
 type reordered struct {
 	Readers
 	rowBytes int64
@@ -52,7 +53,7 @@ func (r *reordered) read(ctx context.Context, p []byte, offset int64) error {
 	return nil
 }
 
-// RowRange returns the rows of a from start up to end. Stored ones stay a slice of the mapping.
+// RowRange returns the rows of a from start up to end. Stored rows are still served from the mapping.
 func RowRange(a *Array, start, end int64) *Array {
 	rowBytes, err := a.rowBytes()
 	if err != nil {
@@ -61,5 +62,6 @@ func RowRange(a *Array, start, end int64) *Array {
 	if start < 0 || start > end || end > a.Shape[0] {
 		return a.WithErr(fault.Malformed("the shape %v has no rows from %d to %d", a.Shape, start, end))
 	}
-	return As(Range(a, start*rowBytes, end*rowBytes), a.DType, slices.Concat(tensor.Shape{end - start}, a.Shape[1:]))
+	shape := slices.Concat(tensor.Shape{end - start}, a.Shape[1:])
+	return As(Range(a, start*rowBytes, end*rowBytes), a.DType, shape)
 }

@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// A band is about bandBytes, or more where it would take reads shorter than shortestRun to gather it.
-	bandBytes, shortestRun = 2 << 20, 8 << 10
-	// A band is gathered in patches that fit the processor's cache, from runs of at most longestRun bytes.
-	patchBytes, longestRun = 256 << 10, 8 << 10
+	// A band has about bandBytes, or more if gathering it would otherwise take reads shorter than minRun.
+	bandBytes, minRun = 2 << 20, 8 << 10
+	// A band is gathered in patches that fit the processor's cache, from runs of at most maxRun bytes.
+	patchBytes, maxRun = 256 << 10, 8 << 10
 	// Reading over a gap of this size costs less than a second read.
 	cheapGap = 8 << 10
-	// Runs that lie a power of two apart would push each other out of the cache.
+	// Runs are padded by a cacheLine, since those a power of two apart evict each other from the processor's cache.
 	cacheLine = 64
 )
 
@@ -29,8 +29,8 @@ var patches = sync.Pool{New: func() any { return new([patchBytes]byte) }}
 
 // Transpose returns a with its last two axes swapped. Its elements must fill whole bytes.
 //
-// A row of the result lies all over the input. So a read gathers a band of neighbouring rows,
-// and the store keeps the latest bands in memory for the reads that follow.
+// A row of the result is scattered over the whole input. So a read gathers a band of neighbouring rows,
+// and the latest bands stay in memory for the reads that follow.
 func Transpose(a *Array) *Array {
 	block, _ := a.DType.Block()
 	rank := len(a.Shape)
@@ -43,10 +43,11 @@ func Transpose(a *Array) *Array {
 		return As(a, a.DType, shape)
 	}
 	rowBytes := width * block.Bytes
-	rows := min(max(bandBytes/rowBytes, shortestRun/block.Bytes), largestBand/rowBytes, height)
+	rows := min(max(bandBytes/rowBytes, minRun/block.Bytes), maxBandBytes/rowBytes, height)
 	t := derive(fmt.Sprint("transpose", a.Shape), a.DType, shape, a)
 	if rows == 0 {
-		return t.WithErr(fault.Unsupported("%s %v has columns of over %d bytes, too long to transpose", a.DType, a.Shape, largestBand))
+		return t.WithErr(fault.Unsupported("%s %v has columns of over %d bytes, too long to transpose",
+			a.DType, a.Shape, maxBandBytes))
 	}
 	bandCount := (height-1)/rows + 1
 	rows = (height-1)/bandCount + 1 // a last band of a few rows would take as many reads as the others
@@ -55,17 +56,23 @@ func Transpose(a *Array) *Array {
 		if err != nil {
 			return nil, err
 		}
-		return &transposed{Readers{in}, a.files(), s, t.Key(), block.Bytes, height, width, rows}, nil
+		return &transposed{
+			Readers: Readers{in}, sourceFiles: a.sourceFiles(), store: s, key: t.Key(),
+			element: block.Bytes, height: height, width: width, rows: rows,
+		}, nil
 	}
 	return t
 }
 
+// transposed is an open [Transpose].
 type transposed struct {
-	Readers // keeps what the input has decoded
-	origins
-	store                        *Store
-	key                          string
-	element, height, width, rows int64 // bytes of one, the sides of a resulting matrix, and the rows of a band
+	Readers // the input, kept open so that what it has decoded stays
+	sourceFiles
+	store         *Store
+	key           string
+	element       int64 // its size in bytes
+	height, width int64 // of a resulting matrix
+	rows          int64 // of a band
 }
 
 func (t *transposed) read(ctx context.Context, p []byte, offset int64) error {
@@ -74,14 +81,14 @@ func (t *transposed) read(ctx context.Context, p []byte, offset int64) error {
 		row := offset / rowBytes
 		first := row - row%t.height%t.rows
 		size := min(t.rows, t.height-first%t.height) * rowBytes
-		band, leave, err := t.store.bands.get(ctx, bandID{t.key, first}, int(size), t.Readers[0].mapped, func(dst []byte) error {
-			return t.gather(dst, first)
-		})
+		fill := func(dst []byte) error { return t.gather(dst, first) }
+		takesSlot := t.Readers[0].mapped
+		band, release, err := t.store.bands.get(ctx, bandID{t.key, first}, int(size), takesSlot, fill)
 		if err != nil {
 			return err
 		}
 		n := copy(p, band[offset-first*rowBytes:])
-		leave()
+		release()
 		p, offset = p[n:], offset+int64(n)
 	}
 	return t.check()
@@ -113,22 +120,24 @@ func (t *transposed) gatherColumns(ctx context.Context, in *Reader, band []byte,
 	defer patches.Put(patch)
 	rowBytes, stride := t.width*t.element, t.height*t.element
 	corner := first/t.height*t.height*rowBytes + first%t.height*t.element
-	for top, rows := int64(0), int64(len(band))/rowBytes; top < rows; top += longestRun / t.element {
-		run := min((rows-top)*t.element, longestRun)
+	for top, rows := int64(0), int64(len(band))/rowBytes; top < rows; top += maxRun / t.element {
+		run := min((rows-top)*t.element, maxRun)
 		pitch, runsPerRead := run+cacheLine, int64(1)
 		if stride-run <= cheapGap {
 			pitch, runsPerRead = stride, patchBytes
 		}
-		most := patchBytes / pitch &^ 15
-		for column := left; column < right; column += most {
-			count := min(most, right-column)
+		maxColumns := patchBytes / pitch &^ 15
+		for column := left; column < right; column += maxColumns {
+			count := min(maxColumns, right-column)
 			for i := int64(0); i < count; i += runsPerRead {
 				length := (min(runsPerRead, count)-1)*pitch + run
-				if err := in.Read(ctx, patch[i*pitch:][:length], corner+(column+i)*stride+top*t.element); err != nil {
+				offset := corner + (column+i)*stride + top*t.element
+				if err := in.Read(ctx, patch[i*pitch:][:length], offset); err != nil {
 					return err
 				}
 			}
-			numeric.Transpose(band[top*rowBytes+column*t.element:], patch[:], int(rowBytes), int(pitch), int(count), int(run/t.element), int(t.element))
+			dst := band[top*rowBytes+column*t.element:]
+			numeric.Transpose(dst, patch[:], int(rowBytes), int(pitch), int(count), int(run/t.element), int(t.element))
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 )
 
 // An Audit checks checksums that are too slow to check at every read, and reports whether they cover all of its array.
-type Audit func(context.Context, *Store) (vouches bool, err error)
+type Audit func(context.Context, *Store) (coversAll bool, err error)
 
 // Audited returns a, with an audit that only [Store.VerifyPieces] runs. It is for checksums that
 // [tensor.Model.Guarded] cannot list, as they are found late or cover decoded bytes.
@@ -24,17 +24,30 @@ func (s *Store) CheckDigest(ctx context.Context, a *Array, digest *tensor.Digest
 	return withDigest(digest, discard{}, func(dst io.WriterAt) error { return s.copyAll(ctx, dst, a) })
 }
 
+// copyAll writes all of a's bytes to dst, in order.
+func (s *Store) copyAll(ctx context.Context, dst io.WriterAt, a *Array) error {
+	r, err := s.Open(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	scratch := scratchBuffers.Get().(*[scratchBytes]byte)
+	defer scratchBuffers.Put(scratch)
+	_, err = io.CopyBuffer(io.NewOffsetWriter(dst, 0), r.Section(ctx), scratch[:])
+	return err
+}
+
 // Verify reads, checks and decodes all of a part, whatever the cache already holds for it.
 // The errors of a stored part leave the naming to the caller; those of a computed one name the piece's file.
 func (s *Store) Verify(ctx context.Context, part *tensor.Part) error {
 	return s.VerifyPieces(ctx, part, func(*tensor.Part) {})
 }
 
-// VerifyPieces is [Store.Verify], and gives unaudited each stored part that no [Audit] has vouched for.
+// VerifyPieces is [Store.Verify], and also calls unaudited with each stored part that no [Audit] covers.
 func (s *Store) VerifyPieces(ctx context.Context, part *tensor.Part, unaudited func(*tensor.Part)) error {
 	err := s.verifyArray(ctx, Of(part), unaudited)
-	if b, namesFile := errors.AsType[blamed](err); namesFile && part.File != nil {
-		return b.cause
+	if named, namesFile := errors.AsType[fileError](err); namesFile && part.File != nil {
+		return named.cause
 	}
 	return err
 }
@@ -44,9 +57,11 @@ func (s *Store) verifyArray(ctx context.Context, a *Array, unaudited func(*tenso
 		return a.Err
 	}
 	if a.audit != nil {
-		if vouches, err := a.audit(ctx, s); err != nil {
-			return a.blame(err)
-		} else if vouches {
+		coversAll, err := a.audit(ctx, s)
+		if err != nil {
+			return a.nameFile(err)
+		}
+		if coversAll {
 			unaudited = func(*tensor.Part) {}
 		}
 	}
@@ -75,15 +90,15 @@ func (s *Store) verifyArray(ctx context.Context, a *Array, unaudited func(*tenso
 	}
 	switch {
 	case a.fill != nil:
-		return a.blame(a.fill(ctx, s, discard{}))
+		return a.nameFile(a.fill(ctx, s, discard{}))
 	case a.boxes != nil || a.ends != nil: // it is nothing but its pieces
 		return nil
 	}
 	return s.copyAll(ctx, discard{}, a)
 }
 
-// blame names the file of a's first stored part.
-func (a *Array) blame(err error) error {
+// nameFile puts the name of the file of a's first extent before err.
+func (a *Array) nameFile(err error) error {
 	if err != nil {
 		for part := range a.Extents {
 			return NameFile(part, err)
