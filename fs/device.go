@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -16,15 +18,16 @@ type device struct{ descriptors []unix.PollFd }
 // connecting lets each of several mounts of one process tell which descriptor is its own.
 var connecting sync.Mutex
 
-// connect mounts, and finds the descriptor. It also keeps that from child processes, as go-fuse does
-// only when fusermount3 has opened it. Their copies would make readers hang once the server is gone.
+// connect mounts, and finds the descriptor. It also sets close-on-exec, which go-fuse does only when
+// fusermount3 has opened the device. A child process's copy would make readers hang once the server is gone.
 func (d *device) connect(handlers fuse.RawFileSystem, dir string, settings *fuse.MountOptions) (*fuse.Server, error) {
 	connecting.Lock()
 	defer connecting.Unlock()
 	before := openDevices()
 	server, err := fuse.NewServer(handlers, dir, settings)
 	for _, fd := range openDevices() {
-		if unix.CloseOnExec(fd); !slices.Contains(before, fd) {
+		unix.CloseOnExec(fd)
+		if !slices.Contains(before, fd) {
 			d.descriptors = append(d.descriptors, unix.PollFd{Fd: int32(fd)})
 		}
 	}

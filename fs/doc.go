@@ -1,4 +1,5 @@
-// Package fs mounts an open model as a directory, through FUSE. It is read-only unless it is given an overlay to write to.
+// Package fs mounts an open model as a directory, through FUSE. The mount is read-only unless it is
+// given an overlay to write to. Mounting needs Linux; elsewhere the package builds, and says so when it is used.
 //
 // A reader gets the right bytes or an error: EIO, or ENOSPC if the cache's disk is full, with the reason
 // in .tensorfs/status.json. What the headers or a digest can show fails at open. A read can fail too: if
@@ -18,11 +19,11 @@
 // trip of some ten microseconds, and speed comes from being asked seldom and copying once.
 //
 // A model's tree never changes, so the kernel is told to keep names, attributes, listings and pages for good.
-// A node id is the entry's position in the tree, and there is no table of inodes to keep.
+// The file system itself is package internal/vfs, whose ids for such files serve as node ids. They need no table.
 //
-// Where entries come and go, as in a writable mount, a layer above gives ids to the paths that the kernel has
-// looked up, until it sends FORGET. An edit makes a new tree with new ids for the index and the views. The kernel
-// is told to ask for those names each time, and so never serves the pages of an earlier one.
+// Files and folders that can change, as in a writable mount, get their ids from a table of the paths that the
+// kernel has looked up and not yet forgotten. An edit gives the index and the views new ids. The kernel
+// is told to ask for those names each time, and so never serves the pages of an earlier version.
 //
 // The answer to OPEN chooses one of three ways to read, which holds until the file is closed:
 //

@@ -1,101 +1,106 @@
+//go:build linux && !portable
+
 package fs
 
 import (
-	"bytes"
 	"context"
-	"io"
+	"slices"
+	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/vfs/tree"
+	"tensorfs/internal/vfs"
+	"tensorfs/internal/vfs/overlay/writable"
 )
 
-func (f *fileSystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+// An openFile is what a file handle of the kernel stands for.
+type openFile struct {
+	*vfs.File
+	id         uint64           // of its node
+	handle     *writable.Handle // set for a file of a writable mount that programs may change
+	isDirect   bool
+	smallReads atomic.Int32 // in a row
+}
+
+func (f *fileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY || in.Flags&unix.O_TRUNC != 0 {
 		return fuse.EROFS // root may have remounted the tree read-write
 	}
-	s, node := f.trees.use(in.NodeId)
-	if s == nil {
-		return stale
-	}
-	h := &handle{served: s, node: node}
-	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
-	switch s.tree.Kind(node) {
-	case tree.Data:
-		ctx := f.newRequest(cancel, in.Pid)
-		defer ctx.answer()
-		h.watch = s.tree.Watch(node, s.follower.Opened)
-		var err error
-		if h.data, err = s.model.Store().Open(ctx, s.tree.Array(node)); err != nil {
-			defer f.trees.leave(s)
-			return f.fail(ctx, s.prefix+s.tree.Path(node), err)
+	return f.onNode(interrupt, &in.InHeader, "", func(ctx context.Context, ref vfs.Ref) error {
+		opened, err := f.core.Open(ctx, ref)
+		if err != nil {
+			return err
 		}
-		if out.BackingID = f.passthrough.open(h); out.BackingID != 0 {
-			out.OpenFlags = fuse.FOPEN_PASSTHROUGH
-			f.journal.passedThrough.Add(1)
-		} else if f.policy.direct(h, in.Pid) {
-			out.OpenFlags |= fuse.FOPEN_DIRECT_IO
-			h.ahead = newAhead(h.data, f.buffers)
-		}
-	case tree.Status:
-		report := f.report(s)
-		h.text = io.NewSectionReader(bytes.NewReader(report), 0, int64(len(report)))
+		file := &openFile{File: opened, id: in.NodeId}
+		f.chooseCaching(file, in.Pid, out)
+		out.OpenFlags |= fuse.FOPEN_NOFLUSH
+		out.Fh = f.files.add(file)
+		return nil
+	})
+}
+
+// chooseCaching picks one of the three ways to read, which holds until the file is closed.
+func (f *fileSystem) chooseCaching(file *openFile, thread uint32, out *fuse.OpenOut) {
+	out.BackingID = f.passthrough.open(file)
+	switch {
+	case out.BackingID != 0:
+		out.OpenFlags = fuse.FOPEN_PASSTHROUGH
+		file.CountPassthrough()
+	case file.IsVolatile():
 		out.OpenFlags = fuse.FOPEN_DIRECT_IO // each open has its own text and length
+	case f.policy.prefersDirect(file, thread):
+		out.OpenFlags = fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_DIRECT_IO
+		file.isDirect = true
+		file.StartReadahead()
 	default:
-		h.text = s.tree.Text(node)
+		out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	}
-	out.OpenFlags |= fuse.FOPEN_NOFLUSH
-	out.Fh = f.handles.add(h)
-	return fuse.OK
 }
 
-func (f *fileSystem) fail(ctx context.Context, path string, err error) fuse.Status {
-	if ctx.Err() != nil {
-		return fuse.EINTR
-	}
-	return f.journal.fail(path, err)
+// onFile answers a request about an open file.
+func (f *fileSystem) onFile(
+	interrupt <-chan struct{}, in *fuse.InHeader, file *openFile, work func(context.Context) error,
+) fuse.Status {
+	ctx := f.newRequest(interrupt, in.Pid)
+	defer ctx.finish()
+	return f.statusOf(ctx, work(ctx), func() string {
+		ref, _ := f.refOf(file.id) // a removed file has no path
+		return f.core.PathOf(ref)
+	})
 }
 
-func (f *fileSystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
-	h := f.handles.get(in.Fh)
-	offset := min(int64(in.Offset), h.size())
-	buffer = buffer[:min(int64(in.Size), h.size()-offset)]
-	if h.data == nil {
-		n, _ := h.text.ReadAt(buffer, offset) // text is in memory, and fails only at its end
-		return fuse.ReadResultData(buffer[:n]), fuse.OK
+// Read never comes up short before the end of the file, since the kernel would fill the rest with zeros.
+func (f *fileSystem) Read(interrupt <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	file := f.files.get(in.Fh)
+	var data vfs.Data
+	status := f.onFile(interrupt, &in.InHeader, file, func(ctx context.Context) (err error) {
+		data, err = file.Read(ctx, buffer[:in.Size], int64(in.Offset))
+		return err
+	})
+	if !status.Ok() {
+		return nil, status
 	}
-	ctx := f.newRequest(cancel, in.Pid)
-	defer ctx.answer()
-	reply, err := h.read(ctx, buffer, offset)
-	if err != nil {
-		return nil, f.fail(ctx, h.prefix+h.tree.Path(h.node), err)
+	if file.isDirect {
+		f.policy.observe(file, in)
 	}
-	f.journal.bytesServed.Add(int64(len(buffer)))
-	if h.ahead != nil {
-		f.policy.observe(h, in)
-	}
-	if h.watch != nil {
-		h.watch(offset, int64(len(buffer)))
-	}
-	return reply, fuse.OK
+	return reply{data}, fuse.OK
 }
+
+// A reply is the answer to a read. Because it has Slices, go-fuse
+// hands its bytes to the kernel without a copy, and calls Done only afterwards.
+type reply struct{ vfs.Data }
+
+func (r reply) Slices() ([][]byte, fuse.Status)    { return r.Runs, fuse.OK }
+func (r reply) Bytes([]byte) ([]byte, fuse.Status) { return slices.Concat(r.Runs...), fuse.OK }
+func (r reply) Size() int                          { return r.Len() }
+func (r reply) Done()                              { r.Release() }
 
 // Release comes only after the kernel has copied every reply, so a mapping may go.
-func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	h := f.handles.take(in.Fh)
-	f.passthrough.release(h)
-	f.close(h)
-}
-
-func (f *fileSystem) close(h *handle) {
-	if h.ahead != nil {
-		h.ahead.close()
-	}
-	if h.data != nil {
-		h.data.Close()
-	}
-	f.trees.leave(h.served)
+func (f *fileSystem) Release(interrupt <-chan struct{}, in *fuse.ReleaseIn) {
+	file := f.files.take(in.Fh)
+	f.passthrough.release(file)
+	f.onFile(interrupt, &in.InHeader, file, func(context.Context) error { return file.Close() })
 }
 
 // Flush answers ENOSYS so that kernels which do not know FOPEN_NOFLUSH stop asking.

@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -13,12 +15,13 @@ import (
 	"tensorfs/internal/mount/mounts"
 )
 
-const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` (and, under AppArmor, `--security-opt apparmor=unconfined`)"
+const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_ADMIN` " +
+	"(and, under AppArmor, `--security-opt apparmor=unconfined`)"
 
 var allowsOthers = lazy.Regexp(`(?m)^\s*user_allow_other\s*(#.*)?$`)
 
 // checkHost finds what would stop a mount, since go-fuse reports only
-// fusermount3's exit status. It also settles whether that helper may be used.
+// fusermount3's exit status. It also decides whether that helper may be used.
 func checkHost(settings *fuse.MountOptions) error {
 	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	switch {
@@ -28,11 +31,12 @@ func checkHost(settings *fuse.MountOptions) error {
 		if mounts.Helper() != "" {
 			return errors.New("/dev/fuse is closed to this user: run `sudo chmod 666 /dev/fuse`")
 		}
-		return errors.New("/dev/fuse is closed to this user: install the fuse3 package, or run `sudo chmod 666 /dev/fuse`")
+		return errors.New(
+			"/dev/fuse is closed to this user: install the fuse3 package, or run `sudo chmod 666 /dev/fuse`")
 	default:
 		return fmt.Errorf("/dev/fuse: %w: run `sudo modprobe fuse`, or %s", errors.Unwrap(err), containerHint)
 	}
-	if mayMount() {
+	if hasSysAdmin() {
 		settings.DirectMountStrict = true
 		return nil
 	}
@@ -40,7 +44,8 @@ func checkHost(settings *fuse.MountOptions) error {
 		return errors.New("root lacks CAP_SYS_ADMIN here: " + containerHint)
 	}
 	if mounts.Helper() == "" {
-		return errors.New("fusermount3 is missing: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
+		return errors.New(
+			"fusermount3 is missing: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
 	}
 	if settings.AllowOther {
 		if configuration, _ := os.ReadFile("/etc/fuse.conf"); !allowsOthers().Match(configuration) {
@@ -50,8 +55,8 @@ func checkHost(settings *fuse.MountOptions) error {
 	return nil
 }
 
-// mayMount reports whether this process has CAP_SYS_ADMIN.
-func mayMount() bool {
+// hasSysAdmin reports whether this process has CAP_SYS_ADMIN.
+func hasSysAdmin() bool {
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
@@ -62,7 +67,7 @@ func explainRefusal(err error, dir string) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("%w: %s", err, containerHint)
-	case mayMount():
+	case hasSysAdmin():
 		return err
 	case unix.Access(dir, unix.W_OK) != nil:
 		return errors.New("an ordinary user can mount only on a folder that they may write to")

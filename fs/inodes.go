@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -9,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An inode is an entry that can move or go, while the kernel knows its id.
+// An inode is a mutable file or folder whose id the kernel knows.
 type inode struct {
 	id       uint64
 	parent   *inode // nil for the top, and for one that is gone
@@ -19,7 +21,8 @@ type inode struct {
 	lookups  uint64 // how often the kernel was given the id, less what it has forgotten
 }
 
-// inodes gives ids to paths. It holds only those that the kernel has looked up and not forgotten, whatever the model's size.
+// inodes gives ids to paths.
+// It holds only those that the kernel has looked up and not forgotten, whatever the model's size.
 type inodes struct {
 	mu   sync.Mutex
 	byID map[uint64]*inode
@@ -27,7 +30,8 @@ type inodes struct {
 }
 
 func newInodes() *inodes {
-	return &inodes{byID: map[uint64]*inode{fuse.FUSE_ROOT_ID: {id: fuse.FUSE_ROOT_ID, isFolder: true}}, last: fuse.FUSE_ROOT_ID}
+	root := &inode{id: fuse.FUSE_ROOT_ID, isFolder: true}
+	return &inodes{byID: map[uint64]*inode{root.id: root}, last: root.id}
 }
 
 // path returns the path of an id, with a name below it if that is not empty. It fails if the entry is gone.
@@ -65,7 +69,8 @@ func (n *inode) attach(child *inode, name string) {
 	if n.children == nil {
 		n.children = map[string]*inode{}
 	}
-	child.parent, child.name, n.children[name] = n, name, child
+	child.parent, child.name = n, name
+	n.children[name] = child
 }
 
 func (n *inode) detach() {
@@ -94,14 +99,15 @@ func (t *inodes) forget(id, lookups uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if n := t.byID[id]; n != nil && id != fuse.FUSE_ROOT_ID {
-		if n.lookups -= lookups; n.lookups == 0 {
+		n.lookups -= lookups
+		if n.lookups == 0 {
 			delete(t.byID, id)
 			t.drop(n)
 		}
 	}
 }
 
-// drop lets go of a forgotten entry. FORGETs come in any order, so a folder waits for the entries in it.
+// drop frees a forgotten inode. FORGETs come in any order, so a folder stays until its children are gone.
 func (t *inodes) drop(n *inode) {
 	for n != nil && t.byID[n.id] == nil && len(n.children) == 0 {
 		parent := n.parent

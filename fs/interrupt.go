@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -26,23 +28,39 @@ type request struct {
 
 type watch struct{ stopped, answered chan struct{} }
 
-// newRequest returns a context whose answer must be called when the call has been answered.
+// newRequest returns a context whose finish must be called once the request has been answered.
 func (f *fileSystem) newRequest(interrupt <-chan struct{}, thread uint32) *request {
 	return &request{interrupt: interrupt, thread: thread, device: &f.device}
 }
 
-func (r *request) answer() {
+func (r *request) finish() {
 	if w := r.watch.Load(); w != nil {
 		close(w.answered)
 	}
 }
 
 func (*request) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (*request) Value(any) any               { return nil }
+
+// Value lets [isOwnRequest] find the request behind a context that is derived from it.
+func (r *request) Value(key any) any {
+	if key == (requestKey{}) {
+		return r
+	}
+	return nil
+}
+
+type requestKey struct{}
+
+// isOwnRequest reports whether a thread of this process made the request.
+func isOwnRequest(ctx context.Context) bool {
+	r, isRequest := ctx.Value(requestKey{}).(*request)
+	return isRequest && unix.Tgkill(os.Getpid(), int(r.thread), 0) == nil
+}
 
 func (r *request) Done() <-chan struct{} {
 	if r.watch.Load() == nil {
-		if w := (&watch{make(chan struct{}), make(chan struct{})}); r.watch.CompareAndSwap(nil, w) {
+		w := &watch{stopped: make(chan struct{}), answered: make(chan struct{})}
+		if isFirst := r.watch.CompareAndSwap(nil, w); isFirst {
 			go r.watchSignals(w)
 		}
 	}
@@ -86,7 +104,9 @@ func signalSet(signals ...unix.Signal) (set uint64) {
 }
 
 // harmless are the signals that do not end a process which has no handler for them.
-var harmless = signalSet(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH, unix.SIGSTOP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+var harmless = signalSet(
+	unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH, unix.SIGSTOP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
+)
 
 // isBeingStopped reports whether a thread has Ctrl-C pending, or a signal that will end it.
 // A job that handles SIGTERM to save its state goes on, and must get its bytes.

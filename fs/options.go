@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -11,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// treeOptions are the mount options that the server acts on, and not the kernel.
-type treeOptions struct {
+// serverOptions are the mount options that the server acts on, and not the kernel.
+type serverOptions struct {
 	owner     fuse.Owner
 	overlay   string // where writes go, if the mount takes them
 	pageCache bool   // never use direct I/O
@@ -20,7 +22,7 @@ type treeOptions struct {
 
 // applyMountOptions takes the words of mount -o. It passes on only those that
 // it knows, as a wrong one makes the kernel refuse with no more than EINVAL.
-func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []string) error {
+func applyMountOptions(settings *fuse.MountOptions, own *serverOptions, words []string) error {
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
 		if strings.HasPrefix(strings.ToLower(key), "x-") {
@@ -42,9 +44,10 @@ func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []st
 		case "page_cache", "page-cache":
 			own.pageCache = true
 		case "writable":
-			if own.overlay = value; value == "" {
+			if value == "" {
 				return fmt.Errorf("%w: mount option %q needs the overlay's folder", os.ErrInvalid, word)
 			}
+			own.overlay = value
 		case "fsname":
 			settings.FsName = value
 		case "nodev", "nosuid", "noexec", "exec", "default_permissions",
@@ -52,23 +55,28 @@ func applyMountOptions(settings *fuse.MountOptions, own *treeOptions, words []st
 			settings.Options = append(settings.Options, word)
 		case "noatime":
 			settings.DirectMountFlags |= unix.MS_NOATIME
-		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime", "strictatime", "lazytime", "sync", "nosymfollow",
-			"auto", "noauto", "nofail", "user", "users", "nouser", "owner", "group", "comment", "_netdev":
-			// So by default, or meant for mount(8).
+		case "", "ro", "defaults", "async", "atime", "relatime", "nodiratime", "strictatime", "lazytime",
+			"sync", "nosymfollow", "auto", "noauto", "nofail", "user", "users", "nouser", "owner", "group",
+			"comment", "_netdev":
+			// These are the default, or are meant for mount(8).
 		case "rw", "dev", "suid":
 			// mount(8) adds these unasked. Only "writable" lets programs write, and the tree has no such files.
 		case "auto_unmount":
-			return fmt.Errorf("%w: %q is not supported; `tensorfs unmount` clears a mount whose server died", os.ErrInvalid, word)
+			return fmt.Errorf("%w: %q is not supported; `tensorfs unmount` clears a mount whose server died",
+				os.ErrInvalid, word)
 		default:
 			return fmt.Errorf("%w: unknown mount option %q", os.ErrInvalid, word)
 		}
 	}
-	// The name ends up in the mount table, and so on terminals.
-	settings.FsName = strings.Map(func(r rune) rune {
+	return nil
+}
+
+// printableName replaces control characters in a name for the mount table, from where it gets onto terminals.
+func printableName(name string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return '?'
 		}
 		return r
-	}, settings.FsName)
-	return nil
+	}, name)
 }

@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package fs
 
 import (
@@ -15,50 +17,52 @@ type passthrough struct {
 	server *fuse.Server // nil where it is not allowed
 
 	mu    sync.Mutex
-	files map[uint64]*backing // by node id
+	files map[uint64]*backingFile // by node id
 }
 
-type backing struct {
+type backingFile struct {
 	id    int32 // 0 if the server answers the reads
 	opens int
 }
 
-func suitsPassthrough(h *handle) bool {
-	return h.data != nil && h.data.File() != nil && h.data.Size >= directSize
+func suitsPassthrough(file *openFile) bool {
+	return file.ArraySize() >= minDirectSize && file.CacheFile() != nil
 }
 
-// open returns the id of the backing file for h, or 0. Each call is paired with release.
-func (p *passthrough) open(h *handle) int32 {
-	if !suitsPassthrough(h) {
+// open returns the id of a file's backing file, or 0. Each call is paired with release.
+func (p *passthrough) open(file *openFile) int32 {
+	if p.server == nil || !suitsPassthrough(file) {
 		return 0
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := p.files[h.id(h.node)]
-	if b == nil {
-		b = &backing{}
-		if p.files[h.id(h.node)] = b; p.server != nil {
-			// It also fails for a cache on a stacked filesystem, such as a container's overlay.
-			if id, errno := p.server.RegisterBackingFd(&fuse.BackingMap{Fd: int32(h.data.File().Fd())}); errno == 0 {
-				b.id = id
-			}
+	backing := p.files[file.id]
+	if backing == nil {
+		backing = &backingFile{}
+		p.files[file.id] = backing
+		// This fails for a cache on a stacked filesystem, such as a container's overlay.
+		id, errno := p.server.RegisterBackingFd(&fuse.BackingMap{Fd: int32(file.CacheFile().Fd())})
+		if errno == 0 {
+			backing.id = id
 		}
 	}
-	b.opens++
-	return b.id
+	backing.opens++
+	return backing.id
 }
 
-func (p *passthrough) release(h *handle) {
-	if !suitsPassthrough(h) {
+func (p *passthrough) release(file *openFile) {
+	if p.server == nil || !suitsPassthrough(file) {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := p.files[h.id(h.node)]
-	if b.opens--; b.opens == 0 {
-		delete(p.files, h.id(h.node))
-		if b.id != 0 {
-			_ = p.server.UnregisterBackingFd(b.id) // fails only once the mount is gone
-		}
+	backing := p.files[file.id]
+	backing.opens--
+	if backing.opens > 0 {
+		return
+	}
+	delete(p.files, file.id)
+	if backing.id != 0 {
+		_ = p.server.UnregisterBackingFd(backing.id) // fails only once the mount is gone
 	}
 }

@@ -1,30 +1,55 @@
+//go:build linux && !portable
+
 package fs
 
 import (
 	"context"
 	"errors"
 	"os"
+	"path"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/vfs"
 )
 
+// onPath answers a request about the path of a node, or of the entry of that name in it.
+func (w *writableFileSystem) onPath(
+	interrupt <-chan struct{}, in *fuse.InHeader, name string, work func(context.Context, string) error,
+) fuse.Status {
+	return w.onNode(interrupt, in, name, func(ctx context.Context, ref vfs.Ref) error {
+		return work(ctx, path.Join(ref.Path, name))
+	})
+}
+
+// enter describes a folder's new entry to the kernel.
+func (w *writableFileSystem) enter(ctx context.Context, folderID uint64, entry string, out *fuse.EntryOut) error {
+	return w.lookup(ctx, folderID, vfs.Ref{Path: path.Dir(entry)}, path.Base(entry), out)
+}
+
 // changeName runs a change of the names in a folder.
-func (w *writes) changeName(cancel <-chan struct{}, in *fuse.InHeader, name string, change func(context.Context, string) error) fuse.Status {
+func (w *writableFileSystem) changeName(
+	interrupt <-chan struct{}, in *fuse.InHeader, name string, change func(context.Context, string) error,
+) fuse.Status {
 	w.naming.Lock()
 	defer w.naming.Unlock()
-	return w.at(cancel, in, name, change)
+	return w.onPath(interrupt, in, name, change)
 }
 
-func (w *writes) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+func (w *writableFileSystem) Lookup(
+	interrupt <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut,
+) fuse.Status {
 	w.naming.RLock()
 	defer w.naming.RUnlock()
-	return w.changing.Lookup(cancel, in, name, out)
+	return w.fileSystem.Lookup(interrupt, in, name, out)
 }
 
-func (w *writes) Create(cancel <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
-	return w.changeName(cancel, &in.InHeader, name, func(ctx context.Context, path string) error {
-		h, err := w.edited.folder.Create(path, os.FileMode(in.Mode).Perm())
+func (w *writableFileSystem) Create(
+	interrupt <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut,
+) fuse.Status {
+	return w.changeName(interrupt, &in.InHeader, name, func(ctx context.Context, path string) error {
+		h, err := w.folder.Create(path, os.FileMode(in.Mode).Perm())
 		if err != nil {
 			return err
 		}
@@ -36,26 +61,30 @@ func (w *writes) Create(cancel <-chan struct{}, in *fuse.CreateIn, name string, 
 	})
 }
 
-func (w *writes) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
-	return w.changeName(cancel, &in.InHeader, name, func(ctx context.Context, path string) error {
-		if err := w.edited.folder.Mkdir(path, os.FileMode(in.Mode).Perm()); err != nil {
+func (w *writableFileSystem) Mkdir(
+	interrupt <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut,
+) fuse.Status {
+	return w.changeName(interrupt, &in.InHeader, name, func(ctx context.Context, path string) error {
+		if err := w.folder.Mkdir(path, os.FileMode(in.Mode).Perm()); err != nil {
 			return err
 		}
 		return w.enter(ctx, in.NodeId, path, out)
 	})
 }
 
-func (w *writes) Unlink(cancel <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return w.remove(cancel, in, name, false)
+func (w *writableFileSystem) Unlink(interrupt <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return w.remove(interrupt, in, name, false)
 }
 
-func (w *writes) Rmdir(cancel <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return w.remove(cancel, in, name, true)
+func (w *writableFileSystem) Rmdir(interrupt <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return w.remove(interrupt, in, name, true)
 }
 
-func (w *writes) remove(cancel <-chan struct{}, in *fuse.InHeader, name string, isFolder bool) fuse.Status {
-	return w.changeName(cancel, in, name, func(_ context.Context, path string) error {
-		err := w.edited.folder.Remove(path, isFolder)
+func (w *writableFileSystem) remove(
+	interrupt <-chan struct{}, in *fuse.InHeader, name string, isFolder bool,
+) fuse.Status {
+	return w.changeName(interrupt, in, name, func(_ context.Context, path string) error {
+		err := w.folder.Remove(path, isFolder)
 		if err == nil {
 			w.inodes.remove(in.NodeId, name)
 		}
@@ -63,14 +92,14 @@ func (w *writes) remove(cancel <-chan struct{}, in *fuse.InHeader, name string, 
 	})
 }
 
-func (w *writes) Rename(cancel <-chan struct{}, in *fuse.RenameIn, name, newName string) fuse.Status {
+func (w *writableFileSystem) Rename(interrupt <-chan struct{}, in *fuse.RenameIn, name, newName string) fuse.Status {
 	if in.Flags&^unix.RENAME_NOREPLACE != 0 {
 		return fuse.EINVAL
 	}
-	return w.changeName(cancel, &in.InHeader, name, func(_ context.Context, from string) error {
+	return w.changeName(interrupt, &in.InHeader, name, func(_ context.Context, from string) error {
 		to, err := w.inodes.path(in.Newdir, newName)
 		if err == nil {
-			err = w.edited.folder.Rename(from, to, in.Flags == 0)
+			err = w.folder.Rename(from, to, in.Flags == 0)
 		}
 		if err == nil {
 			w.inodes.move(in.NodeId, name, in.Newdir, newName)
@@ -79,20 +108,21 @@ func (w *writes) Rename(cancel <-chan struct{}, in *fuse.RenameIn, name, newName
 	})
 }
 
-func (w *writes) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return w.at(cancel, &in.InHeader, "", func(_ context.Context, path string) error { return w.edited.folder.Sync(path) })
+func (w *writableFileSystem) FsyncDir(interrupt <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	return w.onPath(interrupt, &in.InHeader, "",
+		func(_ context.Context, path string) error { return w.folder.Sync(path) })
 }
 
 // A tree has only files and folders. EPERM is what programs expect of a filesystem without links, such as FAT.
 
-func (*writes) Link(<-chan struct{}, *fuse.LinkIn, string, *fuse.EntryOut) fuse.Status {
+func (*writableFileSystem) Link(<-chan struct{}, *fuse.LinkIn, string, *fuse.EntryOut) fuse.Status {
 	return fuse.EPERM
 }
 
-func (*writes) Symlink(<-chan struct{}, *fuse.InHeader, string, string, *fuse.EntryOut) fuse.Status {
+func (*writableFileSystem) Symlink(<-chan struct{}, *fuse.InHeader, string, string, *fuse.EntryOut) fuse.Status {
 	return fuse.EPERM
 }
 
-func (*writes) Mknod(<-chan struct{}, *fuse.MknodIn, string, *fuse.EntryOut) fuse.Status {
+func (*writableFileSystem) Mknod(<-chan struct{}, *fuse.MknodIn, string, *fuse.EntryOut) fuse.Status {
 	return fuse.EPERM
 }
