@@ -77,6 +77,17 @@ func TestAttributes(t *testing.T) {
 	}
 }
 
+func TestAttributesOfAnArrayTypeKeepEveryElement(t *testing.T) {
+	model, _ := parse(t, load(t, "array-types.h5"))
+	want := map[string]any{
+		"floats": []any{1.5, 2.5, 3.5},
+		"pairs":  []any{[]any{int64(1), int64(-2)}, []any{int64(3), int64(4)}},
+	}
+	if !reflect.DeepEqual(model.Metadata, want) {
+		t.Errorf("got %v, want %v", model.Metadata, want)
+	}
+}
+
 func TestBrokenAttributeCostsOnlyItself(t *testing.T) {
 	data := bytes.ReplaceAll(load(t, "attributes.h5"), []byte("GCOL"), []byte("XXXX"))
 	_, tensors := parse(t, data)

@@ -50,6 +50,8 @@ func (r *reader) value(t *datatype, data []byte, depth uint64) (any, error) {
 		return nil, err
 	}
 	switch {
+	case t.class == arrayClass: // before the next case, as an array of numbers has its element's known type
+		return r.array(t.base, t.shape, data, depth+1)
 	case t.known != "":
 		return number(t.known, t.swap > 0, data), nil
 	case t.class == stringClass && t.flags&0x0F == spacePadded:
@@ -58,8 +60,6 @@ func (r *reader) value(t *datatype, data []byte, depth uint64) (any, error) {
 		return field.UntilZero(data), nil
 	case t.class == stringClass:
 		return strings.TrimRight(string(data), "\x00"), nil
-	case t.class == arrayClass:
-		return r.array(t.base, t.shape, data, depth+1)
 	case t.class == variableClass:
 		return r.variable(t, data, depth)
 	case t.class == compoundClass:

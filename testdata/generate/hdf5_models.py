@@ -149,6 +149,8 @@ def array_types(file: h5py.File) -> None:
     for name, order in (("little", "<"), ("big", ">")):
         file.create_dataset(name, (2,), np.dtype((f"{order}f4", (3,))))[...] = np.arange(6).reshape(2, 3)
     file.create_dataset("never-filled", (5,), "f4", chunks=(2,), fillvalue=3, fill_time="never")[:2] = 1
+    file.attrs.create("floats", np.array([1.5, 2.5, 3.5], "<f4"), dtype=np.dtype(("<f4", (3,))))
+    file.attrs.create("pairs", np.array([[1, -2], [3, 4]], ">i2"), dtype=np.dtype((">i2", (2,))))
 
 
 def save_keras_shards() -> None:
