@@ -84,19 +84,19 @@ func bytesOf(s *pickle.String) []byte {
 
 // ndarray describes an array whose bytes lie in the pickle.
 func (w *walker) ndarray(size, dtype pickle.Value, fortran bool, data pickle.Value) (tensor.Part, error) {
-	spelling := descr(dtype)
+	typeName := descr(dtype)
 	shape, err := Shape(size)
 	if !isObject(dtype) { // a subclass with a state of its own
-		return unreadable(tensor.Unknown(spelling), nil, "it is a NumPy array in an unknown form"), nil
+		return unreadable(tensor.Unknown(typeName), nil, "it is a NumPy array in an unknown form"), nil
 	}
 	if err != nil {
 		return tensor.Part{}, err
 	}
-	element, numeric := numericType(spelling)
+	element, numeric := numericType(typeName)
 	s, found := byteString(data)
 	if !numeric || !found {
-		return unreadable(tensor.Unknown(spelling), shape, "it is a NumPy array of %q, which are no plain numbers",
-			spelling), nil
+		const why = "it is a NumPy array of %q, which are no plain numbers"
+		return unreadable(tensor.Unknown(typeName), shape, why, typeName), nil
 	}
 	part := tensor.Part{DType: element.DType, Shape: shape}
 	var valid bool

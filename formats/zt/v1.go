@@ -38,8 +38,8 @@ const (
 	partCoords       = "coords"
 )
 
-// parseV1 tells 1.0 from later versions by the manifest's keys, because appending to a file keeps its old version
-// string.
+// parseV1 reads versions 1.0 to 1.2. It decides between them by the manifest's keys, because appending to a file keeps
+// its old version string.
 func parseV1(file tensor.File) (*tensor.Model, error) {
 	end := file.Size()
 	last, err := readAt(file, end-wordSize, wordSize)
