@@ -65,7 +65,8 @@ func (c *cacheCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	stats, verb := store.Stats(), ""
+	stats := store.Stats()
+	var verb string
 	if c.clear {
 		if err := store.Clear(); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/show"
 	"tensorfs/internal/cli/term"
@@ -47,12 +48,7 @@ A SOURCE of one tensor, such as a .bin with its sidecar, needs no NAME.
 			}
 			defer func() { _ = m.Close() }()
 			var name string
-			if len(args) > 1 {
-				name = args[1]
-				request.Tensor, err = show.Find(m.Header(), name)
-			} else if request.Tensor, err = show.Only(m.Header()); err == nil {
-				name = request.Tensor.Name
-			}
+			request.Tensor, name, err = findTensor(m.Header(), args[1:])
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
@@ -81,6 +77,19 @@ A SOURCE of one tensor, such as a .bin with its sidecar, needs no NAME.
 	cmd.Flags().Var(&request.Columns, "columns", "only those positions of the last axis")
 	recipeFlags(cmd, &changes)
 	return cmd
+}
+
+// findTensor returns the tensor that the optional NAME picks, and the name by which messages call it.
+func findTensor(header *tensor.Model, name []string) (*tensor.Tensor, string, error) {
+	if len(name) > 0 {
+		t, err := show.Find(header, name[0])
+		return t, name[0], err
+	}
+	t, err := show.Only(header)
+	if err != nil {
+		return nil, "", err
+	}
+	return t, t.Name, nil
 }
 
 func isFile(w io.Writer) bool {

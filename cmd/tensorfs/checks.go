@@ -17,7 +17,7 @@ func checkCount(cmd *cobra.Command, flag string, n int) error {
 	return nil
 }
 
-// checkPNG refuses another ending for the file of --png, or a slip could replace the model.
+// checkPNG requires the ending .png for the file of --png, so that a slip cannot replace the model.
 func checkPNG(path string) error {
 	if path != "" && !strings.EqualFold(filepath.Ext(path), ".png") {
 		return exit.Usage.Errorf("--png needs a file name that ends in .png, not %q", path)

@@ -34,6 +34,7 @@ func newConvert() *cobra.Command {
 extension names. If OUT ends in a slash, write the folder that the model's loader
 takes: safetensors, with the config and tokenizer files. What the target cannot
 hold as it is gets a note on standard error. OUT appears whole or not at all.
+A finite value that --dtype would make infinite is an error.
 
 SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 		Example: `  tensorfs convert model.pt model.safetensors
@@ -54,7 +55,8 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Force, "force", false, "replace OUT if it exists")
-	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size", "safetensors: write shards of at most this much data, and an index")
+	flags.Var((*sizeFlag)(&options.MaxShardSize), "max-shard-size",
+		"safetensors: write shards of at most this much data, and an index")
 	flags.Func("part", "write only the share `I/N` of the shards, from 1/N to N/N", func(text string) (err error) {
 		options.Part, err = parsePart(text)
 		return err
@@ -62,7 +64,8 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 	flags.StringVar(&ztOptions.Version, "zt-version", "1.2", "zt: the `VERSION`, 1.2 or 2")
 	flags.BoolVar(&ztOptions.Zstd, "zstd", false, "zt: compress; version 2 stays seekable")
 	flags.IntVar(&ztOptions.Level, "level", 0, "zt: compress at zstd's level `N`, 1 to 22 (default 3)")
-	flags.StringVar(&ztOptions.Digest, "digest", "", "zt: none, crc32c or sha256 in 1.2 (default none); none, xxh3 or sha256 in 2 (default xxh3)")
+	flags.StringVar(&ztOptions.Digest, "digest", "",
+		"zt: none, crc32c or sha256 in 1.2 (default none); none, xxh3 or sha256 in 2 (default xxh3)")
 	recipeFlags(cmd, &changes)
 	return cmd
 }
@@ -72,7 +75,8 @@ func parsePart(text string) (convert.Part, error) {
 	number, numberErr := strconv.Atoi(before)
 	count, countErr := strconv.Atoi(after)
 	if numberErr != nil || countErr != nil || number < 1 || number > count {
-		return convert.Part{}, errors.New("give a share such as 3/16; the first is 1/16, so add 1 to an index that starts at 0")
+		return convert.Part{}, errors.New(
+			"give a share such as 3/16; the first is 1/16, so add 1 to an index that starts at 0")
 	}
 	return convert.Part{Number: number, Count: count}, nil
 }
@@ -103,7 +107,9 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 	return fmt.Errorf("%s: OUT must end in .safetensors, .gguf or .zt, or in / for a folder", options.Out)
 }
 
-func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs []string, options convert.Options) error {
+func runConvert(
+	cmd *cobra.Command, source string, changes *recipe.Recipe, globs []string, options convert.Options,
+) error {
 	m, err := open(cmd, source, changes, transform.Select(globs))
 	if err != nil {
 		return err
@@ -111,7 +117,7 @@ func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs
 	defer m.Close()
 	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(false)...)
 	defer stop()
-	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, writing is to fail and clean up
+	signal.Ignore(syscall.SIGXFSZ) // past a limit on file size, a write must fail rather than kill the process
 	bar := progressbar.Start(cmd.ErrOrStderr(), "converting")
 	options.Progress = bar.Set
 	result, err := convert.Run(ctx, m, options)
@@ -120,7 +126,7 @@ func runConvert(cmd *cobra.Command, source string, changes *recipe.Recipe, globs
 		return convertStatus(err)
 	}
 	for _, note := range result.Notes {
-		tell(cmd, note)
+		warn(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) > 0 {
 		cmd.Println("Wrote", phrase.Tensors(result.Tensors), "to", term.Safe(result.File))

@@ -92,12 +92,12 @@ func (c *diffCommand) run(cmd *cobra.Command, args []string) error {
 		err = result.Print(out, term.Columns(out))
 	}
 	for _, note := range result.Notes {
-		tell(cmd, note)
+		warn(cmd, note)
 	}
 	for _, name := range result.Skipped {
-		tell(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))
+		warn(cmd, fmt.Sprintf("skipped %q: it holds no numbers", name))
 	}
-	tellFailures(cmd, result.Failures)
+	warnOfFailures(cmd, result.Failures)
 	if c.png != "" {
 		title := fmt.Sprintf("A: %s   B: %s", filepath.Base(a.Source()), filepath.Base(b.Source()))
 		if err := result.Chart(title).Write(c.png); err != nil {

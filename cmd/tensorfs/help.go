@@ -14,7 +14,8 @@ const helpWidth = 80
 // groupFlags has --help list the flags that change a model apart from a command's own.
 func groupFlags(root *cobra.Command) {
 	cobra.AddTemplateFunc("grouped", func(flags *pflag.FlagSet) string {
-		own, changes := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
+		own := pflag.NewFlagSet("", pflag.ContinueOnError)
+		changes := pflag.NewFlagSet("", pflag.ContinueOnError)
 		changes.SortFlags = false
 		for _, flag := range recipe.Flags {
 			if found := flags.Lookup(flag.Name); found != nil {
@@ -29,7 +30,8 @@ func groupFlags(root *cobra.Command) {
 		if !changes.HasFlags() {
 			return own.FlagUsagesWrapped(helpWidth)
 		}
-		return own.FlagUsagesWrapped(helpWidth) + "\nFlags that change the model as it is read, in the order of their steps:\n" + changes.FlagUsagesWrapped(helpWidth)
+		const title = "\nFlags that change the model as it is read, in the order of their steps:\n"
+		return own.FlagUsagesWrapped(helpWidth) + title + changes.FlagUsagesWrapped(helpWidth)
 	})
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "grouped .LocalFlags", 1))
 }

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"io"
-	"sync"
-
 	"github.com/spf13/cobra"
 
 	"tensorfs/cache"
@@ -19,10 +16,14 @@ import (
 	"tensorfs/internal/vfs/tree"
 )
 
+type lsCommand struct {
+	changes           recipe.Recipe
+	asJSON, nest, all bool
+	depth             int
+}
+
 func newLs() *cobra.Command {
-	var asJSON, nest, all bool
-	var depth int
-	var changes recipe.Recipe
+	var c lsCommand
 	cmd := &cobra.Command{
 		Use:   "ls SOURCE [GLOB...]",
 		Short: "List a model's tensors, without mounting it",
@@ -37,71 +38,85 @@ In a GLOB, * matches any characters, dots and slashes too; ? matches one, and
   tensorfs ls --all ~/.cache/huggingface/hub
   tensorfs ls --json model.zt | jq -r '.tensors[].name'`,
 		Args: operands,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkCount(cmd, "depth", depth); err != nil {
-				return err
-			}
-			if all && (len(args) > 1 || depth > 0) {
-				return exit.Usage.Errorf("--all lists models, and takes neither a GLOB nor --depth")
-			} else if all {
-				return listAll(cmd, args[0], &changes, asJSON)
-			}
-			m, err := open(cmd, args[0], &changes)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = m.Close() }()
-			header, out := m.Header(), cmd.OutOrStdout()
-			picked, unmatched := names.Select(header.Tensors, args[1:])
-			ties := sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) }) // the index finds its own
-			weights := sync.OnceValue(func() listing.Weights {
-				found, err := listing.FindWeights(cmd.Context(), m.Facts(), header.Tensors, picked)
-				if err != nil {
-					tell(cmd, err.Error())
-				}
-				return found
-			})
-			switch {
-			case asJSON && depth > 0:
-				err = term.PrintJSON(out, map[string]any{"groups": listing.Groups(header.Tensors, picked, ties(), weights(), depth)})
-			case asJSON:
-				paths := tree.New(header, nest)
-				paths.Facts = *m.Facts()
-				more := map[string]any{}
-				if m.Facts().Scheme != "" { // the shapes of codes do not add up to it
-					more["parameters"] = nil
-					if count := listing.Sum(header.Tensors, picked, ties(), weights()).Parameters; count != nil {
-						more["parameters"] = count
-					}
-				}
-				err = printIndex(out, paths, header, picked, more)
-			case len(picked) == 0 && unmatched != nil: // the error says it all
-			case depth > 0:
-				groups := listing.Groups(header.Tensors, picked, ties(), weights(), depth)
-				err = listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties(), weights()))
-			default:
-				err = listing.Print(out, header, picked, ties(), weights(), term.Columns(out))
-			}
-			if unmatched != nil {
-				return explain(args[0], unmatched)
-			}
-			return err
-		},
+		RunE: c.run,
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
-	cmd.Flags().BoolVar(&all, "all", false, "list the models under the folder SOURCE")
-	cmd.Flags().IntVar(&depth, "depth", 0, "sum by the first `N` segments of each name")
-	cmd.Flags().BoolVar(&nest, "nest", false, "with --json, give the paths of mount --nest")
-	recipeFlags(cmd, &changes)
+	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print what __index__.json holds, or the sums of --depth")
+	cmd.Flags().BoolVar(&c.all, "all", false, "list the models under the folder SOURCE")
+	cmd.Flags().IntVar(&c.depth, "depth", 0, "sum by the first `N` segments of each name")
+	cmd.Flags().BoolVar(&c.nest, "nest", false, "with --json, give the paths of mount --nest")
+	recipeFlags(cmd, &c.changes)
 	return cmd
 }
 
-func printIndex(w io.Writer, paths *tree.Tree, header *tensor.Model, picked []int, more map[string]any) error {
-	names := make(map[string]bool, len(picked))
-	for _, i := range picked {
-		names[header.Tensors[i].Name] = true
+func (c *lsCommand) run(cmd *cobra.Command, args []string) error {
+	source, globs := args[0], args[1:]
+	if err := checkCount(cmd, "depth", c.depth); err != nil {
+		return err
 	}
-	return paths.WriteIndex(w, func(t *tensor.Tensor) bool { return names[t.Name] }, more)
+	if c.all && (len(globs) > 0 || c.depth > 0) {
+		return exit.Usage.Errorf("--all lists models, and takes neither a GLOB nor --depth")
+	} else if c.all {
+		return listAll(cmd, source, &c.changes, c.asJSON)
+	}
+	m, err := open(cmd, source, &c.changes)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	picked, unmatched := names.Select(m.Header().Tensors, globs)
+	if c.asJSON || len(picked) > 0 || unmatched == nil { // an empty table would add nothing to the error
+		err = c.print(cmd, m, picked)
+	}
+	if unmatched != nil {
+		return explain(source, unmatched)
+	}
+	return err
+}
+
+func (c *lsCommand) print(cmd *cobra.Command, m *model.Model, picked []int) error {
+	header := m.Header()
+	out := cmd.OutOrStdout()
+	if c.asJSON && c.depth == 0 {
+		return c.printIndex(cmd, m, picked)
+	}
+	ties := model.FindTies(header.Tensors)
+	weights := findWeights(cmd, m, picked)
+	if c.depth == 0 {
+		return listing.Print(out, header, picked, ties, weights, term.Columns(out))
+	}
+	groups := listing.Groups(header.Tensors, picked, ties, weights, c.depth)
+	if c.asJSON {
+		return term.PrintJSON(out, map[string]any{"groups": groups})
+	}
+	return listing.PrintGroups(out, groups, listing.Sum(header.Tensors, picked, ties, weights))
+}
+
+func findWeights(cmd *cobra.Command, m *model.Model, picked []int) listing.Weights {
+	weights, err := listing.FindWeights(cmd.Context(), m.Facts(), m.Header().Tensors, picked)
+	if err != nil {
+		warn(cmd, err.Error())
+	}
+	return weights
+}
+
+// printIndex prints what a mount's __index__.json holds for the picked tensors.
+func (c *lsCommand) printIndex(cmd *cobra.Command, m *model.Model, picked []int) error {
+	header := m.Header()
+	paths := tree.New(header, c.nest)
+	paths.Facts = *m.Facts()
+	more := map[string]any{}
+	if m.Facts().Scheme != "" { // the shapes of codes do not add up to the number of parameters
+		totals := listing.Sum(header.Tensors, picked, model.FindTies(header.Tensors), findWeights(cmd, m, picked))
+		more["parameters"] = nil
+		if totals.Parameters != nil {
+			more["parameters"] = totals.Parameters
+		}
+	}
+	isPicked := make(map[string]bool, len(picked))
+	for _, i := range picked {
+		isPicked[header.Tensors[i].Name] = true
+	}
+	return paths.WriteIndex(cmd.OutOrStdout(), func(t *tensor.Tensor) bool { return isPicked[t.Name] }, more)
 }
 
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {

@@ -3,12 +3,10 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -16,22 +14,11 @@ import (
 
 	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
-	"tensorfs/internal/cli/term"
-	"tensorfs/internal/fault"
-	"tensorfs/internal/model"
-	"tensorfs/internal/model/load"
-	"tensorfs/internal/names"
-	"tensorfs/internal/phrase"
 	"tensorfs/internal/source/remote"
-	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/recipe"
 )
 
 // version is set by -ldflags "-X main.version=1.2.3".
 var version string
-
-// Enough for two long paths and a cause, but not for a name that fills a file.
-const messageWidth = 2000
 
 // mountGroup is the title under which --help lists the commands that need FUSE.
 const mountGroup = "Mount:"
@@ -55,7 +42,7 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		understood = true
 		prepareProcess(cmd)
-		remote.OnWait(func(message string) { tell(cmd, message) })
+		remote.OnWait(func(message string) { warn(cmd, message) })
 	}
 
 	cmd, err := root.ExecuteC()
@@ -65,7 +52,7 @@ func run(args []string, stdout, stderr io.Writer) exit.Status {
 	if !understood {
 		err = exit.Usage.Wrap(err)
 	}
-	tell(cmd, err.Error())
+	warn(cmd, err.Error())
 	switch status := exit.Of(err); {
 	case status == exit.Usage:
 		cmd.PrintErrf("Run `%s --help` for usage.\n", cmd.CommandPath())
@@ -90,77 +77,6 @@ func commandsWithoutFUSE(root *cobra.Command) (commands []string) {
 		}
 	}
 	return commands
-}
-
-// tell prints one line on standard error.
-func tell(cmd *cobra.Command, message string) {
-	cmd.PrintErrln("tensorfs:", term.Clip(remote.Redact(message), messageWidth))
-}
-
-// tellFailures prints errors that each wrap a cause in a tensor's name. A server that has
-// stopped answering fails all remaining tensors, so that cause is printed once, with their number.
-func tellFailures(cmd *cobra.Command, failures []error) {
-	var unread []error
-	for _, err := range failures {
-		if errors.Is(err, fault.ErrUnreachable) {
-			unread = append(unread, err)
-		} else {
-			tell(cmd, err.Error())
-		}
-	}
-	if len(unread) == 1 {
-		tell(cmd, unread[0].Error())
-	} else if len(unread) > 1 {
-		tell(cmd, fmt.Sprintf("%s were not read: %v", phrase.Tensors(len(unread)), errors.Unwrap(unread[0])))
-	}
-}
-
-// open opens the model for a command that needs no mount, and takes it through the recipe, if there is one, and then the steps.
-func open(cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Func) (*model.Model, error) {
-	return openAfter(nil, cmd, source, r, steps...)
-}
-
-// openAfter is [open], without the notes that the user has been told already.
-func openAfter(told model.Notes, cmd *cobra.Command, source string, r *recipe.Recipe, steps ...transform.Func) (*model.Model, error) {
-	m, err := load.Open(cmd.Context(), source, loadOptions(cmd))
-	if err != nil {
-		return nil, exit.Source.Wrap(err)
-	}
-	if r != nil {
-		steps = append(r.Transforms(loadOptions(cmd)), steps...)
-	}
-	m, err = transform.Apply(cmd.Context(), m, steps...)
-	for _, note := range m.Notes() {
-		if !slices.Contains(told, note) {
-			tell(cmd, note)
-		}
-	}
-	if err != nil {
-		_ = m.Close()
-		return nil, explain(source, err)
-	}
-	return m, nil
-}
-
-// explain gives an error about a source's tensors its exit status, and a glob that matches nothing a hint.
-func explain(source string, err error) error {
-	globs, unmatched := errors.AsType[names.Unmatched](err)
-	switch {
-	case !unmatched:
-		return exit.OfOpening(err)
-	case strings.Contains(globs[0], "*"):
-		return fmt.Errorf("%s: %w", source, err)
-	}
-	return fmt.Errorf("%s: %w; for a part of a name, write %s", source, err, names.ShellWord("*"+globs[0]+"*"))
-}
-
-// stopSignals returns the signals on which a command cleans up and ends.
-func stopSignals(detached bool) []os.Signal {
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if detached || !signal.Ignored(syscall.SIGHUP) { // nohup means what it says
-		signals = append(signals, syscall.SIGHUP)
-	}
-	return signals
 }
 
 func newRoot(args []string) *cobra.Command {

@@ -140,7 +140,9 @@ func TestLs(t *testing.T) {
 	type entry struct{ Name, Path string }
 	var index struct{ Tensors []entry }
 	text, _ := invoke(t, exit.OK, "ls --json --nest models/m.safetensors l.?")
-	if err := json.Unmarshal([]byte(text), &index); err != nil || !slices.Equal(index.Tensors, []entry{{"l.2", "l/2"}}) {
+	err := json.Unmarshal([]byte(text), &index)
+	if err != nil ||
+		!slices.Equal(index.Tensors, []entry{{"l.2", "l/2"}}) {
 		t.Errorf("got %s, %v", text, err)
 	}
 	invoke(t, exit.OK, "ls --json models/m.safetensors")
@@ -157,9 +159,12 @@ func TestBinWithItsSidecar(t *testing.T) {
 	write("w.json", `{"name": "a.w", "dtype": "uint8", "shape": [2, 2], "quantized": {"scheme": "gptq"}}`)
 	write("other.bin", "a neighbour without a sidecar does not matter")
 	for line, want := range map[string]string{
-		"cat w.bin --text": "[[128   2]\n [  3   4]]\n", "cat w.bin a.w --columns 1": "\x02\x04", "stats w.bin --json": `"mean": 34.25`,
+		"cat w.bin --text": "[[128   2]\n [  3   4]]\n", "cat w.bin a.w --columns 1": "\x02\x04",
+		"stats w.bin --json": `"mean": 34.25`,
 	} {
-		if got, notes := invoke(t, exit.OK, line); !strings.Contains(got, want) || !strings.Contains(notes, "codes or scales of gptq") {
+		got, notes := invoke(t, exit.OK, line)
+		if !strings.Contains(got, want) ||
+			!strings.Contains(notes, "codes or scales of gptq") {
 			t.Errorf("%s prints %q and %q", line, got, notes)
 		}
 	}

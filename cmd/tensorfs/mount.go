@@ -18,7 +18,7 @@ import (
 	"tensorfs/internal/transform/recipe"
 )
 
-// The flags that -o can set too, as an fstab line must, besides those that change the model.
+// optionFlags can also be set with -o, since an fstab line has no flags. So can the flags that change the model.
 var optionFlags = []string{"all", "allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify", "writable"}
 
 // newMount takes the program's arguments, with which the background server is started.
@@ -77,7 +77,8 @@ they are read:
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&foreground, "foreground", "f", false, "stay in the foreground; Ctrl-C unmounts")
-	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size", "the cache's limit: 512MiB, 8G (default: the folder's)")
+	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size",
+		"the cache's limit: 512MiB, 8G (default: the folder's)")
 	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
 	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
@@ -98,7 +99,8 @@ func applyOptions(cmd *cobra.Command, options []string) (others []string, err er
 	for _, word := range optionWord().FindAllString(strings.Join(options, ","), -1) {
 		key, value, hasValue := strings.Cut(word, "=")
 		name := strings.ReplaceAll(key, "_", "-")
-		if !slices.Contains(optionFlags, name) && !slices.ContainsFunc(recipe.Flags, func(flag *recipe.Flag) bool { return flag.Name == name }) {
+		changesModel := slices.ContainsFunc(recipe.Flags, func(flag *recipe.Flag) bool { return flag.Name == name })
+		if !changesModel && !slices.Contains(optionFlags, name) {
 			others = append(others, word)
 			continue
 		}
@@ -129,7 +131,7 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 			return nil
 		})
 	}
-	ready, err := daemon.Start(ctx, programArgs, config.Dir, func(message string) { tell(cmd, message) })
+	ready, err := daemon.Start(ctx, programArgs, config.Dir, func(message string) { warn(cmd, message) })
 	if err == nil {
 		announce(cmd, ready, "tensorfs unmount "+names.ShellWord(ready.Dir))
 	}
@@ -138,14 +140,16 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 
 func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 	for _, note := range ready.Notes {
-		tell(cmd, note)
+		warn(cmd, note)
 	}
 	if term.Columns(cmd.OutOrStdout()) == 0 {
 		return
 	}
-	what, views := fmt.Sprintf("%s (%s)", phrase.Tensors(ready.Tensors), ready.Format), names.ShellWord(ready.Dir+"/.tensorfs")
+	what := fmt.Sprintf("%s (%s)", phrase.Tensors(ready.Tensors), ready.Format)
+	views := names.ShellWord(ready.Dir + "/.tensorfs")
 	if ready.Format == status.ManyModels {
-		what, views = "the models under "+ready.Source, names.ShellWord(ready.Dir)+"/MODEL/.tensorfs"
+		what = "the models under " + ready.Source
+		views = names.ShellWord(ready.Dir) + "/MODEL/.tensorfs"
 	}
 	for _, line := range []string{
 		"Mounted " + what + " on " + ready.Dir,

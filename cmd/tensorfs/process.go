@@ -57,3 +57,12 @@ func cleanUpOnSignal() {
 		_ = syscall.Kill(os.Getpid(), stop.(syscall.Signal))
 	}()
 }
+
+// stopSignals returns the signals on which a command cleans up and ends.
+func stopSignals(detached bool) []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if detached || !signal.Ignored(syscall.SIGHUP) { // nohup means what it says
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}

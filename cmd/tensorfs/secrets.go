@@ -8,7 +8,8 @@ import (
 	"tensorfs/internal/source/remote"
 )
 
-// hideSecrets returns the program's arguments, and blanks the secrets of addresses in the command line, which every user can read.
+// hideSecrets returns the program's arguments.
+// It also blanks the secrets of addresses in the process's command line, which every user can read.
 func hideSecrets() (args []string) {
 	for _, arg := range os.Args[1:] {
 		args = append(args, strings.Clone(arg))

@@ -120,7 +120,8 @@ func secondSource(unmatched error) string {
 	globs, _ := errors.AsType[names.Unmatched](unmatched)
 	for _, glob := range globs {
 		_, err := os.Stat(glob)
-		if err == nil || strings.HasSuffix(glob, "/") || remote.IsAddress(glob) || strings.HasPrefix(glob, ollama.Scheme) {
+		isPath := err == nil || strings.HasSuffix(glob, "/")
+		if isPath || remote.IsAddress(glob) || strings.HasPrefix(glob, ollama.Scheme) {
 			return remote.Redact(glob)
 		}
 	}
@@ -129,7 +130,7 @@ func secondSource(unmatched error) string {
 
 // judgeStats names the tensors that got no row, and returns the error that sets the exit status.
 func judgeStats(cmd *cobra.Command, source string, result *stats.Report) error {
-	tellFailures(cmd, slices.Concat(result.NotNumbers, result.Unreadable))
+	warnOfFailures(cmd, slices.Concat(result.NotNumbers, result.Unreadable))
 	if n := len(result.Unreadable); n > 0 {
 		return exit.Source.Errorf("%s: %s could not be read", source, phrase.Tensors(n))
 	}

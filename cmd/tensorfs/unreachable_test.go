@@ -41,16 +41,23 @@ func TestAnUnreachableServerIsToldOnce(t *testing.T) {
 	const cause = "it asks to wait"
 	// The number that was not read, and then that of all failures, in the last line.
 	counts := regexp.MustCompile(`(?s)(\d\d) tensors were not read.*: (\d+) (tensors could not be|checks failed)`)
-	for line, status := range map[string]exit.Status{"diff" + source + source: exit.Source, "stats" + source: exit.Source, "verify" + source: exit.Failed} {
+	for line, status := range map[string]exit.Status{
+		"diff" + source + source: exit.Source,
+		"stats" + source:         exit.Source, "verify" + source: exit.Failed,
+	} {
 		stdout, stderr := invoke(t, status, line)
 		all := stdout + stderr
-		if found := counts.FindStringSubmatch(all); found == nil || found[1] != found[2] || strings.Count(all, cause) != 1 || strings.Count(stderr, "\n") > 2 {
+		found := counts.FindStringSubmatch(all)
+		if found == nil || found[1] != found[2] ||
+			strings.Count(all, cause) != 1 || strings.Count(stderr, "\n") > 2 {
 			t.Errorf("%s prints\n%s", line, all)
 		}
 
 		var result struct{ Failed []any }
 		stdout, stderr = invoke(t, status, line+" --json")
-		if err := json.Unmarshal([]byte(stdout), &result); err != nil || len(result.Failed) < len(vectors)/2 || strings.Count(stderr, cause) > 1 {
+		err := json.Unmarshal([]byte(stdout), &result)
+		if err != nil || len(result.Failed) < len(vectors)/2 ||
+			strings.Count(stderr, cause) > 1 {
 			t.Errorf("%s --json prints\n%s%s%v", line, stdout, stderr, err)
 		}
 	}

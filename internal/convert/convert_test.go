@@ -61,7 +61,8 @@ func lettersIn(sources ...string) (text string) {
 	return text
 }
 
-// loadAsTransformers takes the single file, else all that is in the files that the index names, else a pytorch_model.bin.
+// loadAsTransformers takes the single file, else all that is in the files that the index names, else a
+// pytorch_model.bin.
 func loadAsTransformers(out string) string {
 	if _, err := os.Stat(out); err == nil {
 		return lettersIn(out)
@@ -105,7 +106,8 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 		oldSize, newSize int64
 		withoutIndex     bool
 	}{
-		{"model", 2, 2, false}, {"model", 2, 3, false}, {"model", 3, 2, false}, {"model", 2, 0, false}, {"model", 0, 2, false},
+		{"model", 2, 2, false}, {"model", 2, 3, false}, {"model", 3, 2, false}, {"model", 2, 0, false},
+		{"model", 0, 2, false},
 		{"model", 0, 0, false}, {"model", 2, 2, true}, {"model", 2, 3, true}, {"model", 2, 0, true},
 		{"m", 2, 2, false}, {"m", 2, 3, false}, {"m", 2, 0, false}, {"m", 0, 2, false},
 	} {
@@ -128,7 +130,9 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 			if got := lettersIn(dir); !slices.Contains(allowed, got) {
 				t.Errorf("%+v, after %d changes: tensorfs loads %q", c, changes, got)
 			}
-			if got := loadAsTransformers(out); !slices.Contains(allowed, got) && (done || !c.withoutIndex || got != "pytorch_model.bin") {
+			got := loadAsTransformers(out)
+			if !slices.Contains(allowed, got) &&
+				(done || !c.withoutIndex || got != "pytorch_model.bin") {
 				t.Errorf("%+v, after %d changes: transformers loads %q", c, changes, got)
 			}
 			must(Run(t.Context(), newModel, options))
@@ -142,7 +146,10 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 
 func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 	seen := map[bool]int{}
-	for _, source := range []string{"hdf5/unservable.h5", "numpy/mixed.npz", "onnx/string-tensor.onnx", "torch/unservable.pt", "pickles/unread.pt"} {
+	for _, source := range []string{
+		"hdf5/unservable.h5", "numpy/mixed.npz", "onnx/string-tensor.onnx",
+		"torch/unservable.pt", "pickles/unread.pt",
+	} {
 		m := open(t, fixture.Path(source))
 		for _, each := range m.Header().Tensors {
 			if each.Err() == nil {
@@ -152,7 +159,8 @@ func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 			seen[hidesValues]++
 			alone := m.Derive(model.Change{Header: &tensor.Model{Tensors: []tensor.Tensor{each}}})
 			result, err := Run(t.Context(), alone, Options{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}})
-			if hidesValues != isInSource(err) || !hidesValues && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
+			if hidesValues != isInSource(err) ||
+				!hidesValues && !strings.Contains(fmt.Sprint(result.Notes), "left out") {
 				t.Errorf("%s, %s: got %v, %v", source, each.Name, result, err)
 			}
 		}
@@ -165,7 +173,8 @@ func TestOnlyTensorsWithoutNumbersAreLeftOut(t *testing.T) {
 func TestAnUnreadTensorFailsBothTargetsWithoutAdvisingTheOther(t *testing.T) {
 	dir := t.TempDir()
 	fixture.Write(t, []byte("{}"), dir, "__metadata__.json")
-	fixture.Write(t, []byte(`{"dtype": "unknown", "shape": [], "nbytes": 0, "error": "it is a masked array"}`), dir, "w.json")
+	fixture.Write(t, []byte(`{"dtype": "unknown", "shape": [], "nbytes": 0, "error": "it is a masked array"}`),
+		dir, "w.json")
 	m := open(t, dir)
 	for _, options := range []Options{{Out: dir + "/o.safetensors"}, {Out: dir + "/o.zt", ZT: &zt.Options{}}} {
 		if _, err := Run(t.Context(), m, options); !isInSource(err) || strings.Contains(err.Error(), "write a .zt") {
@@ -182,8 +191,12 @@ func TestBytesThatWereNotReadGetANote(t *testing.T) {
 	must(io.WriteString(must(archive.CreateHeader(&zip.FileHeader{Name: "m/data.pkl"})), pickle))
 	must(0, archive.Close())
 	m := open(t, fixture.Write(t, file.Bytes(), t.TempDir(), "m.pt"))
-	for _, options := range []Options{{Out: t.TempDir() + "/o.safetensors"}, {Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}}} {
-		if notes := must(Run(t.Context(), m, options)).Notes; !strings.Contains(fmt.Sprint(notes), `"a.0": metadata left out`) {
+	for _, options := range []Options{
+		{Out: t.TempDir() + "/o.safetensors"},
+		{Out: t.TempDir() + "/o.zt", ZT: &zt.Options{}},
+	} {
+		notes := must(Run(t.Context(), m, options)).Notes
+		if !strings.Contains(fmt.Sprint(notes), `"a.0": metadata left out`) {
 			t.Errorf("%s: got %q", options.Out, notes)
 		}
 	}
@@ -192,7 +205,8 @@ func TestBytesThatWereNotReadGetANote(t *testing.T) {
 func TestForceIsNotAdvisedWhereItWouldFail(t *testing.T) {
 	dir := t.TempDir()
 	other, source := fixture.Write(t, nil, dir, "a"), fixture.Write(t, nil, dir, "b")
-	if err := checkPaths([]output{{path: other}, {path: source}}, []string{source}, false); !strings.Contains(fmt.Sprint(err), "another name") {
+	err := checkPaths([]output{{path: other}, {path: source}}, []string{source}, false)
+	if !strings.Contains(fmt.Sprint(err), "another name") {
 		t.Errorf("got %v", err)
 	}
 }

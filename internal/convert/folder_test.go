@@ -26,13 +26,16 @@ func kinds(t *testing.T, mark string) map[string]*model.Model {
 	}
 	models := map[string]*model.Model{}
 	for kind, files := range map[string]modeltest.Files{
-		"plain":     {"model.safetensors": weights, "config.json": settings, "tokenizer.json": settings},
-		"quantised": {"model.safetensors": weights, "config.json": settings, "quantize_config.json": settings, "additional_chat_templates/a.jinja": settings},
+		"plain": {"model.safetensors": weights, "config.json": settings, "tokenizer.json": settings},
+		"quantised": {"model.safetensors": weights, "config.json": settings, "quantize_config.json": settings,
+			"additional_chat_templates/a.jinja": settings},
 		"diffusers": {"diffusion_pytorch_model.safetensors": weights, "config.json": settings},
 		"adapter":   {"adapter_model.safetensors": weights, "adapter_config.json": settings},
-		"adapted":   {"model.safetensors": weights, "config.json": settings, "adapter_model.safetensors": weights, "adapter_config.json": settings},
-		"sentences": {"model.safetensors": weights, "config.json": settings, "modules.json": modules(""), "2_Dense/model.safetensors": weights},
-		"nested":    {"0_T/model.safetensors": weights, "0_T/config.json": settings, "modules.json": modules("0_T")},
+		"adapted": {"model.safetensors": weights, "config.json": settings,
+			"adapter_model.safetensors": weights, "adapter_config.json": settings},
+		"sentences": {"model.safetensors": weights, "config.json": settings, "modules.json": modules(""),
+			"2_Dense/model.safetensors": weights},
+		"nested": {"0_T/model.safetensors": weights, "0_T/config.json": settings, "modules.json": modules("0_T")},
 	} {
 		models[kind] = open(t, files.Write(t))
 	}
@@ -65,7 +68,8 @@ func loadedBy(dir string) map[string]string {
 	adapter := lettersIn(dir + "adapter_model.safetensors")
 	take("PEFT", adapter, "adapter_config.json")
 	if files["adapter_config.json"] == "" || adapter != "" {
-		take("transformers", loadAsTransformers(dir+"model.safetensors"), "config.json", "tokenizer.json", "quantize_config.json",
+		take("transformers", loadAsTransformers(dir+"model.safetensors"), "config.json",
+			"tokenizer.json", "quantize_config.json",
 			"additional_chat_templates/a.jinja", "adapter_config.json", "modules.json")
 	}
 	take("sentence-transformers", loadAsTransformers(dir+"0_T/model.safetensors"), "modules.json", "0_T/config.json")
@@ -82,8 +86,10 @@ func TestAKillLeavesAFolderOldOrNewOrRefused(t *testing.T) {
 	fixture.Large(t)
 	olds, news := kinds(t, "o"), kinds(t, "N")
 	for i, pair := range []string{
-		"plain plain", "plain plain", "quantised plain", "plain quantised", "diffusers diffusers", "diffusers diffusers", "diffusers plain", "plain diffusers",
-		"adapter adapter", "adapted plain", "plain adapter", "adapter adapted", "sentences plain", "sentences sentences", "nested nested", "nested nested",
+		"plain plain", "plain plain", "quantised plain", "plain quantised", "diffusers diffusers",
+		"diffusers diffusers", "diffusers plain", "plain diffusers",
+		"adapter adapter", "adapted plain", "plain adapter", "adapter adapted", "sentences plain",
+		"sentences sentences", "nested nested", "nested nested",
 	} {
 		from, to, _ := strings.Cut(pair, " ")
 		oldSize, newSize := []int64{4, 0, 4}[i%3], []int64{4, 0}[i%2]
@@ -111,7 +117,8 @@ func TestAKillLeavesAFolderOldOrNewOrRefused(t *testing.T) {
 				delete(got, "2_Dense/model.safetensors") // nothing names it any more
 			}
 			if !maps.Equal(got, contents(fresh)) {
-				t.Errorf("%s, after %d changes: in the end the folder holds %q", pair, changes, slices.Sorted(maps.Keys(got)))
+				t.Errorf("%s, after %d changes: in the end the folder holds %q",
+					pair, changes, slices.Sorted(maps.Keys(got)))
 			}
 		}
 	}
@@ -131,7 +138,8 @@ func TestPartsWriteTheFilesOfOneRunInAnyOrder(t *testing.T) {
 				if written < 3 && (len(loaded) > 0 || lettersIn(dir) != "") {
 					t.Errorf("%s, %v: the folder loads before part %d", kind, order, number)
 				}
-				written += must(Run(t.Context(), m, Options{Out: dir, MaxShardSize: 2, Part: Part{number, len(order)}})).Tensors
+				options := Options{Out: dir, MaxShardSize: 2, Part: Part{number, len(order)}}
+				written += must(Run(t.Context(), m, options)).Tensors
 			}
 			if got := contents(dir); written != 3 || !maps.Equal(got, contents(whole)) {
 				t.Errorf("%s, %v: %d tensors in %q", kind, order, written, slices.Sorted(maps.Keys(got)))
@@ -147,10 +155,13 @@ func TestAPartThatWasKilledCanRunAgain(t *testing.T) {
 		options := Options{Out: t.TempDir() + "/", MaxShardSize: 2, Part: Part{2, 2}}
 		must(Run(t.Context(), m, options))
 		options.Part.Number = 1
-		if done = stopAfter(t, changes, m, options); done != (len(loadedBy(options.Out)) > 0) || done != (lettersIn(options.Out) != "") {
+		done = stopAfter(t, changes, m, options)
+		if done != (len(loadedBy(options.Out)) > 0) ||
+			done != (lettersIn(options.Out) != "") {
 			t.Errorf("after %d changes, loaders take %q", changes, loadedBy(options.Out))
 		}
-		if must(Run(t.Context(), m, options)); !maps.Equal(contents(options.Out), contents(whole)) {
+		must(Run(t.Context(), m, options))
+		if !maps.Equal(contents(options.Out), contents(whole)) {
 			t.Errorf("after %d changes, the part leaves other files", changes)
 		}
 	}

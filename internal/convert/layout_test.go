@@ -24,7 +24,8 @@ func writeLayers(t *testing.T, path string, padding int, layers ...int) {
 	for _, layer := range layers {
 		for i, size := range []int{3072, 2 << 20, 1792} {
 			name := fmt.Sprint(layer, []string{".z", ".weight", ".norm"}[i])
-			header[name] = map[string]any{"dtype": "F32", "shape": []int{size / 4}, "data_offsets": []int{len(data), len(data) + size}}
+			header[name] = map[string]any{"dtype": "F32", "shape": []int{size / 4},
+				"data_offsets": []int{len(data), len(data) + size}}
 			data = append(data, fixture.Random(byte(3*layer+i), size)...)
 		}
 	}
@@ -77,9 +78,11 @@ func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {
 		"bytes":               {0, 0, map[string]string{"3.weight.bin": string(make([]byte, 2<<20))}},
 		"metadata":            {808, 0, map[string]string{"__metadata__.json": `{"note": "a longer header"}`}},
 		"an unaligned source": {3, 0, map[string]string{"3.z.bin": string(make([]byte, 3072))}},
-		"a tensor that grew":  {0, 1, map[string]string{"6.z.bin": string(make([]byte, 3328)), "6.z.json": `{"shape": [832]}`}},
-		"an added byte":       {0, 0, map[string]string{"5.bin": "x", "5.json": `{"dtype": "uint8", "shape": [1]}`}},
-		"a removal":           {0, 1, map[string]string{".tensorfs-journal": `{"schema": 1}` + "\n" + `{"paths": {"6.norm.bin": {"removed": true}}}`}},
+		"a tensor that grew": {0, 1,
+			map[string]string{"6.z.bin": string(make([]byte, 3328)), "6.z.json": `{"shape": [832]}`}},
+		"an added byte": {0, 0, map[string]string{"5.bin": "x", "5.json": `{"dtype": "uint8", "shape": [1]}`}},
+		"a removal": {0, 1, map[string]string{".tensorfs-journal": `{"schema": 1}` +
+			"\n" + `{"paths": {"6.norm.bin": {"removed": true}}}`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, out := filepath.Join(t.TempDir(), "in.safetensors"), filepath.Join(t.TempDir(), "out.safetensors")
@@ -89,13 +92,17 @@ func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {
 			moved := 0
 			for i, written := range open(t, out).Header().Tensors {
 				part := written.Parts[0]
-				if want := edited.Header().Tensors[i]; want.Name != written.Name || !bytes.Equal(bytesOf(part), bytesOf(want.Parts[0])) {
+				want := edited.Header().Tensors[i]
+				if want.Name != written.Name ||
+					!bytes.Equal(bytesOf(part), bytesOf(want.Parts[0])) {
 					t.Errorf("%s is wrong", want.Name)
 				}
 				if c.padding%8 == 0 && written.DType == tensor.Float32 && part.Offset%4 != 0 {
 					t.Errorf("%s is not aligned", written.Name)
 				}
-				if was, _ := before.Find(written.Name); part.Size == 2<<20 && (part.Offset-was.Parts[0].Offset)%4096 != 0 {
+				was, _ := before.Find(written.Name)
+				if part.Size == 2<<20 &&
+					(part.Offset-was.Parts[0].Offset)%4096 != 0 {
 					moved++
 				}
 			}
@@ -133,7 +140,9 @@ func TestEditedShardsStayAndPartsWriteTheSame(t *testing.T) {
 	before := open(t, source)
 	for _, written := range open(t, whole).Header().Tensors {
 		was, _ := before.Find(written.Name)
-		if now, old := written.Parts[0], was.Parts[0]; now.File.Name() != old.File.Name() || now.Size == 2<<20 && (now.Offset-old.Offset)%4096 != 0 {
+		now, old := written.Parts[0], was.Parts[0]
+		if now.File.Name() != old.File.Name() ||
+			now.Size == 2<<20 && (now.Offset-old.Offset)%4096 != 0 {
 			t.Errorf("%s has moved", written.Name)
 		}
 	}

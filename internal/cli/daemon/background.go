@@ -32,8 +32,8 @@ type outcome struct {
 
 // Start runs this program again with args, in a session of its own, and waits
 // until that process has called [ServeParent] and mounted on dir. If ctx ends
-// first, the server is stopped and nothing stays mounted. tell gets the reasons for long waits.
-func Start(ctx context.Context, args []string, dir string, tell func(message string)) (Ready, error) {
+// first, the server is stopped and nothing stays mounted. onWait gets the reasons for long waits.
+func Start(ctx context.Context, args []string, dir string, onWait func(message string)) (Ready, error) {
 	child, pipe, err := spawn(args)
 	if err != nil {
 		return Ready{}, exit.Mount.Wrap(fmt.Errorf("starting the server: %w", err))
@@ -42,35 +42,35 @@ func Start(ctx context.Context, args []string, dir string, tell func(message str
 
 	waiting, done := context.WithCancel(context.Background())
 	defer done()
-	keep := context.AfterFunc(ctx, func() { terminate(waiting, child.Process) })
+	disarm := context.AfterFunc(ctx, func() { terminate(waiting, child.Process) })
 	var result outcome
 	messages := gob.NewDecoder(pipe)
-	silence := messages.Decode(&result)
-	for silence == nil && result.Waiting != "" {
-		tell(result.Waiting)
+	readErr := messages.Decode(&result)
+	for readErr == nil && result.Waiting != "" {
+		onWait(result.Waiting)
 		result = outcome{}
-		silence = messages.Decode(&result)
+		readErr = messages.Decode(&result)
 	}
-	interrupted := !keep()
-	if !interrupted && silence == nil && result.Status == exit.OK {
+	interrupted := !disarm()
+	if !interrupted && readErr == nil && result.Status == exit.OK {
 		return result.Ready, nil
 	}
 	_ = child.Wait()
-	if silence != nil {
+	if readErr != nil {
 		mounts.Sweep(dir)
 	}
 	switch {
 	case interrupted:
 		return Ready{}, ErrInterrupted
-	case silence != nil:
+	case readErr != nil:
 		return Ready{}, exit.Mount.Wrap(fmt.Errorf(
 			"the server ended before it had mounted (%v); run it with -f to see why", child.ProcessState))
 	}
 	return Ready{}, result.Status.Wrap(errors.New(result.Error))
 }
 
-// terminate tells a server to stop, and again at each further signal until ctx ends:
-// in its own session it gets none from the terminal.
+// terminate sends a server SIGTERM, and again at each further signal until ctx ends.
+// The server has its own session, so it gets no signal from the terminal.
 func terminate(ctx context.Context, server *os.Process) {
 	for ctx.Err() == nil {
 		next, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
@@ -119,7 +119,7 @@ func withholdDescriptors() error {
 // IsChild reports whether [Start] started this process.
 func IsChild() bool { return os.Getenv(childVariable) != "" }
 
-// ServeParent is [Serve] in a process that [Start] started, and tells that how mounting went.
+// ServeParent is [Serve] in a process that [Start] started. It reports to the parent how mounting went.
 func ServeParent(ctx context.Context, config Config) error {
 	syscall.CloseOnExec(pipeFD)
 	pipe := os.NewFile(pipeFD, "pipe to the parent")
@@ -141,7 +141,8 @@ func ServeParent(ctx context.Context, config Config) error {
 			logger.Print(note)
 		}
 		if logger.temporary != "" {
-			ready.Notes = append(ready.Notes, "the usual log cannot be written, so until unmounting it is "+logger.temporary)
+			note := "the usual log cannot be written, so until unmounting it is " + logger.temporary
+			ready.Notes = append(ready.Notes, note)
 		}
 		// Relative paths are resolved by now, and the caller's folder must not stay busy.
 		if err := os.Chdir("/"); err != nil {

@@ -9,18 +9,18 @@ import (
 	"time"
 )
 
-// A headroom is how far the heap may grow between collections. Go's own, as
-// much again as is live, doubles a large table of tensors that never changes,
-// and collects a small one over and over. With Go's, a million tensors take half as much memory again.
+// A headroom is how far the heap may grow between garbage collections. Go's default lets it double. That wastes memory
+// on a large table of tensors that never changes, and collects a small one over and over. With the default, a million
+// tensors take 1.5 times as much memory.
 type headroom struct {
-	least   uint64 // bytes
-	percent uint64 // of the live heap, if that is more
+	minBytes uint64
+	percent  uint64 // of the live heap, if that is more
 }
 
 var (
 	// Most of what opening allocates stays, so collections find little.
-	whileOpening = headroom{32 << 20, 25}
-	whileServing = headroom{12 << 20, 10}
+	whileOpening = headroom{minBytes: 32 << 20, percent: 25}
+	whileServing = headroom{minBytes: 12 << 20, percent: 10}
 )
 
 // settleDelay lets the first listing of a mount run before the collection that follows mounting.
@@ -29,7 +29,7 @@ const settleDelay = 300 * time.Millisecond
 // gcPercent returns the GOGC that gives this headroom to a live heap.
 func (h headroom) gcPercent(live uint64) int {
 	const smallestHeap = 4 << 20 // the runtime applies GOGC to no less
-	return int(max(h.percent, 100*h.least/max(live, smallestHeap)))
+	return int(max(h.percent, 100*h.minBytes/max(live, smallestHeap)))
 }
 
 // A collector keeps the process's GOGC at what its headroom asks for.
@@ -40,9 +40,9 @@ type collector struct {
 	percent  int
 }
 
-// steerCollector starts the policy for opening, unless the user has set GOGC.
+// tuneCollector starts the policy for opening, unless the user has set GOGC.
 // Once the model is mounted, settle changes to the policy for serving and gives spare memory back.
-func steerCollector() (settle func()) {
+func tuneCollector() (settle func()) {
 	if os.Getenv("GOGC") != "" {
 		return debug.FreeOSMemory
 	}
@@ -57,11 +57,11 @@ func steerCollector() (settle func()) {
 	}
 }
 
-// dropHeader collects if opening has left much more than a table of tensors
-// behind, such as a manifest that was read whole, so that the tree reuses its memory.
-func dropHeader(tensors int) {
+// collectAfterOpening collects garbage if opening has left much more than a table of tensors behind,
+// such as a manifest that was read whole. Building the tree can then reuse that memory.
+func collectAfterOpening(tensors int) {
 	const perTensor = 400
-	if readMetric("/memory/classes/heap/objects:bytes") > whileOpening.least+perTensor*uint64(tensors) {
+	if readMetric("/memory/classes/heap/objects:bytes") > whileOpening.minBytes+perTensor*uint64(tensors) {
 		runtime.GC()
 	}
 }
@@ -72,7 +72,7 @@ func readMetric(name string) uint64 {
 	return samples[0].Value.Uint64()
 }
 
-// follow adjusts now, and after every collection.
+// follow adjusts GOGC now and after every collection, which it notices by the cleanup of an unreachable object.
 func (c *collector) follow() {
 	runtime.AddCleanup(new(*byte), (*collector).follow, c)
 	c.adjust()

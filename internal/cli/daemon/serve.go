@@ -14,7 +14,7 @@ import (
 	"tensorfs/internal/transform/recipe"
 )
 
-// How long a server that was told to stop goes on answering for files that are still open.
+// grace is how long a server that was told to stop goes on answering for files that are still open.
 const grace = time.Second
 
 // ErrInterrupted says that a signal came before the mount was ready.
@@ -38,14 +38,14 @@ type Ready struct {
 }
 
 // Serve mounts, calls ready, and returns once the mount is gone. It unmounts
-// when ctx ends or ready fails. The process should exit afterwards: that is what
-// lets go of the clients of a busy mount.
+// when ctx ends or ready fails. The process should exit afterwards: only that
+// releases the clients of a busy mount.
 func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	// A thread in a long system call, or waiting for work, must not hold up the next request.
 	if cores := runtime.GOMAXPROCS(0); cores > 1 {
 		runtime.GOMAXPROCS(cores + 1)
 	}
-	settle := steerCollector()
+	settle := tuneCollector()
 	start := mountOne
 	if config.All {
 		start = mountAll
@@ -60,7 +60,7 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	done := make(chan struct{})
 	go func() {
 		s.server.Wait()
-		s.close() // no sooner: replies are slices of the model's mappings
+		s.close() // only now, since replies point into the model's mapped files
 		close(done)
 	}()
 	mount, err := s.point.Mounted()
@@ -70,7 +70,8 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	}
 
 	time.AfterFunc(settleDelay, settle)
-	if err = ready(s.ready); err == nil {
+	err = ready(s.ready)
+	if err == nil {
 		select {
 		case <-done:
 			return nil

@@ -36,9 +36,11 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 		return s, err
 	}
 	header := m.Header()
-	dropHeader(len(header.Tensors))
-	s.close, s.ready = func() { _ = m.Close() }, Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
-	if s.point, s.ready.Dir, err = claim(config, m.Source()); err == nil {
+	collectAfterOpening(len(header.Tensors))
+	s.close = func() { _ = m.Close() }
+	s.ready = Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
+	s.point, s.ready.Dir, err = claim(config, m.Source())
+	if err == nil {
 		s.server, err = fs.Mount((*formats.Model)(m), s.ready.Dir, &config.FS)
 	}
 	if err != nil {
@@ -50,7 +52,7 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 }
 
 func mountAll(ctx context.Context, config Config) (s started, err error) {
-	// Looking first tells the faults of the flags and the folder from those of mounting.
+	// The flags and the folder are checked first, since their errors have other exit statuses than those of mounting.
 	if _, err := config.Recipe.Anchored(); err != nil {
 		return s, exit.OfOpening(err)
 	}
@@ -59,9 +61,16 @@ func mountAll(ctx context.Context, config Config) (s started, err error) {
 		return s, exit.OfOpening(err)
 	}
 	_ = all.Close()
-	s.close, s.ready = func() {}, Ready{Source: all.Location, Format: status.ManyModels}
-	if s.point, s.ready.Dir, err = claim(config, all.Location); err == nil {
-		options := formats.Options{CacheDir: config.Model.CacheDir, CacheSize: config.Model.CacheSize, NoVerify: config.Model.NoVerify, NoMmap: config.Model.NoMmap}
+	s.close = func() {}
+	s.ready = Ready{Source: all.Location, Format: status.ManyModels}
+	s.point, s.ready.Dir, err = claim(config, all.Location)
+	if err == nil {
+		options := formats.Options{
+			CacheDir:  config.Model.CacheDir,
+			CacheSize: config.Model.CacheSize,
+			NoVerify:  config.Model.NoVerify,
+			NoMmap:    config.Model.NoMmap,
+		}
 		s.server, err = fs.MountAll(ctx, config.Source, s.ready.Dir, &config.FS, &options, config.Recipe.Words()...)
 	}
 	return s, mountStatus(err)
@@ -76,7 +85,8 @@ func mountStatus(err error) error {
 
 // notes adds to the model's notes what the mount cannot serve: a side file, or what needs a cache if there can be none.
 func notes(m *model.Model) []string {
-	notes, sideFiles := m.Notes(), m.SideFiles()
+	notes := m.Notes()
+	sideFiles := m.SideFiles()
 	for _, file := range sideFiles {
 		if file.Note != "" {
 			notes = append(notes, file.Note)
@@ -106,17 +116,19 @@ func needsDecoding(tensors []tensor.Tensor) bool {
 
 // isMadeOfDecoded judges a part in pieces by its first few, as there may be millions.
 func isMadeOfDecoded(whole *tensor.Part) bool {
-	looks := 9
+	const maxPieces = 9
+	seen := 0
 	for part := range whole.Extents {
-		if looks--; len(part.Steps) > 0 || looks == 0 {
+		seen++
+		if len(part.Steps) > 0 || seen == maxPieces {
 			return len(part.Steps) > 0
 		}
 	}
 	return false
 }
 
-// open opens the model. No context ends a system call on a disk that does not answer,
-// so a second signal kills the process. Once there is a mount to remove, it must not.
+// open opens the model. A context cannot interrupt a system call on a disk that does not answer, so while opening,
+// a second signal kills the process. Later it must not, since there is then a mount to remove.
 func open(ctx context.Context, config Config) (*model.Model, error) {
 	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
 	m, err := config.Recipe.Open(ctx, config.Source, config.Model)
@@ -142,7 +154,8 @@ func claim(config Config, source string) (*mounts.Point, string, error) {
 	}
 	// The source may be a symlink, with the files that it names beside the link.
 	if filepath.IsAbs(source) && (covers(source) || covers(filepath.Dir(source))) {
-		return nil, "", fmt.Errorf("cannot mount on %s: that would hide the source, %s; choose another folder", dir, source)
+		return nil, "", fmt.Errorf(
+			"cannot mount on %s: that would hide the source, %s; choose another folder", dir, source)
 	}
 	if cacheDir := cache.New(config.Model.CacheDir, config.Model.CacheSize).Stats().Dir; covers(cacheDir) {
 		return nil, "", fmt.Errorf(

@@ -27,57 +27,75 @@ func Print(w io.Writer, healths []mounts.Health) error {
 	return err
 }
 
+// A block is the lines about one mount.
+type block []string
+
+func (b *block) add(label, format string, args ...any) {
+	*b = append(*b, term.Safe(fmt.Sprintf("  %-8s", label)+fmt.Sprintf(format, args...)))
+}
+
 func describe(h mounts.Health) string {
-	lines := []string{h.Mountpoint}
-	add := func(label, format string, args ...any) {
-		lines = append(lines, fmt.Sprintf("  %-8s", label)+fmt.Sprintf(format, args...))
-	}
-	add("source", "%s", h.Source)
+	b := block{term.Safe(h.Mountpoint)}
+	b.add("source", "%s", h.Source)
 	switch h.State {
 	case mounts.Dead:
-		add("state", "dead: its server is gone; run `tensorfs unmount %s`", names.ShellWord(h.Mountpoint))
+		b.add("state", "dead: its server is gone; run `tensorfs unmount %s`", names.ShellWord(h.Mountpoint))
 	case mounts.Stuck:
-		add("state", "stuck: its server did not answer within %v", mounts.Patience)
-		add("", "`tensorfs unmount %s` frees its readers", names.ShellWord(h.Mountpoint))
+		b.add("state", "stuck: its server did not answer within %v", mounts.Timeout)
+		b.add("", "`tensorfs unmount %s` frees its readers", names.ShellWord(h.Mountpoint))
 	case mounts.Unreadable:
-		add("state", "not readable by this user")
+		b.add("state", "not readable by this user")
 	case mounts.Live:
-		add("state", "live since %s, pid %d", h.Started.Local().Format(time.DateTime), h.PID)
-		if h.Format != status.ManyModels {
-			add("model", "%s, %s", h.Format, phrase.Tensors(h.Tensors))
-		}
-		if len(h.Flags) > 0 {
-			words := make([]string, len(h.Flags))
-			for i, flag := range h.Flags {
-				words[i] = names.ShellWord(flag)
-			}
-			add("flags", "%s", strings.Join(words, " "))
-		}
-		for _, note := range h.Notes {
-			add("note", "%s", note)
-		}
-		add("served", "%s, %s", phrase.Bytes(h.BytesServed), phrase.Count(h.OpenFiles, "open file", "open files"))
-		add("cache", "%s, %s, %s, %s written", phrase.Count(h.Cache.Hits, "hit", "hits"),
-			phrase.Count(h.Cache.Misses, "miss", "misses"),
-			phrase.Count(h.Cache.Evictions, "eviction", "evictions"), phrase.Bytes(h.Cache.BytesWritten))
-		add("", "up to %s in %s", phrase.Bytes(h.Cache.Limit), h.Cache.Dir)
-		if h.Network.Requests > 0 {
-			add("network", "%s, %s", phrase.Count(h.Network.Requests, "request", "requests"), phrase.Bytes(h.Network.BytesFetched))
-		}
-		if h.Network.Waiting != "" {
-			add("", "%s", h.Network.Waiting)
-		}
-		earlier := max(len(h.Errors)-errorsShown, 0)
-		if earlier > 0 {
-			add("errors", "%d earlier, which --json shows", earlier)
-		}
-		for _, e := range h.Errors[earlier:] {
-			add("error", "%s: %s, last at %s", e.Path, phrase.Count(e.Count, "time", "times"), e.Time.Local().Format(time.DateTime))
-			add("", "%s", e.Error)
-		}
+		b.add("state", "live since %s, pid %d", localTime(h.Started), h.PID)
+		b.addModel(h.Report)
+		b.addCounters(h.Report)
+		b.addErrors(h.Errors)
 	}
-	for i, line := range lines {
-		lines[i] = term.Safe(line)
+	return strings.Join(b, "\n")
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func (b *block) addModel(r *status.Report) {
+	if r.Format != status.ManyModels {
+		b.add("model", "%s, %s", r.Format, phrase.Tensors(r.Tensors))
 	}
-	return strings.Join(lines, "\n")
+	if len(r.Flags) > 0 {
+		words := make([]string, len(r.Flags))
+		for i, flag := range r.Flags {
+			words[i] = names.ShellWord(flag)
+		}
+		b.add("flags", "%s", strings.Join(words, " "))
+	}
+	for _, note := range r.Notes {
+		b.add("note", "%s", note)
+	}
+}
+
+func (b *block) addCounters(r *status.Report) {
+	b.add("served", "%s, %s", phrase.Bytes(r.BytesServed), phrase.Count(r.OpenFiles, "open file", "open files"))
+	b.add("cache", "%s, %s, %s, %s written",
+		phrase.Count(r.Cache.Hits, "hit", "hits"),
+		phrase.Count(r.Cache.Misses, "miss", "misses"),
+		phrase.Count(r.Cache.Evictions, "eviction", "evictions"),
+		phrase.Bytes(r.Cache.BytesWritten))
+	b.add("", "up to %s in %s", phrase.Bytes(r.Cache.Limit), r.Cache.Dir)
+	if r.Network.Requests > 0 {
+		requests := phrase.Count(r.Network.Requests, "request", "requests")
+		b.add("network", "%s, %s", requests, phrase.Bytes(r.Network.BytesFetched))
+	}
+	if r.Network.Waiting != "" {
+		b.add("", "%s", r.Network.Waiting)
+	}
+}
+
+func (b *block) addErrors(errs []status.Error) {
+	earlier := max(len(errs)-errorsShown, 0)
+	if earlier > 0 {
+		b.add("errors", "%d earlier, which --json shows", earlier)
+	}
+	for _, e := range errs[earlier:] {
+		b.add("error", "%s: %s, last at %s", e.Path, phrase.Count(e.Count, "time", "times"), localTime(e.Time))
+		b.add("", "%s", e.Error)
+	}
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// A chart has room for this many columns, and for this many rows in a block.
+// A chart holds this many columns, and this many rows in a block.
 const (
 	MaxColumns = 256
 	MaxRows    = 64
@@ -70,21 +70,27 @@ var states = [...]struct {
 // Write draws the chart at path.
 func (chart *Chart) Write(path string) error {
 	rows := slices.Concat(chart.Blocks...)
-	labels, notes, largest := len(ascii(chart.Corner, longestLabel)), 0, 0.0
+	labelLetters := len(ascii(chart.Corner, longestLabel))
+	var noteLetters int
+	var largest float64
 	var used [len(states)]bool
 	for _, row := range rows {
-		labels, notes = max(labels, len(ascii(row.Label, longestLabel))), max(notes, len(ascii(row.Note, longestNote)))
+		labelLetters = max(labelLetters, len(ascii(row.Label, longestLabel)))
+		noteLetters = max(noteLetters, len(ascii(row.Note, longestNote)))
 		for _, cell := range append(slices.Clip(row.Cells), row.Total) {
-			largest, used[cell.State] = max(largest, cell.Error), true
+			largest = max(largest, cell.Error)
+			used[cell.State] = true
 		}
 	}
 	step := min(gridWidth/max(len(chart.Columns), 1), widestCell)
-	left, y := margin+(labels+1)*letterWidth, (len(chart.Heading)+2)*lineHeight
+	left := margin + (labelLetters+1)*letterWidth
+	y := (len(chart.Heading) + 2) * lineHeight
 	totals := left + step*len(chart.Columns) + blockGap
 	notesLeft := totals + totalWidth + letterWidth
-	width := max(notesLeft+notes*letterWidth+margin, narrowestChart)
+	width := max(notesLeft+noteLetters*letterWidth+margin, narrowestChart)
 	height := y + len(rows)*rowHeight + len(chart.Blocks)*blockGap + 3*lineHeight + margin
-	c, s := newCanvas(width, height, chart.Heading), between(0, roundUp(largest))
+	c := newCanvas(width, height, chart.Heading)
+	s := between(0, roundUp(largest))
 	if len(rows) == 0 {
 		return c.save(path)
 	}
@@ -128,7 +134,7 @@ func roundUp(largest float64) float64 {
 	return largest
 }
 
-// columnTitles leaves out titles evenly until the rest have room.
+// columnTitles leaves out titles evenly until the rest fit.
 func (c canvas) columnTitles(titles []string, left, step, y int) {
 	const longest = 6
 	letters := 0
@@ -158,16 +164,17 @@ func (c canvas) cell(area image.Rectangle, cell Cell, s scale) {
 	}
 }
 
-// percent gives a ratio in two digits, or in one where room is short, or as "" if that does not fit either.
-func percent(ratio float64, room int) string {
-	const leastRoom = 3 // with less, only some of the cells would get a number
-	most := max(0, 1-int(math.Floor(math.Log10(max(100*ratio, 1e-9)))))
-	for decimals := most; decimals >= max(most-1, 0) && room >= leastRoom; decimals-- {
+// percent gives a ratio in two digits, or in one where those take more than maxLetters.
+// It gives "" if that does not fit either.
+func percent(ratio float64, maxLetters int) string {
+	const minLetters = 3 // with less, only some of the cells would get a number
+	maxDecimals := max(0, 1-int(math.Floor(math.Log10(max(100*ratio, 1e-9)))))
+	for decimals := maxDecimals; decimals >= max(maxDecimals-1, 0) && maxLetters >= minLetters; decimals-- {
 		text := strconv.FormatFloat(100*ratio, 'f', decimals, 64)
-		if len(text) > room {
+		if len(text) > maxLetters {
 			text = strings.TrimPrefix(text, "0")
 		}
-		if len(text) <= room {
+		if len(text) <= maxLetters {
 			return text
 		}
 	}

@@ -39,7 +39,10 @@ func (c *cell) add(elements []float64) {
 }
 
 func (c *cell) merge(other cell) {
-	*c = cell{min(c.low, other.low), max(c.high, other.high), c.nans + other.nans, c.infs + other.infs}
+	c.low = min(c.low, other.low)
+	c.high = max(c.high, other.high)
+	c.nans += other.nans
+	c.infs += other.infs
 }
 
 // An axis shares its elements out among cells, step to each.
@@ -48,9 +51,9 @@ type axis struct {
 	cells          int
 }
 
-func newAxis(elements, mostCells int64) axis {
-	step := max(1, (elements+mostCells-1)/mostCells)
-	return axis{elements, step, int((elements + step - 1) / step)}
+func newAxis(elements, maxCells int64) axis {
+	step := max(1, (elements+maxCells-1)/maxCells)
+	return axis{elements: elements, step: step, cells: int((elements + step - 1) / step)}
 }
 
 // A grid is a tensor folded into a matrix and shrunk to fit the plot.
@@ -66,7 +69,8 @@ type grid struct {
 
 func newGrid(t *tensor.Tensor) *grid {
 	g := new(grid)
-	if g.elements, _ = t.Shape.Elements(); g.elements == 0 {
+	g.elements, _ = t.Shape.Elements()
+	if g.elements == 0 {
 		return g
 	}
 	columns := int64(1)
@@ -75,20 +79,24 @@ func newGrid(t *tensor.Tensor) *grid {
 			columns = size
 		}
 	}
-	if g.byChannel = isConvolution(t.Shape); g.byChannel {
+	g.byChannel = isConvolution(t.Shape)
+	g.wrapped = !g.byChannel && columns == g.elements && columns > longestUnwrapped
+	if g.byChannel {
 		columns = g.elements / t.Shape[0]
-	} else if g.wrapped = columns == g.elements && columns > longestUnwrapped; g.wrapped {
+	} else if g.wrapped {
 		columns = 1 << int(math.Ceil(math.Log2(float64(columns))/2))
 	}
 	if values.IsComplex(t) {
 		g.elements, columns = 2*g.elements, 2*columns
 	}
-	g.rows, g.columns = newAxis((g.elements+columns-1)/columns, plotHeight), newAxis(columns, plotWidth)
+	g.rows = newAxis((g.elements+columns-1)/columns, plotHeight)
+	g.columns = newAxis(columns, plotWidth)
 	g.cells = slices.Repeat([]cell{emptyCell}, g.rows.cells*g.columns.cells)
 	return g
 }
 
-// isConvolution recognises [out, in, kernel...] by its small kernel. Keras puts the kernel first, and needs no special fold.
+// isConvolution recognises [out, in, kernel...] by its small kernel.
+// Keras puts the kernel first, and needs no special fold.
 func isConvolution(shape tensor.Shape) bool {
 	const widestKernel = 32 // a vision transformer's patch
 	if len(shape) < 3 || len(shape) > 5 || shape[0] == 1 || slices.Max(shape[1:]) == 1 {
@@ -112,7 +120,10 @@ func (g *grid) add(elements []float64, first int64, band []cell) {
 		for rest := elements[:count]; len(rest) > 0; {
 			n := min(min((x+1)*step, width)-column, int64(len(rest)))
 			band[x].add(rest[:n])
-			if rest, column, x = rest[n:], column+n, x+1; column == width {
+			rest = rest[n:]
+			column += n
+			x++
+			if column == width {
 				column, x = 0, 0
 			}
 		}
@@ -121,6 +132,7 @@ func (g *grid) add(elements []float64, first int64, band []cell) {
 			g.cells[int(y)*len(band)+x].merge(c)
 		}
 		g.mu.Unlock()
-		elements, first = elements[count:], first+count
+		elements = elements[count:]
+		first += count
 	}
 }

@@ -54,7 +54,9 @@ func TestSingleElementsStayVisible(t *testing.T) {
 	for i := range elements {
 		elements[i] = float32(random.NormFloat64())
 	}
-	elements[201*columns+401], elements[600*columns+800], elements[1000*columns+1201] = float32(math.NaN()), float32(math.Inf(-1)), -1e9
+	elements[201*columns+401] = float32(math.NaN())
+	elements[600*columns+800] = float32(math.Inf(-1))
+	elements[1000*columns+1201] = -1e9
 	m := drawn(t, tensor.Float32, tensor.Shape{2, rows / 2, columns}, elements)
 	for at, want := range map[image.Point]color.RGBA{
 		{197, 97}: nanColour, {203, 103}: nanColour, {397, 303}: infColour, {600, 500}: diverging[0], {608, 500}: ink,
@@ -81,14 +83,17 @@ func TestOddTensors(t *testing.T) {
 		x, y     int // in cells of the largest size
 		want     color.RGBA
 	}{
-		"scalar":       {tensor.Float32, nil, []float32{3}, 0, 0, sequential[0]},
-		"empty":        {tensor.Float32, tensor.Shape{0, 4}, []float32{}, 0, 0, paper},
-		"all NaN":      {tensor.Float64, tensor.Shape{2, 2}, slices.Repeat([]float64{math.NaN()}, 4), 1, 1, nanColour},
-		"widest":       {tensor.Float64, tensor.Shape{2}, []float64{-math.MaxFloat64, math.MaxFloat64}, 1, 0, last},
-		"complex":      {tensor.Complex64, tensor.Shape{2}, []complex64{1, -1 + 2i}, 3, 0, last},
-		"convolution":  {tensor.Int8, tensor.Shape{4, 2, 2, 2}, append(make([]int8, 31), 1), 7, 3, sequential[len(sequential)-1]},
-		"kernel first": {tensor.Int8, tensor.Shape{2, 2, 2, 4}, append(make([]int8, 31), 1), 3, 7, sequential[len(sequential)-1]},
-		"wrapped":      {tensor.Int8, tensor.Shape{100}, append(make([]int8, 99), 1), 3, 6, sequential[len(sequential)-1]},
+		"scalar":  {tensor.Float32, nil, []float32{3}, 0, 0, sequential[0]},
+		"empty":   {tensor.Float32, tensor.Shape{0, 4}, []float32{}, 0, 0, paper},
+		"all NaN": {tensor.Float64, tensor.Shape{2, 2}, slices.Repeat([]float64{math.NaN()}, 4), 1, 1, nanColour},
+		"widest":  {tensor.Float64, tensor.Shape{2}, []float64{-math.MaxFloat64, math.MaxFloat64}, 1, 0, last},
+		"complex": {tensor.Complex64, tensor.Shape{2}, []complex64{1, -1 + 2i}, 3, 0, last},
+		"convolution": {tensor.Int8, tensor.Shape{4, 2, 2, 2}, append(make([]int8, 31), 1), 7,
+			3, sequential[len(sequential)-1]},
+		"kernel first": {tensor.Int8, tensor.Shape{2, 2, 2, 4}, append(make([]int8, 31), 1), 3,
+			7, sequential[len(sequential)-1]},
+		"wrapped": {tensor.Int8, tensor.Shape{100}, append(make([]int8, 99), 1), 3, 6,
+			sequential[len(sequential)-1]},
 	} {
 		m := drawn(t, c.dtype, c.shape, c.elements)
 		if got := plotted(m, c.x*largestCell+largestCell/2, c.y*largestCell+largestCell/2); got != c.want {

@@ -29,22 +29,27 @@ type drawing struct {
 }
 
 func picture(t *tensor.Tensor, g *grid) canvas {
-	zoom := image.Pt(min(plotWidth/max(g.columns.cells, 1), largestCell), min(plotHeight/max(g.rows.cells, 1), largestCell))
+	zoom := image.Point{
+		X: min(plotWidth/max(g.columns.cells, 1), largestCell),
+		Y: min(plotHeight/max(g.rows.cells, 1), largestCell),
+	}
 	plot := image.Rect(0, 0, zoom.X*g.columns.cells, zoom.Y*g.rows.cells).Add(image.Pt(plotLeft, plotTop))
-	width, height := max(plot.Max.X+legendWidth, 900), max(plot.Max.Y, plotTop+barHeight+8*lineHeight)+2*lineHeight
-	c := drawing{newCanvas(width, height, heading(t, g)), g, zoom, plot}
+	width := max(plot.Max.X+legendWidth, narrowestChart)
+	height := max(plot.Max.Y, plotTop+barHeight+8*lineHeight) + 2*lineHeight
+	c := drawing{canvas: newCanvas(width, height, heading(t, g)), grid: g, zoom: zoom, plot: plot}
 	if g.elements == 0 {
 		return c.canvas
 	}
 	whole := emptyCell
 	s, finite := newScale(g.cells)
 	for i, one := range g.cells {
-		if whole.merge(one); one.hasFinite() {
+		whole.merge(one)
+		if one.hasFinite() {
 			c.fill(c.area(i), s.colour(s.extreme(one)))
 		}
 	}
 	c.axes()
-	for _, i := range s.outliers[:min(len(s.outliers), mostRings)] {
+	for _, i := range s.outliers[:min(len(s.outliers), maxRings)] {
 		c.ring(atLeast(c.area(i), ringSide))
 	}
 	c.markers(whole)
@@ -58,7 +63,8 @@ func picture(t *tensor.Tensor, g *grid) canvas {
 }
 
 func heading(t *tensor.Tensor, g *grid) []string {
-	kind, layout := t.DType.String()+" "+t.Shape.String(), "rows down, columns across"
+	kind := t.DType.String() + " " + t.Shape.String()
+	layout := "rows down, columns across"
 	switch {
 	case g.elements == 0:
 		layout = "no elements"
@@ -82,23 +88,25 @@ func (c drawing) axes() {
 	c.frame(c.plot.Inset(-1), 1, ink)
 	rows, columns := c.grid.rows, c.grid.columns
 	for i := int64(0); i < rows.elements; i += tickGap(rows, c.zoom.Y, 2*lineHeight) {
-		y, label := plotTop+int(i/rows.step)*c.zoom.Y+c.zoom.Y/2, strconv.FormatInt(i, 10)
+		y := plotTop + int(i/rows.step)*c.zoom.Y + c.zoom.Y/2
+		label := strconv.FormatInt(i, 10)
 		c.fill(image.Rect(plotLeft-6, y, plotLeft, y+1), ink)
 		c.text(plotLeft-(len(label)+1)*letterWidth, y, label)
 	}
-	room := (len(strconv.FormatInt(columns.elements, 10)) + 4) * letterWidth
-	for i := int64(0); i < columns.elements; i += tickGap(columns, c.zoom.X, room) {
-		x, label := plotLeft+int(i/columns.step)*c.zoom.X+c.zoom.X/2, strconv.FormatInt(i, 10)
+	spacing := (len(strconv.FormatInt(columns.elements, 10)) + 4) * letterWidth
+	for i := int64(0); i < columns.elements; i += tickGap(columns, c.zoom.X, spacing) {
+		x := plotLeft + int(i/columns.step)*c.zoom.X + c.zoom.X/2
+		label := strconv.FormatInt(i, 10)
 		c.fill(image.Rect(x, c.plot.Max.Y, x+1, c.plot.Max.Y+6), ink)
 		c.centred(x, c.plot.Max.Y+lineHeight-4, label, ink)
 	}
 }
 
-// tickGap returns the smallest round number of elements that spans room pixels.
-func tickGap(a axis, zoom, room int) int64 {
+// tickGap returns the smallest round number of elements that spans spacing pixels.
+func tickGap(a axis, zoom, spacing int) int64 {
 	for power := int64(1); ; power *= 10 {
 		for _, gap := range []int64{power, 2 * power, 5 * power} {
-			if gap/a.step*int64(zoom) >= int64(room) {
+			if gap/a.step*int64(zoom) >= int64(spacing) {
 				return gap
 			}
 		}
@@ -111,7 +119,8 @@ func (c drawing) markers(whole cell) {
 		colour color.RGBA
 		in     func(cell) bool
 	}
-	common, rare := kind{nanColour, func(c cell) bool { return c.nans > 0 }}, kind{infColour, func(c cell) bool { return c.infs > 0 }}
+	common := kind{colour: nanColour, in: func(c cell) bool { return c.nans > 0 }}
+	rare := kind{colour: infColour, in: func(c cell) bool { return c.infs > 0 }}
 	if whole.infs > whole.nans {
 		common, rare = rare, common
 	}
@@ -151,22 +160,22 @@ func (c drawing) colourBar(at image.Point, s scale, whole cell) {
 }
 
 func (c drawing) legend(at image.Point, whole cell, outliers int) {
-	entry := func(text string) (swatch image.Rectangle) {
+	addLine := func(text string) (swatch image.Rectangle) {
 		at.Y += lineHeight + 2
 		c.text(at.X+barWidth+letterWidth, at.Y-lineHeight/2-2, text)
 		return image.Rect(2, -lineHeight, barWidth-2, -4).Add(at)
 	}
 	if whole.hasFinite() {
-		entry(fmt.Sprintf("max %.6g", whole.high))
-		entry(fmt.Sprintf("min %.6g", whole.low))
+		addLine(fmt.Sprintf("max %.6g", whole.high))
+		addLine(fmt.Sprintf("min %.6g", whole.low))
 	}
-	c.fill(entry(phrase.Count(whole.nans, "NaN", "NaN")), nanColour)
-	c.fill(entry(phrase.Count(whole.infs, "Inf", "Inf")), infColour)
+	c.fill(addLine(phrase.Count(whole.nans, "NaN", "NaN")), nanColour)
+	c.fill(addLine(phrase.Count(whole.infs, "Inf", "Inf")), infColour)
 	if outliers > 0 {
-		c.ring(entry(phrase.Count(outliers, "outlying cell", "outlying cells")))
+		c.ring(addLine(phrase.Count(outliers, "outlying cell", "outlying cells")))
 	}
-	if outliers > mostRings {
-		entry(fmt.Sprintf("(farthest %d boxed)", mostRings))
+	if outliers > maxRings {
+		addLine(fmt.Sprintf("(farthest %d boxed)", maxRings))
 	}
 }
 

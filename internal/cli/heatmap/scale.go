@@ -8,14 +8,16 @@ import (
 )
 
 const (
-	tailShare    = 500 // one cell in this many, at each end, is not of the bulk
-	fewestToTrim = 8
-	outlierReach = 3 // times as far from the middle as the bulk goes
-	mostRings    = 32
+	tailShare      = 500 // one cell in this many, at each end, is trimmed; the rest are the bulk
+	minCellsToTrim = 8
+	outlierReach   = 3 // an outlier lies this many times as far from the middle as the bulk goes
+	maxRings       = 32
 )
 
 var (
-	diverging  = []color.RGBA{{20, 60, 140, 255}, {95, 160, 210, 255}, {245, 245, 245, 255}, {235, 135, 100, 255}, {150, 15, 35, 255}}
+	diverging = []color.RGBA{
+		{20, 60, 140, 255}, {95, 160, 210, 255}, {245, 245, 245, 255}, {235, 135, 100, 255}, {150, 15, 35, 255},
+	}
 	sequential = []color.RGBA{{255, 248, 215, 255}, {250, 190, 90, 255}, {220, 90, 45, 255}, {110, 15, 30, 255}}
 )
 
@@ -40,8 +42,9 @@ func newScale(cells []cell) (scale, bool) {
 	}
 	slices.Sort(lows)
 	slices.Sort(highs)
-	last, tail := len(lows)-1, 0
-	if len(lows) >= fewestToTrim {
+	last := len(lows) - 1
+	tail := 0
+	if len(lows) >= minCellsToTrim {
 		tail = 1 + len(lows)/tailShare
 	}
 	s := between(lows[tail], highs[last-tail])
@@ -57,7 +60,8 @@ func newScale(cells []cell) (scale, bool) {
 	// A constant bulk has no detail to lose, and a small tensor without outliers needs no cut.
 	if s.low == s.high || len(outliers) == 0 && tail <= 1 {
 		bulk := s
-		if s = between(lows[0], highs[last]); bulk.low == bulk.high {
+		s = between(lows[0], highs[last])
+		if bulk.low == bulk.high {
 			s.middle = bulk.middle
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // usedBy names the first node that takes a tensor and counts its other uses, as
-// safe text of at most width columns, where the count leaves room for a name.
+// safe text of at most width columns, unless the count leaves too few for a name.
 // Any file may call an attribute "consumers", so one of another shape gives "".
 func usedBy(t *tensor.Tensor, width int) string {
 	consumers, _ := t.Attributes["consumers"].([]any)

@@ -41,8 +41,8 @@ func (g *Group) add(t *tensor.Tensor, weights Weights) {
 	}
 }
 
-// sums spells the parameters and the bytes, from copies, as humanize divides its argument in place.
-func (g *Group) sums() (parameters, bytes string) {
+// formatted returns the parameters and the bytes as text. It passes copies, since humanize changes its argument.
+func (g *Group) formatted() (parameters, bytes string) {
 	parameters = "unknown"
 	if g.Parameters != nil {
 		parameters = humanize.BigComma(new(big.Int).Set(g.Parameters))
@@ -61,14 +61,15 @@ type Totals struct {
 
 // Sum returns the totals of the picked tensors.
 func Sum(tensors []tensor.Tensor, picked []int, ties model.Ties, weights Weights) *Totals {
-	sum, counted := newGroup(""), make([]bool, len(tensors))
+	sum := newGroup("")
+	counted := make([]bool, len(tensors))
 	for _, i := range picked {
 		if first, _ := ties.TiedTo(i); !counted[first] {
 			counted[first] = true
 			sum.add(&tensors[i], weights)
 		}
 	}
-	return &Totals{sum, len(picked) - sum.Tensors}
+	return &Totals{Group: sum, TiedNames: len(picked) - sum.Tensors}
 }
 
 // String returns the totals as a line for people.
@@ -77,7 +78,7 @@ func (t *Totals) String() string {
 	if t.TiedNames > 0 {
 		line += " (and " + phrase.Count(t.TiedNames, "tied name", "tied names") + ")"
 	}
-	parameters, bytes := t.sums()
+	parameters, bytes := t.formatted()
 	switch {
 	case t.Parameters == nil:
 		return line + ", an unknown number of parameters, " + bytes
@@ -117,11 +118,8 @@ func Groups(tensors []tensor.Tensor, picked []int, ties model.Ties, weights Weig
 
 // PrintGroups writes groups as a table, with each one's share of totals.
 func PrintGroups(w io.Writer, groups []*Group, totals *Totals) error {
-	table := term.Table{
-		{Title: "PREFIX"}, {Title: "TENSORS", Right: true},
-		{Title: "PARAMETERS", Right: true}, {Title: "SHARE", Right: true},
-		{Title: "SIZE", Right: true}, {Title: "SHARE", Right: true},
-	}
+	table := term.Table{{Title: "PREFIX"}}
+	table = append(table, term.RightAligned("TENSORS", "PARAMETERS", "SHARE", "SIZE", "SHARE")...)
 	table.FitAll(len(groups), func(i int) []string { return groups[i].cells(totals) })
 	out := bufio.NewWriter(w)
 	fmt.Fprintln(out, table.Row(table.Titles()))
@@ -137,7 +135,7 @@ func (g *Group) cells(totals *Totals) []string {
 	if g.Tensors == 0 {
 		count = "tied"
 	}
-	parameters, bytes := g.sums()
+	parameters, bytes := g.formatted()
 	return []string{
 		cmp.Or(term.Safe(g.Prefix), `""`), count,
 		parameters, share(g.Parameters, totals.Parameters), bytes, share(g.Bytes, totals.Bytes),

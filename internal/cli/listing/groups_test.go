@@ -10,7 +10,8 @@ import (
 )
 
 func TestGroups(t *testing.T) {
-	tensors := []tensor.Tensor{dense("wte.w", 60), dense("head.w", 60), dense("h.10.a", 10), dense("h.2/a", 20), dense("h.2.b", 10)}
+	tensors := []tensor.Tensor{dense("wte.w", 60), dense("head.w", 60), dense("h.10.a", 10),
+		dense("h.2/a", 20), dense("h.2.b", 10)}
 	ties := tieMap{1: 0}.of(tensors)
 	for _, c := range []struct {
 		glob  string

@@ -21,9 +21,10 @@ func Format(model *tensor.Model) string {
 	return strings.TrimSpace(model.Format + " " + term.Clip(model.Version, wordWidth))
 }
 
-// metadataLine shows as many entries as fit in one line, and counts the rest.
+// metadataLine shows as many keys as fit in one line, and counts the rest.
 func metadataLine(metadata map[string]any) string {
-	line, separator := "metadata:", " "
+	line := "metadata:"
+	separator := " "
 	keys := slices.Sorted(maps.Keys(metadata))
 	more := func(shown int) string {
 		if shown == len(keys) {
@@ -36,7 +37,8 @@ func metadataLine(metadata map[string]any) string {
 		if term.Width(longer+more(i+1)) > headerWidth {
 			return line + more(i)
 		}
-		line, separator = longer, ", "
+		line = longer
+		separator = ", "
 	}
 	return line
 }

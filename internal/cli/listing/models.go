@@ -12,12 +12,13 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sync/errgroup"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/cli/term"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/source/remote"
 	"tensorfs/internal/vfs/catalog"
@@ -41,53 +42,76 @@ type Summary struct {
 }
 
 // DescribeModels opens each model in turn, a few at a time.
-func DescribeModels(ctx context.Context, entries []catalog.Entry, open func(context.Context, string) (*model.Model, error)) []Model {
+func DescribeModels(
+	ctx context.Context, entries []catalog.Entry, open func(context.Context, string) (*model.Model, error),
+) []Model {
 	models := make([]Model, len(entries))
-	var group errgroup.Group
-	group.SetLimit(8) // each holds its header in memory
-	for i, e := range entries {
-		group.Go(func() error {
-			models[i].Path = e.Name
-			if m, err := catalog.OpenFinished(ctx, e, open); err != nil {
-				models[i].Error = remote.Redact(err.Error())
-			} else {
-				models[i].Summary = summarise(ctx, m)
-				for _, note := range m.Notes() {
-					models[i].Notes = append(models[i].Notes, remote.Redact(note))
-				}
-				_ = m.Close()
+	const workers = 8                                            // each holds a header in memory
+	_ = parallel.Each(len(entries), workers, func(i int) error { // the errors are in the rows
+		row := &models[i]
+		row.Path = entries[i].Name
+		err := fault.Catch("listing a model", func() error {
+			m, err := catalog.OpenFinished(ctx, entries[i], open)
+			if err != nil {
+				return err
+			}
+			defer m.Close()
+			row.Summary = summarise(ctx, m)
+			for _, note := range m.Notes() {
+				row.Notes = append(row.Notes, remote.Redact(note))
 			}
 			return nil
 		})
-	}
-	_ = group.Wait() // the errors are in the rows
+		if err != nil {
+			row.Error = remote.Redact(err.Error())
+		}
+		return nil
+	})
 	return models
 }
 
 func summarise(ctx context.Context, m *model.Model) *Summary {
 	tensors := m.Header().Tensors
-	all, blockBytes := make([]int, len(tensors)), map[string]int64{}
-	for i := range tensors {
-		if all[i] = i; values.IsQuantised(&tensors[i]) {
-			blockBytes[cmp.Or(strings.TrimPrefix(tensors[i].Layout, tensor.Dense), tensors[i].DType.String())] += tensors[i].Size()
-		}
+	all := make([]int, len(tensors))
+	for i := range all {
+		all[i] = i
 	}
 	weights, _ := FindWeights(ctx, m.Facts(), tensors, all) // a count that cannot be had shows as unknown
 	totals := Sum(tensors, all, model.FindTies(tensors), weights)
-	types := slices.SortedFunc(maps.Keys(blockBytes), func(a, b string) int { return cmp.Or(cmp.Compare(blockBytes[b], blockBytes[a]), strings.Compare(a, b)) })
-	return &Summary{m.Header().Format, len(tensors), totals.Parameters, totals.Bytes, cmp.Or(m.Facts().Scheme, strings.Join(types, ","))}
+	return &Summary{
+		Format:       m.Header().Format,
+		Tensors:      len(tensors),
+		Parameters:   totals.Parameters,
+		Bytes:        totals.Bytes,
+		Quantization: cmp.Or(m.Facts().Scheme, strings.Join(quantisedTypes(tensors), ",")),
+	}
+}
+
+// quantisedTypes returns the block types and layouts of the quantised tensors, that with the most bytes first.
+func quantisedTypes(tensors []tensor.Tensor) []string {
+	sizes := map[string]int64{}
+	for i := range tensors {
+		if t := &tensors[i]; values.IsQuantised(t) {
+			kind := cmp.Or(strings.TrimPrefix(t.Layout, tensor.Dense), t.DType.String())
+			sizes[kind] += t.Size()
+		}
+	}
+	return slices.SortedFunc(maps.Keys(sizes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sizes[b], sizes[a]), strings.Compare(a, b))
+	})
 }
 
 // PrintModels writes the rows as a table.
 func PrintModels(w io.Writer, models []Model) error {
-	table := term.Table{
-		{Title: "PATH"}, {Title: "FORMAT"}, {Title: "TENSORS", Right: true}, {Title: "PARAMETERS", Right: true}, {Title: "SIZE", Right: true}, {Title: "QUANTISATION"},
-	}
+	table := term.Table{{Title: "PATH"}, {Title: "FORMAT"}}
+	table = append(table, term.RightAligned("TENSORS", "PARAMETERS", "SIZE")...)
+	table = append(table, term.Column{Title: "QUANTISATION"})
 	table.FitAll(len(models), func(i int) []string { return models[i].cells() })
 	out := bufio.NewWriter(w)
 	fmt.Fprintln(out, table.Row(table.Titles()))
 	for _, m := range models {
-		if fmt.Fprintln(out, table.Row(m.cells())); m.Summary == nil {
+		fmt.Fprintln(out, table.Row(m.cells()))
+		if m.Summary == nil {
 			fmt.Fprintln(out, indent+"^ error:", term.Clip(m.Error, errorWidth))
 		}
 		for _, note := range m.Notes {
@@ -102,6 +126,7 @@ func (m Model) cells() []string {
 	if m.Summary == nil {
 		return []string{term.Safe(m.Path), "-", "-", "-", "-", "-"}
 	}
-	parameters, bytes := (&Group{Parameters: m.Parameters, Bytes: m.Bytes}).sums()
-	return []string{term.Safe(m.Path), m.Format, humanize.Comma(int64(m.Tensors)), parameters, bytes, term.Clip(cmp.Or(m.Quantization, "-"), typeWidth)}
+	parameters, bytes := (&Group{Parameters: m.Parameters, Bytes: m.Bytes}).formatted()
+	quantisation := term.Clip(cmp.Or(m.Quantization, "-"), typeWidth)
+	return []string{term.Safe(m.Path), m.Format, humanize.Comma(int64(m.Tensors)), parameters, bytes, quantisation}
 }

@@ -17,10 +17,10 @@ import (
 
 const (
 	narrowestNames = 20  // below this, a row overflows the terminal instead
-	typeWidth      = 24  // of a dtype or a layout, which a file may spell as it likes
+	typeWidth      = 24  // of a dtype or a layout, which a file may name as it likes
 	errorWidth     = 400 // an error may quote a name of any length
-	nodeWidth      = 200 // and a node may have one
-	nodeColumn     = 5   // the last, and there only if a node takes one of the tensors
+	nodeWidth      = 200 // of an ONNX node's name
+	nodeColumn     = 5   // USED BY, which is shown only if an ONNX node takes one of the tensors
 )
 
 // Print writes the picked tensors as a table, between the model's format and
@@ -50,10 +50,12 @@ func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, wei
 	line(table.Row(table.Titles()))
 	for _, i := range picked {
 		t := &header.Tensors[i]
-		rows, under := rowsOf(t, weights), indent
+		rows := rowsOf(t, weights)
+		under := indent // of the lines beneath the row
 		if names != nil {
-			var heading string
-			if heading, rows[0][0] = names.fold(rows[0][0]); heading != "" {
+			heading, name := names.fold(rows[0][0])
+			rows[0][0] = name
+			if heading != "" {
 				line(heading)
 			}
 			if names.heading != "" {
@@ -69,9 +71,9 @@ func Print(w io.Writer, header *tensor.Model, picked []int, ties model.Ties, wei
 			line(table.Row(part))
 		}
 		if nodesBeneath {
-			lead := under + "^ used by "
-			if node := usedBy(t, columns-len(lead)); node != "" {
-				line(lead + node)
+			label := under + "^ used by "
+			if node := usedBy(t, columns-len(label)); node != "" {
+				line(label + node)
 			}
 		}
 		if first, tied := ties.TiedTo(i); tied {

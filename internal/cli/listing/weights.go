@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/model"
+	"tensorfs/internal/parallel"
 )
 
-// sideBySide is how many weights may wait for a server to give their shapes.
-const sideBySide = 32
+// shapeWorkers is how many weights may wait for a server to give their shapes.
+const shapeWorkers = 32
 
 // Weights tells the parameters of a quantised checkpoint from the elements that it stores.
 // The zero value is that of a model without codes.
@@ -32,19 +31,18 @@ func FindWeights(ctx context.Context, facts *model.Facts, tensors []tensor.Tenso
 		}
 	}
 	found := make([]*array.Array, len(codes))
-	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for i, name := range codes {
-		group.Go(func() error {
-			found[i] = facts.Codes[name].Values(ctx)
-			return nil
-		})
+	err := parallel.Each(len(codes), shapeWorkers, func(i int) error {
+		found[i] = facts.Codes[codes[i]].Values(ctx) // each array has its own error
+		return nil
+	})
+	if err != nil {
+		return Weights{facts: model.Facts{Incomplete: true}}, err
 	}
-	_ = group.Wait() // each array has its own error
-	w := Weights{*facts, make(map[string]*array.Array, len(codes))}
+	w := Weights{facts: *facts, values: make(map[string]*array.Array, len(codes))}
 	var first error
 	for i, name := range codes {
-		if w.values[name] = found[i]; first == nil && found[i].Err != nil {
+		w.values[name] = found[i]
+		if first == nil && found[i].Err != nil {
 			first = fmt.Errorf("cannot count the parameters in %.200q: %w", name, found[i].Err)
 		}
 	}

@@ -17,14 +17,16 @@ func TestCodesCountAsTheirWeights(t *testing.T) {
 		return model.Code{Values: func(context.Context) *array.Array { return values }}
 	}
 	facts := &model.Facts{Codes: map[string]model.Code{
-		"a.codes": codes(array.Constant(0.0, tensor.Shape{4, 8})), "a.scales": {}, "b.codes": codes(array.Failed(errors.New("no shape"))),
+		"a.codes": codes(array.Constant(0.0, tensor.Shape{4, 8})), "a.scales": {},
+		"b.codes": codes(array.Failed(errors.New("no shape"))),
 	}}
 	listed := func(picked ...int) string {
 		var out strings.Builder
 		ties := tieMap{}.of(tensors)
 		weights, failure := FindWeights(t.Context(), facts, tensors, picked)
 		if err := errors.Join(Print(&out, &tensor.Model{Tensors: tensors}, picked, ties, weights, 0),
-			PrintGroups(&out, Groups(tensors, picked, ties, weights, 1), Sum(tensors, picked, ties, weights))); err != nil {
+			PrintGroups(&out, Groups(tensors, picked, ties, weights, 1),
+				Sum(tensors, picked, ties, weights))); err != nil {
 			t.Fatal(err)
 		}
 		if failure != nil {
@@ -40,7 +42,8 @@ func TestCodesCountAsTheirWeights(t *testing.T) {
 			}
 		}
 	}
-	want(listed(0, 1, 3), "16 B codes of [4, 8]", "4 B companion", "8 B raw", "3 tensors, 36 parameters", "a 2 32 88.9%")
+	want(listed(0, 1, 3), "16 B codes of [4, 8]", "4 B companion", "8 B raw", "3 tensors, 36 parameters",
+		"a 2 32 88.9%")
 	want(listed(0, 2), "an unknown number of parameters", "a 1 32 - ", "b 1 unknown - ", `"b.codes": no shape`)
 	facts.Incomplete = true
 	want(listed(0, 3), "an unknown number of parameters", "c 1 unknown - ")

@@ -16,7 +16,7 @@ import (
 
 const (
 	fewRetyped = 3  // up to this many tensors with the same change of type are named; more are only counted
-	typeWidth  = 24 // a file may spell a type as it likes
+	typeWidth  = 24 // a file may name a type as it likes
 	keyWidth   = 200
 )
 

@@ -51,8 +51,8 @@ func statsCells(r *stats.Row) []string {
 	if r.Mean == nil {
 		return slices.Concat([]string{term.Safe(r.Name), "-", "-", "-", "-"}, counts, []string{"-"})
 	}
-	moments := []string{term.Safe(r.Name), shortNumber(r.Min), shortNumber(r.Max), shortNumber(*r.Mean), shortNumber(*r.Std)}
-	return slices.Concat(moments, counts, []string{sparkline(r.Histogram[:])})
+	moments := mapped([]any{r.Min, r.Max, *r.Mean, *r.Std}, shortNumber)
+	return slices.Concat([]string{term.Safe(r.Name)}, moments, counts, []string{sparkline(r.Histogram[:])})
 }
 
 func shortNumber(value any) string {

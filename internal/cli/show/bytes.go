@@ -31,7 +31,9 @@ func (r *Request) Bytes(ctx context.Context, w io.Writer) error {
 		for i := range t.Parts {
 			parts[i] = t.Name + "/" + t.Parts[i].Name
 		}
-		return exit.Usage.Errorf("its bytes are in parts: name one of %s, or ask for its values with --text or --float32", names.Quoted(parts, ", "))
+		return exit.Usage.Errorf(
+			"its bytes are in parts: name one of %s, or ask for its values with --text or --float32",
+			names.Quoted(parts, ", "))
 	}
 	return r.copy(ctx, w, t.DType, array.Of(&t.Parts[0]))
 }
@@ -83,15 +85,20 @@ func (r *Request) picked(dtype tensor.DType, a *array.Array) (*array.Array, erro
 	if !known {
 		return nil, exit.Usage.Errorf("cannot tell where the rows and columns of the type %q lie", dtype)
 	} else if !columns.fills(block) {
-		return nil, exit.Usage.Errorf("these columns do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
+		return nil, errPartialBlocks("columns", block, dtype)
 	}
 	total, _ := r.Tensor.Shape.Elements()
 	if rows.first%block.Elements != 0 || rows.end%block.Elements != 0 && rows.end != total {
-		return nil, exit.Usage.Errorf("these rows do not fill whole blocks of %d %s values; use --text or --float32", block.Elements, dtype)
+		return nil, errPartialBlocks("rows", block, dtype)
 	}
 	from, to := rows.first/block.Elements*block.Bytes, rows.end/block.Elements*block.Bytes
 	if rows.end == total {
 		to = a.Size
 	}
 	return array.Range(columns.of(a, block), from, to), nil
+}
+
+func errPartialBlocks(what string, block tensor.Block, dtype tensor.DType) error {
+	return exit.Usage.Errorf("these %s do not fill whole blocks of %d %s values; use --text or --float32",
+		what, block.Elements, dtype)
 }

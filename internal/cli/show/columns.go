@@ -10,38 +10,43 @@ import (
 	"tensorfs/internal/cli/exit"
 )
 
-// A strip is the columns that were picked from each line along a tensor's last axis.
-type strip struct {
+// A columnRange is the columns that were picked from each line along a tensor's last axis.
+type columnRange struct {
 	from, to, width int64
 	isPicked        bool
 }
 
-// pick returns the strip, and where the rows lie in the tensor that it leaves.
-func (r *Request) pick() (strip, span, error) {
-	shape, last := r.Tensor.Shape, len(r.Tensor.Shape)-1
+// pick returns the columnRange, and where the rows lie in a tensor that has only those columns.
+func (r *Request) pick() (columnRange, span, error) {
+	shape := r.Tensor.Shape
+	last := len(shape) - 1
 	rows, err := r.Rows.rowsOf(shape)
 	switch {
 	case err != nil || r.Columns.bounds == nil:
-		return strip{}, rows, err
+		return columnRange{}, rows, err
 	case last < 0:
-		return strip{}, rows, exit.Usage.Errorf("a scalar has no columns")
+		return columnRange{}, rows, exit.Usage.Errorf("a scalar has no columns")
 	case last == 0 && r.Rows.bounds != nil:
-		return strip{}, rows, exit.Usage.Errorf("a vector has one axis; give --rows or --columns, not both")
+		return columnRange{}, rows, exit.Usage.Errorf("a vector has one axis; give --rows or --columns, not both")
 	}
 	from, to, isInside := r.Columns.within(shape[last])
 	if !isInside {
-		return strip{}, rows, exit.Usage.Errorf("--columns %s is out of range for the shape %v", r.Columns.text, shape)
+		return columnRange{}, rows, exit.Usage.Errorf("--columns %s is out of range for the shape %v",
+			r.Columns.text, shape)
 	}
 	width := max(shape[last], 1)
-	rows.first, rows.end, rows.shape = rows.first/width*(to-from), rows.end/width*(to-from), slices.Clone(rows.shape)
-	if rows.shape[len(rows.shape)-1] = to - from; r.Columns.isSingle() {
+	rows.first = rows.first / width * (to - from)
+	rows.end = rows.end / width * (to - from)
+	rows.shape = slices.Clone(rows.shape)
+	rows.shape[len(rows.shape)-1] = to - from
+	if r.Columns.isSingle() {
 		rows.shape = rows.shape[:len(rows.shape)-1]
 	}
-	return strip{from, to, width, true}, rows, nil
+	return columnRange{from: from, to: to, width: width, isPicked: true}, rows, nil
 }
 
-// of returns the strip's bytes in a, which is made of such blocks. The strip must fill whole ones.
-func (s strip) of(a *array.Array, block tensor.Block) *array.Array {
+// of returns the columnRange's bytes in a, which is made of such blocks. The columnRange must fill whole ones.
+func (s columnRange) of(a *array.Array, block tensor.Block) *array.Array {
 	if !s.isPicked {
 		return a
 	}
@@ -54,12 +59,13 @@ func (s strip) of(a *array.Array, block tensor.Block) *array.Array {
 				if err := in[0].Read(ctx, dst[:n], first/kept*line+skip+first%kept); err != nil {
 					return err
 				}
-				dst, first = dst[n:], first+n
+				dst = dst[n:]
+				first += n
 			}
 			return nil
 		}, a)
 }
 
-func (s strip) fills(block tensor.Block) bool {
+func (s columnRange) fills(block tensor.Block) bool {
 	return s.from%block.Elements == 0 && s.to%block.Elements == 0 && s.width%block.Elements == 0
 }

@@ -24,7 +24,8 @@ func Find(model *tensor.Model, name string) (*tensor.Tensor, error) {
 // Only returns the tensor of a model that has just one.
 func Only(model *tensor.Model) (*tensor.Tensor, error) {
 	if len(model.Tensors) != 1 {
-		return nil, exit.Usage.Errorf("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them", len(model.Tensors))
+		return nil, exit.Usage.Errorf("missing NAME, which picks one of its %d tensors; `tensorfs ls` lists them",
+			len(model.Tensors))
 	}
 	return &model.Tensors[0], nil
 }

@@ -52,12 +52,14 @@ func (r *Range) within(length int64) (from, to int64, isInside bool) {
 	ends := [2]int64{0, length}
 	for i, bound := range r.bounds {
 		if bound != nil {
-			if ends[i] = *bound; *bound < 0 {
+			ends[i] = *bound
+			if *bound < 0 {
 				ends[i] += length
 			}
 		}
 	}
-	if from, to = ends[0], ends[1]; r.isSingle() {
+	from, to = ends[0], ends[1]
+	if r.isSingle() {
 		to = from + 1
 	}
 	return from, to, 0 <= from && from <= to && to <= length
@@ -69,7 +71,7 @@ func (r *Range) rowsOf(whole tensor.Shape) (span, error) {
 	case !ok:
 		return span{}, exit.Usage.Errorf("the shape %v has too many elements to count", whole)
 	case r.bounds == nil:
-		return span{0, total, whole}, nil
+		return span{end: total, shape: whole}, nil
 	case len(whole) == 0:
 		return span{}, exit.Usage.Errorf("a scalar has no rows")
 	}
@@ -78,9 +80,10 @@ func (r *Range) rowsOf(whole tensor.Shape) (span, error) {
 		return span{}, exit.Usage.Errorf("--rows %s is out of range for the shape %v", r.text, whole)
 	}
 	shape := slices.Clone(whole)
-	if shape[0] = to - from; r.isSingle() {
+	shape[0] = to - from
+	if r.isSingle() {
 		shape = shape[1:]
 	}
 	perRow := total / max(whole[0], 1)
-	return span{from * perRow, to * perRow, shape}, nil
+	return span{first: from * perRow, end: to * perRow, shape: shape}, nil
 }

@@ -38,7 +38,8 @@ func TestTextIsNumpys(t *testing.T) {
 		ramp[i] = int16(i)
 	}
 	for want, r := range map[string]*Request{
-		"[ 0.1  -2.25   nan]":                 request(tensor.Float32, []float32{0.1, -2.25, float32(math.NaN())}, "", 3),
+		"[ 0.1  -2.25   nan]": request(tensor.Float32, []float32{0.1, -2.25, float32(math.NaN())},
+			"", 3),
 		"[1.0e-005 2.5e+100]":                 request(tensor.Float64, []float64{1e-5, 2.5e100}, "", 2),
 		"[0.1]":                               request(tensor.Float16, []uint16{0x2e66}, "", 1),
 		"[1. +2.5j 0.5-1.j ]":                 request(tensor.Complex64, []complex64{1 + 2.5i, 0.5 - 1i}, "", 2),
@@ -56,7 +57,10 @@ func TestTextIsNumpys(t *testing.T) {
 }
 
 func TestRowsAsBytes(t *testing.T) {
-	for rows, want := range map[string]string{"2:": "def", ":-2": "abc", "1": "", "4": "", "0:5": "", "-5:": "", "2:0": ""} {
+	for rows, want := range map[string]string{
+		"2:": "def", ":-2": "abc", "1": "", "4": "",
+		"0:5": "", "-5:": "", "2:0": "",
+	} {
 		var out bytes.Buffer
 		err := request(tensor.Uint4, []byte("abcdef"), rows, 4, 3).Bytes(t.Context(), &out)
 		if out.String() != want || (want == "") != (err != nil && exit.Of(err) == exit.Usage) {
@@ -114,7 +118,10 @@ func TestDamageWritesNothing(t *testing.T) {
 	r := request(tensor.Uint8, []byte("abc"), "", 3)
 	r.Tensor.Parts[0].Digest = &tensor.Digest{Algorithm: "crc32", Sum: "00000001"}
 	var out bytes.Buffer
-	for _, err := range []error{r.Bytes(t.Context(), &out), r.Float32(t.Context(), &out), r.Text(t.Context(), &out, 0, false)} {
+	for _, err := range []error{
+		r.Bytes(t.Context(), &out), r.Float32(t.Context(), &out),
+		r.Text(t.Context(), &out, 0, false),
+	} {
 		if exit.Of(err) != exit.Source || out.Len() > 0 {
 			t.Errorf("got %q, %v", out.String(), err)
 		}

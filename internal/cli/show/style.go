@@ -10,15 +10,15 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// A style writes elements at one width: each goes to fit before any goes to
+// A style formats elements so that all have one width. Every element is passed to fit before any is passed to
 // format. An element is one number, or two if it is complex.
 type style[T any] interface {
 	fit(element []T)
 	format(element []T) string
 }
 
-// fill returns what brings text to a width.
-func fill(with, text string, width int) string {
+// padding returns the characters that bring text to a width.
+func padding(with, text string, width int) string {
 	return strings.Repeat(with, max(width-len(text), 0))
 }
 
@@ -45,7 +45,7 @@ func (s *integers) format(v []int64) string {
 	if s.unsigned {
 		text = strconv.FormatUint(uint64(v[0]), 10)
 	}
-	return fill(" ", text, s.width) + text
+	return padding(" ", text, s.width) + text
 }
 
 type complexes struct{ re, im floats }
@@ -66,7 +66,7 @@ type floats struct {
 	dtype tensor.DType
 	plus  string // the sign of positive values
 
-	least, most       float64 // of the magnitudes that are finite and not zero
+	smallest, largest float64 // of the magnitudes that are finite and not zero
 	plain, scientific widths
 	special           int // the width of nan and inf
 }
@@ -84,10 +84,10 @@ func (s *floats) fit(element []float64) {
 		return
 	}
 	if size := math.Abs(v); size != 0 {
-		if s.least == 0 || size < s.least {
-			s.least = size
+		if s.smallest == 0 || size < s.smallest {
+			s.smallest = size
 		}
-		s.most = max(s.most, size)
+		s.largest = max(s.largest, size)
 	}
 	v, bits := shortest(v, s.dtype)
 	s.scientific.fit(s.split(v, 'e', bits))
@@ -97,10 +97,12 @@ func (s *floats) fit(element []float64) {
 }
 
 func (s *floats) format(element []float64) string {
-	w, notation := s.plain, byte('f')
+	w := s.plain
+	notation := byte('f')
 	tail := 1 + w.fraction
 	if s.isScientific() {
-		w, notation = s.scientific, 'e'
+		w = s.scientific
+		notation = 'e'
 		tail = 1 + w.fraction + 1 + w.exponent
 	}
 	text := s.name(element[0])
@@ -108,13 +110,13 @@ func (s *floats) format(element []float64) string {
 		v, bits := shortest(element[0], s.dtype)
 		whole, fraction, exponent := s.split(v, notation, bits)
 		if notation == 'e' {
-			text = whole + "." + fraction + fill("0", fraction, w.fraction) +
-				"e" + exponent[:1] + fill("0", exponent, w.exponent) + exponent[1:]
+			text = whole + "." + fraction + padding("0", fraction, w.fraction) +
+				"e" + exponent[:1] + padding("0", exponent, w.exponent) + exponent[1:]
 		} else {
-			text = whole + "." + fraction + fill(" ", fraction, w.fraction)
+			text = whole + "." + fraction + padding(" ", fraction, w.fraction)
 		}
 	}
-	return fill(" ", text, max(w.whole+tail, s.special)) + text
+	return padding(" ", text, max(w.whole+tail, s.special)) + text
 }
 
 // isScientific is numpy's rule, which never shows more whole digits than the type holds.
@@ -126,7 +128,7 @@ func (s *floats) isScientific() bool {
 	case tensor.Float64:
 		limit = 1e8
 	}
-	return s.most != 0 && (s.most >= limit || s.least < 1e-4 || s.most/s.least > 1e3)
+	return s.largest != 0 && (s.largest >= limit || s.smallest < 1e-4 || s.largest/s.smallest > 1e3)
 }
 
 // name returns "" for a finite value.

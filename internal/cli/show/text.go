@@ -25,14 +25,15 @@ const windowElements = 1 << 14
 // Text prints values as numpy does, in lines of at most columns, or of 75 if that is 0.
 func (r *Request) Text(ctx context.Context, w io.Writer, columns int, all bool) error {
 	t := r.Tensor
-	strip, rows, err := r.pick()
+	picked, rows, err := r.pick()
 	if err != nil {
 		return err
 	}
 	if columns == 0 {
 		columns = defaultWidth
 	}
-	p := &page{span: rows, strip: strip, out: bufio.NewWriter(w), columns: columns, cut: !all && rows.end-rows.first > threshold}
+	p := &page{span: rows, picked: picked, out: bufio.NewWriter(w), columns: columns}
+	p.cut = !all && rows.end-rows.first > threshold
 	reals := values.Pairs(values.Of(t))
 	dtype := reals.DType
 	if t.Layout != tensor.Dense && (!values.IsSparse(t) || t.DType != tensor.Float64) {
@@ -44,15 +45,19 @@ func (r *Request) Text(ctx context.Context, w io.Writer, columns int, all bool) 
 	case numeric.Int64(reals.DType) != nil:
 		return printValues(ctx, r.Store, p, reals, 1, &integers{unsigned: t.DType == tensor.Uint64})
 	case values.IsComplex(t):
-		return printValues(ctx, r.Store, p, reals, 2, &complexes{floats{dtype: dtype}, floats{dtype: dtype, plus: "+"}})
+		pairs := &complexes{re: floats{dtype: dtype}, im: floats{dtype: dtype, plus: "+"}}
+		return printValues(ctx, r.Store, p, reals, 2, pairs)
 	}
 	return printValues(ctx, r.Store, p, reals, 1, &floats{dtype: dtype})
 }
 
 // printValues reads twice, to align the values without holding them. So
 // damaged data is also met before anything is printed.
-func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *page, a *array.Array, perElement int64, s style[T]) error {
-	reader, err := store.Open(ctx, p.strip.of(array.Cast(a, tensor.DTypeOf[T]()), tensor.Block{Elements: 1, Bytes: 8 * perElement}))
+func printValues[T int64 | float64](
+	ctx context.Context, store *array.Store, p *page, a *array.Array, perElement int64, s style[T],
+) error {
+	element := tensor.Block{Elements: 1, Bytes: 8 * perElement}
+	reader, err := store.Open(ctx, p.picked.of(array.Cast(a, tensor.DTypeOf[T]()), element))
 	if err != nil {
 		return exit.Source.Wrap(err)
 	}
@@ -73,7 +78,11 @@ func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *
 	}
 	out := p.out
 	p.out = bufio.NewWriter(io.Discard)
-	if err := pass(func(v []T) string { s.fit(v); return "" }); err != nil {
+	measure := func(element []T) string {
+		s.fit(element)
+		return ""
+	}
+	if err := pass(measure); err != nil {
 		return err
 	}
 	p.out = out
@@ -83,9 +92,9 @@ func printValues[T int64 | float64](ctx context.Context, store *array.Store, p *
 // A page nests and wraps the words of a span.
 type page struct {
 	span
-	strip   strip
-	columns int
-	cut     bool
+	picked  columnRange
+	columns int  // of the terminal
+	cut     bool // the middle of each long axis is left out
 	// word formats element i. The elements up to runEnd are wanted next.
 	word func(i, runEnd int64) (string, error)
 
@@ -115,8 +124,10 @@ func (p *page) print() (err error) {
 
 // axis prints, in brackets, the count elements from first on.
 func (p *page) axis(depth int, first, count int64) (err error) {
-	length, inner := p.shape[depth], len(p.shape)-depth-1
-	stride, cut := count/length, p.cut && length > 2*edgeItems
+	length := p.shape[depth]
+	inner := len(p.shape) - depth - 1 // the number of further axes
+	stride := count / length
+	cut := p.cut && length > 2*edgeItems
 	p.line = append(p.line, '[')
 	for i := int64(0); i < length; i++ {
 		if inner > 0 && i > 0 {
@@ -155,7 +166,7 @@ func (p *page) axis(depth int, first, count int64) (err error) {
 	return nil
 }
 
-// add appends a word, on a new line if it would leave no room for the closing brackets.
+// add appends a word, on a new line if it would leave no space for the closing brackets.
 func (p *page) add(word string, opensRow bool) (err error) {
 	switch rank := len(p.shape); {
 	case opensRow:

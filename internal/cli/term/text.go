@@ -43,8 +43,8 @@ func SafeLines(text string) string {
 // Clip is [Safe], cut to at most width columns.
 func Clip(text string, width int) string {
 	// Metadata can be megabytes long; no more than this can show.
-	if most := (width + 1) * utf8.UTFMax; len(text) > most {
-		text = text[:most]
+	if maxBytes := (width + 1) * utf8.UTFMax; len(text) > maxBytes {
+		text = text[:maxBytes]
 	}
 	return runewidth.Truncate(Safe(text), width, "...")
 }

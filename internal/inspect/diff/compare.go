@@ -62,7 +62,8 @@ func (c comparer) compare(p Pair, packed bool) (sum, error) {
 	return result, nil
 }
 
-// matchParts pairs the parts, each as a tensor. It returns nil unless equal bytes in the two tensors' parts would mean equal values.
+// matchParts pairs the parts, each as a tensor.
+// It returns nil unless equal bytes in the two tensors' parts would mean equal values.
 func matchParts(p Pair) []Pair {
 	if p.retyped() || p.A.Layout != p.B.Layout || len(p.A.Parts) != len(p.B.Parts) {
 		return nil

@@ -33,13 +33,15 @@ type Pair names.Pair
 
 // Change measures how the values of a tensor, or of a group of them, differ. A measure that is undefined is NaN.
 type Change struct {
-	Name                                      string
-	Tensors                                   int
-	TypesA, TypesB                            []tensor.DType // of the tensors that differ
-	Changed                                   int64
-	NonFinite                                 int64 // of those, the ones that are NaN or infinite on either side, and stay out of the measures
+	Name           string
+	Tensors        int
+	TypesA, TypesB []tensor.DType // of the tensors that differ
+	Changed        int64          // the number of values that differ
+	// NonFinite counts the changed values that are NaN or infinite on either side. They stay out of the measures.
+	NonFinite int64
+	InBytes   bool // a tensor has no values, so bytes were counted
+
 	Share, MaxAbsError, RelativeError, Cosine float64
-	InBytes                                   bool // a tensor has no values, so bytes were counted
 }
 
 // Differs is true also for tensors of no bytes whose parts do not line up.
@@ -105,7 +107,7 @@ func Run(ctx context.Context, a, b *model.Model, options Options) *Report {
 	for i, p := range alike {
 		report.record(p, &results[i], errs[i])
 		if needsSums && errs[i] == nil {
-			report.measured = append(report.measured, measured{p.B.Name, results[i]})
+			report.measured = append(report.measured, measured{name: p.B.Name, sum: results[i]})
 		}
 	}
 	slices.SortStableFunc(report.Changed, WorstFirst)

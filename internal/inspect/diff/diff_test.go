@@ -31,7 +31,8 @@ func part[T tensor.Number](name string, v ...T) tensor.Part {
 		panic(err)
 	}
 	p := m.Header().Tensors[0].Parts[0]
-	return tensor.Part{Name: name, DType: tensor.DTypeOf[T](), Shape: tensor.Shape{int64(len(v))}, Size: size, Length: size, File: p.File, Offset: p.Offset}
+	return tensor.Part{Name: name, DType: tensor.DTypeOf[T](), Shape: tensor.Shape{int64(len(v))},
+		Size: size, Length: size, File: p.File, Offset: p.Offset}
 }
 
 func vector[T tensor.Number](v ...T) tensor.Tensor {
@@ -92,19 +93,23 @@ func TestValues(t *testing.T) {
 		"beside NaN":   {a: vector(3, nan, 4), b: vector(4, nan, 3), want: []float64{2, 1, math.Sqrt2 / 5, 0.96}},
 		"new NaN":      {a: vector(3, 1.0, 4), b: vector(4, nan, 3), want: []float64{3, 1, math.Sqrt2 / 5, 0.96}},
 		"new inf":      {vector(1.0), vector(inf), diff.Tolerance{Relative: 1}, []float64{1, 0, 0, nan}},
-		"huge":         {a: vector(3e200, 4e200), b: vector(4e200, 3e200), want: []float64{2, 1e200, math.Sqrt2 / 5, 0.96}},
-		"tiny":         {a: vector(3e-200, 4e-200), b: vector(4e-200, 3e-200), want: []float64{2, 1e-200, math.Sqrt2 / 5, 0.96}},
+		"huge": {a: vector(3e200, 4e200), b: vector(4e200, 3e200),
+			want: []float64{2, 1e200, math.Sqrt2 / 5, 0.96}},
+		"tiny": {a: vector(3e-200, 4e-200), b: vector(4e-200, 3e-200),
+			want: []float64{2, 1e-200, math.Sqrt2 / 5, 0.96}},
 		"uint64":       {a: vector[uint64](1<<64 - 1), b: vector[uint64](1<<64 - 2), want: []float64{1, 1, 0x1p-64, 1}},
 		"across signs": {a: vector[int64](1<<63 - 1), b: vector[uint64](1 << 63), want: []float64{1, 1, 0x1p-63, 1}},
 		"same bits":    {a: vector[int64](-1), b: vector[uint64](1<<64 - 1), want: []float64{1, 0x1p64, 0x1p64, -1}},
 		"int to float": {a: vector[int64](1<<53 + 1), b: vector(0x1p53), want: []float64{1, 1, 0x1p-53, 1}},
 		"complex":      {a: vector(3 + 4i), b: vector[float32](3), want: []float64{1, 4, 0.8, 0.6}},
-		"sparse":       {a: parts(tensor.SparseCSR, 1), b: parts(tensor.SparseCSR, 1+0x1p-40), want: []float64{1, 0x1p-40, 0x1p-40, 1}},
-		"coo float64":  {a: repeated(part("values", 1, 0x1p-40)), b: vector(0, 1+0x1p-40)},
-		"coo int64":    {a: repeated(part[int64]("values", 1<<62, 1)), b: vector[int64](0, 1<<62), want: []float64{1, 1, 0x1p-62, 1}},
-		"coo uint64":   {a: repeated(part[uint64]("values", 1<<63, 1)), b: vector[uint64](0, 1<<63+1)},
-		"coo wraps":    {a: repeated(part[int8]("values", 127, 1)), b: vector[int8](0, -128)},
-		"no values":    {a: parts("other", 1), b: parts("other", -1), want: []float64{1, nan, nan, nan}},
+		"sparse": {a: parts(tensor.SparseCSR, 1), b: parts(tensor.SparseCSR, 1+0x1p-40),
+			want: []float64{1, 0x1p-40, 0x1p-40, 1}},
+		"coo float64": {a: repeated(part("values", 1, 0x1p-40)), b: vector(0, 1+0x1p-40)},
+		"coo int64": {a: repeated(part[int64]("values", 1<<62, 1)), b: vector[int64](0, 1<<62),
+			want: []float64{1, 1, 0x1p-62, 1}},
+		"coo uint64": {a: repeated(part[uint64]("values", 1<<63, 1)), b: vector[uint64](0, 1<<63+1)},
+		"coo wraps":  {a: repeated(part[int8]("values", 127, 1)), b: vector[int8](0, -128)},
+		"no values":  {a: parts("other", 1), b: parts("other", -1), want: []float64{1, nan, nan, nan}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []float64
@@ -136,7 +141,8 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 	if many := run(t, vector(a...), vector(b...), diff.Tolerance{}).Changed; !reflect.DeepEqual(one, many) {
 		t.Errorf("%v on one core, %v on five", one, many)
 	}
-	if c := one[0]; c.Changed != scan.MinStripe+5 || c.MaxAbsError != 2 ||
+	c := one[0]
+	if c.Changed != scan.MinStripe+5 || c.MaxAbsError != 2 ||
 		math.Abs(c.RelativeError-math.Sqrt(dd/aa)) > 1e-12 || math.Abs(c.Cosine-ab/math.Sqrt(aa*bb)) > 1e-12 {
 		t.Errorf("got %+v", c)
 	}
@@ -145,14 +151,18 @@ func TestLongTensorOnAnyNumberOfCores(t *testing.T) {
 func TestNewNaNIsCountedAndComesFirst(t *testing.T) {
 	nan := math.NaN()
 	r := run(t, vector(1, nan, 2, nan, 5), vector(nan, nan, math.Inf(-1), 0, 5), diff.Tolerance{})
-	r.Changed = append([]diff.Change{{Name: "far", Changed: 1, RelativeError: 9, TypesA: []tensor.DType{"int8"}, TypesB: []tensor.DType{"q4_0"}}}, r.Changed...)
+	r.Changed = append([]diff.Change{{Name: "far", Changed: 1, RelativeError: 9,
+		TypesA: []tensor.DType{"int8"}, TypesB: []tensor.DType{"q4_0"}}}, r.Changed...)
 	slices.SortFunc(r.Changed, diff.WorstFirst)
 	var table, document bytes.Buffer
 	if err := errors.Join(shown(r).Print(&table, 0), shown(r).PrintJSON(&document)); err != nil {
 		t.Fatal(err)
 	}
-	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF DTYPE NAME 60.0% 0 0 1.000000 3 float64 <0.1% 0 9 0.000000 0 int8 -> q4_0 far"
-	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasPrefix(got, want) || !strings.Contains(document.String(), `"nonfinite": 3`) {
+	const want = "CHANGED MAX ABS RELATIVE COSINE NAN/INF DTYPE NAME 60.0% 0 0 1.000000 3 float64 <0.1% 0 9 " +
+		"0.000000 0 int8 -> q4_0 far"
+	got := strings.Join(strings.Fields(table.String()), " ")
+	if !strings.HasPrefix(got, want) ||
+		!strings.Contains(document.String(), `"nonfinite": 3`) {
 		t.Errorf("got %s\n%s", got, &document)
 	}
 }

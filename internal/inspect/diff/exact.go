@@ -8,22 +8,22 @@ import (
 	"tensorfs/internal/array/numeric"
 )
 
-// A piece holds values of any type exactly, each as real + rest + i*imag.
+// An exactChunk holds values of any type exactly, each as real + rest + i*imag.
 // rest is what float64 drops of a 64-bit integer.
-type piece struct{ real, rest, imag []float64 }
+type exactChunk struct{ real, rest, imag []float64 }
 
-var halves = map[tensor.DType]tensor.DType{tensor.Complex64: tensor.Float32, tensor.Complex128: tensor.Float64}
+var componentTypes = map[tensor.DType]tensor.DType{tensor.Complex64: tensor.Float32, tensor.Complex128: tensor.Float64}
 
 // fitsFloat64 reports whether real alone holds a's values.
 func fitsFloat64(a *array.Array) bool {
-	return a.DType != tensor.Int64 && a.DType != tensor.Uint64 && halves[a.DType] == ""
+	return a.DType != tensor.Int64 && a.DType != tensor.Uint64 && componentTypes[a.DType] == ""
 }
 
-// exactly returns the three arrays of a [piece].
+// exactly returns the three arrays of an [exactChunk].
 func exactly(a *array.Array) []*array.Array {
 	block, _ := a.DType.Block()
 	zeros := array.Constant(0.0, a.Shape)
-	if half := halves[a.DType]; half != "" {
+	if half := componentTypes[a.DType]; half != "" {
 		widen := numeric.Float64(half)
 		component := func(op string, offset int64) *array.Array {
 			return array.Convert(op, a, block, func(dst []float64, src []byte) {

@@ -16,7 +16,8 @@ func (m *measure) add(next measure) {
 	if normA > 0 && normB > 0 {
 		m.cosine = m.cosine*(m.normA/normA)*(m.normB/normB) + next.cosine*(next.normA/normA)*(next.normB/normB)
 	}
-	m.normA, m.normB, m.normError = normA, normB, math.Hypot(m.normError, next.normError)
+	m.normA, m.normB = normA, normB
+	m.normError = math.Hypot(m.normError, next.normError)
 	m.changed += next.changed
 	m.maxError = max(m.maxError, next.maxError)
 	m.nonFinite += next.nonFinite
@@ -31,9 +32,9 @@ func oneIf(condition bool) int64 {
 
 // measurePlain is the fast way for finite values whose squares float64 can hold. It reports false for others.
 func measurePlain(a, b []float64, t Tolerance) (m measure, ok bool) {
-	var aa, bb, ab, dd float64
+	var aa, bb, ab, dd float64 // dot products of a, b and their difference d
 	var changed int64
-	var largest uint64 // the bits of positive floats are in their order
+	var largest uint64 // the bits of |d|, shifted past the sign, which sort as the values do
 	b = b[:len(a)]
 	for i, x := range a {
 		y := b[i]
@@ -56,7 +57,13 @@ func measurePlain(a, b []float64, t Tolerance) (m measure, ok bool) {
 			changed += oneIf(math.Abs(x-b[i]) > t.of(math.Abs(b[i])))
 		}
 	}
-	m = measure{changed: changed, maxError: math.Float64frombits(largest >> 1), normA: math.Sqrt(aa), normB: math.Sqrt(bb), normError: math.Sqrt(dd)}
+	m = measure{
+		changed:   changed,
+		maxError:  math.Float64frombits(largest >> 1),
+		normA:     math.Sqrt(aa),
+		normB:     math.Sqrt(bb),
+		normError: math.Sqrt(dd),
+	}
 	if aa > 0 && bb > 0 {
 		m.cosine = ab / m.normA / m.normB
 	}
@@ -76,7 +83,7 @@ func allZero(values []float64) bool {
 func (t Tolerance) of(size float64) float64 { return t.Absolute + float64(t.Relative*size) }
 
 // measureAny takes any values, and overwrites them. Those that are not finite stay out of the norms.
-func measureAny(a, b piece, t Tolerance) (m measure) {
+func measureAny(a, b exactChunk, t Tolerance) (m measure) {
 	var topA, topB float64
 	errs := make([]float64, len(a.real))
 	for i := range errs {
@@ -84,7 +91,9 @@ func measureAny(a, b piece, t Tolerance) (m measure) {
 		d := modulus(a.real[i]-b.real[i]+(a.rest[i]-b.rest[i]), a.imag[i]-b.imag[i])
 		if x <= math.MaxFloat64 && y <= math.MaxFloat64 {
 			m.changed += oneIf(d > t.of(y))
-			errs[i], m.maxError, topA, topB = d, max(m.maxError, d), max(topA, x), max(topB, y)
+			errs[i] = d
+			m.maxError = max(m.maxError, d)
+			topA, topB = max(topA, x), max(topB, y)
 			continue
 		}
 		if !identical(a.real[i], b.real[i]) || !identical(a.imag[i], b.imag[i]) {

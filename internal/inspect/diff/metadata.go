@@ -31,7 +31,7 @@ type KeyChange struct {
 	Key string          `json:"key"`
 	A   json.RawMessage `json:"a,omitempty"`
 	B   json.RawMessage `json:"b,omitempty"`
-	// Where tells how two values differ if one of them is summarised.
+	// Where says how two values differ if one of them is summarised.
 	Where string `json:"where,omitempty"`
 }
 
@@ -44,7 +44,7 @@ func (m *Metadata) Count() int {
 }
 
 func compareMetadata(a, b map[string]any) *Metadata {
-	m := &Metadata{[]KeyChange{}, []KeyChange{}, []KeyChange{}}
+	m := &Metadata{Added: []KeyChange{}, Removed: []KeyChange{}, Changed: []KeyChange{}}
 	for _, key := range keysOf(a, b) {
 		x, inA := a[key]
 		y, inB := b[key]
@@ -59,9 +59,9 @@ func compareMetadata(a, b map[string]any) *Metadata {
 		case !inB:
 			m.Removed = append(m.Removed, KeyChange{Key: key, A: briefA})
 		case wholeA && wholeB:
-			m.Changed = append(m.Changed, KeyChange{key, briefA, briefB, ""})
+			m.Changed = append(m.Changed, KeyChange{Key: key, A: briefA, B: briefB})
 		default:
-			m.Changed = append(m.Changed, KeyChange{key, briefA, briefB, locate(x, y)})
+			m.Changed = append(m.Changed, KeyChange{Key: key, A: briefA, B: briefB, Where: locate(x, y)})
 		}
 	}
 	return m
@@ -119,7 +119,8 @@ func unequalItems(x, y reflect.Value) (positions []int) {
 
 // brief returns a value as JSON, or a string with its size if it is long.
 func brief(value any) (text json.RawMessage, whole bool) {
-	if text = jsontext.Append(nil, value); len(text) <= longestValue {
+	text = jsontext.Append(nil, value)
+	if len(text) <= longestValue {
 		return text, true
 	}
 	size := phrase.Count(len(text), "byte", "bytes")
@@ -135,7 +136,7 @@ func brief(value any) (text json.RawMessage, whole bool) {
 
 // locate says where two unequal values first differ, or returns "" if they are of different kinds.
 func locate(a, b any) string {
-	step := func(x, y any) string {
+	fromTo := func(x, y any) string {
 		briefA, _ := brief(x)
 		briefB, _ := brief(y)
 		return fmt.Sprintf("%s -> %s", briefA, briefB)
@@ -146,11 +147,13 @@ func locate(a, b any) string {
 			return "the longer starts with the shorter"
 		}
 		i := unequal[0]
-		return fmt.Sprintf("%s, first at %d: %s", phrase.Count(len(unequal), "item differs", "items differ"), i, step(x.Index(i).Interface(), y.Index(i).Interface()))
+		count := phrase.Count(len(unequal), "item differs", "items differ")
+		return fmt.Sprintf("%s, first at %d: %s", count, i, fromTo(x.Index(i).Interface(), y.Index(i).Interface()))
 	}
 	if x, y, ok := both[map[string]any](a, b); ok {
 		inner := compareMetadata(x, y)
-		return fmt.Sprintf("%s, such as %.80q", phrase.Count(inner.Count(), "key differs", "keys differ"), slices.Concat(inner.Changed, inner.Added, inner.Removed)[0].Key)
+		first := slices.Concat(inner.Changed, inner.Added, inner.Removed)[0]
+		return fmt.Sprintf("%s, such as %.80q", phrase.Count(inner.Count(), "key differs", "keys differ"), first.Key)
 	}
 	x, y, ok := both[string](a, b)
 	if !ok {

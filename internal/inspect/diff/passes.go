@@ -27,7 +27,8 @@ func (c comparer) unequalBytes(p Pair, firstOnly bool) (int64, error) {
 					count += oneIf(x[i] != y[i])
 				}
 			}
-			if total.Add(count) > 0 && firstOnly {
+			soFar := total.Add(count)
+			if soFar > 0 && firstOnly {
 				break
 			}
 		}
@@ -51,12 +52,16 @@ func (c comparer) compareValues(p Pair) (sum, error) {
 	stripes, err := scan.Stripes(c.Scanner, in, 0, func(chunks scan.Chunks[float64]) (stripe measure) {
 		for _, v := range chunks {
 			if !plain {
-				stripe.add(measureAny(piece{v[0], v[1], v[2]}, piece{v[3], v[4], v[5]}, c.tolerance))
+				a := exactChunk{real: v[0], rest: v[1], imag: v[2]}
+				b := exactChunk{real: v[3], rest: v[4], imag: v[5]}
+				stripe.add(measureAny(a, b, c.tolerance))
 			} else if m, ok := measurePlain(v[0], v[1], c.tolerance); ok {
 				stripe.add(m)
 			} else {
 				zeros := make([]float64, len(v[0]))
-				stripe.add(measureAny(piece{v[0], zeros, zeros}, piece{v[1], zeros, zeros}, c.tolerance))
+				a := exactChunk{real: v[0], rest: zeros, imag: zeros}
+				b := exactChunk{real: v[1], rest: zeros, imag: zeros}
+				stripe.add(measureAny(a, b, c.tolerance))
 			}
 		}
 		return stripe

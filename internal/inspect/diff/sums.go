@@ -13,7 +13,7 @@ type sum struct {
 	measure
 	tensors int
 	units   float64 // values, or bytes where those were counted; sparse shapes can add up past 64 bits
-	inBytes bool    // a tensor without values differs, so the norms do not tell all
+	inBytes bool    // a tensor without values differs, so the norms are incomplete
 	// The types of the tensors that differ.
 	typesA, typesB []tensor.DType
 }

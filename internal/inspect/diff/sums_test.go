@@ -39,16 +39,21 @@ func wantAll(t *testing.T, got string, wants ...string) {
 }
 
 func TestGroupsMeasureTensorsAsOne(t *testing.T) {
-	a := modelOf(t, named("l.0.a", 3), named("l.0.b", 4), named("l.0.same", 12, 0), named("l.1.a", 1), named("l.2.same", 5), named("l.3.a", 100))
-	b := modelOf(t, named("l.0.a", 6), named("l.0.b", 0), named("l.0.same", 12, 0), named("l.1.a", 2), named("l.2.same", 5), named("l.3.a", 101))
+	a := modelOf(t, named("l.0.a", 3), named("l.0.b", 4), named("l.0.same", 12, 0), named("l.1.a", 1),
+		named("l.2.same", 5), named("l.3.a", 100))
+	b := modelOf(t, named("l.0.a", 6), named("l.0.b", 0), named("l.0.same", 12, 0), named("l.1.a", 2),
+		named("l.2.same", 5), named("l.3.a", 101))
 	r := diff.Run(t.Context(), a, b, diff.Options{Depth: 2})
 	// The mean of l.0's ratios would be 2/3, and without its equal tensor it would be 1.
-	if g := r.Groups[1]; len(r.Groups) != 3 || g.Name != "l.0" || g.Tensors != 3 || g.Share != 0.5 || g.MaxAbsError != 4 ||
+	g := r.Groups[1]
+	if len(r.Groups) != 3 || g.Name != "l.0" || g.Tensors != 3 || g.Share != 0.5 ||
+		g.MaxAbsError != 4 ||
 		math.Abs(g.RelativeError-5.0/13) > 1e-15 || math.Abs(g.Cosine-162/13.0/math.Sqrt(180)) > 1e-15 {
 		t.Errorf("got %+v", r.Groups)
 	}
 	text, json := printed(t, report.Diff{Report: r, Top: 2})
-	wantAll(t, text, "PREFIX 100.0% 1 1 1.000000 float32 l.1 50.0% 4 0.385 0.928828 float32 l.0 ... and 1 more Tensors: 4 changed, 2 same")
+	wantAll(t, text, "PREFIX 100.0% 1 1 1.000000 float32 l.1 50.0% 4 0.385 0.928828 float32 l.0 ... "+
+		"and 1 more Tensors: 4 changed, 2 same")
 	wantAll(t, json, `"groups": [ { "prefix": "l.1", "tensors": 1, "changed": 1,`, `"dtype_b": "float32"`)
 	if strings.Contains(json, "l.3") || strings.Count(json, `"name"`) != 2 {
 		t.Errorf("--top 2 gives %s", json)
@@ -77,7 +82,9 @@ func TestPackedCodesCountBytes(t *testing.T) {
 	a := modelOf(t, named("l.w", 0), named("l.scale", 1)).Derive(model.Change{Facts: facts})
 	b := modelOf(t, named("l.w", math.Float32frombits(0x7fc00000)), named("l.scale", 2))
 	r := diff.Run(t.Context(), a, b, diff.Options{Depth: 1})
-	if c, g := r.Changed[0], r.Groups[0]; c.Name != "l.w" || c.Changed != 2 || c.NonFinite != 0 || !math.IsNaN(c.RelativeError) || !math.IsNaN(g.RelativeError) {
+	c, g := r.Changed[0], r.Groups[0]
+	if c.Name != "l.w" || c.Changed != 2 || c.NonFinite != 0 ||
+		!math.IsNaN(c.RelativeError) || !math.IsNaN(g.RelativeError) {
 		t.Errorf("got %+v in %+v", c, g)
 	}
 	wantAll(t, strings.Join(shown(r).Chart("").Heading, "\n"), "codes of nf4")
@@ -95,7 +102,8 @@ func TestChartPlacesTensors(t *testing.T) {
 		for _, row := range block {
 			got += row.Label
 			for _, cell := range append(row.Cells, row.Total) {
-				got += " " + map[heatmap.State]string{heatmap.Absent: "-", heatmap.Equal: "=", heatmap.NonFinite: "NaN", heatmap.Measured: fmt.Sprintf("%.3f", cell.Error)}[cell.State]
+				got += " " + map[heatmap.State]string{heatmap.Absent: "-", heatmap.Equal: "=",
+					heatmap.NonFinite: "NaN", heatmap.Measured: fmt.Sprintf("%.3f", cell.Error)}[cell.State]
 			}
 			got += "\n"
 		}

@@ -11,12 +11,12 @@ import (
 // A summary fills the row of one tensor.
 type summary struct {
 	*scan.Scanner
-	row    *Row
-	weight int64 // in the progress bar
+	row  *Row
+	size int64 // what the tensor counts as in the progress
 
 	shape  tensor.Shape // with a last axis of 2 for complex values
 	values *array.Array
-	cells  *array.Array // where values lie in shape, if they leave out most zeros
+	cells  *array.Array // for a sparse tensor, the position in shape of each of the values
 }
 
 func summarise(s *scan.Scanner, t *tensor.Tensor, row *Row) error {
@@ -24,7 +24,14 @@ func summarise(s *scan.Scanner, t *tensor.Tensor, row *Row) error {
 		return err
 	}
 	compact, cells := values.Compact(t)
-	u := summary{s, row, t.Size(), values.Pairs(values.Of(t)).Shape, values.Pairs(compact[0]), cells}
+	u := summary{
+		Scanner: s,
+		row:     row,
+		size:    t.Size(),
+		shape:   values.Pairs(values.Of(t)).Shape,
+		values:  values.Pairs(compact[0]),
+		cells:   cells,
+	}
 	switch err := values.CheckScan(u.values); {
 	case err != nil:
 		return err
@@ -47,7 +54,7 @@ func twoPasses[T number](u summary) error {
 		return err
 	}
 	defer in.Close()
-	extents, err := scan.Stripes(u.Scanner, in, u.weight/2, func(chunks scan.Chunks[T]) (e extent[T]) {
+	stripes, err := scan.Stripes(u.Scanner, in, u.size/2, func(chunks scan.Chunks[T]) (e bounds[T]) {
 		for first, chunk := range chunks {
 			e.merge(survey(chunk[0], nil, first))
 		}
@@ -57,13 +64,15 @@ func twoPasses[T number](u summary) error {
 		return err
 	}
 	elements, _ := u.shape.Elements()
-	zero, leftOut := []T{0}, []int64{elements - u.values.Elements()}
+	// The zeros that a sparse tensor does not store count as one value with that weight.
+	zero := []T{0}
+	leftOut := []int64{elements - u.values.Elements()}
 	whole := survey(zero, leftOut, 0)
-	for _, e := range extents {
+	for _, e := range stripes {
 		whole.merge(e)
 	}
 	f := whole.frame()
-	spreads, err := scan.Stripes(u.Scanner, in, u.weight-u.weight/2, func(chunks scan.Chunks[T]) (sum spread) {
+	spreads, err := scan.Stripes(u.Scanner, in, u.size-u.size/2, func(chunks scan.Chunks[T]) (sum spread) {
 		for _, chunk := range chunks {
 			sum.merge(f.measure(chunk[0], nil))
 		}
@@ -74,13 +83,14 @@ func twoPasses[T number](u summary) error {
 	for _, next := range spreads {
 		total.merge(next)
 	}
-	if whole.fill(u.row, total); err != nil || whole.nan+whole.inf == 0 {
+	whole.fill(u.row, total)
+	if err != nil || whole.nan+whole.inf == 0 {
 		return err
 	}
 	return u.locate(whole.firstNonFinite)
 }
 
-// locate records the place of the first NaN or Inf, given its position among the values.
+// locate records the coordinates of the first NaN or Inf, given its position among the values.
 func (u summary) locate(position int64) error {
 	at := []int64{position}
 	if u.cells != nil {

@@ -31,19 +31,21 @@ func (u summary) byPatterns() error {
 	}
 	defer in.Close()
 	block, _ := u.values.DType.Block()
-	meanings := meaningsOf(u.values.DType, int(block.Bytes))
-	counts := make([]int64, len(meanings))
+	decoded := decodeTable(u.values.DType, int(block.Bytes))
+	counts := make([]int64, len(decoded))
 	var mu sync.Mutex
 	suspect := u.values.Size // the first byte of the first stripe with a NaN or Inf
-	_, err = scan.Stripes(u.Scanner, in, u.weight, func(chunks scan.Chunks[byte]) (none struct{}) {
-		t, start := tallies.Get().(*tally), u.values.Size
+	_, err = scan.Stripes(u.Scanner, in, u.size, func(chunks scan.Chunks[byte]) (none struct{}) {
+		t := tallies.Get().(*tally)
+		start := u.values.Size
 		for first, chunk := range chunks {
 			start = min(start, first)
 			t.add(chunk[0], block.Bytes)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if t.drain(counts, meanings) {
+		hasNonFinite := t.drain(counts, decoded)
+		if hasNonFinite {
 			suspect = min(suspect, start)
 		}
 		tallies.Put(t)
@@ -55,7 +57,8 @@ func (u summary) byPatterns() error {
 	seen, weights := []float64{}, counts[:0]
 	for pattern, n := range counts {
 		if n > 0 {
-			seen, weights = append(seen, meanings[pattern]), append(weights, n)
+			seen = append(seen, decoded[pattern])
+			weights = append(weights, n)
 		}
 	}
 	whole := survey(seen, weights, 0)
@@ -89,31 +92,32 @@ func (counts *tally) add(data []byte, width int64) {
 }
 
 // drain moves the counts into total, and reports whether any was of a NaN or Inf. Most are zero.
-func (counts *tally) drain(total []int64, meanings []float64) (hasNonFinite bool) {
+func (counts *tally) drain(total []int64, decoded []float64) (hasNonFinite bool) {
 	for pattern, n := range counts[:len(total)] {
 		if n > 0 {
-			total[pattern], counts[pattern] = total[pattern]+n, 0
-			hasNonFinite = hasNonFinite || isNonFinite(meanings[pattern])
+			total[pattern] += n
+			counts[pattern] = 0
+			hasNonFinite = hasNonFinite || isNonFinite(decoded[pattern])
 		}
 	}
 	return hasNonFinite
 }
 
-var knownMeanings sync.Map
+var decodeTables sync.Map
 
-// meaningsOf returns the value of each bit pattern of a type.
-func meaningsOf(dtype tensor.DType, width int) []float64 {
-	if known, ok := knownMeanings.Load(dtype); ok {
+// decodeTable returns the value of each bit pattern of a type.
+func decodeTable(dtype tensor.DType, width int) []float64 {
+	if known, ok := decodeTables.Load(dtype); ok {
 		return known.([]float64)
 	}
-	meanings := make([]float64, 1<<(8*width))
+	decoded := make([]float64, 1<<(8*width))
 	var patterns []byte
-	for i := range meanings {
+	for i := range decoded {
 		patterns = append(patterns, []byte{byte(i), byte(i >> 8)}[:width]...)
 	}
-	numeric.Float64(dtype)(meanings, patterns)
-	knownMeanings.Store(dtype, meanings)
-	return meanings
+	numeric.Float64(dtype)(decoded, patterns)
+	decodeTables.Store(dtype, decoded)
+	return decoded
 }
 
 // isNonFinite relies on NaN and Inf times 0 being NaN.

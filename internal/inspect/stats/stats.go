@@ -97,7 +97,7 @@ func Run(ctx context.Context, m *model.Model, tensors []*tensor.Tensor, onProgre
 	return report
 }
 
-// Subject returns t, or its bytes if it holds packed codes, which can pose as floats.
+// Subject returns t, or its bytes if it holds packed codes, which can be stored as floats.
 func Subject(t *tensor.Tensor, facts *model.Facts) *tensor.Tensor {
 	block, _ := t.DType.Block()
 	if !facts.Codes[t.Name].Packed || t.Layout != tensor.Dense || len(t.Shape) == 0 || block.Elements != 1 {
@@ -123,7 +123,8 @@ func split(t *tensor.Tensor) []*tensor.Tensor {
 func coordinates(shape tensor.Shape, index int64) []int64 {
 	at := make([]int64, len(shape))
 	for axis, size := range slices.Backward(shape) {
-		at[axis], index = index%size, index/size
+		at[axis] = index % size
+		index /= size
 	}
 	return at
 }

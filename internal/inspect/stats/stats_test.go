@@ -29,14 +29,17 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		{tensor.Float32, nil, []float32{2.5}, "2.5 2.5 2.5 0 0 0 0 []"},
 		{tensor.Float64, tensor.Shape{2}, []float64{math.NaN(), math.NaN()}, "<nil> <nil> - 0 2 0 [0]"},
 		{tensor.Float64, tensor.Shape{2}, []float64{-1.7e308, 1.7e308}, "-1.7e+308 1.7e+308 0 1.7e+308 0 0 0 []"},
-		{tensor.Int64, tensor.Shape{2}, []int64{1 << 62, 1<<62 + 1}, "4611686018427387904 4611686018427387905 4.6116860184e+18 0.5 0 0 0 []"},
-		{tensor.Uint64, tensor.Shape{2}, []uint64{0, 1<<64 - 1}, "0 18446744073709551615 9.2233720369e+18 9.2233720369e+18 1 0 0 []"},
+		{tensor.Int64, tensor.Shape{2}, []int64{1 << 62, 1<<62 + 1},
+			"4611686018427387904 4611686018427387905 4.6116860184e+18 0.5 0 0 0 []"},
+		{tensor.Uint64, tensor.Shape{2}, []uint64{0, 1<<64 - 1},
+			"0 18446744073709551615 9.2233720369e+18 9.2233720369e+18 1 0 0 []"},
 		{tensor.Complex64, tensor.Shape{1}, []float32{1, 3}, "1 3 2 1 0 0 0 []"},
 		{tensor.Float64, tensor.Shape{n}, offset, "1e+09 1.000000001e+09 1000000000.5 0.5 0 0 0 []"},
 		{tensor.BFloat16, tensor.Shape{n / 2, 2}, halves, "0 2 1 1 2097152 1 1 [1048576 1]"},
 	} {
 		data, _ := binary.Append(nil, binary.LittleEndian, c.data)
-		m, err := load.Open(t.Context(), fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": data}), t.TempDir(), "m.safetensors"), load.Options{})
+		m, err := load.Open(t.Context(), fixture.Write(t, fixture.Safetensors(map[string][]byte{"w": data}),
+			t.TempDir(), "m.safetensors"), load.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -52,7 +55,8 @@ func TestRowsMatchClosedForms(t *testing.T) {
 		if r.Mean != nil {
 			moments = fmt.Sprintf("%.11g %.11g", *r.Mean, *r.Std)
 		}
-		if got := fmt.Sprintf("%v %v %s %d %d %d %v", r.Min, r.Max, moments, r.Zeros, r.NaN, r.Inf, r.FirstNonFinite); got != c.want {
+		if got := fmt.Sprintf("%v %v %s %d %d %d %v",
+			r.Min, r.Max, moments, r.Zeros, r.NaN, r.Inf, r.FirstNonFinite); got != c.want {
 			t.Errorf("%s %v gives %s, want %s", c.dtype, c.shape, got, c.want)
 		}
 	}

@@ -4,22 +4,22 @@ import "math"
 
 type number interface{ float64 | int64 | uint64 }
 
-// extent is what a first pass finds.
-type extent[T number] struct {
+// bounds is what the first pass finds: the range of the values, and the counts.
+type bounds[T number] struct {
 	min, max                T
 	finite, zeros, nan, inf int64
 	firstNonFinite          int64
 }
 
-// survey returns the extent of the elements from first on. Here and in
+// survey returns the bounds of the elements from first on. Here and in
 // measure, weights say how often each value occurs; nil means once.
-func survey[T number](values []T, weights []int64, first int64) (e extent[T]) {
+func survey[T number](values []T, weights []int64, first int64) (e bounds[T]) {
 	for i, v := range values {
 		n := weight(weights, i)
 		if n == 0 {
 			continue
 		}
-		if v*0 != 0 {
+		if v*0 != 0 { // NaN or infinite
 			if e.nan+e.inf == 0 {
 				e.firstNonFinite = first + int64(i)
 			}
@@ -51,7 +51,7 @@ func weight(weights []int64, i int) int64 {
 	return weights[i]
 }
 
-func (e *extent[T]) merge(next extent[T]) {
+func (e *bounds[T]) merge(next bounds[T]) {
 	if e.nan+e.inf == 0 {
 		e.firstNonFinite = next.firstNonFinite
 	}
@@ -74,18 +74,18 @@ type frame[T number] struct {
 	low, width float64
 }
 
-func (e *extent[T]) frame() frame[T] {
+func (e *bounds[T]) frame() frame[T] {
 	origin := min(max(0, e.min), e.max)
 	low, high := float64(e.min-origin), float64(e.max-origin)
 	_, exponent := math.Frexp(max(-low, high))
 	scale := math.Ldexp(1, -min(max(exponent, -1000), 1000))
 	if low == high { // the middle bin, as in numpy
-		return frame[T]{origin, scale, -0.5, 1}
+		return frame[T]{origin: origin, scale: scale, low: -0.5, width: 1}
 	}
-	return frame[T]{origin, scale, low * scale, high*scale - low*scale}
+	return frame[T]{origin: origin, scale: scale, low: low * scale, width: high*scale - low*scale}
 }
 
-// spread is what a second pass finds, in a frame's units.
+// spread is what the second pass finds, in a frame's units.
 type spread struct {
 	count, mean, squares float64 // squares sums the squared distances from mean
 	histogram            [bins]int64
@@ -95,7 +95,8 @@ func (f frame[T]) measure(values []T, weights []int64) (s spread) {
 	var count, sum, squares float64
 	for i, v := range values {
 		if v*0 == 0 {
-			x, n := float64(v-f.origin)*f.scale, weight(weights, i)
+			x := float64(v-f.origin) * f.scale
+			n := weight(weights, i)
 			count += float64(n)
 			sum += x * float64(n)
 			// The clamp also holds if the file changed since the first pass.
@@ -118,7 +119,8 @@ func (s *spread) merge(next spread) {
 	if next.count == 0 {
 		return
 	}
-	delta, share := next.mean-s.mean, next.count/(s.count+next.count)
+	delta := next.mean - s.mean
+	share := next.count / (s.count + next.count)
 	s.squares += next.squares + delta*delta*s.count*share
 	s.mean += delta * share
 	s.count += next.count
@@ -127,7 +129,7 @@ func (s *spread) merge(next spread) {
 	}
 }
 
-func (e *extent[T]) fill(row *Row, s spread) {
+func (e *bounds[T]) fill(row *Row, s spread) {
 	row.Zeros, row.NaN, row.Inf = e.zeros, e.nan, e.inf
 	if s.count == 0 {
 		return

@@ -18,7 +18,7 @@ type blob struct {
 	file  source.File
 	names []source.HashName
 
-	// What check found. With neither, the names are of something else.
+	// What check found. If neither is set, the names are hashes of something other than the content.
 	matches bool
 	err     error
 }
@@ -37,7 +37,7 @@ func findBlobs(files []source.File) (blobs []*blob) {
 }
 
 // check compares the file with its names until one matches.
-func (b *blob) check(ctx context.Context, store *array.Store, progress func(bytes int64)) (mismatch error) {
+func (b *blob) check(ctx context.Context, store *array.Store, advance func(bytes int64)) (mismatch error) {
 	whole, err := store.Open(ctx, array.Of(&tensor.Part{File: b.file, Length: b.file.Size(), Size: b.file.Size()}))
 	if err != nil {
 		return err
@@ -45,29 +45,35 @@ func (b *blob) check(ctx context.Context, store *array.Store, progress func(byte
 	defer whole.Close()
 	for _, name := range b.names {
 		algorithm, sum := remote.HashFor(name.Sum, b.file.Size())
-		if _, err := io.CopyBuffer(reporting{sum, progress}, whole.Section(ctx), make([]byte, 256<<10)); err != nil {
+		counted := countingWriter{Writer: sum, advance: advance}
+		if _, err := io.CopyBuffer(counted, whole.Section(ctx), make([]byte, 256<<10)); err != nil {
 			return err
 		}
 		got := hex.EncodeToString(sum.Sum(nil))
-		if b.matches = got == name.Sum; b.matches {
+		b.matches = got == name.Sum
+		if b.matches {
 			return nil
 		}
 		if name.FromHub {
-			mismatch = fault.Corrupt("its %s is %s, but the hub gives %s; run `tensorfs cache clear` to have it fetched again", algorithm, got, name.Sum)
+			mismatch = fault.Corrupt(
+				"its %s is %s, but the hub gives %s; run `tensorfs cache clear` to have it fetched again",
+				algorithm, got, name.Sum)
 		} else if name.Certain {
-			mismatch = fault.Corrupt("its %s is %s, but it is stored under the name %s; delete that blob and download it again", algorithm, got, name.Sum)
+			mismatch = fault.Corrupt(
+				"its %s is %s, but it is stored under the name %s; delete that blob and download it again",
+				algorithm, got, name.Sum)
 		}
-		progress = func(int64) {} // the file counts once
+		advance = func(int64) {} // the file counts once
 	}
 	return mismatch
 }
 
-type reporting struct {
+type countingWriter struct {
 	io.Writer
-	progress func(bytes int64)
+	advance func(bytes int64)
 }
 
-func (w reporting) Write(p []byte) (int, error) {
-	w.progress(int64(len(p)))
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.advance(int64(len(p)))
 	return w.Writer.Write(p)
 }

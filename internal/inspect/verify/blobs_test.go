@@ -30,8 +30,10 @@ func wantReport(t *testing.T, source string, checked, unchecked int, failed ...s
 	for _, failure := range report.Failed {
 		names = append(names, failure.Name)
 	}
-	if report.OK != (len(failed) == 0) || report.Checked != checked || len(report.Unchecked) != unchecked || strings.Join(names, " ") != strings.Join(failed, " ") {
-		t.Errorf("%s: got %+v, want %d checked, %d unchecked and the failures %q", source, report, checked, unchecked, failed)
+	if report.OK != (len(failed) == 0) || report.Checked != checked || len(report.Unchecked) != unchecked ||
+		strings.Join(names, " ") != strings.Join(failed, " ") {
+		t.Errorf("%s: got %+v, want %d checked, %d unchecked and the failures %q",
+			source, report, checked, unchecked, failed)
 	}
 }
 

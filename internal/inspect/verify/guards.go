@@ -22,13 +22,13 @@ type guard struct {
 }
 
 func newGuards(guarded []tensor.Part, errs []error, blobs []*blob) guards {
-	all := guards{map[tensor.File][]guard{}, map[tensor.File]*blob{}}
+	all := guards{ranges: map[tensor.File][]guard{}, blobs: map[tensor.File]*blob{}}
 	for _, b := range blobs {
 		all.blobs[b.file] = b
 	}
 	for i := range guarded {
 		if part := &guarded[i]; array.Checkable(part.Digest) {
-			all.ranges[part.File] = append(all.ranges[part.File], guard{part, errs[i]})
+			all.ranges[part.File] = append(all.ranges[part.File], guard{Part: part, err: errs[i]})
 		}
 	}
 	for _, ranges := range all.ranges {
@@ -37,8 +37,8 @@ func newGuards(guarded []tensor.Part, errs []error, blobs []*blob) guards {
 	return all
 }
 
-// doubt returns "" if a checksum vouches for a part that read without an error.
-// It reports whether the only checksum that covers the part failed.
+// doubt says why no checksum vouches for a part that was read without an error, or returns "" if one does.
+// failed says that a checksum covers the part, and does not match.
 func (all guards) doubt(part *tensor.Part) (reason string, failed bool) {
 	if array.Checkable(part.Digest) {
 		return "", false

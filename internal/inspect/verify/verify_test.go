@@ -28,7 +28,8 @@ func wantLines(t *testing.T, m *model.Model, starts ...string) {
 	if err := report.PrintVerify(&text, verify.Run(t.Context(), m.Header(), m.Store(), nil)); err != nil {
 		t.Fatal(err)
 	}
-	if lines := strings.Split(strings.TrimSpace(text.String()), "\n"); !slices.EqualFunc(lines, starts, strings.HasPrefix) {
+	if lines := strings.Split(strings.TrimSpace(text.String()), "\n"); !slices.EqualFunc(lines,
+		starts, strings.HasPrefix) {
 		t.Errorf("got\n%s\nwant lines that start\n%s", &text, strings.Join(starts, "\n"))
 	}
 }
@@ -38,7 +39,8 @@ func TestOnlyUnreadableFixturesFail(t *testing.T) {
 		m := open(t, c.Source)
 		result := verify.Run(t.Context(), m.Header(), m.Store(), nil)
 		for _, failure := range result.Failed {
-			hasAnswer := slices.ContainsFunc(c.Tensors, func(answer fixture.Answer) bool { return answer.Name == failure.Name })
+			hasAnswer := slices.ContainsFunc(c.Tensors,
+				func(answer fixture.Answer) bool { return answer.Name == failure.Name })
 			if (hasAnswer || !strings.HasPrefix(c.Name, "pickles/")) && !slices.Contains(c.Unreadable, failure.Name) {
 				t.Errorf("%s: %+v", c.Name, failure)
 			}
@@ -74,7 +76,8 @@ func TestEachOutcomeIsNamed(t *testing.T) {
 }
 
 func TestAGuardedRangeVouchesForWhatLiesInIt(t *testing.T) {
-	m := open(t, fixture.Write(t, fixture.Safetensors(map[string][]byte{"a": []byte("1"), "b": []byte("2")}), t.TempDir(), "model"))
+	m := open(t, fixture.Write(t, fixture.Safetensors(map[string][]byte{"a": []byte("1"), "b": []byte("2")}),
+		t.TempDir(), "model"))
 	guard := m.Header().Tensors[0].Parts[0]
 	guard.Name, guard.Digest = "the range", &tensor.Digest{Algorithm: "sha256", Sum: fixture.SHA256([]byte("1"))}
 	m.Header().Guarded = []tensor.Part{guard}

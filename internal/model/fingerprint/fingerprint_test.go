@@ -101,7 +101,8 @@ func floats(fills map[string]byte) []byte {
 }
 
 func TestAdaptersAndTheirSettingsCount(t *testing.T) {
-	base := modeltest.Files{"model.safetensors": floats(map[string]byte{"h.0.q.weight": 60, "h.1.q.weight": 61})}.Write(t)
+	base := modeltest.Files{"model.safetensors": floats(map[string]byte{"h.0.q.weight": 60,
+		"h.1.q.weight": 61})}.Write(t)
 	adapter := func(alpha int, lastFill byte) string {
 		const prefix = "base_model.model.h."
 		return "--lora=" + modeltest.Files{

@@ -34,7 +34,8 @@ func TestResolve(t *testing.T) {
 		must(t, os.Symlink(target, link))
 	}
 	for path, want := range map[string]string{
-		".": "", "a//b/./": "a/b", "link/": "a/b", "link/..": "a", "link/x/y": "a/b/x/y", "dangling": "a/new", "loop": "loop",
+		".": "", "a//b/./": "a/b", "link/": "a/b", "link/..": "a", "link/x/y": "a/b/x/y",
+		"dangling": "a/new", "loop": "loop",
 	} {
 		if got, err := Resolve(path); err != nil || got != filepath.Join(root, want) {
 			t.Errorf("Resolve(%q) = %q, %v; want %q", path, got, err, want)

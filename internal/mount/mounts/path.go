@@ -6,13 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/sys"
 )
 
-// Resolve returns a path as the mount table spells it: absolute and without
+// Resolve returns a path as the mount table has it: absolute and without
 // symlinks. The path need not exist. Unlike [filepath.EvalSymlinks], it asks
 // nothing of a filesystem that is mounted there.
 func Resolve(path string) (string, error) {
@@ -36,7 +37,7 @@ func resolve(path string) string {
 		return "/"
 	}
 	path = "/" + strings.Join(names, "/")
-	resolved, err := askKernel(path)
+	resolved, err := sys.RealPath(path)
 	if err == nil {
 		return resolved
 	}
@@ -50,20 +51,6 @@ func resolve(path string) string {
 		}
 	}
 	return filepath.Join(resolve(dir), name)
-}
-
-func askKernel(path string) (string, error) {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = unix.Close(fd) }()
-	resolved, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
-	// An old server may remove its folder at this very moment.
-	if live, deleted := strings.CutSuffix(resolved, " (deleted)"); deleted && !strings.HasSuffix(path, " (deleted)") {
-		return live, err
-	}
-	return resolved, err
 }
 
 // Within reports whether path is dir or lies beneath it. Both are resolved.

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// The marker lies hidden beneath the mount, in a folder that was made for it,
-	// and holds how many levels were made. So the fact outlives a killed server.
+	// marker is a file in a folder that was made for a mount, which then covers it. It holds how many levels of
+	// folders were made, so that they can be removed even after the server is killed.
 	marker = ".tensorfs-made"
 
 	// A server holds the lock while it mounts, which for a large or remote model takes seconds.
-	lockPatience = 20 * time.Second
+	lockTimeout = 20 * time.Second
 	// Each attempt that fails has met another server coming or going.
 	claimAttempts = 16
 )
@@ -40,7 +40,7 @@ type Point struct {
 // missing folder, clears a dead tensorfs mount and refuses any other of ours.
 func Claim(dir string) (*Point, error) {
 	for attempt := 1; ; attempt++ {
-		if err := vacate(dir); err != nil {
+		if err := clearDeadMount(dir); err != nil {
 			return nil, err
 		}
 		point, err := claim(dir)
@@ -56,7 +56,8 @@ func Claim(dir string) (*Point, error) {
 	}
 }
 
-func vacate(dir string) error {
+// clearDeadMount detaches a tensorfs mount on dir whose server is gone, and fails for any other tensorfs mount.
+func clearDeadMount(dir string) error {
 	table, err := readTable()
 	mount := table[dir]
 	if err != nil || mount.Type != fsType {
@@ -69,7 +70,8 @@ func vacate(dir string) error {
 	if !mount.Current() {
 		return nil
 	}
-	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first", dir, health.Source, names.ShellWord(dir))
+	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first",
+		dir, health.Source, names.ShellWord(dir))
 }
 
 func claim(dir string) (*Point, error) {
@@ -116,7 +118,10 @@ func makeFolders(dir string) (made int, err error) {
 
 // removeFolders removes dir and its parents, so many levels in all, as far as they are empty.
 func removeFolders(dir string, levels int) {
-	for ; levels > 0 && unix.Rmdir(dir) == nil; levels-- {
+	for range levels {
+		if err := unix.Rmdir(dir); err != nil {
+			return
+		}
 		dir = filepath.Dir(dir)
 	}
 }
@@ -126,12 +131,12 @@ func openPoint(dir string) (*Point, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Point{dir, folder}, nil
+	return &Point{dir: dir, folder: folder}, nil
 }
 
 // lock takes the folder's lock, and checks that its path still leads to it.
 func (p *Point) lock() error {
-	deadline := time.Now().Add(lockPatience)
+	deadline := time.Now().Add(lockTimeout)
 	// Any other error comes from a filesystem without locks, which is no reason not to mount.
 	for errors.Is(unix.Flock(int(p.folder.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
 		if time.Now().After(deadline) {
@@ -166,14 +171,17 @@ func (p *Point) Mounted() (Mount, error) {
 func (p *Point) Release() {
 	defer func() { _ = p.folder.Close() }()
 	path := filepath.Join(p.dir, marker)
-	if p.lock() != nil {
+	if err := p.lock(); err != nil {
 		return
 	}
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 8 {
 		return
 	}
 	text, err := os.ReadFile(path)
-	if err != nil || os.Remove(path) != nil {
+	if err != nil {
+		return
+	}
+	if err := os.Remove(path); err != nil {
 		return
 	}
 	levels, _ := strconv.Atoi(strings.TrimSpace(string(text)))
@@ -182,7 +190,11 @@ func (p *Point) Release() {
 
 // Sweep clears what a killed server left on dir: a dead mount, and a folder made for it.
 func Sweep(dir string) {
-	if dir, err := Resolve(dir); err == nil && vacate(dir) == nil {
+	dir, err := Resolve(dir)
+	if err == nil {
+		err = clearDeadMount(dir)
+	}
+	if err == nil {
 		removeMadeFolder(dir)
 	}
 }

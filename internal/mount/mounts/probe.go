@@ -13,8 +13,8 @@ import (
 	"tensorfs/internal/mount/status"
 )
 
-// Patience is how long a server may take to answer before it counts as stuck.
-const Patience = 3 * time.Second
+// Timeout is how long a server may take to answer before it counts as stuck.
+const Timeout = 3 * time.Second
 
 // State says whether a mount can be used.
 type State string
@@ -27,7 +27,7 @@ const (
 	Unreadable State = "unreadable" // as a rule, another user's
 )
 
-// Health is what a look at a mount showed.
+// Health is the result of probing a mount.
 type Health struct {
 	Mountpoint     string `json:"mountpoint"`
 	Source         string `json:"source"`
@@ -52,20 +52,25 @@ func (m Mount) probe() Health {
 	select {
 	case health := <-answer:
 		return health
-	case <-time.After(Patience):
-		return Health{m.Dir, m.Source, Stuck, nil}
+	case <-time.After(Timeout):
+		return m.inState(Stuck)
 	}
 }
 
 func (m Mount) ask() Health {
 	// The kernel answers a stat from its cache, but never a statfs.
-	if err := unix.Statfs(m.Dir, new(unix.Statfs_t)); errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) {
-		return Health{m.Dir, m.Source, Dead, nil}
+	err := unix.Statfs(m.Dir, new(unix.Statfs_t))
+	if errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) {
+		return m.inState(Dead)
 	}
 	var report status.Report
 	text, err := os.ReadFile(filepath.Join(m.Dir, status.Path))
 	if err != nil || json.Unmarshal(text, &report) != nil {
-		return Health{m.Dir, m.Source, Unreadable, nil}
+		return m.inState(Unreadable)
 	}
-	return Health{m.Dir, report.Source, Live, &report}
+	return Health{Mountpoint: m.Dir, Source: report.Source, State: Live, Report: &report}
+}
+
+func (m Mount) inState(state State) Health {
+	return Health{Mountpoint: m.Dir, Source: m.Source, State: state}
 }

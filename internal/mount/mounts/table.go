@@ -1,6 +1,6 @@
 // Package mounts knows the kernel's side of a mount: the mount table, the folder
 // beneath a mount, and unmounting. It works on mounts whose server is dead or
-// stuck, so it sends no request to one that it is not ready to give up on.
+// stuck, so every request that it sends to a mount has a timeout.
 package mounts
 
 import (
@@ -13,12 +13,13 @@ import (
 
 const fsType = "fuse.tensorfs"
 
-// Mount is an entry of the mount table.
+// Mount is a line of the mount table.
 type Mount struct {
 	Dir    string
 	Source string
 	Type   string
-	device [2]int // tells a mount from a later one on the same folder
+	// The device number tells a mount from a later one on the same folder.
+	major, minor int
 }
 
 // List returns the tensorfs mounts, ordered by folder.
@@ -68,7 +69,7 @@ func readTable() (map[string]Mount, error) {
 	}
 	table := make(map[string]Mount, len(entries))
 	for _, e := range entries {
-		table[e.Mountpoint] = Mount{e.Mountpoint, e.Source, e.FSType, [2]int{e.Major, e.Minor}}
+		table[e.Mountpoint] = Mount{Dir: e.Mountpoint, Source: e.Source, Type: e.FSType, major: e.Major, minor: e.Minor}
 	}
 	return table, nil
 }

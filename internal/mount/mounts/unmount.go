@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -34,7 +35,8 @@ func Unmount(dir string, lazy bool) error {
 	}
 	err = mount.unmount(lazy || health.State == Dead) // a dead mount's users can read nothing more
 	if err == nil && !lazy && health.State == Live {
-		awaitExit(health.PID)
+		// The server must let go of the source, whose disk the user may unmount next.
+		sys.AwaitExit(health.PID, time.Second)
 	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s: the mount is busy: a program has a file open or its working folder there; "+
@@ -43,25 +45,13 @@ func Unmount(dir string, lazy bool) error {
 	return err
 }
 
-// awaitExit gives a server a moment to let go of the source, whose disk the user may unmount next.
-func awaitExit(pid int) {
-	const milliseconds = 1000
-	if fd, err := unix.PidfdOpen(pid, 0); err == nil {
-		defer unix.Close(fd)
-		for {
-			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds); !errors.Is(err, unix.EINTR) {
-				return
-			}
-		}
-	}
-}
-
 // unmountByForce fails the requests that wait for a stuck server, which frees their processes, and detaches the mount.
 func (m Mount) unmountByForce() error {
-	if sys.Unmount(m.Dir, sys.UnmountByForce|sys.UnmountLazily) == nil || !m.Current() {
+	err := sys.Unmount(m.Dir, sys.UnmountByForce|sys.UnmountLazily)
+	if err == nil || !m.Current() {
 		return nil
 	}
-	if m.abortConnection() == nil {
+	if err := m.abortConnection(); err == nil {
 		return m.unmount(true)
 	}
 	return fmt.Errorf("%s: the mount is stuck: its server does not answer, and unmounting by force needs root; "+
@@ -70,8 +60,7 @@ func (m Mount) unmountByForce() error {
 
 // abortConnection cuts the kernel's connection to the server. The user who mounted may do that, if fusectl is mounted.
 func (m Mount) abortConnection() error {
-	minor := m.device[1]
-	control, err := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", minor), os.O_WRONLY, 0)
+	control, err := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", m.minor), os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -79,7 +68,7 @@ func (m Mount) abortConnection() error {
 	return errors.Join(err, control.Close())
 }
 
-// Detach unmounts lazily, unless the folder has passed to another mount.
+// Detach unmounts lazily, unless another mount has taken the folder.
 func (m Mount) Detach() error {
 	if !m.Current() {
 		return nil
@@ -87,18 +76,18 @@ func (m Mount) Detach() error {
 	return m.unmount(true)
 }
 
-// Current reports whether the folder still shows this mount. If the table cannot be read, it is taken to.
+// Current reports whether the folder still shows this mount. It assumes so if the table cannot be read.
 func (m Mount) Current() bool {
 	table, err := readTable()
 	return err != nil || table[m.Dir] == m
 }
 
 func (m Mount) unmount(lazy bool) error {
-	flags := unix.UMOUNT_NOFOLLOW
+	var how sys.UnmountMode
 	if lazy {
-		flags |= unix.MNT_DETACH
+		how = sys.UnmountLazily
 	}
-	err := unix.Unmount(m.Dir, flags)
+	err := sys.Unmount(m.Dir, how)
 	if errors.Is(err, unix.EPERM) {
 		err = fusermount(m.Dir, lazy)
 	}

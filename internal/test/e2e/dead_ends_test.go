@@ -35,7 +35,8 @@ func TestAnOrdinaryUserFreesAStuckMountOrIsToldHow(t *testing.T) {
 		"$0" unmount m; test ! -e m`
 	const hideControls = "mount -t tmpfs none /sys/fs/fuse"
 	wantFailure(t, asOrdinaryUser(t, hideControls, script), 4, "sudo umount -f")
-	const showControls = hideControls + "; mkdir /sys/fs/fuse/connections; mount -t fusectl none /sys/fs/fuse/connections"
+	const showControls = hideControls +
+		"; mkdir /sys/fs/fuse/connections; mount -t fusectl none /sys/fs/fuse/connections"
 	if r := asOrdinaryUser(t, showControls, script); r.status != 0 {
 		t.Errorf("%+v", r)
 	}
@@ -71,7 +72,8 @@ func TestWithoutAHomeTheCacheIsTemporary(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "out.safetensors")
 	temporary := withoutHome(t)
 	for _, args := range [][]string{
-		{"cat", source, "zstd"}, {"stats", source}, {"diff", source, source}, {"verify", source}, {"convert", source, out},
+		{"cat", source, "zstd"}, {"stats", source}, {"diff", source, source}, {"verify", source},
+		{"convert", source, out},
 	} {
 		succeed(t, binary, args...)
 		if !isEmptyFolder(temporary) {

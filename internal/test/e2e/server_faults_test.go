@@ -212,7 +212,10 @@ func TestEveryCommandFailsAloudOnEveryFaultOfAServer(t *testing.T) {
 }
 
 func TestTheFaultyServerWorksWithoutItsFault(t *testing.T) {
-	none := serverFault{answer: func(w http.ResponseWriter, r *http.Request, healthy http.HandlerFunc) { healthy(w, r) }}
+	none := serverFault{answer: func(w http.ResponseWriter, r *http.Request,
+		healthy http.HandlerFunc) {
+		healthy(w, r)
+	}}
 	tensors := vectors(2, 64<<10)
 	server := faultyServer(t, fixture.Safetensors(tensors), none, false)
 	for _, source := range []string{server + "/m.safetensors", "s3://b/m.safetensors", "hf://o/r/m.safetensors"} {

@@ -8,7 +8,6 @@ package atomicfile
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -16,6 +15,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/sys"
 )
 
 var errNotRegular = errors.New("not a regular file")
@@ -31,7 +32,7 @@ type Batch struct {
 	namedOnly bool // the folder cannot have files without a name
 }
 
-// Draft is a finished file that is not yet in its place.
+// Draft is a finished file that does not have its name yet.
 type Draft struct {
 	batch   *Batch
 	path    string
@@ -48,13 +49,14 @@ func Folder(path string) string {
 	return "./"
 }
 
-// Prepare writes content for path, as far as the disk.
+// Prepare writes content to a draft for path, and syncs it to the disk.
 func (b *Batch) Prepare(path string, content func(io.Writer) error) (*Draft, error) {
-	d, mode := &Draft{batch: b, path: path}, fs.FileMode(0o666)
+	d := &Draft{batch: b, path: path}
+	mode := fs.FileMode(0o666)
 	switch old, err := os.Stat(path); {
 	case errors.Is(err, unix.ENAMETOOLONG):
 		return nil, d.failure(err)
-	case err == nil && !old.Mode().IsRegular(): // a rename would take the place of a device or a pipe
+	case err == nil && !old.Mode().IsRegular(): // a rename would replace a device or a pipe
 		return nil, d.failure(errNotRegular)
 	case err == nil:
 		mode = old.Mode().Perm() // a private file stays private
@@ -71,11 +73,11 @@ func (b *Batch) Prepare(path string, content func(io.Writer) error) (*Draft, err
 		if closeErr := file.Close(); err == nil {
 			err = closeErr
 		}
-	} else if err == nil && isScarce(file) {
+	} else if err == nil && areDescriptorsScarce(file) {
 		return d, d.failure(d.hide())
 	}
-	if about, ok := errors.AsType[*fs.PathError](err); ok && about.Path == file.Name() {
-		err = d.failure(about)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Path == file.Name() {
+		err = d.failure(pathErr)
 	}
 	return d, err
 }
@@ -94,12 +96,9 @@ func (b *Batch) newName() (string, error) { return b.claim.newName(b.Folder + pr
 
 func (d *Draft) create(mode fs.FileMode) (file *os.File, err error) {
 	if !d.batch.namedOnly {
-		if file, err = os.OpenFile(d.batch.Folder, os.O_WRONLY|unix.O_TMPFILE, mode); err == nil {
-			if _, err = os.Stat(procPath(file)); err == nil {
-				d.unnamed = file
-				return file, nil
-			}
-			file.Close()
+		if file, err = sys.CreateUnnamed(d.batch.Folder, mode); err == nil {
+			d.unnamed = file
+			return file, nil
 		}
 		d.batch.namedOnly = true
 	}
@@ -109,17 +108,15 @@ func (d *Draft) create(mode fs.FileMode) (file *os.File, err error) {
 	return os.OpenFile(d.hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 }
 
-// isScarce reports whether half of the process's descriptors are taken: the kernel gives out the lowest free one.
-func isScarce(file *os.File) bool {
+// areDescriptorsScarce reports whether half of the process's descriptors are taken.
+// The kernel gives out the lowest free one.
+func areDescriptorsScarce(file *os.File) bool {
 	var limit unix.Rlimit
 	return unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil || uint64(file.Fd()) >= limit.Cur/2
 }
 
-// procPath is how an ordinary user can link a file that has no name.
-func procPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
-
 func (d *Draft) link(path string) error {
-	err := unix.Linkat(unix.AT_FDCWD, procPath(d.unnamed), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+	err := sys.LinkUnnamed(d.unnamed, path)
 	if err == nil {
 		d.unnamed.Close()
 		d.unnamed = nil
@@ -127,6 +124,7 @@ func (d *Draft) link(path string) error {
 	return err
 }
 
+// hide gives an unnamed draft a hidden name, which frees its descriptor.
 func (d *Draft) hide() (err error) {
 	if d.hidden, err = d.batch.newName(); err != nil {
 		return err
@@ -139,8 +137,8 @@ func (d *Draft) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	if about, ok := errors.AsType[*fs.PathError](err); ok {
-		err = about.Err
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
 	}
 	return &fs.PathError{Op: "write", Path: d.path, Err: err}
 }
@@ -148,24 +146,19 @@ func (d *Draft) failure(err error) error {
 // Publish gives the draft its name. Unless replace is set, it fails if that is taken.
 func (d *Draft) Publish(replace bool) error {
 	if d.unnamed != nil {
-		if err := d.link(d.path); !replace || !errors.Is(err, unix.EEXIST) {
+		err := d.link(d.path)
+		if !replace || !errors.Is(err, unix.EEXIST) {
 			return d.failure(err)
 		}
 		if err := d.hide(); err != nil { // only a rename can replace a file
 			return d.failure(err)
 		}
 	}
-	var err error = unix.EINVAL
-	if !replace {
-		err = unix.Renameat2(unix.AT_FDCWD, d.hidden, unix.AT_FDCWD, d.path, unix.RENAME_NOREPLACE)
+	rename := sys.RenameNoReplace
+	if replace {
+		rename = unix.Rename
 	}
-	if errors.Is(err, unix.EINVAL) { // NFS has no such flag
-		if _, missing := os.Lstat(d.path); replace || missing != nil {
-			err = unix.Rename(d.hidden, d.path)
-		} else {
-			err = unix.EEXIST
-		}
-	}
+	err := rename(d.hidden, d.path)
 	if err == nil {
 		d.hidden = ""
 		d.batch.claim.countPublished()
@@ -186,10 +179,10 @@ func (b *Batch) Close() {
 	b.claim.release()
 }
 
-// swept holds folders, so that a program that writes many files into one lists it once.
+// swept holds the folders that [Write] has swept, so that it lists each only once.
 var swept sync.Map
 
-// Write puts content at path, in place of what is there.
+// Write puts content at path, and replaces what is there.
 func Write(path string, content io.WriterTo) error {
 	batch := Batch{Folder: Folder(path)}
 	defer batch.Close()

@@ -60,7 +60,10 @@ func TestBadPlaces(t *testing.T) {
 	if err := unix.Mkfifo(dir+"/pipe", 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]error{dir: errNotRegular, dir + "/pipe": errNotRegular, dir + "/no/out": fs.ErrNotExist} {
+	for path, want := range map[string]error{
+		dir: errNotRegular, dir + "/pipe": errNotRegular,
+		dir + "/no/out": fs.ErrNotExist,
+	} {
 		if err := Write(path, strings.NewReader("x")); !errors.Is(err, want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: %v", path, err)
 		}

@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,10 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/lazy"
+	"tensorfs/internal/sys"
 )
 
 // A batch's hidden files are .tensorfs-KERNEL-RANDOM.N.tmp, and it holds a lock on .tensorfs-KERNEL-RANDOM.lock
-// for as long as it lives. A batch with a task has that in place of KERNEL.
+// for as long as it lives. KERNEL is a hash of the boot's id. A batch with a task has a hash of that instead of KERNEL.
 // The first release writes .tensorfs-RANDOM.tmp, and takes no lock.
 var hiddenName = lazy.Regexp(`^(?:(\.tensorfs-[0-9a-f]{8}-[A-Z2-7]+)\.(?:\d+\.tmp|lock)|\.tensorfs-[A-Z2-7]{26}\.tmp)$`)
 
@@ -29,11 +31,7 @@ const abandonedAfter = 24 * time.Hour
 
 // ownPrefix starts the hidden names of the processes that share this kernel, and so its locks.
 var ownPrefix = sync.OnceValue(func() string {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		boot = []byte(rand.Text())
-	}
-	return prefixFrom(boot)
+	return prefixFrom([]byte(cmp.Or(sys.BootID(), rand.Text())))
 })
 
 func prefixFrom(text []byte) string { return fmt.Sprintf(".tensorfs-%08x-", crc32.ChecksumIEEE(text)) }
@@ -71,7 +69,8 @@ func (c *claim) newName(prefix string) (string, error) {
 
 // countPublished gives up the claim with the last hidden name, so that a later kill leaves nothing.
 func (c *claim) countPublished() {
-	if c.published++; c.published == c.names {
+	c.published++
+	if c.published == c.names {
 		c.release()
 	}
 }
@@ -89,7 +88,8 @@ func tryLock(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_
 // Sweep removes, as far as it may, the hidden files that dead processes left in the folder. A batch with a task
 // removes those of that task's earlier tries, wherever they ran, and no others: their locks may not show here.
 func (b *Batch) Sweep() {
-	folder, own := b.Folder, prefixOf(b.Task)
+	folder := b.Folder
+	own := prefixOf(b.Task)
 	entries, _ := os.ReadDir(folder)
 	batches := map[string][]string{}
 	for _, entry := range entries {

@@ -68,7 +68,8 @@ func TestATaskSweepsOnlyItsOwnEarlierTries(t *testing.T) {
 func TestSweepWaitsWhereALockProvesNothing(t *testing.T) {
 	dir := t.TempDir() + "/"
 	const usersOwn = ".tensorfs-notes.tmp"
-	names := []string{".tensorfs-00000000-AB.1.tmp", ".tensorfs-00000000-AB.lock", ".tensorfs-ABCDEFGHIJKLMNOPQRSTUVWXYZ.tmp", usersOwn}
+	names := []string{".tensorfs-00000000-AB.1.tmp", ".tensorfs-00000000-AB.lock",
+		".tensorfs-ABCDEFGHIJKLMNOPQRSTUVWXYZ.tmp", usersOwn}
 	for _, name := range names {
 		if err := os.WriteFile(dir+name, nil, 0o600); err != nil {
 			t.Fatal(err)

@@ -48,7 +48,7 @@ func isPlain(s string) bool {
 	return true
 }
 
-// appendFloat spells f as Python does, so that 1.0 is not read as an integer.
+// appendFloat formats f as Python does, so that 1.0 is not read as an integer.
 func appendFloat(dst []byte, f float64) []byte {
 	switch size := math.Abs(f); {
 	case math.IsNaN(f):

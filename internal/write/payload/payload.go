@@ -38,7 +38,7 @@ func Copy(w io.Writer, a *tensor.Array) error {
 	defer stream.Close()
 	buffer := buffers.Get().(*[1 << 20]byte)
 	defer buffers.Put(buffer)
-	// Hiding w's other methods keeps to this buffer.
+	// The wrapper hides w's ReadFrom, which would make CopyBuffer ignore the buffer.
 	n, err := io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(stream, a.Size), buffer[:])
 	if err != nil {
 		return err
