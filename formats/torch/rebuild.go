@@ -89,7 +89,8 @@ func (w *walker) array(u unwrapped) (part tensor.Part, ok bool, err error) {
 	case rebuildPrefix + "tensor_v3":
 		part, err = w.strided(args, at(args, 6), at(args, 7))
 	case rebuildPrefix + "meta_tensor_no_storage":
-		part, err = withoutData(at(args, 0), at(args, 1), fault.NoData("it was saved from the meta device, without data"))
+		part, err = withoutData(at(args, 0), at(args, 1),
+			fault.NoData("it was saved from the meta device, without data"))
 	case rebuildPrefix + "wrapper_subclass":
 		why := "it is a " + pickle.Name(at(args, 0)) + ", whose data is in the tensors named after it"
 		part, err = withoutData(at(args, 1), at(args, 2), fault.Unsupported("%.300s", why))
