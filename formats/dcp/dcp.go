@@ -13,7 +13,6 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/lazy"
-	"tensorfs/internal/model/detect"
 	"tensorfs/internal/parse/training"
 )
 
@@ -27,9 +26,10 @@ func isIndex(name string) bool { return name == indexName || isRankIndex(name) }
 var Kind = &training.Kind{
 	Name: "a PyTorch Distributed Checkpoint",
 	Marks: func(name string) bool {
-		return isIndex(name) || detect.IsDistributed(name) || shardName().MatchString(name)
+		return isIndex(name) || isDataFile(name) || shardName().MatchString(name)
 	},
 	StandsFor:     isIndex,
+	RefuseAlone:   refuseDataFile,
 	HasTorchFiles: true,
 	Probes:        []string{indexName, "__0.metadata", "__0_0.distcp"},
 	Read:          read,
@@ -37,7 +37,7 @@ var Kind = &training.Kind{
 
 func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 	has := func(is func(string) bool) bool { return slices.ContainsFunc(folder.Files, is) }
-	if folder.Given == "" && has(shardName().MatchString) && !has(detect.IsDistributed) {
+	if folder.Given == "" && has(shardName().MatchString) && !has(isDataFile) {
 		return readShards(ctx, folder)
 	}
 	file, err := folder.Open(indexName)

@@ -16,7 +16,7 @@ import (
 	"tensorfs/internal/array/codec"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
-	"tensorfs/internal/model/detect"
+	"tensorfs/internal/parse/sniff"
 	"tensorfs/internal/parse/training"
 )
 
@@ -44,7 +44,7 @@ func read(_ context.Context, folder *training.Folder) (*tensor.Model, error) {
 	var b bundle
 	if b.index, err = parseIndex(data); err != nil {
 		file, _ := folder.Open(folder.Given) // it is open already
-		return nil, folder.About(folder.Given, cmp.Or(detect.StandIn(file), err))
+		return nil, folder.About(folder.Given, cmp.Or(sniff.CheckDownload(file), err))
 	}
 	if err := b.openData(folder); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (b *bundle) openData(folder *training.Folder) error {
 		b.files[shard] = files[i]
 		has, needs := files[i].Size(), ends[shard]
 		if has != needs {
-			err = detect.StandIn(files[i])
+			err = sniff.CheckDownload(files[i])
 		}
 		if err == nil && has < needs {
 			err = fault.TooShort(has, needs)

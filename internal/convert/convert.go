@@ -103,7 +103,7 @@ func newJob(ctx context.Context, m *model.Model, options Options) *job {
 		options:  options,
 		metadata: m.Header().Metadata,
 		tensors:  refuseOverflow(m.Header().Tensors, m.Store()),
-		isPatch:  options.HasOverlay && m.Header().Format == "safetensors",
+		isPatch:  options.HasOverlay && m.Traits().IsPatchable,
 		disk:     nearestExisting(atomicfile.Folder(options.Out)),
 		canShare: map[tensor.File]bool{},
 	}

@@ -69,9 +69,8 @@ func (j *job) noteZTLimits(t *tensor.Tensor) {
 		}
 		return
 	}
-	header := j.model.Header()
-	isFromVersion2 := header.Format == "zt" && header.Version == "2"
-	if (t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR) && !isFromVersion2 {
+	isSparse := t.Layout == tensor.SparseCOO || t.Layout == tensor.SparseCSR
+	if isSparse && !zt.HasCanonicalIndices(j.model.Header()) {
 		j.notes.add(t.Name, "indices copied as they are; "+
 			"version 2 forbids repeated cells and unsorted columns, which `tensorfs verify` finds")
 	}

@@ -21,7 +21,8 @@ func OfComponent(header *tensor.Model, component string) *tensor.Model {
 	if component == "" {
 		return header
 	}
-	own := &tensor.Model{Format: header.Format, Tensors: tensorsOf(header.Tensors, component), Metadata: map[string]any{}}
+	own := &tensor.Model{Format: header.Format, Tensors: tensorsOf(header.Tensors, component),
+		Metadata: map[string]any{}}
 	for key, value := range header.Metadata {
 		if inner, isOwn := strings.CutPrefix(key, component+"/"); isOwn {
 			own.Metadata[inner] = value
@@ -34,24 +35,29 @@ func OfComponent(header *tensor.Model, component string) *tensor.Model {
 
 func tensorsOf(sorted []tensor.Tensor, component string) []tensor.Tensor {
 	start, _ := names.Search(sorted, component+"/")
-	end, _ := names.Search(sorted, component+string('/'+1))
+	end, _ := names.Search(sorted, component+string('/'+1)) // the first name past that prefix
 	return sorted[start:end:end]
 }
 
-// Component returns a component of a pipeline that no step has changed, as it is when its own folder is opened. Closing it leaves m open.
+// Component returns a component of a pipeline that no transform has changed, as it is when its own folder is opened.
+// Closing it leaves m open.
 func (m *Model) Component(name string) *Model {
-	origin, header := m.origin, OfComponent(m.header, name)
-	origin.Source, origin.Components = strings.TrimSuffix(strings.TrimSuffix(origin.Source, PipelineIndex), "/")+"/"+name, nil
+	origin := m.origin
+	folder := strings.TrimSuffix(strings.TrimSuffix(origin.Source, PipelineIndex), "/")
+	origin.Source = folder + "/" + name
+	origin.Components = nil
+	header := OfComponent(m.header, name)
 	header.Tensors = slices.Clone(header.Tensors)
 	for i := range header.Tensors {
 		header.Tensors[i].Name = header.Tensors[i].Name[len(name)+1:]
 	}
-	return New(origin, Change{Header: header, Beside: subfolder{m, name + "/"}})
+	return New(origin, Change{Header: header, Beside: subfolder{Beside: m, prefix: name + "/"}})
 }
 
-// Put returns the side files that steps have added, replaced or removed.
+// Put returns the side files that transforms have added, replaced or removed.
 func (m *Model) Put() map[string]SideFile { return m.beside.put }
 
+// A subfolder shows the side files under a prefix as those of a model of its own.
 type subfolder struct {
 	Beside
 	prefix string
@@ -60,7 +66,8 @@ type subfolder struct {
 func (s subfolder) SideFiles() (files []SideFile) {
 	for _, file := range s.Beside.SideFiles() {
 		if inner, isInside := strings.CutPrefix(file.Path, s.prefix); isInside {
-			file.Path, file.Component = inner, ""
+			file.Path = inner
+			file.Component = ""
 			files = append(files, file)
 		}
 	}
@@ -73,26 +80,31 @@ func (s subfolder) SideFile(name string) (SideFile, bool) {
 	return file, found
 }
 
-// fitComponents has a pipeline's side files follow its tensors. A component that has none left loses its file of weights,
-// and a tensor outside the components, which no loader would find, makes the index unreadable.
+// fitComponents adjusts a pipeline's side files to its tensors. A component that has none left loses its file of
+// weights, and a tensor outside the components, which no loader would find, makes the index unreadable.
 func (m *Model) fitComponents(files map[string]SideFile) {
 	if m.Components() == nil {
 		return
 	}
-	index, emptied := files[PipelineIndex], []string(nil)
+	index := files[PipelineIndex]
+	var emptied []string
 	for path, file := range files {
 		if file.Component != "" && len(tensorsOf(m.header.Tensors, file.Component)) == 0 {
 			delete(files, path)
 			emptied = append(emptied, file.Component)
 		}
 	}
-	if slices.Sort(emptied); emptied != nil {
-		index.Note = "the pipeline has no weights left for " + names.Some(emptied) + ", so its loader must be given those components"
+	if emptied != nil {
+		slices.Sort(emptied)
+		index.Note = "the pipeline has no weights left for " + names.Some(emptied) +
+			", so its loader must be given those components"
 	}
 	for i := 0; i < len(m.header.Tensors) && index.Err == nil; i++ {
 		name := m.header.Tensors[i].Name
-		if component, _, isInside := strings.Cut(name, "/"); !isInside || !slices.Contains(m.Components(), component) {
-			index.Err = fault.Misuse("tensor %.200q belongs to none of the pipeline's components (%s), so only a single file can hold it", name, names.Some(m.Components()))
+		component, _, isInside := strings.Cut(name, "/")
+		if !isInside || !slices.Contains(m.Components(), component) {
+			index.Err = fault.Misuse("tensor %.200q belongs to none of the pipeline's components (%s), "+
+				"so only a single file can hold it", name, names.Some(m.Components()))
 		}
 	}
 	files[PipelineIndex] = index

@@ -7,9 +7,9 @@ import (
 	"tensorfs/internal/array"
 )
 
-// Facts are what the steps know about tensors beyond their headers, by the tensors' present names.
+// Facts are what the transforms know about tensors beyond their headers, by the tensors' present names.
 type Facts struct {
-	// From has, for a tensor that a step has made or renamed, the names of the stored ones that it comes from.
+	// From has, for a tensor that a transform has made or renamed, the names of the stored ones that it comes from.
 	From map[string][]string
 	// Scheme is the quantisation that the checkpoint declares, while its tensors are still codes.
 	Scheme string
@@ -31,7 +31,8 @@ type GGUF struct {
 
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
 type Code struct {
-	Weight string // "" for a companion that belongs to no weight, such as a cache's scale, and for the codes of an unknown scheme
+	// "" for a companion that belongs to no weight, such as a cache's scale, and for the codes of an unknown scheme
+	Weight string
 	Scheme string // in a pipeline, that of its component
 	// Packed says that its bytes hold several codes each, and mean nothing under its type.
 	Packed bool

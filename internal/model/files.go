@@ -11,7 +11,8 @@ func (m *Model) Files() []source.File {
 	seen := map[tensor.File]bool{}
 	add := func(file tensor.File) {
 		if stored, ok := file.(source.File); ok && !seen[file] {
-			seen[file], files = true, append(files, stored)
+			seen[file] = true
+			files = append(files, stored)
 		}
 	}
 	for _, file := range m.files {

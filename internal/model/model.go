@@ -1,6 +1,9 @@
-// Package model is an open model: its tensors, metadata and side files, and the
-// store that reads their bytes. It knows no format and no paths. Package load
-// makes a Model from files, and the steps of package transform make one from another.
+// Package model is an open model: its tensors, metadata and side files, the files that they come from, and the
+// store that reads their bytes. Package load makes a Model from a path or an address, and each transform makes
+// one Model from another.
+//
+// The package imports no format. What other code must know of one comes as [Traits] and [Facts].
+// Its subpackages do the work of opening: they find a model's files, tell their format and join them.
 //
 // Callers may rely on tensors that are sorted by name and have passed [Validate].
 // A Model never changes, and is safe for concurrent use until Close.
@@ -25,8 +28,9 @@ import (
 
 // An Origin is where a model was read from. The models derived from it share it.
 type Origin struct {
-	Source  string // an absolute path, or an address without its secrets
-	ModTime time.Time
+	Source  string    // an absolute path, or an address without its secrets
+	ModTime time.Time // the latest among the files of the weights
+	Traits  Traits
 	Cache   *cache.Cache
 	Store   *array.Store
 	Traffic *remote.Traffic // nil for a local model
@@ -79,19 +83,23 @@ func New(origin Origin, contents Change) *Model {
 // Derive returns a changed model, and leaves m as it is. Closing the result closes m too.
 func (m *Model) Derive(change Change) *Model {
 	derived := *m
-	derived.notes, derived.files = slices.Concat(m.notes, change.Notes), slices.Concat(m.Files(), change.Files)
+	derived.notes = slices.Concat(m.notes, change.Notes)
+	derived.files = slices.Concat(m.Files(), change.Files)
+	derived.flags = slices.Concat(m.flags, change.Flags)
+	derived.beside = m.beside.with(change.Beside, change.Put)
 	if change.Header != nil {
 		derived.header = change.Header
 		names.Sort(change.Header.Tensors)
 	}
-	derived.beside, derived.facts = m.beside.with(change.Beside, change.Put), cmp.Or(change.Facts, m.facts)
 	if change.Facts != nil {
-		change.Facts.GGUF = cmp.Or(change.Facts.GGUF, m.facts.GGUF)
+		derived.facts = change.Facts
+		derived.facts.GGUF = cmp.Or(change.Facts.GGUF, m.facts.GGUF)
 	}
-	derived.flags = slices.Concat(m.flags, change.Flags)
 	for _, other := range change.With {
-		derived.notes, derived.files = append(derived.notes, other.notes...), append(derived.files, other.Files()...)
-		derived.closers, derived.traffic = slices.Concat(other.closers, derived.closers), slices.Concat(derived.traffic, other.traffic)
+		derived.notes = append(derived.notes, other.notes...)
+		derived.files = append(derived.files, other.Files()...)
+		derived.closers = slices.Concat(other.closers, derived.closers)
+		derived.traffic = slices.Concat(derived.traffic, other.traffic)
 	}
 	if change.Close != nil {
 		derived.closers = append([]func() error{change.Close}, derived.closers...)
@@ -111,9 +119,13 @@ func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 	return &m.header.Tensors[i], true
 }
 
-// Follow starts to prepare the tensors ahead of a reader that goes through these, which are sorted by name.
+// Follow starts to prefetch the tensors ahead of a reader that goes through these, which are sorted by name.
 func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
-	limits := prefetch.Limits{MaxDecoded: m.Cache().Stats().Limit / 4, Workers: runtime.GOMAXPROCS(0), Metered: m.IsRemote()}
+	limits := prefetch.Limits{
+		MaxDecoded: m.Cache().Stats().Limit / 4,
+		Workers:    runtime.GOMAXPROCS(0),
+		Metered:    m.IsRemote(),
+	}
 	if limits.Metered {
 		limits.Workers = max(limits.Workers, 8) // they mostly wait
 		limits.MaxDecoded = source.PrefetchLimit(m.Cache())
@@ -124,7 +136,7 @@ func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
 // Source returns the absolute path that was opened, or the address without its secrets.
 func (m *Model) Source() string { return m.origin.Source }
 
-// ModTime returns when the model's main file was last written.
+// ModTime returns when a file of the model's weights was last written.
 func (m *Model) ModTime() time.Time { return m.origin.ModTime }
 
 // Cache returns the cache that parts are decoded into.
@@ -139,7 +151,8 @@ func (m *Model) IsRemote() bool { return m.traffic != nil }
 // Traffic returns the requests made and the bytes received so far.
 func (m *Model) Traffic() (requests, bytes int64) {
 	for _, t := range m.traffic {
-		requests, bytes = requests+t.Requests.Load(), bytes+t.Bytes.Load()
+		requests += t.Requests.Load()
+		bytes += t.Bytes.Load()
 	}
 	return requests, bytes
 }

@@ -21,12 +21,12 @@ type SideFile struct {
 	Kind SideKind
 	// Component, if Weights have one, limits them to that component of a pipeline, without its name in front.
 	Component string
-	// A Stored one has one of these.
+	// A Stored side file has either its File, or the Err that reading it gives.
 	File tensor.File
 	Err  error
 	// IsTokenizerCode marks a Python file that the tokenizer needs.
 	IsTokenizerCode bool
-	// Note is for whoever is given the file to load. It stays when a later step replaces the file.
+	// Note is for whoever is given the file to load. It stays when a later transform replaces the file.
 	Note string
 }
 
@@ -38,7 +38,8 @@ const (
 	Stored  SideKind = iota // the bytes of a file
 	Weights                 // the model as a safetensors file, under a further name
 	Folder                  // listed so that it exists even when it is empty
-	Removed                 // in a [Change], takes that file or folder away; from a [Beside], keeps steps from adding it
+	// in a [Change], takes that file or folder away; from a [Beside], keeps transforms from adding it
+	Removed
 )
 
 // Beside finds a model's side files.
@@ -49,14 +50,14 @@ type Beside interface {
 	SideFile(name string) (_ SideFile, found bool)
 }
 
-// beside is what was found, under what steps have put.
+// beside is the side files that were found, and the changes that transforms have made to them.
 type beside struct {
 	found Beside
 	put   map[string]SideFile
 }
 
 func (b *beside) with(found Beside, put []SideFile) *beside {
-	changed := &beside{found, map[string]SideFile{}}
+	changed := &beside{found: found, put: map[string]SideFile{}}
 	if found == nil {
 		changed.found = b.found
 		maps.Copy(changed.put, b.put)
@@ -70,22 +71,26 @@ func (b *beside) with(found Beside, put []SideFile) *beside {
 
 // SideFiles implements [Beside].
 func (m *Model) SideFiles() []SideFile {
-	all, homes := map[string]SideFile{}, []string{"."}
+	found := map[string]SideFile{}
+	// The weights may show in subfolders too, and the changes to their configs must follow them there.
+	weightFolders := []string{"."}
 	if m.beside.found != nil {
 		for _, file := range m.beside.found.SideFiles() {
-			if all[file.Path] = file; file.Kind == Weights && file.Component == "" && path.Base(file.Path) == WeightsName {
-				homes = append(homes, path.Dir(file.Path))
+			found[file.Path] = file
+			if file.Kind == Weights && file.Component == "" && path.Base(file.Path) == WeightsName {
+				weightFolders = append(weightFolders, path.Dir(file.Path))
 			}
 		}
 	}
-	kept := maps.Clone(all)
-	for _, home := range homes { // wherever the weights show, so must what the steps say of them
-		for _, name := range slices.Sorted(maps.Keys(m.beside.put)) { // a folder goes before its new files come
+	kept := maps.Clone(found)
+	for _, folder := range weightFolders {
+		for _, name := range slices.Sorted(maps.Keys(m.beside.put)) { // a folder is removed before its new files come
 			file := m.beside.put[name]
-			if file.Path = path.Join(home, name); file.Kind == Removed {
+			file.Path = path.Join(folder, name)
+			if file.Kind == Removed {
 				maps.DeleteFunc(kept, func(at string, _ SideFile) bool { return strings.HasPrefix(at, file.Path+"/") })
 			}
-			if all[file.Path].Kind != Removed {
+			if found[file.Path].Kind != Removed {
 				kept[file.Path] = file
 			}
 		}
@@ -95,7 +100,7 @@ func (m *Model) SideFiles() []SideFile {
 	return slices.SortedFunc(maps.Values(kept), func(a, b SideFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// SidePaths returns where the side files that were found are, also those that steps have replaced or removed.
+// SidePaths returns where the side files that were found are, also those that transforms have replaced or removed.
 func (m *Model) SidePaths() (paths []string) {
 	if m.beside.found != nil {
 		for _, file := range m.beside.found.SideFiles() {
@@ -119,7 +124,9 @@ func (m *Model) SideFile(name string) (_ SideFile, found bool) {
 func (f SideFile) Part() *tensor.Part {
 	part := &tensor.Part{DType: tensor.Uint8, File: f.File, Err: f.Err}
 	if f.Err == nil {
-		part.Shape, part.Length, part.Size = tensor.Shape{f.File.Size()}, f.File.Size(), f.File.Size()
+		size := f.File.Size()
+		part.Shape = tensor.Shape{size}
+		part.Length, part.Size = size, size
 	}
 	return part
 }

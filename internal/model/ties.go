@@ -23,7 +23,8 @@ func FindTies(tensors []tensor.Tensor) Ties {
 		offset int64
 		id     uint32
 	}
-	owners, candidates := make(Ties, len(tensors)), make([]candidate, 0, len(tensors))
+	owners := make(Ties, len(tensors))
+	candidates := make([]candidate, 0, len(tensors))
 	var computed []uint32
 	for i := range tensors {
 		owners[i] = uint32(i)
@@ -31,7 +32,7 @@ func FindTies(tensors []tensor.Tensor) Ties {
 		case len(parts) == 1 && parts[0].Err == nil && parts[0].File == nil:
 			computed = append(computed, uint32(i))
 		case len(parts) > 0 && !slices.ContainsFunc(parts, isUnstored):
-			candidates = append(candidates, candidate{parts[0].Offset, uint32(i)})
+			candidates = append(candidates, candidate{offset: parts[0].Offset, id: uint32(i)})
 		}
 	}
 	compare := func(x, y candidate) int {
@@ -61,21 +62,22 @@ func (t Ties) tieComputed(tensors []tensor.Tensor, computed []uint32) {
 	alike := map[start][]uint32{}
 	for _, i := range computed {
 		for first := range arrayOf(i).Extents {
-			id := start{first.File, first.Offset, tensors[i].Size()}
+			id := start{file: first.File, offset: first.Offset, size: tensors[i].Size()}
 			alike[id] = append(alike[id], i)
 			break
 		}
 	}
 	for _, group := range alike {
+		if len(group) == 1 {
+			continue
+		}
 		owners := map[string]uint32{}
 		for _, i := range group {
-			if len(group) > 1 {
-				key := arrayOf(i).Key()
-				if _, seen := owners[key]; !seen {
-					owners[key] = i
-				}
-				t[i] = owners[key]
+			key := arrayOf(i).Key()
+			if _, seen := owners[key]; !seen {
+				owners[key] = i
 			}
+			t[i] = owners[key]
 		}
 	}
 }
@@ -96,7 +98,8 @@ func skipEmpty(parts []tensor.Part) []tensor.Part {
 // Within a model, a file's name identifies it.
 func compareStorage(x, y []tensor.Part) int {
 	for ; ; x, y = x[1:], y[1:] {
-		if x, y = skipEmpty(x), skipEmpty(y); len(x) == 0 || len(y) == 0 {
+		x, y = skipEmpty(x), skipEmpty(y)
+		if len(x) == 0 || len(y) == 0 {
 			return cmp.Compare(len(x), len(y))
 		}
 		order := cmp.Or(

@@ -24,8 +24,11 @@ func Validate(header *tensor.Model, main tensor.File) error {
 		}
 		for j := range t.Parts {
 			part := &t.Parts[j]
-			if end := part.Offset + part.Length; part.File != nil && end > part.File.Size() && (cut == nil || cut == part.File) {
-				cut, needs = part.File, max(needs, end)
+			end := part.Offset + part.Length
+			isCut := part.File != nil && end > part.File.Size()
+			if isCut && (cut == nil || cut == part.File) {
+				cut = part.File
+				needs = max(needs, end)
 			}
 		}
 	}
@@ -56,7 +59,8 @@ func validateTensor(t *tensor.Tensor) error {
 		if part.Err != nil {
 			continue
 		}
-		if err := checkSize(part); err != nil { // a sound part is not written, as a model in use may share it
+		// A sound part must not be written to, as a model that is in use may share it.
+		if err := checkSize(part); err != nil {
 			part.Err = err
 		}
 	}

@@ -24,14 +24,18 @@ func Sort(tensors []tensor.Tensor) {
 		}
 		return int(a - b)
 	})
+	// Follow each cycle of the permutation. A position that is done points to itself.
 	for start := range from {
-		first, at := tensors[start], start
+		first := tensors[start]
+		at := start
 		for int(from[at]) != start {
 			next := int(from[at])
-			tensors[at], from[at] = tensors[next], int32(at)
+			tensors[at] = tensors[next]
+			from[at] = int32(at)
 			at = next
 		}
-		tensors[at], from[at] = first, int32(at)
+		tensors[at] = first
+		from[at] = int32(at)
 	}
 }
 

@@ -20,7 +20,8 @@ func named(names ...string) (tensors []tensor.Tensor) {
 }
 
 func TestCompare(t *testing.T) {
-	ordered := []string{"", "0", "00", "a", "a.02.x", "a.2.x", "a.2.y", "a.10", "a.99999999999999999999999", "a.b", "a1"}
+	ordered := []string{"", "0", "00", "a", "a.02.x", "a.2.x", "a.2.y", "a.10", "a.99999999999999999999999",
+		"a.b", "a1"}
 	for i, a := range ordered {
 		for j, b := range ordered {
 			if got := Compare(a, b); (got < 0) != (i < j) || (got == 0) != (i == j) {

@@ -36,7 +36,7 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 		name := folded(whole)
 		shared := countPairs(&pairs, name, -1)
 		countPairs(&pairs, name, 1)
-		c := candidate{whole, len(name) - 3*shared}
+		c := candidate{name: whole, cost: len(name) - 3*shared}
 		if len(best) < shortlist || c.cost < best[shortlist-1].cost {
 			at, _ := slices.BinarySearchFunc(best, candidate{cost: c.cost + 1}, byCost)
 			best = slices.Insert(best, at, c)
@@ -46,7 +46,7 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 	for i := range best {
 		name := folded(best[i].name)
 		best[i].cost = distance(name, wrong)
-		// A prefix that is missing or too much is one mistake.
+		// A missing or an extra prefix counts as one mistake.
 		for _, rest, ok := strings.Cut(name, "."); ok; _, rest, ok = strings.Cut(rest, ".") {
 			best[i].cost = min(best[i].cost, 1+distance(rest, wrong))
 		}
@@ -64,7 +64,7 @@ func Nearest(sorted iter.Seq[string], wrong string) []string {
 	return names
 }
 
-// NearestWords returns those of a few short words, such as flags, that a wrong one is a slip for, or a part of.
+// NearestWords returns those of a few short words, such as flags, that a wrong one is a typo for, or a part of.
 func NearestWords(words []string, wrong string) (nearest []string) {
 	const shortest = 3 // with fewer letters, too many words are alike
 	wrong = strings.ReplaceAll(folded(wrong), "_", "-")
@@ -76,7 +76,8 @@ func NearestWords(words []string, wrong string) (nearest []string) {
 			cost = farthest
 		}
 		if cost < least {
-			nearest, least = nil, cost
+			nearest = nil
+			least = cost
 		}
 		if cost == least && len(wrong) >= shortest {
 			nearest = append(nearest, word)
@@ -85,16 +86,18 @@ func NearestWords(words []string, wrong string) (nearest []string) {
 	return nearest
 }
 
+// folded returns the end of a name in lower case, as names are compared.
 func folded(name string) string { return strings.ToLower(name[max(len(name)-comparedBytes, 0):]) }
 
-// countPairs adds step to the count of each pair of neighbouring bytes in text, and returns how many had a count above 0.
+// countPairs adds step to the count of each pair of neighbouring bytes in text, and returns how many had a count above
+// 0.
 func countPairs(pairs *[1 << 16]int16, text string, step int16) (found int) {
 	for i := 1; i < len(text); i++ {
-		stock := &pairs[uint16(text[i-1])<<8|uint16(text[i])]
-		if *stock > 0 {
+		count := &pairs[uint16(text[i-1])<<8|uint16(text[i])]
+		if *count > 0 {
 			found++
 		}
-		*stock += step
+		*count += step
 	}
 	return found
 }
@@ -112,7 +115,9 @@ func distance(a, b string) int {
 			if a[i] != b[j] {
 				diagonal++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			above := row[j+1]
+			row[j+1] = min(diagonal, row[j]+1, above+1)
+			diagonal = above
 		}
 	}
 	return row[len(b)]

@@ -26,7 +26,7 @@ func ParseRename(text string) (Rename, error) {
 		return Rename{}, errors.New(`write PATTERN=REPLACEMENT, such as '^module\.='`)
 	}
 	compiled, err := regexp.Compile(pattern)
-	return Rename{compiled, replacement, text}, err
+	return Rename{pattern: compiled, replacement: replacement, Text: text}, err
 }
 
 // Matches reports whether the pattern occurs in a name.
@@ -38,7 +38,8 @@ var groupReference = lazy.Regexp(`\$\$|\$\{?(\w+)|\\\d`)
 func (r Rename) Check() error {
 	for _, found := range groupReference().FindAllStringSubmatch(r.replacement, -1) {
 		number, err := strconv.Atoi(found[1])
-		if isGroup := err == nil && number <= r.pattern.NumSubexp() || r.pattern.SubexpIndex(found[1]) >= 0; !isGroup && found[0] != "$$" {
+		isGroup := err == nil && number <= r.pattern.NumSubexp() || r.pattern.SubexpIndex(found[1]) >= 0
+		if !isGroup && found[0] != "$$" {
 			return fmt.Errorf("%s is no group of the pattern; write the first as ${1}", found[0])
 		}
 	}
@@ -69,7 +70,8 @@ func Match(a, b []tensor.Tensor) (pairs []Pair, removed, added []string) {
 	for i := range a {
 		name := a[i].Name
 		if queue := waiting[name]; len(queue) > 0 {
-			pairs, waiting[name] = append(pairs, Pair{&a[i], queue[0]}), queue[1:]
+			pairs = append(pairs, Pair{A: &a[i], B: queue[0]})
+			waiting[name] = queue[1:]
 		} else {
 			removed = append(removed, name)
 		}
@@ -88,12 +90,12 @@ func Match(a, b []tensor.Tensor) (pairs []Pair, removed, added []string) {
 // SuggestRename returns the change of prefix that pairs the most names that [Match] left over,
 // if that is more than are paired now.
 func SuggestRename(removed, added []string, paired int) string {
-	const sample = 2000 // names that vote
-	const rivals = 8    // prefixes that may share an ending
+	const sample = 2000   // names that vote
+	const maxPrefixes = 8 // that are kept for one ending
 	prefixes := map[string][]string{}
 	for _, name := range added {
 		for _, at := range prefixEnds(name) {
-			if known := prefixes[name[at:]]; len(known) <= rivals {
+			if known := prefixes[name[at:]]; len(known) <= maxPrefixes {
 				prefixes[name[at:]] = append(known, name[:at])
 			}
 		}
@@ -104,7 +106,8 @@ func SuggestRename(removed, added []string, paired int) string {
 		for _, at := range prefixEnds(name) {
 			for _, to := range prefixes[name[at:]] {
 				swap := [2]string{name[:at], to}
-				if votes[swap]++; votes[swap] > votes[best] {
+				votes[swap]++
+				if votes[swap] > votes[best] {
 					best = swap
 				}
 			}
@@ -115,7 +118,8 @@ func SuggestRename(removed, added []string, paired int) string {
 	if n := votes[best]; n <= paired || isSwap && (n < 2 || 2*n <= min(len(removed), len(added), sample)) {
 		return ""
 	}
-	return "^" + strings.ReplaceAll(regexp.QuoteMeta(best[0]), "=", `\x3d`) + "=" + strings.ReplaceAll(best[1], "$", "$$")
+	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(best[0]), "=", `\x3d`)
+	return pattern + "=" + strings.ReplaceAll(best[1], "$", "$$")
 }
 
 // prefixEnds returns where a name's first few prefixes end, the empty one among them.

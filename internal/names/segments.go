@@ -5,7 +5,8 @@ package names
 func FirstSegments(name string, depth int) string {
 	for i := 1; i < len(name); i++ {
 		if name[i] == '.' || name[i] == '/' {
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return name[:i]
 			}
 		}

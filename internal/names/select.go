@@ -20,13 +20,15 @@ func Select(tensors []tensor.Tensor, globs []string) (picked []int, err error) {
 	var unmatched Unmatched
 	wanted := make([]bool, len(tensors))
 	for _, glob := range globs {
-		pattern, found := globSyntax.Replace(glob), false
+		pattern := globSyntax.Replace(glob)
+		found := false
 		for i := range tensors {
 			name := tensors[i].Name
 			// A malformed pattern can still be a name.
 			matched, _ := path.Match(pattern, strings.ReplaceAll(name, "/", hiddenSlash))
 			if matched || name == glob {
-				wanted[i], found = true, true
+				wanted[i] = true
+				found = true
 			}
 		}
 		if !found {

@@ -6,7 +6,8 @@ import "strconv"
 // It starts past the number after, so that many of one name need not try them all again.
 func Free(name string, after int, taken func(string) bool) (free string, number int) {
 	for number = max(after, 1) + 1; ; number++ {
-		if free = name + "~" + strconv.Itoa(number); !taken(free) {
+		free = name + "~" + strconv.Itoa(number)
+		if !taken(free) {
 			return free, number
 		}
 	}
@@ -14,7 +15,8 @@ func Free(name string, after int, taken func(string) bool) (free string, number 
 
 // Unique makes names valid UTF-8, and gives each that is reserved or repeated a [Free] one.
 func Unique(names []string, reserved ...string) []string {
-	unique, wanted := make([]string, len(names)), make(map[string]bool, len(names))
+	unique := make([]string, len(names))
+	wanted := make(map[string]bool, len(names))
 	for i, name := range names {
 		unique[i] = string([]rune(name))
 		wanted[unique[i]] = true

@@ -20,7 +20,8 @@ import (
 )
 
 // Average returns the mean of m and others, by weights that are divided by their sum, m's first.
-// Integers and bools are m's, with a note if the others differ. No model may hold codes; quant.Mark refuses one that does.
+// Integers and bools are m's, with a note if the others differ. No model may hold codes; quant.Mark refuses one that
+// does.
 func Average(ctx context.Context, m *model.Model, others []*model.Model, weights []float64) (*model.Model, error) {
 	shares, err := sharesOf(weights)
 	if err != nil {
@@ -35,7 +36,8 @@ func Average(ctx context.Context, m *model.Model, others []*model.Model, weights
 		return m, nil
 	}
 	settings, _ := config.Read(ctx, m, config.Name) // it only gives quantised tensors their type
-	e, dense := NewEdit(m), cmp.Or(settings.DType(), tensor.Float32)
+	dense := cmp.Or(settings.DType(), tensor.Float32)
+	e := NewEdit(m)
 	var integers [][]*tensor.Tensor
 	for i := range m.Header().Tensors {
 		t := &m.Header().Tensors[i]
@@ -59,7 +61,8 @@ func Average(ctx context.Context, m *model.Model, others []*model.Model, weights
 	}
 	differing, err := whichDiffer(ctx, m.Store(), integers)
 	if len(differing) > 0 {
-		e.Notes.Addf("integers are not averaged, and the models differ in these, which are those of %s: %s", m.Source(), names.Some(differing))
+		e.Notes.Addf("integers are not averaged, and the models differ in these, which are those of %s: %s",
+			m.Source(), names.Some(differing))
 	}
 	if err != nil {
 		return nil, err
@@ -69,7 +72,9 @@ func Average(ctx context.Context, m *model.Model, others []*model.Model, weights
 
 // ResultType returns the type that arithmetic on t is rounded to: its own, or dense if that is a type of codes.
 func ResultType(t *tensor.Tensor, dense tensor.DType) tensor.DType {
-	if block, _ := t.DType.Block(); values.IsFloat(t.DType) && block.Elements == 1 && block.Bytes > 1 && !values.IsQuantised(t) {
+	block, _ := t.DType.Block()
+	isWideFloat := values.IsFloat(t.DType) && block.Elements == 1 && block.Bytes > 1
+	if isWideFloat && !values.IsQuantised(t) {
 		return t.DType
 	}
 	return dense
@@ -82,7 +87,8 @@ func isAveraged(t *tensor.Tensor) bool {
 func sharesOf(weights []float64) ([]float64, error) {
 	var sum, size float64
 	for _, weight := range weights {
-		sum, size = sum+weight, size+math.Abs(weight)
+		sum += weight
+		size += math.Abs(weight)
 	}
 	if math.Abs(sum) <= size*1e-9 { // 0.1,0.2,-0.3 misses 0 only by rounding
 		return nil, fault.Misuse("--weights are divided by their sum, which is 0")
@@ -99,23 +105,26 @@ func checkAlike(m, other *model.Model) error {
 	pairs, missing, extra := names.Match(m.Header().Tensors, other.Header().Tensors)
 	var differences []string
 	for _, p := range pairs {
-		if !slices.Equal(p.A.Shape, p.B.Shape) || isAveraged(p.A) != isAveraged(p.B) || values.IsComplex(p.A) != values.IsComplex(p.B) {
-			differences = append(differences, fmt.Sprintf("has %.200q as %s %v, not %s %v", p.B.Name, p.B.DType, p.B.Shape, p.A.DType, p.A.Shape))
+		isSameKind := isAveraged(p.A) == isAveraged(p.B) && values.IsComplex(p.A) == values.IsComplex(p.B)
+		if !isSameKind || !slices.Equal(p.A.Shape, p.B.Shape) {
+			differences = append(differences,
+				fmt.Sprintf("has %.200q as %s %v, not %s %v", p.B.Name, p.B.DType, p.B.Shape, p.A.DType, p.A.Shape))
 		}
 	}
-	const most = 3 // of each kind
+	const maxListed = 3 // of each kind
 	count := len(differences) + len(missing) + len(extra)
-	differences = differences[:min(len(differences), most)]
+	differences = differences[:min(len(differences), maxListed)]
 	if len(missing) > 0 {
-		differences = append(differences, "lacks "+names.Quoted(missing[:min(len(missing), most)], ", "))
+		differences = append(differences, "lacks "+names.Quoted(missing[:min(len(missing), maxListed)], ", "))
 	}
 	if len(extra) > 0 {
-		differences = append(differences, "also has "+names.Quoted(extra[:min(len(extra), most)], ", "))
+		differences = append(differences, "also has "+names.Quoted(extra[:min(len(extra), maxListed)], ", "))
 	}
 	if count == 0 {
 		return nil
 	}
-	return fault.Misuse("cannot average %s with %s, which %s (differences in all: %d); --only, --drop and --rename apply to both",
+	return fault.Misuse("cannot average %s with %s, which %s (differences in all: %d); --only, "+
+		"--drop and --rename apply to both",
 		m.Source(), other.Source(), strings.Join(differences, "; "), count)
 }
 
@@ -124,7 +133,8 @@ func mean(tensors []*tensor.Tensor, shares []float64) *array.Array {
 	var factors []float64
 	for i, t := range tensors {
 		if shares[i] != 0 { // or it would bring its NaNs in
-			terms, factors = append(terms, values.Pairs(Exact(t))), append(factors, shares[i])
+			terms = append(terms, values.Pairs(Exact(t)))
+			factors = append(factors, shares[i])
 		}
 	}
 	if values.Pairs(Exact(tensors[0])).DType == tensor.Float64 {
@@ -134,20 +144,21 @@ func mean(tensors []*tensor.Tensor, shares []float64) *array.Array {
 }
 
 func weightedSum[T float32 | float64](terms []*array.Array, factors []float64) *array.Array {
-	const piece = 16 << 10 // the sums stay in the processor's cache
+	const chunkSize = 16 << 10 // the sums stay in the processor's cache
 	for i := range terms {
 		terms[i] = array.Cast(terms[i], tensor.DTypeOf[T]())
 	}
-	return array.Compute(fmt.Sprint("sum", factors), terms[0].Shape, 1, func(ctx context.Context, in array.Readers, dst []T, first int64) error {
-		buffer := make([]T, min(len(dst), piece))
-		for sums := range slices.Chunk(dst, piece) {
+	compute := func(ctx context.Context, in array.Readers, dst []T, first int64) error {
+		buffer := make([]T, min(len(dst), chunkSize))
+		for sums := range slices.Chunk(dst, chunkSize) {
 			for i, r := range in {
 				term, factor := buffer[:len(sums)], T(factors[i])
 				if err := array.Elements(ctx, r, term, first); err != nil {
 					return err
 				}
 				for j, x := range term {
-					if x = T(x * factor); i > 0 { //nolint:unconvert // the conversion keeps the compiler from fusing
+					x = T(x * factor) //nolint:unconvert // the conversion keeps the compiler from fusing
+					if i > 0 {
 						x += sums[j]
 					}
 					sums[j] = x
@@ -156,7 +167,8 @@ func weightedSum[T float32 | float64](terms []*array.Array, factors []float64) *
 			first += int64(len(sums))
 		}
 		return nil
-	}, terms...)
+	}
+	return array.Compute(fmt.Sprint("sum", factors), terms[0].Shape, 1, compute, terms...)
 }
 
 // whichDiffer returns the name of each group whose tensors do not all have the first one's bytes.
@@ -179,9 +191,10 @@ func whichDiffer(ctx context.Context, store *array.Store, groups [][]*tensor.Ten
 }
 
 func bytesDiffer(s *scan.Scanner, a, b *array.Array) (bool, error) {
-	if cmp.Or(a.Err, b.Err, values.CheckScan(a)) != nil { // what cannot be gone through is not known to differ
+	if cmp.Or(a.Err, b.Err, values.CheckScan(a)) != nil { // what cannot be read in full is not known to differ
 		return false, nil
-	} else if a.DType != b.DType {
+	}
+	if a.DType != b.DType {
 		return true, nil
 	}
 	in, err := s.Open(a, b)

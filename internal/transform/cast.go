@@ -14,11 +14,13 @@ import (
 	"tensorfs/internal/names"
 )
 
-// Cast gives floats and GGUF blocks that type, and has config.json say so. Integers, bools and complex numbers stay.
+// Cast gives floats and GGUF blocks that type, and writes it into config.json. Integers, bools and complex numbers
+// stay.
 // The model must hold no codes; quant.Mark refuses one that does.
 func Cast(dtype tensor.DType) Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		e, layouts, folders := NewEdit(m), 0, m.Components()
+		e := NewEdit(m)
+		folders := m.Components()
 		if folders == nil {
 			folders = []string{"."}
 		}
@@ -27,16 +29,18 @@ func Cast(dtype tensor.DType) Func {
 			settings, err := config.Read(ctx, m, name)
 			if err != nil && !m.IsGGUF() {
 				return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
-			} else if settings != nil {
+			}
+			if settings != nil {
 				settings.SetDType(dtype)
 				e.Put = append(e.Put, settings.File(name))
 			}
 		}
+		inParts := 0
 		for i := range m.Header().Tensors {
 			switch t := &m.Header().Tensors[i]; {
 			case t.Layout != tensor.Dense && !values.IsSparse(t):
 				e.Keep(t)
-				layouts++
+				inParts++
 			case t.DType == dtype || !values.IsFloat(t.DType) && !values.IsBlocks(t.DType) || t.Err() != nil:
 				e.Keep(t)
 			case values.IsSparse(t):
@@ -46,8 +50,9 @@ func Cast(dtype tensor.DType) Func {
 				e.Compute(t.Name, Exact(t), dtype, t)
 			}
 		}
-		if layouts > 0 {
-			e.Notes.Addf("--dtype leaves the tensors that are stored in parts, such as codes and scales, as they are (%d); --dequantize makes them dense", layouts)
+		if inParts > 0 {
+			e.Notes.Addf("--dtype leaves the tensors that are stored in parts, such as codes and scales, "+
+				"as they are (%d); --dequantize makes them dense", inParts)
 		}
 		return e.Model()
 	}
@@ -55,7 +60,8 @@ func Cast(dtype tensor.DType) Func {
 
 func castSparse(t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 	cast := *t
-	cast.DType, cast.Parts = dtype, slices.Clone(t.Parts)
+	cast.DType = dtype
+	cast.Parts = slices.Clone(t.Parts)
 	if i := names.Part(t, "values"); i >= 0 {
 		cast.Parts[i] = array.Round(array.Of(&t.Parts[i]), dtype).Part()
 		cast.Parts[i].Name = t.Parts[i].Name

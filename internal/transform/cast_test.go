@@ -67,7 +67,8 @@ func TestCastEqualsAstypeBitForBit(t *testing.T) {
 		data := floatPatterns(block.Bytes, answer.Tails)
 		m := MustOpen(t, Files{
 			sidecar.MetadataName: []byte("{}"), "w.bin": data,
-			"w.json": fmt.Appendf(nil, `{"dtype": %q, "shape": [%d]}`, from, int64(len(data))/block.Bytes*block.Elements),
+			"w.json": fmt.Appendf(nil, `{"dtype": %q, "shape": [%d]}`, from,
+				int64(len(data))/block.Bytes*block.Elements),
 		}.Write(t))
 		for to, want := range answer.SHA256 {
 			w := &mustCast(t, m, to).Header().Tensors[0]
@@ -104,7 +105,8 @@ func TestCastKeepsTiesSparsityAndWhatIsNoFloat(t *testing.T) {
 					if values.IsFloat(want.DType) {
 						want = array.Round(want, tensor.BFloat16)
 					}
-					if is.Parts[j].Name != was.Parts[j].Name || !bytes.Equal(bytesOf(t, after, array.Of(&is.Parts[j])), bytesOf(t, before, want)) {
+					if is.Parts[j].Name != was.Parts[j].Name ||
+						!bytes.Equal(bytesOf(t, after, array.Of(&is.Parts[j])), bytesOf(t, before, want)) {
 						t.Errorf("%s: part %d of %s is wrong", c.Source, j, was.Name)
 					}
 				}
@@ -120,7 +122,8 @@ func TestCastKeepsTiesSparsityAndWhatIsNoFloat(t *testing.T) {
 					seen["tied"]++
 				}
 				if owner, _ := ties.TiedTo(i); owner != first {
-					t.Errorf("%s: %s is tied to %s, and was to %s", c.Source, is.Name, cast[owner].Name, old[first].Name)
+					t.Errorf("%s: %s is tied to %s, and was to %s",
+						c.Source, is.Name, cast[owner].Name, old[first].Name)
 				}
 			}
 		}
@@ -134,13 +137,15 @@ func TestCastHasTheConfigSaySo(t *testing.T) {
 	open := func(config string) *model.Model {
 		return MustOpen(t, Files{"model.safetensors": ShardOf("a", "1"), "config.json": []byte(config)}.Write(t))
 	}
-	m := mustCast(t, open(`{"time_step_limit": [0.0, Infinity], "torch_dtype": "float32", "eps": 1e-05}`), tensor.Float16)
+	m := mustCast(t, open(`{"time_step_limit": [0.0, Infinity], "torch_dtype": "float32", "eps": 1e-05}`),
+		tensor.Float16)
 	file, _ := m.SideFile("config.json")
 	const want = `{"time_step_limit":[0.0,Infinity],"torch_dtype":"float16","eps":1e-05}`
 	if got := strings.Join(strings.Fields(string(bytesOf(t, m, array.Of(file.Part())))), ""); got != want {
 		t.Errorf("got %s", got)
 	}
-	if _, err := transform.Cast(tensor.Float16)(t.Context(), open(`{"a":`)); err == nil || !strings.Contains(err.Error(), "config.json") {
+	if _, err := transform.Cast(tensor.Float16)(t.Context(), open(`{"a":`)); err == nil ||
+		!strings.Contains(err.Error(), "config.json") {
 		t.Errorf("a config that is cut short gives %v", err)
 	}
 }

@@ -9,17 +9,17 @@ import (
 	"tensorfs/internal/names"
 )
 
-// ByComponent runs a step on each component of a pipeline as a model of its own, with its own config.json,
-// and on any other model as it is. It must be the first to change the tensors, and the step must open nothing.
-func ByComponent(step Func) Func {
+// ByComponent runs a transform on each component of a pipeline as a model of its own, with its own config.json,
+// and on any other model as it is. It must be the first to change the tensors, and f must open nothing.
+func ByComponent(f Func) Func {
 	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
 		if m.Components() == nil {
-			return step(ctx, m)
+			return f(ctx, m)
 		}
 		e := NewEdit(m)
 		var schemes []string
 		for _, name := range m.Components() {
-			component, err := step(ctx, m.Component(name))
+			component, err := f(ctx, m.Component(name))
 			if err != nil {
 				return nil, err
 			}
@@ -45,7 +45,8 @@ func (e *Edit) addComponent(prefix string, component *model.Model) {
 		}
 	}
 	for name, code := range facts.Codes {
-		if code.Scheme = facts.Scheme; code.Weight != "" {
+		code.Scheme = facts.Scheme
+		if code.Weight != "" {
 			code.Weight = prefix + code.Weight
 		}
 		e.Facts.Codes[prefix+name] = code
@@ -54,14 +55,16 @@ func (e *Edit) addComponent(prefix string, component *model.Model) {
 		file.Path = prefix + file.Path
 		e.Put = append(e.Put, file)
 	}
-	e.Facts.Incomplete, e.Notes = e.Facts.Incomplete || facts.Incomplete, append(e.Notes, component.Notes()...)
+	e.Facts.Incomplete = e.Facts.Incomplete || facts.Incomplete
+	e.Notes = append(e.Notes, component.Notes()...)
 }
 
-// RefusePipeline is the step before that of a flag which speaks of one model.
+// RefusePipeline returns a transform that fails for a pipeline, on behalf of a flag that applies to a single model.
 func RefusePipeline(flag string) Func {
 	return func(_ context.Context, m *model.Model) (*model.Model, error) {
 		if m.Components() != nil {
-			return nil, fault.Misuse("%s: %s is for one model, and this is a pipeline; give the folder of a component: %s", m.Source(), flag, names.Some(m.Components()))
+			return nil, fault.Misuse("%s: %s is for one model, and this is a pipeline; "+
+				"give the folder of a component: %s", m.Source(), flag, names.Some(m.Components()))
 		}
 		return m, nil
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // An Edit gathers the tensors of a model that is made from another, and keeps track of where each comes from.
-// Tensors that it is not told of are left out.
+// Tensors that are not added are left out.
 type Edit struct {
 	model.Change // the rest of the change; Header and Facts are the Edit's own
 	source       *model.Model
@@ -22,8 +22,13 @@ type Edit struct {
 func NewEdit(m *model.Model) *Edit {
 	header := *m.Header()
 	header.Tensors = make([]tensor.Tensor, 0, len(header.Tensors))
-	facts := &model.Facts{From: map[string][]string{}, Scheme: m.Facts().Scheme, Codes: map[string]model.Code{}, Incomplete: m.Facts().Incomplete}
-	return &Edit{model.Change{Header: &header, Facts: facts}, m, map[string]bool{}}
+	facts := &model.Facts{
+		From:       map[string][]string{},
+		Scheme:     m.Facts().Scheme,
+		Codes:      map[string]model.Code{},
+		Incomplete: m.Facts().Incomplete,
+	}
+	return &Edit{Change: model.Change{Header: &header, Facts: facts}, source: m, made: map[string]bool{}}
 }
 
 // Keep adds a tensor as it is.
@@ -31,7 +36,8 @@ func (e *Edit) Keep(t *tensor.Tensor) { e.Rename(t, t.Name) }
 
 // Rename adds a tensor under another name.
 func (e *Edit) Rename(t *tensor.Tensor, name string) {
-	before, renamed := e.source.Facts(), *t
+	before := e.source.Facts()
+	renamed := *t
 	renamed.Name = name
 	e.Header.Tensors = append(e.Header.Tensors, renamed)
 	if name != t.Name {
@@ -53,13 +59,15 @@ func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, fro
 		values.DType, values.Shape = dtype, from[0].Shape
 	}
 	values = array.Round(values, dtype)
-	t := tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense, Parts: []tensor.Part{values.Part()}}
+	t := tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense,
+		Parts: []tensor.Part{values.Part()}}
 	if name != from[0].Name {
 		e.made[name] = true
 	} else if from[0].Layout == tensor.Dense { // the attributes of other layouts describe their parts
 		t.Attributes = from[0].Attributes
 	}
-	e.Header.Tensors, e.Facts.From[name] = append(e.Header.Tensors, t), Stored(e.source, from...)
+	e.Header.Tensors = append(e.Header.Tensors, t)
+	e.Facts.From[name] = Stored(e.source, from...)
 }
 
 // Model returns the new model. It refuses a new name that two tensors have.
@@ -96,5 +104,5 @@ func AppendMissing(list []string, names ...string) []string {
 	return list
 }
 
-// Exact returns a tensor's values as they were before an earlier step rounded them.
+// Exact returns a tensor's values as they were before an earlier transform rounded them.
 func Exact(t *tensor.Tensor) *array.Array { return array.Unrounded(values.Of(t)) }

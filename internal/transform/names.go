@@ -22,10 +22,12 @@ func Select(globs []string) Func {
 	}
 }
 
-// Matches holds the globs and renames that have matched a tensor. One that serves several models need match in only one.
+// Matches holds the globs and renames that have matched a tensor. One that serves several models need match in only
+// one.
 type Matches map[string]bool
 
-// Filter keeps the tensors that match one of only, or all if it is empty, and then leaves out those that match one of drop.
+// Filter keeps the tensors that match one of only, or all if it is empty, and then leaves out those that match one of
+// drop.
 func Filter(only, drop []string, matched Matches) Func {
 	return func(_ context.Context, m *model.Model) (*model.Model, error) {
 		tensors := m.Header().Tensors
@@ -33,7 +35,8 @@ func Filter(only, drop []string, matched Matches) Func {
 		for i, glob := range slices.Concat(only, drop) {
 			picked, _ := names.Select(tensors, []string{glob})
 			for _, position := range picked {
-				isKept[position], matched[glob] = i < len(only), true
+				isKept[position] = i < len(only)
+				matched[glob] = true
 			}
 		}
 		e := NewEdit(m)
@@ -54,17 +57,20 @@ func Rename(renames names.Renames, matched Matches, isLenient bool) Func {
 				return nil, fault.Misuse("--rename %s: %w", names.ShellWord(r.Text), err)
 			}
 		}
-		e, before := NewEdit(m), map[string]string{}
+		e := NewEdit(m)
+		before := map[string]string{} // the old names, by the new ones
 		for i := range m.Header().Tensors {
 			t := &m.Header().Tensors[i]
 			name := t.Name
 			for j, r := range renames {
 				if r.Matches(name) {
-					name, matched[r.Text] = renames[j:j+1].Apply(name), true
+					name = renames[j : j+1].Apply(name)
+					matched[r.Text] = true
 				}
 			}
 			if other, isTaken := before[name]; isTaken && other != t.Name && !isLenient {
-				return nil, fault.Misuse("%s: --rename gives two tensors the name %.200q: %.200q and %.200q", m.Source(), name, other, t.Name)
+				return nil, fault.Misuse("%s: --rename gives two tensors the name %.200q: %.200q and %.200q",
+					m.Source(), name, other, t.Name)
 			}
 			before[name] = t.Name
 			e.Rename(t, name)

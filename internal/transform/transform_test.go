@@ -15,7 +15,8 @@ import (
 
 func TestStepsLeaveTheirInputAsItIs(t *testing.T) {
 	m := MustOpen(t, Files{
-		"w-00001-of-00002.safetensors": ShardOf("a", "1"), "w-00002-of-00002.safetensors": ShardOf("b", "2"), "config.json": []byte("{}"),
+		"w-00001-of-00002.safetensors": ShardOf("a", "1"), "w-00002-of-00002.safetensors": ShardOf("b", "2"),
+		"config.json": []byte("{}"),
 	}.Write(t))
 	closed, config := 0, fixture.File("config.json", nil)
 	replaceConfig := func(_ context.Context, m *model.Model) (*model.Model, error) {
@@ -25,13 +26,15 @@ func TestStepsLeaveTheirInputAsItIs(t *testing.T) {
 			Close: func() error { closed++; return nil },
 		}), nil
 	}
-	last, err := transform.Apply(t.Context(), m, replaceConfig, transform.Select([]string{"a"}), transform.Select([]string{"b"}))
+	last, err := transform.Apply(t.Context(), m, replaceConfig, transform.Select([]string{"a"}),
+		transform.Select([]string{"b"}))
 	if globs, _ := errors.AsType[names.Unmatched](err); !slices.Equal(globs, names.Unmatched{"b"}) {
 		t.Fatalf("got %v", err)
 	}
 	WantContents(t, last, map[string]string{"a": "1"})
 	WantContents(t, m, map[string]string{"a": "1", "b": "2"})
-	if last.SideFiles()[0].File != config || m.SideFiles()[0].File == config || len(last.Notes()) != 1 || len(m.Notes()) != 0 {
+	if last.SideFiles()[0].File != config || m.SideFiles()[0].File == config || len(last.Notes()) != 1 ||
+		len(m.Notes()) != 0 {
 		t.Errorf("got %v and %q from %v and %q", last.SideFiles(), last.Notes(), m.SideFiles(), m.Notes())
 	}
 	// convert must not write over a shard whose tensors it leaves out.

@@ -22,16 +22,20 @@ func TestAFolderStandsForOneModel(t *testing.T) {
 		Files
 		note string
 	}{
-		"alone":           {Files{"w.safetensors": right, "._w.safetensors": nil, "config.json": []byte("{}")}, ""},
-		"several formats": {Files{"w.safetensors": right, "model.zt": wrongZT}, "w.safetensors; the folder also holds model.zt"},
-		"usual name":      {Files{"model.safetensors": right, "model.fp16.safetensors": wrong, "a.safetensors": wrong}, "model.safetensors;"},
-		"no extension":    {Files{"weights": right, "README": []byte("hello")}, ""},
-		"numbered":        {Files{first: ShardOf("a", "1"), second: ShardOf("b", "2")}, ""},
+		"alone": {Files{"w.safetensors": right, "._w.safetensors": nil, "config.json": []byte("{}")}, ""},
+		"several formats": {Files{"w.safetensors": right, "model.zt": wrongZT},
+			"w.safetensors; the folder also holds model.zt"},
+		"usual name": {Files{"model.safetensors": right, "model.fp16.safetensors": wrong, "a.safetensors": wrong},
+			"model.safetensors;"},
+		"no extension": {Files{"weights": right, "README": []byte("hello")}, ""},
+		"numbered":     {Files{first: ShardOf("a", "1"), second: ShardOf("b", "2")}, ""},
 		"index": {Files{
-			"model.safetensors.index.json": index, first: ShardOf("a", "1"), second: ShardOf("b", "2"), "consolidated.safetensors": wrong,
+			"model.safetensors.index.json": index, first: ShardOf("a", "1"), second: ShardOf("b", "2"),
+			"consolidated.safetensors": wrong,
 		}, "index.json; the folder also holds consolidated.safetensors"},
-		"subfolder":      {Files{"weights/w.safetensors": right, "docs/README": nil}, "weights"},
-		"hub repository": {Files{"refs/main": []byte("b2"), "snapshots/b2/w.safetensors": right, "snapshots/a1/w.safetensors": wrong}, ""},
+		"subfolder": {Files{"weights/w.safetensors": right, "docs/README": nil}, "weights"},
+		"hub repository": {Files{"refs/main": []byte("b2"), "snapshots/b2/w.safetensors": right,
+			"snapshots/a1/w.safetensors": wrong}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := MustOpen(t, c.Write(t))
@@ -41,7 +45,8 @@ func TestAFolderStandsForOneModel(t *testing.T) {
 			}
 		})
 	}
-	WantRefusal(t, Files{"a.safetensors": right, "b.safetensors": right}.Write(t), tensor.ErrMalformed, "a.safetensors, b.safetensors")
+	WantRefusal(t, Files{"a.safetensors": right, "b.safetensors": right}.Write(t), tensor.ErrMalformed,
+		"a.safetensors, b.safetensors")
 	WantRefusal(t, Files{"unet/a.zt": wrongZT, "vae/a.zt": wrongZT}.Write(t), tensor.ErrMalformed, "unet, vae")
 	WantRefusal(t, Files{"config.json": []byte("{}")}.Write(t), tensor.ErrMalformed, "no model")
 
@@ -54,9 +59,12 @@ func TestAFolderStandsForOneModel(t *testing.T) {
 
 func TestBrokenDownloadsInAFolder(t *testing.T) {
 	pointer := []byte("version https://git-lfs.github.com/spec/v1\n")
-	WantRefusal(t, Files{"model.tar.gz": []byte("\x1f\x8b\x08...")}.Write(t), tensor.ErrUnsupported, "model.tar.gz", "gzip")
-	WantRefusal(t, Files{"model.safetensors": pointer, "model.zt": nil}.Write(t), tensor.ErrMalformed, "Git LFS", "also holds model.zt")
-	WantRefusal(t, Files{"model.safetensors.index.json": []byte(`{"weight_map": {`)}.Write(t), tensor.ErrTruncated, "16 bytes")
+	WantRefusal(t, Files{"model.tar.gz": []byte("\x1f\x8b\x08...")}.Write(t), tensor.ErrUnsupported,
+		"model.tar.gz", "gzip")
+	WantRefusal(t, Files{"model.safetensors": pointer, "model.zt": nil}.Write(t), tensor.ErrMalformed,
+		"Git LFS", "also holds model.zt")
+	WantRefusal(t, Files{"model.safetensors.index.json": []byte(`{"weight_map": {`)}.Write(t),
+		tensor.ErrTruncated, "16 bytes")
 
 	copyOf := func(pattern string) (dir string, paths []string) {
 		dir = t.TempDir()

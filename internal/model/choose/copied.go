@@ -11,13 +11,13 @@ func hasMountFiles(files []string) bool {
 }
 
 // isCopiedMount reports whether the folder was copied from a mount. Without the
-// mount's own two files, it looks a little way for a .bin with a sidecar.
+// mount's own two files, it searches a few subfolders for a .bin with a sidecar.
 func (c *chooser) isCopiedMount(files []string) bool {
-	const mostFolders = 64 // the folder may be a whole home directory
+	const maxFolders = 64 // the folder may be a whole home directory
 	if hasMountFiles(files) {
 		return true
 	}
-	for pending, visits := []string{""}, 0; len(pending) > 0 && visits < mostFolders; visits++ {
+	for pending, visits := []string{""}, 0; len(pending) > 0 && visits < maxFolders; visits++ {
 		dir := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
 		files, folders, _ := c.Folder.List(dir)
@@ -25,17 +25,19 @@ func (c *chooser) isCopiedMount(files []string) bool {
 			return false // a tree of its own, further down
 		}
 		for _, name := range files {
-			if stem, isData := strings.CutSuffix(name, ".bin"); isData && sidecar.Has(files, stem+".json") {
-				if found, _ := sidecar.Is(c.Folder.Path(dir + stem + ".json")); found {
-					return true
-				}
+			stem, isData := strings.CutSuffix(name, ".bin")
+			if !isData || !sidecar.Has(files, stem+".json") {
+				continue
+			}
+			if found, _ := sidecar.Is(c.Folder.Path(dir + stem + ".json")); found {
+				return true
 			}
 		}
 		if len(groupByName(files)) > 0 {
 			return false
 		}
 		for _, folder := range folders {
-			if !strings.HasPrefix(folder, ".") {
+			if !isHidden(folder) {
 				pending = append(pending, dir+folder+"/")
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model/config"
+	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/names"
 )
@@ -16,66 +17,65 @@ import (
 // otherUsualFiles are tried after the names that loaders know.
 var otherUsualFiles = []string{"model.zt", "model.gguf", "model.onnx"}
 
-// guess picks a file of a folder that cannot be listed, as on a web server.
+// guess makes the choice in a folder that cannot be listed, as on a web server, by asking for the usual names.
 func (c *chooser) guess() (string, error) {
 	c.isUnlistable = true
 	usual := slices.Concat(loaders.Transformers, loaders.PEFT[:1], loaders.Diffusers[:2], otherUsualFiles)
 	probed := append(slices.Clone(usual), config.Name)
 	errs := c.probe(probed)
-	c.files = keep(probed, func(name string) bool { return !isAbsent(errs[slices.Index(probed, name)]) })
+	errOf := func(name string) error { return errs[slices.Index(probed, name)] }
+	c.files = keep(probed, func(name string) bool { return !fault.IsAbsent(errOf(name)) })
 	if named, err := c.readConfig(c.files); named != "" || err != nil {
 		return named, err
 	}
 	for _, name := range append(c.loaderOrder(c.files), otherUsualFiles...) {
 		if slices.Contains(c.files, name) {
-			return name, errs[slices.Index(probed, name)]
+			return name, errOf(name)
 		}
 	}
+
 	marks := slices.Clone(stepPointers)
-	for _, kind := range kinds {
+	for _, kind := range detect.Checkpoints() {
 		marks = append(marks, kind.Probes...)
 	}
 	for i, err := range c.probe(marks) {
 		switch {
-		case isAbsent(err):
+		case fault.IsAbsent(err):
 		case err != nil:
 			return "", err
-		case i >= len(stepPointers):
-			c.Kind, c.Files = kindOf(marks[i]), marks[i:i+1]
-			return "", nil
-		default:
+		case slices.Contains(stepPointers, marks[i]):
 			folder, err := c.follow(marks[i], nil)
 			if err != nil {
 				return "", err
 			}
-			return c.enter([]string{folder})
+			return c.enter(folder)
+		default:
+			c.Kind = detect.CheckpointOf(marks[i])
+			c.Files = []string{marks[i]}
+			return "", nil
 		}
 	}
 	if index, err := c.guessBundle(); index != "" || err != nil {
 		c.Kind = tensorflow.Kind
 		return index, err
 	}
-	if c.probesRanks(actor) {
-		return c.enter([]string{actor})
+	if c.hasRankFiles(actorFolder) {
+		return c.enter(actorFolder)
 	}
-	if !errors.Is(errs[0], fs.ErrNotExist) {
+	if !errors.Is(errs[0], fs.ErrNotExist) { // the server refuses everything
 		return "", errs[0]
 	}
-	return "", fault.Malformed("the folder cannot be listed, and holds none of %s; give the address of the model's file", names.Some(usual))
+	return "", fault.Malformed(
+		"the folder cannot be listed, and holds none of %s; give the address of the model's file", names.Some(usual))
 }
 
-// isAbsent counts a refusal too: stores that may not be listed give it for what is not there.
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
-}
-
-// probe opens files side by side.
-func (c *chooser) probe(names []string) []error {
-	errs := make([]error, len(names))
-	var looks sync.WaitGroup
-	for i, name := range names {
-		looks.Go(func() { _, errs[i] = c.Folder.File(name) })
+// probe opens files in parallel, and returns the error of each.
+func (c *chooser) probe(paths []string) []error {
+	errs := make([]error, len(paths))
+	var requests sync.WaitGroup
+	for i, name := range paths {
+		requests.Go(func() { _, errs[i] = c.Folder.File(name) })
 	}
-	looks.Wait()
+	requests.Wait()
 	return errs
 }

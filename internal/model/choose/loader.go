@@ -1,13 +1,12 @@
 package choose
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/model/detect"
 	"tensorfs/internal/model/loaders"
+	"tensorfs/internal/model/shards"
 )
 
 // A folder that was saved for transformers, diffusers or PEFT stands for the file that this library would load.
@@ -24,6 +23,14 @@ func (c *chooser) readConfig(files []string) (named string, err error) {
 		return "", err
 	}
 	return loaders.FindNamed(c.Folder, c.config, files)
+}
+
+// chooseNamed chooses the file that config.json names, and remembers the others.
+func (c *chooser) chooseNamed(named string) string {
+	pieces, _ := c.NamedBy(named) // an error shows when it is opened
+	others := without(slices.Concat(groupByName(c.files)...), append(pieces, named)...)
+	c.Others = append(shards.OnePerSet(others), c.Others...)
+	return named
 }
 
 func isAdapterWeights(name string) bool { return slices.Contains(loaders.PEFT, name) }
@@ -43,8 +50,8 @@ func (c *chooser) loaderOrder(files []string) []string {
 // loadersChoice returns the file that a loader would take from the present folder, or "".
 // groups are the folder's candidates by format, the preferred one first.
 func (c *chooser) loadersChoice(groups [][]string) string {
-	files, candidates := c.files, slices.Concat(groups...)
-	for _, name := range c.loaderOrder(files) {
+	candidates := slices.Concat(groups...)
+	for _, name := range c.loaderOrder(c.files) {
 		if slices.Contains(candidates, name) {
 			return name
 		}
@@ -54,7 +61,7 @@ func (c *chooser) loadersChoice(groups [][]string) string {
 		return ""
 	}
 	for _, group := range groups[1:] {
-		named := keep(group, func(name string) bool { return isLoaderWeights(name) && !hasStem(name, "model") })
+		named := keep(group, func(name string) bool { return isLoaderWeights(name) && stemOf(name) != "model" })
 		if len(named) > 0 {
 			return named[0]
 		}
@@ -66,16 +73,4 @@ func (c *chooser) loadersChoice(groups [][]string) string {
 func mayBeSideFile(name string) bool {
 	format := detect.ByName(name)
 	return format != nil && format.IsForLoaders
-}
-
-func hasStem(name, stem string) bool { return strings.TrimSuffix(name, path.Ext(name)) == stem }
-
-// keep returns a new slice of the names that are wanted.
-func keep(names []string, isWanted func(string) bool) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isWanted(name) })
-}
-
-// without returns a new slice of the other names.
-func without(names []string, unwanted ...string) []string {
-	return keep(names, func(name string) bool { return !slices.Contains(unwanted, name) })
 }

@@ -125,7 +125,8 @@ func TestAConvertedFolderThatKeptTheKeyOpens(t *testing.T) {
 
 func TestParallelSlicesAreRefused(t *testing.T) {
 	const rank0, rank1 = "iter_0000005/mp_rank_00/model_optim_rng.pt", "iter_0000005/mp_rank_01/model_optim_rng.pt"
-	meta := Files{"consolidated.00.pth": unwanted, "consolidated.01.pth": unwanted, "head.safetensors": unwanted}.Write(t)
+	meta := Files{"consolidated.00.pth": unwanted, "consolidated.01.pth": unwanted,
+		"head.safetensors": unwanted}.Write(t)
 	megatron := Files{"latest_checkpointed_iteration.txt": []byte("5"), rank0: unwanted, rank1: unwanted}.Write(t)
 	stages := Files{"mp_rank_00_000/w.pt": unwanted, "mp_rank_00_001/w.pt": unwanted}.Write(t)
 	for _, dir := range []string{meta, megatron, filepath.Join(megatron, "iter_0000005"), stages} {

@@ -51,7 +51,9 @@ func (c *chooser) noteSlice(name string) {
 	if isRankFile(name) {
 		files, _, _ := c.Folder.List("") // without a listing, the file's own number may still tell
 		ranks = parallelSlices(append(files, name), nil)
-	} else if parent, folder := c.Folder.Parent(); isRankFolder(folder) {
+	}
+	parent, folder := c.Folder.Parent()
+	if isRankFolder(folder) {
 		_, folders, _ := parent.List("")
 		ranks = parallelSlices(nil, append(folders, folder))
 	}

@@ -20,7 +20,8 @@ func bothWays(t *testing.T, files Files) []string {
 func TestARunOfVerlLeadsToItsActor(t *testing.T) {
 	other := FolderOf(t, "ranks/placements")
 	step := func(actor Files) Files {
-		return actor.With(Files{"optim_world_size_4_rank_0.pt": {}}).Under("actor").With(other.Under("critic")).With(Files{"data.pt": {}})
+		policy := actor.With(Files{"optim_world_size_4_rank_0.pt": {}}).Under("actor")
+		return policy.With(other.Under("critic")).With(Files{"data.pt": {}})
 	}
 	run := step(other).Under("global_step_9").With(step(FolderOf(t, "ranks/fsdp2")).Under("global_step_10"))
 	WantAnswers(t, MustOpen(t, run.Write(t)), "ranks/fsdp2")
@@ -35,7 +36,8 @@ func TestARunOfVerlLeadsToItsActor(t *testing.T) {
 }
 
 func TestATrainersFolder(t *testing.T) {
-	files := FolderOf(t, "deepspeed/stage3").With(Files{"scheduler.pt": {}, "rng_state_0.pth": {}, "training_args.bin": {}})
+	files := FolderOf(t, "deepspeed/stage3").With(Files{"scheduler.pt": {}, "rng_state_0.pth": {},
+		"training_args.bin": {}})
 	for _, top := range bothWays(t, files) {
 		WantAnswers(t, MustOpen(t, top), "deepspeed/stage3")
 	}
@@ -49,7 +51,8 @@ func TestATrainersFolder(t *testing.T) {
 
 func TestAModelBesideACheckpointComesFirst(t *testing.T) {
 	saved, shard := FolderOf(t, "torch")["dtypes.pt"], ShardOf("a", "1")
-	models := Files{"pytorch_model.bin": saved, "ema.pt": saved, "weights": shard, "hf/model.safetensors": shard, "hf/ema.pt": saved}
+	models := Files{"pytorch_model.bin": saved, "ema.pt": saved, "weights": shard,
+		"hf/model.safetensors": shard, "hf/ema.pt": saved}
 	for _, name := range []string{"dcp/boxes", "orbax/default", "orbax/plain", "tensorflow/saved-model"} {
 		for _, place := range []string{"", "step-1", "run/step-1"} {
 			for model, content := range models {
@@ -66,12 +69,14 @@ func TestAModelBesideACheckpointComesFirst(t *testing.T) {
 
 func TestATrainersStateIsNoModel(t *testing.T) {
 	saved, settings := FolderOf(t, "torch")["dtypes.pt"], []byte("\x80\x02}.")
-	for _, state := range []Files{{"common.pt": saved}, {"rng_0.pt": saved}, {"train/extra_state.pt": saved}, {"args.pt": settings}, {"assets/table.bin": {1}}} {
+	for _, state := range []Files{{"common.pt": saved}, {"rng_0.pt": saved}, {"train/extra_state.pt": saved},
+		{"args.pt": settings}, {"assets/table.bin": {1}}} {
 		WantAnswers(t, MustOpen(t, FolderOf(t, "dcp/boxes").With(state).Write(t)), "dcp/boxes")
 	}
 	// Among the files of the ranks, another of their format does not stand out.
 	for _, name := range []string{"ranks/fsdp2", "dcp/shards"} {
-		m := MustOpen(t, FolderOf(t, name).With(Files{"ema.pt": saved, "huggingface/model.safetensors": ShardOf("a", "1")}).Write(t))
+		m := MustOpen(t,
+			FolderOf(t, name).With(Files{"ema.pt": saved, "huggingface/model.safetensors": ShardOf("a", "1")}).Write(t))
 		WantAnswers(t, m, name)
 		WantNote(t, m, "also holds ema.pt, huggingface")
 	}

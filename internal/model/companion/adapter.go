@@ -11,8 +11,8 @@ func AdapterConfigOfRun(folder *source.Folder, own model.Beside) []model.SideFil
 	if _, found := own.SideFile(adapterConfig); found {
 		return nil
 	}
-	for _, h := range trainersHomes(folder) {
-		for _, file := range (&finder{folder: h.folder}).open(h.dir, []string{adapterConfig}) {
+	for _, t := range trainerFolders(folder) {
+		for _, file := range (&finder{folder: t.folder}).open(t.dir, []string{adapterConfig}) {
 			file.Path = adapterConfig
 			return []model.SideFile{file}
 		}

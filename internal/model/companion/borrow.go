@@ -1,10 +1,7 @@
 package companion
 
 import (
-	"fmt"
-	"maps"
 	"path"
-	"slices"
 
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
@@ -15,7 +12,8 @@ import (
 // name is the file in it that the user gave, if any. Files of m that have no counterpart there stay.
 func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Change, err error) {
 	defer folder.HeadersRead(nil)
-	f, found := &finder{folder: folder}, fileSet{}
+	f := &finder{folder: folder}
+	found := fileSet{}
 	if name != "" {
 		file, err := folder.File(name)
 		if err != nil {
@@ -39,7 +37,9 @@ func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Ch
 	f.addModules(found)
 	for _, file := range found.sorted() {
 		if isWeightsName(path.Base(file.Path)) || path.Ext(file.Path) == ".safetensors" {
-			change.Notes = model.Notes{fmt.Sprintf("--config takes no weights, so sentence-transformers will miss those of %s", folder.Path(path.Dir(file.Path)))}
+			module := folder.Path(path.Dir(file.Path))
+			change.Notes = model.Notes{"--config takes no weights, so sentence-transformers will miss those of " +
+				module}
 		} else if path.Base(file.Path) != adapterConfig {
 			change.Put = append(change.Put, withoutWeightsKey(file))
 		}
@@ -47,7 +47,7 @@ func Borrow(m *model.Model, folder *source.Folder, name string) (change model.Ch
 			change.Files = append(change.Files, stored)
 		}
 	}
-	if slices.ContainsFunc(slices.Collect(maps.Keys(found)), isVocabulary) {
+	if found.hasVocabulary() {
 		change.Put = append(change.Put, found.otherTokenizerFiles()...)
 	}
 	return change, nil

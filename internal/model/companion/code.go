@@ -21,7 +21,8 @@ const (
 	autoMapKey = "auto_map"
 	codeSuffix = ".py"
 
-	// maxCodeFiles bounds the Python files that one config leads to, and maxCodePaths the paths that are tried for them.
+	// maxCodeFiles bounds the Python files that one config leads to, and maxCodePaths the paths that are tried for
+	// them.
 	maxCodeFiles = 64
 	maxCodePaths = 1024
 )

@@ -19,7 +19,8 @@ func TestAModelsOwnCodeComesAlong(t *testing.T) {
 
 		"settings.py": "", "words.py": "", "images.py": "", "custom_st.py": "",
 		"net.py": "import private\nfrom .settings import C\nif x:\n    from .ops.fast import f\r\n" +
-			"from . import (first as f,\n  second)\nfrom .absent import x\nfrom ..above import y\n# from .private import z",
+			"from . import (first as f,\n  second)\nfrom .absent import x\nfrom ..above import y\n# " +
+			"from .private import z",
 		"ops/fast.py": "from .inner import x", "ops/inner.py": "from .fast import f",
 		"first.py": "from .net import M", "second/__init__.py": "",
 	}

@@ -2,7 +2,7 @@
 // PEFT or diffusers needs in a model's folder besides the weights.
 //
 // Loaders take a missing file for a choice of defaults. So a file that is there
-// but cannot be given stays an entry, with an error.
+// but cannot be given is still listed, with an error.
 package companion
 
 import (
@@ -29,15 +29,15 @@ import (
 // A fileSet holds side files by their paths.
 type fileSet map[string]model.SideFile
 
-func (e fileSet) has(path string) bool { return e[path].Path != "" }
+func (s fileSet) has(path string) bool { return s[path].Path != "" }
 
-func (e fileSet) sorted() []model.SideFile {
-	return slices.SortedFunc(maps.Values(e), func(a, b model.SideFile) int { return strings.Compare(a.Path, b.Path) })
+func (s fileSet) sorted() []model.SideFile {
+	return slices.SortedFunc(maps.Values(s), func(a, b model.SideFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
-func (e fileSet) firstError() (err error) {
-	for _, entry := range e.sorted() {
-		err = cmp.Or(err, entry.Err)
+func (s fileSet) firstError() (err error) {
+	for _, file := range s.sorted() {
+		err = cmp.Or(err, file.Err)
 	}
 	return err
 }
@@ -45,17 +45,22 @@ func (e fileSet) firstError() (err error) {
 // Of returns the loader's folder of a model that was read from the file main in folder.
 // [model.WeightsName] at its top is left implied.
 func Of(folder *source.Folder, main string, tensors []tensor.Tensor, isCheckpoint bool) model.Beside {
-	namedAsAdapter, homes := hasAdapterNames(tensors), func() []home { return nil }
+	namedAsAdapter := hasAdapterNames(tensors)
+	further := noTrainerFolders
 	if isCheckpoint {
-		homes = sync.OnceValue(func() []home { return trainersHomes(folder) })
+		further = sync.OnceValue(func() []trainerFolder { return trainerFolders(folder) })
 	}
-	return beside{folder, homes, sync.OnceValue(func() []model.SideFile { return find(folder, homes(), main, namedAsAdapter) })}
+	all := sync.OnceValue(func() []model.SideFile { return find(folder, further(), main, namedAsAdapter) })
+	return beside{folder: folder, further: further, all: all}
 }
 
+func noTrainerFolders() []trainerFolder { return nil }
+
+// beside implements [model.Beside]. It looks for nothing until it is asked.
 type beside struct {
-	folder *source.Folder
-	homes  func() []home
-	all    func() []model.SideFile
+	folder  *source.Folder
+	further func() []trainerFolder
+	all     func() []model.SideFile
 }
 
 func (b beside) SideFiles() []model.SideFile { return b.all() }
@@ -63,15 +68,15 @@ func (b beside) SideFiles() []model.SideFile { return b.all() }
 func (b beside) SideFile(name string) (model.SideFile, bool) {
 	file, found := (&finder{folder: b.folder}).open("", []string{name})[name]
 	if !found {
-		file, found = fromHomes(b.homes(), name)
+		file, found = findInTrainerFolders(b.further(), name)
 	}
 	return withoutWeightsKey(file), found
 }
 
-func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool) []model.SideFile {
+func find(folder *source.Folder, further []trainerFolder, main string, namedAsAdapter bool) []model.SideFile {
 	f := &finder{folder: folder}
 	found := f.configs("")
-	addHomes(found, homes)
+	addFromTrainerFolders(found, further)
 	found.dropWeightsKey("")
 	f.nameWeights(found, main, namedAsAdapter)
 	given, entered := folder.Given()
@@ -79,7 +84,8 @@ func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool)
 		f.addModules(found)
 	} else {
 		around := &finder{folder: given}
-		if around.addModulesAround(found, entered); !found.has(modulesConfig) {
+		around.addModulesAround(found, entered)
+		if !found.has(modulesConfig) {
 			around.addPipelineAround(found, entered)
 		}
 	}
@@ -88,37 +94,39 @@ func find(folder *source.Folder, homes []home, main string, namedAsAdapter bool)
 	return found.sorted()
 }
 
+// A finder opens the side files in a folder.
 type finder struct {
 	folder *source.Folder
 	// A store that may not be listed refuses what is not there. Once it has called
 	// a file missing, its refusals are known to be about files that exist.
-	tellsMissing bool
-	listed       map[string][]string // the files of the folders in which one was refused
+	reportsMissing bool
+	listed         map[string][]string // the files of the folders in which one was refused
 }
 
 // open returns those of the named files that are in dir. It lists nothing, as not every folder can be listed.
 func (f *finder) open(dir string, names []string) fileSet {
 	tried := make([]model.SideFile, len(names))
 	_ = parallel.Each(len(names), 64, func(i int) error {
-		entry := &tried[i]
-		entry.Path = path.Join(dir, names[i])
-		entry.File, entry.Err = f.folder.Open(entry.Path)
+		file := &tried[i]
+		file.Path = path.Join(dir, names[i])
+		file.File, file.Err = f.folder.Open(file.Path)
 		return nil // most are missing, which must not stop the rest
 	})
-	f.tellsMissing = f.tellsMissing || slices.ContainsFunc(tried, func(e model.SideFile) bool { return errors.Is(e.Err, fs.ErrNotExist) })
+	isMissing := func(file model.SideFile) bool { return errors.Is(file.Err, fs.ErrNotExist) }
+	f.reportsMissing = f.reportsMissing || slices.ContainsFunc(tried, isMissing)
 	found := fileSet{}
-	for _, entry := range tried {
-		if !f.isAbsent(entry) {
-			found[entry.Path] = entry
+	for _, file := range tried {
+		if !f.isAbsent(file) {
+			found[file.Path] = file
 		}
 	}
 	return found
 }
 
-func (f *finder) isAbsent(entry model.SideFile) bool {
-	return errors.Is(entry.Err, fs.ErrNotExist) && !f.folder.IsLink(entry.Path) ||
-		errors.Is(entry.Err, syscall.ENOTDIR) ||
-		errors.Is(entry.Err, fs.ErrPermission) && !f.tellsMissing && !f.isListed(entry.Path)
+func (f *finder) isAbsent(file model.SideFile) bool {
+	return errors.Is(file.Err, fs.ErrNotExist) && !f.folder.IsLink(file.Path) ||
+		errors.Is(file.Err, syscall.ENOTDIR) ||
+		errors.Is(file.Err, fs.ErrPermission) && !f.reportsMissing && !f.isListed(file.Path)
 }
 
 func (f *finder) isListed(at string) bool {
@@ -151,17 +159,19 @@ func (f *finder) templates(dir string) fileSet {
 	if err != nil {
 		names = slices.Clone(usualTemplates)
 	}
-	return f.open(dir, slices.DeleteFunc(names, func(name string) bool { return !loaders.IsPlainName(name) || path.Ext(name) != ".jinja" }))
+	isOther := func(name string) bool { return !loaders.IsPlainName(name) || path.Ext(name) != ".jinja" }
+	return f.open(dir, slices.DeleteFunc(names, isOther))
 }
 
-// decode reads a Stored entry as JSON.
-func (f *finder) decode(entry model.SideFile, into any) error {
-	const largest = 64 << 20 // an index of shards can run to megabytes
-	if entry.Err != nil {
-		return entry.Err
+// decode reads a Stored file as JSON.
+func (f *finder) decode(file model.SideFile, into any) error {
+	const maxBytes = 64 << 20 // an index of shards can run to megabytes
+	if file.Err != nil {
+		return file.Err
 	}
-	if err := json.NewDecoder(io.NewSectionReader(entry.File, 0, min(entry.File.Size(), largest))).Decode(into); err != nil {
-		return fmt.Errorf("%s: %w", f.folder.Path(entry.Path), err)
+	text := io.NewSectionReader(file.File, 0, min(file.File.Size(), maxBytes))
+	if err := json.NewDecoder(text).Decode(into); err != nil {
+		return fmt.Errorf("%s: %w", f.folder.Path(file.Path), err)
 	}
 	return nil
 }

@@ -76,7 +76,8 @@ func viewOf(t *testing.T, source string) files {
 		for name, node := range layout.List(folder, 0) {
 			delete(found, dir)
 			at := path.Join(dir, name)
-			if again, _ := layout.Lookup(folder, name); again != node || layout.Path(node) != ".tensorfs/safetensors/"+at {
+			if again, _ := layout.Lookup(folder, name); again != node ||
+				layout.Path(node) != ".tensorfs/safetensors/"+at {
 				t.Errorf("%s is node %d at %s, and %d by lookup", at, node, layout.Path(node), again)
 			}
 			if layout.Kind(node) == tree.Folder {
@@ -145,7 +146,8 @@ func serve(t *testing.T, dir string, missing int) string {
 func TestModulesComeAlongAndPrivateFilesDoNot(t *testing.T) {
 	needed := files{
 		"model.safetensors": weights, "config.json": "{}", "config_sentence_transformers.json": "prompts",
-		"modules.json": `[{"path": ""}, {"path": "./1_Pooling/"}, {"path": "2_Dense"}, {"path": "a/3_Router", "type": "m.Router"}, {"path": "4_Normalize"}]`,
+		"modules.json": `[{"path": ""}, {"path": "./1_Pooling/"}, {"path": "2_Dense"},
+			{"path": "a/3_Router", "type": "m.Router"}, {"path": "4_Normalize"}]`,
 
 		"additional_chat_templates/tool_use.jinja": "tools",
 		"qformer_tokenizer/tokenizer_config.json":  "second",
@@ -153,14 +155,17 @@ func TestModulesComeAlongAndPrivateFilesDoNot(t *testing.T) {
 
 		"1_Pooling/config.json": "cls", "2_Dense/config.json": "tanh", "2_Dense/pytorch_model.bin": "dense",
 
-		"a/3_Router/router_config.json":                          `{"types": {"query": "m.Asym"}}`,
-		"a/3_Router/query/config.json":                           `{"types": {"deep": "m.Transformer"}}`,
-		"a/3_Router/query/deep/tokenizer.json":                   "tokens",
-		"a/3_Router/query/deep/model.safetensors.index.json":     `{"weight_map": {"w": "model-00001-of-00001.safetensors"}}`,
+		"a/3_Router/router_config.json":        `{"types": {"query": "m.Asym"}}`,
+		"a/3_Router/query/config.json":         `{"types": {"deep": "m.Transformer"}}`,
+		"a/3_Router/query/deep/tokenizer.json": "tokens",
+
+		"a/3_Router/query/deep/model.safetensors.index.json": `{"weight_map":
+			{"w": "model-00001-of-00001.safetensors"}}`,
 		"a/3_Router/query/deep/model-00001-of-00001.safetensors": "shard",
 	}
 	dir := needed.with(files{
-		"secrets.json": "x", "2_Dense/notes.txt": "x", "2_Dense/old/config.json": "x", "other/config.json": "x", "a/config.json": "x",
+		"secrets.json": "x", "2_Dense/notes.txt": "x", "2_Dense/old/config.json": "x",
+		"other/config.json": "x", "a/config.json": "x",
 		"additional_chat_templates/keys.txt": "x", "additional_chat_templates/.draft.jinja": "x",
 	}).write(t)
 	want := needed.with(files{"4_Normalize": empty})
@@ -172,8 +177,10 @@ func TestModulesComeAlongAndPrivateFilesDoNot(t *testing.T) {
 
 func TestAModuleThatCannotBeGivenStopsTheLoader(t *testing.T) {
 	want := files{"model.safetensors": weights, "modules.json": broken}
-	for _, named := range []string{"..", "../m", "m/../m", "/etc", "/", ".docker", "model.safetensors", "m/config.json/x", `a\u0000`, strings.Repeat("a", 256), strings.Repeat("a/", 600)} {
-		wantView(t, files{"model.safetensors": weights, "modules.json": `[{"path": "` + named + `"}]`, "m/config.json": "x", ".docker/config.json": "x"}.write(t), want)
+	for _, named := range []string{"..", "../m", "m/../m", "/etc", "/", ".docker", "model.safetensors",
+		"m/config.json/x", `a\u0000`, strings.Repeat("a", 256), strings.Repeat("a/", 600)} {
+		wantView(t, files{"model.safetensors": weights, "modules.json": `[{"path": "` + named + `"}]`,
+			"m/config.json": "x", ".docker/config.json": "x"}.write(t), want)
 	}
 	for _, text := range []string{"", "[", `{"path": "m"}`, `[{"path": 1}]`, broken} {
 		wantView(t, files{"model.safetensors": weights, "modules.json": text}.write(t), want)
@@ -207,7 +214,8 @@ func TestWeightsThatWereFoundInASubfolder(t *testing.T) {
 	wantView(t, all.write(t), all.with(top))
 	wantView(t, filepath.Join(all.write(t), "0_BERT"), top)
 
-	whole := files{"model.safetensors": weights, "modules.json": `[{"path": ""}, {"path": "p"}]`, "p/config.json": "cls"}
+	whole := files{"model.safetensors": weights, "modules.json": `[{"path": ""}, {"path": "p"}]`,
+		"p/config.json": "cls"}
 	nested := files{}
 	for name, text := range whole {
 		nested["final/"+name] = text
@@ -226,16 +234,22 @@ func TestTheWeightsHaveTheirLoadersName(t *testing.T) {
 		main         string
 		source, want files
 	}{
-		{"adapter_model.bin", files{"adapter_model.bin": weights, "adapter_config.json": "{}", "config.json": "{}"}, asAdapter},
+		{"adapter_model.bin", files{"adapter_model.bin": weights, "adapter_config.json": "{}", "config.json": "{}"},
+			asAdapter},
 		{"tuned.zt", files{"tuned.zt": weights, "adapter_config.json": "{}"}, asAdapter},
-		{"tuned.zt", files{"tuned.zt": adapter, "adapter_config.json": "{}", "adapter_model.safetensors": "older", "adapter_model.bin": "oldest"}, asAdapter},
+		{"tuned.zt", files{"tuned.zt": adapter, "adapter_config.json": "{}",
+			"adapter_model.safetensors": "older", "adapter_model.bin": "oldest"}, asAdapter},
 		{
-			"base.zt", files{"base.zt": weights, "config.json": "{}", "adapter_config.json": "{}", "adapter_model.safetensors": "stored"},
+			"base.zt", files{"base.zt": weights, "config.json": "{}", "adapter_config.json": "{}",
+				"adapter_model.safetensors": "stored"},
 			files{"config.json": "{}", "adapter_config.json": "{}", "adapter_model.safetensors": "stored"},
 		},
-		{"merged.zt", files{"merged.zt": weights, "config.json": "{}", "adapter_config.json": "{}"}, files{"config.json": "{}", "adapter_config.json": "{}"}},
-		{"unet.zt", files{"unet.zt": weights, "config.json": unet}, files{"config.json": unet, "diffusion_pytorch_model.safetensors": weights}},
-		{"", files{"diffusion_pytorch_model.fp16.safetensors": weights}, files{"diffusion_pytorch_model.safetensors": weights}},
+		{"merged.zt", files{"merged.zt": weights, "config.json": "{}", "adapter_config.json": "{}"},
+			files{"config.json": "{}", "adapter_config.json": "{}"}},
+		{"unet.zt", files{"unet.zt": weights, "config.json": unet},
+			files{"config.json": unet, "diffusion_pytorch_model.safetensors": weights}},
+		{"", files{"diffusion_pytorch_model.fp16.safetensors": weights},
+			files{"diffusion_pytorch_model.safetensors": weights}},
 	} {
 		wantView(t, filepath.Join(c.source.write(t), c.main), c.want.with(files{"model.safetensors": weights}))
 	}

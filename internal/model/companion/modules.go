@@ -12,22 +12,20 @@ import (
 	"tensorfs/internal/model/loaders"
 )
 
-const (
-	// mostModules also ends a walk through a folder that links to itself.
-	mostModules = 64
-)
+// maxModules also ends a walk through a folder that links to itself.
+const maxModules = 64
 
-// A module is a step of a sentence-transformers model, as modules.json or a router lists it.
+// A module is a stage of a sentence-transformers model, as modules.json or a router lists it.
 type module struct{ Path, Type string }
 
 // A moduleWalk adds the folders of modules to found.
 type moduleWalk struct {
 	*finder
 	found fileSet
-	// home is the folder that the model was read from, and atHome is what a loader needs there.
-	home   string
-	atHome fileSet
-	count  int
+	// modelFolder is the folder that the model was read from, and modelFiles is what a loader needs there.
+	modelFolder string
+	modelFiles  fileSet
+	count       int
 }
 
 // addModules adds the subfolders that modules.json names.
@@ -37,11 +35,12 @@ func (f *finder) addModules(found fileSet) {
 	}
 }
 
-// addModulesAround is addModules for a model that was found in the subfolder home of the folder that the user gave.
-func (f *finder) addModulesAround(found fileSet, home string) {
+// addModulesAround is addModules for a model that was found in the subfolder modelFolder of the folder that the user
+// gave.
+func (f *finder) addModulesAround(found fileSet, modelFolder string) {
 	if top := f.open("", []string{modulesConfig, sentenceConfig, routerConfig}); top.has(modulesConfig) {
-		w := moduleWalk{finder: f, found: found, home: home, atHome: maps.Clone(found)}
-		w.atHome[model.WeightsName] = model.SideFile{Path: model.WeightsName, Kind: model.Weights}
+		w := moduleWalk{finder: f, found: found, modelFolder: modelFolder, modelFiles: maps.Clone(found)}
+		w.modelFiles[model.WeightsName] = model.SideFile{Path: model.WeightsName, Kind: model.Weights}
 		maps.Copy(found, top)
 		w.run()
 	}
@@ -74,13 +73,16 @@ func ownClasses(modules []module) (classes []string) {
 // visitAll visits the modules that the file list, in dir, names.
 func (w *moduleWalk) visitAll(dir, list string, modules []module) (first error) {
 	for _, m := range modules {
-		if w.count++; w.count > mostModules {
-			return cmp.Or(first, fault.Unsupported("%s leads to more than %d modules", w.folder.Path(modulesConfig), mostModules))
+		w.count++
+		if w.count > maxModules {
+			return cmp.Or(first, fault.Unsupported("%s leads to more than %d modules",
+				w.folder.Path(modulesConfig), maxModules))
 		}
 		if sub, ok := subfolder(dir, m.Path); ok {
 			first = cmp.Or(first, w.visit(sub, m.Type))
 		} else {
-			first = cmp.Or(first, fault.Malformed("%s names %.100q, which is not a plain subfolder of the model's folder", w.folder.Path(list), m.Path))
+			first = cmp.Or(first, fault.Malformed("%s names %.100q, which is not a plain subfolder of the model's "+
+				"folder", w.folder.Path(list), m.Path))
 		}
 	}
 	return first
@@ -99,8 +101,9 @@ func (w *moduleWalk) visit(dir, class string) error {
 		if err := w.addFolder(dir); err != nil {
 			return err
 		}
-	} else if w.home != "" && !isRouter {
-		return fault.Malformed("%s wants weights beside it, but those that were found are in %s", w.folder.Path(modulesConfig), w.home)
+	} else if w.modelFolder != "" && !isRouter {
+		return fault.Malformed("%s wants weights beside it, but those that were found are in %s",
+			w.folder.Path(modulesConfig), w.modelFolder)
 	}
 	list := path.Join(dir, routerConfig)
 	if !w.found.has(list) && isRouter {
@@ -115,24 +118,25 @@ func (w *moduleWalk) visit(dir, class string) error {
 	}
 	var routes []module
 	for _, name := range slices.Sorted(maps.Keys(router.Types)) {
-		routes = append(routes, module{name, router.Types[name]})
+		routes = append(routes, module{Path: name, Type: router.Types[name]})
 	}
 	return w.visitAll(dir, list, routes)
 }
 
 func (w *moduleWalk) addFolder(dir string) error {
 	w.found[dir] = model.SideFile{Path: dir, Kind: model.Folder}
-	if dir == w.home {
-		for _, entry := range w.atHome {
-			entry.Path = path.Join(dir, entry.Path)
-			w.found[entry.Path] = entry
+	if dir == w.modelFolder {
+		for _, file := range w.modelFiles {
+			file.Path = path.Join(dir, file.Path)
+			w.found[file.Path] = file
 		}
 		return nil
 	}
 	files := w.configs(dir)
 	weights, err := w.storedWeights(dir, files[path.Join(dir, modelConfig)])
 	maps.Copy(files, weights)
-	if err = cmp.Or(err, files.firstError()); err == nil {
+	err = cmp.Or(err, files.firstError())
+	if err == nil {
 		maps.Copy(w.found, files)
 	}
 	return err

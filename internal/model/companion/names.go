@@ -28,11 +28,13 @@ const AdapterWeights = "adapter_model.safetensors"
 // Files are named one by one, as a model may lie in a folder full of private files.
 var (
 	configNames = []string{
-		modelConfig, adapterConfig, "audio_tokenizer_config.json", "generation_config.json", "hf_quant_config.json", "preprocessor_config.json",
+		modelConfig, adapterConfig, "audio_tokenizer_config.json", "generation_config.json",
+		"hf_quant_config.json", "preprocessor_config.json",
 		"processor_config.json", "quantization_config.json", "quantize_config.json", "video_preprocessor_config.json",
 
 		// Those of sentence-transformers.
-		modulesConfig, routerConfig, sentenceConfig, "artifact.metadata", "cnn_config.json", "idf.json", "lstm_config.json",
+		modulesConfig, routerConfig, sentenceConfig, "artifact.metadata", "cnn_config.json",
+		"idf.json", "lstm_config.json",
 		"phrasetokenizer_config.json", "sentence_albert_config.json", "sentence_bert_config.json",
 		"sentence_camembert_config.json", "sentence_distilbert_config.json", "sentence_roberta_config.json",
 		"sentence_xlm-roberta_config.json", "sentence_xlnet_config.json", "whitespacetokenizer_config.json",
@@ -47,7 +49,8 @@ var (
 		"vocab-src.json", "vocab-tgt.json", "vocab.json", "vocab.txt", "word_pronunciation.json", "word_shape.json",
 	}
 	// tokenizerSettings are those of its files that hold no vocabulary.
-	tokenizerSettings = []string{"added_tokens.json", "chat_template.jinja", "chat_template.json", "special_tokens_map.json", "tokenizer_config.json"}
+	tokenizerSettings = []string{"added_tokens.json", "chat_template.jinja", "chat_template.json",
+		"special_tokens_map.json", "tokenizer_config.json"}
 	// A processor that misses the folder of its second tokenizer takes the first in its place.
 	extraTokenizerConfigs = []string{
 		"alignment_tokenizer/tokenizer_config.json", "decoder_tokenizer/tokenizer_config.json",
@@ -63,7 +66,8 @@ var (
 	moduleWeights = slices.Concat([]string{model.WeightsName, "pytorch_model.bin"}, indexNames, adapterNames)
 	isShardName   = lazy.Matcher(`^(pytorch_)?model-\d{1,9}-of-\d{1,9}\.(safetensors|bin)$`)
 	// isWeightsName reports whether a loader looks for weights, or for their index, under a name.
-	isWeightsName = lazy.Matcher(`^(adapter_|pytorch_|diffusion_pytorch_)?model(-\d{1,9}-of-\d{1,9})?\.(safetensors|bin)(\.index\.json)?$`)
+	isWeightsName = lazy.Matcher(`^(adapter_|pytorch_|diffusion_pytorch_)?model(-\d{1,9}-of-\d{1,9})?` +
+		`\.(safetensors|bin)(\.index\.json)?$`)
 )
 
 func isVocabulary(name string) bool {
@@ -79,7 +83,7 @@ func usualFolders() []string {
 	return folders
 }
 
-// isFileName reports whether an entry that is a file may have this name.
+// isFileName reports whether a side file that is no folder may have this name.
 func isFileName(name string) bool {
 	return slices.Contains(slices.Concat(configNames, tokenizerNames, moduleWeights), name) ||
 		name == diffusersWeights || isShardName(name) || strings.HasSuffix(name, ".jinja") ||

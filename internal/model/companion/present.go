@@ -7,22 +7,28 @@ import (
 	"strings"
 )
 
-// Present returns the files in a local folder, which ends in a slash, and in these subfolders, that a loader may take
-// for part of a model. Removed in their order, they leave no weights with only some of their configs.
-// Pickled weights at the top are apart, as loaders take them only if there are no safetensors.
+// Present returns the files that a loader may take for part of a model, in a local folder and in these subfolders.
+// folder ends in a slash. Removing the files in their order never leaves weights with only some of their configs.
+// Pickled weights at the top come apart as fallbacks, since loaders take them only if there are no safetensors.
 func Present(folder string, subfolders []string) (files, fallbacks []string) {
+	dirs := slices.Concat([]string{"."}, subfolders, usualFolders())
+	slices.Sort(dirs)
 	var modules, weights, configs []string
-	for _, dir := range slices.Compact(slices.Sorted(slices.Values(slices.Concat([]string{"."}, subfolders, usualFolders())))) {
-		entries, _ := os.ReadDir(folder + dir) // it may be yet to make
+	for _, dir := range slices.Compact(dirs) {
+		entries, _ := os.ReadDir(folder + dir) // it may not exist yet
 		for _, entry := range entries {
-			switch name, at := entry.Name(), path.Join(dir, entry.Name()); {
+			name := entry.Name()
+			at := path.Join(dir, name)
+			isPickled := strings.Contains(name, ".bin") && !slices.Contains(adapterNames, name)
+			isTemplate := path.Base(dir) == templateFolder && path.Ext(name) == ".jinja"
+			switch {
 			case at == modulesConfig:
 				modules = append(modules, at)
-			case isWeightsName(name) && dir == "." && strings.Contains(name, ".bin") && !slices.Contains(adapterNames, name):
+			case isWeightsName(name) && dir == "." && isPickled:
 				fallbacks = append(fallbacks, at)
 			case isWeightsName(name):
 				weights = append(weights, at)
-			case path.Base(dir) == templateFolder && path.Ext(name) == ".jinja", slices.Contains(configNames, name), slices.Contains(tokenizerNames, name):
+			case isTemplate || slices.Contains(configNames, name) || slices.Contains(tokenizerNames, name):
 				configs = append(configs, at)
 			}
 		}

@@ -2,7 +2,6 @@ package companion
 
 import (
 	"io"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -12,35 +11,40 @@ import (
 	"tensorfs/internal/source"
 )
 
-// A home is a further folder in which a trainer keeps the config and tokenizer files of a checkpoint.
-type home struct {
+// A trainerFolder is a further folder in which a trainer keeps the config and tokenizer files of a checkpoint.
+type trainerFolder struct {
 	folder *source.Folder
 	dir    string
 }
 
-// trainersHomes returns a checkpoint's homes, the nearest first.
-func trainersHomes(folder *source.Folder) []home {
-	homes := []home{{folder, "huggingface"}}
+// trainerFolders returns those of a checkpoint, the nearest first.
+func trainerFolders(folder *source.Folder) []trainerFolder {
+	further := []trainerFolder{{folder: folder, dir: "huggingface"}}
 	_, entered := folder.Given()
 	if parent, name := folder.Parent(); name != "" && isRunOf(parent, name, entered != "") {
-		homes = append(homes, home{parent, ""})
+		further = append(further, trainerFolder{folder: parent})
 	}
-	return homes
+	return further
 }
 
 var isTrainersStep = lazy.Matcher(`^(global_step|pytorch_model_fsdp_)\d+$`)
 
-// isRunOf reports whether parent is plainly the folder that a trainer saved its subfolder into, and not just any above it.
+// isRunOf reports whether parent is plainly the folder that a trainer saved its subfolder into, and not just any above
+// it.
 func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {
 	const maxTagBytes = 1024
 	var latest []byte
 	if file, err := parent.Open("latest"); err == nil {
 		latest, _ = io.ReadAll(io.NewSectionReader(file, 0, min(file.Size(), maxTagBytes)))
 	}
-	if tag := strings.TrimSpace(string(latest)); tag == subfolder {
+	tag := strings.TrimSpace(string(latest))
+	switch {
+	case tag == subfolder:
 		return true
-	} else if !isTrainersStep(subfolder) || isGiven || isTrainersStep(tag) {
-		return isTrainersStep(subfolder)
+	case !isTrainersStep(subfolder):
+		return false
+	case isGiven || isTrainersStep(tag):
+		return true
 	}
 	_, err := parent.Open("trainer_state.json")
 	return err == nil
@@ -49,25 +53,32 @@ func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {
 // describesOtherWeights knows the files that go with what the trainer exported, whose names are not the checkpoint's.
 func describesOtherWeights(name string) bool { return name == adapterConfig || name == modulesConfig }
 
-func fromHomes(homes []home, name string) (file model.SideFile, found bool) {
-	for i := 0; i < len(homes) && !found && !describesOtherWeights(name); i++ {
-		file, found = (&finder{folder: homes[i].folder}).open(homes[i].dir, []string{name})[path.Join(homes[i].dir, name)]
-		file.Path = name
+// findInTrainerFolders returns the nearest file of that name.
+func findInTrainerFolders(further []trainerFolder, name string) (_ model.SideFile, found bool) {
+	if describesOtherWeights(name) {
+		return model.SideFile{}, false
 	}
-	return file, found
+	for _, t := range further {
+		opened := (&finder{folder: t.folder}).open(t.dir, []string{name})
+		if file, found := opened[path.Join(t.dir, name)]; found {
+			file.Path = name
+			return file, true
+		}
+	}
+	return model.SideFile{}, false
 }
 
-// addHomes adds the files that found lacks.
-func addHomes(found fileSet, homes []home) {
-	for _, h := range homes {
-		hasTokenizer := slices.ContainsFunc(slices.Collect(maps.Keys(found)), isVocabulary) // the files of two would load as one
-		for _, file := range (&finder{folder: h.folder}).configs(h.dir) {
-			file.Path = strings.TrimPrefix(file.Path, h.dir+"/")
+// addFromTrainerFolders adds the files that found lacks.
+func addFromTrainerFolders(found fileSet, further []trainerFolder) {
+	for _, t := range further {
+		hasTokenizer := found.hasVocabulary() // the files of two tokenizers would load as one
+		for _, file := range (&finder{folder: t.folder}).configs(t.dir) {
+			file.Path = strings.TrimPrefix(file.Path, t.dir+"/")
 			isWanted := !hasTokenizer || slices.Contains(configNames, file.Path) || isCode(file.Path)
 			if isWanted && !found.has(file.Path) && !describesOtherWeights(file.Path) {
 				found[file.Path] = file
 			}
 		}
-		h.folder.HeadersRead(nil)
+		t.folder.HeadersRead(nil)
 	}
 }

@@ -18,12 +18,16 @@ func TestConfigsOfTrainingCheckpoints(t *testing.T) {
 		latest    string
 		want      string
 	}{
-		"verl":             {".", "", "huggingface/config.json huggingface/vocab.json huggingface/notes.txt", "", "huggingface/config.json huggingface/vocab.json"},
-		"nearest":          {".", "", "vocab.json huggingface/config.json huggingface/tokenizer.json", "", "huggingface/config.json vocab.json"},
-		"run":              {"tag", "", "config.json vocab.json adapter_config.json", "tag\n", "config.json vocab.json"},
-		"its tag":          {"tag", "tag/", "config.json", "tag", "config.json"},
-		"an earlier step":  {"global_step1", "global_step1/", "config.json", "global_step2", "config.json"},
-		"trainer":          {"pytorch_model_fsdp_0", "pytorch_model_fsdp_0/", "config.json trainer_state.json", "", "config.json"},
+		"verl": {".", "", "huggingface/config.json huggingface/vocab.json huggingface/notes.txt",
+			"", "huggingface/config.json huggingface/vocab.json"},
+		"nearest": {".", "", "vocab.json huggingface/config.json huggingface/tokenizer.json",
+			"", "huggingface/config.json vocab.json"},
+		"run": {"tag", "", "config.json vocab.json adapter_config.json", "tag\n",
+			"config.json vocab.json"},
+		"its tag":         {"tag", "tag/", "config.json", "tag", "config.json"},
+		"an earlier step": {"global_step1", "global_step1/", "config.json", "global_step2", "config.json"},
+		"trainer": {"pytorch_model_fsdp_0", "pytorch_model_fsdp_0/", "config.json trainer_state.json",
+			"", "config.json"},
 		"any folder":       {"global_step1", "global_step1/", "config.json", "", ""},
 		"another's folder": {"mine", "mine/", "config.json trainer_state.json", "global_step2", ""},
 	} {
@@ -43,12 +47,14 @@ func TestConfigsOfTrainingCheckpoints(t *testing.T) {
 			for _, side := range m.SideFiles() {
 				if side.File != nil {
 					text, _ := io.ReadAll(io.NewSectionReader(side.File, 0, side.File.Size()))
-					if got = append(got, string(text)); strings.Contains(side.Path, "/") {
+					got = append(got, string(text))
+					if strings.Contains(side.Path, "/") {
 						t.Errorf("%s: %s is not at the top", name, side.Path)
 					}
 				}
 			}
-			if _, hasConfig := m.SideFile("config.json"); strings.Join(got, " ") != c.want || hasConfig != (c.want != "") {
+			if _, hasConfig := m.SideFile("config.json"); strings.Join(got, " ") != c.want ||
+				hasConfig != (c.want != "") {
 				t.Errorf("%s, from %s: got %q, want %q", name, top, got, c.want)
 			}
 		}

@@ -46,9 +46,9 @@ func parseConfig(file model.SideFile) *config.Object {
 }
 
 // dropWeightsKey applies [withoutWeightsKey] to the config.json in dir.
-func (e fileSet) dropWeightsKey(dir string) {
-	if file, found := e[path.Join(dir, modelConfig)]; found {
-		e[file.Path] = withoutWeightsKey(file)
+func (s fileSet) dropWeightsKey(dir string) {
+	if file, found := s[path.Join(dir, modelConfig)]; found {
+		s[file.Path] = withoutWeightsKey(file)
 	}
 }
 
@@ -91,19 +91,20 @@ func (f *finder) storedWeights(dir string, configFile model.SideFile) (fileSet, 
 	}
 	found := f.open(dir, wanted)
 	for _, name := range indexes {
-		entry, present := found[path.Join(dir, name)]
+		file, present := found[path.Join(dir, name)]
 		if !present {
 			continue
 		}
 		var index struct {
 			WeightMap map[string]string `json:"weight_map"`
 		}
-		if err := f.decode(entry, &index); err != nil {
+		if err := f.decode(file, &index); err != nil {
 			return nil, err
 		}
 		names := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
 		if i := slices.IndexFunc(names, func(name string) bool { return !isShardName(name) }); i >= 0 {
-			return nil, fault.Unsupported("%s names %.100q, which is not a usual name for a shard", f.folder.Path(entry.Path), names[i])
+			return nil, fault.Unsupported("%s names %.100q, which is not a usual name for a shard",
+				f.folder.Path(file.Path), names[i])
 		}
 		maps.Copy(found, f.open(dir, names))
 	}

@@ -26,8 +26,8 @@ import (
 // Name is that of the file which describes a model to its loader.
 const Name = "config.json"
 
-// largest is far more than any config needs. Some list tens of thousands of modules or labels.
-const largest = 64 << 20
+// maxBytes is far more than any config needs. Some list tens of thousands of modules or labels.
+const maxBytes = 64 << 20
 
 // An Object is a JSON object whose keys have an order. Reading from a nil one finds nothing.
 // It can be a field of a struct that encoding/json reads or writes.
@@ -41,10 +41,11 @@ func Read(ctx context.Context, m *model.Model, name string) (*Object, error) {
 	file, found := m.SideFile(name)
 	if !found {
 		return nil, nil
-	} else if file.Err != nil {
+	}
+	if file.Err != nil {
 		return nil, file.Err
 	}
-	text, err := m.Store().ReadAll(ctx, array.Of(file.Part()), largest)
+	text, err := m.Store().ReadAll(ctx, array.Of(file.Part()), maxBytes)
 	var o *Object
 	if err == nil {
 		o, err = Parse(text)
@@ -63,13 +64,14 @@ func ReadFile(file tensor.File) (*Object, error) {
 
 // ReadText returns a whole file, and refuses one that is too large to be a config.
 func ReadText(file tensor.File) ([]byte, error) {
-	if file.Size() > largest {
-		return nil, fault.Unsupported("it has %d bytes, and the limit is %d", file.Size(), largest)
+	if file.Size() > maxBytes {
+		return nil, fault.Unsupported("it has %d bytes, and the limit is %d", file.Size(), maxBytes)
 	}
 	return io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
 }
 
-// While the text is in encoding/json's hands, numbers that no float holds stand for Python's words.
+// encoding/json refuses Python's Infinity and NaN. While it has the text, they are replaced by numbers that
+// no float holds. The pattern also matches strings, so that words inside them stay as they are.
 var (
 	pythonWords = lazy.Regexp(`"(?:[^"\\]|\\.)*"|\b(?:Infinity|NaN|[89]e9999)\b`)
 	standIns    = map[string]string{"Infinity": "9e9999", "NaN": "8e9999"}
@@ -77,7 +79,8 @@ var (
 )
 
 func replace(text []byte, table map[string]string) []byte {
-	return []byte(pythonWords().ReplaceAllStringFunc(string(text), func(found string) string { return cmp.Or(table[found], found) }))
+	return []byte(pythonWords().ReplaceAllStringFunc(string(text),
+		func(found string) string { return cmp.Or(table[found], found) }))
 }
 
 // Parse reads an object. Of keys that repeat, the last counts.
@@ -102,7 +105,10 @@ func (o *Object) UnmarshalJSON(text []byte) error {
 	for decoder.More() {
 		var value json.RawMessage
 		key, err := decoder.Token()
-		if err = cmp.Or(err, decoder.Decode(&value)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := decoder.Decode(&value); err != nil {
 			return err
 		}
 		o.put(key.(string), value)

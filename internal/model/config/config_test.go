@@ -53,7 +53,8 @@ func TestWhatPythonWroteIsWrittenBack(t *testing.T) {
 }
 
 func TestWhatIsNoObjectIsRefused(t *testing.T) {
-	for _, text := range []string{"", "null", "[]", "3", `{"a": 1`, `{"a": 1} x`, `{"a": -NaN1}`, `{"a": ` + strings.Repeat("[", 1<<20)} {
+	for _, text := range []string{"", "null", "[]", "3", `{"a": 1`, `{"a": 1} x`, `{"a": -NaN1}`,
+		`{"a": ` + strings.Repeat("[", 1<<20)} {
 		if _, err := Parse([]byte(text)); !errors.Is(err, tensor.ErrMalformed) {
 			t.Errorf("%.20q gives %v", text, err)
 		}
@@ -63,7 +64,8 @@ func TestWhatIsNoObjectIsRefused(t *testing.T) {
 func TestKeys(t *testing.T) {
 	o := mustParse(t, `{"a": 1, "none": null, "huge": Infinity, "nan": NaN, "a": 2, "s": "x"}`)
 	number := 7.0
-	if err := o.Get("none", &number); err != nil || number != 7 || o.Has("none") || o.Text("a") != "2" || o.String("a") != "" || o.Object("s") != nil {
+	if err := o.Get("none", &number); err != nil || number != 7 || o.Has("none") || o.Text("a") != "2" ||
+		o.String("a") != "" || o.Object("s") != nil {
 		t.Errorf("got %v, %v from %s", number, err, written(o))
 	}
 	for key, word := range map[string]string{"huge": "Infinity", "nan": "NaN", "s": `"x"`} {
@@ -72,7 +74,8 @@ func TestKeys(t *testing.T) {
 		}
 	}
 	o.Set("new", true)
-	if !o.Delete("none", "missing") || o.Delete("none") || !slices.Equal(o.Keys(), []string{"a", "huge", "nan", "s", "new"}) {
+	if !o.Delete("none", "missing") || o.Delete("none") ||
+		!slices.Equal(o.Keys(), []string{"a", "huge", "nan", "s", "new"}) {
 		t.Errorf("got %q", o.Keys())
 	}
 	if none := (*Object)(nil); none.Has("a") || none.Keys() != nil || none.DType() != "" || none.Text("a") != "null" {
@@ -90,7 +93,8 @@ func TestDTypes(t *testing.T) {
 		{`{"dtype":"bfloat16","torch_dtype":null}`, tensor.BFloat16, `{"dtype":"float16","torch_dtype":"float16"}`},
 		{`{"dtype":"auto"}`, "", `{"dtype":"float16"}`},
 		{`{"_class_name":"UNet"}`, "", `{"_class_name":"UNet"}`},
-		{`{"dtype":"float32","quantization_config":{"dtype":"int4"}}`, tensor.Float32, `{"dtype":"float16","quantization_config":{"dtype":"int4"}}`},
+		{`{"dtype":"float32","quantization_config":{"dtype":"int4"}}`, tensor.Float32,
+			`{"dtype":"float16","quantization_config":{"dtype":"int4"}}`},
 		{
 			`{"text_config":{"dtype":"bfloat16","eos":"<s>","most":Infinity}}`, tensor.BFloat16,
 			`{"text_config":{"dtype":"float16","eos":"<s>","most":Infinity},"dtype":"float16","torch_dtype":"float16"}`,
@@ -98,7 +102,8 @@ func TestDTypes(t *testing.T) {
 	} {
 		o := mustParse(t, c.before)
 		dtype := o.DType()
-		if o.SetDType(tensor.Float16); dtype != c.dtype || flat(written(o)) != c.after {
+		o.SetDType(tensor.Float16)
+		if dtype != c.dtype || flat(written(o)) != c.after {
 			t.Errorf("%s has %q, and becomes %s", c.before, dtype, flat(written(o)))
 		}
 	}

@@ -13,15 +13,16 @@ var dtypeKeys = []string{"dtype", "torch_dtype"}
 // Parts returns the keys of the configs of a composite model's parts, such as text_config.
 func (o *Object) Parts() []string {
 	return slices.DeleteFunc(o.Keys(), func(key string) bool {
-		return !strings.HasSuffix(key, "_config") || key == "quantization_config" || key == "compression_config" || o.Object(key) == nil
+		isQuantisation := key == "quantization_config" || key == "compression_config"
+		return !strings.HasSuffix(key, "_config") || isQuantisation || o.Object(key) == nil
 	})
 }
 
 // DType returns the float type that a config.json gives the model's weights, or "".
 func (o *Object) DType() tensor.DType {
-	for _, place := range []*Object{o, o.Object("text_config")} {
+	for _, settings := range []*Object{o, o.Object("text_config")} {
 		for _, key := range dtypeKeys {
-			switch dtype := tensor.DType(strings.TrimPrefix(place.String(key), "torch.")); dtype {
+			switch dtype := tensor.DType(strings.TrimPrefix(settings.String(key), "torch.")); dtype {
 			case tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64:
 				return dtype
 			}
@@ -32,8 +33,8 @@ func (o *Object) DType() tensor.DType {
 
 // SetDType makes a config.json say that all weights have that type.
 func (o *Object) SetDType(dtype tensor.DType) {
-	// diffusers keeps no type there, and warns of keys that it does not know.
-	if !o.replaceDType(dtype) && !o.Has("_class_name") {
+	hadType := o.replaceDType(dtype)
+	if !hadType && !o.Has("_class_name") { // diffusers keeps no type there, and warns of keys that it does not know
 		for _, key := range dtypeKeys {
 			o.Set(key, dtype)
 		}

@@ -37,11 +37,12 @@ type reader struct {
 
 // An owner is a tensor whose parts are in the folder that has its name.
 type owner struct {
-	at             int
-	parts, missing map[string]sidecar.Sidecar
+	at      int // its position in reader.tensors
+	parts   map[string]sidecar.Sidecar
+	missing map[string]sidecar.Sidecar // the parts that have not been found yet
 }
 
-// Read returns the folder's header, and a file whose time stands for the whole. Its errors name the file.
+// Read returns the folder's header, and the file that counts as its main one. Its errors name the file.
 func Read(folder *source.Folder, notes *model.Notes) (header *tensor.Model, main source.File, err error) {
 	r := reader{folder: folder, notes: notes, walking: map[string]bool{}}
 	r.index = sync.OnceValue(r.readIndex)
@@ -49,7 +50,8 @@ func Read(folder *source.Folder, notes *model.Notes) (header *tensor.Model, main
 		return nil, nil, err
 	}
 	if len(r.replaced) > 0 {
-		notes.Addf("named by path, since %s has the name in the sidecar at another path: %s", sidecar.IndexName, names.Some(r.replaced))
+		notes.Addf("named by path, since %s has the name in the sidecar at another path: %s",
+			sidecar.IndexName, names.Some(r.replaced))
 	}
 	if r.nested {
 		for _, at := range r.unnamed {
@@ -78,12 +80,12 @@ func (r *reader) walk(dir string, parent owner) error {
 	if err != nil {
 		return r.about(dir, err)
 	}
-	place, _ := filepath.EvalSymlinks(r.folder.Path(dir))
-	if r.walking[place] {
+	realPath, _ := filepath.EvalSymlinks(r.folder.Path(dir))
+	if r.walking[realPath] {
 		return r.about(dir, fault.Malformed("it links to a folder that it lies in"))
 	}
-	r.walking[place] = true
-	defer delete(r.walking, place)
+	r.walking[realPath] = true
+	defer delete(r.walking, realPath)
 
 	owners := map[string]owner{}
 	for _, name := range files {
@@ -94,7 +96,9 @@ func (r *reader) walk(dir string, parent owner) error {
 			r.main, err = r.folder.File(name)
 			err = r.about(name, err)
 		case path.Ext(name) == ".bin" && !sidecar.Has(files, stem+".json"):
-			err = r.about(dir+name, fault.Malformed(`it has no sidecar; if you moved it, move its sidecar too, or else write %q with a "dtype" and a "shape"`, stem+".json"))
+			err = r.about(dir+name,
+				fault.Malformed(`it has no sidecar; if you moved it, move its sidecar too, `+
+					`or else write %q with a "dtype" and a "shape"`, stem+".json"))
 		case path.Ext(name) == ".json":
 			err = r.add(dir+stem, files, parent, owners)
 		}
@@ -120,7 +124,8 @@ func (r *reader) walk(dir string, parent owner) error {
 // add takes stem.json as a part of parent, as a tensor, or as no sidecar at all.
 // files are those of its folder.
 func (r *reader) add(stem string, files []string, parent owner, owners map[string]owner) error {
-	name, hasData := stem+".json", sidecar.Has(files, path.Base(stem)+".bin")
+	name := stem + ".json"
+	hasData := sidecar.Has(files, path.Base(stem)+".bin")
 	if !hasData {
 		if found, err := sidecar.Is(r.folder.Path(name)); !found {
 			return r.about(name, err)
@@ -138,7 +143,7 @@ func (r *reader) add(stem string, files []string, parent owner, owners map[strin
 		if hasData {
 			return r.about(stem+".bin", sidecar.ErrDataBesideParts)
 		}
-		owners[stem] = owner{len(r.tensors), s.Parts, maps.Clone(s.Parts)}
+		owners[stem] = owner{at: len(r.tensors), parts: s.Parts, missing: maps.Clone(s.Parts)}
 	} else {
 		partName := r.partName(path.Base(stem), s.Name, files, parent)
 		_, isPart := parent.missing[partName]
@@ -168,12 +173,14 @@ func (r *reader) add(stem string, files []string, parent owner, owners map[strin
 }
 
 // partName returns which of parent's parts the files called base would be. The sidecar's name says so,
-// unless they were moved into a part's place, or are a copy that lies beside the original.
+// unless they were moved into a part's path, or are a copy that lies beside the original.
 func (r *reader) partName(base string, name *string, files []string, parent owner) string {
 	if name == nil || *name == base || parent.parts == nil {
 		return base
 	}
-	if _, isPlace := parent.parts[base]; (isPlace || sidecar.Has(files, *name+".json")) && r.index().hadOtherFileName(*name, base) {
+	_, hasPartsPath := parent.parts[base]
+	isBesideOriginal := sidecar.Has(files, *name+".json")
+	if (hasPartsPath || isBesideOriginal) && r.index().hadOtherFileName(*name, base) {
 		return base
 	}
 	return *name
@@ -181,9 +188,11 @@ func (r *reader) partName(base string, name *string, files []string, parent owne
 
 func missingData(stem string, isPart bool) error {
 	if isPart {
-		return fault.Malformed("its data, %q, is missing; to drop the whole tensor, delete %q and the files of all its parts", stem+".bin", path.Dir(stem)+".json")
+		return fault.Malformed("its data, %q, is missing; to drop the whole tensor, "+
+			"delete %q and the files of all its parts", stem+".bin", path.Dir(stem)+".json")
 	}
-	return fault.Malformed("its data, %q, is missing; if you moved or deleted that, do the same with the sidecar", stem+".bin")
+	return fault.Malformed("its data, %q, is missing; if you moved or deleted that, do the same with the sidecar",
+		stem+".bin")
 }
 
 func (r *reader) data(stem string, s *sidecar.Sidecar, hasData bool) (part tensor.Part, err error) {
@@ -195,7 +204,8 @@ func (r *reader) data(stem string, s *sidecar.Sidecar, hasData bool) (part tenso
 		part.Err = s.Err()
 		if hasData { // a mount serves no .bin for it, so the user has supplied one
 			if file, err := r.folder.File(stem + ".bin"); err == nil && file.Size() > 0 {
-				part.Size, part.Err = file.Size(), fmt.Errorf(`%w; to use its .bin, delete the key "error"`, part.Err)
+				part.Size = file.Size()
+				part.Err = fmt.Errorf(`%w; to use its .bin, delete the key "error"`, part.Err)
 			}
 		}
 		return part, nil

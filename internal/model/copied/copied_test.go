@@ -32,7 +32,8 @@ func TestATreeKeepsPartsNumbersAndErrors(t *testing.T) {
 	const numbers = `{"n": [1, -1, 1.0]}`
 	header := MustOpen(t, TextFiles(map[string]string{
 		sidecar.MetadataName: numbers, "bad.json": `{"dtype": "uint8", "shape": [1], "error": "no codec"}`,
-		"q.json":     `{"dtype": "uint8", "shape": [1], "layout": "x", "attributes": ` + numbers + `, "parts": {"data": {}}}`,
+		"q.json": `{"dtype": "uint8", "shape": [1], "layout": "x", "attributes": ` + numbers +
+			`, "parts": {"data": {}}}`,
 		"q/data.bin": "1", "q/data.json": OneByte, "q/other.bin": "2", "q/other.json": OneByte,
 	}).Write(t)).Header()
 	if header.Format != "tree" || len(header.Tensors) != 3 {
@@ -52,7 +53,9 @@ func TestABrokenTreeIsRefused(t *testing.T) {
 		`"w.bin", is missing`:                           {"w.json": OneByte},
 		"w.json: its JSON is not valid":                 {"w.json": "{"},
 		"w.json: a sidecar needs":                       {"w.bin": "1", "w.json": `{"dtype": "uint8"}`},
-		`w.json: its part "p"`:                          {"w.json": `{"dtype": "uint8", "shape": [], "layout": "x", "parts": {"p": {}}}`},
+		`w.json: its part "p"`: {
+			"w.json": `{"dtype": "uint8", "shape": [], "layout": "x", "parts": {"p": {}}}`,
+		},
 	} {
 		all := Files{sidecar.MetadataName: []byte("{}")}
 		maps.Copy(all, TextFiles(texts))
@@ -61,14 +64,16 @@ func TestABrokenTreeIsRefused(t *testing.T) {
 }
 
 func TestAModelFolderIsNoTree(t *testing.T) {
-	folder := Files{"pytorch_model.bin": ShardOf("a", "1"), "pytorch_model.json": []byte("{}"), "config.json": []byte(OneByte)}
+	folder := Files{"pytorch_model.bin": ShardOf("a", "1"), "pytorch_model.json": []byte("{}"),
+		"config.json": []byte(OneByte)}
 	WantContents(t, MustOpen(t, folder.Write(t)), map[string]string{"a": "1"})
 }
 
 func TestATreeKeepsWhatOneFormatAloneHas(t *testing.T) {
 	tensors := MustOpen(t, TextFiles(map[string]string{
 		"gguf.json": `{"dtype": "q8_1", "shape": [32], "nbytes": 40}`, "gguf.bin": string(make([]byte, 40)),
-		"torch.json": `{"dtype": "int8", "shape": [], "layout": "per_tensor_affine", "attributes": {"zero_point": 3}, "parts": {}}`,
+		"torch.json": `{"dtype": "int8", "shape": [], "layout": "per_tensor_affine",
+			"attributes": {"zero_point": 3}, "parts": {}}`,
 	}).Write(t)).Header().Tensors
 	if tensors[0].DType != tensor.Unknown("q8_1") || tensors[1].Attributes["zero_point"] != uint64(3) {
 		t.Errorf("got %+v", tensors)
@@ -104,8 +109,10 @@ func TestMovedFilesAreNamedByTheirPaths(t *testing.T) {
 			for move := range strings.FieldsSeq(c.moves) {
 				from, to, _ := strings.Cut(strings.ReplaceAll(move, "+", ">"), ">")
 				for name, data := range maps.Clone(copied) {
-					if rest, found := strings.CutPrefix(name, from); found && (rest == ".bin" || rest == ".json" || rest[0] == '/') {
-						if copied[to+rest] = data; strings.Contains(move, ">") {
+					if rest, found := strings.CutPrefix(name, from); found &&
+						(rest == ".bin" || rest == ".json" || rest[0] == '/') {
+						copied[to+rest] = data
+						if strings.Contains(move, ">") {
 							delete(copied, name)
 						}
 					}

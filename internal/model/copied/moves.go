@@ -17,27 +17,29 @@ type index struct {
 	nested    bool              // the mount had --nest
 }
 
-type indexEntry struct {
+type indexRecord struct {
 	Name, Path string
-	Parts      map[string]indexEntry
+	Parts      map[string]indexRecord
 }
 
 func (r *reader) readIndex() *index {
 	x := &index{paths: map[string][]string{}, partPaths: map[string][]string{}, names: map[string]string{}}
-	var listed struct{ Tensors []indexEntry }
+	var listed struct{ Tensors []indexRecord }
 	if err := sidecar.ReadJSON(r.folder.Path(sidecar.IndexName), &listed); err != nil {
 		if !os.IsNotExist(err) {
-			r.notes.Addf("%v; so files that were moved keep the names in their sidecars", r.about(sidecar.IndexName, err))
+			r.notes.Addf("%v; so files that were moved keep the names in their sidecars",
+				r.about(sidecar.IndexName, err))
 		}
 		return x
 	}
-	for _, entry := range listed.Tensors {
-		if entry.Path == "" {
+	for _, record := range listed.Tensors {
+		if record.Path == "" {
 			continue
 		}
-		x.paths[entry.Name], x.names[entry.Path] = append(x.paths[entry.Name], entry.Path), entry.Name
-		x.nested = x.nested || entry.Path != entry.Name && entry.Path == strings.ReplaceAll(entry.Name, ".", "/")
-		for name, part := range entry.Parts {
+		x.paths[record.Name] = append(x.paths[record.Name], record.Path)
+		x.names[record.Path] = record.Name
+		x.nested = x.nested || record.Path != record.Name && record.Path == strings.ReplaceAll(record.Name, ".", "/")
+		for name, part := range record.Parts {
 			x.partPaths[name] = append(x.partPaths[name], part.Path)
 		}
 	}
@@ -77,5 +79,6 @@ func (r *reader) nameAt(stem, name string) string {
 // hadOtherFileName reports whether the mount had that name, but never in a file called base.
 func (x *index) hadOtherFileName(name, base string) bool {
 	origins := slices.Concat(x.paths[name], x.partPaths[name])
-	return len(origins) > 0 && !slices.ContainsFunc(origins, func(origin string) bool { return path.Base(origin) == base })
+	hasBase := func(origin string) bool { return path.Base(origin) == base }
+	return len(origins) > 0 && !slices.ContainsFunc(origins, hasBase)
 }

@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	// A shard index, perhaps of a variant: model.safetensors.index.fp16.json.
-	indexSuffix = lazy.Regexp(`\.index(\.[^.]+)?\.json$`)
+	// indexEnding matches a shard index, perhaps of a variant: model.safetensors.index.fp16.json.
+	indexEnding = lazy.Regexp(`\.index(\.[^.]+)?\.json$`)
 	clutter     = lazy.Regexp(`^(\.|(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.)`)
 )
 
@@ -19,21 +19,15 @@ func IsClutter(name string) bool { return clutter().MatchString(name) }
 
 // ByName returns the format that the name of a file or of a shard index suggests, or nil.
 func ByName(name string) *Format {
-	suffix := strings.ToLower(path.Ext(indexSuffix().ReplaceAllString(name, "")))
-	if strings.HasSuffix(name, ".weights.json") { // Keras's index
-		suffix = ".h5"
-	}
-	for i := range table {
-		if slices.Contains(table[i].suffixes, suffix) {
-			return &table[i]
-		}
-	}
-	return nil
+	suffix := strings.ToLower(path.Ext(indexEnding().ReplaceAllString(name, "")))
+	return find(func(f *Format) bool {
+		return slices.Contains(f.suffixes, suffix) || f.indexSuffix != "" && strings.HasSuffix(name, f.indexSuffix)
+	})
 }
 
-// GroupByFormat returns the files of each format, the preferred one first, and leaves out clutter.
-// It gives either the formats of last resort or the others.
-func GroupByFormat(files []string, formatOf func(name string) *Format, lastResort bool) (groups [][]string) {
+// GroupByFormat returns the files of each format that has one of these priorities, the preferred format first.
+// It leaves out clutter.
+func GroupByFormat(files []string, formatOf func(name string) *Format, priorities ...Priority) (groups [][]string) {
 	byFormat := map[*Format][]string{}
 	for _, name := range files {
 		if !IsClutter(name) {
@@ -42,8 +36,8 @@ func GroupByFormat(files []string, formatOf func(name string) *Format, lastResor
 		}
 	}
 	for i := range table {
-		if names := byFormat[&table[i]]; names != nil && table[i].LastResort == lastResort {
-			groups = append(groups, names)
+		if group := byFormat[&table[i]]; group != nil && slices.Contains(priorities, table[i].Priority) {
+			groups = append(groups, group)
 		}
 	}
 	return groups

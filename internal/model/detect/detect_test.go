@@ -83,7 +83,8 @@ func TestAPieceOfADistributedCheckpointIsRefused(t *testing.T) {
 
 func TestAnUnzippedCheckpoint(t *testing.T) {
 	for _, source := range []string{"", "/model", "/model/data.pkl"} {
-		if header := MustOpen(t, fixture.Path("pickles/unzipped")+source).Header(); header.Version != "unzipped" || len(header.Tensors) != 9 {
+		if header := MustOpen(t, fixture.Path("pickles/unzipped")+source).Header(); header.Version != "unzipped" ||
+			len(header.Tensors) != 9 {
 			t.Errorf("%q: got %s with %d tensors", source, header.Version, len(header.Tensors))
 		}
 	}
@@ -115,7 +116,8 @@ type failingFile struct {
 }
 
 func (f *failingFile) ReadAt(p []byte, offset int64) (int, error) {
-	if f.left--; f.left < 0 {
+	f.left--
+	if f.left < 0 {
 		return 0, errNetwork
 	}
 	return f.File.ReadAt(p, offset)
@@ -124,12 +126,15 @@ func (f *failingFile) ReadAt(p []byte, offset int64) (int, error) {
 func TestAFailedReadIsNoFaultOfTheFile(t *testing.T) {
 	var deflated bytes.Buffer
 	w := zip.NewWriter(&deflated)
-	if err := errors.Join(w.AddFS(fstest.MapFS{"a.npy": {Data: append(npy.Header("|u1", tensor.Shape{1}), 7)}}), w.Close()); err != nil {
+	if err := errors.Join(w.AddFS(fstest.MapFS{"a.npy": {Data: append(npy.Header("|u1", tensor.Shape{1}), 7)}}),
+		w.Close()); err != nil {
 		t.Fatal(err)
 	}
 	for name, data := range map[string][]byte{
-		"zip": testdata(t, "torch/lone-tensor.pt"), "legacy": testdata(t, "torch/legacy-views.pt"), "npz": deflated.Bytes(),
-		"pt2": testdata(t, "pickles/programs.pt2"), "pickle": testdata(t, "pickles/protocol4.pkl"), "unknown": fixture.Random(1, 5000),
+		"zip": testdata(t, "torch/lone-tensor.pt"), "legacy": testdata(t, "torch/legacy-views.pt"),
+		"npz": deflated.Bytes(),
+		"pt2": testdata(t, "pickles/programs.pt2"), "pickle": testdata(t, "pickles/protocol4.pkl"),
+		"unknown": fixture.Random(1, 5000),
 	} {
 		for reads := 0; ; reads++ {
 			file := &failingFile{fixture.File(name, data), reads}
@@ -144,7 +149,8 @@ func TestAFailedReadIsNoFaultOfTheFile(t *testing.T) {
 			if name == "npz" && err == nil {
 				continue // the read was past the header
 			}
-			if !errors.Is(err, errNetwork) || errors.Is(err, tensor.ErrMalformed) || errors.Is(err, tensor.ErrTruncated) {
+			if !errors.Is(err, errNetwork) || errors.Is(err, tensor.ErrMalformed) ||
+				errors.Is(err, tensor.ErrTruncated) {
 				t.Errorf("%s, read %d: got %v", name, reads, err)
 			}
 		}
@@ -153,6 +159,7 @@ func TestAFailedReadIsNoFaultOfTheFile(t *testing.T) {
 
 func TestAPayloadDoesNotDecideTheFormat(t *testing.T) {
 	payload := strings.Repeat("\x89HDF\r\n\x1a\n", 100)
-	header := fmt.Sprintf("\x93NUMPY\x01\x00\x76\x00%-117s\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (800,)}")
+	header := fmt.Sprintf("\x93NUMPY\x01\x00\x76\x00%-117s\n",
+		"{'descr': '|u1', 'fortran_order': False, 'shape': (800,)}")
 	WantContents(t, MustOpen(t, Files{"a.npy": []byte(header + payload)}.Write(t)), map[string]string{"a": payload})
 }

@@ -19,7 +19,7 @@ const NonLoRATrainables = "non_lora_trainables.bin"
 func Adapter(ctx context.Context, location string, options Options) (*model.Model, error) {
 	options.PrefersAdapter = true
 	l := newLoader(location, options)
-	m, err := l.open(ctx, location)
+	m, err := l.open(ctx)
 	if err != nil {
 		return nil, suggestHub(location, err)
 	}

@@ -15,7 +15,10 @@ import (
 // suggestHub adds to a failure the hf:// address that the user may have meant.
 func suggestHub(location string, err error) error {
 	address := remote.HubAddressFor(location)
-	if address == "" || !remote.IsAddress(location) && (!errors.Is(err, fs.ErrNotExist) || isMeantAsPath(location, address)) {
+	if address == "" {
+		return err
+	}
+	if !remote.IsAddress(location) && (!errors.Is(err, fs.ErrNotExist) || isMeantAsPath(location, address)) {
 		return err
 	}
 	return fmt.Errorf("%w; for the model on the Hugging Face hub, write %s", err, names.ShellWord(address))

@@ -7,28 +7,26 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
-	"strings"
+	"slices"
+	"time"
 
 	"tensorfs/cache"
 	"tensorfs/formats/gguf"
 	"tensorfs/formats/tensor"
-	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/model/companion"
 	"tensorfs/internal/model/copied"
+	"tensorfs/internal/model/detect"
+	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/model/pipeline"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parse/training"
 	"tensorfs/internal/source"
-	"tensorfs/internal/source/ollama"
 	"tensorfs/internal/source/remote"
 )
 
@@ -44,27 +42,17 @@ type Options struct {
 	PrefersAdapter bool
 }
 
-// Open opens a model file, a shard index, a model's folder, a copied mount or one .bin of a mount. ctx bounds only the opening.
+// Open opens a model file, a shard index, a model's folder, a copied mount or one .bin of a mount.
+// ctx bounds only the opening.
 func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
 	if remote.IsPublicPage(location) {
 		return nil, suggestHub(location, fault.Malformed("%s: this is a web page", remote.Shown(location)))
 	}
-	m, err := newLoader(location, options).open(ctx, location)
+	m, err := newLoader(location, options).open(ctx)
 	if err != nil {
 		return nil, suggestHub(location, err)
 	}
 	return m, nil
-}
-
-func (l *loader) open(ctx context.Context, location string) (*model.Model, error) {
-	name, err := l.locate(ctx)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		name, err = l.locatePrefix(ctx, location, err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", l.shown, err)
-	}
-	return l.load(ctx, name)
 }
 
 // Bytes opens a model of one file that is in memory.
@@ -75,14 +63,15 @@ func Bytes(data []byte, options Options) (*model.Model, error) {
 	return l.load(context.Background(), source.MemoryName)
 }
 
+// A loader opens one model.
 type loader struct {
 	shards.Reader
-	origin            model.Origin
-	shown             string // the location as messages give it
-	mapped, ownsCache bool
-	prefersAdapter    bool
-	pieces            []source.File // of a training checkpoint or a pipeline
-	pipeline          *pipeline.Pipeline
+	options Options
+	origin  model.Origin
+	shown   string // the location as messages give it
+
+	pieces   []source.File      // the files of a training checkpoint or a pipeline, and otherwise nil
+	pipeline *pipeline.Pipeline // nil for any other model
 }
 
 func newLoader(location string, options Options) *loader {
@@ -91,48 +80,29 @@ func newLoader(location string, options Options) *loader {
 		c = cache.New(options.CacheDir, options.CacheSize)
 	}
 	store := array.NewStore(c, !options.NoVerify, !options.NoMmap)
-	return &loader{origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location, mapped: !options.NoMmap, ownsCache: options.Shared == nil, prefersAdapter: options.PrefersAdapter}
+	return &loader{options: options, origin: model.Origin{Source: location, Cache: c, Store: store}, shown: location}
 }
 
-// locate opens the folder, and returns the name of the file in it, if the location is one.
-func (l *loader) locate(ctx context.Context) (name string, err error) {
+func (l *loader) open(ctx context.Context) (*model.Model, error) {
 	location := l.origin.Source
-	if strings.HasPrefix(location, ollama.Scheme) {
-		if location, l.Notes, err = ollama.Resolve(location); err == nil {
-			l.Folder, name, err = source.Locate(location, l.mapped)
-		}
-		if err != nil && location != "" {
-			err = fmt.Errorf("%s: %w", location, err)
-		}
-	} else if l.Remote = remote.IsAddress(location); l.Remote {
-		l.shown = remote.Shown(location)
-		l.origin.Source, l.origin.Traffic = l.shown, &remote.Traffic{}
-		l.Folder, name, err = source.LocateRemote(ctx, location, l.mapped, l.origin.Cache, l.origin.Traffic)
-	} else if l.origin.Source, err = filepath.Abs(location); err == nil {
-		l.Folder, name, err = source.Locate(location, l.mapped)
+	name, err := l.locate(ctx)
+	if fault.IsAbsent(err) {
+		name, err = l.locatePrefix(ctx, location, err)
 	}
-	return name, err
-}
-
-// locatePrefix is for a location that is absent, as the prefix of a TensorFlow bundle is. Without an index, that error stands.
-func (l *loader) locatePrefix(ctx context.Context, location string, absent error) (string, error) {
-	given, shown := l.origin.Source, l.shown
-	l.origin.Source = location + tensorflow.IndexSuffix
-	index, err := l.locate(ctx)
-	l.origin.Source, l.shown = given, shown
 	if err != nil {
-		return "", absent
+		if l.options.Shared == nil {
+			l.origin.Cache.Close()
+		}
+		return nil, fmt.Errorf("%s: %w", l.shown, err)
 	}
-	if name := strings.TrimSuffix(index, tensorflow.IndexSuffix); name != "" {
-		return name, nil
-	}
-	_ = l.Folder.Close() // what ends in .index is a folder
-	return "", absent
+	return l.load(ctx, name)
 }
 
+// load opens the file of that name in l.Folder or, without a name, the folder's model.
 func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
-	// The model's closures must not hold l, whose shard indexes can outweigh the tensors.
-	folder, c, ownsCache := l.Folder, l.origin.Cache, l.ownsCache
+	// The model's closures must not hold l, whose shard indexes can take more memory than the tensors.
+	folder, c := l.Folder, l.origin.Cache
+	ownsCache := l.options.Shared == nil
 	closeAll := func() error {
 		if ownsCache {
 			defer c.Close() // decoders fail at their next read
@@ -141,66 +111,109 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	}
 	stop := context.AfterFunc(ctx, folder.Abandon)
 	header, main, err := l.read(ctx, name)
-	if stop(); ctx.Err() != nil { // whatever else went wrong may have come of that
+	stop()
+	if ctx.Err() != nil { // any other error may have come of that
 		err = fmt.Errorf("%s: %w", l.shown, ctx.Err())
 	}
 	if err != nil {
 		_ = closeAll()
 		return nil, err
 	}
-	files := append([]source.File{main}, l.pieces...)
-	gguf.Annotate(header)
+
+	gguf.Annotate(header) // in any format, as a copy of a GGUF keeps its keys
+	format := detect.Of(header)
 	facts := &model.Facts{}
-	if header.Format == gguf.Format {
+	if format.IsGGUF {
 		facts.GGUF = &model.GGUF{Describe: func() (*gguf.Source, error) { return gguf.Describe(main, folder) }}
-		// A split GGUF opens whole from any of its files, and the first may hold only metadata.
-		if name, numbered := shards.First(main.Name()); numbered {
-			if first, err := folder.File(name); err == nil {
-				files = append(files, first)
-			}
+	}
+	files := append([]source.File{main}, l.pieces...)
+	if name, isNumbered := shards.First(main.Name()); isNumbered && format.JoinsOwnShards {
+		// The set opens whole from any of its files, and the first may hold only metadata.
+		if first, err := folder.File(name); err == nil {
+			files = append(files, first)
 		}
 	}
 	folder.HeadersRead(array.Extents(header.Tensors))
-	l.origin.ModTime = main.ModTime()
-	beside := companion.Of(folder, main.Name(), header.Tensors, l.pieces != nil)
-	if given, _ := folder.Given(); l.pipeline != nil {
-		beside = companion.OfPipeline(given, l.pipeline.Components)
+	l.origin.Traits = format.Traits
+	l.origin.ModTime = latestModTime(files, header.Tensors)
+	return model.New(l.origin, model.Change{
+		Header: header,
+		Facts:  facts,
+		Notes:  l.Notes,
+		Files:  files,
+		Beside: l.sideFiles(main, header),
+		Close:  closeAll,
+	}), nil
+}
+
+func (l *loader) sideFiles(main source.File, header *tensor.Model) model.Beside {
+	if l.pipeline != nil {
+		given, _ := l.Folder.Given()
+		return companion.OfPipeline(given, l.pipeline.Components)
 	}
-	return model.New(l.origin, model.Change{Header: header, Facts: facts, Notes: l.Notes, Files: files, Close: closeAll, Beside: beside}), nil
+	isCheckpoint := l.pieces != nil
+	return companion.Of(l.Folder, main.Name(), header.Tensors, isCheckpoint)
+}
+
+// latestModTime returns when the last of these files, or of those that hold the tensors, was written.
+// A shard can be replaced behind an index that stays as it is.
+func latestModTime(files []source.File, tensors []tensor.Tensor) time.Time {
+	latest := lastWritten(files).ModTime()
+	for i := range tensors {
+		for j := range tensors[i].Parts {
+			if file, isStored := tensors[i].Parts[j].File.(source.File); isStored && file.ModTime().After(latest) {
+				latest = file.ModTime()
+			}
+		}
+	}
+	return latest
+}
+
+func lastWritten(files []source.File) source.File {
+	return slices.MaxFunc(files, func(a, b source.File) int { return a.ModTime().Compare(b.ModTime()) })
 }
 
 // read reads the file of that name or, without one, the folder's model.
 func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, main source.File, err error) {
+	defer fault.Contain("the reader of "+l.shown, &err) // a panic in a parser must cost only this model
 	if !l.Remote && copied.IsTensor(l.Folder, name) {
 		return copied.ReadTensor(l.Folder, name, &l.Notes)
 	}
 	var choice choose.Choice
 	isFolder := name == ""
 	if isFolder {
-		choice, err = choose.Model(&l.Reader, l.prefersAdapter)
+		choice, err = choose.Model(&l.Reader, l.options.PrefersAdapter)
 	} else {
-		choice, err = choose.Checkpoint(&l.Reader, name)
+		choice, err = choose.File(&l.Reader, name)
 	}
-	name, others := choice.Name, choice.Others
-	if given, _ := l.Folder.Given(); choice.IsInPipeline && err == nil {
+	if choice.IsInPipeline && err == nil {
+		given, _ := l.Folder.Given()
 		l.Notes.Addf("for the pipeline, with each component's name in front, give %s", given.Path(model.PipelineIndex))
 	}
 	switch {
-	case name == model.PipelineIndex || isFolder && l.meansPipeline(err):
+	case choice.Name == model.PipelineIndex || isFolder && l.meansPipeline(err):
 		return l.readPipeline(ctx)
 	case err != nil:
 		return nil, nil, fmt.Errorf("%s: %w", l.shown, err)
 	case choice.Kind != nil:
 		return l.readCheckpoint(ctx, choice)
-	case name == "":
+	case choice.Name == "":
 		return copied.Read(l.Folder, &l.Notes)
 	}
-	if main, err = l.Folder.File(name); err == nil {
+	return l.readFile(ctx, choice, isFolder)
+}
+
+// readFile reads a model file or a shard index. If its folder was given, a numbered file stands for its whole set.
+func (l *loader) readFile(
+	ctx context.Context, choice choose.Choice, isFolder bool,
+) (header *tensor.Model, main source.File, err error) {
+	main, err = l.Folder.File(choice.Name)
+	if err == nil {
 		header, err = l.Parse(ctx, main, isFolder)
 	}
-	path := l.Folder.Path(name)
-	if len(others) > 0 {
-		also := "the folder also holds " + names.Some(others)
+	path := l.Folder.Path(choice.Name)
+	if len(choice.Others) > 0 {
+		also := "the folder also holds " + names.Some(choice.Others)
 		l.Notes.Addf("using %s; %s", path, also)
 		if err != nil {
 			err = fmt.Errorf("%w (%s)", err, also)
@@ -216,8 +229,8 @@ func (l *loader) read(ctx context.Context, name string) (header *tensor.Model, m
 }
 
 // readCheckpoint gives as the main file the one that was written last.
-func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (header *tensor.Model, main source.File, err error) {
-	header, err = choice.Kind.Read(ctx, &training.Folder{
+func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (*tensor.Model, source.File, error) {
+	header, err := choice.Kind.Read(ctx, &training.Folder{
 		Folder: l.Folder, Files: choice.Files, Folders: choice.Folders, Given: choice.Name, Notes: &l.Notes,
 	})
 	if err == nil {
@@ -229,6 +242,6 @@ func (l *loader) readCheckpoint(ctx context.Context, choice choose.Choice) (head
 	if len(choice.Others) > 0 {
 		l.Notes.Addf("the folder also holds %s", names.Some(choice.Others))
 	}
-	l.pieces = l.Folder.Opened()
+	l.pieces = loaders.OpenedWeights(l.Folder)
 	return header, lastWritten(l.pieces), nil
 }

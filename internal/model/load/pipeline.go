@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
@@ -11,7 +10,8 @@ import (
 	"tensorfs/internal/source"
 )
 
-// meansPipeline reports whether a folder in which no one model could be chosen, for that reason, has the index of a pipeline.
+// meansPipeline reports whether a folder in which no one model could be chosen has the index of a pipeline.
+// reason is the error of that choice.
 func (l *loader) meansPipeline(reason error) bool {
 	if !errors.Is(reason, tensor.ErrMalformed) && !errors.Is(reason, tensor.ErrUnsupported) {
 		return false
@@ -31,10 +31,7 @@ func (l *loader) readPipeline(ctx context.Context) (header *tensor.Model, main s
 			l.origin.Components = append(l.origin.Components, c.Name)
 		}
 	}
-	l.Notes, l.pieces = l.pipeline.Notes, l.pipeline.Files
+	l.Notes = l.pipeline.Notes
+	l.pieces = l.pipeline.Files
 	return l.pipeline.Header, lastWritten(l.pieces), nil
-}
-
-func lastWritten(files []source.File) source.File {
-	return slices.MaxFunc(files, func(a, b source.File) int { return a.ModTime().Compare(b.ModTime()) })
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -46,4 +47,11 @@ func isConverted(folder *source.Folder, files []string) bool {
 	var length [8]byte
 	_, err = file.ReadAt(length[:], 0)
 	return err == nil && (binary.LittleEndian.Uint64(length[:])+uint64(len(length)))%pageSize == 0
+}
+
+// OpenedWeights returns the files of a folder that are open, less the config that [ReadConfig] has opened.
+func OpenedWeights(folder *source.Folder) []source.File {
+	return slices.DeleteFunc(folder.Opened(), func(file source.File) bool {
+		return path.Base(file.Name()) == config.Name
+	})
 }

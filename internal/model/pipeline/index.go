@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	mostComponents = 64
-	largestIndex   = 1 << 20
+	maxComponents = 64
+	maxIndexBytes = 1 << 20
 )
 
-// A Component is an entry of the index that is not null. Its name is that of its subfolder.
+// A Component is a key of the index whose library and class are not null. Its name is that of its subfolder.
 type Component struct {
 	Name, Library, Class string
 	// Weights is the name under which its loader wants a safetensors file, once [Read] has found that it has weights.
@@ -28,17 +28,17 @@ var componentName = lazy.Regexp(`^[A-Za-z][\w-]{0,127}$`)
 
 // Components reads an index, and returns them sorted by name.
 func Components(index tensor.File) (components []Component, err error) {
-	if index.Size() > largestIndex {
+	if index.Size() > maxIndexBytes {
 		return nil, fault.Malformed("it has %d bytes, too many for the index of a pipeline", index.Size())
 	}
 	text, err := io.ReadAll(io.NewSectionReader(index, 0, index.Size()))
 	if err != nil {
 		return nil, err
 	}
-	entries, err := config.Parse(text)
-	for _, name := range entries.Keys() {
+	settings, err := config.Parse(text)
+	for _, name := range settings.Keys() {
 		var pair []any
-		if strings.HasPrefix(name, "_") || entries.Get(name, &pair) != nil || len(pair) < 2 {
+		if strings.HasPrefix(name, "_") || settings.Get(name, &pair) != nil || len(pair) < 2 {
 			continue // a setting
 		}
 		library, hasLibrary := pair[0].(string)
@@ -47,8 +47,8 @@ func Components(index tensor.File) (components []Component, err error) {
 		case !hasLibrary || !hasClass:
 		case !componentName().MatchString(name):
 			return nil, fault.Malformed("it names the component %.100q, which is not a plain subfolder", name)
-		case len(components) == mostComponents:
-			return nil, fault.Unsupported("it names more than %d components", mostComponents)
+		case len(components) == maxComponents:
+			return nil, fault.Unsupported("it names more than %d components", maxComponents)
 		default:
 			components = append(components, Component{Name: name, Library: library, Class: class})
 		}

@@ -12,6 +12,8 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/detect"
+	"tensorfs/internal/model/loaders"
 	"tensorfs/internal/model/shards"
 	"tensorfs/internal/parallel"
 	"tensorfs/internal/source"
@@ -35,8 +37,9 @@ func Read(ctx context.Context, folder *source.Folder, isRemote bool) (*Pipeline,
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", folder.Path(model.PipelineIndex), err)
 	}
-	readers, headers := make([]shards.Reader, len(p.Components)), make([]*tensor.Model, len(p.Components))
-	err = parallel.Each(len(p.Components), mostComponents, func(i int) (err error) {
+	readers := make([]shards.Reader, len(p.Components))
+	headers := make([]*tensor.Model, len(p.Components))
+	err = parallel.Each(len(p.Components), maxComponents, func(i int) (err error) {
 		readers[i] = shards.Reader{Folder: folder.Sub(p.Components[i].Name), Remote: isRemote}
 		headers[i], err = p.Components[i].read(ctx, &readers[i])
 		return err
@@ -45,15 +48,16 @@ func Read(ctx context.Context, folder *source.Folder, isRemote bool) (*Pipeline,
 		return nil, err
 	}
 	for i, header := range headers {
-		if p.Notes = append(p.Notes, readers[i].Notes...); header != nil {
+		p.Notes = append(p.Notes, readers[i].Notes...)
+		if header != nil {
 			p.add(p.Components[i].Name+"/", header)
-			p.Files = append(p.Files, readers[i].Folder.Opened()...)
+			p.Files = append(p.Files, loaders.OpenedWeights(readers[i].Folder)...)
 		}
 	}
-	if err = limit.Tensors.Check(uint64(len(p.Header.Tensors))); p.Header.Format == "" {
-		err = fault.Malformed("it names no component that has weights")
+	if p.Header.Format == "" {
+		return nil, fault.Malformed("%s: it names no component that has weights", index.Path())
 	}
-	if err != nil {
+	if err := limit.Tensors.Check(uint64(len(p.Header.Tensors))); err != nil {
 		return nil, fmt.Errorf("%s: %w", index.Path(), err)
 	}
 	return p, nil
@@ -73,7 +77,8 @@ func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.
 	case err != nil:
 		return nil, fmt.Errorf("the pipeline's component %s: %w", r.Folder.Path(""), err)
 	case len(files) == 0:
-		r.Notes.Addf("the pipeline's component %s is missing; it has no weights, but diffusers needs it", r.Folder.Path(""))
+		r.Notes.Addf("the pipeline's component %s is missing; it has no weights, but diffusers needs it",
+			r.Folder.Path(""))
 		return nil, nil
 	case name == "":
 		return nil, nil
@@ -84,7 +89,7 @@ func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.
 	if err == nil {
 		header, err = r.Parse(ctx, file, true)
 	}
-	if err == nil && header.Format != "safetensors" && header.Format != "torch" {
+	if err == nil && !detect.Of(header).IsForLoaders {
 		err = fault.Unsupported("its format is %s, which diffusers does not load", header.Format)
 	}
 	if err != nil {
@@ -95,8 +100,9 @@ func (c *Component) read(ctx context.Context, r *shards.Reader) (header *tensor.
 	return header, nil
 }
 
+// add adds a component's tensors and metadata. A pipeline of several formats goes by the preferred one.
 func (p *Pipeline) add(prefix string, header *tensor.Model) {
-	if p.Header.Format != "safetensors" {
+	if !detect.Of(p.Header).IsPreferredTo(detect.Of(header)) {
 		p.Header.Format, p.Header.Version = header.Format, header.Version
 	}
 	for _, t := range header.Tensors {

@@ -11,7 +11,8 @@ import (
 func pipeline(changes Files) Files {
 	files := TextFiles(map[string]string{
 		"model_index.json": `{"_class_name": "P", "requires_safety_checker": false, "safety_checker": [null, null],
-			"unet": ["diffusers", "UNet2DModel"], "text_encoder": ["transformers", "CLIPTextModel"], "scheduler": ["diffusers", "DDIMScheduler"]}`,
+			"unet": ["diffusers", "UNet2DModel"], "text_encoder": ["transformers", "CLIPTextModel"],
+			"scheduler": ["diffusers", "DDIMScheduler"]}`,
 		"unet/config.json": "{}", "text_encoder/config.json": "{}", "scheduler/scheduler_config.json": "{}",
 	}).With(Files{
 		"unet/diffusion_pytorch_model.safetensors":      ShardOf("w", "full"),
@@ -39,9 +40,11 @@ func TestALoneVariantIsTakenWithANote(t *testing.T) {
 
 func TestAnIncompletePipelineIsRefused(t *testing.T) {
 	for words, changes := range map[string]Files{
-		"weights are missing":   {"text_encoder/model.safetensors": nil},
-		"several variants":      {"unet/diffusion_pytorch_model.safetensors": nil, "unet/diffusion_pytorch_model.non_ema.safetensors": ShardOf("w", "x")},
-		"have no index":         {"text_encoder/model.safetensors": nil, "text_encoder/model-00001-of-00002.safetensors": ShardOf("w", "x")},
+		"weights are missing": {"text_encoder/model.safetensors": nil},
+		"several variants": {"unet/diffusion_pytorch_model.safetensors": nil,
+			"unet/diffusion_pytorch_model.non_ema.safetensors": ShardOf("w", "x")},
+		"have no index": {"text_encoder/model.safetensors": nil,
+			"text_encoder/model-00001-of-00002.safetensors": ShardOf("w", "x")},
 		"not a plain subfolder": {"model_index.json": []byte(`{"../unet": ["diffusers", "UNet2DModel"]}`)},
 	} {
 		t.Run(words, func(t *testing.T) {

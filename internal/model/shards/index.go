@@ -25,14 +25,14 @@ type shardIndex struct {
 }
 
 // A weightMap gives each tensor's file or, as Keras has it, the files of each
-// group of tensors. As a Go map it would outweigh the tensors that it lists.
+// group of tensors. As a Go map it would take more memory than the tensors that it lists.
 type weightMap struct {
-	placements []placement // sorted by tensor
-	grouped    []string    // the files of all groups
+	assignments []assignment // sorted by tensor
+	grouped     []string     // the files of all groups
 }
 
-// A placement says which file holds a tensor.
-type placement struct {
+// An assignment says which file holds a tensor.
+type assignment struct {
 	tensor string
 	file   *string // shared by the tensors of one file
 }
@@ -46,18 +46,22 @@ func (r *Reader) readIndex(file tensor.File) (*shardIndex, error) {
 		return nil, err
 	}
 	watched := &fault.WatchedFile{File: file}
-	decoder := json.NewDecoder(transform.NewReader(io.NewSectionReader(watched, 0, file.Size()), unicode.BOMOverride(transform.Nop)))
+	text := transform.NewReader(io.NewSectionReader(watched, 0, file.Size()), unicode.BOMOverride(transform.Nop))
+	decoder := json.NewDecoder(text)
 	decoder.UseNumber()
 	var index shardIndex
-	if err := decoder.Decode(&index); watched.Failure != nil {
+	err := decoder.Decode(&index)
+	switch {
+	case watched.Failure != nil:
 		return nil, watched.Failure
-	} else if errors.Is(err, io.ErrUnexpectedEOF) {
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, fault.Truncated("it has %d bytes, and ends in the middle of its JSON", file.Size())
-	} else if err != nil {
+	case err != nil:
 		return nil, fault.Malformed("not a valid shard index: %w", err)
 	}
 	if index.WeightMap == nil {
-		return nil, fault.Malformed(`this JSON has no "weight_map", so it is no shard index; give the model's file or folder`)
+		return nil,
+			fault.Malformed(`this JSON has no "weight_map", so it is no shard index; give the model's file or folder`)
 	}
 	if r.indexes == nil {
 		r.indexes = map[tensor.File]*shardIndex{}
@@ -66,38 +70,42 @@ func (r *Reader) readIndex(file tensor.File) (*shardIndex, error) {
 	return &index, nil
 }
 
-// UnmarshalJSON walks text that encoding/json has found valid. Of entries for one tensor, the last counts.
+// UnmarshalJSON walks text that encoding/json has found valid. If a tensor is listed twice, the last counts.
 func (w *weightMap) UnmarshalJSON(text []byte) error {
 	if text[0] != '{' {
 		return errors.New(`its "weight_map" is not an object`)
 	}
-	w.placements = make([]placement, 0, min(int64(bytes.Count(text, []byte{':'})), limit.Tensors.Max))
+	w.assignments = make([]assignment, 0, min(int64(bytes.Count(text, []byte{':'})), limit.Tensors.Max))
 	files := map[string]*string{}
 	for text = toNextValue(text[1:]); text[0] != '}'; {
 		name, value, err := cutString(text)
 		if err != nil {
 			return err
 		}
-		var file []byte
 		if value[0] == '[' {
 			var group []string
-			text, err = cutValue(value, &group)
-			w.grouped = append(w.grouped, group...)
-		} else if file, text, err = cutString(value); err == nil {
-			if files[string(file)] == nil {
-				files[string(file)] = new(string(file))
+			if text, err = cutValue(value, &group); err != nil {
+				return err
 			}
-			w.placements = append(w.placements, placement{string(name), files[string(file)]})
-			err = limit.Tensors.Check(uint64(len(w.placements)))
+			w.grouped = append(w.grouped, group...)
+			continue
 		}
-		if err != nil {
+		var file []byte
+		if file, text, err = cutString(value); err != nil {
+			return err
+		}
+		if files[string(file)] == nil {
+			files[string(file)] = new(string(file))
+		}
+		w.assignments = append(w.assignments, assignment{tensor: string(name), file: files[string(file)]})
+		if err := limit.Tensors.Check(uint64(len(w.assignments))); err != nil {
 			return err
 		}
 	}
-	slices.SortStableFunc(w.placements, func(a, b placement) int { return strings.Compare(a.tensor, b.tensor) })
-	slices.Reverse(w.placements)
-	w.placements = slices.CompactFunc(w.placements, func(a, b placement) bool { return a.tensor == b.tensor })
-	slices.Reverse(w.placements)
+	slices.SortStableFunc(w.assignments, func(a, b assignment) int { return strings.Compare(a.tensor, b.tensor) })
+	slices.Reverse(w.assignments) // compacting keeps the first of each run
+	w.assignments = slices.CompactFunc(w.assignments, func(a, b assignment) bool { return a.tensor == b.tensor })
+	slices.Reverse(w.assignments)
 	return nil
 }
 
@@ -106,7 +114,8 @@ func toNextValue(text []byte) []byte { return bytes.TrimLeft(text, " \t\r\n:,") 
 // cutString is cutValue for a string, and allocates nothing for one without escapes.
 func cutString(text []byte) (value, rest []byte, err error) {
 	if text[0] == '"' {
-		if value, rest, _ = bytes.Cut(text[1:], []byte{'"'}); bytes.IndexByte(value, '\\') < 0 && utf8.Valid(value) {
+		value, rest, _ = bytes.Cut(text[1:], []byte{'"'})
+		if bytes.IndexByte(value, '\\') < 0 && utf8.Valid(value) {
 			return value, toNextValue(rest), nil
 		}
 	}
@@ -122,24 +131,26 @@ func cutValue(text []byte, into any) ([]byte, error) {
 	return toNextValue(text[decoder.InputOffset():]), err
 }
 
-// joinWithDots respells the names of a Flax index, which joins keys with slashes.
+// joinWithDots rewrites the names of a Flax index, which joins keys with slashes.
 func (w *weightMap) joinWithDots() {
-	for i := range w.placements {
-		w.placements[i].tensor = strings.ReplaceAll(w.placements[i].tensor, "/", ".")
+	for i := range w.assignments {
+		w.assignments[i].tensor = strings.ReplaceAll(w.assignments[i].tensor, "/", ".")
 	}
-	slices.SortFunc(w.placements, func(a, b placement) int { return strings.Compare(a.tensor, b.tensor) })
+	slices.SortFunc(w.assignments, func(a, b assignment) int { return strings.Compare(a.tensor, b.tensor) })
 }
 
-// find returns the position of a tensor in placements.
+// find returns the position of a tensor in assignments.
 func (w *weightMap) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(w.placements, name, func(p placement, name string) int { return strings.Compare(p.tensor, name) })
+	return slices.BinarySearchFunc(w.assignments, name, func(a assignment, name string) int {
+		return strings.Compare(a.tensor, name)
+	})
 }
 
 // files returns the names of the shards, sorted.
 func (w *weightMap) files() []string {
 	names := map[string]bool{}
-	for _, p := range w.placements {
-		names[*p.file] = true
+	for _, a := range w.assignments {
+		names[*a.file] = true
 	}
 	for _, name := range w.grouped {
 		names[name] = true

@@ -26,19 +26,17 @@ type Reader struct {
 	indexes map[tensor.File]*shardIndex
 }
 
-// Parse reads a model file or a shard index. With whole, a numbered file stands for all of its set.
+// Parse reads a model file or a shard index. With wantsSet, a numbered file stands for all of its set.
 // Its errors leave the naming of that file to the caller.
-func (r *Reader) Parse(ctx context.Context, file tensor.File, whole bool) (*tensor.Model, error) {
-	if detect.IsDistributed(file.Name()) {
-		return nil, fault.Unsupported(".distcp files are pieces of a PyTorch Distributed Checkpoint, which only %s describes; give that file, or its folder",
-			r.Folder.Path(".metadata"))
-	}
+func (r *Reader) Parse(ctx context.Context, file tensor.File, wantsSet bool) (*tensor.Model, error) {
 	if set, numbered := parseShardName(file.Name()); numbered {
-		return r.parseNumbered(ctx, file, set, whole)
+		return r.parseNumbered(ctx, file, set, wantsSet)
 	}
-	if isIndex, err := detect.IsIndex(file); err != nil {
+	isIndex, err := detect.IsIndex(file)
+	if err != nil {
 		return nil, err
-	} else if isIndex {
+	}
+	if isIndex {
 		return r.joinShards(ctx, file)
 	}
 	return detect.Parse(file, r.Folder)
@@ -51,27 +49,28 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 	if err != nil {
 		return nil, err
 	}
-	placements, files := index.WeightMap.placements, index.WeightMap.files()
+	assignments, files := index.WeightMap.assignments, index.WeightMap.files()
 	if len(files) == 0 {
 		return nil, fault.Malformed(`the index's "weight_map" names no shard`)
 	}
 	if r.Remote {
-		r.fetch(files, func(shard tensor.File) { _, _ = detect.Parse(shard, r.Folder) })
+		r.prefetch(files, func(shard tensor.File) { _, _ = detect.Parse(shard, r.Folder) })
 	}
-	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(placements))}
-	found, unlisted := make([]bool, len(placements)), 0
-	parsed := map[tensor.File]bool{}
+	joined := &tensor.Model{Metadata: map[string]any{}, Tensors: make([]tensor.Tensor, 0, len(assignments))}
+	found := make([]bool, len(assignments))
+	unlisted := 0
+	parsed := map[tensor.File]bool{} // an index may spell one file in several ways
 	for _, name := range files {
 		tensors, shard, err := r.parseShard(ctx, name, joined)
 		if err != nil {
 			return nil, err
 		}
-		if joined.Format == "flax" && len(parsed) == 0 {
+		if len(parsed) == 0 && detect.Of(joined).HasSlashesInIndex {
 			index.WeightMap.joinWithDots()
 		}
 		for _, t := range tensors {
 			switch at, listed := index.WeightMap.find(t.Name); {
-			case listed && *placements[at].file == name:
+			case listed && *assignments[at].file == name:
 				found[at] = true
 			case !listed && !parsed[shard]:
 				unlisted++
@@ -83,10 +82,11 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 		parsed[shard] = true
 	}
 	if at := slices.Index(found, false); at >= 0 {
-		return nil, fault.Malformed("the index puts tensor %q in %q, which does not hold it; they may come from different versions of the model",
-			placements[at].tensor, *placements[at].file)
+		return nil, fault.Malformed("the index puts tensor %q in %q, which does not hold it; "+
+			"they may come from different versions of the model",
+			assignments[at].tensor, *assignments[at].file)
 	}
-	if unlisted > 0 && len(placements) > 0 {
+	if unlisted > 0 && len(assignments) > 0 {
 		r.Notes.Addf("the shards hold %d tensors that %s does not list; they are served too", unlisted, file.Name())
 	}
 	if metadata, isObject := index.Metadata.(map[string]any); isObject {
@@ -96,7 +96,9 @@ func (r *Reader) joinShards(ctx context.Context, file tensor.File) (*tensor.Mode
 }
 
 // parseShard reads one shard, and gives joined its format and metadata.
-func (r *Reader) parseShard(ctx context.Context, name string, joined *tensor.Model) ([]tensor.Tensor, tensor.File, error) {
+func (r *Reader) parseShard(
+	ctx context.Context, name string, joined *tensor.Model,
+) ([]tensor.Tensor, tensor.File, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -109,7 +111,8 @@ func (r *Reader) parseShard(ctx context.Context, name string, joined *tensor.Mod
 		return nil, nil, fmt.Errorf("shard %q: %w", name, err)
 	}
 	if joined.Format == "" {
-		joined.Format, joined.Version, joined.Rules = header.Format, header.Version, header.Rules
+		joined.Format, joined.Version = header.Format, header.Version
+		joined.Rules = header.Rules
 	}
 	joined.Guarded = append(joined.Guarded, header.Guarded...)
 	addMissing(joined.Metadata, header.Metadata)
@@ -124,8 +127,9 @@ func addMissing(into, from map[string]any) {
 	}
 }
 
-// fetch reads remote files side by side. Reading them in turn then finds the bytes in the cache, and meets any error again.
-func (r *Reader) fetch(names []string, read func(tensor.File)) {
+// prefetch reads remote files in parallel. Reading them in turn then finds their bytes in the cache,
+// and meets any error again.
+func (r *Reader) prefetch(names []string, read func(tensor.File)) {
 	const workers = 64 // as many connections as the transport keeps open
 	_ = parallel.Each(len(names), workers, func(i int) error {
 		if file, err := r.Folder.Open(names[i]); err == nil {
@@ -153,6 +157,7 @@ func (r *Reader) NamedBy(name string) ([]string, error) {
 	return folder.opened, err
 }
 
+// A watchedFolder records the files that a parser opens.
 type watchedFolder struct {
 	tensor.Folder
 	opened []string

@@ -11,7 +11,8 @@ import (
 )
 
 func TestShardsNumberedFromZero(t *testing.T) {
-	set := Files{"model-00000-of-00002.safetensors": ShardOf("a", "0"), "model-00001-of-00002.safetensors": ShardOf("b", "1")}
+	set := Files{"model-00000-of-00002.safetensors": ShardOf("a", "0"),
+		"model-00001-of-00002.safetensors": ShardOf("b", "1")}
 	m := MustOpen(t, set.Write(t))
 	WantContents(t, m, map[string]string{"a": "0", "b": "1"})
 	if notes := strings.Join(m.Notes(), "\n"); !strings.Contains(notes, "no model-00002-of-00002.safetensors") {
@@ -37,13 +38,15 @@ func TestShardIndexes(t *testing.T) {
 		}
 	})
 	t.Run("escapes, and a tensor listed twice", func(t *testing.T) {
-		m := MustOpen(t, model(`{"weight_map": {"b": "one", "\u0061" : ".\/one", "g\"}": [ "two" ], "b": "tw\u006f" }}`))
+		m := MustOpen(t,
+			model(`{"weight_map": {"b": "one", "\u0061" : ".\/one", "g\"}": [ "two" ], "b": "tw\u006f" }}`))
 		WantContents(t, m, map[string]string{"a": "a1", "b": "b2", "c": "c2"})
 	})
 	t.Run("saved on Windows", func(t *testing.T) {
 		m := MustOpen(t, model("\ufeff\r\n{\r\n\t\"weight_map\": {\"a\": \"one\", \"b\": \"./one\"}\r\n}\r\n"))
 		WantContents(t, m, map[string]string{"a": "a1", "b": "b1"})
-		utf16 := "\xff\xfe" + strings.Join(strings.Split(`{"weight_map": {"a": "one", "b": "one"}}`, ""), "\x00") + "\x00"
+		utf16 := "\xff\xfe" + strings.Join(strings.Split(`{"weight_map": {"a": "one", "b": "one"}}`, ""), "\x00") +
+			"\x00"
 		WantContents(t, MustOpen(t, model(utf16)), map[string]string{"a": "a1", "b": "b1"})
 	})
 	WantRefusal(t, model("// a comment\n{}"), tensor.ErrMalformed, "not a valid shard index", "'/'")

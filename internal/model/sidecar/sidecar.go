@@ -1,5 +1,5 @@
 // Package sidecar reads the files of a mount back, as a copied tree and an overlay hold them.
-// People edit these by hand, so its errors say what to mend. What any release has written stays readable.
+// People edit these by hand, so its errors say what to correct. What any release has written stays readable.
 package sidecar
 
 import (
@@ -59,7 +59,8 @@ type Sidecar struct {
 	Parts      map[string]Sidecar
 }
 
-// ReadText does not keep the file open, as a tree has one for each tensor.
+// ReadText reads a whole file. Unlike a [source.Folder], it does not keep the file open, as a tree has a
+// sidecar for each tensor. Its errors leave the naming of the file to the caller.
 func ReadText(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -85,7 +86,8 @@ func ParseJSON(text []byte, into any) error {
 	decoder.UseNumber()
 	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fault.Malformed("%q cannot hold a JSON %s", strings.ToLower(cmp.Or(wrong.Field, "the file")), wrong.Value)
+		return fault.Malformed("%q cannot hold a JSON %s",
+			strings.ToLower(cmp.Or(wrong.Field, "the file")), wrong.Value)
 	} else if err != nil {
 		return fault.Malformed("its JSON is not valid: %w", err)
 	}
@@ -147,7 +149,8 @@ func (s *Sidecar) Complete() error {
 // Type returns the type that DType names.
 func (s *Sidecar) Type() tensor.DType {
 	// Some GGUF files have q8_1 blocks of another size. A mount shows that type without a "block".
-	if size, _ := tensor.DType("q8_1").Size(s.Shape); *s.DType == "q8_1" && s.Block == nil && s.NBytes != nil && *s.NBytes != size {
+	size, _ := tensor.DType("q8_1").Size(s.Shape)
+	if *s.DType == "q8_1" && s.Block == nil && s.NBytes != nil && *s.NBytes != size {
 		return tensor.Unknown(*s.DType)
 	}
 	if dtype, err := tensor.ParseDType(*s.DType); err == nil {
@@ -161,7 +164,8 @@ var ErrDataBesideParts = fault.Malformed(`its sidecar has "parts", so it has no 
 
 // WrongLayout is the error for a layout that disagrees with the presence of "parts".
 func WrongLayout(layout string) error {
-	return fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`, layout)
+	return fault.Malformed(`its layout is %q, but every layout other than dense has "parts", and dense has none`,
+		layout)
 }
 
 // MissingPart is the error for a part that the sidecar at stem lists, and that has no files.
@@ -177,7 +181,8 @@ func About(folder *source.Folder, name string, err error) error {
 	return fmt.Errorf("%s: %w", folder.Path(name), err)
 }
 
-// SizeOf goes by dtype and shape where it can: who edits those seldom mends "nbytes".
+// SizeOf returns the size of a .bin. It goes by dtype and shape where it can,
+// since people who edit those seldom update "nbytes".
 func SizeOf(dtype tensor.DType, shape tensor.Shape, nbytes *int64) (int64, error) {
 	if _, known := dtype.Block(); known {
 		if size, fits := dtype.Size(shape); fits {
@@ -203,7 +208,8 @@ func OpenData(folder *source.Folder, stem string, part *tensor.Part) (source.Fil
 // CheckSize fails unless a .bin of that size holds part.
 func CheckSize(size int64, part *tensor.Part) error {
 	if size != part.Size {
-		return fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)", size, part.Size, part.DType, part.Shape)
+		return fault.Malformed("it has %d bytes, but its sidecar says %d (%q %v)",
+			size, part.Size, part.DType, part.Shape)
 	}
 	return nil
 }

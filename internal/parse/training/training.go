@@ -25,6 +25,8 @@ type Kind struct {
 	Marks func(file string) bool
 	// StandsFor, if set, reports whether opening this file should open the whole checkpoint.
 	StandsFor func(file string) bool
+	// RefuseAlone, if set, fails for a file of the checkpoint that must not be opened as a model of its own.
+	RefuseAlone func(folder *source.Folder, file string) error
 	// HasTorchFiles says that its folder holds torch.save files, such as an optimizer's, that are not models.
 	HasTorchFiles bool
 	// Probes are the file names to try, to recognise the checkpoint where a folder cannot be listed (over HTTP).

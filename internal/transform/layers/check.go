@@ -121,7 +121,8 @@ func lostLayers(settings *config.Object, before, after []*stack) string {
 	// A stack that has lost layers needs a count for what is left.
 	for _, s := range after {
 		origin := s.originIn(before)
-		if origin == nil || s.length() >= origin.length() || arch.MayCountLayers(settings, s.length()) && s.length() > 0 {
+		if origin == nil || s.length() >= origin.length() ||
+			arch.MayCountLayers(settings, s.length()) && s.length() > 0 {
 			continue
 		}
 		// The count may leave out further layers that remain, such as those for multi-token prediction.

@@ -110,7 +110,7 @@ func (c *checkpoint) recordCodes(weights []weight, codes map[string]model.Code) 
 // markUndeclared notes codes that no scheme is declared for. It leaves alone the formats that
 // describe their own, such as ONNX, whose users know what they hold.
 func (c *checkpoint) markUndeclared() *model.Model {
-	if format := c.Header().Format; format != "safetensors" && format != "torch" {
+	if !c.Traits().IsForLoaders {
 		return c.Model
 	}
 	err := c.checkUndeclared()

@@ -53,7 +53,8 @@ func TestArithmeticRefusesWhatMayBeCodesBesideADamagedConfig(t *testing.T) {
 		{codes, "--dtype", "float16"}, {codes, "--average", dense}, {dense, "--average", codes},
 	} {
 		_, err := openWith(t, c.source, c.flag, c.value, "--drop=*_scale")
-		if !errors.Is(err, tensor.ErrMalformed) || !strings.Contains(err.Error(), c.flag+" must know") || !strings.Contains(err.Error(), codes) {
+		if !errors.Is(err, tensor.ErrMalformed) || !strings.Contains(err.Error(), c.flag+" must know") ||
+			!strings.Contains(err.Error(), codes) {
 			t.Errorf("%v: got %v", c, err)
 		}
 	}

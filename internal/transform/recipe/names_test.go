@@ -73,7 +73,8 @@ func wantVector[T tensor.Number](t *testing.T, m *model.Model, name string, want
 func TestFiltersRunBeforeRenamesInAnyOrder(t *testing.T) {
 	one := []float32{1}
 	source := vectors(t, map[string]any{"module.a": one, "module.b": one, "module.step": one, "optimizer.a": one})
-	m, err := openWith(t, source, `--rename=^module\.(.)=${1}_x`, "--drop=*.step", "--drop", "optimizer.*", "--only=module.*")
+	m, err := openWith(t, source, `--rename=^module\.(.)=${1}_x`, "--drop=*.step", "--drop",
+		"optimizer.*", "--only=module.*")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +102,8 @@ func TestFlagsThatCannotBeMeantAreRefused(t *testing.T) {
 		"not a finite number":           {"--weights=nan"},
 		`[2], not float32 [1]; lacks "b.w"; also has "c.w"`: {other},
 	} {
-		if _, err := openWith(t, source, flags...); !errors.Is(err, fault.ErrMisuse) || !strings.Contains(err.Error(), want) {
+		if _, err := openWith(t, source, flags...); !errors.Is(err, fault.ErrMisuse) ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", flags, err, want)
 		}
 	}
@@ -110,10 +112,12 @@ func TestFlagsThatCannotBeMeantAreRefused(t *testing.T) {
 func TestAverage(t *testing.T) {
 	const one, next = 0x3f80, 0x3f81 // 1 and 1+2^-7 in bfloat16
 	source := vectors(t, map[string]any{
-		"m.f": []float32{4, -8}, "m.d": []float64{1}, "m.h": []uint16{one}, "m.c": []complex64{4i}, "m.same": []int64{7}, "m.step": []int64{1},
+		"m.f": []float32{4, -8}, "m.d": []float64{1}, "m.h": []uint16{one}, "m.c": []complex64{4i},
+		"m.same": []int64{7}, "m.step": []int64{1},
 	})
 	other := vectors(t, map[string]any{
-		"m.f": []float64{8, 0}, "m.d": []float64{1 + 0x1p-40}, "m.h": []uint16{next}, "m.c": []complex64{4}, "m.same": []int64{7}, "m.step": []int64{2},
+		"m.f": []float64{8, 0}, "m.d": []float64{1 + 0x1p-40}, "m.h": []uint16{next},
+		"m.c": []complex64{4}, "m.same": []int64{7}, "m.step": []int64{2},
 		"optimizer": []float32{0},
 	})
 	flags := []string{"--average", other, "--weights=3,1", "--drop=optimizer", `--rename=^m\.=`}
@@ -126,7 +130,8 @@ func TestAverage(t *testing.T) {
 	wantVector[uint16](t, m, "h", one)
 	wantVector[complex64](t, m, "c", 1+3i)
 	wantVector[int64](t, m, "step", 1)
-	if notes := m.Notes(); len(notes) != 1 || !strings.HasSuffix(notes[0], `: "step"`) || !slices.Contains(m.Paths(), other) {
+	if notes := m.Notes(); len(notes) != 1 || !strings.HasSuffix(notes[0], `: "step"`) ||
+		!slices.Contains(m.Paths(), other) {
 		t.Errorf("got the notes %q and the files %q", notes, m.Paths())
 	}
 	if m, err = openWith(t, source, append(flags, "--dtype=float32")...); err != nil {

@@ -1,4 +1,4 @@
-package detect
+package onnx
 
 import (
 	"math/rand/v2"
@@ -7,14 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"tensorfs/internal/parse/sniff"
 	"tensorfs/internal/test/fixture"
 )
 
 func sniffsAsONNX(data []byte) bool {
-	return isONNX(data[:min(len(data), headSize)], fixture.File("model", data))
+	return Resembles(data[:min(len(data), sniff.HeadSize)], fixture.File("model", data))
 }
 
-func TestIsONNXAcceptsModelsAndTheirCuts(t *testing.T) {
+func TestResemblesAcceptsModelsAndTheirCuts(t *testing.T) {
 	paths, _ := filepath.Glob(fixture.Path("*/*.onnx"))
 	if len(paths) == 0 {
 		t.Fatal("no models")
@@ -38,7 +39,7 @@ func TestIsONNXAcceptsModelsAndTheirCuts(t *testing.T) {
 	}
 }
 
-func TestIsONNXRejectsOtherFiles(t *testing.T) {
+func TestResemblesRejectsOtherFiles(t *testing.T) {
 	for _, text := range []string{
 		"", "\x08", "\n\n<!DOCTYPE html><html></html>", "version https://git-lfs.github.com/spec/v1\n",
 		":" + strings.Repeat("\n", 500), strings.Repeat("r", 5000), string(make([]byte, 100)),
@@ -51,7 +52,7 @@ func TestIsONNXRejectsOtherFiles(t *testing.T) {
 	}
 	noise := make([]byte, 1<<18)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	for at := range len(noise) - headSize {
+	for at := range len(noise) - sniff.HeadSize {
 		if sniffsAsONNX(noise[at:]) {
 			t.Errorf("random bytes are accepted: %x", noise[at:at+32])
 		}

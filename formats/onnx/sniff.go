@@ -1,4 +1,4 @@
-package detect
+package onnx
 
 import (
 	"bytes"
@@ -12,63 +12,68 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/parse/sniff"
 )
 
-// protoMessage lists the numbers of a message's fields, by what they hold.
-type protoMessage struct {
+// sniffedMessage lists the numbers of a message's fields, by what they hold.
+type sniffedMessage struct {
 	varints, labels, others []protowire.Number
-	nested                  map[protowire.Number]*protoMessage
+	nested                  map[protowire.Number]*sniffedMessage
 }
 
 var (
-	onnxValue = &protoMessage{others: []protowire.Number{1, 2, 3, 4}}
-	onnxGraph = &protoMessage{
+	valueFields = &sniffedMessage{others: []protowire.Number{1, 2, 3, 4}}
+	graphFields = &sniffedMessage{
 		others: []protowire.Number{2, 10, 14, 15, 16},
-		nested: map[protowire.Number]*protoMessage{
+		nested: map[protowire.Number]*sniffedMessage{
 			1:  {others: []protowire.Number{1, 2, 3, 4, 5, 6, 7, 8, 9}},
 			5:  {varints: []protowire.Number{2, 14}, others: []protowire.Number{8, 9, 12, 13}},
-			11: onnxValue, 12: onnxValue, 13: onnxValue,
+			11: valueFields, 12: valueFields, 13: valueFields,
 		},
 	}
-	onnxModel = &protoMessage{
+	modelFields = &sniffedMessage{
 		varints: []protowire.Number{1, 5},
 		labels:  []protowire.Number{2, 3, 4},
 		others:  []protowire.Number{6, 8, 14, 20, 25, 26},
-		nested:  map[protowire.Number]*protoMessage{7: onnxGraph},
+		nested:  map[protowire.Number]*sniffedMessage{7: graphFields},
 	}
 )
 
 const (
-	onnxVersionKey   = 0x08    // field 1 as a varint, with which exporters start
-	onnxMaxIRVersion = 64      // leaves room for decades of versions
-	onnxVersionScore = 3       // a likely IR version; any other known field scores 1
-	onnxEnoughScore  = 5       // the version and two more fields
-	onnxMaxFields    = 1 << 16 // ends the walk through a large file that merely fits
+	versionKey       = 0x08    // field 1 as a varint, with which exporters start
+	maxIRVersion     = 64      // leaves room for decades of versions
+	versionScore     = 3       // a likely IR version; any other known field scores 1
+	enoughScore      = 5       // the version and two more fields
+	maxSniffedFields = 1 << 16 // ends the walk through a large file that merely fits
 )
 
-// isONNX has no magic to go by: it follows the first fields for as long as they
+// Resembles reports whether a file that starts with head is a model in this format.
+// There is no magic to go by, so it follows the first fields for as long as they
 // fit ONNX's schema, until chance is ruled out. Lengths may pass the file's end,
 // so that a cut file is reported as one.
-func isONNX(head []byte, file tensor.File) bool {
-	s := onnxSniffer{head: head, file: file}
-	s.walk(onnxModel, 0, math.MaxInt64)
-	cutEarly := s.ended && !s.unknown && (s.graph || s.label) && head[0] == onnxVersionKey
+func Resembles(head []byte, file tensor.File) bool {
+	s := sniffer{head: head, file: file}
+	s.walk(modelFields, 0, math.MaxInt64)
+	cutEarly := s.ended && !s.unknown && (s.graph || s.label) && head[0] == versionKey
 	return s.convinced() || cutEarly
 }
 
-type onnxSniffer struct {
+type sniffer struct {
 	head          []byte
 	file          tensor.File
 	fields, score int
-	// What the walk has met: the graph, a producer or domain, a key that is no
-	// character of text, a field that the schema lacks, and the file's end.
-	graph, label, binary, unknown, ended bool
+	// What the walk has met.
+	graph   bool
+	label   bool // a producer or a domain
+	binary  bool // a key that is no character of text
+	unknown bool // a field that the schema lacks
+	ended   bool // the file's end
 }
 
-func (s *onnxSniffer) convinced() bool { return s.graph && s.binary && s.score >= onnxEnoughScore }
+func (s *sniffer) convinced() bool { return s.graph && s.binary && s.score >= enoughScore }
 
 // read returns up to n bytes.
-func (s *onnxSniffer) read(at, n int64) []byte {
+func (s *sniffer) read(at, n int64) []byte {
 	if at <= int64(len(s.head))-n {
 		return s.head[at : at+n]
 	}
@@ -78,9 +83,10 @@ func (s *onnxSniffer) read(at, n int64) []byte {
 }
 
 // walk reports whether there is reason to look further.
-func (s *onnxSniffer) walk(schema *protoMessage, at, end int64) bool {
+func (s *sniffer) walk(schema *sniffedMessage, at, end int64) bool {
 	for at < end {
-		if s.fields++; s.convinced() || s.fields > onnxMaxFields {
+		s.fields++
+		if s.convinced() || s.fields > maxSniffedFields {
 			return false
 		}
 		data := s.read(at, 2*binary.MaxVarintLen64)
@@ -103,13 +109,15 @@ func (s *onnxSniffer) walk(schema *protoMessage, at, end int64) bool {
 }
 
 // fits judges one field. value is its number, or the length of its bytes from at.
-func (s *onnxSniffer) fits(schema *protoMessage, number protowire.Number, wire protowire.Type, value uint64, at int64) bool {
+func (s *sniffer) fits(
+	schema *sniffedMessage, number protowire.Number, wire protowire.Type, value uint64, at int64,
+) bool {
 	inner, isLabel := schema.nested[number], slices.Contains(schema.labels, number)
 	expected := protowire.BytesType
 	if slices.Contains(schema.varints, number) {
 		expected = protowire.VarintType
 	} else if inner == nil && !isLabel && !slices.Contains(schema.others, number) {
-		s.unknown = s.unknown || schema == onnxModel
+		s.unknown = s.unknown || schema == modelFields
 		return true
 	}
 	if wire != expected {
@@ -119,12 +127,12 @@ func (s *onnxSniffer) fits(schema *protoMessage, number protowire.Number, wire p
 	key := protowire.EncodeTag(number, wire)
 	s.binary = s.binary || key < ' ' && key != '\n'
 	switch {
-	case schema == onnxModel && number == 1:
-		s.score += onnxVersionScore - 1
-		return value <= onnxMaxIRVersion
+	case schema == modelFields && number == 1:
+		s.score += versionScore - 1
+		return value <= maxIRVersion
 	case isLabel:
 		s.label = true
-		label := s.read(at, int64(min(value, headSize)))
+		label := s.read(at, int64(min(value, sniff.HeadSize)))
 		return !bytes.ContainsFunc(label, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 	case inner != nil:
 		s.graph = true
