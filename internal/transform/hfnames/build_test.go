@@ -62,7 +62,8 @@ func q8(shape ...int64) stored {
 func tiny(architecture string) *file {
 	f := &file{keys: map[string]any{
 		"general.architecture": architecture, ".block_count": 1, ".context_length": 64, ".embedding_length": 32,
-		".attention.head_count": 4, ".attention.head_count_kv": 2, ".attention.layer_norm_rms_epsilon": 1e-5, ".rope.freq_base": 5e5,
+		".attention.head_count": 4, ".attention.head_count_kv": 2, ".attention.layer_norm_rms_epsilon": 1e-5,
+		".rope.freq_base": 5e5,
 	}, tensors: map[string]stored{"token_embd.weight": counting(10, 32), "output_norm.weight": counting(32)}}
 	add := func(stems string, shape ...int64) {
 		for stem := range strings.FieldsSeq(stems) {
@@ -90,9 +91,11 @@ func tiny(architecture string) *file {
 }
 
 func withExperts(architecture string) *file {
-	f := tiny(architecture).set(".expert_count", 3, ".expert_used_count", 2).add("blk.0.ffn_gate_inp.weight", counting(3, 32))
+	f := tiny(architecture).set(".expert_count", 3, ".expert_used_count", 2).add("blk.0.ffn_gate_inp.weight",
+		counting(3, 32))
 	for _, stem := range []string{"blk.0.ffn_gate", "blk.0.ffn_up", "blk.0.ffn_down"} {
-		f.add(stem+"_exps.weight", counting(append([]int64{3}, f.tensors[stem+".weight"].shape...)...)).drop(stem + ".weight")
+		f.add(stem+"_exps.weight",
+			counting(append([]int64{3}, f.tensors[stem+".weight"].shape...)...)).drop(stem + ".weight")
 	}
 	return f
 }
@@ -100,7 +103,8 @@ func withExperts(architecture string) *file {
 // set takes keys and values in turn. A nil removes its key.
 func (f *file) set(pairs ...any) *file {
 	for pair := range slices.Chunk(pairs, 2) {
-		if f.keys[pair[0].(string)] = pair[1]; pair[1] == nil {
+		f.keys[pair[0].(string)] = pair[1]
+		if pair[1] == nil {
 			delete(f.keys, pair[0].(string))
 		}
 	}
@@ -125,6 +129,8 @@ func (f *file) bytes() []byte {
 			header = put(header, key, uint32(6), float32(value))
 		case bool:
 			header = put(header, key, uint32(7), value)
+		case []bool:
+			header = put(header, key, uint32(9), uint32(7), uint64(len(value)), value)
 		default:
 			header = put(header, key, uint32(8), value)
 		}

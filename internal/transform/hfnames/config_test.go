@@ -35,35 +35,53 @@ func halves(f *file, kind uint32) *file {
 }
 
 func TestTheConfigFromMetadata(t *testing.T) {
-	for want, f := range map[string]*file{
-		`{"model_type": "llama", "vocab_size": 10, "hidden_size": 32, "intermediate_size": 6, "head_dim": 8, "num_key_value_heads": 2, "rms_norm_eps": 1e-05,
-			"rope_theta": 500000.0, "rope_scaling": null, "tie_word_embeddings": true, "dtype": "float32"}`: tiny("llama"),
-		`{"model_type": "llama", "mlp_bias": true, "attention_bias": null, "tie_word_embeddings": false}`: tiny("llama").
-			set("general.name", "Mistral").add("blk.0.ffn_up.bias", counting(6)).add("output.weight", counting(10, 32)),
-		`{"model_type": "mistral", "sliding_window": 7}`: tiny("llama").set(".attention.sliding_window", 7),
-		`{"bos_token_id": 0, "eos_token_id": [2, 3], "pad_token_id": null}`: tiny("llama").set("tokenizer.ggml.bos_token_id", 0,
-			"tokenizer.ggml.eos_token_id", 2, "tokenizer.ggml.eot_token_id", 3, "tokenizer.ggml.padding_token_id", 10),
-		`{"rope_parameters": {"rope_type": "linear", "rope_theta": 10000.0, "factor": 4.0}}`: tiny("llama").set(".rope.scale_linear", 4.0, ".rope.freq_base", nil),
-		`{"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16, "beta_fast": 8.0}}`: tiny("qwen3").set(
-			".rope.scaling.type", "yarn", ".rope.scaling.factor", 4.0, ".rope.scaling.original_context_length", 16, ".rope.scaling.yarn_beta_fast", 8.0),
-		`{"model_type": "qwen3_moe", "num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 6, "norm_topk_prob": true}`: withExperts("qwen3moe"),
-		`{"query_pre_attn_scalar": 8, "attn_logit_softcapping": 50.0, "final_logit_softcapping": 3.0, "layer_types": ["sliding_attention"]}`: tiny("gemma2").
-			set(".final_logit_softcapping", 3.0),
-		`{"model_type": "gemma3_text", "rope_local_base_freq": 10000.0, "layer_types": ["full_attention"]}`: tiny("gemma3"),
-		`{"partial_rotary_factor": 0.75, "sliding_window": null}`:                                           tiny("phi3").set(".rope.dimension_count", 6, ".attention.sliding_window", 0),
-		`{"n_inner": 6, "n_positions": 5, "layer_norm_epsilon": 0.001}`: tiny("gpt2").add("position_embd.weight", counting(5, 32)).set(".feed_forward_length", 128,
-			".attention.layer_norm_epsilon", 1e-3, ".attention.layer_norm_rms_epsilon", nil, ".rope.freq_base", nil, ".attention.head_count_kv", nil),
-		`{"dtype": "bfloat16", "torch_dtype": "bfloat16"}`: halves(tiny("llama"), 30),
-		`{"dtype": "float16"}`:                             halves(tiny("llama"), 1),
-		`{"dtype": "float32", "model_type": "gemma2"}`:     halves(tiny("gemma2"), 1),
-		`{"dtype": "float32"}`:                             halves(tiny("llama"), 1).add("blk.0.attn_v.weight", q8(16, 32)),
-	} {
+	check := func(f *file, want string) {
+		t.Helper()
 		wantConfig(t, f.mustOpen(t), want)
 	}
+	check(tiny("llama"), `{"model_type": "llama", "vocab_size": 10, "hidden_size": 32, "intermediate_size": 6,
+		"head_dim": 8, "num_key_value_heads": 2, "rms_norm_eps": 1e-05, "rope_theta": 500000.0, "rope_scaling": null,
+		"tie_word_embeddings": true, "dtype": "float32"}`)
+
+	biased := tiny("llama").set("general.name", "Mistral").add("blk.0.ffn_up.bias", counting(6))
+	check(biased.add("output.weight", counting(10, 32)),
+		`{"model_type": "llama", "mlp_bias": true, "attention_bias": null, "tie_word_embeddings": false}`)
+	check(tiny("llama").set(".attention.sliding_window", 7), `{"model_type": "mistral", "sliding_window": 7}`)
+
+	withTokens := tiny("llama").set("tokenizer.ggml.bos_token_id", 0, "tokenizer.ggml.eos_token_id", 2,
+		"tokenizer.ggml.eot_token_id", 3, "tokenizer.ggml.padding_token_id", 10)
+	check(withTokens, `{"bos_token_id": 0, "eos_token_id": [2, 3], "pad_token_id": null}`)
+
+	check(tiny("llama").set(".rope.scale_linear", 4.0, ".rope.freq_base", nil),
+		`{"rope_parameters": {"rope_type": "linear", "rope_theta": 10000.0, "factor": 4.0}}`)
+	yarn := tiny("qwen3").set(".rope.scaling.type", "yarn", ".rope.scaling.factor", 4.0,
+		".rope.scaling.original_context_length", 16, ".rope.scaling.yarn_beta_fast", 8.0)
+	check(yarn, `{"rope_scaling":
+		{"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16, "beta_fast": 8.0}}`)
+
+	check(withExperts("qwen3moe"), `{"model_type": "qwen3_moe", "num_experts": 3, "num_experts_per_tok": 2,
+		"moe_intermediate_size": 6, "norm_topk_prob": true}`)
+	check(tiny("gemma2").set(".final_logit_softcapping", 3.0), `{"query_pre_attn_scalar": 8,
+		"attn_logit_softcapping": 50.0, "final_logit_softcapping": 3.0, "layer_types": ["sliding_attention"]}`)
+	check(tiny("gemma3"),
+		`{"model_type": "gemma3_text", "rope_local_base_freq": 10000.0, "layer_types": ["full_attention"]}`)
+	check(tiny("phi3").set(".rope.dimension_count", 6, ".attention.sliding_window", 0),
+		`{"partial_rotary_factor": 0.75, "sliding_window": null}`)
+
+	gpt2 := tiny("gpt2").add("position_embd.weight", counting(5, 32)).
+		set(".feed_forward_length", 128, ".attention.layer_norm_epsilon", 1e-3).
+		set(".attention.layer_norm_rms_epsilon", nil, ".rope.freq_base", nil, ".attention.head_count_kv", nil)
+	check(gpt2, `{"n_inner": 6, "n_positions": 5, "layer_norm_epsilon": 0.001}`)
+
+	check(halves(tiny("llama"), 30), `{"dtype": "bfloat16", "torch_dtype": "bfloat16"}`)
+	check(halves(tiny("llama"), 1), `{"dtype": "float16"}`)
+	check(halves(tiny("gemma2"), 1), `{"dtype": "float32", "model_type": "gemma2"}`)
+	check(halves(tiny("llama"), 1).add("blk.0.attn_v.weight", q8(16, 32)), `{"dtype": "float32"}`)
 }
 
-const llamaConfig = `{"model_type": "llama", "vocab_size": 10, "hidden_size": 32, "intermediate_size": 6, "num_hidden_layers": 1, "num_attention_heads": 4,
-	"num_key_value_heads": 2, "hidden_act": "silu", "rms_norm_eps": 0.00001, "rope_theta": 500000, "tie_word_embeddings": true}`
+const llamaConfig = `{"model_type": "llama", "vocab_size": 10, "hidden_size": 32, "intermediate_size": 6,
+	"num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2, "hidden_act": "silu",
+	"rms_norm_eps": 0.00001, "rope_theta": 500000, "tie_word_embeddings": true}`
 
 // llamaWith adds keys, which replace those that it has.
 func llamaWith(keys string) string { return strings.TrimSuffix(llamaConfig, "}") + ", " + keys + "}" }
@@ -125,12 +143,19 @@ func TestAGivenConfigIsFittedOrRemarkedOn(t *testing.T) {
 	}{
 		{tiny("llama"), `{"hidden_size": 32}`, `assumes hidden_act="silu"`},
 		{tiny("llama").beside(`{"model_type": "mistral"}`), `{"hidden_size": 32}`, "lacks the model's sizes"},
-		{tiny("llama").beside(llamaWith(`"rope_theta": 100`)), `{"rope_theta": 100}`, "rope_theta=100.0 where the GGUF has 500000.0"},
-		{tiny("llama").beside(llamaWith(`"rope_scaling": {"type": "dynamic"}`)), `{"rope_scaling": {"type": "dynamic"}}`, `"dynamic" rope scaling`},
-		{tiny("llama").beside(llamaWith(`"quantization_config": {"quant_method": "awq"}`)), `{"quantization_config": null}`, ""},
-		{tiny("llama").add("output.weight", counting(10, 32)).beside(llamaConfig), `{"tie_word_embeddings": false}`, ""},
-		{tiny("llama").beside(`{"hidden_size": 32, "num_hidden_layers": 1, "mine": 1}`), `{"model_type": "llama", "num_attention_heads": 4, "rope_theta": 500000.0, "mine": 1}`, ""},
-		{tiny("gemma3").beside(gemma), `{"model_type": "gemma3_text", "vocab_size": 10, "head_dim": 8, "eos_token_id": [1, 6], "vision_config": null}`, ""},
+		{tiny("llama").beside(llamaWith(`"rope_theta": 100`)), `{"rope_theta": 100}`,
+			"rope_theta=100.0 where the GGUF has 500000.0"},
+		{tiny("llama").beside(llamaWith(`"rope_scaling": {"type": "dynamic"}`)),
+			`{"rope_scaling": {"type": "dynamic"}}`, `"dynamic" rope scaling`},
+		{tiny("llama").beside(llamaWith(`"quantization_config": {"quant_method": "awq"}`)),
+			`{"quantization_config": null}`, ""},
+		{tiny("llama").add("output.weight", counting(10, 32)).beside(llamaConfig),
+			`{"tie_word_embeddings": false}`, ""},
+		{tiny("llama").beside(`{"hidden_size": 32, "num_hidden_layers": 1, "mine": 1}`),
+			`{"model_type": "llama", "num_attention_heads": 4, "rope_theta": 500000.0, "mine": 1}`, ""},
+		{tiny("gemma3").beside(gemma),
+			`{"model_type": "gemma3_text", "vocab_size": 10, "head_dim": 8, "eos_token_id": [1, 6],
+			"vision_config": null}`, ""},
 	} {
 		m := c.mustOpen(t, "--dtype=bfloat16")
 		wantConfig(t, m, c.want)

@@ -14,17 +14,19 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// A draft is a config.json that is being made from a GGUF's metadata and shapes. After an err, its values mean nothing.
+// A draft is a config.json that is being made from a GGUF's metadata and shapes.
+// Once keys.err is set, its values mean nothing.
 type draft struct {
 	*gguf
 	*keys
 	*config.Object
-	// Of its keys, sizes are those that the tensors depend on, stated those that the metadata gives, and assumed those that llama.cpp fixes.
-	sizes, stated, assumed []string
-	// alsoAssumed is what llama.cpp fixes and no single key says.
+	sizes   []string // the config's keys that the tensors' shapes depend on
+	stated  []string // those whose values the metadata gives
+	assumed []string // those whose values llama.cpp fixes in its code
+	// alsoAssumed describes the other assumptions, for the note.
 	alsoAssumed []string
-	// lost says what the draft lacks, though the keys that it has are right.
-	lost error
+	// incomplete says which setting cannot be recovered. The keys that the draft has are still right.
+	incomplete error
 
 	ropeType                       string // "" if it is not scaled
 	depth, hidden, heads, headSize int64
@@ -32,39 +34,41 @@ type draft struct {
 
 func (g *gguf) draft() *draft {
 	d := &draft{gguf: g, keys: g.keys(), Object: new(config.Object)}
-	d.Set("architectures", []string{g.class})
-	d.Set("model_type", g.modelType)
-	d.depth, d.hidden = d.whole("block_count", required), d.side("token_embd", 1)
-	d.heads, _ = d.keys.heads()
-	d.headSize = d.side("blk.0.attn_output", 1) / d.heads
+	d.Set("architectures", []string{g.family.Class})
+	d.Set("model_type", g.family.ModelType)
+	d.depth = d.integer("block_count", required)
+	d.hidden = d.dimension("token_embd", 1)
+	d.heads, _ = d.headCounts()
+	d.adaptOllamaKeys()
+	d.headSize = d.dimension("blk.0.attn_output", 1) / d.heads
 	d.expect("embedding_length", float64(d.hidden))
 	d.expect("attention.key_length", float64(d.headSize))
 	d.expect("attention.value_length", float64(d.headSize))
-	if d.headSize*d.heads != d.side("blk.0.attn_output", 1) {
+	if d.headSize*d.heads != d.dimension("blk.0.attn_output", 1) {
 		d.failf("blk.0.attn_output.weight does not have the shape for %d heads", d.heads)
 		d.headSize = 1
 	}
 	d.findRopeTables()
-	d.size("vocab_size", d.side("token_embd", 0))
-	g.settings(d)
+	d.setSize("vocab_size", d.dimension("token_embd", 0))
+	settingsByModelType[g.family.ModelType](d)
 	d.biases()
 	_, hasHead := g.Find("output.weight")
-	d.size("tie_word_embeddings", !hasHead)
+	d.setSize("tie_word_embeddings", !hasHead)
 	d.tokenIDs()
 	d.SetDType(g.dtype())
 
 	d.expect("attention.causal", 1)
 	d.expect("expert_count", float64(d.experts()))
-	// The shapes say the first two, and the others do not reach the logits.
+	// The shapes give the first two. The others do not affect the logits, or were read if they do.
 	d.ignore("vocab_size", "feed_forward_length", "tensor_data_layout", "pooling_type", "expert_used_count")
 	for _, key := range slices.Sorted(maps.Keys(d.unread)) {
-		d.lose("the key %.100q is not understood, and may change the output", d.prefix+key)
+		d.incompletef("the key %.100q is not understood, and may change the output", d.prefix+key)
 	}
 	return d
 }
 
-// side returns a side of a module's weight, which is a matrix or a stack of them.
-func (d *draft) side(stem string, axis int) int64 {
+// dimension returns the rows (axis 0) or columns (axis 1) of a module's weight, which is a matrix or a stack of them.
+func (d *draft) dimension(stem string, axis int) int64 {
 	t, found := d.Find(stem + ".weight")
 	if !found || len(t.Shape) < 2 || slices.Contains(t.Shape, 0) {
 		d.failf("%s.weight is not a matrix", stem)
@@ -74,39 +78,40 @@ func (d *draft) side(stem string, axis int) int64 {
 }
 
 func (d *draft) experts() (count int64) {
-	if _, routes := d.layer["ffn_gate_inp"]; routes {
-		return d.side("blk.0.ffn_gate_inp", 0)
+	if d.family.HasExperts() {
+		return d.dimension("blk.0.ffn_gate_inp", 0)
 	}
 	return 0
 }
 
-// innerSize is that of the MLP or of an expert. The metadata can be wrong: GPT-2's is always four times the hidden size.
+// innerSize returns the width of the MLP or of an expert, from the shapes.
+// The metadata can be wrong: for GPT-2 it always says four times the hidden size.
 func (d *draft) innerSize() int64 {
 	for _, stem := range []string{"blk.0.ffn_down_exps", "blk.0.ffn_down.0"} {
 		if _, found := d.Find(stem + ".weight"); found {
-			return d.side(stem, 1)
+			return d.dimension(stem, 1)
 		}
 	}
-	return d.side("blk.0.ffn_down", 1)
+	return d.dimension("blk.0.ffn_down", 1)
 }
 
-func (d *draft) size(key string, value any) {
+func (d *draft) setSize(key string, value any) {
 	d.Set(key, value)
 	d.sizes = append(d.sizes, key)
 }
 
-func (d *draft) state(key string, value any) {
+func (d *draft) setStated(key string, value any) {
 	d.Set(key, value)
 	d.stated = append(d.stated, key)
 }
 
-func (d *draft) assume(key string, value any) {
+func (d *draft) setAssumed(key string, value any) {
 	d.Set(key, value)
 	d.assumed = append(d.assumed, key)
 }
 
-func (d *draft) lose(format string, args ...any) {
-	d.lost = cmp.Or(d.lost, fmt.Errorf(format, args...))
+func (d *draft) incompletef(format string, args ...any) {
+	d.incomplete = cmp.Or(d.incomplete, fmt.Errorf(format, args...))
 }
 
 func (d *draft) assumptions() (all []string) {
@@ -128,7 +133,7 @@ func float(n float64) json.Number {
 func (d *draft) biases() {
 	for _, key := range []string{"attention_bias", "mlp_bias"} {
 		if d.hasBias(key) {
-			d.size(key, true)
+			d.setSize(key, true)
 		}
 	}
 }
@@ -138,23 +143,26 @@ func (g *gguf) hasBias(key string) bool {
 		if !strings.HasSuffix(t.Name, ".bias") {
 			return false
 		}
-		p, _ := g.placeOf(t.Name)
-		return p.bias == key
+		original, _ := g.family.FromGGUF(t.Name)
+		return original.Module.Bias == key
 	})
 }
 
-// tokenIDs are null where the GGUF has none, since a class's default is another tokenizer's.
+// tokenIDs sets the ids of the special tokens. They are null where the GGUF has none, since a class's default is
+// another tokenizer's.
 func (d *draft) tokenIDs() {
 	set := func(key string, tokens ...string) {
 		var ids []int64
 		for _, token := range tokens {
 			id, found := numberOf(d.Header().Metadata["tokenizer.ggml."+token+"_token_id"])
-			if found && id >= 0 && id < float64(d.side("token_embd", 0)) && !slices.Contains(ids, int64(id)) {
+			if found && id >= 0 && id < float64(d.dimension("token_embd", 0)) && !slices.Contains(ids, int64(id)) {
 				ids = append(ids, int64(id))
 			}
 		}
-		if d.Set(key, ids); len(ids) == 1 {
+		if len(ids) == 1 {
 			d.Set(key, ids[0])
+		} else {
+			d.Set(key, ids)
 		}
 	}
 	set("bos_token_id", "bos")
@@ -167,14 +175,17 @@ func (g *gguf) dtype() tensor.DType {
 	types := map[tensor.DType]bool{}
 	for _, t := range g.Header().Tensors {
 		// The converter widens vectors, routers and positions, whatever type it is asked for.
-		if len(t.Shape) > 1 && t.Name != "position_embd.weight" && !strings.HasSuffix(t.Name, ".ffn_gate_inp.weight") {
+		isWidened := len(t.Shape) < 2 || t.Name == "position_embd.weight" ||
+			strings.HasSuffix(t.Name, "_gate_inp.weight")
+		if !isWidened && !g.isVision(t.Name) {
 			types[t.DType] = true
 		}
 	}
+	overflowsFloat16 := strings.HasPrefix(g.family.Name, "gemma") // in its activations
 	switch {
 	case len(types) == 1 && types[tensor.BFloat16]:
 		return tensor.BFloat16
-	case len(types) == 1 && types[tensor.Float16] && !strings.HasPrefix(g.name, "gemma"): // whose activations overflow it
+	case len(types) == 1 && types[tensor.Float16] && !overflowsFloat16:
 		return tensor.Float16
 	}
 	return tensor.Float32

@@ -1,20 +1,23 @@
 // Package hfnames undoes llama.cpp's converter: it gives a GGUF's tensors the names, shapes, row order
 // and values of the Hugging Face original, and the loader's folder a config.json that goes with them.
 //
-// An architecture is a row in [architectures]. A tensor that its row does not know refuses the model.
-// A setting that cannot be recovered fails config.json alone.
+// An architecture is an [arch.GGUFFamily] for its tensors, and a row in [settingsByModelType] for its config.
+// A tensor that the family does not know refuses the model. A setting that cannot be recovered fails only config.json.
 package hfnames
 
 import (
 	"context"
 	"fmt"
+	"strings"
 
+	"tensorfs/internal/arch"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/quant"
 )
 
-// Restore is the step of --hf-names. It leaves a model of another format as it is.
+// Restore is the transform of --hf-names. It leaves a model of another format as it is.
 func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if !m.IsGGUF() {
 		return m, nil
@@ -24,9 +27,7 @@ func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 		return nil, err
 	}
 	e := transform.NewEdit(m)
-	if source := m.Facts().GGUF; source != nil {
-		e.Facts.GGUF = &model.GGUF{Describe: source.Describe, HasHFNames: true}
-	}
+	e.Facts.GGUF = &model.GGUF{Describe: m.Facts().GGUF.Describe, HasHFNames: true}
 	g, err := recognise(m)
 	if err == nil {
 		err = g.restoreTensors(e)
@@ -39,4 +40,33 @@ func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 		return nil, err
 	}
 	return restored.Derive(model.Change{Put: []model.SideFile{g.configFile(ctx, restored)}}), ctx.Err()
+}
+
+// A gguf is a model of a known architecture.
+type gguf struct {
+	*model.Model
+	family *arch.GGUFFamily
+}
+
+func recognise(m *model.Model) (*gguf, error) {
+	metadata := m.Header().Metadata
+	name, _ := metadata["general.architecture"].(string)
+	kind, _ := metadata["general.type"].(string)
+	switch {
+	case kind == "adapter" || metadata["adapter.type"] != nil:
+		return nil, fault.Unsupported("it is a LoRA adapter, not a model")
+	case kind == "mmproj" || name == "clip":
+		return nil, fault.Unsupported("it is an mmproj file, whose architecture %.80q holds no language model", name)
+	case kind != "" && kind != "model":
+		return nil, fault.Unsupported("its general.type is %.80q, not a model", kind)
+	case name == "":
+		return nil, fault.Unsupported("its metadata has no general.architecture")
+	}
+	keys := newKeys(metadata, name)
+	family := arch.GGUFByName(name, keys.integer("expert_count", 0) > 0)
+	if family == nil {
+		known := strings.Join(arch.GGUFNames(), ", ")
+		return nil, fault.Unsupported("the architecture %.80q is not known; these are: %s", name, known)
+	}
+	return &gguf{Model: m, family: family}, keys.err
 }

@@ -10,7 +10,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// keys reads the metadata under an architecture's name. It keeps the first fault, and knows which keys were never asked for.
+// keys reads the metadata under an architecture's name, such as "llama.".
+// It keeps the first error, and tracks which keys have not been read.
 type keys struct {
 	prefix string
 	values map[string]any
@@ -21,11 +22,14 @@ type keys struct {
 // required is the fallback of a key that must be there, and above zero.
 const required = -1
 
-func (g *gguf) keys() *keys {
-	k := &keys{prefix: g.name + ".", values: map[string]any{}, unread: map[string]bool{}}
-	for key, value := range g.Header().Metadata {
+func (g *gguf) keys() *keys { return newKeys(g.Header().Metadata, g.family.Name) }
+
+func newKeys(metadata map[string]any, architecture string) *keys {
+	k := &keys{prefix: architecture + ".", values: map[string]any{}, unread: map[string]bool{}}
+	for key, value := range metadata {
 		if key, isOwn := strings.CutPrefix(key, k.prefix); isOwn {
-			k.values[key], k.unread[key] = value, true
+			k.values[key] = value
+			k.unread[key] = true
 		}
 	}
 	return k
@@ -37,13 +41,20 @@ func (k *keys) failf(format string, args ...any) {
 
 func (k *keys) has(key string) bool { return k.values[key] != nil }
 
+func (k *keys) remove(key string) {
+	delete(k.values, key)
+	k.ignore(key)
+}
+
+// ignore marks keys as read.
 func (k *keys) ignore(keys ...string) {
 	for _, key := range keys {
 		delete(k.unread, key)
 	}
 }
 
-// number returns one that is finite and not negative. After a fault it is 1, which can be divided by.
+// number returns a key's value, which must be finite and not negative.
+// On an error it returns 1, so that callers can go on and divide by it.
 func (k *keys) number(key string, fallback float64) float64 {
 	k.ignore(key)
 	if !k.has(key) && fallback != required {
@@ -62,7 +73,7 @@ func (k *keys) number(key string, fallback float64) float64 {
 	return 1
 }
 
-func (k *keys) whole(key string, fallback int64) int64 {
+func (k *keys) integer(key string, fallback int64) int64 {
 	n := k.number(key, float64(fallback))
 	if n != math.Trunc(n) || n > math.MaxUint32 {
 		k.failf("%s%s cannot be %v", k.prefix, key, n)
@@ -71,20 +82,20 @@ func (k *keys) whole(key string, fallback int64) int64 {
 	return int64(n)
 }
 
-// expect fails if a key is there with another value than the only one that the class can stand for.
+// expect fails if a key has another value than the one that the tensors or the class imply. It may be missing.
 func (k *keys) expect(key string, want float64) {
 	if got := k.number(key, want); got != want {
 		k.failf("%s%s is %v, where the tensors or transformers need %v", k.prefix, key, got, want)
 	}
 }
 
-// heads returns the numbers of query heads and of key heads.
-func (k *keys) heads() (queries, keys int64) {
-	queries = k.whole("attention.head_count", required)
+// headCounts returns the numbers of query heads and of key heads.
+func (k *keys) headCounts() (queries, keys int64) {
+	queries = k.integer("attention.head_count", required)
 	if !k.has("attention.head_count_kv") {
 		return queries, queries
 	}
-	return queries, k.whole("attention.head_count_kv", required)
+	return queries, k.integer("attention.head_count_kv", required)
 }
 
 // numberOf gives a float32 as the short decimal that it was made from, and a bool as 0 or 1.

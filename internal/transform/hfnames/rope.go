@@ -8,10 +8,10 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// usualTheta is llama.cpp's where a file gives none.
-const usualTheta = 10000
+// defaultTheta is llama.cpp's where a file gives none.
+const defaultTheta = 10000
 
-// rope describes a class that turns all of each head, alike in every layer. transformers 5
+// rope describes a class that rotates all of each head, in the same way in every layer. transformers 5
 // reads rope_parameters, and earlier versions the keys beside it.
 func (d *draft) rope() {
 	d.expect("rope.dimension_count", float64(d.headSize))
@@ -30,12 +30,12 @@ func (d *draft) ropeByLayer() {
 
 // theta sets a key from the metadata, and returns the parameters of an unscaled rope.
 func (d *draft) theta(key, from string) *config.Object {
-	theta := float(usualTheta)
+	theta := float(defaultTheta)
 	if d.has(from) {
 		theta = float(d.number(from, required))
-		d.state(key, theta)
+		d.setStated(key, theta)
 	} else {
-		d.assume(key, theta)
+		d.setAssumed(key, theta)
 	}
 	parameters := new(config.Object)
 	parameters.Set("rope_type", "default")
@@ -57,19 +57,21 @@ func (d *draft) scaled(parameters *config.Object) *config.Object {
 		d.failf("%srope.scaling.type is not text", d.prefix)
 	}
 	d.ignore("rope.scaling.type", "rope.scaling.finetuned", "rope.scaling.original_context_length")
-	switch kind = cmp.Or(kind, "linear"); {
+	kind = cmp.Or(kind, "linear")
+	switch {
 	case kind == "none" || kind == "linear" && (factor == 0 || factor == 1):
 		return parameters
 	case kind != "linear" && kind != "yarn":
-		d.lose("its rope scaling is %.40q, whose parameters a GGUF does not keep", kind)
+		d.incompletef("its rope scaling is %.40q, whose parameters a GGUF does not keep", kind)
 	}
 	d.ropeType = cmp.Or(d.ropeType, kind)
 	set("rope_type", kind)
 	set("factor", float(factor))
 	if kind == "yarn" {
 		d.number("rope.scaling.factor", required)
-		set("original_max_position_embeddings", d.whole("rope.scaling.original_context_length", d.whole("context_length", required)))
-		// yarn_attn_factor stays unread: the converter takes it from either of two keys, and transformers heeds only one.
+		set("original_max_position_embeddings", d.originalContext())
+		// yarn_attn_factor stays unread: the converter takes it from either of two keys, and transformers heeds only
+		// one.
 		d.expect("rope.scaling.yarn_ext_factor", 1)
 		if key := "rope.scaling.yarn_truncate"; d.has(key) {
 			set("truncate", d.number(key, 1) != 0)
@@ -84,25 +86,35 @@ func (d *draft) scaled(parameters *config.Object) *config.Object {
 	return parameters
 }
 
+// originalContext returns the context length before any rope scaling.
+func (d *draft) originalContext() int64 {
+	return d.integer("rope.scaling.original_context_length", d.integer("context_length", required))
+}
+
+// findRopeTables notes the kinds of scaling that a GGUF keeps only as a table of frequencies.
 func (d *draft) findRopeTables() {
 	for _, name := range slices.Sorted(maps.Keys(ropeTables)) {
 		if _, found := d.Find(name); found {
 			d.ropeType = ropeTables[name]
-			d.lose("its %s rope scaling survives only as the tensor %s", d.ropeType, name)
+			d.incompletef("its %s rope scaling survives only as the tensor %s", d.ropeType, name)
 		}
 	}
 }
 
-// ropeOf returns a config's rope as transformers reads it, from either version's keys. For Gemma 3 it is that of full attention.
+// ropeOf returns a config's rope as transformers reads it, from either version's keys. For Gemma 3 it is that of full
+// attention.
 func ropeOf(c *config.Object) *config.Object {
 	rope, parameters := new(config.Object), c.Object("rope_parameters")
-	for _, place := range []*config.Object{c, cmp.Or(parameters.Object("full_attention"), parameters), c.Object("rope_scaling")} {
+	global := cmp.Or(parameters.Object("full_attention"), parameters)
+	for _, section := range []*config.Object{c, global, c.Object("rope_scaling")} {
 		for _, key := range []string{"rope_theta", "partial_rotary_factor", "factor"} {
-			if n := 0.0; place.Has(key) && place.Get(key, &n) == nil {
+			var n float64
+			if section.Has(key) && section.Get(key, &n) == nil {
 				rope.Set(key, float(n))
 			}
 		}
-		rope.Set("rope_type", cmp.Or(place.String("rope_type"), place.String("type"), rope.String("rope_type"), "default"))
+		kind := cmp.Or(section.String("rope_type"), section.String("type"), rope.String("rope_type"), "default")
+		rope.Set("rope_type", kind)
 	}
 	if local := parameters.Object("sliding_attention"); local.Has("rope_theta") {
 		rope.Set("rope_local_base_freq", rawValue(local, "rope_theta"))

@@ -12,7 +12,9 @@ import (
 	"tensorfs/internal/test/modeltest"
 )
 
-func wantTensor(t *testing.T, m *model.Model, name string, dtype tensor.DType, shape tensor.Shape, data []byte) *tensor.Part {
+func wantTensor(
+	t *testing.T, m *model.Model, name string, dtype tensor.DType, shape tensor.Shape, data []byte,
+) *tensor.Part {
 	t.Helper()
 	found, ok := m.Find(name)
 	if !ok {
@@ -20,7 +22,8 @@ func wantTensor(t *testing.T, m *model.Model, name string, dtype tensor.DType, s
 	}
 	got, err := modeltest.ReadPart(m, &found.Parts[0])
 	if err != nil || found.DType != dtype || !slices.Equal(found.Shape, shape) || !bytes.Equal(got, data) {
-		t.Errorf("%s: got %s %v % .24x (%v), want %s %v % .24x", name, found.DType, found.Shape, got, err, dtype, shape, data)
+		t.Errorf("%s: got %s %v % .24x (%v), want %s %v % .24x",
+			name, found.DType, found.Shape, got, err, dtype, shape, data)
 	}
 	return &found.Parts[0]
 }
@@ -57,7 +60,8 @@ func TestRowsOfQAndKGoBackAndBlocksStay(t *testing.T) {
 	if wantTensor(t, m, "model.layers.0.self_attn.v_proj.weight", tensor.Float32, k.shape, k.data).Computed != nil {
 		t.Error("a tensor that is only renamed is computed")
 	}
-	if from := m.Facts().From["model.embed_tokens.weight"]; !slices.Equal(from, []string{"token_embd.weight"}) || len(m.Header().Tensors) != len(f.tensors)-1 {
+	if from := m.Facts().From["model.embed_tokens.weight"]; !slices.Equal(from, []string{"token_embd.weight"}) ||
+		len(m.Header().Tensors) != len(f.tensors)-1 {
 		t.Errorf("got %d tensors, and the embedding from %q", len(m.Header().Tensors), from)
 	}
 	wantTensor(t, tiny("qwen2").mustOpen(t), "model.layers.0.self_attn.k_proj.weight", tensor.Float32, k.shape, k.data)
@@ -69,9 +73,11 @@ func TestRowsOfQAndKGoBackAndBlocksStay(t *testing.T) {
 
 func TestExpertsAreSlices(t *testing.T) {
 	up := q8(3, 6, 32)
-	for architecture, name := range map[string]string{"llama": "block_sparse_moe.experts.2.w3", "qwen3moe": "mlp.experts.2.up_proj"} {
+	for architecture, name := range map[string]string{"llama": "block_sparse_moe.experts.2.w3",
+		"qwen3moe": "mlp.experts.2.up_proj"} {
 		m := withExperts(architecture).add("blk.0.ffn_up_exps.weight", up).mustOpen(t)
-		if !array.Of(wantTensor(t, m, "model.layers.0."+name+".weight", "q8_0", tensor.Shape{6, 32}, up.data[2*6*34:])).IsMapped() {
+		if !array.Of(wantTensor(t, m, "model.layers.0."+name+".weight", "q8_0", tensor.Shape{6, 32},
+			up.data[2*6*34:])).IsMapped() {
 			t.Errorf("%s is no slice of the mapping", name)
 		}
 	}
@@ -80,14 +86,17 @@ func TestExpertsAreSlices(t *testing.T) {
 		early.add("blk.0.ffn_down."+expert+".weight", counting(32, 6))
 	}
 	m := early.mustOpen(t)
-	wantTensor(t, m, "model.layers.0.block_sparse_moe.experts.1.w2.weight", tensor.Float32, tensor.Shape{32, 6}, counting(32, 6).data)
+	wantTensor(t, m, "model.layers.0.block_sparse_moe.experts.1.w2.weight", tensor.Float32,
+		tensor.Shape{32, 6}, counting(32, 6).data)
 	wantConfig(t, m, `{"model_type": "mixtral", "intermediate_size": 6}`)
 }
 
 func TestGemmasNormsLoseOne(t *testing.T) {
 	m := tiny("gemma3").mustOpen(t)
-	for name, size := range map[string]int64{"model.norm": 32, "model.layers.0.pre_feedforward_layernorm": 32, "model.layers.0.self_attn.k_norm": 8} {
-		wantTensor(t, m, name+".weight", tensor.Float32, tensor.Shape{size}, append(put(nil, float32(-1)), counting(size-1).data...))
+	for name, size := range map[string]int64{"model.norm": 32, "model.layers.0.pre_feedforward_layernorm": 32,
+		"model.layers.0.self_attn.k_norm": 8} {
+		wantTensor(t, m, name+".weight", tensor.Float32, tensor.Shape{size},
+			append(put(nil, float32(-1)), counting(size-1).data...))
 	}
 }
 
