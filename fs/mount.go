@@ -47,7 +47,8 @@ func Mount(m *formats.Model, dir string, options *Options) (*Server, error) {
 		if overlay == "" {
 			return vfs.New(source, options), nil, nil
 		}
-		return vfs.NewWritable(context.Background(), source, overlay, options)
+		core, err := vfs.NewWritable(context.Background(), source, overlay, options)
+		return core, nil, err
 	})
 }
 

@@ -69,6 +69,7 @@ func (f *fileSystem) Access(interrupt <-chan struct{}, in *fuse.AccessIn) fuse.S
 
 func (f *fileSystem) fillEntry(out *fuse.EntryOut, id uint64, info vfs.Info) {
 	out.NodeId = id
+	out.Generation = info.Generation
 	out.Attr = f.attributes(id, info)
 	out.SetEntryTimeout(info.NameTTL)
 	out.SetAttrTimeout(info.InfoTTL)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/vfs"
+	"tensorfs/internal/vfs/overlay/writable"
 )
 
 // onPath answers a request about the path of a node, or of the entry of that name in it.
@@ -40,8 +41,11 @@ func (w *writableFileSystem) changeName(
 func (w *writableFileSystem) Lookup(
 	interrupt <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut,
 ) fuse.Status {
-	w.naming.RLock()
-	defer w.naming.RUnlock()
+	// Reserved paths never move. Looking one up can take a copy of a tensor, which must not hold up renames.
+	if entry, err := w.inodes.path(in.NodeId, name); err != nil || !writable.IsReserved(entry) {
+		w.naming.RLock()
+		defer w.naming.RUnlock()
+	}
 	return w.fileSystem.Lookup(interrupt, in, name, out)
 }
 
@@ -49,7 +53,7 @@ func (w *writableFileSystem) Create(
 	interrupt <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut,
 ) fuse.Status {
 	return w.changeName(interrupt, &in.InHeader, name, func(ctx context.Context, path string) error {
-		h, err := w.folder.Create(path, os.FileMode(in.Mode).Perm())
+		h, err := w.folder.Create(ctx, path, os.FileMode(in.Mode).Perm())
 		if err != nil {
 			return err
 		}
@@ -96,10 +100,10 @@ func (w *writableFileSystem) Rename(interrupt <-chan struct{}, in *fuse.RenameIn
 	if in.Flags&^unix.RENAME_NOREPLACE != 0 {
 		return fuse.EINVAL
 	}
-	return w.changeName(interrupt, &in.InHeader, name, func(_ context.Context, from string) error {
+	return w.changeName(interrupt, &in.InHeader, name, func(ctx context.Context, from string) error {
 		to, err := w.inodes.path(in.Newdir, newName)
 		if err == nil {
-			err = w.folder.Rename(from, to, in.Flags == 0)
+			err = w.folder.Rename(ctx, from, to, in.Flags == 0)
 		}
 		if err == nil {
 			w.inodes.move(in.NodeId, name, in.Newdir, newName)
@@ -109,8 +113,7 @@ func (w *writableFileSystem) Rename(interrupt <-chan struct{}, in *fuse.RenameIn
 }
 
 func (w *writableFileSystem) FsyncDir(interrupt <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return w.onPath(interrupt, &in.InHeader, "",
-		func(_ context.Context, path string) error { return w.folder.Sync(path) })
+	return w.onPath(interrupt, &in.InHeader, "", w.folder.Sync)
 }
 
 // A tree has only files and folders. EPERM is what programs expect of a filesystem without links, such as FAT.

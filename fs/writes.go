@@ -18,11 +18,15 @@ import (
 	"tensorfs/internal/vfs/overlay/writable"
 )
 
+// writeOpcode is FUSE_WRITE.
+const writeOpcode = 16
+
 // writableFileSystem adds the requests that change files. Those files always go through the page cache, which mmap
 // needs. The kernel passes each write on at once, and what was written through a mapping at msync, munmap or close.
 type writableFileSystem struct {
 	*fileSystem
 	folder *writable.Folder
+	server *fuse.Server
 
 	// naming keeps a path the same from when it is worked out until it is used. Changes of names lock it exclusively.
 	naming sync.RWMutex
@@ -37,6 +41,38 @@ func newWritableFileSystem(f *fileSystem) *writableFileSystem {
 	}
 }
 
+func (w *writableFileSystem) Init(server *fuse.Server) {
+	w.server = server
+	w.fileSystem.Init(server)
+}
+
+// OnUnmount finds files still open if the connection was cut, as by umount -f. Their writers may not have finished.
+func (w *writableFileSystem) OnUnmount() {
+	for _, files := range w.open {
+		for _, file := range files {
+			file.handle.Abort()
+		}
+	}
+	w.fileSystem.OnUnmount()
+}
+
+// invalidationPatience bounds the wait for the kernel to drop a file's pages.
+// It cannot drop a page that is locked for the request which is being answered.
+const invalidationPatience = 200 * time.Millisecond
+
+// invalidate makes the kernel forget the pages and the size of a file, also for those who have it open.
+func (w *writableFileSystem) invalidate(id uint64) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		w.server.InodeNotify(id, 0, 0)
+	}()
+	select {
+	case <-done:
+	case <-time.After(invalidationPatience):
+	}
+}
+
 // onHandle answers a request about a file, which is open unless fh is 0.
 func (w *writableFileSystem) onHandle(
 	interrupt <-chan struct{}, in *fuse.InHeader, fh uint64, work func(context.Context, *writable.Handle) error,
@@ -46,10 +82,16 @@ func (w *writableFileSystem) onHandle(
 		file = &openFile{id: in.NodeId}
 	}
 	status := w.onFile(interrupt, in, file, func(ctx context.Context) error { return work(ctx, file.handle) })
-	if !status.Ok() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.dirty[in.NodeId] = true
+	if status.Ok() {
+		return status
+	}
+	w.mu.Lock()
+	wasDirty := w.dirty[in.NodeId]
+	w.dirty[in.NodeId] = true
+	w.mu.Unlock()
+	// Once is enough for a run of failed writes. Closing the file does it again, for what they have left.
+	if file.handle != nil && file.handle.HasFailed() && (!wasDirty || in.Opcode != writeOpcode) {
+		w.invalidate(in.NodeId)
 	}
 	return status
 }
@@ -63,25 +105,20 @@ func (w *writableFileSystem) anyOpen(id uint64) *writable.Handle {
 	return w.open[id][0].handle
 }
 
-// openID opens the file that the kernel means by an id, whatever has happened to its name.
-func (w *writableFileSystem) openID(ctx context.Context, id uint64, flags int) (*writable.Handle, error) {
+// find returns a handle that refers to the file that the kernel means by an id, whatever has happened to its name.
+func (w *writableFileSystem) find(id uint64) (*writable.Handle, error) {
 	if file := w.anyOpen(id); file != nil {
-		if h, err := file.Reopen(ctx, flags); !errors.Is(err, unix.ESTALE) {
+		if h, err := file.Clone(); !errors.Is(err, unix.ESTALE) {
 			return h, err
 		}
 	}
 	w.naming.RLock()
+	defer w.naming.RUnlock()
 	ref, err := w.refOf(id)
-	var found *writable.Handle
-	if err == nil {
-		found, err = w.folder.Find(ref.Path)
-	}
-	w.naming.RUnlock()
 	if err != nil {
 		return nil, err
 	}
-	defer found.Close()
-	return found.Reopen(ctx, flags)
+	return w.folder.Find(ref.Path)
 }
 
 func (w *writableFileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -89,7 +126,12 @@ func (w *writableFileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, ou
 		return w.fileSystem.Open(interrupt, in, out)
 	}
 	return w.onHandle(interrupt, &in.InHeader, 0, func(ctx context.Context, _ *writable.Handle) error {
-		h, err := w.openID(ctx, in.NodeId, int(in.Flags))
+		found, err := w.find(in.NodeId)
+		if err != nil {
+			return err
+		}
+		defer found.Close()
+		h, err := found.Open(ctx, int(in.Flags))
 		if err == nil {
 			w.opened(h, in.NodeId, out)
 		}
@@ -121,15 +163,18 @@ func (w *writableFileSystem) Release(interrupt <-chan struct{}, in *fuse.Release
 }
 
 func (w *writableFileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	status := w.onHandle(interrupt, &in.InHeader, in.Fh, func(ctx context.Context, h *writable.Handle) error {
-		return h.Write(ctx, data, int64(in.Offset))
+	status := w.onHandle(interrupt, &in.InHeader, in.Fh, func(_ context.Context, h *writable.Handle) error {
+		if in.WriteFlags&fuse.WRITE_CACHE != 0 {
+			return h.WriteBack(data, int64(in.Offset))
+		}
+		return h.Write(data, int64(in.Offset))
 	})
 	return uint32(len(data)), status
 }
 
 func (w *writableFileSystem) Fallocate(interrupt <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	return w.onHandle(interrupt, &in.InHeader, in.Fh, func(ctx context.Context, h *writable.Handle) error {
-		return h.Allocate(ctx, in.Mode, int64(in.Offset), int64(in.Length))
+	return w.onHandle(interrupt, &in.InHeader, in.Fh, func(_ context.Context, h *writable.Handle) error {
+		return h.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
 	})
 }
 
@@ -147,8 +192,8 @@ func (w *writableFileSystem) Fsync(interrupt <-chan struct{}, in *fuse.FsyncIn) 
 	if !w.isMutable(in.NodeId) {
 		return fuse.OK
 	}
-	return w.onHandle(interrupt, &in.InHeader, in.Fh, func(_ context.Context, h *writable.Handle) error {
-		return h.Sync()
+	return w.onHandle(interrupt, &in.InHeader, in.Fh, func(ctx context.Context, h *writable.Handle) error {
+		return h.Sync(ctx)
 	})
 }
 
@@ -169,44 +214,59 @@ func (w *writableFileSystem) SetAttr(interrupt <-chan struct{}, in *fuse.SetAttr
 		return fuse.EROFS
 	}
 	user, hasUser := in.GetUID()
-	if group, hasGroup := in.GetGID(); hasUser && user != w.owner.Uid || hasGroup && group != w.owner.Gid {
+	group, hasGroup := in.GetGID()
+	if hasUser && user != w.owner.Uid || hasGroup && group != w.owner.Gid {
 		return fuse.EPERM // all files are the mount's owner's
 	}
-	var mode *os.FileMode
-	if bits, given := in.GetMode(); given {
-		mode = new(os.FileMode(bits).Perm())
-	}
-	var modified *time.Time
-	if when, given := in.GetMTime(); given {
-		modified = &when
-	}
 	fh, _ := in.GetFh()
-	status := w.onHandle(interrupt, &in.InHeader, fh, func(ctx context.Context, h *writable.Handle) (err error) {
-		if h == nil {
-			h, err = w.openID(ctx, in.NodeId, unix.O_PATH)
-			if errors.Is(err, unix.EISDIR) {
-				path, err := w.inodes.path(in.NodeId, "")
-				if err != nil {
-					return err
-				}
-				return w.folder.SetAttributes(path, mode, modified)
-			} else if err != nil {
-				return err
-			}
-			defer h.Close()
+	status := w.onHandle(interrupt, &in.InHeader, fh, func(ctx context.Context, h *writable.Handle) error {
+		if h != nil {
+			return setFileAttributes(ctx, h, in)
 		}
-		if size, given := in.GetSize(); given {
-			err = h.Truncate(ctx, int64(size))
+		found, err := w.find(in.NodeId)
+		if errors.Is(err, unix.EISDIR) {
+			return w.setFolderAttributes(in)
 		}
-		if err == nil {
-			err = h.SetAttributes(ctx, mode, modified)
+		if err != nil {
+			return err
 		}
-		return err
+		defer found.Close()
+		return setFileAttributes(ctx, found, in)
 	})
 	if !status.Ok() {
 		return status
 	}
 	return w.GetAttr(interrupt, &fuse.GetAttrIn{InHeader: in.InHeader}, out)
+}
+
+// modeAndTime returns what a request sets, and nil for what it leaves as it is.
+func modeAndTime(in *fuse.SetAttrIn) (mode *os.FileMode, modified *time.Time) {
+	if bits, isGiven := in.GetMode(); isGiven {
+		mode = new(os.FileMode(bits).Perm())
+	}
+	if when, isGiven := in.GetMTime(); isGiven {
+		modified = &when
+	}
+	return mode, modified
+}
+
+func setFileAttributes(ctx context.Context, h *writable.Handle, in *fuse.SetAttrIn) error {
+	if size, isGiven := in.GetSize(); isGiven {
+		if err := h.Truncate(ctx, int64(size)); err != nil {
+			return err
+		}
+	}
+	mode, modified := modeAndTime(in)
+	return h.SetAttributes(ctx, mode, modified)
+}
+
+func (w *writableFileSystem) setFolderAttributes(in *fuse.SetAttrIn) error {
+	path, err := w.inodes.path(in.NodeId, "")
+	if err != nil {
+		return err
+	}
+	mode, modified := modeAndTime(in)
+	return w.folder.SetAttributes(path, mode, modified)
 }
 
 func (w *writableFileSystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {

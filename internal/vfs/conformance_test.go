@@ -60,7 +60,7 @@ var kinds = map[string]func(t *testing.T, source string, r recipe.Recipe) (_ *vf
 	"writable": func(t *testing.T, source string, r recipe.Recipe) (*vfs.FS, string) {
 		m := must(r.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()}))
 		t.Cleanup(func() { m.Close() })
-		f, _, err := vfs.NewWritable(t.Context(), m, t.TempDir(), vfs.Options{})
+		f, err := vfs.NewWritable(t.Context(), m, t.TempDir(), vfs.Options{})
 		return must(f, err), "."
 	},
 	"all": func(t *testing.T, source string, r recipe.Recipe) (*vfs.FS, string) {

@@ -2,8 +2,11 @@ package vfs
 
 import (
 	"context"
+	"errors"
 	"os"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"tensorfs/internal/model"
@@ -12,19 +15,16 @@ import (
 	"tensorfs/internal/vfs/overlay/writable"
 )
 
-// snapshotGrace is how long a snapshot stays after an edit has replaced it, for a reader between lookup and open.
-const snapshotGrace = time.Second
-
 // NewWritable returns a file system whose files programs may change. What they write goes to the overlay's
 // folder. The model must stay open until Close. Changes are made through [FS.Overlay].
-func NewWritable(ctx context.Context, m *model.Model, overlay string, options Options) (*FS, model.Notes, error) {
-	folder, notes, err := writable.Open(ctx, m, overlay, options.Nest)
+func NewWritable(ctx context.Context, m *model.Model, overlay string, options Options) (*FS, error) {
+	folder, err := writable.Open(ctx, m, overlay, options.Nest)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	f := newFS(m, 1, options)
-	f.namespace = &editedModel{fs: f, folder: folder}
-	return f, notes, nil
+	f.namespace = &editedModel{fs: f, folder: folder, served: map[*writable.Snapshot]*snapshot{}}
+	return f, nil
 }
 
 // Overlay returns the folder that takes changes, or nil if the file system is read-only.
@@ -45,39 +45,41 @@ type editedModel struct {
 	fs     *FS
 	folder *writable.Folder
 
-	mu      sync.Mutex
-	latest  *snapshot
-	version uint64 // of the folder, when latest was made
+	mu          sync.Mutex
+	served      map[*writable.Snapshot]*snapshot // each has a reference until the folder lets it expire
+	generations uint64
 }
 
-// acquireLatest returns a reference to a snapshot of the model as it is edited now.
-func (e *editedModel) acquireLatest() (*snapshot, error) {
+// serve takes over the caller's use of one of the folder's snapshots, and returns a reference to its tree.
+// nil stands for the source's own tree.
+func (e *editedModel) serve(edited *writable.Snapshot) *snapshot {
+	if edited == nil {
+		e.fs.top.retain()
+		return e.fs.top
+	}
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	if version := e.folder.Version(); e.latest == nil || version != e.version {
-		m, paths, err := e.folder.Model()
-		if err != nil {
-			return nil, unreadableModel(err)
-		}
-		s := newSnapshot(m, paths)
-		s.isEdited, s.ownsModel = true, true
+	s, isServed := e.served[edited]
+	if !isServed {
+		e.generations++
+		s = newSnapshot(edited.Model, edited.Tree)
+		s.edited = edited
+		s.generation = e.generations
 		e.fs.snapshots.add(s)
-		if e.latest != nil {
-			time.AfterFunc(snapshotGrace, e.latest.release)
-		}
-		e.latest, e.version = s, version
+		e.served[edited] = s
 	}
-	e.latest.retain()
-	return e.latest, nil
-}
-
-// acquireFor returns a reference to the snapshot that has a reserved path. status.json needs no edit applied.
-func (e *editedModel) acquireFor(path string) (*snapshot, error) {
-	if path != sidecar.ViewsFolder && path != status.Path {
-		return e.acquireLatest()
+	s.retain()
+	e.mu.Unlock()
+	if isServed {
+		edited.Release()
+		return s
 	}
-	e.fs.top.retain()
-	return e.fs.top, nil
+	edited.OnExpiry(func() {
+		e.mu.Lock()
+		delete(e.served, edited)
+		e.mu.Unlock()
+		s.release()
+	})
+	return s
 }
 
 // OverlayInfo converts the description of an overlay's file or folder.
@@ -88,27 +90,50 @@ func OverlayInfo(info writable.Info) Info {
 	return Info{Mode: info.Mode, Size: info.Size, ModTime: info.ModTime}
 }
 
-func (e *editedModel) resolve(_ context.Context, path string) (node, error) {
+func (e *editedModel) resolve(ctx context.Context, path string) (node, error) {
 	if !writable.IsReserved(path) {
 		info, err := e.folder.Stat(path)
 		return node{mutable: OverlayInfo(info), nameTTL: time.Second}, err
 	}
-	s, err := e.acquireFor(path)
-	if err != nil {
-		return node{}, err
+	if info, found := e.folder.ViewFolder(path); found {
+		return mutableFolder(info.ModTime, 0), nil
 	}
+	if path != sidecar.IndexName && !strings.HasPrefix(path, sidecar.ViewsFolder+"/") {
+		return node{}, syscall.ENOENT
+	}
+	var edited *writable.Snapshot
+	if path != status.Path {
+		var err error
+		edited, err = e.folder.View(ctx, path)
+		if errors.Is(err, writable.ErrCutWhileCopied) {
+			return node{}, syscall.ESTALE // upon which the kernel asks again
+		}
+		if err != nil {
+			return node{}, unreadableModel(err)
+		}
+	}
+	s := e.serve(edited)
 	defer s.release()
 	return s.resolveReplaceable(path, 0)
 }
 
-func (e *editedModel) list(_ context.Context, folder string) ([]DirEntry, error) {
+func (e *editedModel) listView(ctx context.Context, folder string) ([]DirEntry, error) {
+	edited, err := e.folder.Listing(ctx)
+	if err != nil {
+		return nil, unreadableModel(err)
+	}
+	s := e.serve(edited)
+	defer s.release()
+	entries, err := s.listReplaceable(folder)
+	if _, found := e.folder.ViewFolder(folder); found && errors.Is(err, syscall.ENOENT) { // it holds no tensor
+		return nil, nil
+	}
+	return entries, err
+}
+
+func (e *editedModel) list(ctx context.Context, folder string) ([]DirEntry, error) {
 	if writable.IsReserved(folder) {
-		s, err := e.acquireFor(folder)
-		if err != nil {
-			return nil, err
-		}
-		defer s.release()
-		return s.listReplaceable(folder)
+		return e.listView(ctx, folder)
 	}
 	var entries []DirEntry
 	if folder == "." {
@@ -128,7 +153,7 @@ func (e *editedModel) open(ctx context.Context, path string) (content, error) {
 		return nil, err
 	}
 	defer found.Close()
-	h, err := found.Reopen(ctx, os.O_RDONLY)
+	h, err := found.Open(ctx, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -137,14 +162,13 @@ func (e *editedModel) open(ctx context.Context, path string) (content, error) {
 
 func (e *editedModel) amendStatus(report *status.Report) {
 	report.Flags = append(report.Flags, "--writable")
+	if edited, err := e.folder.Listing(context.Background()); err == nil {
+		report.Tensors = len(edited.Model.Header().Tensors)
+		edited.Release()
+	}
 }
 
-func (e *editedModel) close() {
-	if e.latest != nil {
-		e.latest.release()
-	}
-	_ = e.folder.Close()
-}
+func (e *editedModel) close() { _ = e.folder.Close() }
 
 // overlayContent is a file that programs may change.
 type overlayContent struct{ *writable.Handle }

@@ -43,11 +43,14 @@ func (f *FS) Open(ctx context.Context, ref Ref) (*File, error) {
 }
 
 func (f *FS) newFile(n node, content content) *File {
-	_, isText := content.(textContent)
-	if !isText {
+	_, isCounted := content.(*arrayContent)
+	if own, isOverlays := content.(overlayContent); isOverlays {
+		isCounted = own.IsData()
+	}
+	if isCounted {
 		f.activity.openFiles.Add(1)
 	}
-	return &File{fs: f, node: n, content: content, isCounted: !isText}
+	return &File{fs: f, node: n, content: content, isCounted: isCounted}
 }
 
 func (f *FS) openContent(ctx context.Context, ref Ref, n node) (content, error) {

@@ -41,7 +41,7 @@ func (f *FS) describe(n node) Info {
 		return info
 	}
 	info := Info{
-		ID: s.idOf(n.inTree), Mode: fileMode, ModTime: s.modTime(n.inTree),
+		ID: s.idOf(n.inTree), Generation: s.generation, Mode: fileMode, ModTime: s.modTime(n.inTree),
 		NameTTL: n.nameTTL, InfoTTL: Forever,
 	}
 	switch s.tree.Kind(n.inTree) {

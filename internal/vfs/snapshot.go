@@ -8,6 +8,7 @@ import (
 	"tensorfs/internal/array/prefetch"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
+	"tensorfs/internal/vfs/overlay/writable"
 	"tensorfs/internal/vfs/tree"
 )
 
@@ -18,8 +19,10 @@ type snapshot struct {
 	prefix   string // of its paths in the file system
 	created  time.Time
 	follower *prefetch.Follower
-	// isEdited says that the model is a writable mount's, whose files may all differ from the source's.
-	isEdited bool
+	// edited is set if the model is a writable mount's, whose files may all differ from the source's.
+	edited *writable.Snapshot
+	// generation differs between two such snapshots, also once the IDs have begun to repeat.
+	generation uint64
 	// ownsModel says that the model is closed with the snapshot.
 	ownsModel bool
 
@@ -36,6 +39,9 @@ func newSnapshot(m *model.Model, paths *tree.Tree) *snapshot {
 
 func (s *snapshot) close() {
 	s.follower.Close()
+	if s.edited != nil {
+		s.edited.Release()
+	}
 	if s.ownsModel {
 		_ = s.model.Close() // its files were only read
 	}
@@ -64,7 +70,10 @@ func (s *snapshot) find(path string) (tree.Node, error) {
 // modTime returns the source's time for a file that no flag has changed, and otherwise the snapshot's own.
 // Programs such as rsync take two files of equal size and time for the same file.
 func (s *snapshot) modTime(n tree.Node) time.Time {
-	if s.isEdited || s.isChanged(n) {
+	if s.edited != nil {
+		return s.edited.ModTime
+	}
+	if s.isChanged(n) {
 		return s.created
 	}
 	modTime := s.model.ModTime()

@@ -56,6 +56,7 @@ type Ref struct {
 // Info describes a file or folder.
 type Info struct {
 	ID         NodeID // 0 for a mutable node
+	Generation uint64 // differs between two nodes of a writable mount that have had the same ID
 	Mode       fs.FileMode
 	Size       int64
 	ModTime    time.Time

@@ -146,14 +146,19 @@ func TestAFullDiskLeavesTheTensorAsItWas(t *testing.T) {
 	need(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=1m") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
 	m := mountWritable(t, writeModel(t, fixture.Safetensors(map[string][]byte{"large": large, "small": small, "other": small})), disk)
-	early, err := os.OpenFile(m.path("other.bin"), os.O_WRONLY, 0)
-	check(t, err)
-	defer early.Close()
 	check(t, writeMapped(m.path("small.bin"), []byte("edit"), 0))
-	_, copying := early.Write([]byte("x"))
+	open := func(name string, flags int) error {
+		file, err := os.OpenFile(m.path(name), flags, 0)
+		if err == nil {
+			_ = file.Close()
+		}
+		return err
+	}
 	for what, err := range map[string]error{
-		"a copy": copying, "a mapping": writeMapped(m.path("large.bin"), []byte("x"), 0),
-		"a rewrite": os.WriteFile(m.path("large.bin"), make([]byte, len(large)), 0), "a rewrite of an edit": os.WriteFile(m.path("small.bin"), small, 0),
+		"a copy":               open("other.bin", os.O_WRONLY),
+		"a mapping":            writeMapped(m.path("large.bin"), []byte("x"), 0),
+		"a rewrite":            open("large.bin", os.O_WRONLY|os.O_TRUNC),
+		"a rewrite of an edit": open("small.bin", os.O_WRONLY|os.O_TRUNC),
 	} {
 		if !errors.Is(err, unix.ENOSPC) {
 			t.Errorf("%s: got %v", what, err)
@@ -187,16 +192,9 @@ func TestOverlaysThatCannotBeWritten(t *testing.T) {
 	wantFailure(t, run(t, binary, "mount", source, dir, "--writable", "--overlay", overlay, "--nest"), 2, "without --nest")
 
 	other := writeModel(t, fixture.Safetensors(map[string][]byte{"l.a": []byte("aaa"), "l.b": []byte("bBb"), "c": []byte("ccc")}))
-	for model, isOther := range map[string]bool{abc(t): false, other: true} {
-		for _, args := range [][]string{{"ls", model}, {"mount", model, mountpoint(t), "--writable"}} {
-			if r := run(t, binary, append(args, "--overlay", overlay)...); r.status != 0 || strings.Contains(r.stderr, "different model") != isOther {
-				t.Errorf("%q: status %d, %q", args, r.status, r.stderr)
-			}
-			if len(args) > 2 {
-				succeed(t, binary, "unmount", args[2])
-			}
-		}
-	}
+	succeed(t, binary, "ls", abc(t), "--overlay", overlay)
+	wantFailure(t, run(t, binary, "ls", other, "--overlay", overlay), 2, "different model")
+	wantFailure(t, run(t, binary, "mount", other, dir, "--writable", "--overlay", overlay), 2, "different model")
 }
 
 func TestALinkInTheOverlayIsNotWrittenThrough(t *testing.T) {

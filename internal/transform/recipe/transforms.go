@@ -14,7 +14,6 @@ import (
 	"tensorfs/internal/transform/layers"
 	"tensorfs/internal/transform/lora"
 	"tensorfs/internal/transform/quant"
-	"tensorfs/internal/vfs/overlay"
 )
 
 // Transforms returns the recipe's transforms, in order. Those that open further sources do so with options.
@@ -40,9 +39,9 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(isOnlyModel, r.requireMatches)
 	add(r.Adapters != nil || r.LoRAScales != nil, r.merge(options))
 	add(r.Adapters == nil && isOnlyModel, lora.Mention)
-	add(r.DType != "", transform.Cast(r.DType))
-	add(r.Keys != nil, transform.ChangeKeys(r.Keys))
-	add(r.Overlay != "" && !r.IsWritable, overlay.From(r.Overlay))
+	appliesOverlay := r.Overlay != "" && !r.IsWritable
+	add(!appliesOverlay, r.castAndSetKeys)
+	add(appliesOverlay, r.applyOverlay)
 	add(isOnlyModel && mayRemoveLayers, guard.Check)
 	add(r.Words() != nil, r.recordFlags)
 	return transforms

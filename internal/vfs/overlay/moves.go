@@ -18,27 +18,34 @@ import (
 	"tensorfs/internal/vfs/tree"
 )
 
-// readJournal lets moved files stand in the overlay as if they had been copied there, and takes out the
-// tensors whose data is gone. It returns the stems of the parts that are gone while others of their tensor stay.
-func (e *editor) readJournal() (missingParts []string) {
-	for at, entry := range e.journal.All {
-		if entry.From != "" && !e.files[at] && IsEdit(at) {
-			e.files[at], e.moved[at] = true, entry.From
+// addMovedFiles lets the files that the journal has moved stand in the overlay, as if they had been copied there.
+func (e *editor) addMovedFiles() {
+	for at, record := range e.journal.All {
+		if record.From != "" && !e.files[at] && isTensorFile(at) {
+			e.files[at] = true
+			e.moved[at] = record.From
 		}
 	}
-	gone := map[int][]string{}
-	for at, entry := range e.journal.All {
-		if stem, isData := strings.CutSuffix(at, ".bin"); isData && entry.Hides() && !e.files[at] {
-			if to, found := e.find(stem); found && (to.isPart || e.tensors[to.at].Layout == tensor.Dense) {
-				gone[to.at] = append(gone[to.at], stem)
-			}
+}
+
+// removeTensors takes out the tensors whose data is gone. It returns the stems of the parts that are gone while
+// others of their tensor stay.
+func (e *editor) removeTensors() (missingParts []string) {
+	gone := map[int][]string{} // stems, by the index of their tensor
+	for at, record := range e.journal.All {
+		stem, isData := strings.CutSuffix(at, ".bin")
+		if !isData || !record.Hides() || e.files[at] {
+			continue
+		}
+		if to, found := e.find(stem); found && (to.isPart || e.tensors[to.index].Layout == tensor.Dense) {
+			gone[to.index] = append(gone[to.index], stem)
 		}
 	}
-	for at, stems := range gone {
-		switch t := &e.tensors[at]; {
+	for index, stems := range gone {
+		switch t := &e.tensors[index]; {
 		case t.Layout != tensor.Dense && e.files[path.Dir(stems[0])+".bin"]: // it was made dense
 		case len(stems) == len(t.Parts):
-			e.removed[at] = true
+			e.removed[index] = true
 			delete(e.names, t.Name)
 			delete(e.facts.From, t.Name)
 		default:
@@ -57,33 +64,40 @@ func (e *editor) isOwnerFolder(at string) bool {
 
 // was returns the sidecar that the data at stem had where it was moved from, or nil.
 func (e *editor) was(stem string) json.RawMessage {
-	if e.files[stem+".bin"] {
+	switch {
+	case e.files[stem+".bin"]:
 		return e.journal.At(stem + ".bin").Was
-	} else if e.isOwnerFolder(stem) {
+	case e.isOwnerFolder(stem):
 		return e.journal.At(stem).Was
 	}
 	return nil
 }
 
-// movedDescription parses what [editor.was] returns. It refuses data that was moved beside a sidecar of the source which says otherwise.
-func (e *editor) movedDescription(stem string) (s sidecar.Sidecar, err error) {
+// movedDescription parses what [editor.was] returns. It refuses data that was moved beside a sidecar of the source
+// which gives another type or shape.
+func (e *editor) movedDescription(stem string) (sidecar.Sidecar, error) {
 	was := e.was(stem)
 	if was == nil {
-		return s, nil
+		return sidecar.Sidecar{}, nil
 	}
-	if s, err = sidecar.ParsePartial(was); err != nil {
+	s, err := sidecar.ParsePartial(was)
+	if err != nil {
 		return s, sidecar.About(e.folder, journal.Name, err)
 	}
-	if to, found := e.find(stem); found && !e.files[stem+".json"] && !e.journal.At(stem+".json").Hides() {
-		t := &e.tensors[to.at]
-		there := &tensor.Part{DType: t.DType, Shape: t.Shape}
-		if to.isPart {
-			there = &t.Parts[names.Part(t, to.part)]
-		}
-		if dtype, shape := typeAndShape(&s, there.DType, there.Shape); changesTypeOrShape(&s, there) {
-			return s, sidecar.About(e.folder, stem+".bin", fault.Malformed("it was moved here as %q %v, but the sidecar beside it says %q %v; move its own sidecar too, or edit this one",
-				dtype, shape, there.DType, there.Shape))
-		}
+	to, found := e.find(stem)
+	if !found || e.files[stem+".json"] || e.journal.At(stem+".json").Hides() {
+		return s, nil
+	}
+	t := &e.tensors[to.index]
+	described := &tensor.Part{DType: t.DType, Shape: t.Shape}
+	if to.isPart {
+		described = &t.Parts[names.Part(t, to.part)]
+	}
+	if changesTypeOrShape(&s, described) {
+		dtype, shape := typeAndShape(&s, described.DType, described.Shape)
+		return s, e.malformed(stem+".bin",
+			"it was moved here as %q %v, but the sidecar beside it says %q %v; "+
+				"move its own sidecar too, or edit this one", dtype, shape, described.DType, described.Shape)
 	}
 	return s, nil
 }
@@ -105,19 +119,25 @@ func (e *editor) text(at string) ([]byte, error) {
 	node, err := e.movedNode(at)
 	if err != nil {
 		return nil, err
-	} else if text := e.layouts[0].Text(node); text != nil {
+	}
+	if text := e.layouts[0].Text(node); text != nil {
 		return io.ReadAll(text)
 	}
 	return nil, fault.Malformed("it holds the bytes of %.200q, and no JSON", e.moved[at])
 }
 
-// data gives part, which has its type, shape and size, the bytes of the .bin at stem. It also returns the stored tensors that they come from.
-func (e *editor) data(stem string, part, replaced *tensor.Part) (from []string, err error) {
+// attachData gives part, which has its type, shape and size, the bytes of the .bin at stem. If those were moved there,
+// it returns the stored tensors that they come from.
+func (e *editor) attachData(stem string, part, replaced *tensor.Part) (from []string, err error) {
 	at := stem + ".bin"
 	if e.moved[at] == "" {
-		file, err := sidecar.OpenData(e.folder, stem, part)
-		part.File, part.Length = overlayFile{file, replaced}, part.Size
-		return nil, err
+		file, err := e.openFile(at)
+		if err == nil {
+			err = sidecar.CheckSize(file.Size(), part)
+		}
+		part.File = overlayFile{File: file, replaced: replaced}
+		part.Length = part.Size
+		return nil, sidecar.About(e.folder, at, err)
 	}
 	node, err := e.movedNode(at)
 	if err != nil {
@@ -139,6 +159,8 @@ func (e *editor) data(stem string, part, replaced *tensor.Part) (from []string, 
 
 // retyped returns the same bytes under the name, type and shape of as.
 func retyped(part tensor.Part, as *tensor.Part) tensor.Part {
-	part.Name, part.DType, part.Shape = as.Name, as.DType, as.Shape
+	part.Name = as.Name
+	part.DType = as.DType
+	part.Shape = as.Shape
 	return part
 }

@@ -4,9 +4,9 @@ package journal
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
@@ -23,17 +23,30 @@ import (
 // Name is that of the journal, at the top of the overlay.
 const Name = ".tensorfs-journal"
 
-const schema = 1
+// schema is that of new journals. One of schema 1 records no flags, has an older kind of fingerprint, and stays so.
+const schema = 2
+
+var sizeLimit = limit.Limit{Max: limit.HeaderBytes.Max, Unit: "bytes of journal"}
 
 // A Head is the journal's first line.
 type Head struct {
-	Schema int    `json:"schema"`
-	Model  string `json:"model"` // a fingerprint
-	Nest   bool   `json:"nest"`
+	Schema int `json:"schema"`
+	Origin
+	Nest bool `json:"nest"`
 }
 
-// An Entry is about one path. A file of the overlay at that path comes before it.
-type Entry struct {
+// An Origin is the model that an overlay was made on.
+type Origin struct {
+	Model    string   `json:"model"`              // a fingerprint of its tensors, after the flags
+	Flags    []string `json:"flags,omitempty"`    // without the secrets of addresses
+	Settings string   `json:"settings,omitempty"` // a digest of what the flags change besides tensors
+}
+
+// HasFlags reports whether the journal records the flags, of which there may have been none.
+func (h *Head) HasFlags() bool { return h.Schema > 1 }
+
+// A Record is about one path. A file of the overlay at that path takes precedence over it.
+type Record struct {
 	// Removed and From both hide the source's file or folder at that path. From gives it the bytes of another.
 	Removed bool   `json:"removed,omitempty"`
 	From    string `json:"from,omitempty"`
@@ -41,23 +54,30 @@ type Entry struct {
 	Was json.RawMessage `json:"was,omitempty"`
 }
 
-// Hides reports whether the source's own entry at the path is out of sight.
-func (e Entry) Hides() bool { return e.Removed || e.From != "" }
+// Hides reports whether the source's own file or folder at the path is out of sight.
+func (r Record) Hides() bool { return r.Removed || r.From != "" }
 
-// A line sets entries, all or none.
+// IsZero reports whether the record says nothing.
+func (r Record) IsZero() bool { return !r.Hides() && r.Was == nil }
+
+// A line sets records, all or none.
 type line struct {
-	Paths map[string]Entry `json:"paths,omitempty"`
+	Paths map[string]Record `json:"paths,omitempty"`
 	// Unless is the path of the overlay that the same operation takes away. While this line is the last,
 	// it counts only if that path is gone: the writer may have been killed between the two.
 	Unless string `json:"unless,omitempty"`
 }
 
-// A Journal is the sum of its lines. A nil one has no entries.
+// A Journal is the sum of its lines. A nil one has no records.
 type Journal struct {
 	Head
-	entries map[string]Entry
+	records map[string]Record
 	moved   map[string]map[string]bool // the names that have a From, by folder
 	size    int64                      // of the lines that count
+}
+
+func newJournal(head Head) *Journal {
+	return &Journal{Head: head, records: map[string]Record{}, moved: map[string]map[string]bool{}}
 }
 
 // Read returns the journal of the overlay in dir, or nil if it has none.
@@ -65,7 +85,8 @@ func Read(dir string) (*Journal, error) {
 	file, err := os.OpenFile(dir+"/"+Name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
@@ -73,36 +94,54 @@ func Read(dir string) (*Journal, error) {
 }
 
 func read(dir string, file *os.File) (*Journal, error) {
-	text, err := io.ReadAll(io.LimitReader(file, limit.HeaderBytes.Max+1))
-	if err = cmp.Or(err, limit.HeaderBytes.Check(uint64(len(text)))); err != nil || len(text) == 0 {
+	info, err := file.Stat()
+	if err != nil {
 		return nil, err
 	}
-	j, number := new(Journal), 0
-	for each := range bytes.Lines(text) {
+	if err := sizeLimit.Check(uint64(info.Size())); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	text, err := io.ReadAll(io.LimitReader(file, info.Size()))
+	if err != nil || len(text) == 0 {
+		return nil, err
+	}
+	j, err := parse(dir, text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return j, nil
+}
+
+func parse(dir string, text []byte) (*Journal, error) {
+	j := newJournal(Head{})
+	contentEnd := int64(len(bytes.TrimRight(text, " \t\r\n")))
+	number := 0
+	for lineText := range bytes.Lines(text) {
+		number++
 		var l line
 		into := any(&l)
-		if number++; number == 1 {
+		if number == 1 {
 			into = &j.Head
 		}
-		isLast := len(bytes.TrimSpace(text[j.size+int64(len(each)):])) == 0
-		err := json.Unmarshal(bytes.TrimPrefix(each, []byte("\ufeff")), into)
+		isLast := j.size+int64(len(lineText)) >= contentEnd
+		err := json.Unmarshal(bytes.TrimPrefix(lineText, []byte("\ufeff")), into)
 		switch {
-		case err != nil && number > 1 && !bytes.HasSuffix(each, []byte("\n")): // the writer was killed in it
+		case err != nil && number > 1 && !bytes.HasSuffix(lineText, []byte("\n")): // the writer was killed in it
 			return j, nil
-		case err != nil && len(bytes.TrimSpace(each)) > 0:
-			return nil, fault.Malformed("%s: line %d: %w", file.Name(), number, err)
-		case j.Schema != schema:
-			return nil, fault.Unsupported("%s: its schema is %d, and this tensorfs knows only %d", file.Name(), j.Schema, schema)
+		case err != nil && len(bytes.TrimSpace(lineText)) > 0:
+			return nil, fault.Malformed("line %d: %w", number, err)
+		case j.Schema < 1 || j.Schema > schema:
+			return nil, fault.Unsupported("its schema is %d, and this tensorfs knows only 1 to %d", j.Schema, schema)
 		case isLast && l.Unless != "" && exists(dir+"/"+l.Unless):
 			return j, nil
 		}
 		for at := range l.Paths {
 			if !fs.ValidPath(at) || at == "." {
-				return nil, fault.Malformed("%s: line %d: %.200q is no path of a tree", file.Name(), number, at)
+				return nil, fault.Malformed("line %d: %.200q is no path of a tree", number, at)
 			}
 		}
 		j.apply(l.Paths)
-		j.size += int64(len(each))
+		j.size += int64(len(lineText))
 	}
 	return j, nil
 }
@@ -112,37 +151,51 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (j *Journal) apply(changes map[string]Entry) {
-	if j.entries == nil {
-		j.entries, j.moved = map[string]Entry{}, map[string]map[string]bool{}
+func (j *Journal) apply(changes map[string]Record) {
+	for at, record := range changes {
+		j.set(at, record)
 	}
-	for at, entry := range changes {
-		dir, name := path.Dir(at), path.Base(at)
-		delete(j.moved[dir], name)
-		if j.entries[at] = entry; !entry.Hides() && entry.Was == nil {
-			delete(j.entries, at)
-		} else if entry.From != "" && j.moved[dir] == nil {
-			j.moved[dir] = map[string]bool{name: true}
-		} else if entry.From != "" {
-			j.moved[dir][name] = true
+}
+
+func (j *Journal) set(at string, record Record) {
+	folder, name := path.Dir(at), path.Base(at)
+	delete(j.moved[folder], name)
+	if record.IsZero() {
+		delete(j.records, at)
+		return
+	}
+	j.records[at] = record
+	if record.From != "" {
+		if j.moved[folder] == nil {
+			j.moved[folder] = map[string]bool{}
 		}
+		j.moved[folder][name] = true
 	}
 }
 
-// At returns the entry for a path, which is empty as a rule.
-func (j *Journal) At(path string) Entry {
+// At returns the record for a path. Most paths have the zero record.
+func (j *Journal) At(path string) Record {
 	if j == nil {
-		return Entry{}
+		return Record{}
 	}
-	return j.entries[path]
+	return j.records[path]
 }
 
-// All gives every path that has an entry.
-func (j *Journal) All(yield func(string, Entry) bool) {
+// All gives every path that has a record.
+func (j *Journal) All(yield func(string, Record) bool) {
 	if j != nil {
-		maps.All(j.entries)(yield)
+		maps.All(j.records)(yield)
 	}
 }
 
-// MovedInto returns the names in a folder, which is "." for the top, whose entries have a From.
+// Subset returns a journal that has only the records of those paths.
+func (j *Journal) Subset(paths []string) *Journal {
+	subset := newJournal(j.Head)
+	for _, at := range paths {
+		subset.set(at, j.At(at))
+	}
+	return subset
+}
+
+// MovedInto returns the names in a folder, which is "." for the top, whose records have a From.
 func (j *Journal) MovedInto(folder string) iter.Seq[string] { return maps.Keys(j.moved[folder]) }

@@ -31,7 +31,8 @@ func TestALastLineCountsOnlyIfItsPathIsGone(t *testing.T) {
 			t.Fatal(err)
 		}
 		// A writer goes on from there, and the file that it then makes changes nothing.
-		err = errors.Join(w.Start(Head{}), w.Commit(map[string]Entry{"b.bin": {From: "c.bin"}}, "", nil), w.Close())
+		moved := map[string]Record{"b.bin": {From: "c.bin"}}
+		err = errors.Join(w.Start(Head{}), w.Commit(Change{Records: moved}), w.Close())
 		fixture.Write(t, nil, dir, "a.bin")
 		j, readErr := Read(dir)
 		if err != nil || readErr != nil || j.At("a.bin").Removed != c.removed || j.At("b.bin").From != "c.bin" {
@@ -42,7 +43,7 @@ func TestALastLineCountsOnlyIfItsPathIsGone(t *testing.T) {
 
 func TestADamagedJournalIsRefused(t *testing.T) {
 	for want, text := range map[string]string{
-		"schema is 2": `{"schema":2}`, "line 2": "{\"schema\":1}\n{\n{}\n", "is no path": "{\"schema\":1}\n" + `{"paths":{"../a":{"removed":true}}}`,
+		"schema is 3": `{"schema":3}`, "line 2": "{\"schema\":1}\n{\n{}\n", "is no path": "{\"schema\":1}\n" + `{"paths":{"../a":{"removed":true}}}`,
 	} {
 		if _, err := Read(filepath.Dir(fixture.Write(t, []byte(text), t.TempDir(), Name))); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -10,16 +10,21 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/sys"
 )
 
-// reserve is kept allocated past the journal's end, so that a full disk can still be freed with rm.
+// reserve is kept allocated past the journal's end, so that lines can still be added on a full disk.
+// Its second half is only for removing the overlay's own files, which frees the disk again.
 const reserve = 64 << 10
 
 // A Writer is the one process that may change an overlay. It is not safe for concurrent use.
 type Writer struct {
 	*Journal    // nil until Start, if the overlay has had no writer
 	file        *os.File
-	isUnsettled bool // the last line has an Unless, and no line follows to say that it came true
+	reservedEnd int64 // up to where the file is known to be allocated
+	isDiskFull  bool  // the reserve could not be refilled
+	isUnsettled bool  // the last line has an Unless, and no line follows to say that it came true
 }
 
 // Lock takes the overlay in dir, until Close or the end of the process.
@@ -29,15 +34,16 @@ func Lock(dir string) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{file: file}
-	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	switch err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("%s: another mount is writing this overlay", dir)
-	} else if err != nil {
+	case err != nil:
 		err = fmt.Errorf("locking %s: %w", file.Name(), err)
-	} else {
+	default:
 		w.Journal, err = read(dir, file)
 	}
 	if err != nil {
-		file.Close()
+		_ = file.Close()
 		return nil, err
 	}
 	return w, nil
@@ -47,22 +53,45 @@ func Lock(dir string) (*Writer, error) {
 func (w *Writer) Start(head Head) error {
 	if w.Journal != nil {
 		w.isUnsettled = true // as far as is known
-		return w.cutTo(w.size)
+		return w.truncate(w.size)
 	}
 	head.Schema = schema
-	w.Journal = &Journal{Head: head}
+	w.Journal = newJournal(head)
 	return errors.Join(w.write(head), w.file.Sync())
 }
 
-func (w *Writer) cutTo(size int64) error {
-	w.size = size
+// truncate also frees the reserve, and so allocates it again.
+func (w *Writer) truncate(size int64) error {
 	err := w.file.Truncate(size)
-	w.keepReserve()
+	w.size = size
+	w.reservedEnd = size
+	w.refillReserve()
+	if w.isDiskFull { // the half that is for removals may still fit
+		_ = sys.Allocate(w.file, sys.KeepSize, size, reserve/2)
+	}
 	return err
 }
 
-func (w *Writer) keepReserve() {
-	_ = unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.size, reserve) // not every filesystem can
+func (w *Writer) refillReserve() {
+	err := sys.Allocate(w.file, sys.KeepSize, w.size, reserve) // not every file system can
+	w.isDiskFull = errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
+	if err == nil {
+		w.reservedEnd = w.size + reserve
+	}
+}
+
+// checkSpace fails if a line would use the part of the reserve that is for removals, or pass the journal's limit.
+func (w *Writer) checkSpace(length int64, freesSpace bool) error {
+	if err := sizeLimit.Check(uint64(w.size + length + reserve)); err != nil {
+		return fmt.Errorf("%s: %w", w.file.Name(), err)
+	}
+	if w.isDiskFull {
+		w.refillReserve()
+	}
+	if w.isDiskFull && !freesSpace && w.size+length > w.reservedEnd-reserve/2 {
+		return &os.PathError{Op: "write", Path: w.file.Name(), Err: unix.ENOSPC}
+	}
+	return nil
 }
 
 func (w *Writer) write(value any) error {
@@ -70,46 +99,70 @@ func (w *Writer) write(value any) error {
 	if err != nil {
 		return err
 	}
+	return w.writeLine(text)
+}
+
+func (w *Writer) writeLine(text []byte) error {
 	var last [1]byte
 	if _, err := w.file.ReadAt(last[:], w.size-1); err == nil && last[0] != '\n' { // an editor has saved it so
 		text = append([]byte{'\n'}, text...)
 	}
 	n, err := w.file.WriteAt(append(text, '\n'), w.size)
 	if err != nil {
-		return errors.Join(err, w.cutTo(w.size))
+		return errors.Join(err, w.truncate(w.size))
 	}
 	w.size += int64(n)
-	w.keepReserve()
+	w.refillReserve()
 	return nil
 }
 
-// Commit sets entries and calls act, which removes or moves the overlay's path vanishing. Both happen, or neither.
-// If vanishing is "", act is not called.
-func (w *Writer) Commit(changes map[string]Entry, vanishing string, act func() error) error {
-	maps.DeleteFunc(changes, func(at string, entry Entry) bool { return reflect.DeepEqual(entry, w.At(at)) })
+// A Change is new records, with the change of the overlay's files that goes with them.
+type Change struct {
+	Records map[string]Record
+	// Vanishing is the overlay's path that Act removes or moves. If it is "", Act is not called.
+	Vanishing string
+	Act       func() error
+	// FreesSpace says that Act deletes a file, which must work on a full disk.
+	FreesSpace bool
+}
+
+// Commit sets the records and calls Act. Both happen or neither does, even if the process is killed.
+func (w *Writer) Commit(c Change) error {
+	maps.DeleteFunc(c.Records, func(at string, record Record) bool { return reflect.DeepEqual(record, w.At(at)) })
 	if err := w.Settle(); err != nil {
 		return err
 	}
-	before := w.size
-	if len(changes) > 0 {
-		for at := range changes {
-			if !utf8.ValidString(at + vanishing) {
-				return unix.EILSEQ // JSON cannot hold it
-			}
-		}
-		if err := w.write(line{changes, vanishing}); err != nil {
+	sizeBefore := w.size
+	if len(c.Records) > 0 {
+		if err := w.writeChange(c); err != nil {
 			return err
 		}
 	}
-	if vanishing != "" {
-		if err := act(); err != nil {
-			return errors.Join(err, w.cutTo(before))
+	if c.Vanishing != "" {
+		if err := c.Act(); err != nil {
+			return errors.Join(err, w.truncate(sizeBefore))
 		}
 	}
-	w.apply(changes)
-	w.isUnsettled = vanishing != "" && len(changes) > 0
-	_ = w.Settle() // whoever would bring that path back must try again first
+	w.apply(c.Records)
+	w.isUnsettled = c.Vanishing != "" && len(c.Records) > 0
+	_ = w.Settle() // if this fails, it is tried again before the vanished path can come back
 	return nil
+}
+
+func (w *Writer) writeChange(c Change) error {
+	for at := range c.Records {
+		if !utf8.ValidString(at + c.Vanishing) {
+			return unix.EILSEQ // JSON cannot hold it
+		}
+	}
+	text, err := json.Marshal(line{Paths: c.Records, Unless: c.Vanishing})
+	if err != nil {
+		return err
+	}
+	if err := w.checkSpace(int64(len(text)), c.FreesSpace); err != nil {
+		return err
+	}
+	return w.writeLine(text)
 }
 
 // Settle makes the last line count whatever files there are. It must succeed before a file or folder is made.
@@ -125,5 +178,5 @@ func (w *Writer) Settle() error {
 // Sync puts the journal on the disk.
 func (w *Writer) Sync() error { return w.file.Sync() }
 
-// Close gives the overlay up.
+// Close releases the overlay.
 func (w *Writer) Close() error { return w.file.Close() }

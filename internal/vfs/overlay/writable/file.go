@@ -1,45 +1,93 @@
 package writable
 
 import (
-	"context"
-	"crypto/rand"
-	"io"
+	"io/fs"
 	"os"
 	"sync"
-	"sync/atomic"
+	"syscall"
+	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/array"
 	"tensorfs/internal/vfs/tree"
 )
 
-// A file is what all who have one path open share. It starts as the source's, and is copied at its first write.
+// A file is what all handles of one path share. As in a plain folder, they all see the same bytes:
+// those of the draft, else those of the overlay's own file, else the source's.
 type file struct {
 	folder *Folder
-	node   tree.Node // the source's file, unless there is own
+	node   tree.Node // the source's file, if it had no own when it was opened
 
-	// These are guarded by the folder's lock.
-	path  string // or "", once it is removed
-	users int
+	// These are guarded by folder.mu.
+	path          string // "" once it is removed
+	moves         int    // how often path has changed
+	handles       int
+	sourceModTime time.Time
 
-	mu     sync.RWMutex // taken before the folder's; own and draft change under both
-	reader *array.Reader
-	own    *os.File // the overlay's
-	isLink bool     // own shares its bytes with a file that may be the source's, or cannot be written
-	draft  *draft
+	opening *semaphore.Weighted // held while a new writer's draft is made
+
+	mu sync.RWMutex
+	// These change under both mu and folder.mu, so either is enough to read them.
+	own        *os.File
+	isReadOnly bool // own is reached through a symlink, or its mode forbids writing
+	draft      *draft
+	writers    map[*Handle]bool
+	// These are guarded by mu.
+	isDirty  bool // it has changed since it was last published
+	rollback *rollback
 }
 
-// A draft is a file that is being written anew. It takes the old one's place when its writer closes or syncs it,
-// so a full disk or a kill on the way leaves the old one.
-type draft struct {
-	*os.File
-	name      string
-	isWritten atomic.Bool
-	isClosed  atomic.Bool // by a descriptor of its writer, though it was still empty
-	failure   error
+// fileAt returns the file at a path, with one more handle counted. It needs d.mu.
+func (d *Folder) fileAt(at string) (*file, error) {
+	if f := d.open[at]; f != nil {
+		f.handles++
+		return f, nil
+	}
+	loc, err := d.locate(at)
+	if err != nil {
+		return nil, err
+	}
+	if d.isFolder(loc) {
+		return nil, unix.EISDIR
+	}
+	f := d.newFile(at)
+	if loc.own == nil {
+		f.node = loc.node
+		f.sourceModTime = d.sourceModTime(at, loc)
+	} else if err := f.openOwn(loc.own); err != nil {
+		return nil, err
+	}
+	d.open[at] = f
+	return f, nil
 }
 
+func (d *Folder) newFile(at string) *file {
+	return &file{folder: d, path: at, handles: 1, opening: semaphore.NewWeighted(1), writers: map[*Handle]bool{}}
+}
+
+func (f *file) openOwn(info fs.FileInfo) (err error) {
+	if !info.Mode().IsRegular() {
+		return unix.EINVAL
+	}
+	if f.folder.isRegular(f.path) {
+		f.own, err = f.folder.root.OpenFile(f.path, os.O_RDWR, 0)
+		if err == nil {
+			return nil
+		}
+	}
+	f.isReadOnly = true
+	f.own, err = os.Open(f.folder.diskPath(f.path))
+	return err
+}
+
+// isRegular reports whether a path of the overlay is a regular file, and leads through no link out of it.
+func (d *Folder) isRegular(at string) bool {
+	info, err := d.root.Lstat(at)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// current returns the file on the disk that handles see, or nil if they see the source's.
 func (f *file) current() *os.File {
 	if f.draft != nil {
 		return f.draft.File
@@ -47,137 +95,67 @@ func (f *file) current() *os.File {
 	return f.own
 }
 
-// info needs either lock.
-func (f *file) info() (_ Info, err error) {
-	p := place{node: f.node}
-	if current := f.current(); current != nil {
-		if p.own, err = current.Stat(); err != nil {
-			return Info{}, err
+// info needs folder.mu.
+func (f *file) info() (Info, error) {
+	current := f.current()
+	if current == nil {
+		return Info{Mode: 0o644, Size: f.folder.paths.Size(f.node), ModTime: f.sourceModTime}, nil
+	}
+	info, err := current.Stat()
+	if err != nil {
+		return Info{}, err
+	}
+	return f.folder.infoOf(f.path, location{own: info}), nil
+}
+
+// mayWriteInPlace reports whether own can change without changing a snapshot, or a file outside the overlay that is
+// linked to it. It needs folder.mu.
+func (f *file) mayWriteInPlace() bool {
+	if f.own == nil || f.isReadOnly {
+		return false
+	}
+	info, err := f.own.Stat()
+	return err == nil && info.Sys().(*syscall.Stat_t).Nlink <= 1 && !f.folder.held.has(info)
+}
+
+// isWrittenInPlace reports whether own may change at any moment. It needs folder.mu.
+func (f *file) isWrittenInPlace() bool { return len(f.writers) > 0 && f.draft == nil }
+
+// addWriter needs both locks, as does removeWriter.
+func (f *file) addWriter(h *Handle) {
+	f.writers[h] = true
+	f.folder.writers[h] = true
+}
+
+func (f *file) removeWriter(h *Handle) {
+	delete(f.writers, h)
+	delete(f.folder.writers, h)
+}
+
+// isBeingRewritten reports whether a handle that began the current draft as a rewrite is still open,
+// other than except. It needs either lock.
+func (f *file) isBeingRewritten(except *Handle) bool {
+	for h := range f.writers {
+		if h != except && f.draft != nil && h.began == f.draft {
+			return true
 		}
 	}
-	return f.folder.infoOf(p), nil
+	return false
 }
 
-// openSource checks and decodes the source's tensor, if it is needed and not open.
-func (f *file) openSource(ctx context.Context) (err error) {
-	if d := f.folder; f.current() == nil && f.reader == nil && d.paths.Kind(f.node) == tree.Data {
-		f.reader, err = d.base.Store().Open(ctx, d.paths.Array(f.node))
-	}
-	return err
-}
-
-func (f *file) content(ctx context.Context) (*io.SectionReader, error) {
-	switch current := f.current(); {
-	case current != nil:
-		info, err := f.info()
-		return io.NewSectionReader(current, 0, info.Size), err
-	case f.reader != nil:
-		return f.reader.Section(ctx), nil
-	case f.folder.paths.Kind(f.node) == tree.Data:
-		return nil, unix.ESTALE // only a writer whose draft has failed has not opened the source
-	}
-	return f.folder.paths.Text(f.node), nil
-}
-
-func (f *file) newDraft() (*draft, error) {
-	info, err := f.info()
-	if err != nil {
-		return nil, err
-	}
-	n := &draft{name: draftPrefix + rand.Text()}
-	if n.File, err = f.folder.root.OpenFile(n.name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-		return nil, err
-	}
-	_ = n.Chmod(info.Mode.Perm()) // not every filesystem has modes
-	return n, nil
-}
-
-func (f *file) setDraft(n *draft) {
-	f.folder.mu.Lock()
-	defer f.folder.mu.Unlock()
-	f.draft = n
-}
-
-func (f *file) discard(n *draft, why error) error {
-	if f.draft == n {
-		f.setDraft(nil)
-	}
-	n.failure = why
-	_ = n.Close()
-	_ = f.folder.root.Remove(n.name)
-	return why
-}
-
-// publish puts a draft in the file's place.
-func (f *file) publish(n *draft) (err error) {
+// release ends one handle's use of the file.
+func (f *file) release() error {
 	d := f.folder
 	d.mu.Lock()
-	if f.path == "" {
-		err = d.root.Remove(n.name)
-	} else if err = d.makeParent(f.path); err == nil {
-		err = d.root.Rename(n.name, f.path)
+	f.handles--
+	isLast := f.handles == 0
+	if isLast {
+		delete(d.open, f.path)
 	}
-	if err != nil {
-		d.mu.Unlock()
-		return f.discard(n, err)
-	}
-	defer d.mu.Unlock()
-	if f.own != nil {
-		_ = f.own.Close()
-	}
-	f.own, f.isLink, f.draft = n.File, false, nil
-	d.changed(f.path)
-	return nil
-}
-
-// publishIfClosed is for a file that was only emptied. The kernel tells of its last close a moment after that has returned.
-func (f *file) publishIfClosed() {
-	f.folder.mu.Lock()
-	n := f.draft
-	f.folder.mu.Unlock()
-	if n != nil && n.isClosed.Load() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.draft == n {
-			_ = f.publish(n) // its writer hears of a failure, if it is still there
-		}
-	}
-}
-
-func (f *file) needsCopy() bool { return f.draft == nil && (f.own == nil || f.isLink) }
-
-// copyUp gives the overlay the file's first size bytes, whole or not at all.
-func (f *file) copyUp(ctx context.Context, size int64) error {
-	var content *io.SectionReader
-	err := f.openSource(ctx)
-	if size == 0 { // a tensor that cannot be read can still be replaced
-		content, err = io.NewSectionReader(nil, 0, 0), nil
-	} else if err == nil {
-		content, err = f.content(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	n, err := f.newDraft()
-	if err != nil {
-		return err
-	}
-	// Hiding the file's other methods keeps to this buffer.
-	if _, err = io.CopyBuffer(struct{ io.Writer }{n}, io.LimitReader(content, size), make([]byte, 1+min(content.Size(), 1<<20))); err == nil {
-		err = n.Sync()
-	}
-	if err != nil {
-		return f.discard(n, err)
-	}
-	return f.publish(n)
-}
-
-func (f *file) close() error {
-	if f.reader != nil {
-		_ = f.reader.Close()
-	}
-	if f.own != nil {
-		return f.own.Close()
+	own := f.own
+	d.mu.Unlock()
+	if isLast && own != nil {
+		return own.Close()
 	}
 	return nil
 }

@@ -1,51 +1,62 @@
 package writable
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
-	"io"
-	"maps"
 	"path"
-	"slices"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/vfs/overlay/journal"
-	"tensorfs/internal/vfs/tree"
 )
 
 // Remove removes a file, or with isFolder an empty folder.
 func (d *Folder) Remove(at string, isFolder bool) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	p, err := d.locate(at)
-	if err == nil {
-		err = d.checkRemovable(at, p, isFolder)
-	}
-	if err == nil {
-		err = d.journal.Commit(map[string]journal.Entry{at: d.vacated(at)}, ownPath(at, p), func() error { return d.root.Remove(at) })
-	}
-	if err == nil {
-		d.moveOpen(at, "")
-		d.changed(at)
+	wasHeld, err := d.remove(at, isFolder)
+	if wasHeld { // its space must be free now, unless a view of it is open
+		d.expireSnapshots(0)
 	}
 	return err
 }
 
-func ownPath(at string, p place) string {
-	if p.own == nil {
-		return ""
+func (d *Folder) remove(at string, isFolder bool) (wasHeld bool, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	loc, err := d.locate(at)
+	if err != nil {
+		return false, err
 	}
-	return at
+	if err := d.checkRemovable(at, loc, isFolder); err != nil {
+		return false, err
+	}
+	if err := d.preserve(at); err != nil {
+		return false, err
+	}
+	change := journal.Change{Records: map[string]journal.Record{at: d.vacated(at)}}
+	d.addRemoval(&change, at, loc)
+	if err := d.journal.Commit(change); err != nil {
+		return false, err
+	}
+	d.moveOpen(at, "")
+	d.changed(at)
+	return loc.own != nil && d.held.has(loc.own), nil
 }
 
-func (d *Folder) checkRemovable(at string, p place, isFolder bool) error {
+// addRemoval makes a change remove the overlay's own file or folder at a path, if there is one.
+func (d *Folder) addRemoval(change *journal.Change, at string, loc location) {
+	if loc.own != nil {
+		change.Vanishing = at
+		change.Act = func() error { return d.root.Remove(at) }
+		change.FreesSpace = true
+	}
+}
+
+func (d *Folder) checkRemovable(at string, loc location, isFolder bool) error {
 	switch {
-	case isFolder && !d.isFolder(p):
+	case isFolder && !d.isFolder(loc):
 		return unix.ENOTDIR
-	case !isFolder && d.isFolder(p):
+	case !isFolder && d.isFolder(loc):
 		return unix.EISDIR
 	case !isFolder:
 		return nil
@@ -57,17 +68,28 @@ func (d *Folder) checkRemovable(at string, p place, isFolder bool) error {
 	return err
 }
 
-// vacated returns the entry of a path that has nothing any more. A .bin keeps its
-// description, since some editors move a file aside and write a new one in its place.
-func (d *Folder) vacated(at string) (entry journal.Entry) {
-	if _, entry.Removed = d.paths.Find(at); path.Ext(at) == ".bin" {
-		entry.Was = d.journal.At(at).Was
+// vacated returns the record of a path that has nothing any more. A .bin keeps its
+// description, since some editors move a file aside and write a new one at its path.
+func (d *Folder) vacated(at string) (record journal.Record) {
+	_, record.Removed = d.paths.Find(at)
+	if path.Ext(at) == ".bin" {
+		record.Was = d.journal.At(at).Was
 	}
-	return entry
+	return record
+}
+
+// A renamePlan is all that one rename changes.
+type renamePlan struct {
+	records map[string]journal.Record
+	files   map[string]string // each file that moves, to its new path
 }
 
 // Rename moves a file or a folder. Unless mayReplace is set, it fails if there is something at to.
-func (d *Folder) Rename(from, to string, mayReplace bool) error {
+func (d *Folder) Rename(ctx context.Context, from, to string, mayReplace bool) error {
+	// A file that was closed must not replace another before it has its bytes.
+	if err := awaitClosed(ctx, d.writersAt(from)); err != nil {
+		return err
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	source, err := d.locate(from)
@@ -76,118 +98,119 @@ func (d *Folder) Rename(from, to string, mayReplace bool) error {
 	}
 	target, err := d.locate(to)
 	switch {
-	case err == nil && !mayReplace:
-		return unix.EEXIST
-	case err == nil && from == to:
-		return nil
-	case err == nil:
-		err = d.checkRemovable(to, target, d.isFolder(source))
 	case errors.Is(err, unix.ENOENT):
-		target, err = place{}, nil
-	}
-	changes := map[string]journal.Entry{}
-	if err == nil {
-		err = d.makeParent(to)
-	}
-	if err == nil {
-		err = d.planMove(changes, from, to, source)
-	}
-	switch {
+		return d.rename(from, to, source, location{})
 	case err != nil:
-	case source.own != nil || d.isFolder(source):
-		err = d.journal.Commit(changes, from, func() error {
+		return err
+	case !mayReplace:
+		return unix.EEXIST
+	case from == to:
+		return nil
+	}
+	if err := d.checkRemovable(to, target, d.isFolder(source)); err != nil {
+		return err
+	}
+	return d.rename(from, to, source, target)
+}
+
+func (d *Folder) rename(from, to string, source, target location) error {
+	if err := d.makeParent(to); err != nil {
+		return err
+	}
+	plan := renamePlan{records: map[string]journal.Record{}, files: map[string]string{}}
+	if err := d.planMove(plan, from, to, source); err != nil {
+		return err
+	}
+	for oldPath, newPath := range plan.files {
+		if err := errors.Join(d.preserve(oldPath), d.preserve(newPath)); err != nil {
+			return err
+		}
+	}
+	change := journal.Change{Records: plan.records}
+	if source.own == nil && !d.isFolder(source) {
+		d.addRemoval(&change, to, target)
+	} else {
+		change.Vanishing = from
+		change.Act = func() error {
 			if target.own != nil && target.own.IsDir() { // it is empty, but Go will not replace it
 				_ = d.root.Remove(to)
 			}
 			return d.root.Rename(from, to)
-		})
-	default:
-		err = d.journal.Commit(changes, ownPath(to, target), func() error { return d.root.Remove(to) })
-	}
-	if err == nil {
-		d.moveOpen(to, "")
-		d.moveOpen(from, to)
-		d.changed(slices.Collect(maps.Keys(changes))...)
-		if d.changed(from, to); d.isFolder(source) {
-			d.edits.Add(1)
 		}
 	}
-	return err
+	if err := d.journal.Commit(change); err != nil {
+		return err
+	}
+	for oldPath, newPath := range plan.files {
+		delete(d.movedAt, oldPath)
+		d.movedAt[newPath] = time.Now()
+		d.moveOpen(newPath, "")
+		d.moveOpen(oldPath, newPath)
+		d.changed(oldPath)
+		d.changed(newPath)
+	}
+	if d.isFolder(source) { // it may be a tensor in parts
+		d.newVersion()
+	}
+	return nil
 }
 
-// planMove adds the entries for a move. It gives the overlay each folder that moves, so that one rename moves them all.
-func (d *Folder) planMove(changes map[string]journal.Entry, from, to string, p place) error {
-	_, hides := d.paths.Find(to)
-	arrived := journal.Entry{Removed: hides, Was: d.describe(from, d.isFolder(p))}
-	if arrived.Was == nil && !d.isFolder(p) {
+// planMove adds a move to the plan. It gives the overlay each folder that moves, so that one rename moves them all.
+func (d *Folder) planMove(plan renamePlan, from, to string, loc location) error {
+	_, hidesSource := d.paths.Find(to)
+	arrived := journal.Record{Removed: hidesSource, Was: d.describe(from, d.isFolder(loc))}
+	plan.records[from] = d.vacated(from)
+	if d.isFolder(loc) {
+		plan.records[to] = arrived
+		return d.planEntries(plan, from, to)
+	}
+	if arrived.Was == nil {
 		arrived.Was = d.journal.At(to).Was // new bytes for the same tensor, as sed -i saves them
 	}
-	if p.own == nil && !d.isFolder(p) {
-		arrived.Removed, arrived.From = false, p.from
+	if loc.own == nil {
+		arrived.Removed = false
+		arrived.From = loc.from
 	}
-	if changes[from], changes[to] = d.vacated(from), arrived; !d.isFolder(p) {
-		return nil
-	}
+	plan.records[to] = arrived
+	plan.files[from] = to
+	return nil
+}
+
+func (d *Folder) planEntries(plan renamePlan, from, to string) error {
 	entries, err := d.list(from)
-	if err == nil {
-		err = d.makeParent(from + "/inner")
+	if err != nil {
+		return err
 	}
-	for i := 0; i < len(entries) && err == nil; i++ {
-		name := "/" + entries[i].Name
-		if p, err = d.locate(from + name); err == nil {
-			err = d.planMove(changes, from+name, to+name, p)
-		} else if errors.Is(err, unix.ENOENT) {
-			err = nil // a broken link, which goes with its folder
+	if err := d.makeFolder(from); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := "/" + entry.Name
+		loc, err := d.locate(from + name)
+		if errors.Is(err, unix.ENOENT) { // a broken link, which goes with its folder
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := d.planMove(plan, from+name, to+name, loc); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// describe returns the sidecar that the tensor at a path takes with it: that of a .bin, or of a folder of parts. It is nil for other paths.
-func (d *Folder) describe(at string, isFolder bool) json.RawMessage {
-	stem, isData := strings.CutSuffix(at, ".bin")
-	if isFolder {
-		stem = at
-	} else if !isData {
-		return d.journal.At(at).Was // it is only passing through that name
-	}
-	keys := map[string]json.RawMessage{}
-	merge := func(text []byte) { _ = sidecar.ParseJSON(text, &keys) } // what cannot be read says nothing
-	textOf := func(node tree.Node) (text []byte) {
-		if section := d.paths.Text(node); section != nil {
-			text, _ = io.ReadAll(section)
-		}
-		return text
-	}
-	if was := d.journal.At(at).Was; was != nil {
-		merge(was)
-	} else if node, found := d.paths.Find(stem + ".json"); found {
-		merge(textOf(node))
-	}
-	if p, err := d.locate(stem + ".json"); err == nil && p.own != nil {
-		text, _ := sidecar.ReadText(d.dir + "/" + stem + ".json")
-		merge(text)
-	} else if err == nil && p.from != stem+".json" {
-		merge(textOf(p.node))
-	}
-	maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool {
-		return !slices.Contains([]string{"dtype", "shape", "nbytes", "block", "attributes"}, key) && (!isFolder || key != "layout" && key != "parts")
-	})
-	if keys["dtype"] == nil || keys["shape"] == nil || isFolder && keys["parts"] == nil {
-		return nil
-	}
-	text, _ := json.Marshal(keys) // they were read as JSON
-	return text
-}
-
-// moveOpen tells the open files at and beneath a path of their new one, which is "" if they have none.
+// moveOpen tells the file that is open at a path of its new one, which is "" if it has none.
 func (d *Folder) moveOpen(from, to string) {
-	for at, f := range maps.Clone(d.open) {
-		if rest, found := strings.CutPrefix(at, from); found && (rest == "" || rest[0] == '/') {
-			delete(d.open, at)
-			if f.path = ""; to != "" {
-				f.path, d.open[to+rest] = to+rest, f
-			}
-		}
+	f := d.open[from]
+	if f == nil {
+		return
+	}
+	delete(d.open, from)
+	f.path = to
+	f.moves++
+	if to != "" {
+		d.open[to] = f
+		f.sourceModTime = d.movedAt[to]
 	}
 }

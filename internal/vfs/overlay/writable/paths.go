@@ -2,6 +2,7 @@ package writable
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -22,44 +23,64 @@ type Info struct {
 	ModTime time.Time
 }
 
-// A place is what a path has.
-type place struct {
+// A location says where the file or folder at a path comes from.
+type location struct {
 	own  fs.FileInfo // of the overlay's file or folder, or nil
-	node tree.Node   // the source's, if from is set
-	from string      // the path that it has in the source
+	from string      // the path that it has in the source, or ""
+	node tree.Node   // at from
 }
 
-func (d *Folder) locate(at string) (p place, err error) {
+func (d *Folder) diskPath(at string) string { return d.dir + "/" + at }
+
+// locate needs d.mu, as do the other unexported methods in this file.
+func (d *Folder) locate(at string) (loc location, err error) {
 	if IsReserved(at) {
-		return p, unix.EPERM
+		return loc, unix.EPERM
 	}
-	if entry := d.journal.At(at); !entry.Removed {
-		var found bool
-		if p.node, found = d.paths.Find(cmp.Or(entry.From, at)); found {
-			p.from = cmp.Or(entry.From, at)
+	if record := d.journal.At(at); !record.Removed {
+		from := cmp.Or(record.From, at)
+		if node, found := d.paths.Find(from); found {
+			loc = location{from: from, node: node}
 		}
 	}
-	if p.own, err = os.Stat(d.dir + "/" + at); p.from != "" && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)) {
-		return place{nil, p.node, p.from}, nil
+	loc.own, err = os.Stat(d.diskPath(at))
+	if loc.from != "" && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)) {
+		return loc, nil
 	}
-	return p, err
+	return loc, err
 }
 
-func (d *Folder) isFolder(p place) bool {
-	if p.own != nil {
-		return p.own.IsDir()
+func (d *Folder) isFolder(loc location) bool {
+	if loc.own != nil {
+		return loc.own.IsDir()
 	}
-	return d.paths.Kind(p.node) == tree.Folder
+	return d.paths.Kind(loc.node) == tree.Folder
 }
 
-func (d *Folder) infoOf(p place) Info {
+func (d *Folder) infoOf(at string, loc location) Info {
 	switch {
-	case p.own != nil:
-		return Info{p.own.Mode(), p.own.Size(), p.own.ModTime()}
-	case d.isFolder(p):
-		return Info{fs.ModeDir | 0o755, 0, d.base.ModTime()}
+	case loc.own != nil:
+		return Info{Mode: loc.own.Mode(), Size: loc.own.Size(), ModTime: loc.own.ModTime()}
+	case d.isFolder(loc):
+		return Info{Mode: fs.ModeDir | 0o755, ModTime: d.base.ModTime()}
 	}
-	return Info{0o644, d.paths.Size(p.node), d.base.ModTime()}
+	return Info{Mode: 0o644, Size: d.paths.Size(loc.node), ModTime: d.sourceModTime(at, loc)}
+}
+
+// sourceModTime gives the source's time only to a file that has the bytes which the source stores at its path.
+// Otherwise rsync would take it for a copy that it has made before.
+func (d *Folder) sourceModTime(at string, loc location) time.Time {
+	if loc.from != at {
+		return cmp.Or(d.movedAt[at], d.started)
+	}
+	isChanged := d.base.IsChanged()
+	if position, isOfTensor := d.paths.TensorAt(loc.node); isOfTensor {
+		isChanged = d.base.IsTensorChanged(position)
+	}
+	if isChanged {
+		return d.started
+	}
+	return d.base.ModTime()
 }
 
 // Stat describes a path.
@@ -69,11 +90,11 @@ func (d *Folder) Stat(at string) (Info, error) {
 	if f := d.open[at]; f != nil {
 		return f.info()
 	}
-	p, err := d.locate(at)
+	loc, err := d.locate(at)
 	if err != nil {
 		return Info{}, err
 	}
-	return d.infoOf(p), nil
+	return d.infoOf(at, loc), nil
 }
 
 // An Entry is a name in a folder.
@@ -90,46 +111,51 @@ func (d *Folder) List(folder string) ([]Entry, error) {
 }
 
 func (d *Folder) list(folder string) (entries []Entry, err error) {
-	p, err := d.locate(folder)
+	loc, err := d.locate(folder)
+	if err == nil && loc.own != nil {
+		entries, err = d.listOwn(folder)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if p.own != nil {
-		own, err := os.ReadDir(d.dir + "/" + folder)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range own {
-			isFolder := entry.IsDir()
-			if entry.Type() == fs.ModeSymlink {
-				info, err := os.Stat(d.dir + "/" + folder + "/" + entry.Name())
-				isFolder = err == nil && info.IsDir()
-			}
-			entries = append(entries, Entry{entry.Name(), isFolder})
-		}
 	}
 	for name := range d.journal.MovedInto(folder) {
 		entries = append(entries, Entry{Name: name})
 	}
-	if p.from == folder && d.paths.Kind(p.node) == tree.Folder {
-		for name, node := range d.paths.List(p.node, 0) {
+	if loc.from == folder && d.paths.Kind(loc.node) == tree.Folder {
+		for name, node := range d.paths.List(loc.node, 0) {
 			if !d.journal.At(path.Join(folder, name)).Hides() {
-				entries = append(entries, Entry{name, d.paths.Kind(node) == tree.Folder})
+				entries = append(entries, Entry{Name: name, IsFolder: d.paths.Kind(node) == tree.Folder})
 			}
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return folder == "." && IsReserved(e.Name) })
+	// The sort is stable, so of entries with one name the overlay's own is kept.
 	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Name == b.Name }), nil
 }
 
-// makeParent readies the overlay for something new at a path.
-func (d *Folder) makeParent(at string) error {
+func (d *Folder) listOwn(folder string) (entries []Entry, err error) {
+	own, err := os.ReadDir(d.diskPath(folder))
+	for _, entry := range own {
+		isFolder := entry.IsDir()
+		if entry.Type() == fs.ModeSymlink {
+			info, err := os.Stat(d.diskPath(folder + "/" + entry.Name()))
+			isFolder = err == nil && info.IsDir()
+		}
+		entries = append(entries, Entry{Name: entry.Name(), IsFolder: isFolder})
+	}
+	return entries, err
+}
+
+// makeFolder gives the overlay a folder, and readies the journal for something new in it.
+func (d *Folder) makeFolder(folder string) error {
 	if err := d.journal.Settle(); err != nil {
 		return err
 	}
-	return d.root.MkdirAll(path.Dir(at), 0o755)
+	return d.root.MkdirAll(folder, 0o755)
 }
+
+func (d *Folder) makeParent(at string) error { return d.makeFolder(path.Dir(at)) }
 
 // prepareNew fails unless something new may be made at a path, and readies the overlay for it.
 func (d *Folder) prepareNew(at string) error {
@@ -162,7 +188,7 @@ func (d *Folder) SetAttributes(at string, mode *fs.FileMode, modified *time.Time
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	err := d.makeParent(at + "/inner")
+	err := d.makeFolder(at)
 	if err == nil && mode != nil {
 		err = d.root.Chmod(at, *mode)
 	}
@@ -172,15 +198,24 @@ func (d *Folder) SetAttributes(at string, mode *fs.FileMode, modified *time.Time
 	return err
 }
 
-// Sync puts a path's name on the disk, with the folders above it and the journal.
-func (d *Folder) Sync(at string) error {
-	for ; ; at = path.Dir(at) {
-		if folder, err := os.OpenFile(d.dir+"/"+at, os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
-			if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
+// Sync puts the names in a folder on the disk, with the folders above it and the journal.
+func (d *Folder) Sync(ctx context.Context, folder string) error {
+	if err := awaitClosed(ctx, d.allWriters()); err != nil {
+		return err
+	}
+	return d.syncNames(folder)
+}
+
+// syncNames needs no lock.
+func (d *Folder) syncNames(folder string) error {
+	for ; ; folder = path.Dir(folder) {
+		if opened, err := os.OpenFile(d.diskPath(folder), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
+			err = errors.Join(opened.Sync(), opened.Close())
+			if err != nil {
 				return err
 			}
 		}
-		if at == "." {
+		if folder == "." {
 			return d.journal.Sync()
 		}
 	}

@@ -1,0 +1,126 @@
+package overlay
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/fingerprint"
+	"tensorfs/internal/names"
+	"tensorfs/internal/parallel"
+	"tensorfs/internal/source"
+	"tensorfs/internal/vfs/overlay/journal"
+	"tensorfs/internal/write/jsontext"
+)
+
+// OriginOf describes m, and the flags that have made it, for the journal of a new overlay.
+// The flags are canonical words without secrets, as [model.Model.Flags] has them.
+func OriginOf(ctx context.Context, m *model.Model, flags []string) (journal.Origin, error) {
+	flags = slices.DeleteFunc(slices.Clone(flags), func(word string) bool {
+		return strings.HasPrefix(word, "--overlay=")
+	})
+	sum, err := fingerprint.Of(ctx, m)
+	return journal.Origin{Model: sum, Flags: flags, Settings: digestSettings(m, flags)}, err
+}
+
+// digestSettings covers the effect of the flags that change no tensor, which a fingerprint cannot see.
+// So flags are compared by their effect alone, and neither their order nor their paths count.
+func digestSettings(m *model.Model, flags []string) string {
+	var settings []string
+	for _, word := range flags {
+		switch flag, value, _ := strings.Cut(word, "="); flag {
+		case "--config":
+			settings = append(settings, flag)
+		case "--set", "--unset":
+			key, _, _ := strings.Cut(value, "=")
+			settings = append(settings, fmt.Sprintf("%q %s", key, jsontext.Append(nil, m.Header().Metadata[key])))
+		}
+	}
+	if settings == nil {
+		return ""
+	}
+	slices.Sort(settings)
+	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(settings), "\n")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// WasMadeOn reports whether the overlay belongs to m, which flags have made. One without a journal fits any model.
+func (o *Overlay) WasMadeOn(ctx context.Context, m *model.Model, flags []string) (bool, error) {
+	if o.Journal == nil {
+		return true, nil
+	}
+	if !o.Journal.HasFlags() {
+		sum, err := schema1Fingerprint(ctx, m)
+		return sum == o.Journal.Model, err
+	}
+	origin, err := OriginOf(ctx, m, flags)
+	return origin.Model == o.Journal.Model && origin.Settings == o.Journal.Settings, err
+}
+
+// CheckOrigin fails unless [Overlay.WasMadeOn] holds, and gives the original flags.
+func (o *Overlay) CheckOrigin(ctx context.Context, m *model.Model, flags []string) error {
+	matches, err := o.WasMadeOn(ctx, m, flags)
+	if err != nil || matches {
+		return err
+	}
+	original := "the model and the flags that it was first mounted with"
+	if o.Journal.HasFlags() {
+		original = "its own model and " + spellFlags(o.Journal.Flags)
+	}
+	return fault.Misuse("the overlay %s was made on a different model, or with other flags: use it with %s. "+
+		"To apply its edits to this model anyway, copy its .bin and .json files, without %s, into another folder",
+		o.Dir, original, journal.Name)
+}
+
+// spellFlags returns canonical words as one types them in a shell.
+func spellFlags(flags []string) string {
+	if len(flags) == 0 {
+		return "no flags that change it"
+	}
+	var words []string
+	for _, word := range flags {
+		flag, value, hasValue := strings.Cut(word, "=")
+		words = append(words, names.ShellWord(flag))
+		if hasValue {
+			words = append(words, names.ShellWord(value))
+		}
+	}
+	return "the flags " + strings.Join(words, " ")
+}
+
+// schema1Fingerprint is the fingerprint that journals of schema 1 store, so it must not change. It covers all names,
+// types and shapes, and the middle of the first stored range of evenly spaced tensors.
+func schema1Fingerprint(ctx context.Context, m *model.Model) (string, error) {
+	const maxSamples, sampleBytes = 64, 256
+	tensors := m.Header().Tensors
+	samples := make([][]byte, min(len(tensors), maxSamples))
+	err := parallel.Each(len(samples), maxSamples, func(i int) error { // each may be a request to a server
+		parts := tensors[i*len(tensors)/len(samples)].Parts
+		if len(parts) == 0 {
+			return nil
+		}
+		part := parts[0].FirstExtent()
+		if part == nil || part.Err != nil {
+			return nil
+		}
+		file, isStored := part.File.(source.File)
+		if !isStored {
+			return nil
+		}
+		samples[i] = make([]byte, min(part.Length, sampleBytes))
+		middle := part.Offset + (part.Length-int64(len(samples[i])))/2
+		return array.NameFile(part, file.ReadFull(ctx, samples[i], middle))
+	})
+	sum := sha256.New()
+	for i := range tensors {
+		fmt.Fprintf(sum, "%q %s %v\n", tensors[i].Name, tensors[i].DType, tensors[i].Shape)
+	}
+	sum.Write(slices.Concat(samples...))
+	return hex.EncodeToString(sum.Sum(nil)[:16]), err
+}
