@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
+	"tensorfs/internal/sys"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -119,6 +120,9 @@ func applyOptions(cmd *cobra.Command, options []string) (others []string, err er
 }
 
 func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArgs []string) error {
+	if !sys.CanMount {
+		return exit.Mount.Wrap(sys.ErrNeedsLinux)
+	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(daemon.IsChild())...)
 	defer stop()
 

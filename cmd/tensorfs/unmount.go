@@ -5,6 +5,7 @@ import (
 
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/mount/mounts"
+	"tensorfs/internal/sys"
 )
 
 func newUnmount() *cobra.Command {
@@ -19,6 +20,9 @@ mounting created it. A mount whose server does not answer is unmounted by force.
   tensorfs unmount --lazy /mnt/m`,
 		Args: operands,
 		RunE: func(_ *cobra.Command, args []string) error {
+			if !sys.CanMount {
+				return exit.Mount.Wrap(sys.ErrNeedsLinux)
+			}
 			return exit.Mount.Wrap(mounts.Unmount(args[0], lazy))
 		},
 	}

@@ -12,10 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// DescriptorFolder has an entry for each of the process's open descriptors, named by its number.
+const DescriptorFolder = "/proc/self/fd"
+
 // procPath leads to an open file, even to one that has no name.
 func procPath(file *os.File) string { return descriptorPath(int(file.Fd())) }
 
-func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+func descriptorPath(fd int) string { return DescriptorFolder + "/" + strconv.Itoa(fd) }
 
 // control runs work on the descriptor of a file that another goroutine may close at any time.
 func control(file *os.File, work func(fd int) error) error {

@@ -10,6 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// DescriptorFolder has an entry for each of the process's open descriptors, named by its number.
+const DescriptorFolder = "/dev/fd"
+
 // Reopen returns a second descriptor for a file. Read it with ReadAt: it shares its offset with the original.
 func Reopen(file *os.File) (*os.File, error) { return Dup(file) }
 

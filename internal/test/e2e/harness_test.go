@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/mount/status"
+	"tensorfs/internal/sys"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -42,7 +43,11 @@ func buildAndRun(m *testing.M) error {
 	binary = filepath.Join(dir, "tensorfs")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binary, "tensorfs/cmd/tensorfs")
+	tags := "-tags="
+	if i := slices.IndexFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-tags" }); i >= 0 {
+		tags += info.Settings[i].Value
+	}
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), tags, "-o", binary, "tensorfs/cmd/tensorfs")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
@@ -73,6 +78,9 @@ func need(t *testing.T, has bool, what string) {
 
 func needFUSE(t *testing.T) {
 	t.Helper()
+	if !sys.CanMount {
+		t.Skip("this build cannot mount")
+	}
 	need(t, unix.Access("/dev/fuse", unix.R_OK|unix.W_OK) == nil, "/dev/fuse")
 }
 
