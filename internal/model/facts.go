@@ -3,7 +3,7 @@ package model
 import (
 	"context"
 
-	"tensorfs/formats/gguf"
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 )
 
@@ -21,17 +21,19 @@ type Facts struct {
 	GGUF *GGUF
 }
 
-// GGUF is the way back to the format of a GGUF source.
+// GGUF is what a writer needs to know of a GGUF source, beyond the model's header.
 type GGUF struct {
-	// Describe reads the source's headers again.
-	Describe func() (*gguf.Source, error)
+	// File and Folder are what the parser was given. With them, gguf.Describe reads the source's headers again.
+	File   tensor.File
+	Folder tensor.Folder
 	// HasHFNames says that the tensors are no longer those that llama.cpp knows.
 	HasHFNames bool
 }
 
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
 type Code struct {
-	// "" for a companion that belongs to no weight, such as a cache's scale, and for the codes of an unknown scheme
+	// Weight names that weight. It is "" for a companion that belongs to none, such as a cache's scale,
+	// and for the codes of an unknown scheme.
 	Weight string
 	Scheme string // in a pipeline, that of its component
 	// Packed says that its bytes hold several codes each, and mean nothing under its type.

@@ -26,7 +26,7 @@ func ChangeKeys(changes []KeyChange) Func {
 	return func(_ context.Context, m *model.Model) (_ *model.Model, err error) {
 		var source *gguf.Source
 		if stored := m.Facts().GGUF; stored != nil {
-			if source, err = stored.Describe(); err != nil {
+			if source, err = gguf.Describe(stored.File, stored.Folder); err != nil {
 				return nil, fmt.Errorf("%s: %w", m.Source(), err)
 			}
 		}

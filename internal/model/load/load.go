@@ -124,7 +124,7 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	format := detect.Of(header)
 	facts := &model.Facts{}
 	if format.IsGGUF {
-		facts.GGUF = &model.GGUF{Describe: func() (*gguf.Source, error) { return gguf.Describe(main, folder) }}
+		facts.GGUF = &model.GGUF{File: main, Folder: folder}
 	}
 	files := append([]source.File{main}, l.pieces...)
 	if name, isNumbered := shards.First(main.Name()); isNumbered && format.JoinsOwnShards {

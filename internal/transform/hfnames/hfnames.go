@@ -27,7 +27,8 @@ func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 		return nil, err
 	}
 	e := transform.NewEdit(m)
-	e.Facts.GGUF = &model.GGUF{Describe: m.Facts().GGUF.Describe, HasHFNames: true}
+	e.Facts.GGUF = new(*m.Facts().GGUF)
+	e.Facts.GGUF.HasHFNames = true
 	g, err := recognise(m)
 	if err == nil {
 		err = g.restoreTensors(e)

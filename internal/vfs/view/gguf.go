@@ -18,7 +18,7 @@ func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
 		return nil, fault.Misuse(
 			"with --hf-names, a GGUF would have names and rows that llama.cpp cannot load; leave the flag out")
 	}
-	source, err := facts.GGUF.Describe()
+	source, err := gguf.Describe(facts.GGUF.File, facts.GGUF.Folder)
 	if err != nil {
 		return nil, err
 	}
