@@ -46,6 +46,8 @@ func IsMacNote(name string, files, folders []string) bool {
 // Dotted returns the name that a path stands for in a mount with --nest.
 func Dotted(stem string) string { return strings.ReplaceAll(stem, "/", ".") }
 
+var textLimit = limit.Limit{Max: limit.HeaderBytes.Max, Unit: "bytes of JSON"}
+
 // A Sidecar is the JSON beside a .bin, as a mount wrote it or a user left it.
 type Sidecar struct {
 	Name       *string
@@ -67,7 +69,14 @@ func ReadText(path string) ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit.HeaderBytes.Max))
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if err := textLimit.Check(uint64(info.Size())); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(file, textLimit.Max))
 }
 
 // ReadJSON is [ParseJSON] for a file.
