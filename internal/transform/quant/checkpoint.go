@@ -24,7 +24,8 @@ type checkpoint struct {
 	repeated *config.Object // quantize_config.json, where it repeats the settings in config.json
 	// isSelfDescribed says that the declaration is in the tensors or their header, and in no side file.
 	isSelfDescribed bool
-	dropped         map[*tensor.Tensor]bool // tensors that belong to the scheme but to no weight
+	dropped         map[*tensor.Tensor]bool     // tensors that belong to the scheme but to no weight
+	usesConv1D      func() (uses, isKnown bool) // [checkpoint.findConv1D], worked out once
 }
 
 // weights returns the quantised weights. It fails if codes or scales would be left over, and so pass for weights.

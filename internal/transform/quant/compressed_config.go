@@ -65,7 +65,7 @@ func readTargets(settings *config.Object) (*targets, error) {
 		"config_groups": &groups, "format": &format, "ignore": &ignore, "sparsity_config": &sparsity,
 		"transform_config": oneOf{"{}", `{"config_groups":{}}`}, "moe_sparsity_config": oneOf{"{}"},
 		"quantization_status": anything, // early versions left it at "frozen"; the tensors' types tell
-		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything,
+		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything, "provider": anything,
 	}.read(settings)
 	switch _, isKnown := codeFormats[format]; {
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
@@ -32,6 +33,7 @@ const (
 // another side file, in that order. The checkpoint is never nil.
 func declared(ctx context.Context, m *model.Model) (*checkpoint, error) {
 	c := &checkpoint{Model: m, dropped: map[*tensor.Tensor]bool{}}
+	c.usesConv1D = sync.OnceValues(c.findConv1D)
 	var err error
 	c.config, err = config.Read(ctx, m, config.Name)
 	if err != nil || m.IsGGUF() { // a GGUF's blocks describe themselves

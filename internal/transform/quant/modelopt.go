@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// An algorithm is what ModelOpt's quant_algo stands for.
+// An algorithm is what one value of ModelOpt's quant_algo stands for.
 type algorithm struct {
 	tile
 	isFP4 bool
@@ -22,13 +23,26 @@ type algorithm struct {
 var algorithms = map[string]algorithm{
 	"FP8":                       {tile: perTensor},
 	"FP8_PER_CHANNEL_PER_TOKEN": {tile: perRow},
-	"FP8_PB_WO":                 {tile: tile{128, 128}},
+	"FP8_PB_WO":                 {tile: tile{rows: 128, columns: 128}},
 	"MXFP8":                     {tile: perMX},
-	"NVFP4":                     {tile: tile{1, 16}, isFP4: true},
-	"W4A16_NVFP4":               {tile: tile{1, 16}, isFP4: true},
+	"NVFP4":                     {tile: tile{rows: 1, columns: 16}, isFP4: true},
+	"W4A16_NVFP4":               {tile: tile{rows: 1, columns: 16}, isFP4: true},
 }
 
-// modelOpt is NVIDIA's: 8-bit or 4-bit floats times weight_scale, which for the latter is first multiplied by weight_scale_2.
+// algorithmsByModule has the algorithm of a module and of all beneath it. The key "" is the whole model.
+type algorithmsByModule map[string]algorithm
+
+func (m algorithmsByModule) find(module string) (a algorithm, found bool) {
+	a, found = m[module]
+	for !found && module != "" {
+		module = module[:max(strings.LastIndexByte(module, '.'), 0)]
+		a, found = m[module]
+	}
+	return a, found
+}
+
+// modelOpt reads NVIDIA's scheme: 8-bit or 4-bit floats times weight_scale.
+// For 4-bit floats, weight_scale is float8, and is first multiplied by weight_scale_2.
 func modelOpt(c *checkpoint) (weights []weight, err error) {
 	settings := c.settings
 	if inner := settings.Object("quantization"); inner != nil { // as in hf_quant_config.json
@@ -37,7 +51,7 @@ func modelOpt(c *checkpoint) (weights []weight, err error) {
 		}
 		settings = inner
 	}
-	byModule, err := readAlgorithms(settings)
+	byModule, err := readAlgorithms(settings, options{})
 	if err != nil {
 		return nil, err
 	}
@@ -48,31 +62,40 @@ func modelOpt(c *checkpoint) (weights []weight, err error) {
 		if !mayBeCodes(*t) || len(t.Shape) < 2 || !isWeight && !strings.HasSuffix(t.Name, "_proj") {
 			continue
 		}
-		scales := t.Name + "_scale"
-		if !isWeight { // stacked experts
-			scales = t.Name + "_weight_scale"
-		}
-		a, found := byModule[module]
-		for !found && module != "" {
-			module = module[:max(strings.LastIndexByte(module, '.'), 0)]
-			a, found = byModule[module]
-		}
+		a, found := byModule.find(module)
 		if !found {
-			return nil, fault.Unsupported("%.200q holds codes, but neither quant_algo nor quantized_layers says of what kind", t.Name)
-		} else if !isWeight && a.tile != perTensor { // they are saved transposed, which a square one does not show
-			return nil, fault.Unsupported("%.200q holds stacked experts, which are supported only with the quant_algo FP8", t.Name)
+			return nil, fault.Unsupported(
+				"%.200q holds codes, but neither quant_algo nor quantized_layers says of what kind", t.Name)
 		}
-		if a.isFP4 && c.mayHaveTiledScales() {
-			return nil, errTiledScales
-		}
-		w := weight{name: t.Name, codes: t, companions: []*tensor.Tensor{c.find(scales)}, isPacked: a.isFP4,
-			values: func(context.Context) *array.Array { return a.values(c, t.Name, scales) }}
-		if a.isFP4 {
-			w.companions = append(w.companions, c.find(scales+"_2"))
+		w, err := a.weight(c, t)
+		if err != nil {
+			return nil, err
 		}
 		weights = append(weights, w)
 	}
 	return weights, nil
+}
+
+// weight describes the codes of a module, or of stacked experts.
+func (a algorithm) weight(c *checkpoint, codes *tensor.Tensor) (weight, error) {
+	scales := codes.Name + "_scale"
+	switch isStacked := !strings.HasSuffix(codes.Name, ".weight"); {
+	case isStacked && a.tile != perTensor: // they are saved transposed, which the shape of a square one does not show
+		return weight{}, fault.Unsupported(
+			"%.200q holds stacked experts, which are supported only with the quant_algo FP8", codes.Name)
+	case isStacked:
+		scales = codes.Name + "_weight_scale"
+	case a.isFP4 && c.mayHaveTiledScales():
+		return weight{}, errTiledScales
+	case !a.isFP4 && c.find(scales) == nil && c.find(scales+"_inv") != nil:
+		scales += "_inv" // a module that was FP8 already keeps its names
+	}
+	w := weight{name: codes.Name, codes: codes, companions: []*tensor.Tensor{c.find(scales)}, isPacked: a.isFP4}
+	if a.isFP4 {
+		w.companions = append(w.companions, c.find(scales+"_2"))
+	}
+	w.values = func(context.Context) *array.Array { return a.values(c, codes.Name, scales) }
+	return w, nil
 }
 
 var errTiledScales = fault.Unsupported("its NVFP4 scales may be swizzled into cuBLAS's tiled order, " +
@@ -86,47 +109,53 @@ func (c *checkpoint) mayHaveTiledScales() bool {
 func (a algorithm) values(c *checkpoint, codes, scales string) *array.Array {
 	switch {
 	case a.isFP4:
-		scales := perTensor.tiles(c.need(scales, tensor.Float8E4M3FN), c.need(scales+"_2")).Values()
-		return a.tiles(a.wholeGroups(e2m1Pairs(c.need(codes, tensor.Uint8))), scales).Values()
+		products := perTensor.tiles(c.need(scales, tensor.Float8E4M3FN), c.need(scales+"_2")).Values()
+		return a.tiles(a.wholeGroups(e2m1Pairs(c.need(codes, tensor.Uint8))), products).Values()
 	case a.tile == perMX:
 		return a.tiles(c.need(codes, tensor.Float8E4M3FN), exponents(c.need(scales))).Values()
 	}
 	return a.tiles(c.need(codes, tensor.Float8E4M3FN), c.need(scales)).Values()
 }
 
-// readAlgorithms returns the algorithm for each module and all beneath it. "" is the whole model.
-func readAlgorithms(settings *config.Object) (map[string]algorithm, error) {
+// readAlgorithms reads ModelOpt's keys, and the caller's own in known, which it adds to.
+func readAlgorithms(settings *config.Object, known options) (algorithmsByModule, error) {
 	name := strings.ToUpper(settings.String("quant_algo"))
 	a, isKnown := algorithms[name]
-	if !isKnown && name != "MIXED_PRECISION" && settings.Has("quant_algo") { // it is null if only the KV cache is quantised
+	// quant_algo is null if only the KV cache is quantised.
+	if !isKnown && name != "MIXED_PRECISION" && settings.Has("quant_algo") {
 		return nil, refuse(settings, "quant_algo")
 	}
-	var size int64
+	var groupSize int64
 	var layers, groups *config.Object
-	err := options{
-		"quant_algo": anything, "group_size": &size, "quantized_layers": &layers, "config_groups": &groups,
+	maps.Copy(known, options{
+		"quant_algo": anything, "group_size": &groupSize, "quantized_layers": &layers, "config_groups": &groups,
 		"has_zero_point": oneOf{"false"}, "pre_quant_scale": oneOf{"false"}, "quant_library": oneOf{`"modelopt"`},
-		"producer": anything, "exclude_modules": anything, "ignore": anything,
+		"producer": anything, "exclude_modules": anything, "ignore": anything, "moe_quant_algo": oneOf{`"NVFP4"`},
 		"kv_cache_quant_algo": anything, "kv_cache_scheme": anything, "kv_cache_quantized_layers": anything,
 		"kv_cache_schema_version": anything, "kv_cache_deployment_supported": anything,
-	}.read(settings)
-	if isKnown {
-		err = cmp.Or(err, a.resize(size, groups))
-		return map[string]algorithm{"": a}, err
+	})
+	if err := known.read(settings); err != nil {
+		return nil, err
 	}
-	byModule := map[string]algorithm{}
+	if isKnown {
+		err := a.resize(groupSize, groups)
+		return algorithmsByModule{"": a}, err
+	}
+	byModule := algorithmsByModule{}
 	for _, module := range layers.Keys() {
-		layer, err := readAlgorithms(layers.Object(module))
+		own, err := readAlgorithms(layers.Object(module), options{})
 		if err != nil {
 			return nil, fmt.Errorf("%.200q: %w", module, err)
-		} else if a, found := layer[""]; found {
+		}
+		if a, found := own[""]; found {
 			byModule[module] = a
 		}
 	}
-	return byModule, err
+	return byModule, nil
 }
 
-// resize takes the size of a tile from group_size, or from config_groups, which repeat the algorithm in the words of compressed-tensors.
+// resize takes the size of a tile from group_size or from config_groups,
+// which repeat the algorithm in the terms of compressed-tensors.
 func (a *algorithm) resize(size int64, groups *config.Object) error {
 	bits := "8"
 	if a.isFP4 {
@@ -143,7 +172,7 @@ func (a *algorithm) resize(size int64, groups *config.Object) error {
 		}
 	}
 	if size > 0 && a.rows > 1 {
-		a.tile = tile{size, size}
+		a.tile = tile{rows: size, columns: size}
 	} else if size > 0 && a.columns > 0 {
 		a.columns = size
 	}

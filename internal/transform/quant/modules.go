@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/arch"
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model/config"
 )
 
 // findEach returns the tensors whose names are stem and one of these endings, with nil for those that are missing.
@@ -18,7 +18,8 @@ func (c *checkpoint) findEach(stem string, endings ...string) (found []*tensor.T
 	return found
 }
 
-// refuseStrays fails if a tensor has one of the endings, but none has its stem and the ending of its owner.
+// refuseStrays fails for a tensor with one of the endings if the tensor that it belongs to, whose name ends
+// in owner instead, is missing.
 func (c *checkpoint) refuseStrays(owner string, endings ...string) error {
 	for _, ending := range endings {
 		for stem, t := range c.ending(ending) {
@@ -30,7 +31,8 @@ func (c *checkpoint) refuseStrays(owner string, endings ...string) error {
 	return nil
 }
 
-// shaped is [checkpoint.need] for a tensor that must have this very shape: one with as many elements may be transposed.
+// shaped is [checkpoint.need] for a tensor that must have exactly this shape. The number of elements
+// would not show that it is transposed.
 func (c *checkpoint) shaped(name string, shape tensor.Shape, types ...tensor.DType) *array.Array {
 	a := c.need(name, types...)
 	if !slices.Equal(a.Shape, shape) {
@@ -60,35 +62,27 @@ func groupsIn(columns, size int64) int64 {
 
 func lastName(module string) string { return module[strings.LastIndexByte(module, '.')+1:] }
 
-// GPT-2's Conv1D modules keep their weight as [in, out], and quantisers store it as [out, in] like any other.
-// Nothing in the checkpoint says so, and other models give the same names to ordinary linear modules.
-var (
-	conv1DNames = []string{"c_attn", "q_attn", "c_proj", "c_fc", "c_fc2"}
-	hasConv1D   = map[string]bool{
-		"gpt2": true, "openai-gpt": true, "imagegpt": true, "decision_transformer": true, "clvp_decoder": true,
-		"gpt_bigcode": false, "gpt_neo": false, "idefics": false, "starcoder2": false, "qwen": false, "exaone": false,
-	}
-)
-
-// oriented turns the [out, in] matrix of a module as the dense model has it.
+// oriented returns the [out, in] matrix of a module as the dense model has it. GPT-2's Conv1D modules keep their
+// weight as [in, out], but quantisers store it like any other, and only the config tells which kind a module is.
 func (c *checkpoint) oriented(module string, matrix *array.Array) *array.Array {
-	if !slices.Contains(conv1DNames, lastName(module)) {
+	if !arch.MayBeConv1D(module) {
 		return matrix
 	}
-	// Image models have these names in linear modules, and no config. Every model with Conv1D has c_attn.
+	switch isConv1D, isKnown := c.usesConv1D(); {
+	case !isKnown:
+		return matrix.WithErr(fault.Unsupported(
+			"cannot tell whether the model_type %.100s keeps this weight transposed, as GPT-2 does",
+			c.config.Text("model_type")))
+	case isConv1D:
+		return array.Transpose(matrix)
+	}
+	return matrix
+}
+
+func (c *checkpoint) findConv1D() (uses, isKnown bool) {
+	// Image models have no config, and use some of the names for linear modules. Only GPT-2's kind has c_attn.
 	if c.config == nil && !c.hasName(func(name string) bool { return strings.Contains(name, "c_attn") }) {
-		return matrix
+		return false, true
 	}
-	places := []*config.Object{c.config}
-	for _, key := range append(c.config.Parts(), "decoder") {
-		places = append(places, c.config.Object(key))
-	}
-	for _, place := range places {
-		if isConv1D, isKnown := hasConv1D[place.String("model_type")]; isConv1D {
-			return array.Transpose(matrix)
-		} else if isKnown {
-			return matrix
-		}
-	}
-	return matrix.WithErr(fault.Unsupported("cannot tell whether the model_type %.100s keeps this weight transposed, as GPT-2 does", c.config.Text("model_type")))
+	return arch.UsesConv1D(c.config)
 }

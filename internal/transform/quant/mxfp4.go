@@ -9,25 +9,38 @@ import (
 	"tensorfs/internal/fault"
 )
 
-var everyE2M1 = array.As(array.Constant(uint64(0xfedcba9876543210), tensor.Shape{1}), tensor.Float4E2M1FN, tensor.Shape{16})
+// e2m1Table holds the sixteen 4-bit floats in the order of their codes.
+var e2m1Table = array.As(
+	array.Constant(uint64(0xfedcba9876543210), tensor.Shape{1}), tensor.Float4E2M1FN, tensor.Shape{16})
 
-// gptOSS has stacked experts in blocks of 32 4-bit floats, each times a power of two. transformers keeps the dense ones transposed.
+// gptOSS reads stacked experts in blocks of 32 4-bit floats, each block times a power of two.
 func gptOSS(c *checkpoint) (weights []weight, err error) {
 	if err := (options{"modules_to_not_convert": anything, "dequantize": anything}).read(c.settings); err != nil {
 		return nil, err
 	}
-	for stem, t := range c.ending("_proj_blocks") {
+	for stem, blocks := range c.ending("_proj_blocks") {
 		name := stem + "_proj"
-		weights = append(weights, weight{name: name, codes: t, companions: []*tensor.Tensor{c.find(name + "_scales")}, isPacked: true, values: func(context.Context) *array.Array {
-			if len(t.Shape) != 4 || t.Shape[3] != perMX.columns/2 {
-				return array.Failed(fault.Malformed("its shape %v is not that of experts in blocks of 16 bytes", t.Shape))
-			}
-			words := array.As(c.need(t.Name, tensor.Uint8), tensor.Uint32, tensor.Shape{t.Shape[0], t.Shape[1], t.Shape[2] * 4})
-			scales := tile{1, 4}.fit(words, exponents(c.need(name+"_scales", tensor.Uint8, tensor.Float8E8M0FNU)), "scales")
-			// The codes are transposed while they are still packed, as they then take an eighth of the bytes.
-			codes := values.UnpackDown(array.Transpose(words), [8]uint32{0, 1, 2, 3, 4, 5, 6, 7})
-			return tile{perMX.columns, 1}.tiles(values.Lookup(codes, everyE2M1, 16), array.Transpose(scales)).Values()
-		}})
+		weights = append(weights, weight{
+			name: name, codes: blocks, companions: c.findEach(name, "_scales"), isPacked: true,
+			values: func(context.Context) *array.Array { return c.gptOSSValues(blocks, name+"_scales") },
+		})
 	}
 	return weights, nil
+}
+
+// gptOSSValues returns the experts as [experts, in, out], the transpose of their blocks, as transformers keeps them.
+func (c *checkpoint) gptOSSValues(blocks *tensor.Tensor, scalesName string) *array.Array {
+	const wordsPerBlock = 4
+	shape := blocks.Shape
+	if len(shape) != 4 || shape[3] != 4*wordsPerBlock {
+		return array.Failed(fault.Malformed("its shape %v is not that of experts in blocks of 16 bytes", shape))
+	}
+	wordShape := tensor.Shape{shape[0], shape[1], shape[2] * wordsPerBlock}
+	words := array.As(c.need(blocks.Name, tensor.Uint8), tensor.Uint32, wordShape)
+	scales := exponents(c.need(scalesName, tensor.Uint8, tensor.Float8E8M0FNU))
+	scales = tile{rows: 1, columns: wordsPerBlock}.fit(words, scales, "scales")
+	// The codes are transposed while they are still packed, as they then take an eighth of the bytes.
+	codes := values.UnpackDown(array.Transpose(words), [8]uint32{0, 1, 2, 3, 4, 5, 6, 7})
+	perColumn := tile{rows: perMX.columns, columns: 1}
+	return perColumn.tiles(values.Lookup(codes, e2m1Table, 16), array.Transpose(scales)).Values()
 }

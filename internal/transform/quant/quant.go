@@ -29,6 +29,7 @@ var schemes = map[string]scheme{
 	"mlx":                mlx,
 	"modelopt":           modelOpt,
 	"mxfp4":              gptOSS,
+	"mxfp8":              blockFP8,
 }
 
 // A scheme returns the weights of a checkpoint that declares it. It reads no tensor's data.
@@ -84,7 +85,11 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 		}
 	}
 	clear(e.Facts.Codes)
-	return e.Model()
+	dequantised, err := e.Model()
+	if err != nil || len(weights) == 0 {
+		return dequantised, err
+	}
+	return stackExperts(dequantised, c.config)
 }
 
 // valuesOf describes the weights in parallel, since each may have to ask a server for its shape.
