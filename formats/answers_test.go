@@ -98,7 +98,8 @@ func checkModel(t *testing.T, m *formats.Model, c fixture.Case) {
 		}
 		if want.Float32 != "" {
 			floats, err := got.Float32()
-			if err != nil || fixture.SHA256(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(floats))), 4*len(floats))) != want.Float32 {
+			floatBytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(floats))), 4*len(floats))
+			if err != nil || fixture.SHA256(floatBytes) != want.Float32 {
 				t.Errorf("%q: wrong float32 values: %v", want.Name, err)
 			}
 		}

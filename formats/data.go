@@ -18,9 +18,9 @@ import (
 
 // Reader reads a tensor's little-endian, C-order bytes at any offset. It is safe for concurrent use.
 type Reader struct {
-	mu   sync.RWMutex
-	data *array.Reader // nil once closed
-	of   *Tensor
+	mu     sync.RWMutex
+	data   *array.Reader // nil once closed
+	tensor *Tensor
 }
 
 // Open checks and decodes a dense tensor or a part, without holding it in memory.
@@ -34,11 +34,11 @@ func (t *Tensor) Open() (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.label(), err) // err names the file
 	}
-	return &Reader{data: data, of: t}, nil
+	return &Reader{data: data, tensor: t}, nil
 }
 
 // Size returns the number of bytes.
-func (r *Reader) Size() int64 { return r.of.Size() }
+func (r *Reader) Size() int64 { return r.tensor.Size() }
 
 // ReadAt implements [io.ReaderAt].
 func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
@@ -46,15 +46,15 @@ func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
 	defer r.mu.RUnlock()
 	switch {
 	case r.data == nil:
-		return 0, r.of.fail(fs.ErrClosed)
+		return 0, r.tensor.fail(fs.ErrClosed)
 	case offset < 0:
-		return 0, r.of.fail(fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid))
+		return 0, r.tensor.fail(fmt.Errorf("the offset %d: %w", offset, fs.ErrInvalid))
 	}
 	n, err := r.data.Section(context.Background()).ReadAt(p, offset)
 	if errors.Is(err, io.EOF) && offset+int64(n) >= r.Size() {
 		return n, io.EOF // callers compare it with ==
 	}
-	return n, r.of.fail(err)
+	return n, r.tensor.fail(err)
 }
 
 // Close lets the cache drop what was decoded for this reader.
@@ -62,7 +62,8 @@ func (r *Reader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	data := r.data
-	if r.data = nil; data == nil {
+	r.data = nil
+	if data == nil {
 		return fs.ErrClosed
 	}
 	return data.Close()
@@ -105,8 +106,9 @@ func loadAs[T tensor.Number](t *Tensor) ([]T, error) {
 
 // elements returns all of a, which is made from t.
 func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
-	ctx, count := context.Background(), a.Size/int64(unsafe.Sizeof(*new(T)))
-	tooLarge := fits[T](count)
+	ctx := context.Background()
+	count := a.Size / int64(unsafe.Sizeof(*new(T)))
+	tooLarge := checkFitsMemory[T](count)
 	if tooLarge != nil && !a.IsMapped() { // before decoding fills the disk
 		return nil, t.fail(tooLarge)
 	}
@@ -117,7 +119,8 @@ func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
 	defer reader.Close()
 	if mapped := array.MappedElements[T](ctx, reader); len(mapped) > 0 {
 		return mapped, nil
-	} else if tooLarge != nil {
+	}
+	if tooLarge != nil {
 		return nil, t.fail(tooLarge)
 	}
 	all := make([]T, count)
@@ -130,15 +133,15 @@ func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
 // Float32 returns the values of any real-valued tensor in C order: narrow types widened,
 // wide ones rounded to nearest even, quantised ones dequantised and sparse ones made dense.
 func (t *Tensor) Float32() ([]float32, error) {
-	if values.IsComplex(t.about) {
+	if values.IsComplex(t.record) {
 		return nil, t.fail(fmt.Errorf("%w: it is %s, not real", ErrType, t.DType()))
 	}
-	return elements[float32](t, values.Float32(t.about))
+	return elements[float32](t, values.Float32(t.record))
 }
 
-// fits refuses what the machine cannot hold. A tiny file can claim a huge
+// checkFitsMemory refuses what the machine cannot hold. A tiny file can claim a huge
 // tensor, and a failed allocation would end the program.
-func fits[T any](count int64) error {
+func checkFitsMemory[T any](count int64) error {
 	memory, err := sys.TotalMemory()
 	if err != nil {
 		return err

@@ -27,7 +27,8 @@ func TestCopiesOnlyWhatIsUnaligned(t *testing.T) {
 			t.Errorf("skew %d: Bytes made a copy", skew)
 		}
 		for _, got := range [][]float32{must(formats.Slice[float32](weight)), must(weight.Float32())} {
-			if shared := unsafe.Pointer(&got[0]) == unsafe.Pointer(stored); shared != (skew == 0) || !slices.Equal(got, []float32{1, -2, 0.5, 4}) {
+			shared := unsafe.Pointer(&got[0]) == unsafe.Pointer(stored)
+			if shared != (skew == 0) || !slices.Equal(got, []float32{1, -2, 0.5, 4}) {
 				t.Errorf("skew %d: got %v, shared: %t", skew, got, shared)
 			}
 		}
@@ -35,7 +36,8 @@ func TestCopiesOnlyWhatIsUnaligned(t *testing.T) {
 	for _, noMmap := range []bool{false, true} {
 		m := must(formats.Open(kept, &formats.Options{NoMmap: noMmap}))
 		step := must(m.Tensor("step"))
-		if a, b := must(formats.Slice[int64](step)), must(formats.Slice[int64](step)); (&a[0] == &b[0]) == noMmap || a[0] != 7 {
+		a, b := must(formats.Slice[int64](step)), must(formats.Slice[int64](step))
+		if (&a[0] == &b[0]) == noMmap || a[0] != 7 {
 			t.Errorf("NoMmap %t: got %v at %p and %p", noMmap, a, a, b)
 		}
 		m.Close()
@@ -57,7 +59,8 @@ func TestErrors(t *testing.T) {
 	m, cutPath := open(t, save(file)), save(file)
 	weight, cut := must(m.Tensor("weight")), must(open(t, cutPath).Tensor("weight"))
 	reader, cutReader := must(weight.Open()), must(cut.Open())
-	if n, err := reader.ReadAt(make([]byte, 8), 12); n != 4 || err != io.EOF { //nolint:errorlint // io wants it unwrapped
+	n, err := reader.ReadAt(make([]byte, 8), 12)
+	if n != 4 || err != io.EOF { //nolint:errorlint // io wants it unwrapped
 		t.Errorf("at the end: %d, %v", n, err)
 	}
 	for i, c := range [][2]error{

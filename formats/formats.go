@@ -1,6 +1,6 @@
 // Package formats reads a model of any supported format, with no mount.
 //
-// The format is told by a file's content, and opening reads headers only. The
+// The format is detected from a file's content, and opening reads headers only. The
 // packages beneath this one parse them; safetensors and zt also write, and
 // package fs mounts an open [Model].
 //
@@ -127,7 +127,7 @@ func (m *Model) Names() []string {
 func (m *Model) Tensors() iter.Seq[*Tensor] {
 	return func(yield func(*Tensor) bool) {
 		for i := range m.header().Tensors {
-			if !yield(&Tensor{model: m.inner(), about: &m.header().Tensors[i]}) {
+			if !yield(&Tensor{model: m.inner(), record: &m.header().Tensors[i]}) {
 				return
 			}
 		}
@@ -146,7 +146,7 @@ func (m *Model) Tensor(name string) (*Tensor, error) {
 	if !found {
 		return nil, fmt.Errorf("%s: tensor %q: %w", m.inner().Source(), name, ErrNotFound)
 	}
-	return &Tensor{model: m.inner(), about: t}, nil
+	return &Tensor{model: m.inner(), record: t}, nil
 }
 
 // Metadata returns the value for a key of the file's own metadata, which the

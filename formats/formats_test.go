@@ -36,7 +36,8 @@ func TestTheContextBoundsOnlyTheOpening(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		options := &formats.Options{CacheDir: t.TempDir()}
 		m, err := formats.OpenContext(ctx, source, options)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer m.Close()
@@ -58,7 +59,8 @@ func TestTheContextEndsTheWaitForAServer(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer server.Close()
-	if _, err := formats.OpenContext(ctx, server.URL+"/m.safetensors", &formats.Options{CacheDir: t.TempDir()}); !errors.Is(err, context.Canceled) {
+	_, err := formats.OpenContext(ctx, server.URL+"/m.safetensors", &formats.Options{CacheDir: t.TempDir()})
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -18,8 +18,8 @@ type CSR[T tensor.Number] struct {
 	RowStarts []int64
 }
 
-// COO is a tensor given by coordinates: value i stands at Coords[axis][i] on each axis.
-// A cell may stand more than once, and is then the sum.
+// COO is a tensor given by coordinates: value i is at Coords[axis][i] on each axis.
+// A cell may be listed more than once, and is then the sum.
 type COO[T tensor.Number] struct {
 	Values []T
 	Coords [][]int64
@@ -39,13 +39,19 @@ func AsCSR[T tensor.Number](t *Tensor) (CSR[T], error) {
 	if m.RowStarts, err = t.indices("indptr"); err != nil {
 		return CSR[T]{}, err
 	}
-	shape := t.about.Shape
-	valid := len(shape) == 2 && int64(len(m.RowStarts))-1 == shape[0] && len(m.Columns) == len(m.Values) &&
-		m.RowStarts[0] == 0 && m.RowStarts[shape[0]] == int64(len(m.Values)) && slices.IsSorted(m.RowStarts) && within(m.Columns, shape[1])
-	if !valid {
+	shape := t.record.Shape
+	if !m.isValid(shape) {
 		return CSR[T]{}, t.fail(fault.Corrupt("its indices do not place %d values in %v", len(m.Values), shape))
 	}
 	return m, nil
+}
+
+func (m *CSR[T]) isValid(shape tensor.Shape) bool {
+	if len(shape) != 2 || int64(len(m.RowStarts))-1 != shape[0] || len(m.Columns) != len(m.Values) {
+		return false
+	}
+	rowsCoverValues := m.RowStarts[0] == 0 && m.RowStarts[shape[0]] == int64(len(m.Values))
+	return rowsCoverValues && slices.IsSorted(m.RowStarts) && within(m.Columns, shape[1])
 }
 
 // AsCOO returns a [tensor.SparseCOO] tensor whose values are exactly T, with its indices checked.
@@ -55,7 +61,7 @@ func AsCOO[T tensor.Number](t *Tensor) (COO[T], error) {
 	if err != nil {
 		return COO[T]{}, err
 	}
-	name, shape, count := "coords", t.about.Shape, len(stored)
+	name, shape, count := "coords", t.record.Shape, len(stored)
 	if _, err := t.Part(name); err != nil {
 		name = "indices" // ONNX
 	}
@@ -63,6 +69,7 @@ func AsCOO[T tensor.Number](t *Tensor) (COO[T], error) {
 	if err != nil {
 		return COO[T]{}, err
 	}
+	// ONNX gives either one position in C order for each value, or all coordinates of one value after another.
 	linear := name == "indices" && len(flat) == count
 	valid := len(flat) == count*len(shape) || linear && within(flat, t.Elements())
 	coords := make([][]int64, len(shape))
@@ -71,7 +78,8 @@ func AsCOO[T tensor.Number](t *Tensor) (COO[T], error) {
 		for i := range count {
 			switch {
 			case linear && axis > 0:
-				coords[axis][i], flat[i] = flat[i]%shape[axis], flat[i]/shape[axis]
+				coords[axis][i] = flat[i] % shape[axis]
+				flat[i] /= shape[axis]
 			case linear:
 				coords[axis][i] = flat[i]
 			case name == "indices":
@@ -85,7 +93,7 @@ func AsCOO[T tensor.Number](t *Tensor) (COO[T], error) {
 	if !valid {
 		return COO[T]{}, t.fail(fault.Corrupt("its indices do not place %d values in %v", count, shape))
 	}
-	return COO[T]{stored, coords}, nil
+	return COO[T]{Values: stored, Coords: coords}, nil
 }
 
 func sparseValues[T tensor.Number](t *Tensor, layout string) ([]T, error) {
@@ -96,8 +104,8 @@ func sparseValues[T tensor.Number](t *Tensor, layout string) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(part.about.Shape) != 1 {
-		return nil, t.fail(fmt.Errorf("%w: its values are %v, not a vector", ErrType, part.about.Shape))
+	if len(part.record.Shape) != 1 {
+		return nil, t.fail(fmt.Errorf("%w: its values are %v, not a vector", ErrType, part.record.Shape))
 	}
 	return Slice[T](part)
 }
@@ -108,7 +116,7 @@ func (t *Tensor) indices(name string) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	integers, err := elements[int64](part, array.Cast(values.Of(part.about), tensor.Int64))
+	integers, err := elements[int64](part, array.Cast(values.Of(part.record), tensor.Int64))
 	return slices.Clone(integers), err
 }
 

@@ -11,43 +11,43 @@ import (
 
 // Tensor is a tensor of an open [Model], or a part of one, which is a dense tensor itself.
 type Tensor struct {
-	model *model.Model
-	about *tensor.Tensor
-	whole *Tensor // of a part
+	model  *model.Model
+	record *tensor.Tensor // what the header says
+	whole  *Tensor        // the tensor that this is a part of, or nil
 }
 
 // Name returns the name of the tensor, or of the part.
-func (t *Tensor) Name() string { return t.about.Name }
+func (t *Tensor) Name() string { return t.record.Name }
 
 // DType returns the type of the elements. With several parts, it is that of the one that holds the values.
-func (t *Tensor) DType() tensor.DType { return t.about.DType }
+func (t *Tensor) DType() tensor.DType { return t.record.DType }
 
 // Shape returns the dimensions, outermost first.
-func (t *Tensor) Shape() tensor.Shape { return slices.Clone(t.about.Shape) }
+func (t *Tensor) Shape() tensor.Shape { return slices.Clone(t.record.Shape) }
 
 // Elements returns the product of the dimensions.
 func (t *Tensor) Elements() int64 {
-	elements, _ := t.about.Shape.Elements()
+	elements, _ := t.record.Shape.Elements()
 	return elements
 }
 
 // Size returns the bytes of the data once it is decoded, of all parts together.
-func (t *Tensor) Size() int64 { return t.about.Size() }
+func (t *Tensor) Size() int64 { return t.record.Size() }
 
 // Layout returns [tensor.Dense], or the name of a layout that has parts.
-func (t *Tensor) Layout() string { return t.about.Layout }
+func (t *Tensor) Layout() string { return t.record.Layout }
 
 // Attributes returns what the file says about the tensor, or nil. The caller must not change it.
-func (t *Tensor) Attributes() map[string]any { return t.about.Attributes }
+func (t *Tensor) Attributes() map[string]any { return t.record.Attributes }
 
 // Parts returns the parts of a tensor that is not dense, and nil for one that is.
 func (t *Tensor) Parts() []*Tensor {
-	if t.about.Layout == tensor.Dense {
+	if t.record.Layout == tensor.Dense {
 		return nil
 	}
-	parts := make([]*Tensor, len(t.about.Parts))
-	for i, part := range t.about.Parts {
-		parts[i] = &Tensor{model: t.model, whole: t, about: new(values.Dense(part.Name, &t.about.Parts[i]))}
+	parts := make([]*Tensor, len(t.record.Parts))
+	for i, part := range t.record.Parts {
+		parts[i] = &Tensor{model: t.model, whole: t, record: new(values.Dense(part.Name, &t.record.Parts[i]))}
 	}
 	return parts
 }
@@ -70,7 +70,8 @@ type Storage struct {
 	Digest         string // as "algorithm:hex", or "" if the file gives none
 }
 
-// Storage returns the place of a dense tensor or a part. One that a flag has made has only the Encoding "computed".
+// Storage returns where a dense tensor or a part is stored.
+// One that is computed or joined from pieces has only the Encoding "computed".
 func (t *Tensor) Storage() (Storage, error) {
 	part, err := t.data()
 	if err != nil {
@@ -88,10 +89,10 @@ func (t *Tensor) Storage() (Storage, error) {
 
 // data returns the one part of a dense tensor.
 func (t *Tensor) data() (*tensor.Part, error) {
-	if t.about.Layout != tensor.Dense {
-		return nil, t.fail(fmt.Errorf("%w: the layout %q has its bytes in parts", ErrType, t.about.Layout))
+	if t.record.Layout != tensor.Dense {
+		return nil, t.fail(fmt.Errorf("%w: the layout %q has its bytes in parts", ErrType, t.record.Layout))
 	}
-	return &t.about.Parts[0], t.fail(t.about.Err())
+	return &t.record.Parts[0], t.fail(t.record.Err())
 }
 
 // fail names the model and the tensor before err, unless that is nil.
@@ -104,7 +105,7 @@ func (t *Tensor) fail(err error) error {
 
 func (t *Tensor) label() string {
 	if t.whole != nil {
-		return fmt.Sprintf("%s, part %q", t.whole.label(), t.about.Name)
+		return fmt.Sprintf("%s, part %q", t.whole.label(), t.record.Name)
 	}
-	return fmt.Sprintf("tensor %q", t.about.Name)
+	return fmt.Sprintf("tensor %q", t.record.Name)
 }

@@ -20,7 +20,8 @@ type Array struct {
 
 // FromBytes returns an array of data, which must not change until it is written.
 func FromBytes(dtype DType, shape Shape, data []byte) Array {
-	return Array{dtype, shape, int64(len(data)), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }}
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
+	return Array{DType: dtype, Shape: shape, Size: int64(len(data)), Open: open}
 }
 
 // FromSlice returns an array of values, which must not change until it is written.
@@ -33,7 +34,7 @@ func FromSlice[T Number](shape Shape, values []T) Array {
 func FromReader(dtype DType, shape Shape, r io.Reader) Array {
 	size, _ := dtype.Size(shape)
 	var used atomic.Bool
-	return Array{dtype, shape, size, func() (io.ReadCloser, error) {
+	return Array{DType: dtype, Shape: shape, Size: size, Open: func() (io.ReadCloser, error) {
 		if used.Swap(true) {
 			return nil, errors.New("its stream has been read already")
 		}
@@ -43,8 +44,11 @@ func FromReader(dtype DType, shape Shape, r io.Reader) Array {
 
 // Number is a Go type that a [DType] matches.
 type Number interface {
-	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64 | ~complex64 | ~complex128
+	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 |
+		~float32 | ~float64 | ~complex64 | ~complex128
 }
 
 // DTypeOf returns the type whose elements are those of T.
-func DTypeOf[T Number]() DType { return DType(reflect.TypeFor[T]().Kind().String()) } // Go and numpy agree on the names
+func DTypeOf[T Number]() DType {
+	return DType(reflect.TypeFor[T]().Kind().String()) // Go and numpy agree on the names
+}

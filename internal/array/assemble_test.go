@@ -33,7 +33,7 @@ func cutUp(random *rand.Rand, boxes *Boxes, start, size []int64, depth int) {
 // positionsIn is the array that holds, for each element of a box, its position in the whole.
 func positionsIn(boxes *Boxes, i int) *Array {
 	start, size := boxes.At(i)
-	return Compute(fmt.Sprint(start, size), size, 1, func(_ context.Context, _ Readers, dst []uint32, first int64) error {
+	kernel := func(_ context.Context, _ Readers, dst []uint32, first int64) error {
 		for n := range dst {
 			position, rest, stride := int64(0), first+int64(n), int64(1)
 			for axis := len(size) - 1; axis >= 0; axis-- {
@@ -43,7 +43,8 @@ func positionsIn(boxes *Boxes, i int) *Array {
 			dst[n] = uint32(position)
 		}
 		return nil
-	})
+	}
+	return Compute(fmt.Sprint(start, size), size, 1, kernel)
 }
 
 func TestAssembledElementsLandInTheirPlaces(t *testing.T) {

@@ -40,7 +40,8 @@ func TestFramesReadAtAnyOffset(t *testing.T) {
 			offset := rapid.IntRange(0, len(framedData)).Draw(t, "offset")
 			got := make([]byte, rapid.IntRange(1, 3*frameSize).Draw(t, "length"))
 			n, err := reader.Section(context.Background()).ReadAt(got, int64(offset))
-			if want := framedData[offset:min(offset+len(got), len(framedData))]; !bytes.Equal(got[:n], want) || n < len(got) != errors.Is(err, io.EOF) {
+			want := framedData[offset:min(offset+len(got), len(framedData))]
+			if !bytes.Equal(got[:n], want) || n < len(got) != errors.Is(err, io.EOF) {
 				t.Fatalf("got %d bytes, %v", n, err)
 			}
 		})
@@ -53,7 +54,8 @@ func TestAReadDecodesOnlyItsFrames(t *testing.T) {
 	c := fixture.Cache(t, 1)
 	reader, piece := mustOpen(t, c, seekablePart(t, stored)), make([]byte, 4096)
 	for offset := int64(5*frameSize - 10); offset < 5*frameSize+50_000; offset += 4096 {
-		if _, err := reader.Section(context.Background()).ReadAt(piece, offset); err != nil || !bytes.Equal(piece, framedData[offset:][:4096]) {
+		_, err := reader.Section(context.Background()).ReadAt(piece, offset)
+		if err != nil || !bytes.Equal(piece, framedData[offset:][:4096]) {
 			t.Fatalf("wrong bytes, or %v", err)
 		}
 	}
@@ -85,7 +87,8 @@ func TestFramesReadInTurnsAreDecodedOnce(t *testing.T) {
 	reader, got := mustOpen(t, c, seekablePart(t, fixture.Seekable(framedData, frameSize))), make([]byte, frameSize/10)
 	for i := range 100 {
 		offset := i%10*frameSize + i/10*len(got)
-		if _, err := reader.Section(context.Background()).ReadAt(got, int64(offset)); err != nil || !bytes.Equal(got, framedData[offset:][:len(got)]) {
+		_, err := reader.Section(context.Background()).ReadAt(got, int64(offset))
+		if err != nil || !bytes.Equal(got, framedData[offset:][:len(got)]) {
 			t.Fatalf("wrong bytes, or %v", err)
 		}
 	}

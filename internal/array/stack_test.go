@@ -82,7 +82,8 @@ func (s stacker) cast(m model) model {
 			values = append(values, float32(math.Copysign(scale, float64(int16(half|1))))*float32(int8(b)))
 		}
 	}
-	return model{array.Cast(m.Array, tensor.Float32), float32Bytes(values), false, fmt.Sprintf("cast(%s as %s)", m.recipe, dtype)}
+	recipe := fmt.Sprintf("cast(%s as %s)", m.recipe, dtype)
+	return model{array.Cast(m.Array, tensor.Float32), float32Bytes(values), false, recipe}
 }
 
 func (s stacker) transpose(m model) model {
@@ -129,10 +130,12 @@ func (s stacker) someRows(m model) model {
 		for _, row := range order {
 			want = append(want, m.want[int64(row)*rowBytes:][:rowBytes]...)
 		}
-		m = model{array.PermuteRows(op, m.Array, func(row int64) int64 { return int64(order[row]) }), want, false, "rows(" + m.recipe + ")"}
+		permuted := array.PermuteRows(op, m.Array, func(row int64) int64 { return int64(order[row]) })
+		m = model{permuted, want, false, "rows(" + m.recipe + ")"}
 	}
 	start, end := s.Int64N(rows/3+1), rows-s.Int64N(rows/3+1)
-	return model{array.RowRange(m.Array, start, end), m.want[start*rowBytes : end*rowBytes], m.mapped, "slice(" + m.recipe + ")"}
+	some := array.RowRange(m.Array, start, end)
+	return model{some, m.want[start*rowBytes : end*rowBytes], m.mapped, "rowRange(" + m.recipe + ")"}
 }
 
 // round takes 16-bit integers to bfloat16, which has 8 digits.
@@ -141,7 +144,8 @@ func (s stacker) round(m model) model {
 	var want []byte
 	for pair := range slices.Chunk(m.want, 2) {
 		fraction, exponent := math.Frexp(float64(int16(binary.LittleEndian.Uint16(pair))))
-		want = append(want, float32Bytes([]float32{float32(math.Ldexp(math.RoundToEven(fraction*256), exponent-8))})[2:]...)
+		rounded := float32(math.Ldexp(math.RoundToEven(fraction*256), exponent-8))
+		want = append(want, float32Bytes([]float32{rounded})[2:]...)
 	}
 	twice := array.Round(array.Unrounded(array.Round(m.Array, tensor.Float16)), tensor.BFloat16)
 	return model{twice, want, false, "round(" + m.recipe + ")"}
@@ -156,9 +160,10 @@ func (s stacker) mix(x, y model) model {
 	}
 	var want []byte
 	for i := range x.Elements() {
-		want = binary.LittleEndian.AppendUint16(want, binary.LittleEndian.Uint16(x.want[2*i:])+uint16(y.want[i/grain%y.Size]))
+		sum := binary.LittleEndian.Uint16(x.want[2*i:]) + uint16(y.want[i/grain%y.Size])
+		want = binary.LittleEndian.AppendUint16(want, sum)
 	}
-	a := array.Compute(fmt.Sprint("mix", grain), x.Shape, grain, func(ctx context.Context, in array.Readers, dst []uint16, first int64) error {
+	kernel := func(ctx context.Context, in array.Readers, dst []uint16, first int64) error {
 		if end := first + int64(len(dst)); first%grain != 0 || end%grain != 0 && end != x.Elements() {
 			return fmt.Errorf("asked for %d to %d at a grain of %d", first, end, grain)
 		}
@@ -171,7 +176,8 @@ func (s stacker) mix(x, y model) model {
 			dst[i] += uint16(added[(first+int64(i))/grain%y.Size])
 		}
 		return err
-	}, x.Array, y.Array)
+	}
+	a := array.Compute(fmt.Sprint("mix", grain), x.Shape, grain, kernel, x.Array, y.Array)
 	return model{a, want, false, fmt.Sprintf("mix(%s, %s)", x.recipe, y.recipe)}
 }
 
@@ -185,11 +191,13 @@ func (s stacker) concat(depth int) model {
 		pieces, want, recipes = append(pieces, piece), append(want, piece.want...), append(recipes, piece.recipe)
 		ends = append(ends, int64(len(want)))
 	}
-	return model{array.Concat(ends, func(i int) *array.Array { return pieces[i].Array }), want, false, "concat(" + strings.Join(recipes, ", ") + ")"}
+	joined := array.Concat(ends, func(i int) *array.Array { return pieces[i].Array })
+	return model{joined, want, false, "concat(" + strings.Join(recipes, ", ") + ")"}
 }
 
 func (s stacker) stack(depth int) model {
-	if depth--; depth < 0 {
+	depth--
+	if depth < 0 {
 		return s.leaf()
 	}
 	if s.IntN(7) == 0 {
@@ -199,12 +207,14 @@ func (s stacker) stack(depth int) model {
 	case 0:
 		start := s.IntN(len(m.want) + 1)
 		end := start + s.IntN(len(m.want)-start+1)
-		return model{array.Range(m.Array, int64(start), int64(end)), m.want[start:end], m.mapped, "range(" + m.recipe + ")"}
+		some := array.Range(m.Array, int64(start), int64(end))
+		return model{some, m.want[start:end], m.mapped, "range(" + m.recipe + ")"}
 	case 1:
 		header := fixture.Random(9, s.IntN(200))
 		return model{array.Prefix(header, m.Array), slices.Concat(header, m.want), false, "prefix(" + m.recipe + ")"}
 	case 2:
-		return s.cast(model{array.Range(m.Array, 0, min(m.Size, 200_000)), m.want[:min(m.Size, 200_000)], m.mapped, m.recipe})
+		size := min(m.Size, 200_000)
+		return s.cast(model{array.Range(m.Array, 0, size), m.want[:size], m.mapped, m.recipe})
 	case 3:
 		return s.transpose(m)
 	case 4:
@@ -244,7 +254,8 @@ func TestRandomStacksAgreeWithANaiveReference(t *testing.T) {
 				}
 				slice, err := r.MappedRange(ctx, offset, length)
 				if err != nil || (slice != nil || m.mapped) && !bytes.Equal(slice, want) {
-					t.Fatalf("%s: the slice of %d bytes at %d is wrong or missing, or %v", m.recipe, length, offset, err)
+					t.Fatalf("%s: the mapping of %d bytes at %d is wrong or missing, or %v",
+						m.recipe, length, offset, err)
 				}
 			}
 			if r.Read(ctx, make([]byte, 2), m.Size-1) == nil {
@@ -264,7 +275,8 @@ func TestAPieceOpensOnlyWhenItIsReadAndStaysASlice(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	if got, err := r.MappedRange(t.Context(), 6, 4); string(got) != "ound" || !slices.Equal(slices.Collect(joined.Extents), parts) {
+	got, err := r.MappedRange(t.Context(), 6, 4)
+	if string(got) != "ound" || !slices.Equal(slices.Collect(joined.Extents), parts) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	if err := r.Read(t.Context(), make([]byte, 2), 4); err == nil || strings.Count(err.Error(), "/model: ") != 1 {

@@ -130,12 +130,13 @@ func TestAPassingFailureIsTriedAgain(t *testing.T) {
 }
 
 func TestDigests(t *testing.T) {
+	const sha256Sum = "15e2b0d3c33891ebb0f1ef609ec419420c20e320ce94c65fbc8c3312448eb225"
 	for digest, want := range map[tensor.Digest]error{
-		{Algorithm: "crc32c", Sum: "e3069283"}:                                                         nil,
-		{Algorithm: "crc32c", Sum: "e3069284"}:                                                         tensor.ErrCorrupt,
-		{Algorithm: "sha256", Sum: "15e2b0d3c33891ebb0f1ef609ec419420c20e320ce94c65fbc8c3312448eb225"}: nil,
-		{Algorithm: "sha256", Sum: "00"}:                                                               tensor.ErrCorrupt,
-		{Algorithm: "future", Sum: "00"}:                                                               nil,
+		{Algorithm: "crc32c", Sum: "e3069283"}: nil,
+		{Algorithm: "crc32c", Sum: "e3069284"}: tensor.ErrCorrupt,
+		{Algorithm: "sha256", Sum: sha256Sum}:  nil,
+		{Algorithm: "sha256", Sum: "00"}:       tensor.ErrCorrupt,
+		{Algorithm: "future", Sum: "00"}:       nil,
 	} {
 		part := storedPart(t, []byte("123456789"))
 		part.Digest = &digest
@@ -151,7 +152,8 @@ func TestACutEntryIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, sliceErr := reader.MappedRange(t.Context(), 0, 4)
-	if _, err := reader.Section(context.Background()).ReadAt(make([]byte, 4), 0); err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
+	_, err := reader.Section(context.Background()).ReadAt(make([]byte, 4), 0)
+	if err == nil || errors.Is(err, io.EOF) || sliceErr == nil {
 		t.Errorf("got %v and %v", err, sliceErr)
 	}
 }

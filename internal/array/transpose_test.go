@@ -30,19 +30,21 @@ func openArray(t *testing.T, store *array.Store, a *array.Array) *array.Reader {
 
 // counting has each element's position as its value, and calls before at each read.
 func counting(shape tensor.Shape, before func() error) *array.Array {
-	return array.Compute("counting", shape, 1, func(_ context.Context, _ array.Readers, dst []uint32, first int64) error {
+	kernel := func(_ context.Context, _ array.Readers, dst []uint32, first int64) error {
 		for i := range dst {
 			dst[i] = uint32(first) + uint32(i)
 		}
 		return before()
-	})
+	}
+	return array.Compute("counting", shape, 1, kernel)
 }
 
 func TestBandsUnderManyReaders(t *testing.T) {
 	store := array.NewStore(nil, false, false)
 	// Runs with gaps, runs longer than a patch, whole rows, and more bands than are kept.
 	for _, shape := range []tensor.Shape{{2, 601, 2500}, {1, 3, 400_001}, {1, 70_001, 9}, {200, 33, 17}} {
-		r, height, width := openArray(t, store, array.Transpose(counting(shape, func() error { return nil }))), shape[2], shape[1]
+		r := openArray(t, store, array.Transpose(counting(shape, func() error { return nil })))
+		height, width := shape[2], shape[1]
 		var readers sync.WaitGroup
 		for seed := range uint64(8) {
 			readers.Go(func() {
@@ -53,7 +55,8 @@ func TestBandsUnderManyReaders(t *testing.T) {
 					err := array.Elements(t.Context(), r, got, first)
 					for i, value := range got {
 						at := first + int64(i)
-						if want := at - at%(height*width) + at%width*height + at/width%height; err != nil || int64(value) != want {
+						want := at - at%(height*width) + at%width*height + at/width%height
+						if err != nil || int64(value) != want {
 							t.Errorf("%v: element %d is %d, want %d; %v", shape, at, value, want, err)
 							return
 						}
@@ -79,7 +82,8 @@ func TestAReaderThatGivesUpLeavesTheBandToTheOthers(t *testing.T) {
 	close(proceed)
 	for range 3 {
 		// The first band may have been dropped as it ended, with none waiting.
-		if err := array.Elements(t.Context(), openArray(t, store, a), got, 0); err != nil || [4]uint32(got) != [4]uint32{0, 2, 1, 3} || reads.Load() > 2 {
+		err := array.Elements(t.Context(), openArray(t, store, a), got, 0)
+		if err != nil || [4]uint32(got) != [4]uint32{0, 2, 1, 3} || reads.Load() > 2 {
 			t.Fatalf("got %v after %d reads, %v", got, reads.Load(), err)
 		}
 	}
@@ -87,7 +91,8 @@ func TestAReaderThatGivesUpLeavesTheBandToTheOthers(t *testing.T) {
 
 func TestABandThatFailedIsGatheredAgain(t *testing.T) {
 	failure := io.ErrClosedPipe
-	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(counting(tensor.Shape{2, 2}, func() error { return failure })))
+	input := counting(tensor.Shape{2, 2}, func() error { return failure })
+	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(input))
 	for _, failure = range []error{io.ErrClosedPipe, nil} {
 		if err := r.Read(t.Context(), make([]byte, 4), 0); !errors.Is(err, failure) {
 			t.Errorf("got %v, want %v", err, failure)
@@ -97,7 +102,8 @@ func TestABandThatFailedIsGatheredAgain(t *testing.T) {
 
 func TestABandDoesNotOutliveItsSource(t *testing.T) {
 	part, got := storedPart(t, []byte("abcdef")), make([]byte, 6)
-	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(array.As(array.Of(part), tensor.Uint8, tensor.Shape{2, 3})))
+	input := array.As(array.Of(part), tensor.Uint8, tensor.Shape{2, 3})
+	r := openArray(t, array.NewStore(nil, false, false), array.Transpose(input))
 	if err := r.Read(t.Context(), got, 0); err != nil || string(got) != "adbecf" {
 		t.Fatalf("got %q, %v", got, err)
 	}
@@ -117,7 +123,8 @@ func TestNestedBandsDoNotWaitForEachOther(t *testing.T) {
 	for matrix := range int64(64) {
 		readers.Go(func() {
 			got := make([]byte, 2000)
-			if err := r.Read(t.Context(), got, matrix*2000); err != nil || !bytes.Equal(got, data[matrix*2000:][:2000]) {
+			err := r.Read(t.Context(), got, matrix*2000)
+			if err != nil || !bytes.Equal(got, data[matrix*2000:][:2000]) {
 				t.Errorf("matrix %d is wrong, or %v", matrix, err)
 			}
 		})
@@ -126,29 +133,41 @@ func TestNestedBandsDoNotWaitForEachOther(t *testing.T) {
 }
 
 func TestShapesThatCannotBeRearrangedHaveAnErr(t *testing.T) {
-	const most = math.MaxInt64
+	const huge = math.MaxInt64
 	claim := func(dtype tensor.DType, shape ...int64) *array.Array {
 		size, _ := dtype.Size(shape)
 		return array.Of(&tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size})
 	}
 	same := func(row int64) int64 { return row }
 	for i, a := range []*array.Array{
-		array.Transpose(claim(tensor.Uint8, 4)), array.Transpose(claim(tensor.Uint4, 2, 2)), array.Transpose(claim("other", 2, 2)),
-		array.Transpose(claim(tensor.Uint8, 1<<40, 2)), array.Transpose(claim(tensor.Float64, most, most)), array.Transpose(claim(tensor.Uint8, -2, 2)),
-		array.PermuteRows("same", claim(tensor.Uint8), same), array.PermuteRows("same", claim(tensor.Uint4, 4, 3), same),
-		array.PermuteRows("same", claim("other", 2, 2), same), array.PermuteRows("same", claim(tensor.Uint8, most, 2), same),
-		array.RowRange(claim(tensor.Uint4, 4, 3), 1, 2), array.RowRange(claim(tensor.Uint8), 0, 0), array.RowRange(claim(tensor.Uint8, 2), 1, 3),
-		array.RowRange(claim(tensor.Uint8, 2), -1, 1), array.RowRange(claim(tensor.Uint8, 2), 2, 1), array.RowRange(claim(tensor.Uint8, most, 4), 1<<62, 1<<62),
+		array.Transpose(claim(tensor.Uint8, 4)),
+		array.Transpose(claim(tensor.Uint4, 2, 2)),
+		array.Transpose(claim("other", 2, 2)),
+		array.Transpose(claim(tensor.Uint8, 1<<40, 2)),
+		array.Transpose(claim(tensor.Float64, huge, huge)),
+		array.Transpose(claim(tensor.Uint8, -2, 2)),
+		array.PermuteRows("same", claim(tensor.Uint8), same),
+		array.PermuteRows("same", claim(tensor.Uint4, 4, 3), same),
+		array.PermuteRows("same", claim("other", 2, 2), same),
+		array.PermuteRows("same", claim(tensor.Uint8, huge, 2), same),
+		array.RowRange(claim(tensor.Uint4, 4, 3), 1, 2),
+		array.RowRange(claim(tensor.Uint8), 0, 0),
+		array.RowRange(claim(tensor.Uint8, 2), 1, 3),
+		array.RowRange(claim(tensor.Uint8, 2), -1, 1),
+		array.RowRange(claim(tensor.Uint8, 2), 2, 1),
+		array.RowRange(claim(tensor.Uint8, huge, 4), 1<<62, 1<<62),
 		array.Round(claim(tensor.Complex64, 2), tensor.Float16), array.Round(claim(tensor.Float32, 2), tensor.Int8),
-		array.Round(claim(tensor.Float8E5M2, most), tensor.BFloat16),
+		array.Round(claim(tensor.Float8E5M2, huge), tensor.BFloat16),
 	} {
 		if a.Err == nil || array.Unrounded(a).Err == nil {
 			t.Errorf("case %d gives %s %v", i, a.DType, a.Shape)
 		}
 	}
 	for i, a := range []*array.Array{
-		array.Transpose(claim(tensor.Uint8, 0, most, most)), array.PermuteRows("same", claim(tensor.Uint8, most, 0), same),
-		array.RowRange(claim(tensor.Uint8, most, 0), 1, most), array.Round(claim(tensor.Float32, 0, most), tensor.Float16),
+		array.Transpose(claim(tensor.Uint8, 0, huge, huge)),
+		array.PermuteRows("same", claim(tensor.Uint8, huge, 0), same),
+		array.RowRange(claim(tensor.Uint8, huge, 0), 1, huge),
+		array.Round(claim(tensor.Float32, 0, huge), tensor.Float16),
 	} {
 		if a.Err != nil || a.Size != 0 {
 			t.Errorf("empty case %d has %d bytes, or %v", i, a.Size, a.Err)

@@ -101,7 +101,8 @@ func TestGatherAnyView(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shape := rapid.SliceOfN(rapid.Int64Range(0, 7), 0, 4).Draw(t, "shape")
 		strides := rapid.SliceOfN(rapid.Int64Range(0, 5000), len(shape), len(shape)).Draw(t, "strides")
-		if !gathersRight(rapid.Int64Range(1, 8).Draw(t, "width"), rapid.Int64Range(0, 9).Draw(t, "offset"), shape, strides) {
+		width, offset := rapid.Int64Range(1, 8).Draw(t, "width"), rapid.Int64Range(0, 9).Draw(t, "offset")
+		if !gathersRight(width, offset, shape, strides) {
 			t.Fatal("wrong bytes")
 		}
 	})

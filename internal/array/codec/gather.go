@@ -19,7 +19,7 @@ const (
 // width bytes wide; offset and strides count bytes and are not negative.
 // The caller has checked that the view's size and extent do not overflow.
 func Gather(width, offset int64, shape tensor.Shape, strides []int64) tensor.Step {
-	return &gatherStep{width, offset, shape, strides}
+	return &gatherStep{width: width, offset: offset, shape: shape, strides: strides}
 }
 
 type gatherStep struct {
@@ -56,7 +56,8 @@ func (s *gatherStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 			extent[axis] = min(tile[axis], shape[axis]-corner[axis])
 		}
 		read, write := from.pack(extent), to.pack(extent)
-		in, out = slices.Grow(in[:0], int(read.size))[:read.size], slices.Grow(out[:0], int(write.size))[:write.size]
+		in = slices.Grow(in[:0], int(read.size))[:read.size]
+		out = slices.Grow(out[:0], int(write.size))[:write.size]
 		err := from.eachRun(read, corner, in, func(run []byte, at int64) error {
 			return readAt(src, run, s.offset+at)
 		})
@@ -80,7 +81,8 @@ func (s *gatherStep) sides() (shape []int64, from, to side) {
 	var strides []int64
 	for axis, size := range s.shape {
 		if size > 1 {
-			shape, strides = append(shape, size), append(strides, s.strides[axis])
+			shape = append(shape, size)
+			strides = append(strides, s.strides[axis])
 		}
 	}
 	if shape == nil {
@@ -99,7 +101,7 @@ func RowMajor(shape []int64, width int64) []int64 {
 	return strides
 }
 
-// side is how an array lies in the input or the output.
+// A side is the array's layout in the step's input or output.
 type side struct {
 	width, gap int64 // one read or write may span gaps up to gap
 	strides    []int64
@@ -115,15 +117,15 @@ func newSide(width, gap int64, strides []int64) side {
 	return side{width, gap, strides, axes}
 }
 
-// packing is how a tile lies in a buffer: as runs that each take one system call.
+// A packing is a tile's layout in a buffer: runs that each take one system call.
 type packing struct {
-	run, size int64
+	run, size int64   // the bytes of one run, and of all
 	strides   []int64 // in the buffer
 	runs      []int64 // how many runs lie along each axis
 }
 
 func (s side) pack(extent []int64) packing {
-	p := packing{s.width, s.width, make([]int64, len(extent)), make([]int64, len(extent))}
+	p := packing{run: s.width, size: s.width, strides: make([]int64, len(extent)), runs: make([]int64, len(extent))}
 	for _, axis := range s.axes {
 		if stride := s.strides[axis]; p.run == p.size && stride <= p.run+s.gap {
 			p.strides[axis], p.runs[axis] = stride, 1
@@ -165,7 +167,8 @@ func chooseTile(shape []int64, from, to side) []int64 {
 			larger, axis := slices.Clone(tile), s.axes[next]
 			larger[axis] = min(2*tile[axis], shape[axis])
 			if from.pack(larger).size <= tileBytes && to.pack(larger).size <= tileBytes {
-				tile, grown = larger, true
+				tile = larger
+				grown = true
 			}
 		}
 	}
@@ -175,7 +178,8 @@ func chooseTile(shape []int64, from, to side) []int64 {
 // advance steps index through a box in C order, and reports false at its end.
 func advance(index, step, end []int64) bool {
 	for axis := len(index) - 1; axis >= 0; axis-- {
-		if index[axis] += step[axis]; index[axis] < end[axis] {
+		index[axis] += step[axis]
+		if index[axis] < end[axis] {
 			return true
 		}
 		index[axis] = 0

@@ -7,7 +7,8 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// Pack returns the step that packs count elements, each in the low bits of a byte of its own, the first into the lowest bits.
+// Pack returns the step that packs count elements of that many bits, the first into the lowest bits.
+// In its input, each element is in the low bits of a byte of its own.
 func Pack(count, bits int64) tensor.Step { return packStep{count, bits} }
 
 type packStep struct{ count, bits int64 }
@@ -26,14 +27,17 @@ func (s packStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 			return err
 		}
 		packed := elements[:0]
-		var pending, held uint
+		var pending, pendingBits uint
 		for _, element := range elements {
-			pending |= (uint(element) & (1<<s.bits - 1)) << held
-			if held += uint(s.bits); held >= 8 {
-				packed, pending, held = append(packed, byte(pending)), pending>>8, held-8
+			pending |= (uint(element) & (1<<s.bits - 1)) << pendingBits
+			pendingBits += uint(s.bits)
+			if pendingBits >= 8 {
+				packed = append(packed, byte(pending))
+				pending >>= 8
+				pendingBits -= 8
 			}
 		}
-		if held > 0 {
+		if pendingBits > 0 {
 			packed = append(packed, byte(pending))
 		}
 		if _, err := dst.WriteAt(packed, s.bytesOf(first)); err != nil {

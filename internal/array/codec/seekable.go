@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Seekable is a step whose input is a row of frames that decode independently.
+// Seekable is a step whose input is a sequence of frames that decode independently.
 type Seekable interface {
 	tensor.Step
 	// Frames reads and checks the table of frames, which cover the output in order.
@@ -29,7 +29,7 @@ func (f Frame) Decode(dst io.WriterAt, src io.ReaderAt) error {
 	return nil
 }
 
-// Buffer is a fixed run of memory that a step can decode into.
+// Buffer is memory of a fixed size that a step can decode into.
 type Buffer []byte
 
 // WriteAt implements [io.WriterAt].
@@ -51,7 +51,7 @@ func (s seekableStep) Name() string { return "zstd-seekable" }
 func (s seekableStep) Key() string  { return fmt.Sprintf("zstd-seekable(%d)", s) }
 func (s seekableStep) Size() int64  { return int64(s) }
 
-// The seek table is a skippable frame: a header, an entry for each frame, and a footer.
+// The seek table is a skippable frame: a header, a record for each frame, and a footer.
 const (
 	tableMagic, footerMagic  = 0x184D2A5E, 0x8F92EAB1
 	tableHeader, tableFooter = 8, 9
@@ -62,31 +62,36 @@ const (
 )
 
 func (s seekableStep) Frames(src *io.SectionReader) ([]Frame, error) {
-	entries, entrySize, err := readSeekTable(src)
+	records, recordSize, err := readSeekTable(src)
 	if err != nil {
 		return nil, err
 	}
-	frames := make([]Frame, len(entries)/entrySize)
+	frames := make([]Frame, len(records)/recordSize)
 	var offset, start int64
 	for i := range frames {
-		entry := entries[i*entrySize:]
-		length, size := int64(binary.LittleEndian.Uint32(entry)), int64(binary.LittleEndian.Uint32(entry[4:]))
+		record := records[i*recordSize:]
+		length := int64(binary.LittleEndian.Uint32(record))
+		size := int64(binary.LittleEndian.Uint32(record[4:]))
 		if size > maxFrameSize {
-			return nil, fault.Corrupt("the seek table has a frame of %d bytes, over the format's limit of %d", size, maxFrameSize)
+			return nil, fault.Corrupt("the seek table has a frame of %d bytes, over the format's limit of %d",
+				size, maxFrameSize)
 		}
-		frames[i] = Frame{offset, length, start, size}
-		offset, start = offset+length, start+size
+		frames[i] = Frame{Offset: offset, Length: length, Start: start, Size: size}
+		offset += length
+		start += size
 	}
-	if stored := src.Size() - int64(tableHeader+len(entries)+tableFooter); offset != stored || start != s.Size() {
-		return nil, fault.Corrupt("the seek table covers %d stored and %d decoded bytes, not %d and %d", offset, start, stored, s.Size())
+	stored := src.Size() - int64(tableHeader+len(records)+tableFooter)
+	if offset != stored || start != s.Size() {
+		return nil, fault.Corrupt("the seek table covers %d stored and %d decoded bytes, not %d and %d",
+			offset, start, stored, s.Size())
 	}
 	return frames, nil
 }
 
-func readSeekTable(src *io.SectionReader) (entries []byte, entrySize int, err error) {
+func readSeekTable(src *io.SectionReader) (records []byte, recordSize int, err error) {
 	missing := fault.Corrupt("the zstd data does not end in a valid seek table")
-	room := src.Size() - tableHeader - tableFooter
-	if room < 0 {
+	available := src.Size() - tableHeader - tableFooter
+	if available < 0 {
 		return nil, 0, missing
 	}
 	var footer [tableFooter]byte
@@ -94,26 +99,29 @@ func readSeekTable(src *io.SectionReader) (entries []byte, entrySize int, err er
 		return nil, 0, err
 	}
 	count, descriptor := int64(binary.LittleEndian.Uint32(footer[:])), footer[4]
-	if entrySize = 8; descriptor == hasChecksums {
-		entrySize = 12
+	recordSize = 8
+	if descriptor == hasChecksums {
+		recordSize = 12
 	}
-	if binary.LittleEndian.Uint32(footer[5:]) != footerMagic || descriptor&^hasChecksums != 0 || count*int64(entrySize+minFrameBytes) > room {
+	isFooter := binary.LittleEndian.Uint32(footer[5:]) == footerMagic && descriptor&^hasChecksums == 0
+	if !isFooter || count*int64(recordSize+minFrameBytes) > available {
 		return nil, 0, missing
 	}
 	// The header is read first, so that a wrong count allocates nothing.
 	var header [tableHeader]byte
-	length := count * int64(entrySize)
-	if err := readAt(src, header[:], room-length); err != nil {
+	length := count * int64(recordSize)
+	if err := readAt(src, header[:], available-length); err != nil {
 		return nil, 0, err
 	}
-	if binary.LittleEndian.Uint32(header[:]) != tableMagic || int64(binary.LittleEndian.Uint32(header[4:])) != length+tableFooter {
+	magic, declared := binary.LittleEndian.Uint32(header[:]), binary.LittleEndian.Uint32(header[4:])
+	if magic != tableMagic || int64(declared) != length+tableFooter {
 		return nil, 0, missing
 	}
-	entries = make([]byte, length)
-	return entries, entrySize, readAt(src, entries, room-length+tableHeader)
+	records = make([]byte, length)
+	return records, recordSize, readAt(src, records, available-length+tableHeader)
 }
 
-// A slot decodes one frame after another.
+// A slot is the buffer and the outcome of one frame that is being decoded. It is reused for later frames.
 type slot struct {
 	buffer Buffer
 	err    error
@@ -146,7 +154,8 @@ func (s seekableStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 	}
 	for i, frame := range frames {
 		slot := slots[i%len(slots)]
-		if slot.busy.Wait(); slot.err != nil {
+		slot.busy.Wait()
+		if slot.err != nil {
 			return slot.err
 		}
 		if _, err := dst.WriteAt(slot.buffer, frame.Start); err != nil {

@@ -14,7 +14,8 @@ import (
 func TestSeekableZstd(t *testing.T) {
 	for _, size := range []int{0, 1, 1000, 20_500} {
 		data := fixture.Random(3, size)
-		if got, err := fixture.Decode(fixture.Seekable(data, 1000), codec.SeekableZstd(int64(size))); err != nil || !bytes.Equal(got, data) {
+		got, err := fixture.Decode(fixture.Seekable(data, 1000), codec.SeekableZstd(int64(size)))
+		if err != nil || !bytes.Equal(got, data) {
 			t.Errorf("%d bytes: wrong bytes, or %v", size, err)
 		}
 	}

@@ -13,10 +13,10 @@ import (
 
 const bufferSize = 256 << 10
 
-// Small, so that most of a zstd block is read past it, without a copy.
+// readers have small buffers, so that most of a zstd block bypasses the buffer and is not copied.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
 
-// input remembers its own failure, which a decompressor would report as bad data.
+// input records a failed read, which a decompressor would otherwise report as damaged data.
 type input struct {
 	io.Reader
 	err error
@@ -33,7 +33,7 @@ func (r *input) Read(p []byte) (int, error) {
 // ErrLonger starts the error for data that decodes to too many bytes.
 var ErrLonger = errors.New("the data decodes to more than")
 
-// output does the same for the writer, and stops at the declared size.
+// output records a failed write, and refuses more than the declared size.
 type output struct {
 	io.Writer
 	size, written int64

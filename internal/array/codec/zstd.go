@@ -38,9 +38,10 @@ func ZstdSize(src *io.SectionReader) (size int64, err error) {
 	return size, err
 }
 
-// ZstdUpTo decodes a stream whose length is not declared, and returns that. Past most bytes it fails with [ErrLonger].
-func ZstdUpTo(dst io.WriterAt, src *io.SectionReader, most int64) (int64, error) {
-	out := &output{Writer: io.NewOffsetWriter(dst, 0), size: most}
+// ZstdUpTo decodes a stream whose length is not declared, and returns that length.
+// Past maxSize bytes it fails with [ErrLonger].
+func ZstdUpTo(dst io.WriterAt, src *io.SectionReader, maxSize int64) (int64, error) {
+	out := &output{Writer: io.NewOffsetWriter(dst, 0), size: maxSize}
 	err := consume("zstd", src, func(r io.Reader) error {
 		_, err := copyZstd(out, r)
 		return err
@@ -51,8 +52,9 @@ func ZstdUpTo(dst io.WriterAt, src *io.SectionReader, most int64) (int64, error)
 // NewZstdDecoder returns a decoder of streams whose window is at most window bytes.
 // It has no goroutines of its own, so it can be dropped unclosed.
 func NewZstdDecoder(window int64) (*zstd.Decoder, error) {
-	// Saving memory would have it move its whole window after each MiB.
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(uint64(window)))
+	// In its low-memory mode, the decoder would move its whole window after each MiB.
+	return zstd.NewReader(nil,
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(uint64(window)))
 }
 
 // IsOverZstdWindow reports whether a decoder refused a stream for the size of its window.

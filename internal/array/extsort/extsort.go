@@ -30,7 +30,8 @@ type Limits struct {
 // Default takes 16 MiB, and merges once for up to 268 million pairs.
 var Default = Limits{Run: 1 << 19, FanIn: 512}
 
-// slots bounds the memory of all the sorts of a process together.
+// slots bounds the memory of all the sorts of a process together. A sort holds one while it reads its source,
+// so a source must not need another sort.
 var slots = make(chan struct{}, 2)
 
 // Sort gives yield the count pairs of source by rising key, until it reports false.
@@ -38,7 +39,8 @@ var slots = make(chan struct{}, 2)
 func (l Limits) Sort(source Source, count int64, scratch Scratch, yield func(Pair) bool) error {
 	sorted, last := true, uint64(0)
 	err := source(func(pair Pair) bool {
-		sorted, last = pair.Key >= last, pair.Key
+		sorted = pair.Key >= last
+		last = pair.Key
 		return sorted
 	})
 	if err != nil {
@@ -90,18 +92,19 @@ func radixSort(pairs, spare []Pair) []Pair {
 		varying |= pair.Key ^ pairs[0].Key
 	}
 	for shift := uint(0); varying>>shift != 0; shift += digitBits {
-		var places [digits]int
+		var positions [digits]int
 		for _, pair := range pairs {
-			places[pair.Key>>shift%digits]++
+			positions[pair.Key>>shift%digits]++
 		}
 		start := 0
-		for digit, n := range &places {
-			places[digit], start = start, start+n
+		for digit, n := range &positions {
+			positions[digit] = start
+			start += n
 		}
 		for _, pair := range pairs {
-			place := &places[pair.Key>>shift%digits]
-			spare[*place] = pair
-			*place++
+			position := &positions[pair.Key>>shift%digits]
+			spare[*position] = pair
+			*position++
 		}
 		pairs, spare = spare, pairs
 	}

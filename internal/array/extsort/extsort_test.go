@@ -75,7 +75,8 @@ func TestSortIsStableAndSpillsOnlyWhenItMust(t *testing.T) {
 		want := slices.SortedStableFunc(slices.Values(pairs), func(a, b Pair) int { return cmp.Compare(a.Key, b.Key) })
 		var m memory
 		for _, input := range [][]Pair{pairs, want} { // the second adds no spill
-			if got, err := m.sort(c.limits, input); err != nil || !slices.Equal(got, want) || m.made != c.spills || m.open != 0 {
+			got, err := m.sort(c.limits, input)
+			if err != nil || !slices.Equal(got, want) || m.made != c.spills || m.open != 0 {
 				t.Errorf("%+v: in order: %t, scratch: %+v, error: %v", c, slices.Equal(got, want), m, err)
 			}
 		}

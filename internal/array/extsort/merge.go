@@ -18,7 +18,7 @@ func merge(runs []*Reader, yield func(Pair) bool) (bool, error) {
 		if !ok {
 			return false, runs[i].Err()
 		}
-		sink(heap, i, head{pair, i})
+		siftDown(heap, i, head{pair, i})
 	}
 	for len(heap) > 0 {
 		if !yield(heap[0].Pair) {
@@ -26,20 +26,20 @@ func merge(runs []*Reader, yield func(Pair) bool) (bool, error) {
 		}
 		run := heap[0].run
 		if pair, ok := runs[run].Next(); ok {
-			sink(heap, 0, head{pair, run})
+			siftDown(heap, 0, head{pair, run})
 		} else if err := runs[run].Err(); err != nil {
 			return false, err
 		} else {
 			last := len(heap) - 1
-			sink(heap[:max(last, 1)], 0, heap[last])
+			siftDown(heap[:max(last, 1)], 0, heap[last])
 			heap = heap[:last]
 		}
 	}
 	return true, nil
 }
 
-// sink puts h at place i of the heap, or as far below it as it belongs.
-func sink(heap []head, i int, h head) {
+// siftDown puts h at position i of the heap, or as far below it as it belongs.
+func siftDown(heap []head, i int, h head) {
 	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
 		if child+1 < len(heap) && heap[child+1].before(heap[child]) {
 			child++

@@ -13,7 +13,7 @@ type Pair struct{ Key, Value uint64 }
 const PairSize = 16
 
 // A Reader starts with small reads, since many stop after a few pairs.
-const firstRead, largestRead = 4 << 10, 32 << 10
+const firstRead, maxRead = 4 << 10, 32 << 10
 
 // Reader reads stored pairs in order.
 type Reader struct {
@@ -45,7 +45,7 @@ func (r *Reader) refill() bool {
 	if r.offset == r.end || r.err != nil {
 		return false
 	}
-	size := min(max(firstRead, 8*int64(len(r.buffer))), largestRead, r.end-r.offset)
+	size := min(max(firstRead, 8*int64(len(r.buffer))), maxRead, r.end-r.offset)
 	if size > int64(len(r.buffer)) {
 		r.buffer = make([]byte, size)
 	}
@@ -53,20 +53,21 @@ func (r *Reader) refill() bool {
 		r.err = err
 		return false
 	}
-	r.rest, r.offset = r.buffer[:size], r.offset+size
+	r.rest = r.buffer[:size]
+	r.offset += size
 	return true
 }
 
-// Search returns the place of the first of count sorted pairs whose key is at least key.
-func Search(src io.ReaderAt, count int64, key uint64) (place int64, err error) {
+// Search returns the position of the first of count sorted pairs whose key is at least key.
+func Search(src io.ReaderAt, count int64, key uint64) (position int64, err error) {
 	var stored [8]byte
-	place = int64(sort.Search(int(count), func(i int) bool {
+	position = int64(sort.Search(int(count), func(i int) bool {
 		if err == nil {
 			_, err = src.ReadAt(stored[:], int64(i)*PairSize)
 		}
 		return binary.LittleEndian.Uint64(stored[:]) >= key
 	}))
-	return place, err
+	return position, err
 }
 
 // Writer stores pairs one after another.

@@ -29,7 +29,9 @@ func TestNarrowingIsTheSameBothWays(t *testing.T) {
 	for i := range src { // mostly at and beside ties
 		src[i] = math.Float32frombits(random.Uint32()&^(1<<random.IntN(20)-1) + random.Uint32N(3) - 1)
 	}
-	for _, pair := range [][2]tensor.DType{{tensor.Float32, tensor.Float16}, {tensor.BFloat16, tensor.Float16}, {tensor.Float32, tensor.BFloat16}} {
+	for _, pair := range [][2]tensor.DType{
+		{tensor.Float32, tensor.Float16}, {tensor.BFloat16, tensor.Float16}, {tensor.Float32, tensor.BFloat16},
+	} {
 		narrow, got, want := Narrow(pair[0], pair[1]), make([]uint16, len(src)), make([]uint16, len(src))
 		portably(func() { narrow(want, src) })
 		for end := len(src); end > 0; { // backwards, so that a write past the end would show
@@ -52,7 +54,8 @@ func TestUnpack(t *testing.T) {
 			for bit := range count * bits {
 				want[bit/bits] |= src[(skip+bit)/8] >> ((skip + bit) % 8) & 1 << (bit % bits)
 			}
-			if Unpack(got[:count], src[:(skip+count*bits+7)/8], uint(bits), uint(skip)); !bytes.Equal(got, want) {
+			Unpack(got[:count], src[:(skip+count*bits+7)/8], uint(bits), uint(skip))
+			if !bytes.Equal(got, want) {
 				t.Fatalf("%d fields of %d bits after %d: got %v, want %v", count, bits, skip, got, want)
 			}
 		}
@@ -69,7 +72,8 @@ func TestField(t *testing.T) {
 			for j := range count {
 				want[j] = src[4*j+nibble/2] >> (nibble % 2 * 4) & 15
 			}
-			if Field(got[:count], words, uint32(4*nibble), 4); !bytes.Equal(got, want) {
+			Field(got[:count], words, uint32(4*nibble), 4)
+			if !bytes.Equal(got, want) {
 				t.Fatalf("nibble %d of %d words: got %v, want %v", nibble, count, got, want)
 			}
 		}
@@ -91,7 +95,8 @@ func TestCodebook(t *testing.T) {
 					t.Fatalf("%d codes of %d are wrong", count, size)
 				}
 				if count > 0 {
-					if codes[random.IntN(count)] = byte(size); book.LookUp(got[:count], codes) {
+					codes[random.IntN(count)] = byte(size)
+					if book.LookUp(got[:count], codes) {
 						t.Fatalf("a table of %d has the code %d", size, size)
 					}
 				}
@@ -115,17 +120,20 @@ func TestScale(t *testing.T) {
 			run, count := []int{1, 3, 8, 16, 20, 32, 128}[i%7], random.IntN(300)
 			skip, got := random.IntN(run), someFloats(random, count+16)
 			groups, want := (skip+count+run-1)/run, slices.Clone(got)
-			scales, zeros, biases := someFloats(random, groups), someFloats(random, groups*(i%2)), someFloats(random, groups*(i/2%2))
+			scales := someFloats(random, groups)
+			zeros, biases := someFloats(random, groups*(i%2)), someFloats(random, groups*(i/2%2))
 			for j := range count {
 				group := (skip + j) / run
 				if len(zeros) > 0 {
 					want[j] -= zeros[group]
 				}
-				if want[j] = float32(want[j] * scales[group]); len(biases) > 0 {
+				want[j] = float32(want[j] * scales[group])
+				if len(biases) > 0 {
 					want[j] += biases[group]
 				}
 			}
-			if Scale(got[:count], int64(run), int64(skip), scales, zeros, biases); !bytes.Equal(bitsOf(got), bitsOf(want)) {
+			Scale(got[:count], int64(run), int64(skip), scales, zeros, biases)
+			if !bytes.Equal(bitsOf(got), bitsOf(want)) {
 				t.Fatalf("%d codes in runs of %d after %d:\ngot  %v\nwant %v", count, run, skip, got, want)
 			}
 		}
@@ -145,7 +153,8 @@ func TestScaleGathered(t *testing.T) {
 				groupOf[i] = random.Int32N(30)
 				want[i] = (want[i] - groups[groupOf[i]].Zero) * groups[groupOf[i]].Scale
 			}
-			if ScaleGathered(got[:count], groupOf, groups); !bytes.Equal(bitsOf(got), bitsOf(want)) {
+			ScaleGathered(got[:count], groupOf, groups)
+			if !bytes.Equal(bitsOf(got), bitsOf(want)) {
 				t.Fatalf("%d codes:\ngot  %v\nwant %v", count, got, want)
 			}
 		}
@@ -163,7 +172,8 @@ func TestTranspose(t *testing.T) {
 				row, column := j/columns, j%columns
 				copy(want[column*dstStride+row*width:][:width], src[row*srcStride+column*width:])
 			}
-			if Transpose(got, src, dstStride, srcStride, rows, columns, width); !bytes.Equal(got, want) {
+			Transpose(got, src, dstStride, srcStride, rows, columns, width)
+			if !bytes.Equal(got, want) {
 				t.Fatalf("%d by %d elements of %d bytes are wrong", rows, columns, width)
 			}
 		}

@@ -5,7 +5,7 @@ import "math"
 // A Codebook gives the value of each code.
 type Codebook struct {
 	entries []float32
-	planes  [4][16]byte // the bytes of the entries, if there are 16
+	planes  [4][16]byte // for the vector code: byte i of each of 16 entries is in planes[i]
 }
 
 // NewCodebook keeps entries.
@@ -21,7 +21,8 @@ func NewCodebook(entries []float32) *Codebook {
 
 // LookUp fills dst with the values of codes, and reports whether each has one.
 func (c *Codebook) LookUp(dst []float32, codes []byte) bool {
-	if codes = codes[:len(dst)]; useVectors && len(c.entries) == 16 {
+	codes = codes[:len(dst)]
+	if useVectors && len(c.entries) == 16 {
 		done := vectorLookUp(dst, codes, &c.planes)
 		dst, codes = dst[done:], codes[done:]
 	}

@@ -7,8 +7,9 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// Narrow returns the converter to the bits of float16 or bfloat16, or nil for any other type. It takes the float32s
-// that values of the type from have become, rounds to nearest even, and gives NaNs the bits that numpy and ml_dtypes give them.
+// Narrow returns the converter to the bits of float16 or bfloat16, or nil for any other type. Its input is
+// values of the type from, widened to float32. It rounds to nearest even, and gives NaNs the bits that numpy and
+// ml_dtypes give them.
 func Narrow(from, to tensor.DType) func(dst []uint16, src []float32) {
 	switch {
 	case to == tensor.Float16 && from == tensor.BFloat16:
@@ -23,9 +24,10 @@ func Narrow(from, to tensor.DType) func(dst []uint16, src []float32) {
 
 func narrower(vector func([]uint16, []float32) int, portable func([]uint16, []float32)) func([]uint16, []float32) {
 	return func(dst []uint16, src []float32) {
-		for src = src[:len(dst)]; useVectors && len(dst) > 0; {
+		src = src[:len(dst)]
+		for useVectors && len(dst) > 0 {
 			done := vector(dst, src)
-			end := min(done+64, len(dst)) // past a NaN, or the ragged end
+			end := min(done+64, len(dst)) // the vector code stops at a NaN, and before an incomplete vector
 			portable(dst[done:end], src[done:])
 			dst, src = dst[end:], src[end:]
 		}
@@ -33,7 +35,7 @@ func narrower(vector func([]uint16, []float32) int, portable func([]uint16, []fl
 	}
 }
 
-// toFloat16WithoutPayload is as ml_dtypes converts its own types. numpy keeps a NaN's payload.
+// toFloat16WithoutPayload drops a NaN's payload, as ml_dtypes does for its own types. numpy keeps it.
 func toFloat16WithoutPayload(dst []uint16, src []float32) {
 	toFloat16(dst, src)
 	for i, half := range dst {
@@ -54,7 +56,7 @@ func toBFloat16(dst []uint16, src []float32) {
 }
 
 func toFloat16(dst []uint16, src []float32) {
-	const leastNormal, overflow = (127 - 14) << 23, (127 + 16) << 23
+	const minNormal, overflow = (127 - 14) << 23, (127 + 16) << 23
 	for i, value := range src[:len(dst)] {
 		bits := math.Float32bits(value)
 		var half uint32
@@ -63,7 +65,7 @@ func toFloat16(dst []uint16, src []float32) {
 			half = 0x7c00 | max(magnitude>>13&0x3ff, 1)
 		case magnitude >= overflow:
 			half = 0x7c00
-		case magnitude >= leastNormal:
+		case magnitude >= minNormal:
 			half = (magnitude - (127-15)<<23 + 0xfff + magnitude>>13&1) >> 13
 		default: // the last bit of 0.5 is worth that of a subnormal, so the addition rounds
 			half = math.Float32bits(math.Float32frombits(magnitude)+0.5) - math.Float32bits(0.5)

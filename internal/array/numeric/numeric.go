@@ -58,7 +58,7 @@ func Float64(dtype tensor.DType) func(dst []float64, src []byte) {
 // Int64 returns the converter of bool or an integer type, or nil for any other type. A uint64 keeps its bits.
 func Int64(dtype tensor.DType) func(dst []int64, src []byte) { return integersExact[dtype] }
 
-// A multiple of every type's block, so that each batch starts on one.
+// batchElements is a multiple of every type's block, so that each batch starts on one.
 const batchElements = 2048
 
 var batches = sync.Pool{New: func() any { return new([batchElements]float32) }}

@@ -1,10 +1,10 @@
 package numeric
 
-// panelWidth is as many columns as the vector code sums in its registers.
+// panelWidth is how many columns the vector code sums in its registers.
 const panelWidth = 64
 
 // A Product adds scale * left * right to a matrix, where left and right share a short side, the rank.
-// It holds right. No multiplication is fused with an addition, so every processor gives the same bits.
+// It stores right. No multiplication is fused with an addition, so every processor gives the same bits.
 type Product[T float32 | float64] struct {
 	rank, columns int
 	scale         T
@@ -13,7 +13,8 @@ type Product[T float32 | float64] struct {
 
 // NewProduct returns a product whose right factor is yet to be set. rank and columns are above 0.
 func NewProduct[T float32 | float64](rank, columns int, scale T) *Product[T] {
-	return &Product[T]{rank, columns, scale, make([]T, (columns+panelWidth-1)/panelWidth*panelWidth*rank)}
+	paddedColumns := (columns + panelWidth - 1) / panelWidth * panelWidth
+	return &Product[T]{rank: rank, columns: columns, scale: scale, panels: make([]T, paddedColumns*rank)}
 }
 
 // SetRight sets a row of the right factor.
@@ -23,7 +24,7 @@ func (p *Product[T]) SetRight(row int, values []T) {
 	}
 }
 
-// Add adds to a stretch of the matrix that starts in that column, and may run over many rows.
+// Add adds the product to dst, a range of the matrix that starts in that column and may span many rows.
 // left holds the left factor's row for each row that it touches.
 func (p *Product[T]) Add(dst []T, column int, left []T) {
 	var padded [panelWidth]T
@@ -45,9 +46,10 @@ func (p *Product[T]) Add(dst []T, column int, left []T) {
 }
 
 func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
-	_, _ = dst[(rows-1)*p.columns+panelWidth-1], left[rows*p.rank-1]
+	_, _ = dst[(rows-1)*p.columns+panelWidth-1], left[rows*p.rank-1] // the vector code checks no bounds
 	if narrow, isNarrow := any(&dst[0]).(*float32); isNarrow && useVectors {
-		vectorAddPanel(narrow, any(&left[0]).(*float32), any(&panel[0]).(*float32), rows, p.columns, p.rank, float32(p.scale))
+		leftStart, panelStart := any(&left[0]).(*float32), any(&panel[0]).(*float32)
+		vectorAddPanel(narrow, leftStart, panelStart, rows, p.columns, p.rank, float32(p.scale))
 		return
 	}
 	for row := range rows {
@@ -55,7 +57,8 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 			var s0, s1, s2, s3 T
 			for k, x := range left[row*p.rank:][:p.rank] {
 				right := (*[4]T)(panel[k*panelWidth+column:])
-				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3]) //nolint:unconvert // the conversions forbid fusing
+				//nolint:unconvert // the conversions forbid fusing
+				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3])
 			}
 			for i, sum := range [4]T{s0, s1, s2, s3} {
 				dst[row*p.columns+column+i] += T(sum * p.scale) //nolint:unconvert // as above

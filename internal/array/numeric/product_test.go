@@ -45,7 +45,8 @@ func TestProductIsTheSameInAnyStretches(t *testing.T) {
 func BenchmarkProduct(b *testing.B) {
 	const rank, columns, rows = 16, 8192, 4
 	random := rand.New(rand.NewPCG(1, 2))
-	dst, left, product := normals(random, rows*columns), normals(random, rows*rank), NewProduct[float32](rank, columns, 2)
+	dst, left := normals(random, rows*columns), normals(random, rows*rank)
+	product := NewProduct[float32](rank, columns, 2)
 	b.SetBytes(int64(4 * len(dst)))
 	for b.Loop() {
 		product.Add(dst, 0, left)

@@ -5,16 +5,17 @@ import (
 	"slices"
 )
 
-// Scale turns codes into (code - zero) * scale + bias, and rounds each step to float32. Runs of codes share
-// an entry of scales, zeros and biases, and the first run is short by skip. zeros and biases may be empty.
+// Scale turns codes into (code - zero) * scale + bias, and rounds each step to float32. Each run of codes shares
+// one element of scales, zeros and biases, and the first run is shorter by skip. zeros and biases may be empty.
 func Scale[S float32 | float64](codes []float32, run, skip int64, scales []S, zeros, biases []float32) {
 	if len(codes) == 0 {
 		return
 	}
 	if narrow, isNarrow := any(&scales[0]).(*float32); isNarrow && useVectors {
 		last := (skip + int64(len(codes)) - 1) / run
-		_ = scales[last]
-		if z, b := operandOf(zeros, last, plusZeros), operandOf(biases, last, minusZeros); run == 1 {
+		_ = scales[last] // the vector code checks no bounds
+		z, b := operandOf(zeros, last, plusZeros), operandOf(biases, last, minusZeros)
+		if run == 1 {
 			vectorScaleEach(codes, narrow, z, b)
 		} else {
 			vectorScaleRuns(codes, narrow, z, b, run, run-skip)
@@ -33,7 +34,8 @@ func Scale[S float32 | float64](codes []float32, run, skip int64, scales []S, ze
 		for i, code := range shared {
 			shared[i] = float32(S(code-zero)*scale) + bias // the conversion forbids a fused multiply and add
 		}
-		codes, skip = codes[len(shared):], 0
+		codes = codes[len(shared):]
+		skip = 0
 	}
 }
 
@@ -57,13 +59,14 @@ func operandOf(values []float32, last int64, neutral []float32) operand {
 	return operand{&values[0], 4}
 }
 
-// A Group is what the codes in it share.
+// A Group is the zero point and the scale that some codes share.
 type Group struct{ Zero, Scale float32 }
 
 // ScaleGathered turns each code into (code - zero) * scale, with those of its own group.
-// The caller has checked that every entry of groupOf lies within groups.
+// The caller has checked that every element of groupOf lies within groups.
 func ScaleGathered(codes []float32, groupOf []int32, groups []Group) {
-	if groupOf = groupOf[:len(codes)]; useVectors && len(codes) > 0 {
+	groupOf = groupOf[:len(codes)]
+	if useVectors && len(codes) > 0 {
 		vectorScaleGathered(codes, &groupOf[0], &groups[0])
 		return
 	}

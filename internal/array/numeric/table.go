@@ -35,15 +35,15 @@ func (t *table[T]) lookUpNibbles(dst []T, src []byte) {
 
 // lookUpPacked reads src as one stream of bits, the lowest first.
 func (t *table[T]) lookUpPacked(dst []T, src []byte, bits uint) {
-	var window, held, next uint
+	var window, windowBits, next uint
 	for i := range dst {
-		if held < bits {
-			window |= uint(src[next]) << held
-			held += 8
+		if windowBits < bits {
+			window |= uint(src[next]) << windowBits
+			windowBits += 8
 			next++
 		}
 		dst[i] = t[byte(window)]
 		window >>= bits
-		held -= bits
+		windowBits -= bits
 	}
 }

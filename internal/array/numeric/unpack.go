@@ -1,6 +1,7 @@
 package numeric
 
-// Unpack fills dst with fields of 1 to 8 bits. src is one stream, the lowest bit first, of which skip bits, at most 7, are passed over.
+// Unpack fills dst with fields of 1 to 8 bits. src is one stream of bits, the lowest first.
+// Its first skip bits, at most 7, are ignored.
 func Unpack(dst, src []byte, bits, skip uint) {
 	if useVectors && bits < 8 {
 		done := vectorUnpack(dst, src, bits, &unpackPlans[bits][skip])
@@ -9,16 +10,16 @@ func Unpack(dst, src []byte, bits, skip uint) {
 	if len(dst) == 0 {
 		return
 	}
-	window, held, next := uint(src[0])>>skip, 8-skip, 1
+	window, windowBits, next := uint(src[0])>>skip, 8-skip, 1
 	for i := range dst {
-		if held < bits {
-			window |= uint(src[next]) << held
-			held += 8
+		if windowBits < bits {
+			window |= uint(src[next]) << windowBits
+			windowBits += 8
 			next++
 		}
 		dst[i] = byte(window & (1<<bits - 1))
 		window >>= bits
-		held -= bits
+		windowBits -= bits
 	}
 }
 

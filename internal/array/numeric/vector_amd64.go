@@ -5,7 +5,8 @@ import "golang.org/x/sys/cpu"
 // useVectors is cleared by tests, to run the portable code.
 var useVectors = cpu.X86.HasAVX2 && cpu.X86.HasF16C
 
-// These kernels check no bounds. One that returns a count does so many elements, and leaves the rest to portable code.
+// These kernels check no bounds. Those that return a count have done that many elements,
+// and leave the rest to portable code.
 
 //go:noescape
 func vectorFloat16(dst []float32, src []byte) int
@@ -25,17 +26,17 @@ func vectorUint8(dst []float32, src []byte) int
 //go:noescape
 func vectorToFloat64(dst []float64, src []float32) int
 
-// vectorLookUp stops short of a code above 15.
+// vectorLookUp stops before a code above 15.
 //
 //go:noescape
 func vectorLookUp(dst []float32, src []byte, planes *[4][16]byte) int
 
-// vectorToFloat16 stops short of a NaN.
+// vectorToFloat16 stops before a NaN.
 //
 //go:noescape
 func vectorToFloat16(dst []uint16, src []float32) int
 
-// vectorToBFloat16 stops short of a NaN.
+// vectorToBFloat16 stops before a NaN.
 //
 //go:noescape
 func vectorToBFloat16(dst []uint16, src []float32) int

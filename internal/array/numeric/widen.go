@@ -18,7 +18,8 @@ var vectored = map[tensor.DType]func([]float32, []byte){
 
 func widener(width int, vector func([]float32, []byte) int, portable func([]float32, []byte)) func([]float32, []byte) {
 	return func(dst []float32, src []byte) {
-		if src = src[:width*len(dst)]; useVectors {
+		src = src[:width*len(dst)]
+		if useVectors {
 			done := vector(dst, src)
 			dst, src = dst[done:], src[width*done:]
 		}

@@ -1,6 +1,9 @@
-// Package prefetch notices a reader that goes through a model's tensors in
-// order, and has the next ones decoded, or read from the disk, on idle cores.
-// A reader of one tensor starts nothing.
+// Package prefetch notices a reader that goes through a model's tensors in order, and has the next ones
+// decoded, fetched or read from the disk, on idle cores. A reader of one tensor starts nothing.
+//
+// A walk is a sequence of opens that follow each other in the file, by name or by layer. Its prefetch window
+// is how many bytes of the next tensors get this work. The results wait in the disk cache and in the kernel's
+// page cache, so they take nothing from the memory budget. Readahead within one file is package stream's job.
 package prefetch
 
 import (
@@ -15,66 +18,67 @@ import (
 )
 
 const (
-	// The work ahead of a walk is leadFactor times what it has read, so a walk that stops soon wastes little.
-	// The least keeps all cores decoding, and the most is some seconds of reading.
-	leadFactor            = 4
-	leastAhead, mostAhead = 64 << 20, 512 << 20
-	// Bytes that need no decoding come sooner, and need less of a lead.
-	mostRawAhead = 128 << 20
-	// The part at the edge of a lead is prepared again whenever the lead covers so much more of it.
+	// The window is windowFactor times what the walk has read, so a walk that stops soon wastes little.
+	windowFactor = 4
+	minWindow    = 64 << 20  // keeps all cores decoding
+	maxWindow    = 512 << 20 // some seconds of reading
+	// Bytes that need no decoding arrive sooner, and need a smaller window.
+	maxRawWindow = 128 << 20
+	// A part that the window covers only partly is prefetched again each time that it covers edgeStep more bytes.
 	edgeStep = 1 << 20
-	// Over a network, a walk gets the full lead once it has read a third of the model, as it is then likely
-	// to read the rest. Until then it gets a 24th, about one layer: one of eight machines that each read
-	// their own share then fetches a third more than that share, and not the whole model.
-	committedShare, cautiousShare = 3, 24
+
+	// Over a network, a walk gets the full window once it has read 1/committedShare of the model, as it is then
+	// likely to read the rest. Until then it gets 1/cautiousShare, about one layer. One of eight machines that each
+	// read their own share then fetches a third more than that share, and not the whole model.
+	committedShare = 3
+	cautiousShare  = 24
 
 	// These bound the time and memory of planning for a model of many tiny tensors.
-	mostTensors   = 128
-	waitingOpens  = 256
-	mostTasks     = 2 * mostTensors
-	rememberParts = 4 * mostTasks
+	maxPlannedTensors = 128
+	maxWaitingOpens   = 256
+	maxQueuedTasks    = 2 * maxPlannedTensors
+	maxStartedTasks   = 4 * maxQueuedTasks
 )
 
-// Prepare does for the first length bytes of a part what would keep its reader waiting.
-type Prepare func(ctx context.Context, part *tensor.Part, length int64)
+// Func prefetches the first length bytes of a part, as [array.Store.Prefetch] does.
+type Func func(ctx context.Context, part *tensor.Part, length int64)
 
-// Limits bound the work ahead.
+// Limits bound the prefetching.
 type Limits struct {
-	MaxDecoded int64 // how much may be decoded ahead, so that the cache keeps it until it is read
+	// MaxDecoded is how many bytes may be decoded ahead, so that the cache keeps them until they are read.
+	MaxDecoded int64
 	Workers    int
 	// Metered says that the bytes cross a network. Several machines may then each
-	// want a share of the model, so what one fetches in vain is kept small.
+	// want a share of the model, so what one fetches needlessly is kept small.
 	Metered bool
 }
 
-// Follower follows the readers of one model.
+// A Follower follows the readers of one model, and prefetches ahead of them.
 type Follower struct {
-	tensors []tensor.Tensor
-	prepare Prepare
 	Limits
-	total int64 // of all tensors, once a walk may begin
+	tensors    []tensor.Tensor
+	prefetch   Func
+	totalBytes int64 // of all tensors; set once a second tensor is opened
 
-	opens chan int
+	opens chan int // the positions of tensors that readers are opening
 	ctx   context.Context
 	stop  func()
 
 	mu      sync.Mutex
 	queue   []task // in the order in which readers will need them
-	started []task // lately, by a worker or by a reader
-	workers int
+	started []task // recently, by a worker or by a reader
+	running int    // workers
 }
 
+// A task is to prefetch the first length bytes of a part.
 type task struct {
 	part   *tensor.Part
 	length int64
 }
 
 // New follows tensors, which are sorted by name, until Close.
-func New(tensors []tensor.Tensor, prepare Prepare, limits Limits) *Follower {
-	f := &Follower{
-		tensors: tensors, prepare: prepare, Limits: limits,
-		opens: make(chan int, waitingOpens),
-	}
+func New(tensors []tensor.Tensor, prefetch Func, limits Limits) *Follower {
+	f := &Follower{Limits: limits, tensors: tensors, prefetch: prefetch, opens: make(chan int, maxWaitingOpens)}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	go f.follow()
 	return f
@@ -95,141 +99,168 @@ func (f *Follower) Close() { f.stop() }
 func (f *Follower) follow() {
 	defer fault.Contain("a prefetch", new(error)) // reads go on without it
 	var orders []*order
-	for first := -1; ; {
+	first := -1
+	for {
 		select {
 		case <-f.ctx.Done():
 			return
 		case index := <-f.opens:
 			switch {
 			case orders != nil:
-				f.step(orders, index)
-			case first < 0 || index == first: // sorting a large model is not for a reader of one tensor
+				f.recordOpen(orders, index)
+			case first < 0 || index == first: // a reader of one tensor does not pay for sorting a large model
 				first = index
 			default:
 				orders = newOrders(f.tensors)
 				for i := range f.tensors {
-					f.total += f.tensors[i].Size()
+					f.totalBytes += f.tensors[i].Size()
 				}
-				f.step(orders, first)
-				f.step(orders, index)
+				f.recordOpen(orders, first)
+				f.recordOpen(orders, index)
 			}
 		}
 	}
 }
 
-func (f *Follower) step(orders []*order, index int) {
-	var best *order
-	var longest walk
+// recordOpen finds the longest walk that the open of a tensor continues, and starts work ahead of that.
+func (f *Follower) recordOpen(orders []*order, index int) {
 	stride := maxStride
 	if f.Metered {
 		stride = 1
 	}
+	var best *order
+	var longest walk
 	for _, o := range orders {
-		if w := o.step(index, f.tensors[index].Size(), stride); w.opens > longest.opens {
+		if w := o.recordOpen(index, f.tensors[index].Size(), stride); w.opens > longest.opens {
 			best, longest = o, w
 		}
 	}
+
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, part := range appendStored(nil, &f.tensors[index]) {
-		f.start(task{part, part.Size})
+	for _, part := range appendInputs(nil, &f.tensors[index]) {
+		f.markStarted(task{part: part, length: part.Size})
 	}
 	if longest.opens < 2 {
 		return
 	}
-	f.plan(best.tensors[longest.position+1:], f.lead(longest.bytes))
-	for ; f.workers < min(f.Workers, len(f.queue)); f.workers++ {
+	f.plan(best.tensors[longest.position+1:], f.window(longest.bytes))
+	for f.running < min(f.Workers, len(f.queue)) {
+		f.running++
 		go f.work()
 	}
 }
 
-// lead returns how far to work ahead of a walk that has read so much.
-func (f *Follower) lead(walked int64) int64 {
+// window returns how far to work ahead of a walk that has read bytesRead.
+func (f *Follower) window(bytesRead int64) int64 {
 	if f.Metered {
-		return min(max(leadFactor*min(walked-f.total/committedShare, mostAhead), f.total/cautiousShare), mostAhead, f.MaxDecoded)
+		earned := windowFactor * min(bytesRead-f.totalBytes/committedShare, maxWindow)
+		return min(max(earned, f.totalBytes/cautiousShare), maxWindow, f.MaxDecoded)
 	}
-	return min(max(leadFactor*min(walked, mostAhead), leastAhead), mostAhead)
+	earned := windowFactor * min(bytesRead, maxWindow)
+	return min(max(earned, minWindow), maxWindow)
 }
 
-func (f *Follower) plan(next []int32, budget int64) {
-	var ahead int64
+// plan queues tasks for the next tensors, as far as the window reaches.
+func (f *Follower) plan(next []int32, window int64) {
+	var planned int64
 	var parts []*tensor.Part
-	for _, index := range next[:min(len(next), mostTensors)] {
-		parts = appendStored(parts[:0], &f.tensors[index])
+	for _, index := range next[:min(len(next), maxPlannedTensors)] {
+		parts = appendInputs(parts[:0], &f.tensors[index])
 		for _, part := range parts {
-			w, most := task{part, part.Size}, min(budget, f.MaxDecoded)
-			if array.HasManyExtents(part) { // its pieces may need decoding
-				most = min(most, mostRawAhead)
-				w.length = min(w.length, most-ahead)
-			} else if len(part.Steps) == 0 && part.Digest == nil {
-				most = min(budget, mostRawAhead)
-				w.length = min(w.length, most-ahead)
+			limit, isDivisible := f.limitFor(part, window)
+			length := part.Size
+			if isDivisible {
+				length = min(length, limit-planned)
 			}
-			if ahead >= most || w.length > f.fitting(ahead, most) || len(f.queue) == mostTasks {
+			if planned >= limit || length > f.maxLength(planned, limit) || len(f.queue) == maxQueuedTasks {
 				return
 			}
-			if ahead += w.length; w.length < part.Size {
-				w.length -= w.length % edgeStep
+			planned += length
+			if length < part.Size {
+				length -= length % edgeStep
 			}
-			if slices.ContainsFunc(f.started, func(other task) bool { return other.part == part && other.length >= w.length }) {
-				continue
-			}
-			if known := slices.IndexFunc(f.queue, func(other task) bool { return other.part == part }); known >= 0 {
-				f.queue[known] = w
-			} else {
-				f.queue = append(f.queue, w)
-			}
+			f.enqueue(task{part: part, length: length})
 		}
 	}
 }
 
-// fitting returns the size of the largest part that may be planned when so much of a lead is taken. One core
-// decodes a part, so one that is no larger than the lead begins as soon as that reaches it, and runs past its edge.
-func (f *Follower) fitting(ahead, lead int64) int64 {
-	if f.Metered {
-		return lead - ahead
+// limitFor returns how much of the window applies to a part, and whether the part's start can be prefetched alone.
+func (f *Follower) limitFor(part *tensor.Part, window int64) (limit int64, isDivisible bool) {
+	switch {
+	case array.HasManyExtents(part): // its pieces may need decoding
+		return min(window, f.MaxDecoded, maxRawWindow), true
+	case len(part.Steps) == 0 && part.Digest == nil:
+		return min(window, maxRawWindow), true
 	}
-	return max(lead-ahead, min(lead, min(mostAhead, f.MaxDecoded)-ahead))
+	return min(window, f.MaxDecoded), false
 }
 
-// start takes a part off the list, as someone is now reading it.
-func (f *Follower) start(begun task) {
-	f.queue = slices.DeleteFunc(f.queue, func(w task) bool { return w.part == begun.part })
-	f.started = append(f.started[max(len(f.started)-rememberParts, 0):], begun)
+// maxLength returns the longest task that may be added to the planned bytes of a window. Only one core can decode
+// a part, so a local part that is no larger than the window starts as soon as the window reaches it.
+func (f *Follower) maxLength(planned, window int64) int64 {
+	if f.Metered {
+		return window - planned
+	}
+	return max(window-planned, min(window, min(maxWindow, f.MaxDecoded)-planned))
+}
+
+// enqueue adds a task, or updates the one that is queued for its part, unless its work has been started.
+func (f *Follower) enqueue(t task) {
+	covers := func(other task) bool { return other.part == t.part && other.length >= t.length }
+	if slices.ContainsFunc(f.started, covers) {
+		return
+	}
+	if i := slices.IndexFunc(f.queue, t.hasSamePart); i >= 0 {
+		f.queue[i] = t
+	} else {
+		f.queue = append(f.queue, t)
+	}
+}
+
+func (t task) hasSamePart(other task) bool { return t.part == other.part }
+
+// markStarted takes a part off the queue, since a worker or a reader is now reading it.
+func (f *Follower) markStarted(t task) {
+	f.queue = slices.DeleteFunc(f.queue, t.hasSamePart)
+	f.started = append(f.started[max(len(f.started)-maxStartedTasks, 0):], t)
 }
 
 func (f *Follower) work() {
-	for w, found := f.take(); found; w, found = f.take() {
+	for t, found := f.take(); found; t, found = f.take() {
 		_ = fault.Catch("a prefetch", func() error { // the read itself will meet and report it
-			f.prepare(f.ctx, w.part, w.length)
+			f.prefetch(f.ctx, t.part, t.length)
 			return nil
 		})
 	}
 }
 
-// take returns the most urgent task. One core decodes a part, so a large one
-// must begin well before its turn.
+// take returns the most urgent task. That is usually the first, but a large decode
+// must begin well before its turn, since only one core can work on it.
 func (f *Follower) take() (task, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.queue) == 0 || f.ctx.Err() != nil {
-		f.workers--
+		f.running--
 		return task{}, false
 	}
-	urgent, before, slack := f.queue[0], int64(0), int64(0)
-	for _, w := range f.queue {
-		if spare := before/int64(f.Workers) - w.length; len(w.part.Steps) > 0 && f.workers > 1 && spare < min(slack, -leastAhead/2) {
-			urgent, slack = w, spare
+	// A task's slack is what each worker has to do before it, less its own length.
+	urgent, minSlack := f.queue[0], int64(-minWindow/2)
+	var bytesBefore int64
+	for _, t := range f.queue {
+		slack := bytesBefore/int64(f.Workers) - t.length
+		if len(t.part.Steps) > 0 && f.running > 1 && slack < minSlack {
+			urgent, minSlack = t, slack
 		}
-		before += w.length
+		bytesBefore += t.length
 	}
-	f.start(urgent)
+	f.markStarted(urgent)
 	return urgent, true
 }
 
-// appendStored adds what reading a tensor reads, be it stored or computed. One in pieces stands for them
-// all: there are too many to plan one by one. Each open plans many tensors, so a stored one gets no array.
-func appendStored(parts []*tensor.Part, t *tensor.Tensor) []*tensor.Part {
+// appendInputs appends the extents that reading a tensor reads. A part with too many extents
+// to plan one by one is appended in their place.
+func appendInputs(parts []*tensor.Part, t *tensor.Tensor) []*tensor.Part {
 	for i := range t.Parts {
 		switch part := &t.Parts[i]; {
 		case part.Err != nil:

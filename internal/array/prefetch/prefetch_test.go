@@ -14,9 +14,9 @@ import (
 	"tensorfs/internal/test/fixture"
 )
 
-// prepared returns the layers that are prepared after the given ones were opened.
+// prefetched returns the layers that are prefetched after the given ones were opened.
 // The model has 200 of 16 MiB, and stores them last to first.
-func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
+func prefetched(t *testing.T, maxDecoded int64, opened ...int) (layers []int) {
 	const size = 16 << 20
 	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 200)
 	for i := range tensors {
@@ -30,7 +30,7 @@ func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
 			mu.Lock()
 			defer mu.Unlock()
 			layers = append(layers, int(200-part.Offset))
-		}, Limits{MaxDecoded: room, Workers: 2})
+		}, Limits{MaxDecoded: maxDecoded, Workers: 2})
 		defer follower.Close()
 		for _, layer := range opened {
 			follower.Opened(fmt.Sprint("layer.", layer))
@@ -42,7 +42,7 @@ func prepared(t *testing.T, room int64, opened ...int) (layers []int) {
 }
 
 func TestOnlyWalksAreFollowed(t *testing.T) {
-	const room = 3 * 16 << 20
+	const maxDecoded = 3 * 16 << 20
 	for name, c := range map[string]struct{ opened, want []int }{
 		"one tensor":      {[]int{50, 50, 50}, nil},
 		"here and there":  {[]int{50, 120, 30, 80}, nil},
@@ -52,20 +52,21 @@ func TestOnlyWalksAreFollowed(t *testing.T) {
 		"every other one": {[]int{50, 52}, []int{53, 54, 55}},
 		"two readers":     {[]int{30, 70, 31, 71}, []int{32, 33, 34, 72, 73, 74}},
 	} {
-		if got := prepared(t, room, c.opened...); !slices.Equal(got, c.want) {
-			t.Errorf("%s: prepared %v, want %v", name, got, c.want)
+		if got := prefetched(t, maxDecoded, c.opened...); !slices.Equal(got, c.want) {
+			t.Errorf("%s: prefetched %v, want %v", name, got, c.want)
 		}
 	}
-	if got := prepared(t, 1<<20, 50, 51); got != nil {
-		t.Errorf("prepared %v, which the cache has no room for", got)
+	if got := prefetched(t, 1<<20, 50, 51); got != nil {
+		t.Errorf("prefetched %v, which the cache has no space for", got)
 	}
 }
 
-func TestAPartAtTheEdgeOfALeadIsFinishedLater(t *testing.T) {
-	const size = 100 << 20 // the lead ends within the second tensor ahead
+func TestAPartAtTheEdgeOfAWindowIsFinishedLater(t *testing.T) {
+	const size = 100 << 20 // the window ends within the second tensor ahead
 	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 6)
 	for i := range tensors {
-		tensors[i] = tensor.Tensor{Name: fmt.Sprint(i), Parts: []tensor.Part{{File: file, Offset: int64(i) * size, Size: size, Length: size}}}
+		part := tensor.Part{File: file, Offset: int64(i) * size, Size: size, Length: size}
+		tensors[i] = tensor.Tensor{Name: fmt.Sprint(i), Parts: []tensor.Part{part}}
 	}
 	synctest.Test(t, func(t *testing.T) {
 		var lengths []int64
@@ -79,24 +80,24 @@ func TestAPartAtTheEdgeOfALeadIsFinishedLater(t *testing.T) {
 			follower.Opened(fmt.Sprint(i))
 			synctest.Wait()
 		}
-		if want := []int64{mostRawAhead - size, size}; !slices.Equal(lengths, want) {
-			t.Errorf("prepared %v bytes of it, want %v", lengths, want)
+		if want := []int64{maxRawWindow - size, size}; !slices.Equal(lengths, want) {
+			t.Errorf("prefetched %v bytes of it, want %v", lengths, want)
 		}
 	})
 }
 
-func TestALargePartBeginsWhenTheLeadReachesIt(t *testing.T) {
+func TestALargePartBeginsWhenTheWindowReachesIt(t *testing.T) {
 	const mib = 1 << 20
 	for name, c := range map[string]struct {
 		size   int64
 		limits Limits
 		want   bool
 	}{
-		"within the lead's size": {60 * mib, Limits{MaxDecoded: 1 << 30}, true},
-		"larger than the lead":   {65 * mib, Limits{MaxDecoded: 1 << 30}, false},
-		"past the cache's room":  {60 * mib, Limits{MaxDecoded: 100 * mib}, false},
+		"within the window's size": {60 * mib, Limits{MaxDecoded: 1 << 30}, true},
+		"larger than the window":   {65 * mib, Limits{MaxDecoded: 1 << 30}, false},
+		"past the cache's limit":   {60 * mib, Limits{MaxDecoded: 100 * mib}, false},
 	} {
-		// The walk has the least lead, of 64 MiB, and 50 of them lie before the large part.
+		// The walk has the smallest window, of 64 MiB, and 50 of them lie before the large part.
 		file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 4)
 		for i, size := range []int64{mib, mib, 50 * mib, c.size} {
 			part := tensor.Part{File: file, Offset: int64(i), Size: size, Steps: []tensor.Step{codec.Zstd(size)}}
@@ -105,11 +106,13 @@ func TestALargePartBeginsWhenTheLeadReachesIt(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			began := false
 			c.limits.Workers = 1
-			follower := New(tensors, func(_ context.Context, part *tensor.Part, _ int64) { began = began || part.Offset == 3 }, c.limits)
+			record := func(_ context.Context, part *tensor.Part, _ int64) { began = began || part.Offset == 3 }
+			follower := New(tensors, record, c.limits)
 			defer follower.Close()
 			follower.Opened("0")
 			follower.Opened("1")
-			if synctest.Wait(); began != c.want {
+			synctest.Wait()
+			if began != c.want {
 				t.Errorf("%s: began is %v", name, began)
 			}
 		})

@@ -10,32 +10,32 @@ import (
 )
 
 const (
-	// A reader that takes only some tensors, such as the weights, skips a few each time.
+	// maxStride lets a walk skip tensors, as a reader does that takes only the weights.
 	maxStride = 4
-	// How many readers are followed at once.
+	// maxWalks is how many readers are followed at once.
 	maxWalks = 8
 )
 
 // An order is one way to go through a model.
 type order struct {
-	tensors   []int32 // by position
-	positions []int32 // by tensor
+	tensors   []int32 // the index of the tensor at each position
+	positions []int32 // the position of each tensor
 	walks     []walk  // least recent first
 }
 
-// A walk is a run of opens that each came shortly after the last in an order.
+// A walk is a sequence of opens, each of a tensor that comes shortly after the last one in an order.
 type walk struct {
 	position int
 	opens    int
 	bytes    int64
 }
 
-// newOrders returns the order of the file, that of ls and of sorted(), and that
-// of layers, in which 2 comes before 10. tensors are sorted by name.
+// newOrders returns the distinct ones of three orders: as stored, by name (as ls and Python's sorted have it),
+// and by layer, in which 2 comes before 10. tensors are sorted by name.
 func newOrders(tensors []tensor.Tensor) []*order {
 	firsts := make([]*tensor.Part, len(tensors))
 	for i := range tensors {
-		firsts[i] = firstStored(&tensors[i])
+		firsts[i] = firstExtent(&tensors[i])
 	}
 	inFile := func(a, b int32) int {
 		x, y := firsts[a], firsts[b]
@@ -68,12 +68,14 @@ func newOrders(tensors []tensor.Tensor) []*order {
 	return orders
 }
 
-// step records the opening of a tensor, and returns the walk that it continues or begins.
-func (o *order) step(index int, size int64, mostStride int) walk {
-	next := walk{int(o.positions[index]), 1, size}
+// recordOpen records the opening of a tensor, and returns the walk that it continues or begins.
+func (o *order) recordOpen(index int, size int64, strideLimit int) walk {
+	next := walk{position: int(o.positions[index]), opens: 1, bytes: size}
 	continued := -1
 	for i, w := range o.walks {
-		if stride := next.position - w.position; stride >= 0 && stride <= mostStride && (continued < 0 || w.opens > o.walks[continued].opens) {
+		stride := next.position - w.position
+		isLongest := continued < 0 || w.opens > o.walks[continued].opens
+		if stride >= 0 && stride <= strideLimit && isLongest {
 			continued = i
 		}
 	}
@@ -91,7 +93,7 @@ func (o *order) step(index int, size int64, mostStride int) walk {
 	return next
 }
 
-func firstStored(t *tensor.Tensor) *tensor.Part {
+func firstExtent(t *tensor.Tensor) *tensor.Part {
 	if len(t.Parts) == 0 {
 		return nil
 	}

@@ -18,12 +18,13 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 	const length = 2*MinStripe + 7
 	var progress atomic.Int64
 	s := New(t.Context(), array.NewStore(nil, false, false), func(n int64) { progress.Add(n) })
-	in, _ := s.Open(array.Compute("ramp", tensor.Shape{length}, 1, func(_ context.Context, _ array.Readers, dst []int32, first int64) error {
+	kernel := func(_ context.Context, _ array.Readers, dst []int32, first int64) error {
 		for i := range dst {
 			dst[i] = int32(first) + int32(i)
 		}
 		return nil
-	}))
+	}
+	in, _ := s.Open(array.Compute("ramp", tensor.Shape{length}, 1, kernel))
 	sums, err := Stripes(s, in, 1000, func(chunks Chunks[int32]) (sum int64) {
 		for _, chunk := range chunks {
 			for _, v := range chunk[0] {
@@ -32,7 +33,9 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 		}
 		return sum
 	})
-	if err != nil || len(sums) != 3 || sums[0] != MinStripe*(MinStripe-1)/2 || sums[0]+sums[1]+sums[2] != length*(length-1)/2 || progress.Load() != 1000 {
+	const firstSum, total = MinStripe * (MinStripe - 1) / 2, length * (length - 1) / 2
+	if err != nil || len(sums) != 3 || sums[0] != firstSum || sums[0]+sums[1]+sums[2] != total ||
+		progress.Load() != 1000 {
 		t.Errorf("sums %v, progress %d, %v", sums, progress.Load(), err)
 	}
 }
@@ -40,17 +43,18 @@ func TestStripesCoverEveryElementInOrder(t *testing.T) {
 func TestBreakingOutEndsThePass(t *testing.T) {
 	var reads atomic.Int64
 	s := New(t.Context(), array.NewStore(nil, false, false), func(int64) {})
-	in, _ := s.Open(array.Compute("counted", tensor.Shape{mostStripes * MinStripe}, 1, func(context.Context, array.Readers, []byte, int64) error {
+	kernel := func(context.Context, array.Readers, []byte, int64) error {
 		reads.Add(1)
 		return nil
-	}))
+	}
+	in, _ := s.Open(array.Compute("counted", tensor.Shape{maxStripes * MinStripe}, 1, kernel))
 	found, err := Stripes(s, in, 0, func(chunks Chunks[byte]) bool {
 		for range chunks {
 			return true
 		}
 		return false
 	})
-	if err != nil || !slices.Contains(found, true) || reads.Load() >= mostStripes {
+	if err != nil || !slices.Contains(found, true) || reads.Load() >= maxStripes {
 		t.Errorf("found %v after %d reads, %v", slices.Contains(found, true), reads.Load(), err)
 	}
 }
@@ -59,11 +63,13 @@ func TestOnlyALostServerEndsTheWholeScan(t *testing.T) {
 	const tensors = 1000
 	for failure, ends := range map[error]bool{io.ErrClosedPipe: false, fault.Unreachable("gone"): true} {
 		var reads atomic.Int64
-		failing := array.Compute("failing", tensor.Shape{1 << 40}, 1, func(context.Context, array.Readers, []byte, int64) error {
+		kernel := func(context.Context, array.Readers, []byte, int64) error {
 			reads.Add(1)
 			return failure
-		})
-		errs := New(t.Context(), array.NewStore(nil, false, false), func(int64) {}).Each(tensors, func(s *Scanner, _ int) error {
+		}
+		failing := array.Compute("failing", tensor.Shape{1 << 40}, 1, kernel)
+		scanner := New(t.Context(), array.NewStore(nil, false, false), func(int64) {})
+		errs := scanner.Each(tensors, func(s *Scanner, _ int) error {
 			in, _ := s.Open(failing)
 			_, err := Stripes(s, in, 0, func(chunks Chunks[byte]) (n int) {
 				for range chunks {

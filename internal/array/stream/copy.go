@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/memory"
 )
 
@@ -34,10 +35,16 @@ func Copy(
 	queue := make(chan segment, min(2*runtime.GOMAXPROCS(0)+2, maxQueued))
 	go func() {
 		defer close(queue)
-		for a := range arrays {
-			if !work.enqueue(ctx, store, a, queue) {
-				return
+		panicked := fault.Catch("a copy", func() error {
+			for a := range arrays {
+				if !work.enqueue(ctx, store, a, queue) {
+					break
+				}
 			}
+			return nil
+		})
+		if panicked != nil {
+			queue <- segment{err: panicked}
 		}
 	}()
 

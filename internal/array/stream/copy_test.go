@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/memory"
 	"tensorfs/internal/test/fixture"
 )
@@ -78,5 +79,13 @@ func TestCopyEndsAtTheFirstFailure(t *testing.T) {
 		if whole != 1 || !errors.Is(err, io.ErrNoProgress) {
 			t.Errorf("%s: got %d, %v", what, whole, err)
 		}
+	}
+}
+
+func TestAPanicWhileListingArraysFailsTheCopy(t *testing.T) {
+	arrays := func(func(*array.Array) bool) { panic("in a view") }
+	_, err := Copy(t.Context(), array.NewStore(nil, false, false), arrays, func([]byte) error { return nil })
+	if !errors.Is(err, fault.ErrBug) {
+		t.Errorf("got %v", err)
 	}
 }

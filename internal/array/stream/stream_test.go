@@ -98,7 +98,8 @@ func TestLaterReadsAreComputedAheadButFailWithTheSource(t *testing.T) {
 		return nil
 	})
 	defer s.Close()
-	if readChunks(t, s, 0, 1); len(s.chunks) > 0 {
+	readChunks(t, s, 0, 1)
+	if len(s.chunks) > 0 {
 		t.Error("one read started readahead")
 	}
 	if ahead := readChunks(t, s, 1, 7); ahead != 5 {

@@ -17,7 +17,7 @@ import (
 var affineTypes = []tensor.DType{tensor.Int8, tensor.Uint8, tensor.Int32, tensor.Uint4, tensor.Uint2}
 
 func affineCodes(t *tensor.Tensor) *array.Array {
-	data := find(t, "data")
+	data := findPart(t, "data")
 	if data.Err == nil && !slices.Contains(affineTypes, data.DType) {
 		return array.Failed(fault.Malformed("quantised data must be one of %s, not %.80q", affineTypes, data.DType))
 	}
@@ -39,7 +39,8 @@ func perTensorAffine(t *tensor.Tensor) *array.Array {
 
 // subtractInt32 subtracts before it rounds, and wraps around as PyTorch does.
 func subtractInt32(codes *array.Array, zero int32) *array.Array {
-	return array.Convert(fmt.Sprint("less", zero), codes, tensor.Block{Elements: 1, Bytes: 4}, func(dst []float32, src []byte) {
+	word := tensor.Block{Elements: 1, Bytes: 4}
+	return array.Convert(fmt.Sprint("less", zero), codes, word, func(dst []float32, src []byte) {
 		for i := range dst {
 			dst[i] = float32(int32(binary.LittleEndian.Uint32(src[4*i:])) - zero)
 		}
@@ -47,7 +48,7 @@ func subtractInt32(codes *array.Array, zero int32) *array.Array {
 }
 
 func perChannelAffine(t *tensor.Tensor) *array.Array {
-	scales, zeros := find(t, "scales"), find(t, "zero_points")
+	scales, zeros := findPart(t, "scales"), findPart(t, "zero_points")
 	axis, hasAxis := integer(t.Attributes["axis"])
 	if !hasAxis || axis < 0 || axis >= int64(len(t.Shape)) {
 		return array.Failed(fault.Malformed(`attribute "axis" is missing or out of range`))
@@ -59,10 +60,11 @@ func perChannelAffine(t *tensor.Tensor) *array.Array {
 	if err := cmp.Or(scales.Err, zeros.Err, checkScales(scales)); err != nil {
 		return array.Failed(err)
 	}
-	return scaled(t.Shape, splitAt(t.Shape, axis).byChannel(), affineCodes(t), counted(zeros, t.Shape[axis]), counted(scales, t.Shape[axis]), precision)
+	groups, channels := splitAt(t.Shape, axis).byChannel(), t.Shape[axis]
+	return scaled(t.Shape, groups, affineCodes(t), counted(zeros, channels), counted(scales, channels), precision)
 }
 
-// integer takes either kind, as a .zt gives back as unsigned what PyTorch gave as signed.
+// integer returns an attribute that is an int64 or a uint64, since a .zt file turns PyTorch's signed ones unsigned.
 func integer(attribute any) (int64, bool) {
 	if n, unsigned := attribute.(uint64); unsigned {
 		return int64(n), n <= math.MaxInt64

@@ -31,8 +31,10 @@ func TestPerChannelAffineRefusals(t *testing.T) {
 func TestPerTensorAffineRefusals(t *testing.T) {
 	sound := func() *tensor.Tensor {
 		return &tensor.Tensor{
-			Layout: "per_tensor_affine", Shape: tensor.Shape{2}, Attributes: map[string]any{"scale": 0.1, "zero_point": int64(1)},
-			Parts: []tensor.Part{scaledPart("data", tensor.Int32, []int32{1, 2})},
+			Layout:     "per_tensor_affine",
+			Shape:      tensor.Shape{2},
+			Attributes: map[string]any{"scale": 0.1, "zero_point": int64(1)},
+			Parts:      []tensor.Part{scaledPart("data", tensor.Int32, []int32{1, 2})},
 		}
 	}
 	checkScaledRefusals(t, sound, []scaledRefusal{

@@ -1,7 +1,6 @@
 package values
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -10,8 +9,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Combine returns f of each pair of elements of a and b, in float32. b has a's number of elements, or one. op must name f.
-// It suits scales and norms; f is a call for each element.
+// Combine returns f of each pair of elements of a and b, in float32. b has a's number of elements, or one.
+// op must name f. Since f is called for each element, it suits small arrays, such as scales and norms.
 func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.Array {
 	if a.Err == nil && b.Err == nil && b.Elements() != 1 && b.Elements() != a.Elements() {
 		a = a.WithErr(fault.Malformed("the shapes %v and %v do not go together", a.Shape, b.Shape))
@@ -19,19 +18,22 @@ func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.
 	return array.Compute(op, a.Shape, 1, func(ctx context.Context, in array.Readers, dst []float32, first int64) error {
 		buffer := narrowFactors.Get().(*factors[float32])
 		defer narrowFactors.Put(buffer)
-		for piece := range slices.Chunk(dst, scaledPiece) {
-			low, high, step := first, first+int64(len(piece)), 1
-			if in[1].Size == 4 {
+		for batch := range slices.Chunk(dst, scaleBatch) {
+			low, high, step := first, first+int64(len(batch)), 1
+			if in[1].Elements() == 1 {
 				low, high, step = 0, 1, 0
 			}
-			if err := cmp.Or(array.Elements(ctx, in[0], piece, first), fill(ctx, in[1], &buffer.scales, low, high)); err != nil {
+			if err := array.Elements(ctx, in[0], batch, first); err != nil {
+				return err
+			}
+			if err := readFactors(ctx, in[1], &buffer.scales, low, high); err != nil {
 				return err
 			}
 			others := buffer.scales
-			for i, x := range piece {
-				piece[i] = f(x, others[i*step])
+			for i, x := range batch {
+				batch[i] = f(x, others[i*step])
 			}
-			first += scaledPiece
+			first += scaleBatch
 		}
 		return nil
 	}, array.Cast(a, tensor.Float32), array.Cast(b, tensor.Float32))

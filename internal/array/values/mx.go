@@ -10,7 +10,7 @@ import (
 )
 
 func mx(t *tensor.Tensor) *array.Array {
-	data, scales := find(t, "data"), find(t, "scales")
+	data, scales := findPart(t, "data"), findPart(t, "scales")
 	blocks, err := profile.ReadMX(t, data.DType, scales.DType)
 	if err := cmp.Or(data.Err, scales.Err, malformed(err)); err != nil {
 		return array.Failed(err)
@@ -43,6 +43,6 @@ func malformed(err error) error {
 }
 
 func undefinedOrder(t *tensor.Tensor, axis int64) error {
-	return fault.Unsupported("the layout %s leaves open the order of the scales for groups along axis %d of shape %v; read the parts themselves",
-		t.Layout, axis, t.Shape)
+	return fault.Unsupported("the layout %s leaves open the order of the scales for groups along axis %d "+
+		"of shape %v; read the parts themselves", t.Layout, axis, t.Shape)
 }

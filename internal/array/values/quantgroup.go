@@ -13,7 +13,7 @@ import (
 )
 
 func quantGroup(t *tensor.Tensor) *array.Array {
-	data, scales := find(t, "data"), find(t, "scales")
+	data, scales := findPart(t, "data"), findPart(t, "scales")
 	q, err := profile.ReadQuantGroup(t)
 	if err == nil {
 		err = q.Check(t.Shape, data.DType, scales.DType)
@@ -28,7 +28,8 @@ func quantGroup(t *tensor.Tensor) *array.Array {
 	// Only an int8 word has a sign. Fields of wider words are unsigned, as in AWQ's and GPTQ's int32.
 	signed := data.DType == tensor.Int8 && q.Bits == 8
 	groups, err := findGrouping(t, q, count)
-	codes, zeros := packedCodes(q, data, product(t.Shape), signed), zeroPoints(find(t, "zeros"), q, count, signed)
+	codes := packedCodes(q, data, product(t.Shape), signed)
+	zeros := zeroPoints(findPart(t, "zeros"), q, count, signed)
 	factors := counted(scales, count)
 	if err := cmp.Or(codes.Err, factors.Err, zeros.Err, err); err != nil {
 		return array.Failed(err)
@@ -36,7 +37,7 @@ func quantGroup(t *tensor.Tensor) *array.Array {
 	return scaled(t.Shape, groups, codes, zeros, factors, tensor.Float32)
 }
 
-// findGrouping returns how count scales belong to the elements, if all readings of the layout agree.
+// findGrouping returns how count scales belong to the elements, and fails where the layout's text is ambiguous.
 func findGrouping(t *tensor.Tensor, q profile.QuantGroup, count int64) (grouping, error) {
 	split, size := splitAt(t.Shape, q.Axis), q.Size
 	if split.elements() == 0 {
@@ -49,7 +50,8 @@ func findGrouping(t *tensor.Tensor, q profile.QuantGroup, count int64) (grouping
 			size = 1
 		case count == lanes && lanes == split.along:
 			return grouping{}, fault.Unsupported(
-				"with group_size 0, the layout %s leaves open whether the %d scales of shape %v run along axis %d or across it; read the parts themselves",
+				"with group_size 0, the layout %s leaves open whether the %d scales of shape %v "+
+					"run along axis %d or across it; read the parts themselves",
 				t.Layout, count, t.Shape, q.Axis)
 		case count == lanes:
 			size = split.along
@@ -84,7 +86,8 @@ func zeroPoints(zeros *tensor.Part, q profile.QuantGroup, count int64, signed bo
 func packedCodes(q profile.QuantGroup, part *tensor.Part, count int64, signed bool) *array.Array {
 	word := tensor.Block{Elements: q.PerWord, Bytes: q.PerWord * q.Bits / 8}
 	if count%word.Elements != 0 || count/word.Elements*word.Bytes != part.Size {
-		return array.Failed(fault.Malformed("the part %q has %d bytes, which are not %d codes of %d bits in words of %d",
+		return array.Failed(fault.Malformed(
+			"the part %q has %d bytes, which are not %d codes of %d bits in words of %d",
 			part.Name, part.Size, count, q.Bits, q.PerWord))
 	}
 	dtype := map[int64]tensor.DType{2: tensor.Uint2, 4: tensor.Uint4, 8: tensor.Uint8}[q.Bits]

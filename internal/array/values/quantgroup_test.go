@@ -71,7 +71,8 @@ func TestQuantGroupRefusals(t *testing.T) {
 			of.Parts[1] = scaledPart("scales", tensor.Float32, make([]float32, scales))
 		}
 	}
-	checkScaledRefusals(t, func() *tensor.Tensor { return groupedTensor(tensor.Shape{16, 16}, 4, 32, 8) }, []scaledRefusal{
+	valid := func() *tensor.Tensor { return groupedTensor(tensor.Shape{16, 16}, 4, 32, 8) }
+	checkScaledRefusals(t, valid, []scaledRefusal{
 		{"order of the scales", tensor.ErrUnsupported, func(of *tensor.Tensor) { of.Attributes["axis"] = uint64(0) }},
 		{"order of the scales", tensor.ErrUnsupported, perChannel(0, 256)},
 		{"or across it", tensor.ErrUnsupported, perChannel(1, 16)},
@@ -80,7 +81,9 @@ func TestQuantGroupRefusals(t *testing.T) {
 		{"do not fill", tensor.ErrMalformed, func(of *tensor.Tensor) { of.Attributes["bits"] = uint64(3) }},
 		{"words of uint32", tensor.ErrMalformed, func(of *tensor.Tensor) { of.Parts[0].DType = tensor.Float32 }},
 		{"must be floats", tensor.ErrMalformed, func(of *tensor.Tensor) { of.Parts[1].DType = tensor.Uint32 }},
-		{"does not use", tensor.ErrMalformed, func(of *tensor.Tensor) { of.Parts = append(of.Parts, tensor.Part{Name: "zeros"}) }},
+		{"does not use", tensor.ErrMalformed, func(of *tensor.Tensor) {
+			of.Parts = append(of.Parts, tensor.Part{Name: "zeros"})
+		}},
 		{`needs the part "zeros"`, tensor.ErrMalformed, func(of *tensor.Tensor) {
 			of.Attributes["zero_point"] = map[string]any{"form": "tensor", "packing": "plain"}
 		}},

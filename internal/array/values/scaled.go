@@ -10,13 +10,13 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// A grouping says which elements share a scale: seen as matrices of that height and width, those in the same
-// run of columns. 0 stands for all elements.
+// A grouping says which elements share a scale. The tensor is seen as matrices of that height and width,
+// and each is cut into groups that are so many columns wide. A width or columns of 0 stands for all.
 type grouping struct{ height, width, columns int64 }
 
 var oneGroup = consecutive(0)
 
-func consecutive(size int64) grouping { return grouping{1, 0, size} }
+func consecutive(size int64) grouping { return grouping{height: 1, columns: size} }
 
 // An axisSplit has the number of elements before, along and after one axis.
 type axisSplit struct{ outer, along, inner int64 }
@@ -34,21 +34,24 @@ func splitAt(shape tensor.Shape, axis int64) axisSplit {
 func (s axisSplit) elements() int64 { return s.outer * s.along * s.inner }
 
 // byChannel has a group for each index of the axis.
-func (s axisSplit) byChannel() grouping { return grouping{s.outer, s.along * s.inner, s.inner} }
+func (s axisSplit) byChannel() grouping {
+	return grouping{height: s.outer, width: s.along * s.inner, columns: s.inner}
+}
 
 // byLane has a group for each line of elements along the axis.
 func (s axisSplit) byLane() grouping {
 	if s.inner == 1 {
 		return consecutive(s.along)
 	}
-	return grouping{s.along, s.inner, 1}
+	return grouping{height: s.along, width: s.inner, columns: 1}
 }
 
 // counted returns a part that must have count elements, whatever shape it was given.
 func counted(part *tensor.Part, count int64) *array.Array {
 	a := array.Of(part)
 	if size, ok := part.DType.Size(tensor.Shape{count}); !ok || size != part.Size || a.Elements() != count {
-		return a.WithErr(fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes", part.Name, count, part.DType, part.Size))
+		return a.WithErr(fault.Malformed("the part %q must hold %d values of type %.80q, but has %d bytes",
+			part.Name, count, part.DType, part.Size))
 	}
 	return a
 }
@@ -68,7 +71,8 @@ func constant(value float32, count int64) *array.Array {
 	return array.Constant(value, tensor.Shape{count})
 }
 
-// scaled gives (code - zero) * scale. The difference is a float32, and the product, of that precision, is rounded once. zeros may be nil.
+// scaled returns (code - zero) * scale. The difference is a float32. The product is computed in the
+// given precision, and rounded once. zeros may be nil.
 func scaled(shape tensor.Shape, g grouping, codes, zeros, scales *array.Array, precision tensor.DType) *array.Array {
 	matrices := tensor.Shape{0, 0}
 	if elements := product(shape); elements > 0 {

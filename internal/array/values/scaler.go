@@ -18,10 +18,11 @@ type scaler[S float32 | float64] struct {
 	buffers *sync.Pool
 }
 
-// scaledPiece is the codes that are still in the processor's cache when they are scaled.
-const scaledPiece = 64 << 10
+// scaleBatch is how many codes are read at a time.
+// So few are still in the processor's cache when they are scaled.
+const scaleBatch = 64 << 10
 
-// factors are those of the tiles that one piece touches.
+// factors holds the scales, zero points and biases of the tiles that one batch touches.
 type factors[S any] struct {
 	scales        []S
 	zeros, biases []float32
@@ -37,13 +38,18 @@ func (s scaler[S]) read(ctx context.Context, in array.Readers, dst []float32, fi
 	f := s.buffers.Get().(*factors[S])
 	defer s.buffers.Put(f)
 	for len(dst) > 0 {
-		count := min(int64(len(dst)), scaledPiece)
-		if s.width > scaledPiece { // the tiles between the end of one row and the start of the next could be many
+		count := min(int64(len(dst)), scaleBatch)
+		if s.width > scaleBatch { // a batch that spans two rows would read the factors of both in full
 			count = min(count, s.width-first%s.width)
 		}
 		low, high := s.cover(first, first+count-1)
-		err := cmp.Or(fill(ctx, in[scalesAt], &f.scales, low, high), fill(ctx, in[zerosAt], &f.zeros, low, high), fill(ctx, in[biasesAt], &f.biases, low, high))
-		if err = cmp.Or(err, array.Elements(ctx, in[codesAt], dst[:count], first)); err != nil {
+		err := cmp.Or(
+			readFactors(ctx, in[scalesAt], &f.scales, low, high),
+			readFactors(ctx, in[zerosAt], &f.zeros, low, high),
+			readFactors(ctx, in[biasesAt], &f.biases, low, high),
+			array.Elements(ctx, in[codesAt], dst[:count], first),
+		)
+		if err != nil {
 			return err
 		}
 		for end := first + count; first < end; {
@@ -59,15 +65,17 @@ func (s scaler[S]) read(ctx context.Context, in array.Readers, dst []float32, fi
 // cover returns the tiles, from low up to high, of the elements from first to last.
 func (s scaler[S]) cover(first, last int64) (low, high int64) {
 	top, bottom := first/s.width, last/s.width
-	if low = s.firstTile(top); top == bottom && s.tileOf == nil {
+	low = s.firstTile(top)
+	if top == bottom && s.tileOf == nil {
 		return low + first%s.width/s.columns, low + last%s.width/s.columns + 1
 	}
 	return low, s.firstTile(bottom) + s.across
 }
 
-// fill leaves the buffer empty if the array is.
-func fill[T tensor.Number](ctx context.Context, from *array.Reader, buffer *[]T, low, high int64) error {
-	if *buffer = (*buffer)[:0]; from.Size == 0 {
+// readFactors reads the elements from low up to high into buffer. It leaves the buffer empty if the array is.
+func readFactors[T tensor.Number](ctx context.Context, from *array.Reader, buffer *[]T, low, high int64) error {
+	*buffer = (*buffer)[:0]
+	if from.Size == 0 {
 		return nil
 	}
 	*buffer = slices.Grow(*buffer, int(high-low))[:high-low]
@@ -78,7 +86,8 @@ func fill[T tensor.Number](ctx context.Context, from *array.Reader, buffer *[]T,
 func (s scaler[S]) scaleRow(codes []float32, column int64, f *factors[S], start int64) {
 	if s.tileOf == nil {
 		start += column / s.columns
-		numeric.Scale(codes, s.columns, column%s.columns, f.scales[start:], tail(f.zeros, start), tail(f.biases, start))
+		zeros, biases := tail(f.zeros, start), tail(f.biases, start)
+		numeric.Scale(codes, s.columns, column%s.columns, f.scales[start:], zeros, biases)
 		return
 	}
 	f.groups = slices.Grow(f.groups[:0], int(s.across))[:s.across]

@@ -17,14 +17,14 @@ import (
 // copied into the index, since a read for each would cost more than it gives.
 const longRun = 32
 
-// nowhere is the position of a pair that only fills room.
-const nowhere = math.MaxUint64
+// noPosition is the key of a pair that is only padding.
+const noPosition = math.MaxUint64
 
 // sortLimits are lowered by tests.
 var sortLimits = extsort.Default
 
-// An index serves a sparse tensor from pairs that are sorted by dense position. A pair holds
-// the place of a long run among the values, or else the sum of one cell.
+// An index serves a sparse tensor from pairs that are sorted by dense position. A pair's value is
+// where a long run starts among the stored values, or else the sum of one cell.
 type index struct {
 	*placement
 	shape         tensor.Shape
@@ -32,7 +32,7 @@ type index struct {
 	summer
 }
 
-// A summer is [sums] of either type.
+// A summer is a [sums] of int64 or of float64.
 type summer interface {
 	dense() *array.Array
 	at(cells *array.Array) *array.Array
@@ -45,7 +45,7 @@ type sums[T number] struct {
 }
 
 func indexOf(t *tensor.Tensor) *index {
-	p, err := place(t)
+	p, err := newPlacement(t)
 	x := &index{placement: p, shape: t.Shape}
 	if bits, isInteger := integerBits[p.stored.DType]; isInteger {
 		x.summer = newSums(x, t.Layout, integerSums(bits), err)
@@ -58,7 +58,9 @@ func indexOf(t *tensor.Tensor) *index {
 func newSums[T number](x *index, layout string, a arithmetic[T], err error) *sums[T] {
 	s := &sums[T]{x, a}
 	x.values = array.Cast(array.Of(x.stored), tensor.DTypeOf[T]())
-	if x.pairs = array.Failed(err); err == nil {
+	if err != nil {
+		x.pairs = array.Failed(err)
+	} else {
 		op := fmt.Sprintf("sparse-index/2[%s %v %s, long %d]", layout, x.shape, x.stored.DType, longRun)
 		x.pairs = array.Cached(op, x.pairCount()*extsort.PairSize, s.writeIndex, append(x.indices, x.values)...)
 	}
@@ -81,7 +83,7 @@ func (s *sums[T]) dense() *array.Array {
 	return s.retype(array.Compute(fmt.Sprint("sparse", s.shape), s.shape, 1, s.read, s.pairs, s.values))
 }
 
-// retype gives unsigned sums, which add up as int64, their sign back.
+// retype marks the sums of uint64 values, which are added as int64, as unsigned again.
 func (s *sums[T]) retype(a *array.Array) *array.Array {
 	if s.stored.DType == tensor.Uint64 {
 		return array.As(a, tensor.Uint64, a.Shape)
@@ -91,7 +93,7 @@ func (s *sums[T]) retype(a *array.Array) *array.Array {
 
 func (s *sums[T]) writeIndex(ctx context.Context, store *array.Store, in array.Readers, dst io.WriterAt) error {
 	if product(s.shape) == 0 && s.pairCount() == 0 {
-		return nil // no stored byte bounds the number of entries that such shapes claim
+		return nil // such shapes can claim any number of empty entries, with no stored bytes to bound them
 	}
 	scratch := func(name string, size int64, fill func(io.WriterAt) error) (extsort.ReaderAtCloser, error) {
 		fillRuns := func(_ context.Context, _ *array.Store, _ array.Readers, dst io.WriterAt) error { return fill(dst) }
@@ -114,14 +116,17 @@ func (s *sums[T]) writeIndex(ctx context.Context, store *array.Store, in array.R
 	return cmp.Or(s.writeSums(w, sorted), w.Flush())
 }
 
-// storedPairs gives a pair for each long run or else each value, in stored order. in holds the indices, and then the values.
+// storedPairs gives a pair for each long run or else each value, in stored order.
+// in holds the indices, and then the values.
 func (s *sums[T]) storedPairs(ctx context.Context, in array.Readers) extsort.Source {
 	return func(yield func(extsort.Pair) bool) error {
-		stored, place := newCursor[T](ctx, in[len(in)-1], 0, s.values.Elements()), uint64(0)
+		stored := newCursor[T](ctx, in[len(in)-1], 0, s.values.Elements())
+		var nextRun uint64 // where it starts among the stored values
 		yieldRun := func(position int64) bool {
 			if s.hasLongRuns() {
-				place += uint64(s.width)
-				return yield(extsort.Pair{Key: uint64(position), Value: place - uint64(s.width)})
+				pair := extsort.Pair{Key: uint64(position), Value: nextRun}
+				nextRun += uint64(s.width)
+				return yield(pair)
 			}
 			for i := range s.width {
 				value := stored.next()
@@ -143,17 +148,17 @@ func (s *sums[T]) storedPairs(ctx context.Context, in array.Readers) extsort.Sou
 	}
 }
 
-// writeSums writes one pair for each cell. The room that repeats leave is filled with pairs past any position.
+// writeSums writes one pair for each cell. Where cells repeat, it pads the index to its size with noPosition.
 func (s *sums[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
 	var sum T
-	cell, room := uint64(nowhere), s.pairCount()
+	cell, remaining := uint64(noPosition), s.pairCount()
 	put := func() bool {
-		room--
+		remaining--
 		return w.Put(extsort.Pair{Key: cell, Value: s.toBits(sum)})
 	}
 	err := sorted(func(pair extsort.Pair) bool {
 		if pair.Key != cell {
-			if cell != nowhere && !put() {
+			if cell != noPosition && !put() {
 				return false
 			}
 			cell, sum = pair.Key, 0
@@ -161,8 +166,8 @@ func (s *sums[T]) writeSums(w *extsort.Writer, sorted extsort.Source) error {
 		sum = s.add(sum, s.fromBits(pair.Value))
 		return true
 	})
-	for err == nil && room > 0 && put() {
-		cell, sum = nowhere, 0
+	for err == nil && remaining > 0 && put() {
+		cell, sum = noPosition, 0
 	}
 	return err
 }
@@ -185,23 +190,26 @@ func (s *sums[T]) readRuns(ctx context.Context, in array.Readers, dst []T, first
 	run := make([]T, min(s.width, window, int64(len(dst))))
 	for cells := range slices.Chunk(dst, window) {
 		end := first + int64(len(cells))
-		err := s.scan(ctx, in[0], first-first%s.width, end, func(position int64, place uint64) error {
+		err := s.scan(ctx, in[0], first-first%s.width, end, func(position int64, runStart uint64) error {
 			from, to := max(position, first), min(position+s.width, end)
-			err := array.Elements(ctx, in[1], run[:to-from], int64(place)+from-position)
+			err := array.Elements(ctx, in[1], run[:to-from], int64(runStart)+from-position)
 			for i, sum := range cells[from-first : to-first] {
 				cells[from-first+int64(i)] = s.add(sum, run[i])
 			}
 			return err
 		})
-		if first = end; err != nil {
+		if err != nil {
 			return err
 		}
+		first = end
 	}
 	return nil
 }
 
 // scan visits the pairs whose positions lie from first up to end.
-func (x *index) scan(ctx context.Context, sorted *array.Reader, first, end int64, visit func(position int64, value uint64) error) error {
+func (x *index) scan(
+	ctx context.Context, sorted *array.Reader, first, end int64, visit func(position int64, value uint64) error,
+) error {
 	all := sorted.Section(ctx)
 	start, err := extsort.Search(all, x.pairCount(), uint64(first))
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 // Compact returns the values of tensors of one shape, for a pass over all of them together.
 //
 // If all are sparse and mostly empty, the arrays hold only the cells in which one of them stores a value, and some
-// zeros. The pass then takes time by the file's size, not by the shape. cells has the position of each, and is nil otherwise.
+// zeros. The pass then takes time by the file's size, not by the shape. cells then has the dense position of each
+// element of the arrays; otherwise it is nil.
 func Compact(tensors ...*tensor.Tensor) (arrays []*array.Array, cells *array.Array) {
 	const costOfCell = 64 // in elements of a dense pass
 	var indexes []*index
@@ -23,7 +24,8 @@ func Compact(tensors ...*tensor.Tensor) (arrays []*array.Array, cells *array.Arr
 		arrays = append(arrays, Of(t))
 		if IsSparse(t) && arrays[len(arrays)-1].Err == nil {
 			x := indexOf(t)
-			indexes, count = append(indexes, x), count+x.values.Elements()
+			indexes = append(indexes, x)
+			count += x.values.Elements()
 		}
 	}
 	if len(indexes) < len(tensors) || count >= arrays[0].Elements()/costOfCell {
@@ -42,22 +44,25 @@ func occupied(indexes []*index, count int64) *array.Array {
 	for _, x := range indexes {
 		inputs = append(inputs, x.pairs)
 	}
-	pairs := array.Cached("sparse-cells/2", count*extsort.PairSize, func(ctx context.Context, _ *array.Store, in array.Readers, dst io.WriterAt) error {
+	fill := func(ctx context.Context, _ *array.Store, in array.Readers, dst io.WriterAt) error {
 		heads := make([]*runHead, len(in))
 		for i, x := range indexes {
-			heads[i] = &runHead{Reader: extsort.NewReader(in[i].Section(ctx), 0, x.pairCount()), width: uint64(x.pairWidth())}
+			runs := extsort.NewReader(in[i].Section(ctx), 0, x.pairCount())
+			heads[i] = &runHead{Reader: runs, width: uint64(x.pairWidth())}
 			heads[i].advance()
 		}
 		return mergeRuns(extsort.NewWriter(dst), heads, count)
-	}, inputs...)
-	return array.Compute("keys", tensor.Shape{count}, 1, func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
+	}
+	pairs := array.Cached("sparse-cells/2", count*extsort.PairSize, fill, inputs...)
+	kernel := func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
 		keys := extsort.NewReader(in[0].Section(ctx), first, first+int64(len(dst)))
 		for i := range dst {
 			pair, _ := keys.Next()
 			dst[i] = int64(pair.Key)
 		}
 		return keys.Err()
-	}, pairs)
+	}
+	return array.Compute("keys", tensor.Shape{count}, 1, kernel, pairs)
 }
 
 // A runHead is the next run of an index.
@@ -68,22 +73,26 @@ type runHead struct {
 
 func (h *runHead) advance() {
 	pair, more := h.Next()
-	if h.start = pair.Key; !more {
-		h.start = nowhere
+	h.start = pair.Key
+	if !more {
+		h.start = noPosition
 	}
 }
 
-func mergeRuns(w *extsort.Writer, heads []*runHead, room int64) error {
-	for next := uint64(0); room > 0; {
+// mergeRuns writes count keys: each position that any run covers, once and in order, and then noPosition.
+func mergeRuns(w *extsort.Writer, heads []*runHead, count int64) error {
+	for next := uint64(0); count > 0; {
 		h := slices.MinFunc(heads, func(x, y *runHead) int { return cmp.Compare(x.start, y.start) })
-		if next = max(next, h.start); next != nowhere && next >= h.start+h.width {
+		next = max(next, h.start)
+		if next != noPosition && next >= h.start+h.width {
 			h.advance()
 			continue
 		}
-		if room--; !w.Put(extsort.Pair{Key: next}) {
+		count--
+		if !w.Put(extsort.Pair{Key: next}) {
 			break
 		}
-		next = min(next, nowhere-1) + 1
+		next = min(next, noPosition-1) + 1
 	}
 	err := w.Flush()
 	for _, h := range heads {
@@ -94,7 +103,7 @@ func mergeRuns(w *extsort.Writer, heads []*runHead, room int64) error {
 
 // at returns the vector of the sums at the positions that [occupied] lists.
 func (s *sums[T]) at(cells *array.Array) *array.Array {
-	return s.retype(array.Compute("sparse-at", cells.Shape, 1, func(ctx context.Context, in array.Readers, dst []T, first int64) error {
+	kernel := func(ctx context.Context, in array.Readers, dst []T, first int64) error {
 		positions := make([]int64, len(dst))
 		if err := array.Elements(ctx, in[2], positions, first); err != nil {
 			return err
@@ -104,7 +113,8 @@ func (s *sums[T]) at(cells *array.Array) *array.Array {
 			positions = positions[:end]
 		}
 		if len(positions) > 0 && !s.hasLongRuns() {
-			return s.scan(ctx, in[0], positions[0], positions[len(positions)-1]+1, func(position int64, sum uint64) error {
+			end := positions[len(positions)-1] + 1
+			return s.scan(ctx, in[0], positions[0], end, func(position int64, sum uint64) error {
 				i, _ := slices.BinarySearch(positions, position)
 				dst[i] = s.fromBits(sum)
 				return nil
@@ -119,5 +129,6 @@ func (s *sums[T]) at(cells *array.Array) *array.Array {
 			}
 		}
 		return nil
-	}, s.pairs, s.values, cells))
+	}
+	return s.retype(array.Compute("sparse-at", cells.Shape, 1, kernel, s.pairs, s.values, cells))
 }

@@ -41,5 +41,5 @@ func (c *cursor[T]) refill() {
 	c.first += count
 }
 
-// place returns where the element that next gave last is in its part.
-func (c *cursor[T]) place() int64 { return c.first - int64(len(c.rest)) - 1 }
+// lastIndex returns the index, in its part, of the element that next gave last.
+func (c *cursor[T]) lastIndex() int64 { return c.first - int64(len(c.rest)) - 1 }

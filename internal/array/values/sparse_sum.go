@@ -28,7 +28,11 @@ func integerSums(bits int) arithmetic[int64] {
 	if bits < 0 {
 		add = func(sum, value int64) int64 { return (sum + value) << (64 + bits) >> (64 + bits) }
 	}
-	return arithmetic[int64]{add, func(value int64) uint64 { return uint64(value) }, func(bits uint64) int64 { return int64(bits) }}
+	return arithmetic[int64]{
+		add:      add,
+		toBits:   func(value int64) uint64 { return uint64(value) },
+		fromBits: func(bits uint64) int64 { return int64(bits) },
+	}
 }
 
 func floatSums(dtype tensor.DType) arithmetic[float64] {
@@ -44,7 +48,7 @@ func floatSums(dtype tensor.DType) arithmetic[float64] {
 	case tensor.Bool:
 		add = math.Max
 	}
-	return arithmetic[float64]{add, math.Float64bits, math.Float64frombits}
+	return arithmetic[float64]{add: add, toBits: math.Float64bits, fromBits: math.Float64frombits}
 }
 
 // narrowAdd adds in a type of so many fraction bits, whose numbers lie below limit.
@@ -52,12 +56,14 @@ func floatSums(dtype tensor.DType) arithmetic[float64] {
 func narrowAdd(fraction int, limit float64) func(sum, value float64) float64 {
 	dropped := 52 - fraction
 	return func(sum, value float64) float64 {
-		if sum += value; math.IsNaN(sum) {
+		sum += value
+		if math.IsNaN(sum) {
 			return sum
 		}
 		bits := math.Float64bits(sum)
 		bits += 1<<(dropped-1) - 1 + bits>>dropped&1 // to nearest, ties to even
-		if sum = math.Float64frombits(bits >> dropped << dropped); math.Abs(sum) >= limit {
+		sum = math.Float64frombits(bits >> dropped << dropped)
+		if math.Abs(sum) >= limit {
 			return math.Copysign(math.Inf(1), sum)
 		}
 		return sum

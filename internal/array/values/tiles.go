@@ -23,11 +23,11 @@ type Tiles struct {
 	// TileOf, if it is not nil, has for each column the tile that it belongs to within its row.
 	TileOf *array.Array
 
-	wideScales bool // they are multiplied as float64, which TileOf does not go with
+	wideScales bool // the scales are multiplied as float64; TileOf must then be nil
 }
 
-// widestShuffle bounds the columns that may belong to any tile, since an open array holds a number for each.
-const widestShuffle = 1 << 20
+// maxGroupIndexColumns bounds the columns of a matrix with TileOf, since an open array holds a number for each.
+const maxGroupIndexColumns = 1 << 20
 
 // The positions of the inputs.
 const (
@@ -52,10 +52,11 @@ func (t Tiles) Values() *array.Array {
 		return array.Failed(fault.Malformed("codes of shape %v have no tiles of %d by %d", shape, t.Rows, t.Columns))
 	case !IsFloat(t.Scales.DType):
 		return array.Failed(fault.Malformed("scales must be floats, not %.80q", t.Scales.DType))
-	case product(shape) == 0: // or too many to count
+	case product(shape) == 0: // no elements, or too many to count
 		return array.As(array.Cast(t.Codes, tensor.Float32), tensor.Float32, shape)
-	case t.TileOf != nil && shape[len(shape)-1] > widestShuffle:
-		return array.Failed(fault.Unsupported("%d columns with a group index, over the limit of %d", shape[len(shape)-1], widestShuffle))
+	case t.TileOf != nil && shape[len(shape)-1] > maxGroupIndexColumns:
+		return array.Failed(fault.Unsupported("%d columns with a group index, over the limit of %d",
+			shape[len(shape)-1], maxGroupIndexColumns))
 	}
 	g := newGrid(shape[len(shape)-2], shape[len(shape)-1], t.Rows, t.Columns)
 	tiles := product(shape[:len(shape)-2]) * g.down * g.across
@@ -73,7 +74,8 @@ func (t Tiles) Values() *array.Array {
 		case inputs[i] == nil:
 			inputs[i] = constant(0, 0)
 		case inputs[i].Elements() != want:
-			return array.Failed(fault.Malformed("codes of shape %v in groups of %d by %d need %d %s, not %v", shape, g.rows, g.columns, want, what, inputs[i].Shape))
+			return array.Failed(fault.Malformed("codes of shape %v in groups of %d by %d need %d %s, not %v",
+				shape, g.rows, g.columns, want, what, inputs[i].Shape))
 		default:
 			inputs[i] = array.Cast(inputs[i], dtype)
 		}
@@ -81,6 +83,7 @@ func (t Tiles) Values() *array.Array {
 	return array.ComputeWithSetup(fmt.Sprint("tiles", g), shape, 1, g.kernel, inputs...)
 }
 
+// A grid is how matrices are cut into tiles.
 type grid struct {
 	height, width int64 // of a matrix
 	rows, columns int64 // of a tile
@@ -89,10 +92,14 @@ type grid struct {
 
 func newGrid(height, width, rows, columns int64) grid {
 	rows, columns = min(cmp.Or(rows, height), height), min(cmp.Or(columns, width), width)
-	return grid{height, width, rows, columns, (height-1)/rows + 1, (width-1)/columns + 1}
+	return grid{
+		height: height, width: width,
+		rows: rows, columns: columns,
+		down: (height-1)/rows + 1, across: (width-1)/columns + 1,
+	}
 }
 
-// firstTile returns the tile at the start of a row, which counts through all matrices.
+// firstTile returns the tile at the start of a row. Rows and tiles are numbered through all matrices.
 func (g grid) firstTile(row int64) int64 {
 	return (row/g.height*g.down + row%g.height/g.rows) * g.across
 }
@@ -106,7 +113,7 @@ func (g grid) flattened(elements int64) grid {
 }
 
 func (g grid) kernel(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
-	tileOf, err := g.readShuffle(ctx, in[tileOfAt])
+	tileOf, err := g.readGroupIndex(ctx, in[tileOfAt])
 	if tileOf == nil {
 		g = g.flattened(in[codesAt].Elements())
 	}
@@ -116,8 +123,8 @@ func (g grid) kernel(ctx context.Context, in array.Readers) (array.Kernel[float3
 	return scaler[float32]{g, tileOf, &narrowFactors}.read, err
 }
 
-// readShuffle returns the tile of each column, or nil if all lie in their own.
-func (g grid) readShuffle(ctx context.Context, from *array.Reader) ([]int32, error) {
+// readGroupIndex returns the tile of each column, or nil if each lies in the tile that it would without TileOf.
+func (g grid) readGroupIndex(ctx context.Context, from *array.Reader) ([]int32, error) {
 	stored := make([]int64, from.Elements())
 	if err := array.Elements(ctx, from, stored, 0); err != nil {
 		return nil, err
@@ -125,9 +132,11 @@ func (g grid) readShuffle(ctx context.Context, from *array.Reader) ([]int32, err
 	tileOf, inOrder := make([]int32, len(stored)), true
 	for column, tile := range stored {
 		if tile < 0 || tile >= g.across {
-			return nil, blame(from.Array, fault.Corrupt("column %d is given the group %d, and there are %d", column, tile, g.across))
+			err := fault.Corrupt("column %d is given the group %d, and there are %d", column, tile, g.across)
+			return nil, nameFile(from.Array, err)
 		}
-		tileOf[column], inOrder = int32(tile), inOrder && tile == int64(column)/g.columns
+		tileOf[column] = int32(tile)
+		inOrder = inOrder && tile == int64(column)/g.columns
 	}
 	if inOrder {
 		return nil, nil
@@ -135,8 +144,8 @@ func (g grid) readShuffle(ctx context.Context, from *array.Reader) ([]int32, err
 	return tileOf, nil
 }
 
-// blame puts the name of the first file that a comes from before err.
-func blame(a *array.Array, err error) error {
+// nameFile puts the name of the first file that a comes from before err.
+func nameFile(a *array.Array, err error) error {
 	if parts := slices.Collect(a.Extents); len(parts) > 0 {
 		return array.NameFile(parts[0], err)
 	}

@@ -23,7 +23,11 @@ func encoded(values any) []byte {
 
 func inMemory(dtype tensor.DType, values any, shape ...int64) *array.Array {
 	data := encoded(values)
-	return array.Of(&tensor.Part{DType: dtype, Shape: shape, Size: int64(len(data)), Length: int64(len(data)), File: source.Made("model", data)})
+	size := int64(len(data))
+	return array.Of(&tensor.Part{
+		DType: dtype, Shape: shape, Size: size, Length: size,
+		File: source.Made("model", data),
+	})
 }
 
 // wantWindows compares the whole array, and stretches of it at any offset and address.
@@ -58,7 +62,7 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 		random := rand.New(rand.NewPCG(uint64(seed), 5))
 		pick := func(from ...int64) int64 { return from[random.IntN(len(from))] }
 		normal := func() float32 { return float32(random.NormFloat64()) }
-		matrices, width := pick(1, 3), pick(1, 5, 32, 129, 1024, 4100, scaledPiece+9)
+		matrices, width := pick(1, 3), pick(1, 5, 32, 129, 1024, 4100, scaleBatch+9)
 		height := min(pick(1, 2, 7, 64, 300), 70_000/width)
 		tiles := Tiles{Rows: pick(0, 1, 1, 2, 16, 1000), Columns: pick(0, 1, 3, 16, 128, math.MaxInt64)}
 		rows, columns := min(tiles.Rows, height), min(tiles.Columns, width)
@@ -72,7 +76,8 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 		count := matrices * down * across
 		codes := drawn(matrices*height*width, func() int8 { return int8(random.Uint32()) })
 		scales, zeros, biases := drawn(count, normal), drawn(count, normal), drawn(count, normal)
-		tiles.Codes, tiles.Scales = inMemory(tensor.Int8, codes, matrices, height, width), inMemory(tensor.Float32, scales, count)
+		tiles.Codes = inMemory(tensor.Int8, codes, matrices, height, width)
+		tiles.Scales = inMemory(tensor.Float32, scales, count)
 		if seed%2 == 0 {
 			tiles.Zeros = inMemory(tensor.Float32, zeros, count)
 		}
@@ -81,7 +86,8 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 		}
 		tileOf := make([]int64, width)
 		for column := range width {
-			if tileOf[column] = column / columns; seed%5 == 0 {
+			tileOf[column] = column / columns
+			if seed%5 == 0 {
 				tileOf[column] = random.Int64N(across)
 			}
 		}
@@ -91,10 +97,12 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 		want := make([]float32, len(codes))
 		for i := range int64(len(codes)) {
 			tile := (i/width/height*down+i/width%height/rows)*across + tileOf[i%width]
-			if want[i] = float32(codes[i]); tiles.Zeros != nil {
+			want[i] = float32(codes[i])
+			if tiles.Zeros != nil {
 				want[i] -= zeros[tile]
 			}
-			if want[i] = float32(want[i] * scales[tile]); tiles.Biases != nil {
+			want[i] = float32(want[i] * scales[tile])
+			if tiles.Biases != nil {
 				want[i] += biases[tile]
 			}
 		}
@@ -104,7 +112,7 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 
 func TestUnpackAtRaggedSizes(t *testing.T) {
 	for bits := int64(1); bits <= 8; bits++ {
-		for _, count := range []int64{0, 1, 31, 32, 100, packedPiece + 77} {
+		for _, count := range []int64{0, 1, 31, 32, 100, unpackBatch + 77} {
 			const rows = 3
 			words := (count*bits + 31) / 32
 			data, want := fixture.Random(byte(bits), int(rows*words*4)), make([]byte, rows*count)
@@ -112,14 +120,15 @@ func TestUnpackAtRaggedSizes(t *testing.T) {
 				bit := i/(count*bits)*words*32 + i%(count*bits)
 				want[i/bits] |= data[bit/8] >> (bit % 8) & 1 << (i % bits)
 			}
-			wantWindows(t, fmt.Sprint(count, " of ", bits), Unpack(inMemory(tensor.Int32, data, rows, words), bits, count), want)
+			unpacked := Unpack(inMemory(tensor.Int32, data, rows, words), bits, count)
+			wantWindows(t, fmt.Sprint(count, " of ", bits), unpacked, want)
 		}
 	}
 }
 
 func TestUnpackDownAtRaggedSizes(t *testing.T) {
 	order := [8]uint32{0, 4, 1, 5, 2, 6, 3, 7}
-	for _, width := range []int64{0, 1, 45, 5000, packedPiece + 3} {
+	for _, width := range []int64{0, 1, 45, 5000, unpackBatch + 3} {
 		data, want := fixture.Random(1, int(4*4*width)), make([]byte, 4*8*width)
 		for i := range int64(len(want)) {
 			nibble := int64(order[i/width%8])
@@ -130,15 +139,17 @@ func TestUnpackDownAtRaggedSizes(t *testing.T) {
 }
 
 func TestLookupAndCombine(t *testing.T) {
-	const count = 2*packedPiece + 5
+	const count = 2*unpackBatch + 5
 	normal := func() float32 { return float32(rand.NormFloat64()) }
 	for _, size := range []int64{3, 16, 256} {
-		table, codes, others := drawn(size, normal), drawn(count, func() byte { return byte(rand.Int64N(size)) }), drawn(count, normal)
+		table, others := drawn(size, normal), drawn(count, normal)
+		codes := drawn(count, func() byte { return byte(rand.Int64N(size)) })
 		found, lessEach, lessOne := make([]float32, count), make([]float32, count), make([]float32, count)
 		for i, code := range codes {
 			found[i], lessEach[i], lessOne[i] = table[code], table[code]-others[i], table[code]-others[0]
 		}
-		a, less := Lookup(inMemory(tensor.Uint8, codes, count), inMemory(tensor.Float32, table, size), size), func(x, y float32) float32 { return x - y }
+		a := Lookup(inMemory(tensor.Uint8, codes, count), inMemory(tensor.Float32, table, size), size)
+		less := func(x, y float32) float32 { return x - y }
 		wantWindows(t, "lookup", a, found)
 		wantWindows(t, "each", Combine("less", a, inMemory(tensor.Float32, others, count), less), lessEach)
 		wantWindows(t, "one", Combine("less", a, inMemory(tensor.Float32, others[:1]), less), lessOne)
@@ -149,17 +160,19 @@ func TestIndicesOutOfRangeAreDamage(t *testing.T) {
 	two, codes := inMemory(tensor.Float32, []float32{1, 2}, 2), inMemory(tensor.Uint8, []byte{1, 2}, 1, 2)
 	damaged := []*array.Array{Lookup(codes, two, 2)}
 	for _, tile := range []int64{-1, 2, 1 << 32} {
-		damaged = append(damaged, Tiles{Codes: codes, Columns: 1, Scales: two, TileOf: inMemory(tensor.Int64, []int64{0, tile}, 2)}.Values())
+		tileOf := inMemory(tensor.Int64, []int64{0, tile}, 2)
+		damaged = append(damaged, Tiles{Codes: codes, Columns: 1, Scales: two, TileOf: tileOf}.Values())
 	}
 	for i, a := range damaged {
-		if _, err := uncached().ReadAll(t.Context(), a, 8); !errors.Is(err, tensor.ErrCorrupt) || !strings.HasPrefix(err.Error(), "model: ") {
+		_, err := uncached().ReadAll(t.Context(), a, 8)
+		if !errors.Is(err, tensor.ErrCorrupt) || !strings.HasPrefix(err.Error(), "model: ") {
 			t.Errorf("case %d gives %v", i, err)
 		}
 	}
 }
 
 func TestClaimsThatDoNotFitHaveAnErr(t *testing.T) {
-	const most = math.MaxInt64
+	const huge = math.MaxInt64
 	claim := func(dtype tensor.DType, shape ...int64) *array.Array {
 		size, _ := dtype.Size(shape)
 		return array.Of(&tensor.Part{DType: dtype, Shape: shape, Size: size, Length: size})
@@ -167,23 +180,42 @@ func TestClaimsThatDoNotFitHaveAnErr(t *testing.T) {
 	one, codes := claim(tensor.Float32, 1), claim(tensor.Uint8, 4, 4)
 	for i, a := range []*array.Array{
 		Tiles{Codes: claim(tensor.Uint8, 4), Scales: one}.Values(), Tiles{Codes: codes, Rows: -1, Scales: one}.Values(),
-		Tiles{Codes: codes, Rows: 3, Scales: one}.Values(), Tiles{Codes: codes, Scales: claim(tensor.Int32, 1)}.Values(),
-		Tiles{Codes: codes, Scales: one, Zeros: codes}.Values(), Tiles{Codes: codes, Scales: one, Biases: claim(tensor.Complex64, 1)}.Values(),
-		Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Float32, 4)}.Values(), Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Int32, 3)}.Values(),
+		Tiles{Codes: codes, Rows: 3, Scales: one}.Values(),
+		Tiles{Codes: codes, Scales: claim(tensor.Int32, 1)}.Values(),
+		Tiles{Codes: codes, Scales: one, Zeros: codes}.Values(),
+		Tiles{Codes: codes, Scales: one, Biases: claim(tensor.Complex64, 1)}.Values(),
+		Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Float32, 4)}.Values(),
+		Tiles{Codes: codes, Scales: one, TileOf: claim(tensor.Int32, 3)}.Values(),
 		Tiles{Codes: claim(tensor.Uint8, 1, 1<<40), Scales: one, TileOf: claim(tensor.Int32, 1<<40)}.Values(),
-		Tiles{Codes: claim(tensor.Uint8, 1, most), Scales: one}.Values(), Tiles{Codes: claim(tensor.Float32, most, most), Scales: one}.Values(),
-		Unpack(claim(tensor.Int32), 4, 8), Unpack(codes, 0, 8), Unpack(codes, 9, 3), Unpack(codes, 4, -1), Unpack(codes, 4, 9), Unpack(codes, 4, 6),
-		Unpack(codes, 4, 1<<62+8), Unpack(claim(tensor.Uint8, 0, 1<<61+1), 8, 1), Unpack(claim(tensor.Uint8, 1<<61, 2), 4, 4),
-		Unpack(claim(tensor.Uint8, most, most, 1), 8, 1), Unpack(claim(tensor.Uint4, 2), 4, 2), Unpack(claim("other", 2), 4, 0),
-		UnpackDown(codes, [8]uint32{}), UnpackDown(claim(tensor.Int32, 4), [8]uint32{}), UnpackDown(claim(tensor.Int32, 1<<61, 0), [8]uint32{}),
-		Lookup(codes, one, 2), Lookup(codes, one, -1), Lookup(one, one, 1), Lookup(codes, claim(tensor.Float32, 1<<40), 1<<40),
+		Tiles{Codes: claim(tensor.Uint8, 1, huge), Scales: one}.Values(),
+		Tiles{Codes: claim(tensor.Float32, huge, huge), Scales: one}.Values(),
+		Unpack(claim(tensor.Int32), 4, 8),
+		Unpack(codes, 0, 8),
+		Unpack(codes, 9, 3),
+		Unpack(codes, 4, -1),
+		Unpack(codes, 4, 9),
+		Unpack(codes, 4, 6),
+		Unpack(codes, 4, 1<<62+8),
+		Unpack(claim(tensor.Uint8, 0, 1<<61+1), 8, 1),
+		Unpack(claim(tensor.Uint8, 1<<61, 2), 4, 4),
+		Unpack(claim(tensor.Uint8, huge, huge, 1), 8, 1),
+		Unpack(claim(tensor.Uint4, 2), 4, 2),
+		Unpack(claim("other", 2), 4, 0),
+		UnpackDown(codes, [8]uint32{}),
+		UnpackDown(claim(tensor.Int32, 4), [8]uint32{}),
+		UnpackDown(claim(tensor.Int32, 1<<61, 0), [8]uint32{}),
+		Lookup(codes, one, 2),
+		Lookup(codes, one, -1),
+		Lookup(one, one, 1),
+		Lookup(codes, claim(tensor.Float32, 1<<40), 1<<40),
 		Combine("none", one, codes, nil), Combine("none", codes, claim(tensor.Float32, 0), nil),
 	} {
 		if a.Err == nil {
 			t.Errorf("case %d gives %s %v", i, a.DType, a.Shape)
 		}
 	}
-	if a := (Tiles{Codes: claim(tensor.Uint8, most, 0), Scales: claim(tensor.Float32, 0)}).Values(); a.Err != nil || a.Size != 0 {
+	a := (Tiles{Codes: claim(tensor.Uint8, huge, 0), Scales: claim(tensor.Float32, 0)}).Values()
+	if a.Err != nil || a.Size != 0 {
 		t.Errorf("no codes give %d bytes, or %v", a.Size, a.Err)
 	}
 }

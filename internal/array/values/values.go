@@ -1,5 +1,5 @@
 // Package values turns a tensor of any layout into the dense array of numbers that it stands for:
-// quantised ones dequantised, sparse ones filled out.
+// quantised ones dequantised, sparse ones made dense.
 //
 // It reads no data and trusts no attribute or shape. Where a header breaks its layout's rules,
 // or the layout leaves the values open, the array has an Err.
@@ -28,14 +28,16 @@ var quantised = map[string]func(*tensor.Tensor) *array.Array{
 	"per_channel_affine": perChannelAffine,
 }
 
-// Of returns the values of t. A dense tensor keeps its type, and a sparse one gets a type that holds its sums exactly.
+// Of returns the values of t. A dense tensor keeps its type.
+// A sparse one gets a type that holds its sums exactly.
 func Of(t *tensor.Tensor) *array.Array {
 	if err := t.Err(); err != nil {
 		return array.Failed(err)
 	}
 	switch block, _ := t.DType.Block(); {
 	case t.Layout == tensor.Dense && block.Elements > 1 && t.Attributes["byte_order"] == any("big"):
-		return array.Failed(fault.Unsupported("a big-endian GGUF file leaves open the byte order of the scales in its %s blocks", t.DType))
+		return array.Failed(fault.Unsupported(
+			"a big-endian GGUF file leaves open the byte order of the scales in its %s blocks", t.DType))
 	case IsRotated(t):
 		return array.Failed(errRotated)
 	case HasFactor(t):
@@ -47,7 +49,8 @@ func Of(t *tensor.Tensor) *array.Array {
 	case quantised[t.Layout] != nil:
 		return quantised[t.Layout](t)
 	}
-	return array.Failed(fault.Unsupported("the layout %.80q does not define how its parts give values; read the parts themselves", t.Layout))
+	return array.Failed(fault.Unsupported(
+		"the layout %.80q does not define how its parts give values; read the parts themselves", t.Layout))
 }
 
 // Float32 returns the values of a real-valued tensor as float32.
@@ -74,7 +77,8 @@ func CheckScan(a *array.Array) error {
 
 // IsComplex reports whether a tensor's values are not real, and so have no float32 form.
 func IsComplex(t *tensor.Tensor) bool {
-	return strings.Contains(t.DType.String(), "complex") || strings.HasPrefix(t.DType.String(), "<c") // as numpy spells long ones
+	name := t.DType.String()
+	return strings.Contains(name, "complex") || strings.HasPrefix(name, "<c") // numpy's name for the long ones
 }
 
 // HoldsNoNumbers reports whether a tensor is of strings, objects, dates or a type
@@ -88,7 +92,7 @@ func HoldsNoNumbers(t *tensor.Tensor) bool {
 var notNumbers = lazy.Regexp(`^(string|object|variant|resource|link|reference|[<>|=]?[OSU]\d*)$`)
 
 // IsBlank reports whether t has an error only because it is strings, objects or a link, or was
-// saved without data. A command may pass over it with a note; any other error may hide weights.
+// saved without data. A command may skip it with a note; any other error may hide weights.
 func IsBlank(t *tensor.Tensor) bool {
 	err := t.Err()
 	return t.Size() == 0 && errors.Is(err, tensor.ErrUnsupported) &&
@@ -97,11 +101,12 @@ func IsBlank(t *tensor.Tensor) bool {
 
 // Dense returns a part as a tensor of its own, under that name. The two share the part.
 func Dense(name string, part *tensor.Part) tensor.Tensor {
-	return tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: unsafe.Slice(part, 1)}
+	shared := unsafe.Slice(part, 1)
+	return tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: shared}
 }
 
-// find returns the part of that name, or one with an Err.
-func find(t *tensor.Tensor, name string) *tensor.Part {
+// findPart returns the part of that name, or one with an Err.
+func findPart(t *tensor.Tensor, name string) *tensor.Part {
 	if i := names.Part(t, name); i >= 0 {
 		return &t.Parts[i]
 	}

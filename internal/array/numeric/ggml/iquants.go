@@ -16,7 +16,9 @@ func evenSigns(code uint32) byte {
 // iq1Run writes an entry of the grid, with its levels moved an eighth up or, if down is 1, down.
 func iq1Run(dst []float32, index uint16, scale float32, down uint16) {
 	shift := float32(signFactors[down&1] / 8)
-	values := [4]float32{scale * (iq1Levels[0] + shift), scale * (iq1Levels[1] + shift), scale * (iq1Levels[2] + shift)}
+	values := [4]float32{
+		scale * (iq1Levels[0] + shift), scale * (iq1Levels[1] + shift), scale * (iq1Levels[2] + shift),
+	}
 	out, entry := (*[8]float32)(dst), iq1Grid[index]
 	out[0], out[1], out[2], out[3] = values[entry&3], values[entry>>2&3], values[entry>>4&3], values[entry>>6&3]
 	out[4], out[5], out[6], out[7] = values[entry>>8&3], values[entry>>10&3], values[entry>>12&3], values[entry>>14]
@@ -97,7 +99,8 @@ func iq3XXS(dst []float32, src []byte) {
 		word := u32(src[66+4*group:])
 		scale := half(src) * (0.5 + int8s[word>>28]) * 0.5
 		for run := 4 * group; run < 4*group+4; run, word = run+1, word>>7 {
-			iq3Run(dst[8*run:], iq3XXSGrid[src[2+2*run]], iq3XXSGrid[src[3+2*run]], evenSigns(word), scale, &iq3XXSLevels)
+			first, second := iq3XXSGrid[src[2+2*run]], iq3XXSGrid[src[3+2*run]]
+			iq3Run(dst[8*run:], first, second, evenSigns(word), scale, &iq3XXSLevels)
 		}
 	}
 }

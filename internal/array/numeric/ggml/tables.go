@@ -41,7 +41,8 @@ func scaleNibbles(dst []float32, src []byte, scale float32, levels *[16]float32)
 // scaleBytes writes the signed bytes of src.
 func scaleBytes(dst []float32, src []byte, scale float32) {
 	for ; len(src) >= 4 && len(dst) >= 4; dst, src = dst[4:], src[4:] {
-		dst[0], dst[1], dst[2], dst[3] = scale*int8s[src[0]], scale*int8s[src[1]], scale*int8s[src[2]], scale*int8s[src[3]]
+		dst[0], dst[1] = scale*int8s[src[0]], scale*int8s[src[1]]
+		dst[2], dst[3] = scale*int8s[src[2]], scale*int8s[src[3]]
 	}
 }
 
