@@ -5,7 +5,8 @@
 """usage: released.py TENSORFS
 
 Writes testdata/released/ with the binary of a release: what its users have stored, and every later release must open.
-The files there come from commit 3ad9eee. They are never written again; a case that is missing is added.
+The files there come from commit 3ad9eee, and the journals from 51d43d5.
+They are never written again; a case that is missing is added.
 
 The answers are those of the source fixtures, with the changes that docs/convert.md lists.
 """
@@ -126,6 +127,16 @@ def overlay() -> None:
     (FOLDER / "overlay.json").write_text(json.dumps(case, indent=1) + "\n")
 
 
+def journal(name: str, *flags: str) -> None:
+    """An overlay of whole.safetensors with a journal of schema 1: one tensor is moved, and the other written into."""
+    if (out := FOLDER / name).exists():
+        return
+    with mounted(Source("released/whole"), "--overlay", str(out), "--writable", *flags) as root:
+        (root / "model.layers.0.bias.bin").rename(root / "moved.bin")
+        with open(root / "model.layers.0.weight.bin", "r+b") as file:
+            file.write(bytes(4))
+
+
 def main() -> None:
     layer, types, tied = Source("safetensors/metadata"), Source("safetensors/dtypes"), Source("zt2/v2-tied")
     frames = Source("zt2/v2-zstd")  # large enough for several zstd frames
@@ -153,6 +164,8 @@ def main() -> None:
     copy_tree(Source("released/zt2-sparse"), "tree-sparse")
     copy_tree(Source("released/zt2-affine"), "tree-affine")
     overlay()
+    journal("journal1")
+    journal("journal1-float32", "--dtype", "float32")
 
 
 if __name__ == "__main__":
