@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
@@ -118,4 +119,15 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe) {
 			cmd.Flags().Func(flag.Name, flag.Usage, set)
 		}
 	}
+}
+
+// treeFlags gives mount and serve the flags that they share.
+func treeFlags(cmd *cobra.Command, config *daemon.Config) {
+	flags := cmd.Flags()
+	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size",
+		"the cache's limit: 512MiB, 8G (default: the folder's)")
+	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
+	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
+	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
+	recipeFlags(cmd, &config.Recipe)
 }

@@ -107,6 +107,7 @@ read as a model, 4 mounting or unmounting failed.`,
 	root.SetVersionTemplate("tensorfs {{.Version}}\n")
 	addGroup(root, mountGroup, newMount(args), newUnmount(), newStatus())
 	addGroup(root, "Look inside, without a mount:", newLs(), newCat(), newMeta(), newStats(), newDiff(), newVerify())
+	addGroup(root, "Serve, without FUSE:", newServe())
 	addGroup(root, "Write and tidy:", newConvert(), newCache())
 	return root
 }

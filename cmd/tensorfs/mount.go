@@ -78,17 +78,12 @@ they are read:
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&foreground, "foreground", "f", false, "stay in the foreground; Ctrl-C unmounts")
-	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size",
-		"the cache's limit: 512MiB, 8G (default: the folder's)")
-	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
-	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
-	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")
 	flags.BoolVar(&config.FS.AllowOther, "allow-other", false, "let other users read the mount")
 	flags.BoolVar(&pageCache, "page-cache", false, "always use the page cache, as small reads want")
 	flags.BoolVar(&config.All, "all", false, "mount every model under the folder SOURCE")
 	flags.BoolVar(&isWritable, "writable", false, "let programs edit the tree, into the --overlay")
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
-	recipeFlags(cmd, &config.Recipe)
+	treeFlags(cmd, &config)
 	return cmd
 }
 
@@ -123,7 +118,7 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 	if !sys.CanMount {
 		return exit.Mount.Wrap(sys.ErrNeedsLinux)
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals(daemon.IsChild())...)
+	ctx, stop := signal.NotifyContext(daemon.WithLifeline(cmd.Context()), stopSignals(daemon.IsChild())...)
 	defer stop()
 
 	switch {
@@ -132,6 +127,10 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 	case foreground:
 		return daemon.Serve(ctx, config, func(ready daemon.Ready) error {
 			announce(cmd, ready, "Ctrl-C")
+			if daemon.HasLifeline() { // the parent waits for this line
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), ready.Dir)
+				return err
+			}
 			return nil
 		})
 	}

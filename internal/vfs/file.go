@@ -42,6 +42,21 @@ func (f *FS) Open(ctx context.Context, ref Ref) (*File, error) {
 	return f.newFile(n, content), nil
 }
 
+// Check fails if the headers show that a file cannot be read. Unlike [FS.Open], it decodes and checks no data.
+func (f *FS) Check(ctx context.Context, ref Ref) error {
+	n, err := f.resolve(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer n.release()
+	if s := n.snapshot; s != nil && s.tree.Kind(n.inTree) == tree.Data {
+		if err := s.tree.Array(n.inTree).Err; err != nil {
+			return modelError{err}
+		}
+	}
+	return nil
+}
+
 func (f *FS) newFile(n node, content content) *File {
 	_, isCounted := content.(*arrayContent)
 	if own, isOverlays := content.(overlayContent); isOverlays {
@@ -101,6 +116,14 @@ func (file *File) Read(ctx context.Context, buffer []byte, offset int64) (Data, 
 		file.fs.activity.bytesServed.Add(int64(data.Len()))
 	}
 	return data, err
+}
+
+// Size returns the length of a file of a snapshot.
+func (file *File) Size() int64 {
+	if text, isText := file.content.(textContent); isText {
+		return text.text.Size()
+	}
+	return file.ArraySize()
 }
 
 // ArraySize returns the size of a file whose bytes are an array of a snapshot, and 0 for any other file.

@@ -41,11 +41,7 @@ type Ready struct {
 // when ctx ends or ready fails. The process should exit afterwards: only that
 // releases the clients of a busy mount.
 func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
-	// A thread in a long system call, or waiting for work, must not hold up the next request.
-	if cores := runtime.GOMAXPROCS(0); cores > 1 {
-		runtime.GOMAXPROCS(cores + 1)
-	}
-	settle := tuneCollector()
+	settle := tuneProcess()
 	start := mountOne
 	if config.All {
 		start = mountAll
@@ -86,4 +82,13 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	case <-time.After(grace):
 	}
 	return exit.Mount.Wrap(err)
+}
+
+// tuneProcess readies the runtime for serving. Call settle a moment after the server is ready.
+func tuneProcess() (settle func()) {
+	// A thread in a long system call, or waiting for work, must not hold up the next request.
+	if cores := runtime.GOMAXPROCS(0); cores > 1 {
+		runtime.GOMAXPROCS(cores + 1)
+	}
+	return tuneCollector()
 }
