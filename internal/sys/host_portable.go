@@ -3,6 +3,9 @@
 package sys
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,8 +14,14 @@ import (
 // CanMount says whether this build can mount a file system.
 const CanMount = false
 
-// BootID has no identifier to give, and returns "".
-func BootID() string { return "" }
+// BootID returns a text that differs between machines, but not between boots, or "" if there is none.
+func BootID() string {
+	name, err := os.Hostname()
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(name)))
+}
 
 // AwaitExit waits until a process has ended, for at most timeout.
 func AwaitExit(pid int, timeout time.Duration) {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/sys"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -113,6 +114,15 @@ func TestConvertLeavesNothingOnAFullDisk(t *testing.T) {
 	succeed(t, binary, "convert", "--zstd", zeros, dir+"/o.zt")
 }
 
+func hasUnnamedFiles(dir string) bool {
+	file, err := sys.CreateUnnamed(dir, 0o600)
+	if err != nil {
+		return false
+	}
+	file.Close()
+	return true
+}
+
 func TestConvertLeavesNothingWhenInterruptedOrKilled(t *testing.T) {
 	for out, signal := range map[string]os.Signal{
 		"/o.zt": os.Interrupt, "/o.safetensors": os.Interrupt, "/killed.zt": os.Kill,
@@ -136,6 +146,10 @@ func TestConvertLeavesNothingWhenInterruptedOrKilled(t *testing.T) {
 		check(t, command.Process.Signal(signal))
 		if command.Wait() == nil {
 			t.Error("an interrupted conversion succeeded")
+		}
+		if signal == os.Kill && !hasUnnamedFiles(dir) { // its hidden files go with the next conversion
+			succeed(t, binary, "convert", writeModel(t, rawAndZstd(weights)), dir+out)
+			check(t, os.Remove(dir+out))
 		}
 		wantFolder(t, dir)
 	}
