@@ -56,7 +56,7 @@ func TestKnownAnswers(t *testing.T) {
 func inOneFile(m *formats.Model, source string) bool {
 	for whole := range m.Tensors() {
 		for _, part := range append(whole.Parts(), whole) {
-			if place, err := part.Storage(); err == nil && !strings.HasSuffix(source, "/"+place.File) {
+			if storage, err := part.Storage(); err == nil && !strings.HasSuffix(source, "/"+storage.File) {
 				return false
 			}
 		}

@@ -119,7 +119,7 @@ func (s stacker) swapAxes(m model) model {
 	return model{array.Transpose(m.Array), want, false, fmt.Sprintf("swap(%s as %s %v)", m.recipe, m.DType, m.Shape)}
 }
 
-// someRows shuffles the rows or not, and then takes a stretch of them.
+// someRows shuffles the rows or not, and then takes a range of them.
 func (s stacker) someRows(m model) model {
 	m = s.matrices(m, tensor.Int16)
 	rows, rowBytes := m.Shape[0]*m.Shape[1], 2*m.Shape[2]

@@ -56,7 +56,8 @@ func TestAgainstAReference(t *testing.T) {
 			}
 		}
 		cache.Clear()
-		if wantEvicted = append(wantEvicted, want...); !slices.Equal(evicted, wantEvicted) {
+		wantEvicted = append(wantEvicted, want...)
+		if !slices.Equal(evicted, wantEvicted) {
 			t.Fatalf("it evicted %v, want %v", evicted, wantEvicted)
 		}
 	})

@@ -68,7 +68,8 @@ func (b *Budget) Usage() (readahead, cached int64) {
 	return b.readahead, b.cached.Cost()
 }
 
-// Reserve takes size bytes for readahead, from idle readers if it must. It reports false if active readers have them all.
+// Reserve takes size bytes for readahead, from idle readers if it must.
+// It reports false if active readers have them all.
 func (b *Budget) Reserve(size int64) bool {
 	for !b.tryReserve(size) {
 		idle := b.takeIdle()
