@@ -12,7 +12,6 @@ import (
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform/recipe"
-	"tensorfs/internal/vfs/catalog"
 	"tensorfs/internal/vfs/tree"
 )
 
@@ -122,14 +121,9 @@ func (c *lsCommand) printIndex(cmd *cobra.Command, m *model.Model, picked []int)
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {
 	shared := cache.New(cacheDir(cmd), 0)
 	defer shared.Close()
-	all, err := catalog.Open(cmd.Context(), folder, shared)
+	entries, err := findModels(cmd.Context(), folder, shared)
 	if err != nil {
-		return exit.OfOpening(err)
-	}
-	defer all.Close()
-	entries, err := all.Models(cmd.Context())
-	if err != nil {
-		return exit.Source.Wrap(err)
+		return err
 	}
 	models := listing.DescribeModels(cmd.Context(), entries, changes.Opener(load.Options{Shared: shared}))
 	if asJSON {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,12 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/vfs/catalog"
 )
 
 // open opens the model for a command that needs no mount, and prints its notes.
@@ -45,6 +48,17 @@ func openAfter(
 		return nil, explain(source, err)
 	}
 	return m, nil
+}
+
+// findModels returns the models under a folder, in natural order.
+func findModels(ctx context.Context, folder string, shared *cache.Cache) ([]catalog.Entry, error) {
+	all, err := catalog.Open(ctx, folder, shared)
+	if err != nil {
+		return nil, exit.OfOpening(err)
+	}
+	defer all.Close()
+	entries, err := all.Models(ctx)
+	return entries, exit.Source.Wrap(err)
 }
 
 // explain gives an error about a source's tensors its exit status, and a glob that matches nothing a hint.

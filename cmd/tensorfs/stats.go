@@ -28,9 +28,9 @@ import (
 )
 
 type statsCommand struct {
-	changes recipe.Recipe
-	asJSON  bool
-	png     string
+	changes     recipe.Recipe
+	asJSON, all bool
+	png         string
 }
 
 func newStats() *cobra.Command {
@@ -42,15 +42,20 @@ func newStats() *cobra.Command {
 finite values, and count its zeros, NaNs and Infs. A GLOB is as in ls.
 Packed codes of a quantised checkpoint have no values; add --dequantize.
 
+With --all, SOURCE is a folder of models, such as the steps of a run. Each gets
+one row, and the first with a NaN or Inf is named.
+
 The exit status is 1 if there is a NaN or Inf or a GLOB matches nothing, and 3
-if a tensor cannot be read.`,
+if a tensor or a model cannot be read.`,
 		Example: `  tensorfs stats model.safetensors '*.layers.0.*'
   tensorfs stats --json model.zt | jq '.tensors[] | select(.nan > 0)'
+  tensorfs stats --all runs/exp7
   tensorfs stats --png head.png model.zt lm_head.weight`,
 		Args: operands,
 		RunE: c.run,
 	}
 	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print the rows as JSON")
+	cmd.Flags().BoolVar(&c.all, "all", false, "look for NaN and Inf in each model under SOURCE")
 	cmd.Flags().StringVar(&c.png, "png", "", "draw the one tensor picked as a heat map in `FILE`")
 	recipeFlags(cmd, &c.changes)
 	return cmd
@@ -58,6 +63,9 @@ if a tensor cannot be read.`,
 
 func (c *statsCommand) run(cmd *cobra.Command, args []string) error {
 	source := args[0]
+	if c.all {
+		return c.runAll(cmd, source, args[1:])
+	}
 	m, err := open(cmd, source, &c.changes)
 	if err != nil {
 		return err
@@ -88,24 +96,28 @@ func (c *statsCommand) run(cmd *cobra.Command, args []string) error {
 
 // pick returns the tensors that match the globs.
 func (c *statsCommand) pick(m *model.Model, source string, globs []string) ([]*tensor.Tensor, error) {
-	all := m.Header().Tensors
-	picked, unmatched := names.Select(all, globs)
-	switch second := secondSource(unmatched); {
-	case second != "":
-		return nil, exit.Usage.Errorf("stats takes one model, and %s matches none of its tensors; "+
-			"run stats on each model, or compare two with diff", names.ShellWord(second))
+	tensors, unmatched := selectTensors(m, globs)
+	switch {
 	case unmatched != nil && c.png == "":
-		return nil, explain(source, unmatched)
+		return nil, explainUnmatched(source, unmatched)
 	case unmatched != nil:
-		return nil, exit.Usage.Wrap(explain(source, unmatched))
-	case c.png != "" && len(picked) != 1:
-		return nil, exit.Usage.Errorf("--png draws one tensor, not %d; name it after the source", len(picked))
+		return nil, exit.Usage.Wrap(explainUnmatched(source, unmatched))
+	case c.png != "" && len(tensors) != 1:
+		return nil, exit.Usage.Errorf("--png draws one tensor, not %d; name it after the source", len(tensors))
 	}
+	return tensors, checkPNG(c.png)
+}
+
+// selectTensors returns the tensors that match any of the globs, in natural order, and the globs that match none.
+func selectTensors(m *model.Model, globs []string) ([]*tensor.Tensor, names.Unmatched) {
+	all := m.Header().Tensors
+	picked, err := names.Select(all, globs)
 	tensors := make([]*tensor.Tensor, len(picked))
 	for i, index := range picked {
 		tensors[i] = &all[index]
 	}
-	return tensors, checkPNG(c.png)
+	unmatched, _ := errors.AsType[names.Unmatched](err)
+	return tensors, unmatched
 }
 
 func (c *statsCommand) draw(cmd *cobra.Command, m *model.Model, t *tensor.Tensor) error {
@@ -115,17 +127,18 @@ func (c *statsCommand) draw(cmd *cobra.Command, m *model.Model, t *tensor.Tensor
 	return heatmap.Write(c.png, scanner, stats.Subject(t, m.Facts()))
 }
 
-// secondSource returns a GLOB that has matched nothing and looks like a further model, or "".
-func secondSource(unmatched error) string {
-	globs, _ := errors.AsType[names.Unmatched](unmatched)
+// explainUnmatched calls a glob wrong usage if it looks like a further model.
+func explainUnmatched(source string, globs names.Unmatched) error {
 	for _, glob := range globs {
 		_, err := os.Stat(glob)
 		isPath := err == nil || strings.HasSuffix(glob, "/")
 		if isPath || remote.IsAddress(glob) || strings.HasPrefix(glob, ollama.Scheme) {
-			return remote.Redact(glob)
+			return exit.Usage.Errorf("stats takes one SOURCE, and %s matches none of its tensors; "+
+				"give --all and a folder for many models, or compare two with diff",
+				names.ShellWord(remote.Redact(glob)))
 		}
 	}
-	return ""
+	return explain(source, globs)
 }
 
 // judgeStats names the tensors that got no row, and returns the error that sets the exit status.

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -30,13 +29,6 @@ func (e *OverflowError) Error() string {
 }
 
 const maxBFloat16 = 0x1.FEp127
-
-// exponentBits has, for each type that values are rounded to, the exponent bits of the elements in eight bytes.
-var exponentBits = map[tensor.DType]uint64{
-	tensor.Float16:  0x7C00_7C00_7C00_7C00,
-	tensor.BFloat16: 0x7F80_7F80_7F80_7F80,
-	tensor.Float32:  0x7F80_0000_7F80_0000,
-}
 
 // refuseOverflow returns tensors with the same bytes, whose reads fail where rounding has made a finite value infinite.
 // That covers --dtype, and also a merged or dequantised weight that outgrows its own type.
@@ -66,43 +58,29 @@ func refuseOverflow(tensors []tensor.Tensor, store *array.Store) []tensor.Tensor
 // mayOverflow reports whether a is rounded from a type that has larger values than its own.
 func mayOverflow(a *array.Array) bool {
 	exact := array.Unrounded(a)
-	if a.Err != nil || exact == a || exponentBits[a.DType] == 0 {
+	if a.Err != nil || exact == a || numeric.HasNonFinite(a.DType) == nil {
 		return false
 	}
-	if a.DType == tensor.Float32 {
-		return exact.DType == tensor.Float64
+	if a.DType == tensor.Float16 || a.DType == tensor.BFloat16 {
+		return exact.DType != tensor.Float16
 	}
-	return exact.DType != tensor.Float16
+	return exact.DType == tensor.Float64
 }
 
 func withoutOverflow(rounded *array.Array, store *array.Store) *array.Array {
 	block, _ := rounded.DType.Block()
+	hasNonFinite := numeric.HasNonFinite(rounded.DType)
 	kernel := func(ctx context.Context, in array.Readers, dst []uint8, offset int64) error {
 		if err := in[0].Read(ctx, dst, offset); err != nil {
 			return err
 		}
-		if !hasNonFinite(dst, exponentBits[rounded.DType]) {
+		if !hasNonFinite(dst) {
 			return nil
 		}
 		return findOverflow(ctx, store, rounded, dst, offset/block.Bytes)
 	}
 	checked := array.Compute("refuse-overflow", tensor.Shape{rounded.Size}, block.Bytes, kernel, rounded)
 	return array.As(checked, rounded.DType, rounded.Shape)
-}
-
-// hasNonFinite reports whether any element has all its exponent bits set. It takes eight bytes at a time:
-// adding one to each exponent carries into the sign bit only from such an element.
-func hasNonFinite(data []byte, exponents uint64) bool {
-	ones := exponents &^ (exponents << 1)
-	signs := exponents + ones
-	var carries uint64
-	for ; len(data) >= 8; data = data[8:] {
-		carries |= binary.LittleEndian.Uint64(data)&exponents + ones
-	}
-	var tail [8]byte
-	copy(tail[:], data)
-	carries |= binary.LittleEndian.Uint64(tail[:])&exponents + ones
-	return carries&signs != 0
 }
 
 // findOverflow compares data, the elements of rounded from first on, with the values that they were rounded from.

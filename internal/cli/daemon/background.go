@@ -140,10 +140,6 @@ func ServeParent(ctx context.Context, config Config) error {
 		for _, note := range ready.Notes {
 			logger.Print(note)
 		}
-		if logger.temporary != "" {
-			note := "the usual log cannot be written, so until unmounting it is " + logger.temporary
-			ready.Notes = append(ready.Notes, note)
-		}
 		// Relative paths are resolved by now, and the caller's folder must not stay busy.
 		if err := os.Chdir("/"); err != nil {
 			return err

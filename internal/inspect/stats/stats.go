@@ -61,6 +61,15 @@ func (r *Report) NonFinite() (rows []Row) {
 
 // Run sums up those tensors of m, in their order.
 func Run(ctx context.Context, m *model.Model, tensors []*tensor.Tensor, onProgress progress.Func) *Report {
+	return run(ctx, m, tensors, onProgress, summarise)
+}
+
+// A rowFiller reads a tensor, and puts what it finds in its row.
+type rowFiller func(*scan.Scanner, *tensor.Tensor, *Row) error
+
+func run(
+	ctx context.Context, m *model.Model, tensors []*tensor.Tensor, onProgress progress.Func, fill rowFiller,
+) *Report {
 	var subjects []*tensor.Tensor
 	var total int64
 	for _, t := range tensors {
@@ -78,7 +87,7 @@ func Run(ctx context.Context, m *model.Model, tensors []*tensor.Tensor, onProgre
 		if rows[i].Packed {
 			return summarise(s, Subject(t, facts), new(Row)) // only to find damage
 		}
-		return summarise(s, t, &rows[i])
+		return fill(s, t, &rows[i])
 	})
 	report := &Report{Rows: rows[:0], Skipped: []string{}, Failed: []string{}}
 	for i, t := range subjects {

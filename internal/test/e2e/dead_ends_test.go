@@ -57,7 +57,7 @@ func TestAServerWithoutAHomeLogsToATemporaryFile(t *testing.T) {
 	temporary := withoutHome(t)
 	r := run(t, binary, "mount", source, dir)
 	logs, _ := filepath.Glob(temporary + "/*.log")
-	if r.status != 0 || len(logs) != 1 || !strings.Contains(r.stderr, logs[0]) {
+	if r.status != 0 || len(logs) != 1 || r.stderr != "" {
 		t.Fatalf("got %+v, and the logs %q", r, logs)
 	}
 	if text, _ := os.ReadFile(logs[0]); !strings.Contains(string(text), "mounted") {

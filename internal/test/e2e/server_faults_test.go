@@ -92,13 +92,18 @@ var serverFaults = map[string]serverFault{
 }
 
 // faultyServer serves a model as a web server, as S3 and as the hub do. The fault hits every request for the file's
-// bytes or, with inData, only those that start past its header.
+// bytes or, with inData, only those that reach its second half.
 func faultyServer(t *testing.T, file []byte, fault serverFault, inData bool) string {
 	const commit = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 	healthy := func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("ETag", `"`+fixture.SHA256(file)+`"`)
 		w.Header().Set("X-Repo-Commit", commit)
 		http.ServeContent(w, r, "", time.Unix(1, 0), bytes.NewReader(file))
+	}
+	isInFirstHalf := func(r *http.Request) bool {
+		var first, last int
+		_, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last)
+		return err == nil && last < len(file)/2
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -108,7 +113,7 @@ func faultyServer(t *testing.T, file []byte, fault serverFault, inData bool) str
 			fmt.Fprint(w, `[{"type": "file", "path": "m.safetensors"}]`)
 		case !strings.HasSuffix(r.URL.Path, "/m.safetensors"):
 			http.NotFound(w, r)
-		case r.Method == http.MethodHead || inData && strings.HasPrefix(r.Header.Get("Range"), "bytes=0-"):
+		case r.Method == http.MethodHead || inData && isInFirstHalf(r):
 			healthy(w, r)
 		default:
 			fault.answer(w, r, healthy)

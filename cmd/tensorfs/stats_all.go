@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tensorfs/cache"
+	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/cli/progressbar"
+	"tensorfs/internal/cli/report"
+	"tensorfs/internal/cli/term"
+	"tensorfs/internal/fault"
+	"tensorfs/internal/inspect/stats"
+	"tensorfs/internal/model"
+	"tensorfs/internal/model/load"
+	"tensorfs/internal/names"
+	"tensorfs/internal/phrase"
+	"tensorfs/internal/source/remote"
+	"tensorfs/internal/vfs/catalog"
+)
+
+// A statsWalk is one run of stats --all.
+type statsWalk struct {
+	cmd   *cobra.Command
+	open  func(context.Context, string) (*model.Model, error)
+	globs []string
+
+	unmatched names.Unmatched // the globs that have matched no tensor so far
+}
+
+// runAll looks for NaNs and infinities in each model under a folder.
+func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string) error {
+	if c.png != "" {
+		return exit.Usage.Errorf("--png draws one tensor, so it does not go with --all")
+	}
+	shared := cache.New(cacheDir(cmd), 0)
+	defer shared.Close()
+	entries, err := findModels(cmd.Context(), folder, shared)
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return exit.Source.Errorf("%s: there is no model under this folder", folder)
+	}
+	walk := statsWalk{
+		cmd:       cmd,
+		open:      c.changes.Opener(load.Options{Shared: shared}),
+		globs:     globs,
+		unmatched: slices.Clone(globs),
+	}
+	models := walk.checkModels(entries)
+	hasOpened := slices.ContainsFunc(models, func(m report.ModelRow) bool { return m.ModelCounts != nil })
+	if hasOpened && len(walk.unmatched) > 0 {
+		return explainUnmatched(folder, walk.unmatched)
+	}
+	if c.asJSON {
+		err = term.PrintJSON(cmd.OutOrStdout(), map[string]any{"models": models})
+	} else {
+		err = report.PrintModels(cmd.OutOrStdout(), models)
+	}
+	return cmp.Or(judgeModels(folder, models), err) // the verdict stands also on a closed pipe
+}
+
+// checkModels takes one model at a time, since each keeps all cores busy.
+func (w *statsWalk) checkModels(entries []catalog.Entry) []report.ModelRow {
+	models := make([]report.ModelRow, len(entries))
+	var err error
+	for i, entry := range entries {
+		models[i].Path = entry.Name
+		if !errors.Is(err, fault.ErrUnreachable) { // each further model would wait for that server anew
+			models[i].ModelCounts, err = w.checkModel(entry)
+		}
+		if err != nil {
+			models[i].Error = remote.Redact(err.Error())
+		}
+	}
+	return models
+}
+
+// checkModel gives both counts and an error if only some tensors can be read.
+func (w *statsWalk) checkModel(entry catalog.Entry) (*report.ModelCounts, error) {
+	m, err := catalog.OpenFinished(w.cmd.Context(), entry, w.open)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	note := func(text string) { warn(w.cmd, entry.Name+": "+text) }
+	for _, text := range m.Notes() {
+		note(text)
+	}
+	tensors, unmatched := selectTensors(m, w.globs)
+	w.unmatched = slices.DeleteFunc(w.unmatched, func(glob string) bool { return !slices.Contains(unmatched, glob) })
+	if len(tensors) == 0 && len(unmatched) > 0 {
+		note(unmatched.Error())
+	}
+
+	bar := progressbar.Start(w.cmd.ErrOrStderr(), term.Safe(entry.Name))
+	result := stats.FindNonFinite(w.cmd.Context(), m, tensors, bar.Set)
+	bar.Stop()
+	if skipped := result.Skipped; len(skipped) > 0 {
+		note("skipped what holds no numbers: " + names.Some(skipped))
+	}
+	switch unreadable := result.Unreadable; {
+	case len(unreadable) == 1:
+		err = unreadable[0]
+	case len(unreadable) > 1:
+		err = fmt.Errorf("%s could not be read; %w", phrase.Tensors(len(unreadable)), unreadable[0])
+	}
+	return report.CountNonFinite(result), err
+}
+
+// judgeModels returns the error that sets the exit status.
+func judgeModels(folder string, models []report.ModelRow) error {
+	var failed, nonFinite []string
+	for _, m := range models {
+		if m.Error != "" {
+			failed = append(failed, m.Path)
+		}
+		if m.HasNonFinite() {
+			nonFinite = append(nonFinite, m.Path)
+		}
+	}
+	var findings []string
+	status := exit.Failed
+	if len(nonFinite) > 0 {
+		count := phrase.Count(len(nonFinite), "model", "models")
+		findings = append(findings, fmt.Sprintf("NaN or Inf in %s, first in %s", count, nonFinite[0]))
+	}
+	if len(failed) > 0 {
+		findings = append(findings, phrase.Count(len(failed), "model", "models")+" could not be read")
+		status = exit.Source
+	}
+	if findings == nil {
+		return nil
+	}
+	return status.Errorf("%s: %s", folder, strings.Join(findings, "; "))
+}
