@@ -16,7 +16,7 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// What the format fixes.
+// The constants of the format.
 const (
 	Format           = "gguf"
 	Magic            = "GGUF"
@@ -38,8 +38,9 @@ func Parse(file tensor.File, folder tensor.Folder) (*tensor.Model, error) {
 }
 
 // read returns the headers of the model's files, and a tensor for each of their records.
-func read(file tensor.File, folder tensor.Folder, listsKeys bool) ([]*header, []tensor.Tensor, error) {
-	given, err := readHeader(file, listsKeys)
+// withKeys also lists where each key is, which only a writer needs.
+func read(file tensor.File, folder tensor.Folder, withKeys bool) ([]*header, []tensor.Tensor, error) {
+	given, err := readHeader(file, withKeys)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -55,11 +56,12 @@ func read(file tensor.File, folder tensor.Folder, listsKeys bool) ([]*header, []
 		if err := part.inheritAlignment(first); err != nil {
 			return nil, nil, err
 		}
-		if err := part.checkAlone(); err != nil {
+		if err := part.checkNotJoined(); err != nil {
 			return nil, nil, err
 		}
 	}
-	tensors, types := make([]tensor.Tensor, 0, count), weighBlockTypes(parts)
+	tensors := make([]tensor.Tensor, 0, count)
+	types := gatherEvidence(parts)
 	for _, part := range parts {
 		tensors = part.appendTensors(tensors, types)
 	}

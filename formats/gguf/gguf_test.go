@@ -24,9 +24,12 @@ func wantError(t *testing.T, err, kind error, text string) {
 
 func TestMetadata(t *testing.T) {
 	const want = `{"bool": true, "bools": [true, false], "float32": 0.5, "float32s": [0.5, -2.0], ` +
-		`"float64": 0.1, "float64s": [0.1, 1e+300], "general.architecture": "test", "int16": -32768, "int16s": [-32768, 1], ` +
-		`"int32": -2147483648, "int32s": [-2147483648, 1], "int64": -9223372036854775808, "int64s": [-9223372036854775808, 1], ` +
-		`"int8": -128, "int8s": [-128, 1], "nested": [[1, 2], ["a"], [[true]]], "string": "größe\n模型", "strings": ["größe\n模型", ""], ` +
+		`"float64": 0.1, "float64s": [0.1, 1e+300], "general.architecture": "test", ` +
+		`"int16": -32768, "int16s": [-32768, 1], ` +
+		`"int32": -2147483648, "int32s": [-2147483648, 1], ` +
+		`"int64": -9223372036854775808, "int64s": [-9223372036854775808, 1], ` +
+		`"int8": -128, "int8s": [-128, 1], "nested": [[1, 2], ["a"], [[true]]], ` +
+		`"string": "größe\n模型", "strings": ["größe\n模型", ""], ` +
 		`"uint16": 65534, "uint16s": [65534, 1], "uint32": 4294967294, "uint32s": [4294967294, 1], ` +
 		`"uint64": 18446744073709551614, "uint64s": [18446744073709551614, 1], "uint8": 255, "uint8s": [255, 1], ` +
 		`"unbounded": ["NaN", "Infinity", "-Infinity"]}`
@@ -41,7 +44,8 @@ func TestVersion2WithTextLongerThanTheBuffer(t *testing.T) {
 	long := string(fixture.Random(1, 100_000))
 	data := build(0, 2, 0, "long", kindString, long, "after", kindString, "it")
 	data[4] = 2
-	if m := mustParse(t, data); m.Format != "gguf" || m.Version != "2" || m.Metadata["long"] != long || m.Metadata["after"] != "it" {
+	if m := mustParse(t, data); m.Format != "gguf" || m.Version != "2" || m.Metadata["long"] != long ||
+		m.Metadata["after"] != "it" {
 		t.Errorf("got %.200s", fmt.Sprint(m))
 	}
 }
@@ -49,7 +53,9 @@ func TestVersion2WithTextLongerThanTheBuffer(t *testing.T) {
 func TestVocabularyTakesFewAllocations(t *testing.T) {
 	data := vocabulary(250_000)
 	var tokens []string
-	if n := testing.AllocsPerRun(1, func() { tokens = mustParse(t, data).Metadata["tokens"].([]string) }); n > 1000 || len(tokens) != 250_000 {
+	if n := testing.AllocsPerRun(1, func() {
+		tokens = mustParse(t, data).Metadata["tokens"].([]string)
+	}); n > 1000 || len(tokens) != 250_000 {
 		t.Errorf("%v allocations for %d tokens", n, len(tokens))
 	}
 	for i, token := range tokens {
@@ -137,7 +143,8 @@ func TestABadTensorCostsOnlyItself(t *testing.T) {
 	} {
 		tensors := mustParse(t, build(2, 0, 64, c.record, vector("good", 8, f32, 32))).Tensors
 		wantError(t, tensors[0].Err(), c.kind, text)
-		if got, err := fixture.Bytes(&tensors[1].Parts[0]); err != nil || !bytes.Equal(got, fixture.Random(0, 64)[32:]) {
+		if got, err := fixture.Bytes(&tensors[1].Parts[0]); err != nil ||
+			!bytes.Equal(got, fixture.Random(0, 64)[32:]) {
 			t.Errorf("%s: the good tensor gives %x, %v", text, got, err)
 		}
 	}
@@ -170,9 +177,10 @@ func TestBlocksMustFitTheirRoom(t *testing.T) {
 		data    []byte
 		refused string
 	}{
-		"padded":                       {build(2, 0, 64, small("a", 0), small("b", 32)), ""},
-		"no last padding":              {build(2, 0, 50, small("a", 0), small("b", 32)), ""},
-		"wide alignment":               {build(2, 1, 256, "general.alignment", kindU32, uint32(128), small("a", 0), small("b", 128)), ""},
+		"padded":          {build(2, 0, 64, small("a", 0), small("b", 32)), ""},
+		"no last padding": {build(2, 0, 50, small("a", 0), small("b", 32)), ""},
+		"wide alignment": {build(2, 1, 256, "general.alignment", kindU32, uint32(128),
+			small("a", 0), small("b", 128)), ""},
 		"plain types may have gaps":    {build(2, 0, 999, plain("a", 0), plain("b", 128)), ""},
 		"bytes after a confirmed type": {build(2, 0, 999, large("a", 0), small("b", 576)), ""},
 		"larger blocks":                {build(2, 0, 672, large("a", 0), plain("b", 640)), "a"},

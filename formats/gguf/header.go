@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	leastHeader = 4 + 4 + 8 + 8
-	leastRecord = leastString + 4 + 4 + 8
+	minHeaderBytes = 4 + 4 + 8 + 8
+	minRecordBytes = minStringBytes + 4 + 4 + 8
 	// No sum of a header's length, an offset, a size and their padding overflows below this.
 	maxExtent = 1 << 61
 )
 
-// header is what one file says.
+// header is the parsed header of one file.
 type header struct {
 	file      tensor.File
 	version   uint32
@@ -31,7 +31,7 @@ type header struct {
 	alignment int64
 }
 
-// record is one entry of the table of tensors.
+// record is one row of the table of tensors.
 type record struct {
 	name     string
 	shape    tensor.Shape
@@ -41,24 +41,31 @@ type record struct {
 	position int   // in the table
 }
 
-func readHeader(file tensor.File, listsKeys bool) (*header, error) {
+func readHeader(file tensor.File, withKeys bool) (*header, error) {
 	r, h := newReader(file), &header{file: file}
-	if listsKeys {
+	if withKeys {
 		r.keys = []Key{}
 	}
-	if start := r.next(len(Magic)); r.err == nil && string(start) != Magic {
+	start := r.next(len(Magic))
+	if r.err == nil && string(start) != Magic {
 		return nil, fault.Malformed("not a GGUF file: it starts with %q", start)
 	}
 	// Only the version shows the byte order.
-	if h.version = r.uint32(); h.version&0xFFFF == 0 {
-		h.version, h.bigEndian, r.order = bits.ReverseBytes32(h.version), true, binary.BigEndian
+	h.version = r.uint32()
+	if h.version&0xFFFF == 0 {
+		h.version = bits.ReverseBytes32(h.version)
+		h.bigEndian = true
+		r.order = binary.BigEndian
 	}
 	if r.err == nil && h.version == 1 {
-		return nil, fault.Unsupported("GGUF version 1 is not supported, only 2 and 3; convert the original model with a current llama.cpp")
-	} else if r.err == nil && h.version != 2 && h.version != 3 {
+		return nil, fault.Unsupported("GGUF version 1 is not supported, only 2 and 3; " +
+			"convert the original model with a current llama.cpp")
+	}
+	if r.err == nil && h.version != 2 && h.version != 3 {
 		return nil, fault.Unsupported("GGUF version %d is not supported, only 2 and 3", h.version)
 	}
-	tensors, pairs := r.uint64(), r.uint64()
+	tensors := r.uint64()
+	pairs := r.uint64()
 	var err error
 	if h.metadata, err = r.metadata(pairs); err != nil {
 		return nil, err
@@ -69,12 +76,13 @@ func readHeader(file tensor.File, listsKeys bool) (*header, error) {
 	if h.records, err = r.records(tensors); err != nil {
 		return nil, err
 	}
-	h.length, h.keys = r.offset, r.keys
+	h.length = r.offset
+	h.keys = r.keys
 	return h, nil
 }
 
 func (r *reader) records(count uint64) ([]record, error) {
-	n := r.claim(count, leastRecord, "tensors")
+	n := r.claim(count, minRecordBytes, "tensors")
 	r.fail(limit.Tensors.Check(count))
 	if r.err != nil {
 		return nil, r.err
@@ -85,11 +93,14 @@ func (r *reader) records(count uint64) ([]record, error) {
 		if r.err != nil {
 			break
 		}
-		if records = append(records, r.record(name, len(records))); r.err != nil {
+		records = append(records, r.record(name, len(records)))
+		if r.err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", name, r.err)
 		}
 	}
-	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.size, b.size)) })
+	slices.SortFunc(records, func(a, b record) int {
+		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.size, b.size))
+	})
 	return records, r.err
 }
 
@@ -100,17 +111,18 @@ func (r *reader) record(name string, position int) record {
 	for i := range slices.Backward(shape) {
 		shape[i] = int64(r.uint64())
 	}
-	dtype, offset := dtypeOf(r.uint32()), r.uint64()
+	dtype := dtypeOf(r.uint32())
+	offset := r.uint64()
 	_, valid := shape.Elements()
 	_, known := dtype.Block()
 	size, sized := dtype.Size(shape)
 	if !valid || known && !sized || size > maxExtent || offset > maxExtent {
 		r.fail(fault.Malformed("the shape %v or the offset %d overflows", shape, offset))
 	}
-	return record{name, shape, dtype, int64(offset), size, position}
+	return record{name: name, shape: shape, dtype: dtype, offset: int64(offset), size: size, position: position}
 }
 
-// Alignment returns that of a file with this metadata.
+// Alignment returns the alignment of the tensors in a file with this metadata.
 func Alignment(metadata map[string]any) (int64, error) {
 	alignment, err := setting(metadata, AlignmentKey, defaultAlignment)
 	if err == nil && alignment == 0 {

@@ -13,15 +13,15 @@ import (
 
 const (
 	// The fewest bytes that each takes in a file.
-	leastString = 8
-	leastArray  = 4 + 8
-	leastPair   = leastString + 4 + 1
+	minStringBytes = 8
+	minArrayBytes  = 4 + 8
+	minPairBytes   = minStringBytes + 4 + 1
 
-	// A larger array of strings grows as they arrive.
-	usualVocabulary = 1 << 19
+	// An array of up to this many strings is allocated at once. A larger one grows as they are read.
+	maxPreallocated = 1 << 19
 )
 
-// valueLimit bounds the values that take more room in memory than in the file.
+// valueLimit bounds the values that take more space in memory than in the file.
 var valueLimit = limit.Limit{Max: 1 << 23, Unit: "keys, strings and arrays of metadata"}
 
 // numberKind reads one type of number, alone or as an array.
@@ -61,10 +61,12 @@ func number[T any](width int64, fromBits func(uint64) T) numberKind {
 	}
 }
 
+// claimValues is [reader.claim] for the values that count against [valueLimit].
 func (r *reader) claimValues(count uint64, width int64, things string) int {
 	n := r.claim(count, width, things)
 	r.values += uint64(n)
-	if r.fail(valueLimit.Check(r.values)); r.err != nil {
+	r.fail(valueLimit.Check(r.values))
+	if r.err != nil {
 		return 0
 	}
 	return n
@@ -72,7 +74,7 @@ func (r *reader) claimValues(count uint64, width int64, things string) int {
 
 func (r *reader) metadata(count uint64) (map[string]any, error) {
 	metadata := map[string]any{}
-	for range r.claimValues(count, leastPair, "metadata keys") {
+	for range r.claimValues(count, minPairBytes, "metadata keys") {
 		start := r.offset
 		key := r.text(limit.NameBytes)
 		if r.err != nil {
@@ -82,13 +84,16 @@ func (r *reader) metadata(count uint64) (map[string]any, error) {
 		if r.err != nil {
 			return nil, fmt.Errorf("metadata %.100q: %w", key, r.err)
 		}
-		// As text, NaN equals itself, and so do integers of different widths.
-		if earlier, again := metadata[key]; !again {
-			if metadata[key] = value; r.keys != nil {
-				r.keys = append(r.keys, Key{key, typed, start, r.offset})
+		if earlier, isRepeated := metadata[key]; isRepeated {
+			// As text, NaN equals itself, and so do integers of different widths.
+			if !bytes.Equal(jsontext.Append(nil, earlier), jsontext.Append(nil, value)) {
+				return nil, fault.Malformed("the metadata has the key %.100q twice, with different values", key)
 			}
-		} else if !bytes.Equal(jsontext.Append(nil, earlier), jsontext.Append(nil, value)) {
-			return nil, fault.Malformed("the metadata has the key %.100q twice, with different values", key)
+			continue
+		}
+		metadata[key] = value
+		if r.keys != nil {
+			r.keys = append(r.keys, Key{Name: key, Type: typed, Start: start, End: r.offset})
 		}
 	}
 	return metadata, r.err
@@ -100,7 +105,7 @@ func (r *reader) value(kind Kind) (any, Type) {
 		return r.text(limit.HeaderBytes), Type{Kind: kind}
 	case Array:
 		elements := Kind(r.uint32())
-		return r.array(elements, 1), Type{elements, true}
+		return r.array(elements, 1), Type{Kind: elements, IsArray: true}
 	}
 	if numbers, known := r.numberKind(kind); known {
 		return numbers.one(r), Type{Kind: kind}
@@ -113,15 +118,16 @@ func (r *reader) array(kind Kind, depth uint64) any {
 	count := r.uint64()
 	switch kind {
 	case String:
-		n := r.claimValues(count, leastString, "strings")
-		texts := make([]string, 0, min(n, usualVocabulary))
+		n := r.claimValues(count, minStringBytes, "strings")
+		texts := make([]string, 0, min(n, maxPreallocated))
 		for len(texts) < n && r.err == nil {
 			texts = append(texts, r.text(limit.HeaderBytes))
 		}
 		return texts
 	case Array:
 		arrays := []any{}
-		for n := r.claimValues(count, leastArray, "arrays"); len(arrays) < n && r.err == nil; {
+		n := r.claimValues(count, minArrayBytes, "arrays")
+		for len(arrays) < n && r.err == nil {
 			arrays = append(arrays, r.array(Kind(r.uint32()), depth+1))
 		}
 		return arrays

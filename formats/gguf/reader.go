@@ -36,10 +36,12 @@ func newReader(file tensor.File) *reader {
 
 func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
-// claim returns count if that many things of at least width bytes can follow, and else fails.
+// claim checks a count from the file. It returns it if the rest of the file can hold that many things
+// of at least width bytes each. Otherwise it fails, and returns 0.
 func (r *reader) claim(count uint64, width int64, things string) int {
 	if r.err == nil && count > uint64((r.size-r.offset)/width) {
-		r.fail(fault.Truncated("it has %d bytes, too few for the %d %s that its header claims at byte %d", r.size, count, things, r.offset))
+		r.fail(fault.Truncated("it has %d bytes, too few for the %d %s that its header claims at byte %d",
+			r.size, count, things, r.offset))
 	}
 	if r.err == nil {
 		r.fail(limit.HeaderBytes.Check(uint64(r.offset) + count*uint64(width)))
@@ -50,7 +52,7 @@ func (r *reader) claim(count uint64, width int64, things string) int {
 	return int(count)
 }
 
-// next returns n bytes, at most bufferSize, that last until the next read. It returns none after a failure.
+// next returns the next n bytes, at most bufferSize. They are valid until the next read, and nil after a failure.
 func (r *reader) next(n int) []byte {
 	if r.err == nil && int64(n) > r.size-r.offset {
 		r.fail(fault.Truncated("it has %d bytes, and ends in the middle of its header", r.size))
@@ -85,11 +87,12 @@ func (r *reader) unsigned(width int64) uint64 {
 func (r *reader) uint32() uint32 { return uint32(r.unsigned(4)) }
 func (r *reader) uint64() uint64 { return r.unsigned(8) }
 
-// text reads a string whose length is within most.
-func (r *reader) text(most limit.Limit) string {
+// text reads a string of at most maxLength bytes.
+func (r *reader) text(maxLength limit.Limit) string {
 	claimed := r.uint64()
 	length := r.claim(claimed, 1, "bytes of text")
-	if r.fail(most.Check(claimed)); r.err != nil {
+	r.fail(maxLength.Check(claimed))
+	if r.err != nil {
 		return ""
 	}
 	if r.arena.Cap()-r.arena.Len() < length {

@@ -6,9 +6,10 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// A Source is all that a writer must know of a stored model. It is read only for one, so that a mount need not hold it.
+// A Source is what a writer must know of a stored model.
+// It is read again when a GGUF is written, so that a mount need not keep it in memory.
 type Source struct {
-	First     tensor.File // which has the keys
+	First     tensor.File // the file that has the keys
 	IsSplit   bool
 	Version   uint32
 	BigEndian bool
@@ -20,7 +21,7 @@ type Source struct {
 	TableShapes map[string]tensor.Shape
 }
 
-// A Key is a pair of the metadata, and where the first file has it.
+// A Key is a key of the metadata, with the range of the first file that holds it and its value.
 type Key struct {
 	Name       string
 	Type       Type
@@ -34,7 +35,7 @@ func Describe(file tensor.File, folder tensor.Folder) (*Source, error) {
 		return nil, err
 	}
 	first, rest := parts[0], tensors
-	for _, part := range parts {
+	for _, part := range parts { // put each file's tensors back from the order of their offsets into that of its table
 		byOffset := slices.Clone(rest[:len(part.records)])
 		for i, r := range part.records {
 			rest[r.position] = byOffset[i]
@@ -45,6 +46,7 @@ func Describe(file tensor.File, folder tensor.Folder) (*Source, error) {
 	Annotate(&tensor.Model{Format: Format, Metadata: first.metadata, Tensors: tensors})
 	return &Source{
 		First: first.file, IsSplit: len(parts) > 1, Version: first.version, BigEndian: first.bigEndian,
-		Alignment: first.alignment, Metadata: first.metadata, Keys: first.keys, Tensors: tensors, TableShapes: tableShapes,
+		Alignment: first.alignment, Metadata: first.metadata, Keys: first.keys, Tensors: tensors,
+		TableShapes: tableShapes,
 	}, nil
 }

@@ -12,7 +12,7 @@ import (
 
 var partName = lazy.Regexp(`(?s)^(.*)-\d{5}-of-\d{5}([^/]*)$`)
 
-// split is a file's place in a split model.
+// split is what a file says of its position in a split model.
 type split struct {
 	number, count int64 // number counts from 1, as names do
 	tensors       int64 // of the whole model, or -1 if the file does not say
@@ -22,7 +22,7 @@ func (h *header) split() (split, error) {
 	index, indexErr := setting(h.metadata, "split.no", 0)
 	count, countErr := setting(h.metadata, "split.count", 1)
 	tensors, tensorsErr := setting(h.metadata, "split.tensors.count", -1)
-	return split{index + 1, count, tensors}, cmp.Or(indexErr, countErr, tensorsErr)
+	return split{number: index + 1, count: count, tensors: tensors}, cmp.Or(indexErr, countErr, tensorsErr)
 }
 
 // allParts returns the headers of the model's files, in order.
@@ -44,29 +44,31 @@ func allParts(given *header, folder tensor.Folder) ([]*header, error) {
 			own.number, own.count)
 	}
 	var parts []*header
-	for place := (split{1, own.count, own.tensors}); place.number <= own.count; place.number++ {
+	for number := int64(1); number <= own.count; number++ {
 		part := given
-		if place != own {
-			if part, err = openPart(folder, nameOf(place.number), place, given.keys != nil); err != nil {
+		if number != own.number {
+			want := split{number: number, count: own.count, tensors: own.tensors}
+			if part, err = openPart(folder, nameOf(number), want, given.keys != nil); err != nil {
 				return nil, err
 			}
 		}
 		parts = append(parts, part)
 	}
 	if held := countTensors(parts); own.tensors >= 0 && held != own.tensors {
-		return nil, fault.Malformed("its %d parts hold %d tensors, but split.tensors.count is %d", own.count, held, own.tensors)
+		return nil, fault.Malformed("its %d parts hold %d tensors, but split.tensors.count is %d",
+			own.count, held, own.tensors)
 	}
 	return parts, nil
 }
 
-func openPart(folder tensor.Folder, name string, place split, listsKeys bool) (*header, error) {
+func openPart(folder tensor.Folder, name string, want split, withKeys bool) (*header, error) {
 	file, err := folder.Open(name)
 	if err != nil {
-		return nil, fmt.Errorf("part %d of %d: %w", place.number, place.count, err)
+		return nil, fmt.Errorf("part %d of %d: %w", want.number, want.count, err)
 	}
-	part, err := readHeader(file, listsKeys)
+	part, err := readHeader(file, withKeys)
 	if err == nil {
-		err = part.checkPlace(place)
+		err = part.checkSplit(want)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its part %q: %w", name, err)
@@ -74,14 +76,16 @@ func openPart(folder tensor.Folder, name string, place split, listsKeys bool) (*
 	return part, nil
 }
 
-func (h *header) checkPlace(want split) error {
-	switch got, err := h.split(); {
+func (h *header) checkSplit(want split) error {
+	got, err := h.split()
+	switch {
 	case err != nil:
 		return err
 	case got.number != want.number || got.count != want.count:
 		return fault.Malformed("it says that it is part %d of %d", got.number, got.count)
 	case got.tensors != want.tensors:
-		return fault.Malformed("its split.tensors.count is %d, not %d; the parts may come from different models", got.tensors, want.tensors)
+		return fault.Malformed("its split.tensors.count is %d, not %d; the parts may come from different models",
+			got.tensors, want.tensors)
 	}
 	return nil
 }
@@ -93,16 +97,20 @@ func (h *header) inheritAlignment(first *header) error {
 		return nil
 	}
 	last, settled := h.records[len(h.records)-1], false
-	for _, alignment := range []int64{min(defaultAlignment, first.alignment), max(defaultAlignment, first.alignment)} {
+	smaller, larger := min(defaultAlignment, first.alignment), max(defaultAlignment, first.alignment)
+	for _, alignment := range []int64{smaller, larger} {
 		fits := h.file.Size() == padded(h.length, alignment)+last.offset+padded(last.size, alignment)
 		// If the size fits both, the data starts at the same byte, and the offsets tell how it is padded.
-		if fits && (!settled || !slices.ContainsFunc(h.records, func(r record) bool { return r.offset%alignment != 0 })) {
-			h.alignment, settled = alignment, true
+		isMisaligned := func(r record) bool { return r.offset%alignment != 0 }
+		if fits && (!settled || !slices.ContainsFunc(h.records, isMisaligned)) {
+			h.alignment = alignment
+			settled = true
 		}
 	}
 	if settled {
 		return nil
 	}
-	return fault.Malformed("its part %q may be cut: it names no alignment, and its size fits neither %d nor the first part's %d",
+	return fault.Malformed("its part %q may be cut: it names no alignment, and its size fits neither %d nor "+
+		"the first part's %d",
 		h.file.Name(), defaultAlignment, first.alignment)
 }

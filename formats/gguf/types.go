@@ -20,11 +20,14 @@ const (
 	Float64
 )
 
-func (k Kind) String() string {
-	return [...]string{"uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "bool", "string", "array", "uint64", "int64", "float64"}[k]
+var kindNames = [...]string{
+	"uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "bool", "string", "array",
+	"uint64", "int64", "float64",
 }
 
-// Type is that of a key's value: one of Kind, or an array of them.
+func (k Kind) String() string { return kindNames[k] }
+
+// Type is the type of a key's value: a single value of Kind, or an array of them.
 type Type struct {
 	Kind    Kind
 	IsArray bool

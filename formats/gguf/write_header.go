@@ -17,9 +17,9 @@ import (
 
 var splitKeys = []string{"split.no", "split.count", "split.tensors.count"}
 
-// A Header is the keys of a file to be written.
+// A Header holds the encoded keys of a file that is to be written.
 type Header struct {
-	// IsAsStored says that they are just those of the source, which is one file.
+	// IsAsStored says that the source is one file, and has exactly these keys and values.
 	IsAsStored bool
 
 	version   uint32
@@ -31,15 +31,17 @@ type Header struct {
 // A Record is a row of the table of tensors.
 type Record struct {
 	Name  string
-	Shape tensor.Shape
-	Type  uint32
-	Size  int64
+	Shape tensor.Shape // outermost axis first
+	Type  uint32       // see [TypeNumber]
+	Size  int64        // in bytes, without padding
 }
 
-// NewHeader returns the header that has this metadata, with new keys last. Values may be as JSON has left them.
+// NewHeader returns the header that has this metadata. The source's keys keep their order, and new ones come last.
+// A value may have any Go type that fits its key, such as those that decoding JSON gives.
 func NewHeader(source *Source, metadata map[string]any) (*Header, error) {
 	h := &Header{IsAsStored: !source.IsSplit && len(metadata) == len(source.Metadata), version: source.Version}
-	if h.pairs.order = binary.LittleEndian; source.BigEndian {
+	h.pairs.order = binary.LittleEndian
+	if source.BigEndian {
 		h.pairs.order = binary.BigEndian
 	}
 	keys := slices.Clone(source.Keys)
@@ -49,27 +51,13 @@ func NewHeader(source *Source, metadata map[string]any) (*Header, error) {
 		}
 	}
 	for _, key := range keys {
-		value, isKept := metadata[key.Name]
+		_, isKept := metadata[key.Name]
 		if !isKept || source.IsSplit && slices.Contains(splitKeys, key.Name) {
 			continue
 		}
-		if h.count++; key.End > 0 && isSame(value, source.Metadata[key.Name]) {
-			stored := make([]byte, key.End-key.Start)
-			if n, err := source.First.ReadAt(stored, key.Start); n < len(stored) {
-				return nil, err
-			}
-			h.pairs.put(stored)
-			continue
+		if err := h.addKey(source, metadata, key); err != nil {
+			return nil, err
 		}
-		typed, err := typeOf(source, metadata, key.Name, value)
-		if err == nil {
-			value, err = fit(key.Name, typed, value, source.Metadata[key.Name])
-		}
-		if err != nil {
-			return nil, fault.Malformed("metadata %.100q: %w", key.Name, err)
-		}
-		h.pairs.pair(key.Name, typed, value)
-		h.IsAsStored = false
 	}
 	err := limit.HeaderBytes.Check(uint64(len(h.pairs.data)))
 	if err == nil {
@@ -78,13 +66,41 @@ func NewHeader(source *Source, metadata map[string]any) (*Header, error) {
 	return h, err
 }
 
-// isSame also takes NaN for itself.
+// addKey copies a key's stored bytes if its value is unchanged, and otherwise encodes it.
+func (h *Header) addKey(source *Source, metadata map[string]any, key Key) error {
+	h.count++
+	value := metadata[key.Name]
+	if isStored := key.End > 0; isStored && isSame(value, source.Metadata[key.Name]) {
+		stored := make([]byte, key.End-key.Start)
+		n, err := source.First.ReadAt(stored, key.Start)
+		if n < len(stored) {
+			return err
+		}
+		h.pairs.put(stored)
+		return nil
+	}
+	typed, err := typeOf(source, metadata, key.Name, value)
+	if err == nil {
+		value, err = fit(key.Name, typed, value, source.Metadata[key.Name])
+	}
+	if err != nil {
+		return fault.Malformed("metadata %.100q: %w", key.Name, err)
+	}
+	h.pairs.pair(key.Name, typed, value)
+	h.IsAsStored = false
+	return nil
+}
+
+// isSame reports whether a value is the stored one. NaN equals itself here.
 func isSame(value, stored any) bool {
 	if reflect.DeepEqual(value, stored) {
 		return true
 	}
 	_, isText := value.(string)
-	return !isText && reflect.TypeOf(value) == reflect.TypeOf(stored) && bytes.Equal(jsontext.Append(nil, value), jsontext.Append(nil, stored))
+	if isText || reflect.TypeOf(value) != reflect.TypeOf(stored) {
+		return false
+	}
+	return bytes.Equal(jsontext.Append(nil, value), jsontext.Append(nil, stored))
 }
 
 // ParseValue returns what text means as the value of key: itself for a string, else a number, a bool or a JSON array.
@@ -95,7 +111,8 @@ func ParseValue(source *Source, metadata map[string]any, key, text string) (any,
 	}
 	var value any = text
 	if typed != (Type{Kind: String}) {
-		if value, err = decode(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), typed); err != nil {
+		value, err = decode(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), typed)
+		if err != nil {
 			return nil, fmt.Errorf("its type is %s, to be given as JSON: %w", typed, err)
 		}
 	}
@@ -111,11 +128,11 @@ func (h *Header) Encode(count int, record func(int) *Record) []byte {
 	w.put([]byte(Magic), h.version, uint64(count), uint64(h.count), h.pairs.data)
 	var offset int64
 	for i := range count {
-		e := record(i)
-		dimensions := slices.Clone([]int64(e.Shape))
+		r := record(i)
+		dimensions := slices.Clone([]int64(r.Shape))
 		slices.Reverse(dimensions)
-		w.put(e.Name, uint32(len(dimensions)), dimensions, e.Type, offset)
-		offset += e.Size + h.Padding(e.Size)
+		w.put(r.Name, uint32(len(dimensions)), dimensions, r.Type, offset)
+		offset += r.Size + h.Padding(r.Size)
 	}
 	return w.data
 }

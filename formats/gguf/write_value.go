@@ -15,7 +15,8 @@ import (
 	"tensorfs/internal/write/jsontext"
 )
 
-var zeros = map[Kind]any{
+// zeroValues gives the Go type of each kind.
+var zeroValues = map[Kind]any{
 	Uint8: uint8(0), Uint16: uint16(0), Uint32: uint32(0), Uint64: uint64(0),
 	Int8: int8(0), Int16: int16(0), Int32: int32(0), Int64: int64(0),
 	Float32: float32(0), Float64: float64(0), Bool: false, String: "",
@@ -33,9 +34,11 @@ func typeOf(source *Source, metadata map[string]any, key string, value any) (Typ
 		return source.Keys[i].Type, nil
 	}
 	architecture, _ := metadata["general.architecture"].(string)
-	if typed, isKnown := knownType(key, architecture); isKnown && typed == unsure {
-		return typed, errors.New("the file lacks it, and llama.cpp wants a type for it that depends on the model; add it with the gguf package")
-	} else if isKnown {
+	switch typed, isKnown := knownType(key, architecture); {
+	case isKnown && typed == unsure:
+		return typed, errors.New("the file lacks it, and llama.cpp wants a type for it that depends on the model; " +
+			"add it with the gguf package")
+	case isKnown:
 		return typed, nil
 	}
 	for _, kind := range []Kind{String, Bool, Int32, Int64, Uint64, Float64} {
@@ -51,30 +54,38 @@ func typeOf(source *Source, metadata map[string]any, key string, value any) (Typ
 func decode(text string, typed Type) (value any, err error) {
 	if truth, err := strconv.ParseBool(text); err == nil && typed == (Type{Kind: Bool}) {
 		return truth, nil
-	} else if !typed.IsArray {
+	}
+	if !typed.IsArray {
 		return json.Number(text), nil
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	if err = decoder.Decode(&value); err != nil {
 		return nil, err
-	} else if _, err = decoder.Token(); !errors.Is(err, io.EOF) {
+	}
+	_, err = decoder.Token()
+	if !errors.Is(err, io.EOF) {
 		return nil, errors.New("text follows the array")
 	}
 	return value, nil
 }
 
-// fit returns value as the parser would give it for a key of that type, which has had the value stored, if any.
+// fit converts a value to the Go type that the parser gives a key of that type.
+// stored is the value that the key has in the source, or nil.
 func fit(key string, typed Type, value, stored any) (any, error) {
 	if typed.Kind == Array {
 		return nil, errors.New("it is an array of arrays, which can only be kept or removed")
 	}
-	one := reflect.New(reflect.TypeOf(zeros[typed.Kind])).Elem()
+	one := reflect.New(reflect.TypeOf(zeroValues[typed.Kind])).Elem()
 	given := reflect.ValueOf(value)
+	fits := typed.IsArray == (given.Kind() == reflect.Slice)
+	if fits && !typed.IsArray {
+		fits = set(one, value)
+	}
 	switch {
-	case typed.IsArray != (given.Kind() == reflect.Slice) || !typed.IsArray && !set(one, value):
+	case !fits:
 		return nil, fmt.Errorf("%s does not fit its type, %s", shown(value), typed)
-	case key == AlignmentKey && (!one.CanUint() || one.Uint() < 8 || one.Uint()&(one.Uint()-1) != 0 || one.Uint() > math.MaxUint32):
+	case key == AlignmentKey && (!one.CanUint() || !isValidAlignment(one.Uint())):
 		return nil, fmt.Errorf("%s is not a power of two from 8, as a uint32", shown(value))
 	case !typed.IsArray:
 		return one.Interface(), nil
@@ -88,9 +99,10 @@ func fit(key string, typed Type, value, stored any) (any, error) {
 	for i := range given.Len() {
 		item := given.Index(i).Interface()
 		if i < len(texts) && item == string([]rune(texts[i])) {
-			item = texts[i] // JSON cannot spell a token that is not UTF-8
+			item = texts[i] // JSON has replaced the bytes of a token that is not UTF-8
 		}
-		if !set(one, item) {
+		fits := set(one, item)
+		if !fits {
 			return nil, fmt.Errorf("%s, at index %d, does not fit its type, %s", shown(item), i, typed)
 		}
 		all.Index(i).Set(one.Convert(element))
@@ -98,7 +110,9 @@ func fit(key string, typed Type, value, stored any) (any, error) {
 	return all.Interface(), nil
 }
 
-// set reports whether value fits. A float may be rounded, but not to zero or infinity.
+func isValidAlignment(n uint64) bool { return n >= 8 && n <= math.MaxUint32 && n&(n-1) == 0 }
+
+// set assigns a value, and reports whether it fits. A float may be rounded, but not to zero or infinity.
 func set(to reflect.Value, value any) bool {
 	text, isText := value.(string)
 	truth, isBool := value.(bool)
@@ -110,7 +124,7 @@ func set(to reflect.Value, value any) bool {
 		to.SetBool(truth)
 		return isBool
 	case !isText:
-		text = spell(value)
+		text = formatValue(value)
 	case !slices.Contains([]string{"NaN", "Infinity", "-Infinity"}, text): // as __metadata__.json has them
 		return false
 	}
@@ -131,11 +145,12 @@ func set(to reflect.Value, value any) bool {
 	}
 }
 
-func spell(value any) string {
+func formatValue(value any) string {
 	if typed, isTyped := value.(json.Number); isTyped {
 		return string(typed)
 	}
 	return string(jsontext.Append(nil, value))
 }
 
-func shown(value any) string { return fmt.Sprintf("`%.40s`", spell(value)) }
+// shown quotes a value for a message.
+func shown(value any) string { return fmt.Sprintf("`%.40s`", formatValue(value)) }

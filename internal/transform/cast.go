@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -27,7 +28,8 @@ func Cast(dtype tensor.DType) Func {
 		for _, folder := range folders {
 			name := path.Join(folder, config.Name)
 			settings, err := config.Read(ctx, m, name)
-			if err != nil && !m.IsGGUF() {
+			// A config that an earlier transform has withheld stays withheld.
+			if err != nil && !m.IsGGUF() && !errors.Is(err, tensor.ErrUnsupported) {
 				return nil, fmt.Errorf("--dtype must know whether the tensors are codes: %w", err)
 			}
 			if settings != nil {

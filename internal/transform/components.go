@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"maps"
 	"strings"
 
 	"tensorfs/internal/fault"
@@ -38,6 +39,13 @@ func (e *Edit) addComponent(prefix string, component *model.Model) {
 		t.Name = prefix + t.Name
 		e.Header.Tensors = append(e.Header.Tensors, t)
 	}
+	// The transform may have removed keys, such as one that declares a quantisation.
+	e.Header.Metadata = maps.Clone(e.Header.Metadata)
+	maps.DeleteFunc(e.Header.Metadata, func(key string, _ any) bool {
+		own, isOwn := strings.CutPrefix(key, prefix)
+		_, isKept := component.Header().Metadata[own]
+		return isOwn && !isKept
+	})
 	facts := component.Facts()
 	for name, from := range facts.From {
 		for _, stored := range from {

@@ -25,7 +25,8 @@ func HasFactor(t *tensor.Tensor) bool {
 // IsRotated reports whether a weight is stored in another basis, which leaves it without values.
 func IsRotated(t *tensor.Tensor) bool { return t.Attributes[Rotation] == any("hadamard") }
 
-// IsLiteral reports whether a tensor's values are just the elements of its one part, so that its bytes may stand for them.
+// IsLiteral reports whether a tensor's values are just the elements of its one part, so that its bytes may stand for
+// them.
 func IsLiteral(t *tensor.Tensor) bool {
 	return t.Layout == tensor.Dense && !HasFactor(t) && !IsRotated(t)
 }
@@ -35,7 +36,8 @@ var errRotated = fault.Unsupported("it is stored after a Hadamard rotation, whic
 // timesFactor multiplies a weight by one number, or each of its stacked experts by its own.
 func timesFactor(t *tensor.Tensor) *array.Array {
 	if t.Factor == nil {
-		return array.Failed(fault.Malformed("its values need the factor %.200q, which is missing", t.Attributes[ScaledBy]))
+		return array.Failed(fault.Malformed("its values need the factor %.200q, which is missing",
+			t.Attributes[ScaledBy]))
 	}
 	codes, factor := array.Cast(array.Of(&t.Parts[0]), tensor.Float32), array.Of(t.Factor)
 	count := factor.Elements()

@@ -68,7 +68,7 @@ func matchParts(p Pair) []Pair {
 	if p.retyped() || p.A.Layout != p.B.Layout || len(p.A.Parts) != len(p.B.Parts) {
 		return nil
 	}
-	if values.HasFactor(p.A) || values.HasFactor(p.B) {
+	if values.HasFactor(p.A) || values.HasFactor(p.B) || values.IsRotated(p.A) != values.IsRotated(p.B) {
 		return nil
 	}
 	if p.A.Layout != tensor.Dense && len(p.A.Attributes)+len(p.B.Attributes) > 0 && // they may hold a scale

@@ -7,11 +7,12 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// awq is the gemm layout: codes and zero points are both packed along the rows of [in, out], eight to a word.
+// awq reads the gemm layout: codes and zero points are both packed along the rows of [in, out], eight to a word.
 func awq(c *checkpoint) ([]weight, error) {
 	for module, scales := range c.ending(".scales") {
 		if len(scales.Shape) == 1 && c.find(module+".qweight") == nil {
-			return nil, fault.Unsupported("%.200q rescales an activation, which the dense model has no place for", scales.Name)
+			return nil, fault.Unsupported("%.200q rescales an activation, which the dense model has no place for",
+				scales.Name)
 		}
 	}
 	return qweights(c, packing.awqValues)
@@ -21,10 +22,13 @@ func (p packing) awqValues(c *checkpoint, module string) *array.Array {
 	words := c.matrix(module+".qweight", tensor.Int32)
 	if words.Err != nil {
 		return words
-	} else if c.find(module+".g_idx") != nil {
+	}
+	if c.find(module+".g_idx") != nil {
 		return words.WithErr(fault.Unsupported("it has a g_idx, as GPTQ has and AWQ has not"))
 	}
-	out, groups, group := words.Shape[1]*8, groupsIn(words.Shape[0], p.groupSize), tile{1, max(p.groupSize, 0)}
+	out := words.Shape[1] * 8
+	groups := groupsIn(words.Shape[0], p.groupSize)
+	group := tile{rows: 1, columns: max(p.groupSize, 0)}
 	// A word's nibbles, from the lowest, are the outputs 0, 2, 4, 6, 1, 3, 5, 7.
 	byOutput := func(words *array.Array) *array.Array {
 		return values.UnpackDown(array.Transpose(words), [8]uint32{0, 4, 1, 5, 2, 6, 3, 7})

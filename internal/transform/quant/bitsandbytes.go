@@ -24,7 +24,8 @@ func bitsAndBytes(c *checkpoint) ([]weight, error) {
 		"load_in_4bit": &is4, "_load_in_4bit": &is4, "load_in_8bit": &is8, "_load_in_8bit": &is8,
 		"bnb_4bit_quant_type": oneOf{`"nf4"`, `"fp4"`}, "bnb_4bit_quant_storage": &storage,
 		"bnb_4bit_use_double_quant": anything, "bnb_4bit_compute_dtype": anything, "llm_int8_threshold": anything,
-		"llm_int8_skip_modules": anything, "llm_int8_enable_fp32_cpu_offload": anything, "llm_int8_has_fp16_weight": anything,
+		"llm_int8_skip_modules": anything, "llm_int8_enable_fp32_cpu_offload": anything,
+		"llm_int8_has_fp16_weight": anything,
 	}.read(c.settings)
 	switch {
 	case err != nil:
@@ -37,22 +38,25 @@ func bitsAndBytes(c *checkpoint) ([]weight, error) {
 	return bnb4Bit(c, storage)
 }
 
-// bnbInt8 has the largest magnitude of each row in SCB.
+// bnbInt8 reads int8 codes, with the largest magnitude of each row in the tensor SCB.
 func bnbInt8(c *checkpoint) (weights []weight, err error) {
 	for module, codes := range c.ending(".weight") {
 		if codes.DType != tensor.Int8 && c.find(module+".SCB") == nil {
 			continue
 		}
-		weights = append(weights, weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".SCB", ".weight_format"), values: func(ctx context.Context) *array.Array {
+		w := weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".SCB", ".weight_format")}
+		w.values = func(ctx context.Context) *array.Array {
 			scaled := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...)).Values()
 			dense := values.Tiles{Codes: scaled, Scales: array.Constant(float32(1.0/127), tensor.Shape{1})}.Values()
 			return c.oriented(module, dense.WithErr(c.checkRowMajor(ctx, module+".weight_format")))
-		}})
+		}
+		weights = append(weights, w)
 	}
 	return weights, cmp.Or(c.refuseStrays(".weight", ".SCB"), c.refuseStrays(".SCB", ".weight_format"))
 }
 
-// checkRowMajor refuses the tiled layouts of early versions, which have the same shape. A pickle names them in a string.
+// checkRowMajor refuses the tiled layouts of early versions, which have the same shape.
+// The layout is a number in safetensors, and a string in a pickle, where it ends up in the metadata.
 func (c *checkpoint) checkRowMajor(ctx context.Context, name string) error {
 	format := c.Header().Metadata[name]
 	if c.find(name) != nil {
@@ -72,47 +76,61 @@ const stateInfix = ".quant_state.bitsandbytes__"
 
 var bnbCompanions = []string{".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map"}
 
-// bnb4Bit has codes into a table, over the flattened weight. Each weight's own state says the rest, whatever the config does.
+// bnb4Bit reads 4-bit indices into a table, in blocks that run through the flattened weight.
+// Each weight's own state gives its settings, whatever the config says. storage is the type that codes are saved as.
 func bnb4Bit(c *checkpoint, storage tensor.DType) (weights []weight, err error) {
-	found := map[string]bool{}
+	hasState := map[string]bool{}
 	for state := range c.tensors {
 		name, kind, isState := strings.Cut(state.Name, stateInfix)
 		if !isState {
 			continue
-		} else if kind != "nf4" && kind != "fp4" || found[name] {
-			return nil, fault.Unsupported("%.200q is not the state of an NF4 or FP4 weight", state.Name)
 		}
 		codes := c.find(name)
-		if found[name] = true; codes == nil {
+		switch {
+		case kind != "nf4" && kind != "fp4" || hasState[name]:
+			return nil, fault.Unsupported("%.200q is not the state of an NF4 or FP4 weight", state.Name)
+		case codes == nil:
 			return nil, fault.Malformed("the checkpoint has %.200q but lacks %.200q", state.Name, name)
 		}
-		weights = append(weights, weight{name: name, codes: codes, companions: append(c.findEach(name, bnbCompanions...), state), isPacked: true,
-			values: func(ctx context.Context) *array.Array {
-				s, err := readState(ctx, c, state.Name, kind)
-				if err != nil {
-					return array.Failed(fmt.Errorf("its quant_state: %w", err))
-				}
-				return c.oriented(strings.TrimSuffix(name, ".weight"), s.values(c, name))
-			}})
-	}
-	for t := range c.tensors {
-		name := t.Name
-		if ending := "." + lastName(name); slices.Contains(bnbCompanions, ending) {
-			name = strings.TrimSuffix(name, ending)
-		} else if t.DType != storage || len(t.Shape) != 2 || t.Shape[1] != 1 || ending != ".weight" { // codes may pose as floats
-			continue
+		hasState[name] = true
+		companions := append(c.findEach(name, bnbCompanions...), state)
+		w := weight{name: name, codes: codes, companions: companions, isPacked: true}
+		w.values = func(ctx context.Context) *array.Array {
+			s, err := readState(ctx, c, state.Name, kind)
+			if err != nil {
+				return array.Failed(fmt.Errorf("its quant_state: %w", err))
+			}
+			return c.oriented(strings.TrimSuffix(name, ".weight"), s.values(c, name))
 		}
-		if !found[name] {
-			return weights, fault.Malformed("the checkpoint has %.200q but lacks %.200q", t.Name, name+stateInfix+cmp.Or(c.settings.String("bnb_4bit_quant_type"), "fp4"))
-		}
+		weights = append(weights, w)
 	}
-	return weights, nil
+	return weights, c.refuseStateless(hasState, storage)
 }
 
+// refuseStateless fails for codes or companions whose weight has no state.
+// Codes may be saved as floats, so they are recognised by their shape, a single column.
+func (c *checkpoint) refuseStateless(hasState map[string]bool, storage tensor.DType) error {
+	for t := range c.tensors {
+		name, ending := t.Name, "."+lastName(t.Name)
+		isCodes := ending == ".weight" && t.DType == storage && len(t.Shape) == 2 && t.Shape[1] == 1
+		if slices.Contains(bnbCompanions, ending) {
+			name = strings.TrimSuffix(name, ending)
+		} else if !isCodes {
+			continue
+		}
+		if !hasState[name] {
+			kind := cmp.Or(c.settings.String("bnb_4bit_quant_type"), "fp4")
+			return fault.Malformed("the checkpoint has %.200q but lacks %.200q", t.Name, name+stateInfix+kind)
+		}
+	}
+	return nil
+}
+
+// A quantState is the JSON that bitsandbytes saves with each 4-bit weight.
 type quantState struct {
 	shape              tensor.Shape
-	block, nestedBlock int64
-	nestedOffset       *float64
+	block, nestedBlock int64    // the values that share a scale, and the scales that share one in turn
+	nestedOffset       *float64 // nil unless the scales are quantised too
 }
 
 func readState(ctx context.Context, c *checkpoint, name, kind string) (s quantState, err error) {
@@ -124,7 +142,8 @@ func readState(ctx context.Context, c *checkpoint, name, kind string) (s quantSt
 		"quant_type": oneOf{`"` + kind + `"`}, "shape": &s.shape, "blocksize": &s.block, "dtype": anything,
 		"nested_blocksize": &s.nestedBlock, "nested_offset": &s.nestedOffset, "nested_dtype": oneOf{`"float32"`},
 	}.read(state)
-	switch count, fits := s.shape.Elements(); {
+	count, fits := s.shape.Elements()
+	switch {
 	case err != nil:
 	case !fits || count < 1 || len(s.shape) == 0:
 		err = refuse(state, "shape")
@@ -142,10 +161,12 @@ func (s quantState) values(c *checkpoint, name string) *array.Array {
 	absmax := c.shaped(name+".absmax", tensor.Shape{blocks}, scaleTypes...)
 	if s.nestedOffset != nil { // the scales are quantised in turn
 		outer := tensor.Shape{groupsIn(blocks, s.nestedBlock)}
-		codes := values.Lookup(c.shaped(name+".absmax", tensor.Shape{blocks}, tensor.Uint8), c.need(name+".nested_quant_map", scaleTypes...), 256)
+		indices := c.shaped(name+".absmax", tensor.Shape{blocks}, tensor.Uint8)
+		codes := values.Lookup(indices, c.need(name+".nested_quant_map", scaleTypes...), 256)
 		absmax = values.Tiles{
 			Codes: array.As(codes, tensor.Float32, tensor.Shape{1, blocks}), Columns: s.nestedBlock,
-			Scales: c.shaped(name+".nested_absmax", outer, scaleTypes...), Biases: array.Constant(float32(*s.nestedOffset), outer),
+			Scales: c.shaped(name+".nested_absmax", outer, scaleTypes...),
+			Biases: array.Constant(float32(*s.nestedOffset), outer),
 		}.Values()
 	}
 	stored := c.need(name)
@@ -159,16 +180,17 @@ func (s quantState) values(c *checkpoint, name string) *array.Array {
 
 // swapNibbles puts the first code of each byte where other schemes have it, in the low half.
 func swapNibbles(pairs *array.Array) *array.Array {
-	return array.Compute("swap-nibbles", pairs.Shape, 1, func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
-		const low = 0x0f0f0f0f0f0f0f0f
-		err := in[0].Read(ctx, dst, first)
-		for ; len(dst) >= 8; dst = dst[8:] {
-			word := binary.LittleEndian.Uint64(dst)
-			binary.LittleEndian.PutUint64(dst, word&low<<4|word>>4&low)
-		}
-		for i, pair := range dst {
-			dst[i] = pair<<4 | pair>>4
-		}
-		return err
-	}, pairs)
+	return array.Compute("swap-nibbles", pairs.Shape, 1,
+		func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
+			const low = 0x0f0f0f0f0f0f0f0f
+			err := in[0].Read(ctx, dst, first)
+			for ; len(dst) >= 8; dst = dst[8:] {
+				word := binary.LittleEndian.Uint64(dst)
+				binary.LittleEndian.PutUint64(dst, word&low<<4|word>>4&low)
+			}
+			for i, pair := range dst {
+				dst[i] = pair<<4 | pair>>4
+			}
+			return err
+		}, pairs)
 }

@@ -52,7 +52,7 @@ type handMade struct {
 	files    map[string]string
 }
 
-func (h handMade) open(t *testing.T) *model.Model {
+func (h handMade) encode(t *testing.T) []byte {
 	t.Helper()
 	header, data := map[string]any{}, []byte{}
 	if h.metadata != nil {
@@ -67,11 +67,16 @@ func (h handMade) open(t *testing.T) *model.Model {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(encoded))), encoded, data)
+}
+
+func (h handMade) open(t *testing.T) *model.Model {
+	t.Helper()
 	name, files := "model.safetensors", modeltest.TextFiles(h.files)
 	if h.files == nil {
 		name = "wan.safetensors"
 	}
-	files[name] = slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(encoded))), encoded, data)
+	files[name] = h.encode(t)
 	return modeltest.MustOpen(t, filepath.Join(files.Write(t), name))
 }
 

@@ -13,7 +13,8 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// compressedTensors is llm-compressor's scheme: (code - zero point) * scale, with settings for each group of modules.
+// compressedTensors reads llm-compressor's scheme: (code - zero point) * scale, with settings for each group of
+// modules.
 func compressedTensors(c *checkpoint) (weights []weight, err error) {
 	targets, err := readTargets(c.settings)
 	if err != nil {
@@ -30,11 +31,11 @@ func compressedTensors(c *checkpoint) (weights []weight, err error) {
 		if err != nil {
 			return nil, err
 		}
+		w := compressed{checkpoint: c, name: name, codes: t, isCertain: len(candidates) == 1}
 		weights = append(weights, weight{
-			name: name, codes: t, companions: c.findEach(name, "_scale", "_global_scale", "_zero_point", "_g_idx", "_shape"), isPacked: isPacked,
-			values: func(ctx context.Context) *array.Array {
-				return byElimination(ctx, compressed{c, name, t, len(candidates) == 1}, candidates)
-			},
+			name: name, codes: t, isPacked: isPacked,
+			companions: c.findEach(name, "_scale", "_global_scale", "_zero_point", "_g_idx", "_shape"),
+			values:     func(ctx context.Context) *array.Array { return byElimination(ctx, w, candidates) },
 		})
 	}
 	return weights, nil
@@ -48,16 +49,19 @@ type compressed struct {
 	isCertain bool // only one group can be its own
 }
 
-// byElimination returns the values under those of the groups that the tensors fit, which must agree.
+// byElimination tries each group that the weight may belong to. Those that fit its tensors must give the same values.
 func byElimination(ctx context.Context, w compressed, groups []*configGroup) (found *array.Array) {
 	var misfits []string
 	var last *array.Array
 	for _, g := range groups {
-		if last = w.values(ctx, g); last.Err != nil {
+		last = w.values(ctx, g)
+		switch {
+		case last.Err != nil:
 			misfits = append(misfits, fmt.Sprintf("under %.40q, %v", g.name, last.Err))
-		} else if found != nil && found.Key() != last.Key() {
-			return array.Failed(fault.Unsupported("it fits several config_groups, and their targets do not tell by its name which is its own"))
-		} else {
+		case found != nil && found.Key() != last.Key():
+			return array.Failed(fault.Unsupported("it fits several config_groups, " +
+				"and their targets do not tell by its name which is its own"))
+		default:
 			found = last
 		}
 	}
@@ -67,7 +71,8 @@ func byElimination(ctx context.Context, w compressed, groups []*configGroup) (fo
 	case len(groups) == 1:
 		return last
 	}
-	return array.Failed(cmp.Or(ctx.Err(), fault.Malformed("it fits none of the config_groups: %.1000s", strings.Join(misfits, "; "))))
+	err := fault.Malformed("it fits none of the config_groups: %.1000s", strings.Join(misfits, "; "))
+	return array.Failed(cmp.Or(ctx.Err(), err))
 }
 
 func (w compressed) values(ctx context.Context, g *configGroup) *array.Array {
@@ -93,7 +98,8 @@ func (w compressed) values(ctx context.Context, g *configGroup) *array.Array {
 		tiles.Zeros = g.fit(codes, zeros, "zero points")
 	}
 	if g.hasGlobalScale || w.find(w.name+"_global_scale") != nil {
-		tiles.Scales = values.Combine("divide", tiles.Scales, w.need(w.name+"_global_scale"), func(scale, global float32) float32 { return scale / global })
+		divide := func(scale, global float32) float32 { return scale / global }
+		tiles.Scales = values.Combine("divide", tiles.Scales, w.need(w.name+"_global_scale"), divide)
 	}
 	if g.isReordered || w.find(w.name+"_g_idx") != nil {
 		tiles.TileOf = groupIndices(w.need(w.name+"_g_idx", tensor.Int32, tensor.Int64), g)
@@ -106,16 +112,19 @@ func groupIndices(stored *array.Array, g *configGroup) *array.Array {
 	if !g.isGrouped {
 		return stored.WithErr(fault.Unsupported("it has a weight_g_idx, but its strategy has no groups"))
 	}
-	return array.Compute(fmt.Sprint("g_idx", g.columns), slices.Clone(stored.Shape), 1, func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
+	kernel := func(ctx context.Context, in array.Readers, dst []int64, first int64) error {
 		var start [1]int64
 		if err := array.Elements(ctx, in[0], start[:], 0); err != nil {
 			return err
-		} else if start[0] != -1 {
+		}
+		if start[0] != -1 {
 			return array.Elements(ctx, in[0], dst, first)
 		}
 		for i := range dst {
 			dst[i] = (first + int64(i)) / g.columns
 		}
 		return nil
-	}, array.Cast(stored, tensor.Int64))
+	}
+	op := fmt.Sprint("g_idx", g.columns)
+	return array.Compute(op, slices.Clone(stored.Shape), 1, kernel, array.Cast(stored, tensor.Int64))
 }

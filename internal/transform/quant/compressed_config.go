@@ -42,12 +42,12 @@ var codeFormats = map[string]codeFormat{
 
 // targets say which group a module belongs to.
 type targets struct {
-	all      []*configGroup
-	byName   map[string]*configGroup
-	patterns []pattern // in the order in which the library tries them
-	byClass  []*configGroup
-	ignored  map[string]bool
-	ignoring []*regexp.Regexp
+	all             []*configGroup
+	byName          map[string]*configGroup
+	patterns        []pattern      // in the order in which the library tries them
+	byClass         []*configGroup // those whose targets are classes, such as Linear, which may be any module's
+	ignored         map[string]bool
+	ignoredPatterns []*regexp.Regexp
 }
 
 type pattern struct {
@@ -64,10 +64,12 @@ func readTargets(settings *config.Object) (*targets, error) {
 	err := options{
 		"config_groups": &groups, "format": &format, "ignore": &ignore, "sparsity_config": &sparsity,
 		"transform_config": oneOf{"{}", `{"config_groups":{}}`}, "moe_sparsity_config": oneOf{"{}"},
-		"quantization_status": anything, // early versions left it at "frozen"; the tensors' types tell
-		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything, "run_compressed": anything, "provider": anything,
+		"quantization_status": anything, // early versions left it at "frozen", so the types decide
+		"version":             &version, "global_compression_ratio": anything, "kv_cache_scheme": anything,
+		"run_compressed": anything, "provider": anything,
 	}.read(settings)
-	switch _, isKnown := codeFormats[format]; {
+	_, isKnown := codeFormats[format]
+	switch {
 	case err != nil:
 		return nil, err
 	case version != "" && !strings.HasPrefix(version, "0."):
@@ -82,7 +84,8 @@ func readTargets(settings *config.Object) (*targets, error) {
 		g, names, err := readConfigGroup(groups, name, format)
 		if err != nil {
 			return nil, fmt.Errorf("config_groups: %.40q: %w", name, err)
-		} else if g != nil {
+		}
+		if g != nil {
 			t.all = append(t.all, g)
 			for _, target := range names {
 				t.byName[target] = g
@@ -91,22 +94,24 @@ func readTargets(settings *config.Object) (*targets, error) {
 	}
 	for _, target := range slices.Sorted(maps.Keys(t.byName)) {
 		if compiled, isPattern := compileTarget(target); isPattern {
-			t.patterns = append(t.patterns, pattern{compiled, t.byName[target]})
+			t.patterns = append(t.patterns, pattern{Regexp: compiled, group: t.byName[target]})
 		} else if className().MatchString(target) {
 			t.byClass = append(t.byClass, t.byName[target])
 		}
 	}
 	for _, target := range ignore {
 		if compiled, _ := compileTarget(target); compiled != nil {
-			t.ignoring = append(t.ignoring, compiled)
+			t.ignoredPatterns = append(t.ignoredPatterns, compiled)
 		}
 		t.ignored[target] = true
 	}
 	return t, nil
 }
 
+// compileTarget returns nil for a name, and for a pattern that only Python can compile.
 func compileTarget(target string) (compiled *regexp.Regexp, isPattern bool) {
-	if target, isPattern = strings.CutPrefix(target, "re:"); isPattern {
+	target, isPattern = strings.CutPrefix(target, "re:")
+	if isPattern {
 		compiled, _ = regexp.Compile("^(?:" + target + ")")
 	}
 	return compiled, isPattern
@@ -115,9 +120,11 @@ func compileTarget(target string) (compiled *regexp.Regexp, isPattern bool) {
 // groupsOf returns the groups that a module with codes may belong to. A checkpoint does not say what class a module is,
 // and transformers renames some as it saves them, so that no target may match.
 func (t *targets) groupsOf(module string) (groups []*configGroup, err error) {
-	if t.ignored[module] || slices.ContainsFunc(t.ignoring, func(r *regexp.Regexp) bool { return r.MatchString(module) }) {
+	matches := func(r *regexp.Regexp) bool { return r.MatchString(module) }
+	if t.ignored[module] || slices.ContainsFunc(t.ignoredPatterns, matches) {
 		return nil, fault.Malformed("%.200q holds codes, but the config says to ignore it", module)
-	} else if g := t.byName[module]; g != nil {
+	}
+	if g := t.byName[module]; g != nil {
 		return []*configGroup{g}, nil
 	}
 	for _, p := range t.patterns {
@@ -127,7 +134,8 @@ func (t *targets) groupsOf(module string) (groups []*configGroup, err error) {
 			return slices.Compact(append(groups, p.group)), nil
 		}
 	}
-	if groups = append(groups, t.byClass...); len(groups) == 0 {
+	groups = append(groups, t.byClass...)
+	if len(groups) == 0 {
 		groups = slices.Clone(t.all)
 	}
 	if len(groups) == 0 {
@@ -142,7 +150,10 @@ func readConfigGroup(groups *config.Object, name, format string) (g *configGroup
 	if err := groups.Get(name, &group); err != nil {
 		return nil, nil, err
 	}
-	err = options{"targets": &targets, "format": &format, "weights": &weights, "input_activations": anything, "output_activations": anything}.read(group)
+	err = options{
+		"targets": &targets, "format": &format, "weights": &weights,
+		"input_activations": anything, "output_activations": anything,
+	}.read(group)
 	if err != nil || weights == nil {
 		return nil, nil, err
 	}
@@ -157,35 +168,55 @@ func readConfigGroup(groups *config.Object, name, format string) (g *configGroup
 func (g *configGroup) read(weights *config.Object, format string) error {
 	kind, strategy, size := "int", "", int64(0)
 	err := options{
-		"num_bits": &g.bits, "type": &kind, "symmetric": &g.symmetric, "strategy": &strategy, "group_size": &size, "block_structure": anything,
+		"num_bits": &g.bits, "type": &kind, "symmetric": &g.symmetric, "strategy": &strategy,
+		"group_size": &size, "block_structure": anything,
 		"dynamic": oneOf{"false"}, "actorder": oneOf{"false", `"weight"`, `"static"`, "true", `"group"`, `"dynamic"`},
-		"observer": anything, "observer_kwargs": anything, "scale_dtype": anything, "zp_dtype": anything, // the tensors have their types
+		"observer": anything, "observer_kwargs": anything, "scale_dtype": anything, "zp_dtype": anything,
 	}.read(weights)
 	if err != nil {
 		return err
 	}
 	g.isReordered = slices.Contains([]string{"true", `"group"`, `"dynamic"`}, weights.Text("actorder"))
 	g.stored = cmp.Or(g.stored, map[string]tensor.DType{"int": tensor.Int8, "float": tensor.Float8E4M3FN}[kind])
-	isInt, floatBits := g.stored == tensor.Int8 || g.stored == tensor.Int32, map[tensor.DType]int64{tensor.Uint8: 4, tensor.Float8E4M3FN: 8}[g.stored]
+	isInt := g.stored == tensor.Int8 || g.stored == tensor.Int32
+	floatBits := map[tensor.DType]int64{tensor.Uint8: 4, tensor.Float8E4M3FN: 8}[g.stored]
 	switch {
 	case isInt && kind != "int" || !isInt && kind != "float":
 		return fault.Unsupported("the type %.40q is not supported in the format %s", kind, format)
 	case g.bits < 1 || g.bits > 8 || !isInt && g.bits != floatBits:
 		return fault.Unsupported("a num_bits of %d is not supported in the format %s", g.bits, format)
 	}
-	if strategy == "" {
-		strategy = []string{"channel", "tensor", "group"}[cmp.Compare(size, 0)+1]
+	return g.readStrategy(weights, cmp.Or(strategy, impliedStrategy(size)), size)
+}
+
+// impliedStrategy is the strategy of a group that gives only its group_size.
+func impliedStrategy(groupSize int64) string {
+	switch {
+	case groupSize < 0:
+		return "channel"
+	case groupSize == 0:
+		return "tensor"
 	}
+	return "group"
+}
+
+// readStrategy sets the tile that shares a scale.
+func (g *configGroup) readStrategy(weights *config.Object, strategy string, groupSize int64) error {
 	switch strategy {
 	case "tensor":
 	case "channel":
 		g.tile = perRow
 	case "group", "tensor_group":
-		if g.tile, g.isGrouped, g.hasGlobalScale = (tile{1, size}), true, g.hasGlobalScale || strategy == "tensor_group"; size < 1 {
+		if groupSize < 1 {
 			return refuse(weights, "group_size")
 		}
+		g.tile = tile{rows: 1, columns: groupSize}
+		g.isGrouped = true
+		g.hasGlobalScale = g.hasGlobalScale || strategy == "tensor_group"
 	case "block":
-		sides := strings.NewReplacer("[", "", "]", "", `"`, "", "x", " ", ",", " ").Replace(weights.Text("block_structure")) // or "128x128"
+		// It is [128, 128] or "128x128".
+		punctuation := strings.NewReplacer("[", "", "]", "", `"`, "", "x", " ", ",", " ")
+		sides := punctuation.Replace(weights.Text("block_structure"))
 		if _, err := fmt.Sscanln(sides, &g.rows, &g.columns); err != nil || min(g.rows, g.columns) < 1 {
 			return refuse(weights, "block_structure")
 		}

@@ -124,21 +124,24 @@ func (c *checkpoint) readNames(context.Context) error {
 }
 
 func (c *checkpoint) readDeclaringFile(ctx context.Context) error {
-	if c.IsRemote() && !c.hasName(isCompanion) && !c.hasNarrowMatrix() {
-		return nil // nothing could be codes, which is not worth the requests
+	mayHoldCodes := c.hasName(isCompanion) || c.hasNarrowMatrix()
+	if c.IsRemote() && !mayHoldCodes {
+		return nil // not worth the requests
 	}
 	for _, name := range declaringFiles {
 		settings, err := config.Read(ctx, c.Model, name)
-		if err != nil {
+		if err != nil && mayHoldCodes {
 			return err
 		}
-		if settings != nil {
+		// Other tools, such as ONNX exporters, leave files of these names beside dense models.
+		namesScheme := name == quantoFile || settings.Has("quant_method")
+		if settings != nil && (mayHoldCodes || namesScheme) {
 			c.settings = settings
 			c.method = methodOf(settings, name)
 			break
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 // methodAliases are what some versions and writers call a scheme.

@@ -31,7 +31,8 @@ func stackExperts(m *model.Model, settings *config.Object) (*model.Model, error)
 	e, stacked := transform.NewEdit(m), map[*tensor.Tensor]bool{}
 	for _, module := range slices.Sorted(maps.Keys(apart)) {
 		if err := stackModule(e, module, apart[module], stack, arch.ExpertCount(settings)); err != nil {
-			err = fault.Unsupported("transformers would load %s with random experts, since it needs %.200q stacked, and %v",
+			err = fault.Unsupported("transformers would load %s with random experts, "+
+				"since it needs %.200q stacked, and %v",
 				m.Source(), module, err)
 			return m.Derive(model.Change{Put: []model.SideFile{{Path: config.Name, Err: err}}}), nil
 		}

@@ -19,7 +19,7 @@ type packing struct {
 	isShuffled      bool // g_idx does not follow from the group size
 	isSymmetric     bool
 	isLessOne       bool   // zero points are stored less one
-	earlyWriter     string // GPTQModel, if it is before version 7
+	earlyWriter     string // GPTQModel's name and version, if one before 7.0 wrote the checkpoint
 }
 
 // packings are those of a checkpoint: the first override that matches a module counts.
@@ -53,7 +53,7 @@ var tuningKeys = strings.Fields(`
 	enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input use_quant_input low_gpu_mem_usage scale_dtype
 	quant_block_list to_quant_block_names`)
 
-// read changes p by the keys that a checkpoint and an override share. more are the caller's own.
+// read sets p from the keys that the general settings and an override share. more has further keys to accept.
 func (p *packing) read(settings *config.Object, method string, more options) error {
 	known := options{
 		"bits": &p.bits, "w_bit": &p.bits, "wbits": &p.bits, "group_size": &p.groupSize, "q_group_size": &p.groupSize,
@@ -64,7 +64,8 @@ func (p *packing) read(settings *config.Object, method string, more options) err
 		known[key] = anything
 	}
 	maps.Copy(known, more)
-	switch err := known.read(settings); {
+	err := known.read(settings)
+	switch {
 	case err != nil:
 		return err
 	case p.bits != 4 && (method == "awq" || !slices.Contains([]int64{2, 3, 8}, p.bits)):
@@ -75,7 +76,8 @@ func (p *packing) read(settings *config.Object, method string, more options) err
 	return nil
 }
 
-// readPackings checks both places that settings stand in: transformers goes by config.json, and GPTQModel by the file beside it.
+// readPackings reads both copies of the settings, since transformers goes by config.json
+// and GPTQModel by quantize_config.json.
 func readPackings(c *checkpoint) (packings, error) {
 	all, err := readPackingsIn(c.settings, c.method)
 	if err != nil || c.repeated == nil {
@@ -84,10 +86,12 @@ func readPackings(c *checkpoint) (packings, error) {
 	repeated, err := readPackingsIn(c.repeated, c.method)
 	if err != nil {
 		return all, fmt.Errorf("quantize_config.json: %w", err)
-	} else if repeated.isLessOne != all.isLessOne {
+	}
+	if repeated.isLessOne != all.isLessOne {
 		return all, fault.Malformed("config.json and quantize_config.json differ on the checkpoint_format")
 	}
-	if all.earlyWriter = cmp.Or(all.earlyWriter, repeated.earlyWriter); repeated.overrides != nil {
+	all.earlyWriter = cmp.Or(all.earlyWriter, repeated.earlyWriter)
+	if repeated.overrides != nil {
 		all.overrides = repeated.overrides // their order counts, and transformers sorts the keys of config.json
 	}
 	return all, nil
@@ -96,7 +100,8 @@ func readPackings(c *checkpoint) (packings, error) {
 var beforeGPTQModel7 = lazy.Regexp(`gptqmodel:[0-6]\.[\w.+-]*`)
 
 func readPackingsIn(settings *config.Object, method string) (all packings, err error) {
-	all.packing = packing{bits: 4, groupSize: 128, earlyWriter: beforeGPTQModel7().FindString(settings.Object("meta").Text("quantizer"))}
+	writer := settings.Object("meta").Text("quantizer")
+	all.packing = packing{bits: 4, groupSize: 128, earlyWriter: beforeGPTQModel7().FindString(writer)}
 	var dynamic *config.Object
 	more := options{
 		"dynamic": &dynamic, "meta": anything, "method": oneOf{`"` + method + `"`}, "is_marlin_format": oneOf{"false"},
@@ -104,14 +109,17 @@ func readPackingsIn(settings *config.Object, method string) (all packings, err e
 	}
 	formats := []string{"gptq", "gptq_v2"}
 	if method == "awq" {
-		formats, more["zero_point"] = []string{"gemm"}, oneOf{"true"}
-		if settings.Has("meta") || settings.Has("autoround_version") { // unlike AutoAWQ, these writers store zero points even so
+		formats = []string{"gemm"}
+		more["zero_point"] = oneOf{"true"}
+		// Unlike AutoAWQ, GPTQModel and auto-round store zero points even if this key is false.
+		if settings.Has("meta") || settings.Has("autoround_version") {
 			more["zero_point"] = new(bool)
 		}
 	}
 	if err := all.read(settings, method, more); err != nil {
 		return all, err
-	} else if strings.EqualFold(settings.String("backend"), "llm-awq") {
+	}
+	if strings.EqualFold(settings.String("backend"), "llm-awq") {
 		return all, refuse(settings, "backend")
 	}
 	for _, key := range []string{"checkpoint_format", "format", "version"} {
@@ -133,10 +141,15 @@ func readOverrides(dynamic *config.Object, base packing, method string) (overrid
 			continue
 		}
 		o, settings := override{packing: base}, new(config.Object)
-		if o.modules, err = regexp.Compile("^(?:" + strings.TrimPrefix(key, "+:") + ")"); err != nil {
+		o.modules, err = regexp.Compile("^(?:" + strings.TrimPrefix(key, "+:") + ")")
+		if err != nil {
 			return nil, fault.Unsupported(`the pattern %.100q in "dynamic" is not supported`, key)
 		}
-		if err := cmp.Or(dynamic.Get(key, settings), o.read(settings, method, nil)); err != nil {
+		err = dynamic.Get(key, settings)
+		if err == nil {
+			err = o.read(settings, method, nil)
+		}
+		if err != nil {
 			return nil, fmt.Errorf(`%.100q in "dynamic": %w`, key, err)
 		}
 		overrides = append(overrides, o)

@@ -14,7 +14,8 @@ func TestCodesThatNoSchemeReadsAreRefused(t *testing.T) {
 	)
 	affine := func(module string, words int) tensors {
 		scales := zeros("F32", 4, words/8)
-		return tensors{module + ".weight": zeros("U32", 4, words), module + ".scales": scales, module + ".biases": scales}
+		return tensors{module + ".weight": zeros("U32", 4, words), module + ".scales": scales,
+			module + ".biases": scales}
 	}
 	fp4 := tensors{
 		"a.weight": zeros("U8", 4, 8), "a.weight_scale": zeros("F8_E4M3", 4, 1), "a.weight_scale_2": scalar(1),
@@ -80,11 +81,23 @@ func TestNarrowTensorsWithoutScalesArePlain(t *testing.T) {
 	}
 }
 
+func TestAnotherToolsFileDeclaresNothing(t *testing.T) {
+	m := handMade{
+		tensors: tensors{"a.weight": zeros("F32", 2, 2)},
+		files:   map[string]string{"quantize_config.json": `{"per_channel": true}`, "quant_config.json": "[]"},
+	}.open(t)
+	if _, err := Mark("--dtype")(t.Context(), m); err != nil {
+		t.Error(err)
+	}
+	dequantised(t, m)
+}
+
 func TestAnMLXModuleWiderThanTheModelIsRead(t *testing.T) {
 	scales := zeros("F32", 4, 8)
 	m := dequantised(t, handMade{
 		tensors: tensors{
-			"layers.0.o_proj.weight": zeros("U32", 4, 64), "layers.0.o_proj.scales": scales, "layers.0.o_proj.biases": scales,
+			"layers.0.o_proj.weight": zeros("U32", 4, 64), "layers.0.o_proj.scales": scales,
+			"layers.0.o_proj.biases": scales,
 		},
 		files: configured(`{"hidden_size": 256, "num_attention_heads": 4, "head_dim": 128,
 			"quantization": {"bits": 4, "group_size": 64}}`),

@@ -28,8 +28,8 @@ func Mark(arithmeticFlag string) transform.Func {
 	}
 }
 
-// maySkipConfig reports whether a model shows no sign of codes, by its tensors' types and names.
-func maySkipConfig(m *model.Model) bool {
+// looksPlain reports whether a model shows no sign of codes, by its tensors' types and names.
+func looksPlain(m *model.Model) bool {
 	return !slices.ContainsFunc(m.Header().Tensors, func(t tensor.Tensor) bool {
 		return mayBeCodes(t) || isCompanion(t.Name)
 	})
@@ -39,7 +39,7 @@ func maySkipConfig(m *model.Model) bool {
 func refuseCodes(ctx context.Context, m *model.Model, flag string) error {
 	c, err := declared(ctx, m)
 	switch {
-	case err != nil && (maySkipConfig(m) || m.IsGGUF()):
+	case err != nil && (looksPlain(m) || m.IsGGUF()):
 		return ctx.Err()
 	case err != nil:
 		return fmt.Errorf("%s must know whether the tensors are codes: %w", flag, err)
@@ -50,7 +50,8 @@ func refuseCodes(ctx context.Context, m *model.Model, flag string) error {
 		return nil
 	}
 	advice := "add --dequantize"
-	switch weights, err := c.weights(); {
+	weights, err := c.weights()
+	switch {
 	case err != nil:
 		advice = "--dequantize cannot read it either, and says why"
 	case len(weights) == 0:
@@ -61,7 +62,7 @@ func refuseCodes(ctx context.Context, m *model.Model, flag string) error {
 }
 
 func mark(ctx context.Context, m *model.Model) (*model.Model, error) {
-	isPlain := maySkipConfig(m)
+	isPlain := looksPlain(m)
 	if isPlain && m.IsRemote() {
 		return m, nil // not worth a request
 	}
@@ -80,7 +81,8 @@ func mark(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if err == nil && len(weights) == 0 {
 		return m, nil // the config is that of another file in the folder
 	}
-	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{}, Incomplete: err != nil}
+	facts := &model.Facts{From: m.Facts().From, Scheme: c.method, Codes: map[string]model.Code{},
+		Incomplete: err != nil}
 	const shown = "%s is quantised with %.40s: these are its codes, not its weights"
 	if err != nil {
 		facts.Codes = c.packedByName()

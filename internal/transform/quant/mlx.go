@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,14 +23,14 @@ type mlxMode struct {
 
 var mlxModes = map[string]mlxMode{
 	"affine": {bits: 4, groupSize: 64},
-	"mxfp4":  {4, 32, tensor.Float4E2M1FN, tensor.Float8E8M0FNU},
-	"mxfp8":  {8, 32, tensor.Float8E4M3FN, tensor.Float8E8M0FNU},
-	"nvfp4":  {4, 16, tensor.Float4E2M1FN, tensor.Float8E4M3FN},
+	"mxfp4":  {bits: 4, groupSize: 32, codes: tensor.Float4E2M1FN, scales: tensor.Float8E8M0FNU},
+	"mxfp8":  {bits: 8, groupSize: 32, codes: tensor.Float8E4M3FN, scales: tensor.Float8E8M0FNU},
+	"nvfp4":  {bits: 4, groupSize: 16, codes: tensor.Float4E2M1FN, scales: tensor.Float8E4M3FN},
 }
 
 var mlxAffineBits = []int64{2, 3, 4, 5, 6, 8}
 
-// mlx keeps the names and axes of mlx-lm's own model, so stacked experts stay stacked.
+// mlx reads MLX's checkpoints. It keeps the names and axes of mlx-lm's own model, so stacked experts stay stacked.
 func mlx(c *checkpoint) (weights []weight, err error) {
 	if modelType := c.config.String("model_type"); strings.Contains(modelType, "hadamard") {
 		return nil, fault.Unsupported("the model_type %.100q stores its weights after a Hadamard rotation, "+
@@ -94,20 +95,25 @@ func readMLXModes(c *checkpoint) (general mlxMode, modes map[string]mlxMode, err
 	return general, modes, nil
 }
 
-// readMLXMode gives what is left out the defaults of the mode, even in a module's settings.
+// readMLXMode reads the general settings or a module's, and accepts the further keys in known.
+// What is left out takes the mode's default, even in a module's settings.
 func readMLXMode(settings *config.Object, known options) (mlxMode, error) {
 	preset, isKnown := mlxModes[cmp.Or(settings.String("mode"), "affine")]
 	mode := preset
-	known["mode"], known["bits"], known["group_size"] = new(string), &mode.bits, &mode.groupSize
-	known["global_scale"], known["quantize_input"] = oneOf{"false"}, anything
-	switch err := known.read(settings); {
+	maps.Copy(known, options{
+		"mode": new(string), "bits": &mode.bits, "group_size": &mode.groupSize,
+		"global_scale": oneOf{"false"}, "quantize_input": anything,
+	})
+	err := known.read(settings)
+	isFloat := mode.codes != ""
+	switch {
 	case err != nil:
 		return mode, err
 	case !isKnown:
 		return mode, refuse(settings, "mode")
-	case mode.bits != preset.bits && (mode.codes != "" || !slices.Contains(mlxAffineBits, mode.bits)):
+	case mode.bits != preset.bits && (isFloat || !slices.Contains(mlxAffineBits, mode.bits)):
 		return mode, refuse(settings, "bits")
-	case mode.groupSize != preset.groupSize && (mode.codes != "" || mode.groupSize < 1):
+	case mode.groupSize != preset.groupSize && (isFloat || mode.groupSize < 1):
 		return mode, refuse(settings, "group_size")
 	}
 	return mode, nil
@@ -117,20 +123,25 @@ func (m mlxMode) values(c *checkpoint, module string) *array.Array {
 	words := c.need(module+".weight", tensor.Uint32)
 	last := len(words.Shape) - 1
 	if last < 1 || words.Size == 0 || words.Shape[last]*32%m.bits != 0 || words.Shape[last]*32/m.bits%m.groupSize != 0 {
-		return words.WithErr(fault.Malformed("the shape %v is not rows of groups of %d codes of %d bits", words.Shape, m.groupSize, m.bits))
-	} else if c.find(module+".global_scale") != nil {
+		return words.WithErr(fault.Malformed("the shape %v is not rows of groups of %d codes of %d bits",
+			words.Shape, m.groupSize, m.bits))
+	}
+	if c.find(module+".global_scale") != nil {
 		return words.WithErr(fault.Unsupported("it has a global_scale, which is not supported"))
 	}
 	shape := append(slices.Clone(words.Shape[:last]), words.Shape[last]*32/m.bits)
-	tiles, grid := values.Tiles{Rows: 1, Columns: m.groupSize}, tile{1, m.groupSize}.grid(shape)
+	grid := tile{rows: 1, columns: m.groupSize}.grid(shape)
+	tiles := values.Tiles{Rows: 1, Columns: m.groupSize}
 	switch {
 	case m.codes == "":
 		tiles.Codes = values.Unpack(words, m.bits, shape[last])
-		tiles.Scales, tiles.Biases = c.shaped(module+".scales", grid, scaleTypes...), c.shaped(module+".biases", grid, scaleTypes...)
+		tiles.Scales = c.shaped(module+".scales", grid, scaleTypes...)
+		tiles.Biases = c.shaped(module+".biases", grid, scaleTypes...)
 	case c.find(module+".biases") != nil:
 		return words.WithErr(fault.Malformed(`it has biases, but its "mode" has none`))
 	default:
-		tiles.Codes, tiles.Scales = array.As(words, m.codes, shape), array.As(c.shaped(module+".scales", grid, tensor.Uint8), m.scales, grid)
+		tiles.Codes = array.As(words, m.codes, shape)
+		tiles.Scales = array.As(c.shaped(module+".scales", grid, tensor.Uint8), m.scales, grid)
 	}
 	return tiles.Values()
 }

@@ -15,8 +15,8 @@ import (
 
 var (
 	// takesHiddenState matches the modules whose input is the hidden state, and the tables whose rows are.
-	takesHiddenState = lazy.Regexp(`(^|\.)(gate|router(\.proj|\.layer)?|shared_expert_gate|(q|k|v|qkv|gate|up|gate_up)` +
-		`_proj|q_a_proj|kv_a_proj_with_mqa|embed_tokens|lm_head)$`)
+	takesHiddenState = lazy.Regexp(`(^|\.)(gate|router(\.proj|\.layer)?|shared_expert_gate|` +
+		`(q|k|v|qkv|gate|up|gate_up)_proj|q_a_proj|kv_a_proj_with_mqa|embed_tokens|lm_head)$`)
 	// inLayer matches the modules of a model's layers, whose inputs are made by other modules.
 	inLayer     = lazy.Regexp(`(^|\.)(layers|blocks|h)\.\d+\.`)
 	hiddenSizes = []string{"hidden_size", "d_model", "n_embd", "dim", "embed_dim", "hidden_dim"}

@@ -36,7 +36,8 @@ func (c *checkpoint) refuseStrays(owner string, endings ...string) error {
 func (c *checkpoint) shaped(name string, shape tensor.Shape, types ...tensor.DType) *array.Array {
 	a := c.need(name, types...)
 	if !slices.Equal(a.Shape, shape) {
-		return a.WithErr(fault.Malformed("%.200q has the shape %v, where the codes and the settings call for %v", name, a.Shape, shape))
+		return a.WithErr(fault.Malformed("%.200q has the shape %v, where the codes and the settings call for %v",
+			name, a.Shape, shape))
 	}
 	return a
 }

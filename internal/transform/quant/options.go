@@ -7,10 +7,10 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// options say what a scheme makes of each key of its settings. A key with a value that is not listed here is refused,
-// as it may change what the codes mean. An entry is one of:
+// options describe the keys of a scheme's settings. Any other key that is not null is refused, since it may change
+// what the codes mean. Each key has one of:
 //
-//	a pointer  the value is read into it, which keeps its default if the key is missing or null
+//	a pointer  the value is read into it; it keeps its default if the key is missing or null
 //	oneOf      the values that are understood, as JSON
 //	anything   the key has no bearing on the stored weights
 type options map[string]any
@@ -21,16 +21,17 @@ var anything = oneOf(nil)
 
 func (known options) read(settings *config.Object) error {
 	for _, key := range settings.Keys() {
-		entry, isKnown := known[key]
-		understood, isList := entry.(oneOf)
+		option, isKnown := known[key]
+		understood, isList := option.(oneOf)
 		switch {
-		case key == "quant_method" || !settings.Has(key) || isList && (understood == nil || slices.Contains(understood, settings.Text(key))):
+		case key == "quant_method" || !settings.Has(key):
+		case isList && (understood == nil || slices.Contains(understood, settings.Text(key))):
 		case !isKnown:
 			return fault.Unsupported("the option %.100q is not known", key)
 		case isList:
 			return refuse(settings, key)
 		default:
-			if err := settings.Get(key, entry); err != nil {
+			if err := settings.Get(key, option); err != nil {
 				return err
 			}
 		}

@@ -44,15 +44,19 @@ func withFile(m *model.Model, name, text string) *model.Model {
 
 func withTensor(m *model.Model, name string, a *array.Array) *model.Model {
 	header := *m.Header()
-	header.Tensors = append(slices.DeleteFunc(slices.Clone(header.Tensors), func(t tensor.Tensor) bool { return t.Name == name }),
+	header.Tensors = append(slices.DeleteFunc(slices.Clone(header.Tensors),
+		func(t tensor.Tensor) bool { return t.Name == name }),
 		tensor.Tensor{Name: name, DType: a.DType, Shape: a.Shape, Layout: tensor.Dense, Parts: []tensor.Part{a.Part()}})
 	return m.Derive(model.Change{Header: &header})
 }
 
 func TestPackedWeightsAreTheLibrarys(t *testing.T) {
 	cases := [][]string{ // as other writers and versions put it
-		{"gptq-early", `"sym": true`, `"model_name_or_path": null, "model_file_base_name": "model", "static_groups": false, "is_marlin_format": false`},
-		{"gptq", `"lm_head": false`, `"use_exllama": true, "exllama_config": {"version": 1}, "dataset": "c4", "use_cuda_fp16": false`},
+		{"gptq-early", `"sym": true`,
+			`"model_name_or_path": null, "model_file_base_name": "model",
+			"static_groups": false, "is_marlin_format": false`},
+		{"gptq", `"lm_head": false`,
+			`"use_exllama": true, "exllama_config": {"version": 1}, "dataset": "c4", "use_cuda_fp16": false`},
 		{"gptq", `"checkpoint_format": "gptq"`, `"provider": "auto-round", "iters": 1000, "data_type": "int"`},
 		{"gptq", `"model_type": "gpt2"`, `"model_type": "vision-encoder-decoder", "decoder": {"model_type": "gpt2"}`},
 		{"gptq_v2", "7.7.0", "2.2.0"},
@@ -75,10 +79,13 @@ func TestPackedWeightsAreTheLibrarys(t *testing.T) {
 }
 
 func TestPackedSettingsBesideTheConfig(t *testing.T) {
-	const ordered = `{"group_size": 32, "dynamic": {"two": {"bits": 2}, "t": {"bits": 3}, "e.ght": {"bits": 8, "group_size": -1}}}`
+	const ordered = `{"group_size": 32,
+		"dynamic": {"two": {"bits": 2}, "t": {"bits": 3}, "e.ght": {"bits": 8, "group_size": -1}}}`
 	wantPacked(t, withFile(packedCase(t, "gptq", "+:two", "x"), "quantize_config.json", ordered), "gptq")
-	wantRefusal(t, withFile(packedCase(t, "gptq"), "quantize_config.json", `{"checkpoint_format": "gptq_v2"}`), "differ on the checkpoint_format")
-	wantRefusal(t, withFile(packedCase(t, "gptq"), "quantize_config.json", `{"rotation": "hadamard"}`), `quantize_config.json: "rotation"`)
+	wantRefusal(t, withFile(packedCase(t, "gptq"), "quantize_config.json", `{"checkpoint_format": "gptq_v2"}`),
+		"differ on the checkpoint_format")
+	wantRefusal(t, withFile(packedCase(t, "gptq"), "quantize_config.json", `{"rotation": "hadamard"}`),
+		`quantize_config.json: "rotation"`)
 	const early = `{"zero_point": true, "q_group_size": 16, "w_bit": 4, "version": "GEMM"}`
 	wantPacked(t, withFile(packedCase(t, "awq", "quantization_config", "other"), "quant_config.json", early), "awq")
 }
@@ -99,7 +106,8 @@ func TestPackedRefusalsNameTheCause(t *testing.T) {
 		{"two.scales", "gptq", "+:two", "wo"},
 		{"gptqmodel:5.6.12", "gptq", "7.7.0", "5.6.12"},
 		{`"jais"`, "gptq", "gpt2", "jais"},
-		{"embedding or a linear", "gptq-early", "a.qweight", "embed.qweight", "a.qzeros", "embed.qzeros", "a.scales", "embed.scales"},
+		{"embedding or a linear", "gptq-early", "a.qweight", "embed.qweight", "a.qzeros",
+			"embed.qzeros", "a.scales", "embed.scales"},
 		{`lacks "a.g_idx"`, "gptq", "a.g_idx", ""},
 		{`lacks "a.qzeros"`, "gptq", "a.qzeros", ""},
 		{`lacks "a.scales"`, "gptq", "a.scales", ""},
@@ -120,7 +128,8 @@ func TestPackedRefusalsNameTheCause(t *testing.T) {
 		{"bitsandbytes__af4", "bnb-4bit", "a.weight" + stateInfix + "nf4", "a.weight" + stateInfix + "af4"},
 		{"quant_type", "bnb-4bit", "a.weight" + stateInfix + "nf4", "a.weight" + stateInfix + "fp4"},
 		{`lacks "a.weight.quant_state`, "bnb-4bit", "a.weight" + stateInfix + "nf4", ""},
-		{`lacks "posing.weight.quant_state`, "bnb-4bit", "posing.weight" + stateInfix + "nf4", "", "posing.weight.absmax", "", "posing.weight.quant_map", ""},
+		{`lacks "posing.weight.quant_state`, "bnb-4bit", "posing.weight" + stateInfix + "nf4",
+			"", "posing.weight.absmax", "", "posing.weight.quant_map", ""},
 		{`lacks "a.weight"`, "bnb-4bit", "a.weight", ""},
 		{`lacks "a.weight.absmax"`, "bnb-4bit", "a.weight.absmax", ""},
 		{`lacks "nested.weight.nested_absmax"`, "bnb-4bit", "nested.weight.nested_absmax", ""},
@@ -145,7 +154,8 @@ func TestPackedRefusalsNameTheCause(t *testing.T) {
 
 func TestPackedCompanionsAreClaims(t *testing.T) {
 	state := func(text string) *array.Array {
-		return array.Of(&tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{int64(len(text))}, Size: int64(len(text)), File: source.Made("state", []byte(text))})
+		return array.Of(&tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{int64(len(text))},
+			Size: int64(len(text)), File: source.Made("state", []byte(text))})
 	}
 	const stateName = "a.weight" + stateInfix + "nf4"
 	for _, c := range []struct {
@@ -165,17 +175,21 @@ func TestPackedCompanionsAreClaims(t *testing.T) {
 		{"not the codes of the shape", "bnb-4bit", stateName, state(`{"shape": [7, 20], "blocksize": 32}`)},
 		{"a.weight.absmax", "bnb-4bit", stateName, state(`{"shape": [7, 19], "blocksize": 64}`)},
 	} {
-		t.Run(c.words, func(t *testing.T) { wantRefusal(t, withTensor(packedCase(t, c.name), c.tensor, c.content), c.words) })
+		t.Run(c.words, func(t *testing.T) {
+			wantRefusal(t, withTensor(packedCase(t, c.name), c.tensor, c.content), c.words)
+		})
 	}
 }
 
 func TestMarkKnowsPackedCodes(t *testing.T) {
-	for name, codes := range map[string]string{"gptq": "a.qweight", "awq": "a.qweight", "bnb-4bit": "posing.weight", "mlx": "a.weight"} {
+	for name, codes := range map[string]string{"gptq": "a.qweight", "awq": "a.qweight",
+		"bnb-4bit": "posing.weight", "mlx": "a.weight"} {
 		m, err := Mark("")(t.Context(), packedCase(t, name))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if facts := m.Facts(); !facts.Codes[codes].Packed || facts.Incomplete || len(facts.Codes) != len(m.Header().Tensors)-1 {
+		if facts := m.Facts(); !facts.Codes[codes].Packed || facts.Incomplete ||
+			len(facts.Codes) != len(m.Header().Tensors)-1 {
 			t.Errorf("%s: all but the bias are codes or companions, but got %+v", name, facts)
 		}
 	}

@@ -33,7 +33,8 @@ func TestTheConfigGivesTheTypeAndLosesTheScheme(t *testing.T) {
 		config string
 	}{
 		{nil, tensor.BFloat16, `{"dtype":"bfloat16"}`},
-		{[]string{top, `{"z": [-Infinity, NaN], "torch_dtype": "float16", `}, tensor.Float16, `{"z":[-Infinity,NaN],"torch_dtype":"float16"}`},
+		{[]string{top, `{"z": [-Infinity, NaN], "torch_dtype": "float16", `}, tensor.Float16,
+			`{"z":[-Infinity,NaN],"torch_dtype":"float16"}`},
 		{[]string{top, `{"dtype": "float8_e4m3fn", `}, tensor.Float32, `{"dtype":"float8_e4m3fn"}`},
 		{[]string{top, `{"text_config": ` + top, "}\n", "}}"}, tensor.BFloat16, `{"text_config":{"dtype":"bfloat16"}}`},
 	} {
@@ -42,7 +43,8 @@ func TestTheConfigGivesTheTypeAndLosesTheScheme(t *testing.T) {
 		text, err := modeltest.ReadPart(m, file.Part())
 		weight, _ := m.Find("a.weight")
 		norm, _ := m.Find("norm.weight")
-		if got := strings.Join(strings.Fields(string(text)), ""); err != nil || got != c.config || weight.DType != c.dtype {
+		if got := strings.Join(strings.Fields(string(text)), ""); err != nil || got != c.config ||
+			weight.DType != c.dtype {
 			t.Errorf("%q: got %s and %s (%v)", c.edits, weight.DType, got, err)
 		}
 		if norm.DType != tensor.Float32 || !values.Of(norm).IsMapped() {
@@ -65,12 +67,14 @@ func TestALearnedScaleStays(t *testing.T) {
 }
 
 func TestMarkSaysWhatTheFlagWouldDo(t *testing.T) {
-	for want, edits := range map[string][]string{"add --dequantize": nil, "marlin-24": {"pack-quantized", "marlin-24"}, "cannot tell": {"{", "["}} {
+	for want, edits := range map[string][]string{"add --dequantize": nil,
+		"marlin-24": {"pack-quantized", "marlin-24"}, "cannot tell": {"{", "["}} {
 		m, err := Mark("")(t.Context(), scaledCase(t, "ct-int4", edits...))
 		if err != nil || !strings.Contains(strings.Join(m.Notes(), "\n"), want) {
 			t.Fatalf("got %q (%v), want %s", m.Notes(), err, want)
 		}
-		if code := m.Facts().Codes["a.weight_packed"]; edits == nil && (code.Weight != "a.weight" || !code.Packed || code.Values(t.Context()).Elements() != 6*96) {
+		if code := m.Facts().Codes["a.weight_packed"]; edits == nil &&
+			(code.Weight != "a.weight" || !code.Packed || code.Values(t.Context()).Elements() != 6*96) {
 			t.Errorf("got %+v", code)
 		}
 	}
@@ -103,7 +107,8 @@ func TestGGUFBlocksNeedNoConfig(t *testing.T) {
 	}
 	m := dequantised(t, stored)
 	after, _ := m.Find("q8_0")
-	if got, err := modeltest.ReadPart(m, &after.Parts[0]); err != nil || len(want) != 5*64*4 || !slices.Equal(got, want) {
+	if got, err := modeltest.ReadPart(m, &after.Parts[0]); err != nil || len(want) != 5*64*4 ||
+		!slices.Equal(got, want) {
 		t.Errorf("got %s %x (%v), want %x", after.DType, got, err, want)
 	}
 }
@@ -124,8 +129,11 @@ func TestQuantisedLayoutsNeedNoConfig(t *testing.T) {
 			if before, _ := stored.Find(answer.Name); answer.Float32 != "" && values.IsQuantised(before) {
 				after, _ := m.Find(answer.Name)
 				data, err := m.Store().ReadAll(t.Context(), values.Of(after), 1<<30)
-				if seen[before.Layout] = true; err != nil || after.Layout != tensor.Dense || fixture.SHA256(data) != answer.Float32 {
-					t.Errorf("%s: %s is %s %s with other values (%v)", c.Name, answer.Name, after.Layout, after.DType, err)
+				seen[before.Layout] = true
+				if err != nil || after.Layout != tensor.Dense ||
+					fixture.SHA256(data) != answer.Float32 {
+					t.Errorf("%s: %s is %s %s with other values (%v)",
+						c.Name, answer.Name, after.Layout, after.DType, err)
 				}
 			}
 		}

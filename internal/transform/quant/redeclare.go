@@ -9,8 +9,9 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// Redeclare makes the side files of configured, which is stored with another folder's configs, declare the
-// quantisation that the tensors have: their own, else the other folder's, and none if they are dense.
+// Redeclare finishes --config. configured is the model stored with the configs of another folder. The result's side
+// files declare the quantisation that the tensors really have: the one that stored declares, else the other folder's,
+// and none if the tensors are dense.
 func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Model, error) {
 	given, err := declared(ctx, configured)
 	if err != nil {
@@ -19,7 +20,7 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 	var change model.Change
 	own, err := declared(ctx, stored)
 	switch {
-	case errors.Is(err, tensor.ErrMalformed): // which is a reason to give another
+	case errors.Is(err, tensor.ErrMalformed): // a damaged config is a reason to give --config
 		change.Notes.Addf("--config stands in for %v", err)
 	case err != nil:
 		return nil, err
@@ -32,7 +33,7 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 				change.Put = append(change.Put, file)
 			}
 		}
-		if given.config != nil && carry(own.config, given.config) {
+		if given.config != nil && copyDeclarations(own.config, given.config) {
 			change.Put = append(change.Put, given.config.File(config.Name))
 		}
 	case !given.holdsCodes():
@@ -41,7 +42,8 @@ func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Mod
 	return configured.Derive(change), nil
 }
 
-// holdsCodes reports whether the declaration is about these tensors. For a scheme that is not understood, their types tell.
+// holdsCodes reports whether the declaration applies to these tensors, and not to another file in the folder.
+// For a scheme that is not understood, it goes by their types and names.
 func (c *checkpoint) holdsCodes() bool {
 	if c.method == "" {
 		return false
@@ -50,14 +52,17 @@ func (c *checkpoint) holdsCodes() bool {
 	return len(weights) > 0 || err != nil && (c.hasName(isCompanion) || c.hasNarrowMatrix())
 }
 
-// carry copies the declarations of one config, and of its parts, into another that has none.
-func carry(from, to *config.Object) (changed bool) {
+// copyDeclarations copies the declarations of one config, and of its parts, into another that has none.
+func copyDeclarations(from, to *config.Object) (changed bool) {
 	for _, key := range from.Parts() {
-		if part := to.Object(key); part != nil && carry(from.Object(key), part) {
-			to.Set(key, part)
-			changed = true
-		} else if part == nil && key == "text_config" {
-			changed = carry(from.Object(key), to) || changed
+		switch part := to.Object(key); {
+		case part != nil:
+			if copyDeclarations(from.Object(key), part) {
+				to.Set(key, part)
+				changed = true
+			}
+		case key == "text_config": // the other config is that of the text model alone
+			changed = copyDeclarations(from.Object(key), to) || changed
 		}
 	}
 	for _, key := range declaringKeys {

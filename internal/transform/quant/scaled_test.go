@@ -16,7 +16,8 @@ import (
 	"tensorfs/internal/transform"
 )
 
-// scaledCase opens a case of testdata/scaled. Each pair of edits replaces text in its JSON files, or renames a tensor; to "" removes it.
+// scaledCase opens a case of testdata/scaled. Each pair of edits replaces text in its JSON files, or renames a tensor;
+// to "" removes it.
 func scaledCase(t *testing.T, name string, edits ...string) *model.Model {
 	t.Helper()
 	dir := fixture.Path("scaled/" + name)
@@ -65,7 +66,8 @@ func wantWeights(t *testing.T, got, want *model.Model) {
 		defer reader.Close()
 		all := make([]float32, reader.Elements())
 		for first := int64(0); first < reader.Elements(); first += piece {
-			if err := array.Elements(t.Context(), reader, all[first:min(first+piece, reader.Elements())], first); err != nil {
+			if err := array.Elements(t.Context(), reader, all[first:min(first+piece, reader.Elements())],
+				first); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -111,12 +113,15 @@ func TestScaledRefusalsNameTheCause(t *testing.T) {
 	for _, c := range [][]string{ // the words, the case, its edits
 		{"hqq", "fp8-block", `"quant_method": "fp8"`, `"quant_method": "hqq"`},
 		{"novelty", "fp8-block", `"dequantize"`, `"novelty"`},
-		{"weight_scale_semantics", "fp8-block", `"dequantize": false`, `"bits": 8, "weight_scale_semantics": "inverse"`},
+		{"weight_scale_semantics", "fp8-block", `"dequantize": false`,
+			`"bits": 8, "weight_scale_semantics": "inverse"`},
 		{"e5m2", "fp8-deepseek-v4", "e4m3", "e5m2"},
 		{"weight_block_size", "fp8-block", "[8, 16]", "[8, 0]"},
 		{"weight_block_size", "fp8-block", `"dequantize": false`, `"weight_per_tensor": true`},
-		{`"a.weight": its scales have the shape [3, 3], but the config makes that [1, 1]`, "fp8-block", "[8, 16]", "null"},
-		{`"wq.weight": its scales have the shape [2, 2]`, "fp8-deepseek-v4", "[8, 16]", "[4, 32]"}, // as many scales, in another grid
+		{`"a.weight": its scales have the shape [3, 3], but the config makes that [1, 1]`,
+			"fp8-block", "[8, 16]", "null"},
+		// as many scales, in another grid
+		{`"wq.weight": its scales have the shape [2, 2]`, "fp8-deepseek-v4", "[8, 16]", "[4, 32]"},
 		{`lacks "a.weight_scale_inv"`, "fp8-block", "a.weight_scale_inv", ""},
 		{"a.weight_scale_inv", "fp8-block", "a.weight", ""},
 		{"up_proj_scale_inv", "fp8-block", "experts.up_proj", ""},
@@ -131,7 +136,8 @@ func TestScaledRefusalsNameTheCause(t *testing.T) {
 		{"marlin-24", "ct-int4", "pack-quantized", "marlin-24"},
 		{`"dense"`, "ct-int4", "pack-quantized", "dense"},
 		{"sparse-24-bitmask", "ct-early", "dense", "sparse-24-bitmask"},
-		{"transform_config", "ct-int4", `"transform_config": {}`, `"transform_config": {"config_groups": {"v": {"type": "hadamard"}}}`},
+		{"transform_config", "ct-int4", `"transform_config": {}`,
+			`"transform_config": {"config_groups": {"v": {"type": "hadamard"}}}`},
 		{"token", "ct-int4", `"group"`, `"token"`},
 		{`"dynamic" is true`, "ct-int4", `"dynamic": false`, `"dynamic": true`},
 		{`type "float"`, "ct-int4", `"int"`, `"float"`},
@@ -144,12 +150,15 @@ func TestScaledRefusalsNameTheCause(t *testing.T) {
 		{`lacks "unset.weight_g_idx"`, "ct-early", "unset.weight_g_idx", ""},
 		{`lacks "a.weight_shape"`, "ct-int4", "a.weight_shape", ""},
 		{`lacks "a.weight_scale"`, "ct-int4", "a.weight_scale", ""},
-		{"weight_shape is [3, 21]", "ct-mixed", "asym.weight_shape", "", "whole.weight_shape", "asym.weight_shape", "whole.weight_packed", "", "whole.weight_scale", "", "whole.weight_zero_point", ""},
+		{"weight_shape is [3, 21]", "ct-mixed", "asym.weight_shape", "", "whole.weight_shape",
+			"asym.weight_shape", "whole.weight_packed", "", "whole.weight_scale", "", "whole.weight_zero_point", ""},
 		{`lacks "nvfp4.weight_global_scale"`, "ct-mixed", "nvfp4.weight_global_scale", ""},
 		{"ignore", "ct-int4", "lm_head", "a"},
 		{"ignore", "ct-mixed", "re:.*gate$", "re:mx"},
 		{"fits none", "ct-mixed", `["asym"]`, `["other"]`},
-		{"fits several", "ct-mixed", `["block"]`, `["Conv1D"]`, `"group_0"`, `"x": {"targets": ["Dense"], "format": "float-quantized", "weights": {"type": "float", "strategy": "block", "block_structure": [3, 7]}}, "group_0"`},
+		{"fits several", "ct-mixed", `["block"]`, `["Conv1D"]`, `"group_0"`,
+			`"x": {"targets": ["Dense"], "format": "float-quantized",
+			"weights": {"type": "float", "strategy": "block", "block_structure": [3, 7]}}, "group_0"`},
 
 		{"W4A16_AWQ", "modelopt-fp8", `"quant_algo": "FP8"`, `"quant_algo": "W4A16_AWQ"`},
 		{"NVFP4_AWQ", "modelopt-mixed", "NVFP4", "NVFP4_AWQ"},
@@ -161,7 +170,8 @@ func TestScaledRefusalsNameTheCause(t *testing.T) {
 		{`lacks "a.weight_scale_2"`, "modelopt-nvfp4", "a.weight_scale_2", ""},
 		{"the config makes that [6, 2]", "modelopt-nvfp4", `"group_size": 16`, `"group_size": 32`},
 	} {
-		if _, err := Dequantize(t.Context(), scaledCase(t, c[1], c[2:]...)); err == nil || !strings.Contains(err.Error(), c[0]) {
+		if _, err := Dequantize(t.Context(), scaledCase(t, c[1], c[2:]...)); err == nil ||
+			!strings.Contains(err.Error(), c[0]) {
 			t.Errorf("%q: got %v, want %s", c[1:], err, c[0])
 		}
 	}

@@ -3,6 +3,7 @@ package quant
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -16,7 +17,7 @@ type tile struct{ rows, columns int64 }
 var (
 	perTensor = tile{}
 	perRow    = tile{rows: 1}
-	perMX     = tile{1, 32}
+	perMX     = tile{rows: 1, columns: 32}
 )
 
 // grid returns the shape of the scales for codes of that shape, whose last two axes are a matrix.
@@ -30,8 +31,8 @@ func (t tile) grid(codes tensor.Shape) tensor.Shape {
 	return grid
 }
 
-// fit refuses a companion that is not in the shape of the grid: with as many elements in another, the config is not the checkpoint's.
-// Writers differ in the axes of length 1 that they keep.
+// fit refuses scales or zero points that do not have the shape of the grid. The same number of elements in another
+// shape means that the config is not the checkpoint's. Axes of length 1 do not count, since writers differ in them.
 func (t tile) fit(codes, companion *array.Array, what string) *array.Array {
 	squeezed := func(shape tensor.Shape) tensor.Shape {
 		return slices.DeleteFunc(slices.Clone(shape), func(side int64) bool { return side == 1 })
@@ -41,9 +42,11 @@ func (t tile) fit(codes, companion *array.Array, what string) *array.Array {
 	case slices.Equal(shape, grid) || len(shape) != len(grid) && slices.Equal(squeezed(shape), squeezed(grid)):
 		return companion
 	case t == perTensor && companion.Elements() == 1 && codes.Err == nil: // stacked matrices may share one
-		return values.Combine("second", array.Constant(float32(0), grid), companion, func(_, only float32) float32 { return only })
+		second := func(_, shared float32) float32 { return shared }
+		return values.Combine("second", array.Constant(float32(0), grid), companion, second)
 	}
-	return companion.WithErr(fault.Malformed("its %s have the shape %v, but the config makes that %v for %v codes", what, shape, grid, codes.Shape))
+	return companion.WithErr(fault.Malformed("its %s have the shape %v, but the config makes that %v for %v codes",
+		what, shape, grid, codes.Shape))
 }
 
 // tiles returns codes with a scale for each tile.
@@ -54,10 +57,14 @@ func (t tile) tiles(codes, scales *array.Array) values.Tiles {
 	return values.Tiles{Codes: codes, Rows: t.rows, Columns: t.columns, Scales: t.fit(codes, scales, "scales")}
 }
 
-// wholeGroups refuses a short last group. Where no writer makes one, it shows that the config has the wrong size.
+// wholeGroups refuses a short last group. It is for schemes whose writers never make one,
+// so that it shows a config with the wrong group size.
 func (t tile) wholeGroups(codes *array.Array) *array.Array {
-	if rank := len(codes.Shape); rank > 0 && t.columns > 0 && codes.Shape[rank-1] > t.columns && codes.Shape[rank-1]%t.columns != 0 {
-		return codes.WithErr(fault.Malformed("a group_size of %d does not divide its %d columns", t.columns, codes.Shape[rank-1]))
+	if len(codes.Shape) == 0 || t.columns == 0 {
+		return codes
+	}
+	if columns := codes.Shape[len(codes.Shape)-1]; columns > t.columns && columns%t.columns != 0 {
+		return codes.WithErr(fault.Malformed("a group_size of %d does not divide its %d columns", t.columns, columns))
 	}
 	return codes
 }
@@ -71,7 +78,7 @@ func e2m1Pairs(packed *array.Array) *array.Array {
 	return array.As(packed, tensor.Float4E2M1FN, shape)
 }
 
-// exponents returns scales that are saved as plain bytes as the powers of two that they stand for.
+// exponents reads uint8 scales as E8M0, which are powers of two. It leaves other types as they are.
 func exponents(scales *array.Array) *array.Array {
 	if scales.DType != tensor.Uint8 {
 		return scales
@@ -81,9 +88,11 @@ func exponents(scales *array.Array) *array.Array {
 
 // dropActivationScales leaves out what quantises activations and the KV cache at run time.
 func (c *checkpoint) dropActivationScales() {
-	c.drop(".qscale_act", ".input_global_scale", ".input_zero_point", ".output_zero_point", ".q_zero_point", ".k_zero_point", ".v_zero_point",
+	c.drop(".qscale_act", ".input_global_scale", ".input_zero_point", ".output_zero_point",
+		".q_zero_point", ".k_zero_point", ".v_zero_point",
 		"_proj_activation_scale", "_proj_input_scale")
-	for _, kind := range []string{"input", "activation", "act", "output", "prob_output", "prob", "q", "k", "v", "kv", "q_global", "k_global", "v_global"} {
+	const kinds = "input activation act output prob_output prob q k v kv q_global k_global v_global"
+	for kind := range strings.FieldsSeq(kinds) {
 		for _, t := range c.ending("." + kind + "_scale") {
 			if len(t.Shape) == 0 || t.Shape[len(t.Shape)-1] == 1 { // a vector of such a name is learned
 				c.dropped[t] = true

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"tensorfs/internal/model"
+	"tensorfs/internal/test/modeltest"
+	"tensorfs/internal/transform"
 )
 
 // float8 holds 1, 2, -2 and 4.
@@ -15,7 +17,8 @@ func TestComfyUIsThreeForms(t *testing.T) {
 	newer := base.with(tensors{"model.a.weight_scale": scalar(0.5), "model.a.input_scale": scalar(9)})
 	for name, file := range map[string]handMade{
 		"marker": {tensors: base.with(tensors{
-			"model.a.scale_weight": scalar(0.5), "model.a.scale_input": scalar(9), "model.scaled_fp8": zeros("F8_E4M3", 2),
+			"model.a.scale_weight": scalar(0.5), "model.a.scale_input": scalar(9),
+			"model.scaled_fp8": zeros("F8_E4M3", 2),
 		})},
 		"tensor": {tensors: newer.with(tensors{"model.a.comfy_quant": text(settings)})},
 		"header": {tensors: newer, metadata: map[string]string{comfyHeaderKey: `{"layers": {"a": ` + settings + `}}`}},
@@ -33,6 +36,26 @@ func TestComfyUIsThreeForms(t *testing.T) {
 	}
 }
 
+func TestAPipelinesComponentLosesItsDeclaration(t *testing.T) {
+	component := handMade{
+		tensors:  tensors{"a.weight": float8, "a.weight_scale": scalar(2)},
+		metadata: map[string]string{comfyHeaderKey: `{"layers": {"a": "float8_e4m3fn"}}`, "kept": "x"},
+	}
+	pipeline := modeltest.MustOpen(t, modeltest.Files{
+		"model_index.json":       []byte(`{"_class_name": "P", "unet": ["diffusers", "UNet2DModel"]}`),
+		"unet/config.json":       []byte(`{}`),
+		"unet/model.safetensors": component.encode(t),
+	}.Write(t)+"/model_index.json")
+	m, err := transform.ByComponent(Dequantize)(t.Context(), pipeline)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantValues(t, m, map[string][]float32{"unet/a.weight": {2, 4, -4, 8}})
+	if metadata := m.Header().Metadata; len(metadata) != 1 || metadata["unet/kept"] != "x" {
+		t.Errorf("got the metadata %v", metadata)
+	}
+}
+
 func TestOtherFormatsOfComfyUIAreRefused(t *testing.T) {
 	for settings, words := range map[string]string{
 		`{"format": "nvfp4"}`:                          "swizzled",
@@ -40,7 +63,8 @@ func TestOtherFormatsOfComfyUIAreRefused(t *testing.T) {
 		`{"format": "float8_e5m2"}`:                    "is expected",
 		`{"format": "float8_e4m3fn", "convrot": true}`: "convrot",
 	} {
-		file := handMade{tensors: tensors{"a.weight": float8, "a.weight_scale": scalar(1), "a.comfy_quant": text(settings)}}
+		file := handMade{tensors: tensors{"a.weight": float8, "a.weight_scale": scalar(1),
+			"a.comfy_quant": text(settings)}}
 		wantRefused(t, file.open(t), words)
 	}
 }

@@ -33,7 +33,8 @@ func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
 	if table.isAsStored && header.IsAsStored {
 		// The stored file is served whole, with whatever else its writer has left in it.
 		size := source.First.Size()
-		whole := &tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{size}, Size: size, File: source.First, Length: size}
+		whole := &tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{size}, Size: size,
+			File: source.First, Length: size}
 		return joinPieces(nil, []ggufPiece{{part: whole, size: size}}), nil
 	}
 	encoded := header.Encode(len(table.rows), func(i int) *gguf.Record { return &table.rows[i].Record })
