@@ -13,6 +13,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
+	"tensorfs/internal/sys"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -85,6 +86,10 @@ func TestFailures(t *testing.T) {
 		{"status models", exit.Failed, "not mounted"},
 		{"ls models/m.safetensors norm", exit.Failed, `no tensor matches "norm"`},
 	} {
+		command, _, _ := strings.Cut(c.line, " ")
+		if !sys.CanMount && (command == "mount" || command == "unmount") {
+			continue
+		}
 		stdout, stderr := invoke(t, c.status, c.line)
 		if stdout != "" || !strings.Contains(stderr, c.says) || strings.Count(stderr, "\n") > 2 {
 			t.Errorf("%q prints %q and %q, want an error with %q", c.line, stdout, stderr, c.says)

@@ -14,6 +14,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/source/remote"
+	"tensorfs/internal/sys"
 )
 
 const (
@@ -107,7 +108,7 @@ func spawn(args []string) (*exec.Cmd, *os.File, error) {
 // withholdDescriptors keeps the caller's pipes and locks from the server, which
 // would hold them for as long as the mount lasts.
 func withholdDescriptors() error {
-	entries, err := os.ReadDir("/proc/self/fd")
+	entries, err := os.ReadDir(sys.DescriptorFolder)
 	for _, entry := range entries {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
 			syscall.CloseOnExec(fd)
