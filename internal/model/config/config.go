@@ -153,6 +153,14 @@ func (o *Object) Text(key string) string {
 	return string(replace(text.Bytes(), words))
 }
 
+// Raw returns a key's value as [Object.Set] takes it back, or nil if the key is missing.
+func (o *Object) Raw(key string) json.RawMessage {
+	if o == nil {
+		return nil
+	}
+	return o.values[key]
+}
+
 // Has reports whether a key is there, and is not null.
 func (o *Object) Has(key string) bool {
 	return o != nil && o.values[key] != nil && string(o.values[key]) != "null"

@@ -1,61 +1,16 @@
-// Package layers keeps a model's numbered layers and its config in agreement.
-//
-// A stack is one list of layers, such as model.layers.0 to model.layers.31. A model may have several,
-// for an encoder and a decoder or for a vision tower.
 package layers
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"tensorfs/internal/arch"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
-	"tensorfs/internal/transform"
 )
-
-// A stack is what a model has of one list of layers.
-type stack struct {
-	name    string // as [arch.LayerName] has it
-	numbers map[int]bool
-	// origins counts its tensors by the stack of the stored model that they come from.
-	origins map[string]int
-}
-
-// length returns how many layers the stack has from layer 0 up to its first gap.
-func (s *stack) length() (n int) {
-	for s.numbers[n] {
-		n++
-	}
-	return n
-}
-
-// stacksOf returns the stacks among the tensors whose names have that prefix, sorted by name.
-func stacksOf(m *model.Model, prefix string) []*stack {
-	byName := map[string]*stack{}
-	for i := range m.Header().Tensors {
-		t := &m.Header().Tensors[i]
-		name, isInLayer := arch.SplitLayerName(t.Name)
-		if !isInLayer || !strings.HasPrefix(t.Name, prefix) {
-			continue
-		}
-		s := byName[name.Stack]
-		if s == nil {
-			s = &stack{name: name.Stack, numbers: map[int]bool{}, origins: map[string]int{}}
-			byName[name.Stack] = s
-		}
-		s.numbers[name.Number] = true
-		if origin, isInLayer := arch.SplitLayerName(transform.Stored(m, t)[0]); isInLayer {
-			s.origins[origin.Stack]++
-		}
-	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b *stack) int { return strings.Compare(a.name, b.name) })
-}
 
 // A Guard is a pair of transforms around those that may remove layers. It serves one model.
 type Guard struct{ stored *model.Model }
@@ -98,7 +53,7 @@ func (g *Guard) Check(ctx context.Context, m *model.Model) (*model.Model, error)
 	return m.Derive(model.Change{Put: unreadable}), nil
 }
 
-const advice = "give a config that fits with --config"
+const advice = "choose layers with --layers, which keeps the config right, or give one that fits with --config"
 
 // lostLayers says how the config disagrees with the stacks after a change, or returns "".
 // Configs do not say which stack a count is for, so both tests go by the numbers.

@@ -10,6 +10,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/layers"
 )
 
 // A field converts between one field of a [Recipe] and the text of its flag.
@@ -117,6 +118,15 @@ func (f numbersField) words(flag string) []string {
 	}
 	return wordIfSet(flag, strings.Join(texts, ","))
 }
+
+type layersField struct{ ranges *layers.Ranges }
+
+func (f layersField) parse(value string) (err error) {
+	*f.ranges, err = f.ranges.Append(value)
+	return err
+}
+
+func (f layersField) words(flag string) []string { return wordIfSet(flag, f.ranges.String()) }
 
 type dtypeField struct{ dtype *tensor.DType }
 

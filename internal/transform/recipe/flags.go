@@ -40,6 +40,8 @@ var Flags = []*Flag{
 		func(r *Recipe) field { return listField{&r.Adapters} }},
 	{"lora-scale", "multiply the update by `S`; once, or once for each --lora",
 		func(r *Recipe) field { return numbersField{&r.LoRAScales} }},
+	{"layers", "keep the layers in `LIST`, such as 0-15,15,20-31, renumbered from 0",
+		func(r *Recipe) field { return layersField{&r.Layers} }},
 	{"dtype", "cast floats to `TYPE`: float32, float16 or bfloat16",
 		func(r *Recipe) field { return dtypeField{&r.DType} }},
 	{"set", "set metadata by `KEY=TEXT`, or KEY=@FILE; it does not reach config.json",

@@ -12,6 +12,7 @@ import (
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/layers"
 )
 
 // A Recipe says how to change a model as it is read. The zero value shows a model as it is stored.
@@ -25,6 +26,7 @@ type Recipe struct {
 	Weights    []float64 // of the main source, then of each of Averaged
 	Adapters   []string  // the sources of LoRA adapters
 	LoRAScales []float64 // one for all adapters, or one for each
+	Layers     layers.Ranges
 	DType      tensor.DType
 	Keys       []transform.KeyChange
 	Overlay    string // a folder

@@ -39,6 +39,8 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(isOnlyModel, r.requireMatches)
 	add(r.Adapters != nil || r.LoRAScales != nil, r.merge(options))
 	add(r.Adapters == nil && isOnlyModel, lora.Mention)
+	add(r.Layers != nil, transform.RefusePipeline("--layers"))
+	add(r.Layers != nil, layers.Select(r.Layers))
 	appliesOverlay := r.Overlay != "" && !r.IsWritable
 	add(!appliesOverlay, r.castAndSetKeys)
 	add(appliesOverlay, r.applyOverlay)
