@@ -45,7 +45,10 @@ type Family struct {
 	ReadsTieKey bool
 	// Conv1D has the last parts of the paths of the modules whose weight is [in, out].
 	Conv1D []string
-	Stacks []Stack
+	// Uncalled has the ends of the paths, with * for numbers, of the linear modules whose weight the model reads
+	// without calling them. A wrapper around one has no effect.
+	Uncalled []string
+	Stacks   []Stack
 	// Classes leaves out those that only put a task's head on the first, under its Prefix.
 	Classes []*Class
 }
@@ -173,6 +176,13 @@ func (a *Architecture) HasConv1D() bool {
 	return slices.ContainsFunc(a.families, func(family *Family) bool { return family.Conv1D != nil })
 }
 
+// IsUncalled reports whether a module is one of [Family.Uncalled].
+func (a *Architecture) IsUncalled(module string) bool {
+	pattern, _ := WithoutNumbers("." + module)
+	isEnd := func(end string) bool { return strings.HasSuffix(pattern, "."+end) }
+	return slices.ContainsFunc(a.families, func(f *Family) bool { return slices.ContainsFunc(f.Uncalled, isEnd) })
+}
+
 // Stack returns the stack of experts that a module is, or nil if it is not known to be one.
 func (a *Architecture) Stack(module string) *Stack {
 	for _, family := range a.families {
@@ -186,7 +196,7 @@ func (a *Architecture) Stack(module string) *Stack {
 }
 
 // StacksOnLoading reports whether transformers stacks experts that are stored apart, as in
-// experts.0.gate_proj.weight. A model that has a [Stack] and does not must be stored stacked, or it gets random experts.
+// experts.0.gate_proj.weight. If it does not, a [Stack] must be stored stacked, or the model gets random experts.
 func (a *Architecture) StacksOnLoading() bool {
 	for _, class := range a.Classes {
 		for _, conversion := range class.Conversions {

@@ -41,13 +41,25 @@ type Loaded struct {
 	Index, Count int
 	// Expert is its position in the stack, if the form is Stacked.
 	Expert int
+	// Deinterleave, unless it is nil, applies before the form.
+	Deinterleave *Deinterleave
+}
+
+// Deinterleave says that the even rows of a matrix are put before the odd ones.
+type Deinterleave struct {
+	// ByHead says that this is done within each attention head, as for rotary embeddings.
+	ByHead bool
+	// ConfigKey names the inner config that counts the heads, and Parts is how many of the first Names have them.
+	ConfigKey string
+	Parts     int
 }
 
 // A rule is one entry of transformers' conversion mapping.
 type rule struct {
-	From []string // Python's regular expressions, with look-around
-	To   []string // \1 stands for the first group
-	Form Form
+	From         []string // Python's regular expressions, with look-around
+	To           []string // \1 stands for the first group
+	Form         Form
+	Deinterleave *Deinterleave
 	// Group says that From and To are pairs, which apply only to a checkpoint that has a name like the first.
 	Group bool
 
@@ -120,7 +132,7 @@ func (class *Class) Converter(stored []string) *Converter {
 		for _, r := range readRules(conversion.Name) {
 			r.compile(class.Prefix, conversion.Scope)
 			switch {
-			case r.Form != Renamed:
+			case r.Form != Renamed || r.Deinterleave != nil:
 				c.reshapes = append(c.reshapes, r)
 			case !r.Group || slices.ContainsFunc(stored, func(name string) bool { return c.isFirstOfGroup(r, name) }):
 				c.renames = append(c.renames, r)
@@ -194,7 +206,7 @@ func (c *Converter) rename(name string) string {
 func (c *Converter) reshape(name string) Loaded {
 	for _, r := range c.reshapes {
 		if m, found := r.match(name); found {
-			loaded := Loaded{Form: r.Form, Index: m.index, Count: len(r.From)}
+			loaded := Loaded{Form: r.Form, Index: m.index, Count: len(r.From), Deinterleave: r.Deinterleave}
 			for _, target := range r.To {
 				loaded.Names = append(loaded.Names, m.replace(target))
 			}

@@ -7,7 +7,9 @@ so that nothing is allocated or downloaded.
 """
 
 import contextlib
+import functools
 import inspect
+import itertools
 import json
 import re
 import sys
@@ -37,6 +39,10 @@ FORMS = {
     "Concatenate 0": "join",
     "Concatenate 1": "join",
     "Chunk 0": "chunk",
+    "Interleave 0, Chunk 0": "chunk",
+    "Interleave 1": "",
+    "Chunk 0, PermuteForRope": "chunk",
+    "PermuteForRope": "",
     "Split 0": "split",
     "Transpose 0 1": "transpose",
     "Transpose 1 2": "transpose",
@@ -51,8 +57,21 @@ def without_empty(record: Record) -> Record:
 def describe_operation(operation: Any) -> str:
     words = [type(operation).__name__]
     words += [str(getattr(operation, key)) for key in ("dim", "dim0", "dim1") if hasattr(operation, key)]
-    words += [key for key in ("check_dims", "num_shards_attribute") if getattr(operation, key, None)]
+    words += [key for key in ("check_dims", "num_shards_attribute", "inverse") if getattr(operation, key, None)]
     return " ".join(words)
+
+
+def describe_deinterleave(transform: Any) -> Record:
+    for operation in getattr(transform, "operations", []):
+        if isinstance(operation, core_model_loading.Interleave):
+            return {"byHead": False}
+        if isinstance(operation, core_model_loading.PermuteForRope):
+            names = operation.permute_layer_names or [""]
+            permuted = [any(name in target for name in names) for target in transform.target_patterns]
+            if permuted != sorted(permuted, reverse=True):
+                raise NotImplementedError(f"the permuted parts of {transform} are not its first")
+            return {"byHead": True, "configKey": operation.subconfig_key or "", "parts": sum(permuted)}
+    return {}
 
 
 def describe_rules(transforms: list[Any]) -> list[Record]:
@@ -66,8 +85,10 @@ def describe_rules(transforms: list[Any]) -> list[Record]:
         sources = [source.replace("*.", r".*\.") for source in transform.source_patterns]
         sources = [source + r"(?!\w)" if source[-1].isalnum() else source for source in sources]
         operations = ", ".join(describe_operation(each) for each in getattr(transform, "operations", []))
-        form = FORMS.get(operations, operations)
-        rules.append(without_empty({"from": sources, "to": transform.target_patterns, "form": form, "group": is_group}))
+        rule = {"from": sources, "to": transform.target_patterns, "group": is_group}
+        rule["form"] = FORMS.get(operations, operations)
+        rule["deinterleave"] = operations in FORMS and describe_deinterleave(transform)
+        rules.append(without_empty(rule))
     return rules
 
 
@@ -156,6 +177,41 @@ def stacks_of(model: Any) -> list[Record]:
     return stacks
 
 
+@functools.cache
+def forward_source(module_class: type) -> str:
+    """The source of a module's methods, but for those that initialise it."""
+    if not module_class.__module__.startswith("transformers."):
+        return ""
+    methods = inspect.getmembers(module_class, inspect.isfunction)
+    own = [each for name, each in methods if "init" not in name and each.__module__ == module_class.__module__]
+    return "".join(inspect.getsource(each) for each in own)
+
+
+def is_uncalled(parent: Any, name: str) -> bool:
+    if type(parent) is torch.nn.MultiheadAttention:
+        return True
+    source = forward_source(type(parent))
+    if f"self.{name}.weight @" in source:  # Jamba calls dt_proj only if it is quantised
+        return True
+    is_read = re.search(rf"self\.{name}\.weight\b(?!\.(dtype|device|shape))", source)
+    return bool(is_read) and not re.search(rf"self\.{name}\b(?!\.)", source)
+
+
+def uncalled_of(model: Any) -> set[str]:
+    """The linear modules whose weight is read directly, each by an end of its path that no other linear module has."""
+    paths: dict[bool, set[str]] = {False: set(), True: set()}
+    for path, parent in model.named_modules():
+        for name, child in parent.named_children():
+            if isinstance(child, torch.nn.Linear):
+                paths[is_uncalled(parent, name)].add(without_numbers(f"{path}.{name}".lstrip(".")))
+    found = set()
+    for parts in (path.split(".") for path in paths[True]):
+        ends = (".".join(parts[-length:]) for length in range(3, max(len(parts), 3) + 1))
+        unique = (end for end in ends if not any(f".{other}".endswith(f".{end}") for other in paths[False]))
+        found.update(itertools.islice(unique, 1))
+    return found
+
+
 def turn_on_options(config: Any) -> None:
     """Turns on ties, and Gemma 4's experts."""
     setattr(config, TIE_KEY, True)
@@ -168,7 +224,6 @@ def turn_on_options(config: Any) -> None:
 
 def build(model_class: Any, config_class: Any) -> Any:
     """Some default configs are incomplete or contradict themselves. A small one may work in their place."""
-    config_class = model_class.config_class or config_class
 
     def build_from(config: Any) -> Any:
         turn_on_options(config)
@@ -231,7 +286,10 @@ def describe_unbuilt(model_class: Any, model_type: str, conversions: Conversions
 def describe_family(model_type: str, class_names: list[str], conversions: Conversions) -> Record:
     config_class = transformers.CONFIG_MAPPING[model_type]
     family: Record = {"name": model_type, "tiedByDefault": getattr(config_class, TIE_KEY, False) is True}
-    classes, stacks, conv1d = [], [], set()
+    classes: list[Record] = []
+    stacks: list[Record] = []
+    conv1d: set[str] = set()
+    uncalled: set[str] = set()
     for name in class_names:
         model_class = getattr(transformers, name, None)
         if not hasattr(model_class, "_tied_weights_keys") or not inspect.isclass(model_class):
@@ -241,17 +299,19 @@ def describe_family(model_type: str, class_names: list[str], conversions: Conver
             continue  # the first class, under its prefix
         family["readsTieKey"] = family.get("readsTieKey") or reads_tie_key(model_class)
         try:
-            model = build(model_class, config_class)
+            model = build(model_class, small.config_class_of(model_type, model_class))
             facts = describe_class(model, conversions)
         except Exception as error:
             print(f"{name} cannot be built: {type(error).__name__}: {str(error).strip()[:80]!r}", file=sys.stderr)
             facts = describe_unbuilt(model_class, model_type, conversions)
         else:
             stacks += stacks_of(model)
+            uncalled |= uncalled_of(model)
             conv1d |= {path.rpartition(".")[2] for path, each in model.named_modules() if isinstance(each, Conv1D)}
         classes.append(without_empty({"name": name, "prefix": model_class.base_model_prefix, **facts}))
     stacks = [stack for i, stack in enumerate(stacks) if stack not in stacks[:i]]
-    return without_empty({**family, "conv1d": sorted(conv1d), "stacks": stacks, "classes": classes})
+    family |= {"conv1d": sorted(conv1d), "uncalled": sorted(uncalled), "stacks": stacks, "classes": classes}
+    return without_empty(family)
 
 
 def write(name: str, records: list[Record], keeps_others: bool) -> None:

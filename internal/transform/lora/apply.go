@@ -27,7 +27,8 @@ func (g *merger) apply(name string, c *change) error {
 		stored = transform.AppendMissing(transform.Stored(g.model, t), c.from...)
 	case t == nil:
 		t = replacement
-	case !slices.Equal(t.Shape, replacement.Shape) && !isTaskHead(name) && !g.mayResize(name, t.Shape, replacement.Shape):
+	case slices.Equal(t.Shape, replacement.Shape):
+	case !isTaskHead(name) && !g.mayResize(name, t.Shape, replacement.Shape):
 		return g.misfit(t.Shape, replacement)
 	}
 	dtype := start.DType
@@ -39,11 +40,15 @@ func (g *merger) apply(name string, c *change) error {
 		return fault.Unsupported("it is %s in the model and %s in the adapter, and only floats can be merged",
 			t.DType, cmp.Or(replacement, added).DType)
 	}
-	result, err := g.update(transform.Exact(start), start.Shape, name, c)
+	w, order := transform.Exact(start), g.rowOrders[name]
+	if replacement == nil {
+		w = order.toLoaded(w)
+	}
+	result, err := g.update(w, start.Shape, name, c)
 	if err != nil {
 		return err
 	}
-	g.Compute(name, result, dtype, t)
+	g.Compute(name, order.toStored(result), dtype, t)
 	g.Facts.From[name] = stored
 	return nil
 }

@@ -121,12 +121,15 @@ func (g *merger) trainableNames(n *naming) (all []string) {
 }
 
 // dropUncalled leaves out the factors of modules whose weight the model reads without calling the module. PEFT
-// computes without those, and training leaves them at zero.
+// computes without those.
 func (g *merger) dropUncalled(trained map[string]*change) {
 	var dropped []string
 	for _, name := range sortedKeys(trained) {
 		c := trained[name]
-		if (c.a != nil || c.bias != nil) && g.architecture.IsUncalled(c.module) {
+		// PEFT's own wrapper of a MultiheadAttention does apply the factors of its out_proj.
+		parent, _ := cutParameter(c.module)
+		isWrapped := trained[parent+".weight"] != nil
+		if (c.a != nil || c.bias != nil) && !isWrapped && g.architecture.IsUncalled(c.module) {
 			if c.a != nil {
 				dropped = append(dropped, c.module)
 			}

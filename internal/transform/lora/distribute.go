@@ -54,6 +54,9 @@ func (g *merger) setScale(c *change, trained map[string]*change) (err error) {
 
 func (g *merger) distributeOne(c *change, loaded string, sources []origin, all map[string]*change) error {
 	first := sources[0]
+	if err := g.recordRowOrder(first); err != nil {
+		return err
+	}
 	switch {
 	case first.Form == arch.Renamed && len(sources) > 1:
 		return fault.Unsupported("the base's %.200q and %.200q are both loaded under that name",

@@ -197,7 +197,8 @@ func (g *merger) stackLayout(p *parameter, siblings []*parameter, stack *arch.St
 	}
 	for _, other := range siblings {
 		shown := other.fits(other.change)
-		if len(other.shape) == 3 && other.sources[0].Form != arch.TransposedToFit && (shown == outIn || shown == inOut) {
+		hasLoadedShape := other.sources[0].Form != arch.TransposedToFit
+		if len(other.shape) == 3 && hasLoadedShape && (shown == outIn || shown == inOut) {
 			return shown, nil
 		}
 	}
@@ -266,6 +267,9 @@ func (g *merger) replaceStack(c *change, sources []origin) error {
 
 // addToExperts adds the change to each expert's loaded matrix to wherever that is stored.
 func (g *merger) addToExperts(changes []*change, sources []origin) error {
+	if err := g.recordRowOrder(sources[0]); err != nil {
+		return err
+	}
 	form := sources[0].Form
 	byExpert := map[int][]origin{}
 	for _, source := range sources {
@@ -297,7 +301,8 @@ func (g *merger) addToExperts(changes []*change, sources []origin) error {
 func (g *merger) addToStack(c *change, source origin) error {
 	t := source.tensor
 	if len(t.Shape) != 3 || int64(source.Expert) >= t.Shape[0] || t.Shape[1]%int64(source.Count) != 0 {
-		return fault.Misuse("%.200q is %v, which holds no such expert; is %s its base?", t.Name, t.Shape, g.model.Source())
+		return fault.Misuse("%.200q is %v, which holds no such expert; is %s its base?",
+			t.Name, t.Shape, g.model.Source())
 	}
 	c.layout = outIn
 	shape := tensor.Shape{t.Shape[1] / int64(source.Count), t.Shape[2]}

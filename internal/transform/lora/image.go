@@ -30,14 +30,14 @@ var (
 	isNotOfPEFT = lazy.Matcher(`^lora_(unet|te\d?|transformer)_|[._]lora[._](linear_layer\.)?(down|up)\.weight$`)
 )
 
-// otherMethods are the tensors that show an adapter to be no plain LoRA, with the names of their methods.
-var otherMethods = []struct{ part, method string }{
-	{".hada_", "LoHa"},
-	{".lokr_", "LoKr"},
-	{".oft_", "OFT"},
-	{".lora_mid.", "LoCon with a Tucker decomposition"},
-	{".dora_scale", "LyCORIS's DoRA"},
-	{".diff", "LyCORIS's full differences"},
+// otherMethods give the method of an adapter that is no plain LoRA, by how the last part of a name starts.
+var otherMethods = []struct{ prefix, method string }{
+	{"hada_", "LoHa"},
+	{"lokr_", "LoKr"},
+	{"oft_", "OFT"},
+	{"lora_mid", "LoCon with a Tucker decomposition"},
+	{"dora_scale", "LyCORIS's DoRA"},
+	{"diff", "LyCORIS's full differences"},
 }
 
 // isImageAdapter reports whether an adapter is to be read as kohya and diffusers save them, without a file of settings.
@@ -50,8 +50,8 @@ func isImageAdapter(adapter *model.Model) bool {
 		return true
 	}
 	_, hasSettings := adapter.SideFile(settingsName)
-	hasPEFTPrefix := slices.ContainsFunc(tensors, func(t tensor.Tensor) bool { return strings.Contains(t.Name, peftPrefix) })
-	return !hasSettings && !hasPEFTPrefix
+	hasPEFTPrefix := func(t tensor.Tensor) bool { return strings.Contains(t.Name, peftPrefix) }
+	return !hasSettings && !slices.ContainsFunc(tensors, hasPEFTPrefix)
 }
 
 // An imageModule is what an image adapter holds for one module.
@@ -141,8 +141,9 @@ func imageModulesOf(tensors []tensor.Tensor) ([]*imageModule, error) {
 }
 
 func methodOf(name string) string {
+	_, kind := cutParameter(strings.TrimSuffix(name, ".weight"))
 	for _, other := range otherMethods {
-		if strings.Contains(name[max(strings.LastIndexByte(strings.TrimSuffix(name, ".weight"), '.'), 0):], other.part) {
+		if strings.HasPrefix(kind, other.prefix) {
 			return other.method
 		}
 	}

@@ -46,7 +46,8 @@ func (g *merger) isTransposed(name string, shape tensor.Shape, c *change) (bool,
 	case c.a.Shape[0] > maxRank:
 		return false, fault.Unsupported("its factors have rank %d, and the limit is %d", c.a.Shape[0], maxRank)
 	case possible == 0 && c.isGroupedConvolution(shape):
-		return false, fault.Misuse("it is %v, and its factor %v: a convolution in groups cannot be merged", shape, c.a.Shape)
+		return false, fault.Misuse("it is %v, and its factor %v: a convolution in groups cannot be merged",
+			shape, c.a.Shape)
 	case possible == 0:
 		return false, g.factorsMisfit(shape, c)
 	case possible != outIn|inOut:

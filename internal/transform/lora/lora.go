@@ -3,8 +3,9 @@
 //
 // An adapter is first read as changes to the tensors that it was trained on: peft.go and settings.go read PEFT's, and
 // image.go and sections.go read kohya's and diffusers'. Those tensors are not always the stored ones. naming.go finds
-// where each is stored, and distribute.go and experts.go cut the changes to fit. tables.go, ties.go and vocabulary.go
-// follow tied and resized weights. Last, apply.go makes each result from layout.go and the lazy arrays of arithmetic.go.
+// where each is stored, and distribute.go, experts.go and roworder.go cut the changes to fit. tables.go, ties.go,
+// shared.go and vocabulary.go follow tied and resized weights. Last, apply.go makes each result, with layout.go and
+// the lazy arrays of arithmetic.go.
 package lora
 
 import (
@@ -37,7 +38,7 @@ func Merge(ctx context.Context, m *model.Model, adapters []*model.Model, options
 		g := &merger{
 			Edit: transform.NewEdit(m), Options: options,
 			model: m, adapter: adapter, strength: options.Scales[i], merged: merged,
-			changes: map[string]*change{},
+			changes: map[string]*change{}, rowOrders: map[string]rowOrder{},
 		}
 		var err error
 		if m, err = g.merge(ctx); err != nil {
@@ -59,7 +60,8 @@ type merger struct {
 	architecture *arch.Architecture
 	settings     *settings
 	tables       tables
-	changes      map[string]*change // by the name of the model's tensor
+	changes      map[string]*change  // by the name of the model's tensor
+	rowOrders    map[string]rowOrder // likewise
 	// untied has, for each name that gets a tensor of its own, the stored tensor that it was tied to.
 	untied          map[string]*tensor.Tensor
 	namings         map[*arch.Class]*naming // a cache
@@ -165,8 +167,8 @@ func (g *merger) putSideFiles(isResized bool) {
 		var hasVocabulary bool
 		tokenizer, hasVocabulary = companion.Tokenizer(g.adapter)
 		if isResized && !hasVocabulary {
-			g.Notes.Addf("%s resizes the vocabulary, but has no tokenizer; give the one from its training with --config",
-				g.adapter.Source())
+			g.Notes.Addf("%s resizes the vocabulary, but has no tokenizer; "+
+				"give the one from its training with --config", g.adapter.Source())
 		}
 	}
 	g.Put = append(g.Put, tokenizer...)

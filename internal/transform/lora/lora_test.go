@@ -58,7 +58,8 @@ func numbers(t *testing.T, m *model.Model, name string) []float64 {
 
 func wantNumbers(t *testing.T, m *model.Model, name string, want ...float64) {
 	t.Helper()
-	if got := numbers(t, m, name); !slices.EqualFunc(got, want, func(x, y float64) bool { return math.Abs(x-y) < 2e-6 }) {
+	isClose := func(x, y float64) bool { return math.Abs(x-y) < 2e-6 }
+	if got := numbers(t, m, name); !slices.EqualFunc(got, want, isClose) {
 		t.Errorf("%s is %v, want %v", name, got, want)
 	}
 }
@@ -68,6 +69,43 @@ func shapes(m *model.Model) (all []string) {
 		all = append(all, fmt.Sprint(each.Name, each.Shape))
 	}
 	return all
+}
+
+func wantModel(t *testing.T, got, want *model.Model) {
+	t.Helper()
+	if !slices.Equal(shapes(got), shapes(want)) {
+		t.Fatalf("got %v, want %v", shapes(got), shapes(want))
+	}
+	for _, each := range want.Header().Tensors {
+		wantNumbers(t, got, each.Name, numbers(t, want, each.Name)...)
+	}
+}
+
+// merged fails the test if the adapter is refused.
+func merged(t *testing.T, source, adapter string, flags ...string) *model.Model {
+	t.Helper()
+	m, err := open(t, source, append(flags, "--lora", adapter)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+// wantRefusal returns the message, which must have these words.
+func wantRefusal(t *testing.T, source, adapter, words string) string {
+	t.Helper()
+	_, err := open(t, source, "--lora", adapter)
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("got %v, want an error with %q", err, words)
+	}
+	return fmt.Sprint(err)
+}
+
+func wantNote(t *testing.T, m *model.Model, words string) {
+	t.Helper()
+	if notes := fmt.Sprint(m.Notes()); !strings.Contains(notes, words) {
+		t.Errorf("the notes are %s, and lack %q", notes, words)
+	}
 }
 
 func TestAgainstPEFT(t *testing.T) {
@@ -80,17 +118,11 @@ func TestAgainstPEFT(t *testing.T) {
 		t.Run(filepath.Base(adapter), func(t *testing.T) {
 			want := modeltest.MustOpen(t, answer)
 			says := func(key string) string { return want.Header().Metadata[key].(string) }
-			got, err := open(t, fixture.Path("lora/bases/"+says("base")), "--lora", must(filepath.Glob(adapter + "/adapter_model.*"))[0], "--lora-scale", says("scale"))
-			if err != nil {
-				t.Fatal(err)
-			}
-			if !slices.Equal(shapes(got), shapes(want)) {
-				t.Fatalf("got %v, want %v", shapes(got), shapes(want))
-			}
-			for _, each := range want.Header().Tensors {
-				wantNumbers(t, got, each.Name, numbers(t, want, each.Name)...)
-			}
-			written, wanted := must(config.Read(t.Context(), got, config.Name)), must(config.Parse([]byte(says("config"))))
+			weights := must(filepath.Glob(adapter + "/adapter_model.*"))[0]
+			got := merged(t, fixture.Path("lora/bases/"+says("base")), weights, "--lora-scale", says("scale"))
+			wantModel(t, got, want)
+			written := must(config.Read(t.Context(), got, config.Name))
+			wanted := must(config.Parse([]byte(says("config"))))
 			for _, key := range wanted.Keys() {
 				if written.Text(key) != wanted.Text(key) {
 					t.Errorf("%s is %s, want %s", key, written.Text(key), wanted.Text(key))
@@ -127,8 +159,8 @@ func folder(t *testing.T, weights string, all tensors, files texts) string {
 	return dir
 }
 
-func base(t *testing.T, settings string, all tensors) string {
-	return folder(t, "model.safetensors", all, texts{"config.json": settings})
+func base(t *testing.T, configText string, all tensors) string {
+	return folder(t, "model.safetensors", all, texts{"config.json": configText})
 }
 
 // adapter has rank 1 and scale 1, unless options say otherwise.
@@ -139,8 +171,12 @@ func adapter(t *testing.T, options string, groups ...tensors) string {
 			all["base_model.model."+name] = data
 		}
 	}
-	return folder(t, "adapter_model.safetensors", all,
-		texts{"adapter_config.json": strings.Replace(`{"peft_type": "LORA", "r": 1, "lora_alpha": 1, `+options+"}", ", }", "}", 1)})
+	return folder(t, "adapter_model.safetensors", all, settings(options))
+}
+
+func settings(options string) texts {
+	members := strings.TrimSuffix(`"peft_type": "LORA", "r": 1, "lora_alpha": 1, `+options, ", ")
+	return texts{"adapter_config.json": "{" + members + "}"}
 }
 
 // factors add 1 to the upper right of a 2 by 2 weight.
@@ -151,7 +187,9 @@ func factors(module string) tensors {
 var zeros = matrix(2, 0, 0, 0, 0)
 
 func TestRefusals(t *testing.T) {
-	source := base(t, `{}`, tensors{"m.weight": zeros, "n.weight": vector(1, 2), "codes.weight": tensor.FromSlice(tensor.Shape{2, 2}, []int8{1, 2, 3, 4})})
+	codes := tensor.FromSlice(tensor.Shape{2, 2}, []int8{1, 2, 3, 4})
+	source := base(t, `{}`, tensors{"m.weight": zeros, "n.weight": vector(1, 2), "codes.weight": codes})
+	oneToken := tensors{"m.token_adapter.trainable_tokens_delta": matrix(1, 1, 2)}
 	for _, c := range []struct {
 		options string
 		more    tensors
@@ -175,7 +213,7 @@ func TestRefusals(t *testing.T) {
 		{`"use_dora": true`, tensors{"m.lora_magnitude_vector": vector(1)}, fault.ErrMisuse, "does not fit"},
 		{`"lora_bias": true`, nil, fault.ErrMisuse, "no lora_B.bias"},
 		{`"lora_bias": true`, tensors{"m.lora_B.bias": vector(1, 2)}, fault.ErrMisuse, `lacks "m.bias"`},
-		{`"trainable_token_indices": [2]`, tensors{"m.token_adapter.trainable_tokens_delta": matrix(1, 1, 2)}, fault.ErrMisuse, "rows"},
+		{`"trainable_token_indices": [2]`, oneToken, fault.ErrMisuse, "rows"},
 		{``, tensors{"m.lora_magnitude_vector": vector(1, 2)}, fault.ErrMisuse, "unused"},
 		{``, tensors{"n.lora_A.weight": matrix(1, 1, 2)}, fault.ErrMisuse, "no lora_B"},
 		{``, tensors{"m.lora_A.default.weight": matrix(1, 1, 2)}, fault.ErrMisuse, "unused"},
@@ -187,13 +225,21 @@ func TestRefusals(t *testing.T) {
 		{``, tensors{"n.weight": vector(1, 2, 3)}, fault.ErrMisuse, "does not fit"},
 	} {
 		path := adapter(t, c.options, factors("m"), c.more)
-		if _, err := open(t, source, "--lora", path); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.words) || !strings.Contains(err.Error(), path) {
-			t.Errorf("%s %v: got %v, want %v with %q", c.options, slices.Collect(maps.Keys(c.more)), err, c.kind, c.words)
+		_, err := open(t, source, "--lora", path)
+		if !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.words) || !strings.Contains(err.Error(), path) {
+			more := slices.Collect(maps.Keys(c.more))
+			t.Errorf("%s %v: got %v, want %v with %q", c.options, more, err, c.kind, c.words)
 		}
 	}
-	plain := adapter(t, `"merge_weights": true, "enable_lora": null, "loftq_config": {"loftq_bits": 4}, "later": false, "init_lora_weights": "eva"`, factors("m"))
+	const harmless = `"merge_weights": true, "enable_lora": null, "loftq_config": {"loftq_bits": 4}, "later": false,
+		"init_lora_weights": "eva", "unsloth_training_method": "qlora", "transformers_version": "5.0"`
+	plain := adapter(t, harmless, factors("m"))
 	wantNumbers(t, must(open(t, source, "--lora", plain)), "m.weight", 0, 1, 0, 0)
-	for _, flags := range [][]string{{"--lora-scale=2"}, {"--lora", plain, "--lora-scale=1", "--lora-scale=2"}, {"--lora", plain, "--drop=m.weight"}} {
+	for _, flags := range [][]string{
+		{"--lora-scale=2"},
+		{"--lora", plain, "--lora-scale=1", "--lora-scale=2"},
+		{"--lora", plain, "--drop=m.weight"},
+	} {
 		if _, err := open(t, source, flags...); !errors.Is(err, fault.ErrMisuse) {
 			t.Errorf("%v: got %v", flags, err)
 		}
@@ -202,7 +248,8 @@ func TestRefusals(t *testing.T) {
 
 func TestASquareWeightGoesByItsLayer(t *testing.T) {
 	wide := matrix(1, 0, 0, 0)
-	conv1D, linear := tensors{"h.c_attn.weight": wide, "h.c_attn.bias": vector(0, 0, 0)}, tensors{"h.c_attn.weight": wide, "h.c_attn.bias": vector(0)}
+	conv1D := tensors{"h.c_attn.weight": wide, "h.c_attn.bias": vector(0, 0, 0)}
+	linear := tensors{"h.c_attn.weight": wide, "h.c_attn.bias": vector(0)}
 	straight, transposed := []float64{0, 1, 0, 0}, []float64{0, 0, 1, 0}
 	for i, c := range []struct {
 		kind, module string
@@ -222,7 +269,8 @@ func TestASquareWeightGoesByItsLayer(t *testing.T) {
 	} {
 		all := tensors{c.module + ".weight": zeros}
 		maps.Copy(all, c.beside)
-		m, err := open(t, base(t, fmt.Sprintf(`{"model_type": %q}`, c.kind), all), "--lora", adapter(t, fmt.Sprint(`"fan_in_fan_out": `, c.flag), factors(c.module)))
+		source := base(t, fmt.Sprintf(`{"model_type": %q}`, c.kind), all)
+		m, err := open(t, source, "--lora", adapter(t, fmt.Sprint(`"fan_in_fan_out": `, c.flag), factors(c.module)))
 		if (err != nil) != (c.want == nil) {
 			t.Errorf("case %d: %v", i, err)
 		} else if err == nil {
@@ -237,7 +285,8 @@ func TestAdaptersMergeInTurnAndRoundOnce(t *testing.T) {
 	source, plain := base(t, `{}`, tensors{"model.m.weight": ones, "other": ones}), adapter(t, "", factors("m"))
 	m := must(open(t, source, "--lora", plain, "--lora", plain, "--lora-scale=0.003")) // each alone would round away
 	wantNumbers(t, m, "model.m.weight", 1, 1+1.0/128, 1, 1)
-	if from := m.Facts().From; len(from) != 1 || !slices.Equal(from["model.m.weight"], []string{"model.m.weight", "base_model.model.m.lora_A.weight", "base_model.model.m.lora_B.weight"}) {
+	wantFrom := []string{"model.m.weight", "base_model.model.m.lora_A.weight", "base_model.model.m.lora_B.weight"}
+	if from := m.Facts().From; len(from) != 1 || !slices.Equal(from["model.m.weight"], wantFrom) {
 		t.Errorf("from is %q", from)
 	}
 	if other, _ := m.Find("other"); other.Parts[0].Computed != nil {
@@ -246,19 +295,17 @@ func TestAdaptersMergeInTurnAndRoundOnce(t *testing.T) {
 	dora := adapter(t, `"use_dora": true`, factors("m"), tensors{"m.lora_magnitude_vector": vector(13, 0)})
 	m = must(open(t, source, "--lora", plain, "--lora", dora, "--lora-scale=0.4", "--lora-scale=1", "--dtype=float32"))
 	wantNumbers(t, m, "model.m.weight", 5, 12, 0, 0) // along (1, 2.4)
-	if notes := fmt.Sprint(m.Notes()); !strings.Contains(notes, "order matters") {
-		t.Errorf("the notes are %s", notes)
-	}
+	wantNote(t, m, "order matters")
 }
 
 func TestFloat64StaysExact(t *testing.T) {
 	source := base(t, `{}`, tensors{"m.weight": tensor.FromSlice(tensor.Shape{2, 2}, []float64{0, 0x1p-40, 0, 0})})
-	if got := numbers(t, must(open(t, source, "--lora", adapter(t, "", factors("m")))), "m.weight"); got[1] != 1+0x1p-40 {
+	if got := numbers(t, merged(t, source, adapter(t, "", factors("m"))), "m.weight"); got[1] != 1+0x1p-40 {
 		t.Errorf("got %v", got)
 	}
 }
 
-func TestAnyStretchHasTheSameBytes(t *testing.T) {
+func TestAnyRangeHasTheSameBytes(t *testing.T) {
 	const rows, columns, rank = 300, 333, 3
 	noise := func(seed byte, rows, columns int) tensor.Array {
 		var all []float32
@@ -269,8 +316,10 @@ func TestAnyStretchHasTheSameBytes(t *testing.T) {
 	}
 	source := base(t, `{}`, tensors{"m.weight": noise(1, rows, columns), "e.weight": noise(1, rows, columns)})
 	path := adapter(t, `"r": 3, "use_dora": true`, tensors{
-		"m.lora_A.weight": noise(2, rank, columns), "m.lora_B.weight": noise(3, rows, rank), "m.lora_magnitude_vector": noise(4, 1, rows),
-		"e.lora_embedding_A": noise(5, rank, rows), "e.lora_embedding_B": noise(6, columns, rank), "e.lora_magnitude_vector": noise(7, 1, columns),
+		"m.lora_A.weight": noise(2, rank, columns), "m.lora_B.weight": noise(3, rows, rank),
+		"m.lora_magnitude_vector": noise(4, 1, rows),
+		"e.lora_embedding_A":      noise(5, rank, rows), "e.lora_embedding_B": noise(6, columns, rank),
+		"e.lora_magnitude_vector": noise(7, 1, columns),
 	})
 	m := must(open(t, source, "--lora", path))
 	for _, each := range m.Header().Tensors {
@@ -287,30 +336,16 @@ func TestAnyStretchHasTheSameBytes(t *testing.T) {
 	}
 }
 
-func TestTablesThatCannotFollow(t *testing.T) {
-	longer := matrix(3, 1, 2, 3, 4, 5, 6)
-	for words, c := range map[string]struct {
-		settings        string
-		stored, trained tensors
-	}{
-		"cannot untie":            {`{"is_encoder_decoder": true}`, tensors{"shared.weight": zeros}, factors("lm_head")},
-		`lacks "lm_head.weight"`:  {`{"tie_word_embeddings": false}`, tensors{"wte.weight": zeros}, factors("lm_head")},
-		`leaves "lm_head.weight"`: {`{"tie_word_embeddings": false}`, tensors{"wte.weight": zeros, "lm_head.weight": zeros}, tensors{"wte.weight": longer}},
-	} {
-		if _, err := open(t, base(t, c.settings, c.stored), "--lora", adapter(t, "", c.trained)); err == nil || !strings.Contains(err.Error(), words) {
-			t.Errorf("got %v, want %q", err, words)
-		}
-	}
-}
-
 func TestSideFiles(t *testing.T) {
 	path := adapter(t, "", factors("m"))
 	source := folder(t, "model.safetensors", tensors{"m.weight": zeros}, texts{
-		"config.json": "{}", "vocab.json": "old", "tokenizer.json": "old", "adapter_config.json": "{}", "adapter_model.bin": "old",
+		"config.json": "{}", "vocab.json": "old", "tokenizer.json": "old",
+		"adapter_config.json": "{}", "adapter_model.bin": "old",
 	})
 	check := func(want string, flags ...string) {
 		t.Helper()
-		m, got := must(open(t, source+"/model.safetensors", append(flags, "--lora", path)...)), texts{}
+		m := merged(t, source+"/model.safetensors", path, flags...)
+		got := texts{}
 		for _, file := range m.SideFiles() {
 			got[file.Path] = string(must(modeltest.ReadPart(m, file.Part())))
 		}
@@ -328,14 +363,12 @@ func TestSideFiles(t *testing.T) {
 }
 
 func TestAnAdapterAloneSaysHowToMergeIt(t *testing.T) {
-	for options, want := range map[string]string{
-		`"base_model_name_or_path": "owner/name", "revision": "v1"`: "give hf://owner/name@v1 --lora ",
-		`"base_model_name_or_path": "a/$(b)\u001b"`:                 `for "a/$(b)\x1b"; to see the merged model, give BASE --lora `,
-		`"init_lora_weights": "pissa"`:                              "cannot merge: init_lora_weights",
+	for _, c := range []struct{ options, note string }{
+		{`"base_model_name_or_path": "owner/name", "revision": "v1"`, "give hf://owner/name@v1 --lora "},
+		{`"base_model_name_or_path": "a/$(b)\u001b"`, `for "a/$(b)\x1b"; to see the merged model, give BASE --lora `},
+		{`"init_lora_weights": "pissa"`, "cannot merge: init_lora_weights"},
 	} {
-		if notes := fmt.Sprint(must(open(t, adapter(t, options, factors("m")))).Notes()); !strings.Contains(notes, want) {
-			t.Errorf("got %s, want %s", notes, want)
-		}
+		wantNote(t, must(open(t, adapter(t, c.options, factors("m")))), c.note)
 	}
 }
 

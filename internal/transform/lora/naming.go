@@ -83,9 +83,9 @@ func (n *naming) find(name string) (string, []origin) {
 	loaded, found := n.loadedName(converted.Names[0])
 	switch sources := n.sources[loaded]; {
 	case !found:
-	case converted.Form == arch.Renamed:
+	case converted.Form == arch.Renamed && converted.Deinterleave == nil:
 		return loaded, sources
-	case converted.Form == arch.Stacked && sources[0].Form == arch.Renamed:
+	case converted.Form == arch.Stacked && sources[0].Form == arch.Renamed && sources[0].Deinterleave == nil:
 		converted.Form = oneOfStack
 		return loaded, []origin{{tensor: sources[0].tensor, Loaded: converted}}
 	}

@@ -180,7 +180,8 @@ func changesOf(tensors []tensor.Tensor, s *settings, wrappers []string) (map[str
 		}
 	}
 	if len(unused) > 0 {
-		return nil, fault.Misuse("%s has no place for these, which are left unused: %s", settingsName, quoteFirst(unused))
+		return nil, fault.Misuse("%s has no place for these, which are left unused: %s",
+			settingsName, quoteFirst(unused))
 	}
 	for _, name := range sortedKeys(changes) {
 		if err := checkComplete(changes[name], changes, s); err != nil {

@@ -26,7 +26,8 @@ var kohyaPrefixes = map[string]string{
 }
 
 var (
-	dottedComponent = lazy.Regexp(`^(?:model\.)?(diffusion_model|unet|transformer(?:_2)?|text_encoder(?:_[23])?)\.(.+)$`)
+	dottedComponent = lazy.Regexp(
+		`^(?:model\.)?(diffusion_model|unet|transformer(?:_2)?|text_encoder(?:_[23])?)\.(.+)$`)
 	// oldProjection matches the ends of the names that diffusers' attention processors gave their projections.
 	oldProjection = lazy.Regexp(`\.(processor|self_attn)\.to_(q|k|v|out)$`)
 )
@@ -38,7 +39,7 @@ func cutComponent(name string) (component, module string) {
 			return component, module
 		}
 	}
-	module = withoutParts(name, trainerWrappers[:3]) // an image model may have a "module" of its own
+	module = withoutParts(name, trainerWrappers)
 	if found := dottedComponent().FindStringSubmatch(module); found != nil {
 		component, module = found[1], found[2]
 	}
@@ -148,7 +149,8 @@ func (g *merger) ownComponent(whole section, byComponent map[string][]*imageModu
 	for _, component := range components {
 		count := 0
 		for _, m := range byComponent[component] {
-			if weights := whole[flatName(m.module)]; weights != nil && m.shapedFor(weights[0]).fits(weights[0].Shape) != 0 {
+			weights := whole[flatName(m.module)]
+			if weights != nil && m.shapedFor(weights[0]).fits(weights[0].Shape) != 0 {
 				count++
 			}
 		}
@@ -187,7 +189,8 @@ func (g *merger) addToSection(s section, modules []*imageModule) error {
 	for _, m := range modules {
 		weights := s[flatName(m.module)]
 		if len(weights) > 1 {
-			return fault.Unsupported("%.200q may be for %.200q or for %.200q", m.from[0], weights[0].Name, weights[1].Name)
+			return fault.Unsupported("%.200q may be for %.200q or for %.200q",
+				m.from[0], weights[0].Name, weights[1].Name)
 		}
 		if weights == nil {
 			unmatched = append(unmatched, m.a.Name)

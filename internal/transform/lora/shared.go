@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/arch"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/transform"
@@ -14,11 +15,16 @@ import (
 // config unties only those, so the change would reach the others when the result is loaded.
 func (g *merger) checkOtherTies(ctx context.Context, tables []string) error {
 	sharing := g.sharedInFile()
+	classes := g.tyingClasses()
+	isTiedInPart := func(key string) bool { return g.config.Object(key).Text(tiedKey) == "true" }
+	if !g.mayBeTied() && !slices.ContainsFunc(g.config.Parts(), isTiedInPart) {
+		classes = nil
+	}
 	for _, name := range sortedKeys(g.changes) {
 		if slices.Contains(tables, name) {
 			continue
 		}
-		others, err := g.tiedByClass(ctx, name)
+		others, err := g.tiedByClass(ctx, name, classes)
 		if err != nil {
 			return err
 		}
@@ -46,12 +52,8 @@ func (g *merger) checkTie(name, other string) error {
 }
 
 // tiedByClass returns the names, as stored if they are, of the tensors that transformers ties to this one.
-func (g *merger) tiedByClass(ctx context.Context, name string) (tied []string, err error) {
-	isTiedInPart := func(key string) bool { return g.config.Object(key).Text(tiedKey) == "true" }
-	if !g.mayBeTied() && !slices.ContainsFunc(g.config.Parts(), isTiedInPart) {
-		return nil, nil
-	}
-	for _, class := range g.tyingClasses() {
+func (g *merger) tiedByClass(ctx context.Context, name string, classes []*arch.Class) (tied []string, err error) {
+	for _, class := range classes {
 		n := g.namingOf(class)
 		loaded := n.converter.Convert(name).Names[0]
 		others, _ := class.TiedTo(loaded)

@@ -1,6 +1,7 @@
 package lora
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,8 @@ var (
 		`(^|\.)(embed_tokens|wte|word_embeddings?|embed_in|tok_embeddings|tokens_embed|shared|embeddings)\.weight$`)
 	isCommonHead = lazy.Matcher(`(^|\.)lm_head\.weight$|` +
 		`^(embed_out|proj_out|output_projection|vocab_projector|decoder|(cls\.predictions|lm_head)\.decoder)\.weight$`)
-	isHeadBias = lazy.Matcher(`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`)
+	isHeadBias = lazy.Matcher(
+		`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`)
 )
 
 // tables are the model's input embedding and output head, as far as more is known of them than their usual names.
@@ -104,15 +106,18 @@ func (g *merger) tablesOf(class *arch.Class) tables {
 	if !slices.Contains(others, class.Head) {
 		return found
 	}
-	if found.head = storedName(class.Head); found.head == "" {
-		found.head = class.Head
-		// Other loaders than transformers know only the names of the checkpoint's own style.
-		const oldPrefix = "language_model."
-		if strings.HasPrefix(found.embedding, oldPrefix) && n.converter.Convert(oldPrefix + class.Head).Names[0] == class.Head {
-			found.head = oldPrefix + class.Head
-		}
-	}
+	found.head = cmp.Or(storedName(class.Head), n.newHeadName(found.embedding))
 	return found
+}
+
+// newHeadName returns a name for the head in the style of the checkpoint's others, which is all that some loaders know.
+func (n *naming) newHeadName(embedding string) string {
+	const oldPrefix = "language_model."
+	old := oldPrefix + n.class.Head
+	if strings.HasPrefix(embedding, oldPrefix) && n.converter.Convert(old).Names[0] == n.class.Head {
+		return old
+	}
+	return n.class.Head
 }
 
 // guessTables finds tables with unusual names in an unknown model: by the kind of their factors, or by vocab_size.

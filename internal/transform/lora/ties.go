@@ -101,7 +101,8 @@ func (g *merger) checkLoneHead(head string) error {
 		isTied = g.architecture.Family != nil && g.architecture.Family.TiedByDefault
 	}
 	if c := g.changes[head]; isTied && c != nil && c.actsOnOneModule() {
-		return fault.Unsupported("it changes %.200q, which is tied to an embedding that the base does not store apart", head)
+		return fault.Unsupported("it changes %.200q, which is tied to an embedding that the base does not store",
+			head)
 	}
 	return nil
 }
@@ -169,7 +170,8 @@ func (g *merger) hasHead() bool {
 	}
 	isTied, _ := g.tieSetting()
 	isUnknownAndTied := isTied && g.architecture.Family == nil
-	return isUnknownAndTied || g.model.IsGGUF() || namesHead(g.settings.task) || namesHead(g.config.Text("architectures"))
+	isNamed := namesHead(g.settings.task) || namesHead(g.config.Text("architectures"))
+	return isNamed || isUnknownAndTied || g.model.IsGGUF()
 }
 
 // headName returns the name of the output table, or "" if the adapted model has none.
@@ -273,7 +275,8 @@ func (g *merger) mirrors(ctx context.Context, embedding, head *change) bool {
 		return false
 	}
 	isTranspose := func(a, b *tensor.Tensor) bool {
-		isEqual, _ := g.startEqual(ctx, transform.Exact(a), array.Transpose(transform.Exact(b))) // untying is always right
+		// After an error the tables are untied, which is right in any case.
+		isEqual, _ := g.startEqual(ctx, transform.Exact(a), array.Transpose(transform.Exact(b)))
 		return isEqual
 	}
 	return embedding.scale == head.scale && isTranspose(head.a, embedding.b) && isTranspose(head.b, embedding.a)
@@ -291,7 +294,7 @@ func (g *merger) untie(embedding *tensor.Tensor, head string) error {
 	return nil
 }
 
-// canUntie reports whether a loader will read the head under that name once the config unties it, and compute as before.
+// canUntie reports whether a loader reads the head under that name once the config unties it, and computes as before.
 func (g *merger) canUntie(embedding, head string) bool {
 	switch {
 	case g.config == nil:

@@ -40,7 +40,8 @@ func (g *merger) resize() (isResized bool, _ error) {
 		if g.changes[t.Name] == nil {
 			continue
 		}
-		if old := g.target(t.Name); old != nil && g.mayResize(t.Name, old.Shape, t.Shape) && old.Shape[0] != t.Shape[0] {
+		old := g.target(t.Name)
+		if old != nil && g.mayResize(t.Name, old.Shape, t.Shape) && old.Shape[0] != t.Shape[0] {
 			before, after = old.Shape[0], t.Shape[0]
 			example = t.Name
 		}
