@@ -178,7 +178,7 @@ def stacks_of(model: Any) -> list[Record]:
 
 
 @functools.cache
-def forward_source(module_class: type) -> str:
+def forward_source(module_class: Any) -> str:
     """The source of a module's methods, but for those that initialise it."""
     if not module_class.__module__.startswith("transformers."):
         return ""
@@ -204,7 +204,7 @@ def uncalled_of(model: Any) -> set[str]:
         for name, child in parent.named_children():
             if isinstance(child, torch.nn.Linear):
                 paths[is_uncalled(parent, name)].add(without_numbers(f"{path}.{name}".lstrip(".")))
-    found = set()
+    found: set[str] = set()
     for parts in (path.split(".") for path in paths[True]):
         ends = (".".join(parts[-length:]) for length in range(3, max(len(parts), 3) + 1))
         unique = (end for end in ends if not any(f".{other}".endswith(f".{end}") for other in paths[False]))
@@ -243,7 +243,7 @@ def build(model_class: Any, config_class: Any) -> Any:
 
 def classes_by_type() -> dict[str, list[str]]:
     """Each model type's class without a head comes first."""
-    classes = defaultdict(list)
+    classes: dict[str, list[str]] = defaultdict(list)
     tables = [name for name in vars(modeling_auto) if re.fullmatch(r"MODEL_FOR_\w+_MAPPING_NAMES", name)]
     for table in ["MODEL_MAPPING_NAMES", *tables]:
         for model_type, names in getattr(modeling_auto, table).items():
@@ -291,8 +291,8 @@ def describe_family(model_type: str, class_names: list[str], conversions: Conver
     conv1d: set[str] = set()
     uncalled: set[str] = set()
     for name in class_names:
-        model_class = getattr(transformers, name, None)
-        if not hasattr(model_class, "_tied_weights_keys") or not inspect.isclass(model_class):
+        model_class: Any = getattr(transformers, name, None)
+        if not hasattr(model_class, "_tied_weights_keys") or not callable(model_class):
             continue
         is_task_head = re.search(r"For(Sequence|Token|Question|Multiple|NextSentence)", name)
         if classes and is_task_head and not model_class._tied_weights_keys and name not in CONVERSIONS:

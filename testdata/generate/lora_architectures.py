@@ -18,7 +18,7 @@ TOKENS = {"vocab_size": 4, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id":
 BLOCK = {"hidden_size": 8, "intermediate_size": 6, "num_hidden_layers": 1, "num_attention_heads": 2}
 TEXT = {**TOKENS, **BLOCK, "num_key_value_heads": 1, "head_dim": 4}
 EXPERTS = {"num_local_experts": 3, "num_experts_per_tok": 2}
-STACKS = {"target_parameters": ["experts.gate_up_proj", "experts.down_proj"]}
+STACKS: dict[str, Any] = {"target_parameters": ["experts.gate_up_proj", "experts.down_proj"]}
 
 
 def scramble(model: Any) -> Any:

@@ -19,9 +19,9 @@ const NonLoRATrainables = "non_lora_trainables.bin"
 func Adapter(ctx context.Context, location string, options Options) (*model.Model, error) {
 	options.PrefersAdapter = true
 	l := newLoader(location, options)
-	m, err := l.open(ctx)
+	m, err := l.openOrSuggest(ctx, location)
 	if err != nil {
-		return nil, suggestHub(location, err)
+		return nil, err
 	}
 	stop := context.AfterFunc(ctx, l.Folder.Abandon)
 	defer stop()

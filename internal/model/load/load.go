@@ -45,10 +45,15 @@ type Options struct {
 // Open opens a model file, a shard index, a model's folder, a copied mount or one .bin of a mount.
 // ctx bounds only the opening.
 func Open(ctx context.Context, location string, options Options) (*model.Model, error) {
+	return newLoader(location, options).openOrSuggest(ctx, location)
+}
+
+// openOrSuggest is open, with the hub's address in an error where the user may have meant that.
+func (l *loader) openOrSuggest(ctx context.Context, location string) (*model.Model, error) {
 	if remote.IsPublicPage(location) {
 		return nil, suggestHub(location, fault.Malformed("%s: this is a web page", remote.Shown(location)))
 	}
-	m, err := newLoader(location, options).open(ctx)
+	m, err := l.open(ctx)
 	if err != nil {
 		return nil, suggestHub(location, err)
 	}

@@ -36,7 +36,7 @@ var Flags = []*Flag{
 		func(r *Recipe) field { return listField{&r.Averaged} }},
 	{"weights", "weigh that mean by `W,W,...`, the main source first",
 		func(r *Recipe) field { return numbersField{&r.Weights} }},
-	{"lora", "merge the PEFT adapter `SOURCE`; implies --dequantize",
+	{"lora", "merge the LoRA adapter `SOURCE`; implies --dequantize",
 		func(r *Recipe) field { return listField{&r.Adapters} }},
 	{"lora-scale", "multiply the update by `S`; once, or once for each --lora",
 		func(r *Recipe) field { return numbersField{&r.LoRAScales} }},
