@@ -190,7 +190,7 @@ def forward_source(module_class: Any) -> str:
 def is_uncalled(parent: Any, name: str) -> bool:
     if type(parent) is torch.nn.MultiheadAttention:
         return True
-    source = forward_source(type(parent))
+    source = forward_source(parent.__class__)
     if f"self.{name}.weight @" in source:  # Jamba calls dt_proj only if it is quantised
         return True
     is_read = re.search(rf"self\.{name}\.weight\b(?!\.(dtype|device|shape))", source)

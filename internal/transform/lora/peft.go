@@ -59,7 +59,7 @@ func (g *merger) findPEFTChanges(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	g.tables = g.findTables(trained)
+	g.tables = g.findTables(trained, n)
 	if err := g.checkSavedModules(trained, n); err != nil {
 		return err
 	}

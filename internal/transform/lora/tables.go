@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/arch"
 	"tensorfs/internal/lazy"
 )
@@ -64,7 +65,7 @@ func (g *merger) tyingClasses() (classes []*arch.Class) {
 	return classes
 }
 
-func (g *merger) findTables(trained map[string]*change) tables {
+func (g *merger) findTables(trained map[string]*change, n *naming) tables {
 	var withoutHead tables
 	for _, class := range g.tyingClasses() {
 		found := g.tablesOf(class)
@@ -78,7 +79,7 @@ func (g *merger) findTables(trained map[string]*change) tables {
 	if g.architecture.Family != nil {
 		return withoutHead
 	}
-	return g.guessTables(trained)
+	return g.guessTables(trained, n)
 }
 
 func (g *merger) tablesOf(class *arch.Class) tables {
@@ -121,30 +122,38 @@ func (n *naming) newHeadName(embedding string) string {
 }
 
 // guessTables finds tables with unusual names in an unknown model: by the kind of their factors, or by vocab_size.
-func (g *merger) guessTables(trained map[string]*change) (found tables) {
+func (g *merger) guessTables(trained map[string]*change, n *naming) (found tables) {
 	var vocabulary int64
 	_ = g.config.Get("vocab_size", &vocabulary) // without a number, only the factors tell
-	var candidates []string
-	for i := range g.model.Header().Tensors {
-		t := &g.model.Header().Tensors[i]
-		if len(t.Shape) != 2 {
-			continue
-		}
-		hasEmbeddingFactors := trained[t.Name] != nil && trained[t.Name].isEmbedding
-		if t.Shape[0] == vocabulary || vocabulary == 0 && (hasEmbeddingFactors || isCommonEmbedding(t.Name)) {
-			candidates = append(candidates, t.Name)
+	hasEmbeddingFactors := map[*tensor.Tensor]bool{}
+	for name, c := range trained {
+		if _, sources := n.find(name); c.isEmbedding && sources != nil {
+			hasEmbeddingFactors[sources[0].tensor] = true
 		}
 	}
-	candidates = slices.DeleteFunc(candidates, isCommonHead)
-	embedding := slices.IndexFunc(candidates, func(name string) bool {
-		return isCommonEmbedding(name) || trained[name] != nil && trained[name].isEmbedding
-	})
-	switch {
-	case len(candidates) == 1:
-		found.embedding = candidates[0]
-	case len(candidates) == 2 && embedding >= 0 && vocabulary != 0 && !isCommonEmbedding(candidates[1-embedding]):
-		found.embedding = candidates[embedding]
-		found.head = candidates[1-embedding]
+	var embeddings, others []*tensor.Tensor
+	for i := range g.model.Header().Tensors {
+		switch t := &g.model.Header().Tensors[i]; {
+		case len(t.Shape) != 2 || t.Shape[0] < vocabulary || isCommonHead(t.Name): // a table may be padded
+		case isCommonEmbedding(t.Name):
+			embeddings = slices.Insert(embeddings, 0, t)
+		case hasEmbeddingFactors[t]:
+			embeddings = append(embeddings, t)
+		case t.Shape[0] == vocabulary:
+			others = append(others, t)
+		}
+	}
+	if embeddings == nil && (len(others) == 1 || len(others) == 2) { // a lone table, or a table and its head
+		embeddings, others = others[:1], others[1:]
+	}
+	if embeddings == nil {
+		return found
+	}
+	byRows := func(a, b *tensor.Tensor) int { return cmp.Compare(a.Shape[0], b.Shape[0]) }
+	embedding := slices.MaxFunc(embeddings, byRows)
+	found.embedding = embedding.Name
+	if len(others) == 1 && slices.Equal(others[0].Shape, embedding.Shape) {
+		found.head = others[0].Name
 	}
 	return found
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/arch"
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/lazy"
@@ -163,15 +164,19 @@ func (g *merger) tiedHead(ctx context.Context, embedding *tensor.Tensor, stored 
 	return head, err
 }
 
-// hasHead reports whether the model is run with an output table.
+// hasHead reports whether the model may be run with an output table.
 func (g *merger) hasHead() bool {
-	if declared := g.architecture.Declared; declared != nil && declared.Head != "" {
+	isInUseWithHead := func(class *arch.Class) bool {
+		return class.Head != "" && (class == g.architecture.Declared || class.Name == g.settings.class)
+	}
+	if slices.ContainsFunc(g.architecture.Classes, isInUseWithHead) {
 		return true
 	}
+	// If the class is not known, a config that ties the tables shows that there are two.
 	isTied, _ := g.tieSetting()
-	isUnknownAndTied := isTied && g.architecture.Family == nil
+	isClassUnknown := g.architecture.Family == nil || !g.config.Has("architectures") && g.tables.head != ""
 	isNamed := namesHead(g.settings.task) || namesHead(g.config.Text("architectures"))
-	return isNamed || isUnknownAndTied || g.model.IsGGUF()
+	return isNamed || isTied && isClassUnknown || g.model.IsGGUF()
 }
 
 // headName returns the name of the output table, or "" if the adapted model has none.

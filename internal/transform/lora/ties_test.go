@@ -45,6 +45,11 @@ func TestTiesThatCannotBeFollowed(t *testing.T) {
 		},
 		"unknown table": {unknown, table("body.lookup"), embeddingFactors("body.lookup"), "cannot untie"},
 		"unknown head":  {unknown, table("model.embed_tokens"), embeddingFactors("model.embed_tokens"), "cannot untie"},
+		"unknown padded table": {
+			`{"model_type": "novel", "tie_word_embeddings": true, "vocab_size": 1}`,
+			table("model.lookup"), embeddingFactors("lookup"), "cannot untie",
+		},
+		"unknown saved table": {unknown, table("lookup"), table("lookup.modules_to_save.default"), "cannot untie"},
 		"unknown pair": {
 			unknown, tensors{"tok_embeddings.weight": zeros, "output.weight": zeros}, factors("output"), "cannot untie",
 		},
@@ -70,6 +75,7 @@ func TestTablesThatAreNotTiedMerge(t *testing.T) {
 func TestUntyingUnderOtherNames(t *testing.T) {
 	for _, c := range []struct{ config, stored, trained, head string }{
 		{`"ctrl", "architectures": ["CTRLLMHeadModel"]`, "transformer.w", "transformer.w", "lm_head"},
+		{`"ctrl", "tie_word_embeddings": true`, "transformer.w", "transformer.w", "lm_head"},
 		{`"rwkv", "architectures": ["RwkvForCausalLM"]`, "rwkv.embeddings", "rwkv.embeddings", "head"},
 		{
 			`"gemma3", "architectures": ["Gemma3ForConditionalGeneration"]`,
