@@ -50,6 +50,8 @@ var Flags = []*Flag{
 		func(r *Recipe) field { return unsetKeyField{&r.Keys} }},
 	{"overlay", "apply the edits in the folder `DIR`",
 		func(r *Recipe) field { return singleField{textField{&r.Overlay}, "overlay"} }},
+	{"quantize", "quantise to `TYPE`: fp8, q8_0, q4_0, q4_k_m, q5_k_m or q6_k",
+		func(r *Recipe) field { return quantizationField{&r.Quantize} }},
 }
 
 // IsSwitch reports whether the flag takes no value.

@@ -21,6 +21,7 @@ func parse(t *testing.T, line string) *recipe.Recipe {
 
 func TestWordsAreCanonical(t *testing.T) {
 	for given, want := range map[string]string{
+		"--quantize Q4_K_M --overlay o":                  "--overlay=o --quantize=q4_k_m",
 		"--hf-names=1":                                   "--hf-names",
 		"--dequantize --dequantize=false":                "",
 		"--dtype float16 --dequantize --dtype=float32":   "--dequantize --dtype=float32",

@@ -53,6 +53,7 @@ func (r *Recipe) splitAtOverlay(ctx context.Context, m *model.Model, edits *over
 	original, added *Recipe, err error,
 ) {
 	original, added = new(*r), new(Recipe)
+	original.Quantize = "" // no overlay is made with it
 	isDTypeAdded := false
 	switch {
 	case edits.Journal == nil: // an overlay by hand comes after all flags

@@ -30,6 +30,7 @@ type Recipe struct {
 	DType      tensor.DType
 	Keys       []transform.KeyChange
 	Overlay    string // a folder
+	Quantize   Quantization
 
 	// IsWritable says that a writable mount applies the Overlay itself, so the recipe does not.
 	IsWritable bool
@@ -49,12 +50,20 @@ const (
 	averagedSource
 )
 
-// Dequantizes reports whether codes become real weights, as they also do for merging an adapter.
-func (r *Recipe) Dequantizes() bool { return r.Dequantize || r.Adapters != nil }
+// Dequantizes reports whether codes become real weights, as they also do for merging an adapter
+// and for quantising. An overlay was made without --quantize, so under one the codes stay until it is applied.
+func (r *Recipe) Dequantizes() bool {
+	return r.Dequantize || r.Adapters != nil || r.Quantize != "" && r.Overlay == ""
+}
 
 // ForB returns the part of the recipe that diff applies to its second model too.
 func (r *Recipe) ForB() *Recipe {
 	b := r.common(diffB)
+	if r.Quantize != "" { // the first model ends as codes, so the second keeps its own
+		b.Dequantize = false
+		b.HFNames = r.HFNames && !r.Quantize.IsGGUF()
+		return b
+	}
 	b.DType = r.DType
 	return b
 }

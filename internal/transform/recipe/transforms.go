@@ -30,8 +30,10 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(isOnlyModel && mayRemoveLayers, guard.Remember)
 	add(r.Config != "", transform.RefusePipeline("--config"))
 	add(r.Config != "", configFrom(r.Config, options))
+	add(r.Quantize != "", transform.RefusePipeline("--quantize"))
+	add(r.Quantize != "", r.checkQuantize)
 	add(r.Dequantizes(), transform.ByComponent(quant.Dequantize))
-	add(!r.Dequantizes(), transform.ByComponent(quant.Mark(r.arithmeticFlag())))
+	add(!r.Dequantizes(), r.markCodes)
 	add(r.HFNames, hfnames.Restore)
 	add(r.Only != nil || r.Drop != nil, transform.Filter(r.Only, r.Drop, r.matches()))
 	add(r.Renames != nil, transform.Rename(r.Renames, r.matches(), r.IsForDiff))
@@ -45,6 +47,7 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(!appliesOverlay, r.castAndSetKeys)
 	add(appliesOverlay, r.applyOverlay)
 	add(isOnlyModel && mayRemoveLayers, guard.Check)
+	add(r.Quantize != "", r.quantize)
 	add(r.Words() != nil, r.recordFlags)
 	return transforms
 }
