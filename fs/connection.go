@@ -4,6 +4,7 @@ package fs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -16,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/vfs"
 )
@@ -26,16 +26,18 @@ const stopTimeout = 3 * time.Second
 
 // A connection is a mount and the goroutines that answer its requests.
 type connection struct {
-	server *fuse.Server
-	mount  mounts.Mount
-	done   chan struct{} // closed when the server has stopped
+	server    *fuse.Server
+	core      *vfs.FS
+	mount     mounts.Mount  // zero if the mount cannot be seen from here
+	isForeign bool          // another process has mounted it
+	done      chan struct{} // closed when the server has stopped
 }
 
 func defaultSettings(options *Options) *fuse.MountOptions {
 	return &fuse.MountOptions{
 		Name:       "tensorfs",
 		AllowOther: options.AllowOther,
-		// checkHost chooses between these flags and fusermount3, which reads Options.
+		// These flags are for mounting without fusermount3, which reads Options instead.
 		DirectMountFlags: unix.MS_NOSUID | unix.MS_NODEV,
 		MaxWrite:         requestSize,
 		MaxBackground:    backgroundRequests,
@@ -49,28 +51,29 @@ func defaultSettings(options *Options) *fuse.MountOptions {
 }
 
 // connect mounts the core on dir, and returns once it can be read.
-func connect(dir string, options *Options, openCore coreOpener) (*connection, model.Notes, error) {
+func connect(dir string, options *Options, openCore coreOpener) (*connection, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	settings := defaultSettings(options)
 	own := serverOptions{owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}}
 	if err := applyMountOptions(settings, &own, options.MountOptions); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err := checkHost(settings); err != nil {
-		return nil, nil, err
+	if _, isDescriptor := mounts.Descriptor(dir); !isDescriptor {
+		if err := checkMountPoint(dir, own.overlay); err != nil {
+			return nil, err
+		}
 	}
-	if err := checkMountPoint(dir, own.overlay); err != nil {
-		return nil, nil, err
-	}
-	core, notes, err := openCore(vfs.Options{Nest: options.Nest, Mountpoint: dir, Log: options.ErrorLog}, own.overlay)
+	core, err := openCore(vfs.Options{
+		Nest: options.Nest, MaxShardSize: options.MaxShardSize,
+		Mountpoint: dir, Identity: own.identity, Log: options.ErrorLog,
+	}, own.overlay)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c, err := startServer(core, dir, settings, own)
-	return c, notes, err
+	return startServer(core, dir, settings, own)
 }
 
 // checkMountPoint also refuses an overlay that the server could reach only
@@ -116,9 +119,9 @@ func startServer(core *vfs.FS, dir string, settings *fuse.MountOptions, own serv
 	server, err := f.device.connect(handlers, dir, settings)
 	if err != nil {
 		handlers.OnUnmount()
-		return nil, explainRefusal(err, dir)
+		return nil, err
 	}
-	c := &connection{server: server, done: make(chan struct{})}
+	c := &connection{server: server, core: core, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
 		server.Serve()
@@ -127,9 +130,14 @@ func startServer(core *vfs.FS, dir string, settings *fuse.MountOptions, own serv
 		_ = c.unmount() // the first failure is the one to report
 		return nil, err
 	}
-	c.mount, _ = mounts.Find(dir) // without it, unmount goes by the path alone
+	if _, isDescriptor := mounts.Descriptor(dir); !isDescriptor {
+		c.mount, _ = mounts.Find(dir) // without it, unmount goes by the path alone
+	}
+	c.isForeign = f.device.isForeign
 	return c, nil
 }
+
+func (c *connection) notes() []string { return c.core.Model().Notes() }
 
 func (c *connection) wait() { <-c.done }
 
@@ -146,13 +154,25 @@ func (c *connection) unmount() error {
 			return nil
 		case <-time.After(stopTimeout):
 			return fmt.Errorf(
-				"cannot unmount %s: the tree was detached and is still in use, or was moved or covered by another mount",
+				"cannot unmount %s: the tree was detached and is still in use, "+
+					"or was moved or covered by another mount",
 				c.mount.Dir)
 		}
 	}
-	if err := c.server.Unmount(); err != nil {
+	unmount := c.server.Unmount
+	if c.isForeign {
+		unmount = c.unmountForeign
+	}
+	if err := unmount(); err != nil {
 		return fmt.Errorf("cannot unmount: %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	c.wait()
 	return nil
+}
+
+func (c *connection) unmountForeign() error {
+	if c.mount.Dir == "" {
+		return errors.New("another process has mounted the tree, and only that one knows where")
+	}
+	return c.mount.Unmount()
 }

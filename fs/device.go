@@ -3,6 +3,7 @@
 package fs
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -10,17 +11,62 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"tensorfs/internal/mount/mounts"
 )
 
 // A device is a server's descriptor of /dev/fuse, which go-fuse keeps to itself.
-type device struct{ descriptors []unix.PollFd }
+type device struct {
+	descriptors []unix.PollFd
+	isForeign   bool // another process has opened and mounted it
+}
 
 // connecting lets each of several mounts of one process tell which descriptor is its own.
 var connecting sync.Mutex
 
-// connect mounts, and finds the descriptor. It also sets close-on-exec, which go-fuse does only when
-// fusermount3 has opened the device. A child process's copy would make readers hang once the server is gone.
+// connect starts a server on dir, in the first way that this host allows.
 func (d *device) connect(handlers fuse.RawFileSystem, dir string, settings *fuse.MountOptions) (*fuse.Server, error) {
+	if fd, isDescriptor := mounts.Descriptor(dir); isDescriptor {
+		return d.adopt(handlers, fd, settings)
+	}
+	if obstacle := findObstacle(); obstacle != nil {
+		if mounts.Helper() == "" {
+			return nil, obstacle
+		}
+		fd, err := mountThroughProxy(dir, settings)
+		if err != nil {
+			return nil, fmt.Errorf("%w (%w)", obstacle, err)
+		}
+		return d.adopt(handlers, fd, settings)
+	}
+	if err := chooseMounter(settings); err != nil {
+		return nil, err
+	}
+	server, err := d.mount(handlers, dir, settings)
+	if err != nil {
+		return nil, explainRefusal(err, dir)
+	}
+	return server, nil
+}
+
+// adopt starts a server on a descriptor that is mounted already.
+func (d *device) adopt(handlers fuse.RawFileSystem, fd int, settings *fuse.MountOptions) (*fuse.Server, error) {
+	if err := adoptDescriptor(fd); err != nil {
+		return nil, err
+	}
+	d.descriptors = []unix.PollFd{{Fd: int32(fd)}}
+	d.isForeign = true
+	server, err := fuse.NewServer(handlers, fmt.Sprint("/dev/fd/", fd), settings)
+	if err != nil {
+		return nil, fmt.Errorf("descriptor %d is not a new FUSE mount: %w", fd, err)
+	}
+	return server, nil
+}
+
+// mount has go-fuse mount, and finds the descriptor.
+// It also sets close-on-exec, which go-fuse does only when
+// fusermount3 has opened the device. A child process's copy would make readers hang once the server is gone.
+func (d *device) mount(handlers fuse.RawFileSystem, dir string, settings *fuse.MountOptions) (*fuse.Server, error) {
 	connecting.Lock()
 	defer connecting.Unlock()
 	before := openDevices()

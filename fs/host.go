@@ -20,9 +20,8 @@ const containerHint = "start a container with `--device /dev/fuse --cap-add SYS_
 
 var allowsOthers = lazy.Regexp(`(?m)^\s*user_allow_other\s*(#.*)?$`)
 
-// checkHost finds what would stop a mount, since go-fuse reports only
-// fusermount3's exit status. It also decides whether that helper may be used.
-func checkHost(settings *fuse.MountOptions) error {
+// findObstacle returns why neither this process nor the usual fusermount3 can mount here, or nil.
+func findObstacle() error {
 	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	switch {
 	case err == nil:
@@ -36,12 +35,18 @@ func checkHost(settings *fuse.MountOptions) error {
 	default:
 		return fmt.Errorf("/dev/fuse: %w: run `sudo modprobe fuse`, or %s", errors.Unwrap(err), containerHint)
 	}
+	if os.Geteuid() == 0 && !hasSysAdmin() {
+		return errors.New("root lacks CAP_SYS_ADMIN here: " + containerHint)
+	}
+	return nil
+}
+
+// chooseMounter decides whether fusermount3 is needed. It also finds what
+// would make that program fail, since go-fuse reports only its exit status.
+func chooseMounter(settings *fuse.MountOptions) error {
 	if hasSysAdmin() {
 		settings.DirectMountStrict = true
 		return nil
-	}
-	if os.Geteuid() == 0 {
-		return errors.New("root lacks CAP_SYS_ADMIN here: " + containerHint)
 	}
 	if mounts.Helper() == "" {
 		return errors.New(

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"slices"
 
 	"tensorfs/cache"
 	"tensorfs/formats"
@@ -26,6 +25,8 @@ type Options struct {
 	// "writable=DIR" applies the overlay in DIR, and lets programs change the tree into it.
 	// An unknown one gives an error that matches [os.ErrInvalid].
 	MountOptions []string
+	// MaxShardSize, unless it is 0, cuts the safetensors view into shards of that many bytes of data.
+	MaxShardSize int64
 	// ErrorLog, if set, is told why a request failed, once for a run of like failures.
 	ErrorLog *log.Logger
 }
@@ -33,22 +34,22 @@ type Options struct {
 // Server serves one mount.
 type Server struct {
 	connection *connection
-	notes      *model.Notes // a slice here would make Server incomparable
 }
 
 // A coreOpener makes the file system that is to be mounted. overlay is the folder of "writable=DIR", or "".
-type coreOpener func(options vfs.Options, overlay string) (*vfs.FS, model.Notes, error)
+type coreOpener func(options vfs.Options, overlay string) (*vfs.FS, error)
 
 // Mount mounts m on the folder dir, and returns once the tree can be read.
 // m must stay open until the server has stopped. options may be nil.
+//
+// dir may also be "/dev/fd/N", a descriptor of /dev/fuse that another process has mounted.
 func Mount(m *formats.Model, dir string, options *Options) (*Server, error) {
 	source := (*model.Model)(m)
-	return mount(dir, options, func(options vfs.Options, overlay string) (*vfs.FS, model.Notes, error) {
+	return mount(dir, options, func(options vfs.Options, overlay string) (*vfs.FS, error) {
 		if overlay == "" {
-			return vfs.New(source, options), nil, nil
+			return vfs.New(source, options), nil
 		}
-		core, err := vfs.NewWritable(context.Background(), source, overlay, options)
-		return core, nil, err
+		return vfs.NewWritable(context.Background(), source, overlay, options)
 	})
 }
 
@@ -72,25 +73,24 @@ func MountAll(
 		Folder: folder, Cache: shared, Open: changes.Opener(loading), Flags: changes.Shown(),
 		IsOwnRequest: isOwnRequest,
 	}
-	return mount(dir, options, func(options vfs.Options, overlay string) (*vfs.FS, model.Notes, error) {
+	return mount(dir, options, func(options vfs.Options, overlay string) (*vfs.FS, error) {
 		if overlay != "" {
-			return nil, nil, fault.Misuse("a folder of models is mounted read-only")
+			return nil, fault.Misuse("a folder of models is mounted read-only")
 		}
-		core, err := vfs.NewAll(ctx, models, options)
-		return core, nil, err
+		return vfs.NewAll(ctx, models, options)
 	})
 }
 
 func mount(dir string, options *Options, openCore coreOpener) (*Server, error) {
-	connection, notes, err := connect(dir, cmp.Or(options, &Options{}), openCore)
+	connection, err := connect(dir, cmp.Or(options, &Options{}), openCore)
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", dir, err)
 	}
-	return &Server{connection: connection, notes: &notes}, nil
+	return &Server{connection: connection}, nil
 }
 
-// Notes returns what the user should be told about the mount.
-func (s *Server) Notes() []string { return slices.Clone(*s.notes) }
+// Notes returns what the user should be told about how the mounted model was read.
+func (s *Server) Notes() []string { return s.connection.notes() }
 
 // Wait returns once the tree has been unmounted, by anyone, and its last file closed.
 func (s *Server) Wait() { s.connection.wait() }

@@ -17,6 +17,7 @@ import (
 type serverOptions struct {
 	owner     fuse.Owner
 	overlay   string // where writes go, if the mount takes them
+	identity  string // for status.json; the command sets it, to recognise its own mount later
 	pageCache bool   // never use direct I/O
 }
 
@@ -48,6 +49,8 @@ func applyMountOptions(settings *fuse.MountOptions, own *serverOptions, words []
 				return fmt.Errorf("%w: mount option %q needs the overlay's folder", os.ErrInvalid, word)
 			}
 			own.overlay = value
+		case "identity":
+			own.identity = value
 		case "fsname":
 			settings.FsName = value
 		case "nodev", "nosuid", "noexec", "exec", "default_permissions",

@@ -12,6 +12,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/lazy"
+	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
@@ -20,7 +21,9 @@ import (
 )
 
 // optionFlags can also be set with -o, since an fstab line has no flags. So can the flags that change the model.
-var optionFlags = []string{"all", "allow-other", "cache-dir", "cache-size", "nest", "no-mmap", "no-verify", "writable"}
+var optionFlags = []string{
+	"all", "allow-other", "cache-dir", "cache-size", "max-shard-size", "nest", "no-mmap", "no-verify", "writable",
+}
 
 // newMount takes the program's arguments, with which the background server is started.
 func newMount(programArgs []string) *cobra.Command {
@@ -35,7 +38,8 @@ background until the folder is unmounted, and logs its errors in
 $XDG_STATE_HOME/tensorfs/server.log (by default under ~/.local/state).
 
 SOURCE is a model file, a shard index, a model's folder or an address. DIR is
-created if it is missing, and then removed at unmount.
+created if it is missing, and then removed at unmount. With -f, DIR may be
+/dev/fd/N, a FUSE descriptor that another program has mounted.
 
 DIR/.tensorfs is never listed, but opens by name. Its views are computed as
 they are read:
@@ -121,7 +125,10 @@ func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArg
 	ctx, stop := signal.NotifyContext(daemon.WithLifeline(cmd.Context()), stopSignals(daemon.IsChild())...)
 	defer stop()
 
+	_, isDescriptor := mounts.Descriptor(config.Dir)
 	switch {
+	case isDescriptor && !foreground:
+		return exit.Usage.Errorf("%s is served in the foreground; add -f", config.Dir)
 	case daemon.IsChild():
 		return daemon.ServeParent(ctx, config)
 	case foreground:

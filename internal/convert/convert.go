@@ -20,6 +20,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/progress"
+	"tensorfs/internal/vfs/view"
 	"tensorfs/internal/write/atomicfile"
 )
 
@@ -113,7 +114,7 @@ func newJob(ctx context.Context, m *model.Model, options Options) *job {
 func mainFile(outputs []output, options Options) string {
 	removesOut := func(out output) bool { return out.path == options.Out && out.isRemoval() }
 	if slices.ContainsFunc(outputs, removesOut) {
-		return options.Out + indexSuffix
+		return options.Out + view.IndexSuffix
 	}
 	return options.Out
 }

@@ -71,7 +71,7 @@ func loadAsTransformers(out string) string {
 }
 
 func loadByIndex(out string) string {
-	text, err := os.ReadFile(out + indexSuffix)
+	text, err := os.ReadFile(out + ".index.json")
 	if err != nil {
 		return "pytorch_model.bin"
 	}
@@ -116,7 +116,7 @@ func TestAKillAfterAnyChangeLeavesNoMix(t *testing.T) {
 			out := dir + "/" + c.name + ".safetensors"
 			must(Run(t.Context(), oldModel, Options{Out: out, MaxShardSize: c.oldSize}))
 			if c.withoutIndex {
-				must(0, os.Remove(out+indexSuffix))
+				must(0, os.Remove(out+".index.json"))
 			}
 			options := Options{Out: out, MaxShardSize: c.newSize, Force: true}
 			done = stopAfter(t, changes, newModel, options)

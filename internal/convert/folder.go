@@ -23,7 +23,7 @@ const unfinished = "tensorfs convert was stopped while it changed this folder. C
 func (j *job) planFolder() ([]output, error) {
 	out := j.options.Out
 	sideFiles := j.model.SideFiles()
-	names := weightNames(sideFiles)
+	names := companion.WeightNames(sideFiles)
 	sideOutputs, err := j.planSideFiles(out, sideFiles)
 	if err != nil {
 		return nil, err
@@ -58,20 +58,6 @@ func (j *job) planFolder() ([]output, error) {
 		}
 	}
 	return slices.Concat(folders, barriers, old, sideOutputs, shards, nameWeights(out, names, shards)), nil
-}
-
-// weightNames returns the paths at which loaders look for the weights.
-// The first is at the top, and is the one that the model's own loader wants.
-func weightNames(sideFiles []model.SideFile) []string {
-	names := []string{model.WeightsName}
-	for _, file := range sideFiles {
-		if file.Kind == model.Weights && path.Dir(file.Path) == "." {
-			names = slices.Insert(names, 0, file.Path)
-		} else if file.Kind == model.Weights {
-			names = append(names, file.Path)
-		}
-	}
-	return names
 }
 
 // subfoldersOf returns the folders that the side files need, each after its parent.
@@ -120,7 +106,7 @@ func nameWeights(out string, names []string, shards []output) (outputs []output)
 		}
 		return outputs
 	}
-	index := indexOf(shards)
+	index := indexOf(names[0], shards)
 	linked := map[string]bool{".": true}
 	for _, name := range names {
 		if dir := path.Dir(name); !linked[dir] { // an index may name only files of its own folder
@@ -129,7 +115,7 @@ func nameWeights(out string, names []string, shards []output) (outputs []output)
 				outputs = append(outputs, linkTo(shard, path.Join(dir, path.Base(shard.path))))
 			}
 		}
-		outputs = append(outputs, textOutput(out+name+indexSuffix, index), output{path: out + name})
+		outputs = append(outputs, textOutput(out+name+view.IndexSuffix, index), output{path: out + name})
 	}
 	return outputs
 }

@@ -74,7 +74,7 @@ func loadedBy(dir string) map[string]string {
 	}
 	take("sentence-transformers", loadAsTransformers(dir+"0_T/model.safetensors"), "modules.json", "0_T/config.json")
 	diffusers := dir + "diffusion_pytorch_model.safetensors"
-	if _, err := os.Stat(diffusers + indexSuffix); err == nil { // it prefers the index
+	if _, err := os.Stat(diffusers + ".index.json"); err == nil { // it prefers the index
 		take("diffusers", loadByIndex(diffusers), "config.json")
 	} else {
 		take("diffusers", lettersIn(diffusers), "config.json")

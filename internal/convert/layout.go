@@ -192,7 +192,7 @@ func sourceShards(members []view.Member, limit int64) (shards [][]view.Member) {
 		}
 		shards[number] = append(shards[number], members[i])
 	}
-	isTooLarge := func(shard []view.Member) bool { return len(split(shard, limit)) > 1 }
+	isTooLarge := func(shard []view.Member) bool { return len(view.Split(shard, limit)) > 1 }
 	if len(shards) == 1 || slices.ContainsFunc(shards, isTooLarge) {
 		return nil
 	}

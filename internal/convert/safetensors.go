@@ -3,14 +3,12 @@ package convert
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/names"
 	"tensorfs/internal/vfs/view"
-	"tensorfs/internal/write/jsontext"
 )
 
 func (j *job) planSafetensors() ([]output, error) {
@@ -21,7 +19,7 @@ func (j *job) planSafetensors() ([]output, error) {
 	} else if len(shards) == 1 {
 		return replaceWithFile(shards[0]), nil
 	}
-	return replaceWithShards(out, shards, textOutput(out+indexSuffix, indexOf(shards))), nil
+	return replaceWithShards(out, shards, textOutput(out+view.IndexSuffix, indexOf(out, shards))), nil
 }
 
 // planShards returns the files of the weights, or of a component's: out itself, or several that are named after it.
@@ -35,9 +33,8 @@ func (j *job) planShards(out, component string, maxShardSize int64, alignment in
 		}
 		return nil, fmt.Errorf("%w; write a .zt, or pick the other tensors with globs", err)
 	}
-	// Shards hold neighbouring layers, as loaders go through them.
-	slices.SortStableFunc(members, func(a, b view.Member) int { return names.Compare(a.Name, b.Name) })
-	shards := split(members, maxShardSize)
+	view.SortForShards(members)
+	shards := view.Split(members, maxShardSize)
 	metadata := j.textMetadata(header)
 	if j.isPatch && len(shards) > 1 {
 		if kept := sourceShards(members, maxShardSize); kept != nil {
@@ -52,23 +49,19 @@ func (j *job) planShards(out, component string, maxShardSize int64, alignment in
 		if err != nil {
 			return nil, err
 		}
-		outputs = append(outputs, j.fileOutput(shardPath(out, number+1, len(shards)), shard.File))
+		outputs = append(outputs, j.fileOutput(view.ShardPath(out, number+1, len(shards)), shard.File))
 		outputs[number].shard = shard
 	}
 	return outputs, nil
 }
 
-func indexOf(shards []output) string {
-	weightMap := map[string]any{}
-	var total int64
-	for _, out := range shards {
-		for _, member := range out.shard.Members {
-			weightMap[member.Name] = filepath.Base(out.path)
-			total += member.Size()
-		}
+// indexOf returns the index of shards that are named after whole.
+func indexOf(whole string, shards []output) string {
+	members := make([][]view.Member, len(shards))
+	for i := range shards {
+		members[i] = shards[i].shard.Members
 	}
-	index := map[string]any{"metadata": map[string]any{"total_size": total}, "weight_map": weightMap}
-	return string(jsontext.Document(index))
+	return string(view.ShardIndex(whole, members))
 }
 
 func (j *job) noteMember(member *view.Member) {

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,35 +11,12 @@ import (
 	"tensorfs/internal/write/atomicfile"
 )
 
-const indexSuffix = ".index.json"
-
 var shardNumbers = lazy.Regexp(`^-\d{5}-of-\d{5}$`)
-
-// split fills shards in order. A tensor larger than the limit has one to itself.
-func split(members []view.Member, limit int64) (shards [][]view.Member) {
-	start, size := 0, int64(0)
-	for i := range members {
-		if limit > 0 && i > start && members[i].Size() > limit-size {
-			shards = append(shards, members[start:i])
-			start, size = i, 0
-		}
-		size += members[i].Size()
-	}
-	return append(shards, members[start:])
-}
-
-func shardPath(out string, number, count int) string {
-	if count == 1 {
-		return out
-	}
-	extension := filepath.Ext(out)
-	return fmt.Sprintf("%s-%05d-of-%05d%s", strings.TrimSuffix(out, extension), number, count, extension)
-}
 
 // replaceWithFile and replaceWithShards order the changes so that, after any of them, a loader finds the old model,
 // the new one, or a shard missing. Loaders prefer a single file to an index, and an index to shards without one.
 func replaceWithFile(file output) []output {
-	return slices.Concat([]output{file, {path: file.path + indexSuffix}}, oldShards(file.path))
+	return slices.Concat([]output{file, {path: file.path + view.IndexSuffix}}, oldShards(file.path))
 }
 
 func replaceWithShards(out string, shards []output, index output) []output {

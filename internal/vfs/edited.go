@@ -61,7 +61,7 @@ func (e *editedModel) serve(edited *writable.Snapshot) *snapshot {
 	s, isServed := e.served[edited]
 	if !isServed {
 		e.generations++
-		s = newSnapshot(edited.Model, edited.Tree)
+		s = e.fs.snapshotOf(edited.Model, edited.Tree)
 		s.edited = edited
 		s.generation = e.generations
 		e.fs.snapshots.add(s)

@@ -32,8 +32,11 @@ type snapshot struct {
 	references int
 }
 
-func newSnapshot(m *model.Model, paths *tree.Tree) *snapshot {
+func (f *FS) snapshotOf(m *model.Model, paths *tree.Tree) *snapshot {
 	paths.Facts = *m.Facts()
+	if f.options.MaxShardSize > 0 {
+		paths.ShardWeights(f.options.MaxShardSize)
+	}
 	return &snapshot{model: m, tree: paths, created: time.Now(), follower: m.Follow(m.Header().Tensors)}
 }
 

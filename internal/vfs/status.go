@@ -78,6 +78,7 @@ func (f *FS) renderStatus(s *snapshot) []byte {
 		Source:           s.model.Source(),
 		Flags:            append([]string{}, s.model.Flags()...),
 		Mountpoint:       f.options.Mountpoint,
+		Identity:         f.options.Identity,
 		Format:           s.model.Header().Format,
 		Tensors:          len(s.model.Header().Tensors),
 		Started:          a.started.Truncate(time.Second),

@@ -41,8 +41,10 @@ const Forever = 365 * 24 * time.Hour
 type Options struct {
 	// Nest makes folders of the dots in tensor names.
 	Nest bool
-	// Mountpoint is shown in status.json.
-	Mountpoint string
+	// MaxShardSize, unless it is 0, cuts the safetensors view into shards of that many bytes of data.
+	MaxShardSize int64
+	// Mountpoint and Identity are shown in status.json.
+	Mountpoint, Identity string
 	// Log, if set, receives each new failure, and the notes of models that are opened on demand.
 	Log *log.Logger
 }
@@ -98,7 +100,7 @@ func newFS(top *model.Model, firstSnapshot snapshotID, options Options) *FS {
 }
 
 func (f *FS) newSnapshot(m *model.Model) *snapshot {
-	return newSnapshot(m, tree.New(m.Header(), f.options.Nest, m.SideFiles()...))
+	return f.snapshotOf(m, tree.New(m.Header(), f.options.Nest, m.SideFiles()...))
 }
 
 // Close releases all snapshots. All files must have been closed.

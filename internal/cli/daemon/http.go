@@ -45,7 +45,7 @@ func ServeHTTP(
 }
 
 func openCore(ctx context.Context, config Config) (_ *vfs.FS, modelNotes []string, _ error) {
-	options := vfs.Options{Nest: config.FS.Nest, Log: config.FS.ErrorLog}
+	options := vfs.Options{Nest: config.FS.Nest, MaxShardSize: config.FS.MaxShardSize, Log: config.FS.ErrorLog}
 	if !config.All {
 		m, err := open(ctx, config)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"tensorfs/fs"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/transform/recipe"
 )
 
@@ -38,7 +39,8 @@ type Ready struct {
 }
 
 // Serve mounts, calls ready, and returns once the mount is gone. It unmounts
-// when ctx ends or ready fails. The process should exit afterwards: only that
+// when ctx ends or ready fails. If the same mount is there already, it only calls ready.
+// The process should exit afterwards: only that
 // releases the clients of a busy mount.
 func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	settle := tuneProcess()
@@ -50,7 +52,9 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	if s.point != nil {
 		defer s.point.Release()
 	}
-	if err != nil {
+	if errors.Is(err, errSameMount) {
+		return ready(s.ready)
+	} else if err != nil {
 		return err
 	}
 	done := make(chan struct{})
@@ -59,10 +63,10 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 		s.close() // only now, since replies point into the model's mapped files
 		close(done)
 	}()
-	mount, err := s.point.Mounted()
-	if err != nil {
-		_ = s.server.Unmount()
-		return exit.Mount.Wrap(err)
+	// A descriptor's mount is unknown here, and a proxy's may be in another namespace. Those end with this process.
+	var mount mounts.Mount
+	if s.point != nil {
+		mount, _ = s.point.Mounted()
 	}
 
 	time.AfterFunc(settleDelay, settle)
@@ -73,6 +77,9 @@ func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 			return nil
 		case <-ctx.Done():
 		}
+	}
+	if mount.Dir == "" {
+		return exit.Mount.Wrap(err)
 	}
 	if err := mount.Detach(); err != nil {
 		return exit.Mount.Wrap(err)

@@ -39,7 +39,9 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 	collectAfterOpening(len(header.Tensors))
 	s.close = func() { _ = m.Close() }
 	s.ready = Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
-	s.point, s.ready.Dir, err = claim(config, m.Source())
+	s.ready.Notes = notes(m)
+	content := catalog.ContentOf(m)
+	err = s.claim(&config, identityOf(config, m.Source(), content[:]))
 	if err == nil {
 		s.server, err = fs.Mount((*formats.Model)(m), s.ready.Dir, &config.FS)
 	}
@@ -47,15 +49,16 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 		s.close()
 		return s, mountStatus(err)
 	}
-	s.ready.Notes = append(notes(m), s.server.Notes()...)
 	return s, nil
 }
 
 func mountAll(ctx context.Context, config Config) (s started, err error) {
 	// The flags and the folder are checked first, since their errors have other exit statuses than those of mounting.
-	if _, err := config.Recipe.Anchored(); err != nil {
+	anchored, err := config.Recipe.Anchored()
+	if err != nil {
 		return s, exit.OfOpening(err)
 	}
+	config.Recipe = *anchored
 	all, err := catalog.Open(ctx, config.Source, cache.New(config.Model.CacheDir, config.Model.CacheSize))
 	if err != nil {
 		return s, exit.OfOpening(err)
@@ -63,7 +66,7 @@ func mountAll(ctx context.Context, config Config) (s started, err error) {
 	_ = all.Close()
 	s.close = func() {}
 	s.ready = Ready{Source: all.Location, Format: status.ManyModels}
-	s.point, s.ready.Dir, err = claim(config, all.Location)
+	err = s.claim(&config, identityOf(config, all.Location, nil))
 	if err == nil {
 		options := formats.Options{
 			CacheDir:  config.Model.CacheDir,
@@ -141,9 +144,24 @@ func open(ctx context.Context, config Config) (*model.Model, error) {
 	return nil, ErrInterrupted
 }
 
-// claim takes the mount point, unless the mount would cover something that the
+// claim takes the mount point, and adds the identity to the mount's options. It fails
+// with errSameMount if a mount with that identity is there. A descriptor needs no mount point.
+func (s *started) claim(config *Config, identity string) (err error) {
+	config.FS.MountOptions = append(slices.Clip(config.FS.MountOptions), "identity="+identity)
+	if _, isDescriptor := mounts.Descriptor(config.Dir); isDescriptor {
+		s.ready.Dir = config.Dir
+		return nil
+	}
+	s.point, s.ready.Dir, err = claimFolder(*config, s.ready.Source)
+	if isSameMount(err, identity) {
+		return errSameMount
+	}
+	return err
+}
+
+// claimFolder takes the mount point, unless the mount would cover something that the
 // server reads: a server that asks its own mount can wait for ever.
-func claim(config Config, source string) (*mounts.Point, string, error) {
+func claimFolder(config Config, source string) (*mounts.Point, string, error) {
 	dir, err := mounts.Resolve(config.Dir)
 	if err != nil {
 		return nil, "", err

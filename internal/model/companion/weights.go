@@ -110,3 +110,20 @@ func (f *finder) storedWeights(dir string, configFile model.SideFile) (fileSet, 
 	}
 	return found, nil
 }
+
+// WeightNames returns the paths at which loaders look for the whole model's weights.
+// The first is at the top, and is the one that the model's own loader wants.
+func WeightNames(sideFiles []model.SideFile) []string {
+	names := []string{model.WeightsName}
+	for _, file := range sideFiles {
+		if file.Kind != model.Weights || file.Component != "" {
+			continue
+		}
+		if path.Dir(file.Path) == "." {
+			names = slices.Insert(names, 0, file.Path)
+		} else {
+			names = append(names, file.Path)
+		}
+	}
+	return names
+}

@@ -70,8 +70,15 @@ func clearDeadMount(dir string) error {
 	if !mount.Current() {
 		return nil
 	}
-	return fmt.Errorf("%s: %s is already mounted there; run `tensorfs unmount %s` first",
-		dir, health.Source, names.ShellWord(dir))
+	return &TakenError{health}
+}
+
+// A TakenError says that a folder has a tensorfs mount whose server is not dead.
+type TakenError struct{ Health }
+
+func (e *TakenError) Error() string {
+	return fmt.Sprintf("%s: %s is already mounted there; run `tensorfs unmount %s` first",
+		e.Mountpoint, e.Source, names.ShellWord(e.Mountpoint))
 }
 
 func claim(dir string) (*Point, error) {

@@ -76,6 +76,9 @@ func (m Mount) Detach() error {
 	return m.unmount(true)
 }
 
+// Unmount unmounts, unless the mount is busy.
+func (m Mount) Unmount() error { return m.unmount(false) }
+
 // Current reports whether the folder still shows this mount. It assumes so if the table cannot be read.
 func (m Mount) Current() bool {
 	table, err := readTable()

@@ -16,6 +16,7 @@ type Report struct {
 	Source      string    `json:"source"`
 	Flags       []string  `json:"flags"` // those that change the model
 	Mountpoint  string    `json:"mountpoint"`
+	Identity    string    `json:"identity,omitempty"` // equal for mounts of the same content with the same flags
 	Format      string    `json:"format"`
 	Tensors     int       `json:"tensors"`
 	Started     time.Time `json:"started"`

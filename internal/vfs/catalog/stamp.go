@@ -21,8 +21,7 @@ type Stamp struct {
 	source     string
 	sourceInfo fs.FileInfo // nil for an address
 	files      []source.File
-	// Content is equal for two opened models only if all their tensors, metadata and side files are.
-	Content [sha256.Size]byte
+	Content    [sha256.Size]byte // see [ContentOf]
 }
 
 // OpenStamped is [OpenFinished] for a caller that keeps the model open.
@@ -36,14 +35,20 @@ func OpenStamped(ctx context.Context, e Entry, open Opener) (*model.Model, *Stam
 	if err != nil {
 		return nil, nil, err
 	}
-	stamp.files = m.Files()
+	stamp.files = filesOf(m)
+	stamp.Content = ContentOf(m)
+	return m, stamp, nil
+}
+
+// filesOf returns the files of a model's tensors, and its side files.
+func filesOf(m *model.Model) []source.File {
+	files := m.Files()
 	for _, side := range m.SideFiles() {
 		if file, isStored := side.File.(source.File); isStored && side.Err == nil {
-			stamp.files = append(stamp.files, file)
+			files = append(files, file)
 		}
 	}
-	stamp.Content = hashContent(m, stamp.files)
-	return m, stamp, nil
+	return files
 }
 
 // IsCurrent reports whether the model's paths still lead to the files that were opened, and its folder is unchanged.
@@ -60,7 +65,9 @@ func (s *Stamp) IsCurrent() bool {
 // Files returns the number of files that the model is read from.
 func (s *Stamp) Files() int { return len(s.files) }
 
-func hashContent(m *model.Model, files []source.File) [sha256.Size]byte {
+// ContentOf is equal for two models only if all their tensors, metadata and side files are. It reads no data.
+func ContentOf(m *model.Model) [sha256.Size]byte {
+	files := filesOf(m)
 	identities := make([]string, len(files))
 	for i, file := range files {
 		identities[i] = file.Identity()

@@ -74,6 +74,7 @@ type Tree struct {
 	folders []folder  // siblings are adjacent, sorted by name
 	listing []uint32  // indexes of stems, folder by folder
 
+	sideFiles    []model.SideFile
 	loader       []loaderNode // the safetensors view
 	viewListings sync.Map     // of folders in views, to their entries
 
@@ -119,7 +120,7 @@ func NewAt(header *tensor.Model, paths []string, sideFiles ...model.SideFile) *T
 }
 
 func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree {
-	t := &Tree{model: header, loader: newLoaderFolder(header, sideFiles)}
+	t := &Tree{model: header, sideFiles: sideFiles, loader: newLoaderFolder(header, sideFiles, 0)}
 	t.wholeModel = map[Node]func() (*view.File, error){
 		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, "") }),
 		inGGUF:        sync.OnceValues(func() (*view.File, error) { return view.NewGGUF(header, &t.Facts) }),
