@@ -23,7 +23,8 @@ import (
 func contents(t *testing.T, root string) map[string]string {
 	all := map[string]string{}
 	check(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if all[path] = "folder"; err == nil && !entry.IsDir() {
+		all[path] = "folder"
+		if err == nil && !entry.IsDir() {
 			var data []byte
 			data, err = os.ReadFile(root + "/" + path)
 			all[path] = "file " + string(data)
@@ -37,9 +38,13 @@ func contents(t *testing.T, root string) map[string]string {
 // randomOperation draws from few names, so that they often meet.
 func randomOperation(random *rand.Rand) (name string, run func(root string) error) {
 	draw := func() string {
-		return []string{"", "", "l/", "l/m/", "x/"}[random.IntN(5)] + []string{"a.bin", "a.json", "b.bin", "b.json", "n.bin", "tmp", "l", "m", "x"}[random.IntN(9)]
+		folders := []string{"", "", "l/", "l/m/", "x/"}
+		names := []string{"a.bin", "a.json", "b.bin", "b.json", "n.bin", "tmp", "l", "m", "x"}
+		return folders[random.IntN(len(folders))] + names[random.IntN(len(names))]
 	}
-	a, b, offset, data := draw(), draw(), random.IntN(6), fixture.Random(byte(random.Int()), 1+random.IntN(4))
+	a, b := draw(), draw()
+	offset := random.IntN(6)
+	data := fixture.Random(byte(random.Int()), 1+random.IntN(4))
 	write := func(flags int) func(string) error {
 		return func(root string) error {
 			file, err := os.OpenFile(root+a, flags, 0o644)
@@ -52,7 +57,9 @@ func randomOperation(random *rand.Rand) (name string, run func(root string) erro
 	}
 	move := func(root string) error { return unix.Rename(root+a, root+b) }
 	operations := map[string]func(string) error{
-		"write": write(os.O_WRONLY), "append": write(os.O_WRONLY | os.O_APPEND), "create": write(os.O_RDWR | os.O_CREATE | os.O_EXCL),
+		"write":    write(os.O_WRONLY),
+		"append":   write(os.O_WRONLY | os.O_APPEND),
+		"create":   write(os.O_RDWR | os.O_CREATE | os.O_EXCL),
 		"rewrite":  func(root string) error { return os.WriteFile(root+a, data, 0o644) },
 		"map":      func(root string) error { return writeMapped(root+a, data[:1], offset) },
 		"truncate": func(root string) error { return os.Truncate(root+a, int64(offset)) },
@@ -75,7 +82,9 @@ func randomOperation(random *rand.Rand) (name string, run func(root string) erro
 }
 
 func TestRandomOperationsActAsInAPlainFolder(t *testing.T) {
-	source := writeModel(t, fixture.Safetensors(map[string][]byte{"a": []byte("aaaa"), "b": []byte("bbbb"), "l.a": []byte("1234"), "l.m.a": []byte("56"), "l.m.b": []byte("78")}))
+	source := writeModel(t, fixture.Safetensors(map[string][]byte{
+		"a": []byte("aaaa"), "b": []byte("bbbb"), "l.a": []byte("1234"), "l.m.a": []byte("56"), "l.m.b": []byte("78"),
+	}))
 	for seed := range uint64(13) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if seed > 1 {
@@ -93,31 +102,43 @@ func TestRandomOperationsActAsInAPlainFolder(t *testing.T) {
 					m = mountWritable(t, source, overlay, "--nest")
 				}
 				files := contents(t, plain)
-				if got != want || !maps.Equal(contents(t, m.root), files) {
-					t.Fatalf("step %d, %s: got %v and %q\nwant %v and %q", step, name, got, contents(t, m.root), want, files)
+				if mounted := contents(t, m.root); got != want || !maps.Equal(mounted, files) {
+					t.Fatalf("step %d, %s: got %v and %q\nwant %v and %q", step, name, got, mounted, want, files)
 				}
-				// Each .bin is a tensor with just its bytes, or has an error.
-				for _, entry := range m.index() {
-					if strings.Contains(entry.Path, "~") { // a folder has the name of one of its files
-						delete(files, strings.Split(entry.Path, "~")[0]+".bin")
-					} else if entry.Error == "" && !bytes.HasSuffix(m.read(".tensorfs/npy/"+entry.Path+".npy"), []byte("\n"+strings.TrimPrefix(files[entry.Path+".bin"], "file "))) {
-						t.Fatalf("step %d, %s: the view of %s is not its file", step, name, entry.Path)
-					}
-					delete(files, entry.Path+".bin")
-				}
-				for path, content := range files {
-					if strings.HasSuffix(path, ".bin") && content != "folder" && !bytes.Contains(m.read("__index__.json"), []byte(path)) {
-						t.Fatalf("step %d, %s: the index lacks %s", step, name, path)
-					}
+				if err := m.checkViews(files); err != nil {
+					t.Fatalf("step %d, %s: %v", step, name, err)
 				}
 			}
 		})
 	}
 }
 
+// checkViews fails unless each .bin among files is a tensor with just its bytes, or has an error.
+func (m mounted) checkViews(files map[string]string) error {
+	for _, entry := range m.index() {
+		stem, _, isRenamed := strings.Cut(entry.Path, "~") // a folder has the name of one of its files
+		data := strings.TrimPrefix(files[stem+".bin"], "file ")
+		delete(files, stem+".bin")
+		if isRenamed || entry.Error != "" {
+			continue
+		}
+		if !bytes.HasSuffix(m.read(".tensorfs/npy/"+stem+".npy"), []byte("\n"+data)) {
+			return fmt.Errorf("the view of %s is not its file", stem)
+		}
+	}
+	index := string(m.read("__index__.json"))
+	for path, content := range files {
+		if strings.HasSuffix(path, ".bin") && content != "folder" && !strings.Contains(index, path) {
+			return fmt.Errorf("the index lacks %s", path)
+		}
+	}
+	return nil
+}
+
 func TestWhatWasSyncedSurvivesAKill(t *testing.T) {
 	const size = 1 << 20
-	source := writeModel(t, fixture.Safetensors(map[string][]byte{"a": make([]byte, size), "copied": bytes.Repeat([]byte{7}, 8*size)}))
+	copied := bytes.Repeat([]byte{7}, 8*size)
+	source := writeModel(t, fixture.Safetensors(map[string][]byte{"a": make([]byte, size), "copied": copied}))
 	for seed := range uint64(10) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if seed > 1 {
@@ -134,20 +155,30 @@ func TestWhatWasSyncedSurvivesAKill(t *testing.T) {
 				return err
 			}
 			go func() {
-				last, names := byte(0), []string{"a.bin", "b.bin"}
-				for ; last < 250 && os.Rename(m.path(names[last%2]), m.path(names[1-last%2])) == nil; last++ {
-					if write(names[1-last%2], os.O_TRUNC, bytes.Repeat([]byte{last + 1}, size)) != nil || write("copied.bin", 0, []byte{7}) != nil {
+				names := []string{"a.bin", "b.bin"}
+				round := byte(0)
+				for ; round < 250; round++ {
+					from, to := names[round%2], names[1-round%2]
+					err := os.Rename(m.path(from), m.path(to))
+					if err == nil {
+						err = write(to, os.O_TRUNC, bytes.Repeat([]byte{round + 1}, size))
+					}
+					if err == nil {
+						err = write("copied.bin", 0, []byte{7})
+					}
+					if err != nil {
 						break
 					}
 				}
-				synced <- last
+				synced <- round
 			}()
 			time.Sleep(time.Duration(rand.New(rand.NewPCG(seed, 0)).IntN(80)) * time.Millisecond) // any moment must do
 			m.kill()
 			last := <-synced
 			tensors := mountWritable(t, source, overlay).tensors()
 			moved := tensors["a"] + tensors["b"]
-			if len(tensors) != 2 || tensors["copied"] != strings.Repeat("\x07", 8*size) || len(moved) != size || moved[0] < last || strings.Count(moved, moved[:1]) != size {
+			isWhole := len(moved) == size && strings.Count(moved, moved[:1]) == size
+			if len(tensors) != 2 || tensors["copied"] != string(copied) || !isWhole || moved[0] < last {
 				t.Errorf("after round %d: %.100q", last, tensors)
 			}
 			if drafts, _ := filepath.Glob(overlay + "/.tensorfs-draft*"); drafts != nil {

@@ -34,7 +34,8 @@ func (m mounted) tensors() map[string]string {
 	m.t.Helper()
 	all := map[string]string{}
 	for _, entry := range m.index() {
-		if all[entry.Name] = "error: " + entry.Error; entry.Error == "" {
+		all[entry.Name] = "error: " + entry.Error
+		if entry.Error == "" {
 			_, all[entry.Name], _ = strings.Cut(string(m.read(".tensorfs/npy/"+entry.Path+".npy")), "\n")
 		}
 	}
@@ -66,7 +67,8 @@ func TestEditsShowAtOnceAndAreCommitted(t *testing.T) {
 			m := mountWritable(t, source, overlay)
 			before := m.read(".tensorfs/safetensors/model.safetensors") // the kernel now has pages to forget
 			m.tensors()
-			if m.shell(script); !maps.Equal(m.tensors(), want) {
+			m.shell(script)
+			if !maps.Equal(m.tensors(), want) {
 				t.Errorf("got %q, want %q", m.tensors(), want)
 			}
 			succeed(t, binary, "convert", source, out, "--overlay", overlay)
@@ -79,19 +81,20 @@ func TestEditsShowAtOnceAndAreCommitted(t *testing.T) {
 	}
 }
 
-func TestAnInconsistentTensorHasAnErrorUntilItIsMended(t *testing.T) {
-	for harm, mend := range map[string]string{
+func TestAnInconsistentTensorHasAnErrorUntilItIsRepaired(t *testing.T) {
+	const movedBesideOtherType = "sed -i s/uint8/int8/ l.a.json; cp l.a.bin t; mv l.a.bin c.bin"
+	for damage, repair := range map[string]string{
 		"truncate -s 2 c.bin":         "printf c >>c.bin",
 		": >c.bin":                    "printf ccc >c.bin",
 		"cp c.json t; echo { >c.json": "mv t c.json",
 		"printf x >cc.bin":            "rm cc.bin",
 		"echo [ >__metadata__.json":   "echo {} >__metadata__.json",
-		"sed -i s/uint8/int8/ l.a.json; cp l.a.bin t; mv l.a.bin c.bin": "printf ccc >u; mv t l.a.bin; mv u c.bin; touch c.json",
+		movedBesideOtherType:          "printf ccc >u; mv t l.a.bin; mv u c.bin; touch c.json",
 	} {
-		t.Run(harm, func(t *testing.T) {
+		t.Run(damage, func(t *testing.T) {
 			source, overlay := abc(t), t.TempDir()
 			m := mountWritable(t, source, overlay)
-			m.shell(harm)
+			m.shell(damage)
 			broken := slices.DeleteFunc(m.index(), func(e indexEntry) bool { return e.Error == "" })
 			if len(broken) != 1 {
 				t.Fatalf("got %v", broken)
@@ -100,7 +103,8 @@ func TestAnInconsistentTensorHasAnErrorUntilItIsMended(t *testing.T) {
 			wantFailure(t, run(t, binary, "convert", source, overlay+".zt", "--overlay", overlay), 3, broken[0].Name)
 			succeed(t, binary, "unmount", m.root)
 			m = mountWritable(t, source, overlay)
-			if m.shell(mend); !maps.Equal(m.tensors(), map[string]string{"l.a": "aaa", "l.b": "bbb", "c": "ccc"}) {
+			m.shell(repair)
+			if !maps.Equal(m.tensors(), map[string]string{"l.a": "aaa", "l.b": "bbb", "c": "ccc"}) {
 				t.Errorf("got %q", m.tensors())
 			}
 		})
@@ -109,8 +113,9 @@ func TestAnInconsistentTensorHasAnErrorUntilItIsMended(t *testing.T) {
 
 func TestWritesThroughAMappingReachCompressedAndComputedTensors(t *testing.T) {
 	data := fixture.Random(1, 3<<20)
+	compressed := writeModel(t, fixture.ZT(map[string]fixture.Blob{"z": {Data: data, Zstd: true}}))
 	for name, m := range map[string]mounted{
-		"z.bin": mountWritable(t, writeModel(t, fixture.ZT(map[string]fixture.Blob{"z": {Data: data, Zstd: true}})), t.TempDir()),
+		"z.bin": mountWritable(t, compressed, t.TempDir()),
 		"":      mountWritable(t, fp8Checkpoint(t), t.TempDir(), "--dequantize"),
 	} {
 		name = cmp.Or(name, m.index()[0].Path+".bin")
@@ -142,10 +147,9 @@ func writeMapped(path string, data []byte, offset int) error {
 }
 
 func TestAFullDiskLeavesTheTensorAsItWas(t *testing.T) {
-	disk, large, small := t.TempDir(), fixture.Random(1, 4<<20), fixture.Random(2, 600<<10)
-	need(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=1m") == nil, "the right to mount a tmpfs")
-	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
-	m := mountWritable(t, writeModel(t, fixture.Safetensors(map[string][]byte{"large": large, "small": small, "other": small})), disk)
+	disk, large, small := smallDisk(t), fixture.Random(1, 4<<20), fixture.Random(2, 600<<10)
+	source := writeModel(t, fixture.Safetensors(map[string][]byte{"large": large, "small": small, "other": small}))
+	m := mountWritable(t, source, disk)
 	check(t, writeMapped(m.path("small.bin"), []byte("edit"), 0))
 	open := func(name string, flags int) error {
 		file, err := os.OpenFile(m.path(name), flags, 0)
@@ -179,19 +183,25 @@ func TestAFullDiskLeavesTheTensorAsItWas(t *testing.T) {
 func TestOverlaysThatCannotBeWritten(t *testing.T) {
 	source, overlay, dir := abc(t), t.TempDir(), mountpoint(t)
 	m := mountWritable(t, source, overlay)
-	wantFailure(t, run(t, binary, "mount", source, dir, "-o", "writable,overlay="+overlay), 4, "another mount")
-	wantFailure(t, run(t, binary, "mount", source, dir, "--writable"), 2, "--overlay")
-	wantFailure(t, run(t, binary, "mount", source, dir, "--writable", "--overlay", filepath.Dir(source)), 2, "never written")
-	wantFailure(t, run(t, binary, "mount", source, dir, "--writable", "--overlay", dir+"/edits"), 2, "within")
+	mountWith := func(flags ...string) result {
+		return run(t, binary, append([]string{"mount", source, dir}, flags...)...)
+	}
+	wantFailure(t, mountWith("-o", "writable,overlay="+overlay), 4, "another mount")
+	wantFailure(t, mountWith("--writable"), 2, "--overlay")
+	wantFailure(t, mountWith("--writable", "--overlay", filepath.Dir(source)), 2, "never written")
+	wantFailure(t, mountWith("--writable", "--overlay", dir+"/edits"), 2, "within")
 	for _, name := range []string{"__index__.json", ".tensorfs/npy/c.npy", ".tensorfs/new", ".tensorfs-journal"} {
-		if os.WriteFile(m.path(name), nil, 0o644) == nil || os.Remove(m.path(name)) == nil || os.Rename(m.path("c.bin"), m.path(name)) == nil {
+		path := m.path(name)
+		results := []error{os.WriteFile(path, nil, 0o644), os.Remove(path), os.Rename(m.path("c.bin"), path)}
+		if slices.Contains(results, nil) {
 			t.Errorf("%s can be changed", name)
 		}
 	}
 	succeed(t, binary, "unmount", m.root)
-	wantFailure(t, run(t, binary, "mount", source, dir, "--writable", "--overlay", overlay, "--nest"), 2, "without --nest")
+	wantFailure(t, mountWith("--writable", "--overlay", overlay, "--nest"), 2, "without --nest")
 
-	other := writeModel(t, fixture.Safetensors(map[string][]byte{"l.a": []byte("aaa"), "l.b": []byte("bBb"), "c": []byte("ccc")}))
+	otherTensors := map[string][]byte{"l.a": []byte("aaa"), "l.b": []byte("bBb"), "c": []byte("ccc")}
+	other := writeModel(t, fixture.Safetensors(otherTensors))
 	succeed(t, binary, "ls", abc(t), "--overlay", overlay)
 	wantFailure(t, run(t, binary, "ls", other, "--overlay", overlay), 2, "different model")
 	wantFailure(t, run(t, binary, "mount", other, dir, "--writable", "--overlay", overlay), 2, "different model")
@@ -202,7 +212,8 @@ func TestALinkInTheOverlayIsNotWrittenThrough(t *testing.T) {
 	check(t, errors.Join(os.Symlink(outside, overlay+"/c.bin"), os.Link(outside, overlay+"/l.a.bin")))
 	m := mountWritable(t, abc(t), overlay)
 	m.shell("printf X | dd of=c.bin conv=notrunc status=none; printf new >l.a.bin")
-	if kept, _ := os.ReadFile(outside); string(kept) != "out" || !maps.Equal(m.tensors(), map[string]string{"c": "Xut", "l.a": "new", "l.b": "bbb"}) {
+	want := map[string]string{"c": "Xut", "l.a": "new", "l.b": "bbb"}
+	if kept, _ := os.ReadFile(outside); string(kept) != "out" || !maps.Equal(m.tensors(), want) {
 		t.Errorf("got %q and %q", kept, m.tensors())
 	}
 }
@@ -217,11 +228,15 @@ func TestATensorInPartsMovesWithItsFolder(t *testing.T) {
 		}
 		return "none"
 	}
-	for _, step := range [][2]string{
-		{"mv s t", "none [i v] false"}, {"mv s.json t.json", "none [i v] false"}, {"mv t s; mv t.json s.json; mv s/i.bin i", "[i v] true none"}, {"rm -r s", "none none"},
+	for _, edit := range []struct{ script, want string }{
+		{script: "mv s t", want: "none [i v] false"},
+		{script: "mv s.json t.json", want: "none [i v] false"},
+		{script: "mv t s; mv t.json s.json; mv s/i.bin i", want: "[i v] true none"},
+		{script: "rm -r s", want: "none none"},
 	} {
-		if m.shell(step[0]); parts("s")+" "+parts("t") != step[1] {
-			t.Errorf("after %s: got %s and %s", step[0], parts("s"), parts("t"))
+		m.shell(edit.script)
+		if got := parts("s") + " " + parts("t"); got != edit.want {
+			t.Errorf("after %s: got %s", edit.script, got)
 		}
 	}
 }

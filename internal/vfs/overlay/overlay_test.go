@@ -28,11 +28,15 @@ type texts = map[string]string
 func TestOverlays(t *testing.T) {
 	m := ToEdit(t)
 	before := Describe(t, m)
+	withIgnoredFiles := texts{"l.b.bin": "B", "x.txt": "", "x.json": "{", "._l.b.bin": "", sidecar.IndexName: "stale"}
+	addedInParts := texts{
+		"t.json": SparseSidecar, "t/i.bin": "I", "t/i.json": OneByte, "t/v.bin": "V", "t/v.json": OneByte,
+	}
 	for _, c := range []struct {
 		edits      texts
 		want, note string
 	}{
-		{texts{"l.b.bin": "B", "x.txt": "", "x.json": "{", "._l.b.bin": "", sidecar.IndexName: "stale"}, "-l.b, l.b=B", ""},
+		{withIgnoredFiles, "-l.b, l.b=B", ""},
 		{texts{"l/b.bin": "B", "s/v.bin": "V"}, "-l.b, -s, l.b=B, s=i:iv:V", ""},
 		{texts{"l.a.json": `{"dtype": "int16", "shape": [], "nbytes": 7}`}, "-l.a, l.a=int16 []aa", ""},
 		{texts{"l.a.json": `{"shape": [2, 1]}`}, "-l.a, l.a=uint8 [2 1]aa", ""},
@@ -43,7 +47,7 @@ func TestOverlays(t *testing.T) {
 		{texts{"l/n.json": OneByte, "l/n.bin": "n"}, "l.n=n", ""},
 		{texts{"a/n.json": `{"name": "a.n", "dtype": "uint8", "shape": [1]}`, "a/n.bin": "n"}, "a.n=n", ""},
 		{texts{"n.json": `{"name": "l.b", "dtype": "uint8", "shape": [1]}`, "n.bin": "n"}, "n=n", ""},
-		{texts{"t.json": SparseSidecar, "t/i.bin": "I", "t/i.json": OneByte, "t/v.bin": "V", "t/v.json": OneByte}, "t=i:Iv:V", ""},
+		{addedInParts, "t=i:Iv:V", ""},
 		{texts{"l.b.json": `{"name": "z", "dtype": "uint8", "shape": [1]}`}, "", `"name" is ignored`},
 		{texts{"gone.json": OneByte, "t.json": SparseSidecar}, "", "gone.json: ignored"},
 		{texts{}, "", "no edit"},
@@ -59,6 +63,7 @@ func TestOverlays(t *testing.T) {
 
 func TestABrokenOverlayIsRefused(t *testing.T) {
 	m := ToEdit(t)
+	lacksAPart := texts{"t.json": SparseSidecar, "t/i.bin": "I", "t/i.json": OneByte}
 	for words, edits := range map[string]texts{
 		"l.b.bin: it has 2 bytes, but its sidecar says 1": {"l.b.bin": "12"},
 		"l.b.bin: it has 1 bytes, but its sidecar says 2": {"l.b.bin": "1", "l.b.json": `{"dtype": "float16"}`},
@@ -72,7 +77,7 @@ func TestABrokenOverlayIsRefused(t *testing.T) {
 		"has that tensor in parts":                        {"s.bin": "1"},
 		"no part has its dtype":                           {"s.json": `{"dtype": "int8"}`},
 		`gives the part "v" another`:                      {"s.json": `{"parts": {"i": {}, "v": {"dtype": "int8"}}}`},
-		`its part "v" has no sidecar`:                     {"t.json": SparseSidecar, "t/i.bin": "I", "t/i.json": OneByte},
+		`its part "v" has no sidecar`:                     lacksAPart,
 		"a view cannot be edited":                         {".tensorfs/float32/l.b.bin": "1234"},
 		"__metadata__.json: ":                             {sidecar.MetadataName: "[]"},
 	} {
@@ -84,7 +89,9 @@ func TestABrokenOverlayIsRefused(t *testing.T) {
 
 func TestAnOverlayKeepsTheTypesOfValuesThatItRepeats(t *testing.T) {
 	m := ToEdit(t)
-	m.Header().Metadata = map[string]any{"bytes": []byte("x"), "in": map[string]any{"inf": math.Inf(1), "n": 1}, "gone": true}
+	m.Header().Metadata = map[string]any{
+		"bytes": []byte("x"), "in": map[string]any{"inf": math.Inf(1), "n": 1}, "gone": true,
+	}
 	copied := CopyOfMount(t, m, true)
 	copied[sidecar.MetadataName] = []byte(`{"bytes": "eA==", "in": {"inf": "Infinity", "n": 2}}`)
 	edited, notes, err := applyOverlay(t, m, copied.Write(t))

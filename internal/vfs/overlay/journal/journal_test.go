@@ -43,9 +43,12 @@ func TestALastLineCountsOnlyIfItsPathIsGone(t *testing.T) {
 
 func TestADamagedJournalIsRefused(t *testing.T) {
 	for want, text := range map[string]string{
-		"schema is 3": `{"schema":3}`, "line 2": "{\"schema\":1}\n{\n{}\n", "is no path": "{\"schema\":1}\n" + `{"paths":{"../a":{"removed":true}}}`,
+		"schema is 3": `{"schema":3}`,
+		"line 2":      "{\"schema\":1}\n{\n{}\n",
+		"is no path":  "{\"schema\":1}\n" + `{"paths":{"../a":{"removed":true}}}`,
 	} {
-		if _, err := Read(filepath.Dir(fixture.Write(t, []byte(text), t.TempDir(), Name))); !strings.Contains(fmt.Sprint(err), want) {
+		dir := filepath.Dir(fixture.Write(t, []byte(text), t.TempDir(), Name))
+		if _, err := Read(dir); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -29,7 +29,7 @@ type Handle struct {
 
 	// These are guarded by file.mu.
 	began      *draft // the rewrite that it has begun; it changes under folder.mu too
-	hasWritten bool
+	hasWritten bool   // since the last rewrite began
 	wasFlushed bool
 	// mayBeClosedAt is when the last descriptor or mapping may have gone. It is zero while one is known to be left.
 	mayBeClosedAt time.Time

@@ -304,6 +304,7 @@ func (h *Handle) replaceDraft(rewrite *draft) {
 	replaced := h.draft
 	d.mu.Lock()
 	for other := range h.writers {
+		other.hasWritten = false
 		if replaced != nil && other.began == replaced { // they share one file, as in a plain folder
 			other.began = rewrite
 		}

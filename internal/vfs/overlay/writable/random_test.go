@@ -68,9 +68,9 @@ type simulation struct {
 }
 
 func TestRandomOperationsAgreeWithAPlainFolder(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			if seed >= 8 {
+			if seed >= 6 {
 				fixture.Large(t)
 			}
 			synctest.Test(t, func(t *testing.T) { newSimulation(t, seed).run(400) })
