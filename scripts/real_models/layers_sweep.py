@@ -74,7 +74,8 @@ def _build(model_class: Any) -> Any:
 def _answer(model: Any, order: list[int]) -> Any:
     import torch
 
-    lists = [each for each in model.modules() if isinstance(each, torch.nn.ModuleList) and len(each) == _LAYERS]
+    modules = [each for name, each in model.named_modules() if "vision" not in name]
+    lists = [each for each in modules if isinstance(each, torch.nn.ModuleList) and len(each) == _LAYERS]
     layers = max(lists, key=lambda each: sum(parameter.numel() for parameter in each.parameters()))
     calls: dict[Any, Any] = {}
 
@@ -84,8 +85,11 @@ def _answer(model: Any, order: list[int]) -> Any:
     def replay(_layer: Any, _arguments: Any, output: Any) -> Any:
         arguments, keywords = calls[layers[0]]
         hidden = arguments[0] if arguments else keywords["hidden_states"]
+        result: Any = (hidden, None)
         for number in order:
             arguments, keywords = calls[layers[number]]
+            if model.config.model_type == "zaya":  # each layer also hands its router's state to the next
+                arguments = (hidden, result[1], *arguments[2:])
             rest = {key: value for key, value in keywords.items() if key != "hidden_states"}
             result = layers[number].forward(hidden, *arguments[1:], **rest)
             hidden = result if isinstance(result, torch.Tensor) else result[0]

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"tensorfs/internal/arch"
-	"tensorfs/internal/lazy"
 	"tensorfs/internal/model/config"
 )
 
@@ -125,7 +124,7 @@ func (s *selection) editLayerSettings(settings *config.Object, modelType string,
 	if !isInnermost {
 		return nil
 	}
-	return s.checkModules(e.kinds)
+	return cmp.Or(s.checkParallelLists(), s.checkModules(e.kinds))
 }
 
 // allows reports whether the selection suits a setting that is Positional or Fixed, or has no role.
@@ -324,51 +323,4 @@ func (e *configEdit) editLeading(settings *config.Object, key string, isSupersed
 		return errNotFirst
 	}
 	return nil
-}
-
-// checkModules covers the architectures whose code gives a layer its modules by its number, as one does that has a
-// norm only in its first layer. It knows them by layers whose modules differ although their kinds are the same.
-// In such a model, each layer must go to a number that had the same modules.
-func (s *selection) checkModules(kinds []string) error {
-	modules := s.modulesByLayer()
-	byKind := map[string]string{}
-	isExplained := true
-	for number, kind := range kinds {
-		if own, isPresent := modules[number]; isPresent {
-			isExplained = isExplained && cmp.Or(byKind[kind], own) == own
-			byKind[kind] = own
-		}
-	}
-	for position, number := range s.order {
-		expected, isPresent := modules[min(position, len(kinds)-1)]
-		if !isExplained && isPresent && modules[number] != expected {
-			return fmt.Errorf("layer %d would become layer %d, which has other modules, "+
-				"and no setting says which has which",
-				number, position)
-		}
-	}
-	return nil
-}
-
-// moduleEnd matches what the name of a weight, or of a tensor that quantises one, has after its module.
-var moduleEnd = lazy.Regexp(`\.(q?weight.*|bias(es)?|scales?|qzeros|g_idx|SCB|input_\w*(scale|zero_point))$`)
-
-// modulesByLayer returns, for each layer, a text that lists its modules and its other parameters.
-func (s *selection) modulesByLayer() map[int]string {
-	sets := map[int]map[string]bool{}
-	for i := range s.model.Header().Tensors {
-		name, isInLayer := arch.SplitLayerName(s.model.Header().Tensors[i].Name)
-		if !isInLayer || name.Stack != s.stack.name {
-			continue
-		}
-		if sets[name.Number] == nil {
-			sets[name.Number] = map[string]bool{}
-		}
-		sets[name.Number][moduleEnd().ReplaceAllString(name.Rest, "")] = true
-	}
-	modules := map[int]string{}
-	for number, set := range sets {
-		modules[number] = fmt.Sprint(slices.Sorted(maps.Keys(set)))
-	}
-	return modules
 }

@@ -158,3 +158,10 @@ func TestALayerWithModulesOfItsOwnMustKeepItsNumber(t *testing.T) {
 		}
 	}
 }
+
+func TestAListThatRunsBesideTheLayersIsNoticed(t *testing.T) {
+	source := folderOf(t, `{"num_hidden_layers": 4}`, map[string]int{"model.layers": 4, "model.queries": 4})
+	if _, err := configAfter(t, source, "--layers=1-3"); err == nil || !strings.Contains(err.Error(), "model.queries") {
+		t.Errorf("got %v", err)
+	}
+}
