@@ -78,6 +78,19 @@ func TestRandomOperationsAgreeWithAPlainFolder(t *testing.T) {
 	}
 }
 
+func TestAMappingOfAGrownFileHasItsSpace(t *testing.T) {
+	s := newSimulation(t, 0)
+	defer s.folder.Close()
+	if !s.canFill {
+		t.Skip("it needs the right to mount a tmpfs")
+	}
+	h := s.folder.open("a.bin", os.O_RDWR|os.O_TRUNC)
+	defer h.Close()
+	check(t, h.Write([]byte{0}, 4*tensorSize-1)) // as np.memmap does
+	s.toggleFull()
+	check(t, h.WriteBack(make([]byte, 4*tensorSize), 0))
+}
+
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), disk: t.TempDir(), plain: t.TempDir(),
