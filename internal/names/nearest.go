@@ -89,15 +89,15 @@ func NearestWords(words []string, wrong string) (nearest []string) {
 // folded returns the end of a name in lower case, as names are compared.
 func folded(name string) string { return strings.ToLower(name[max(len(name)-comparedBytes, 0):]) }
 
-// countPairs adds step to the count of each pair of neighbouring bytes in text, and returns how many had a count above
-// 0.
-func countPairs(pairs *[1 << 16]int16, text string, step int16) (found int) {
+// countPairs adds delta to the count of each pair of neighbouring bytes in text.
+// It returns how many of those pairs had a count above 0.
+func countPairs(pairs *[1 << 16]int16, text string, delta int16) (found int) {
 	for i := 1; i < len(text); i++ {
 		count := &pairs[uint16(text[i-1])<<8|uint16(text[i])]
 		if *count > 0 {
 			found++
 		}
-		*count += step
+		*count += delta
 	}
 	return found
 }
