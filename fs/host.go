@@ -25,7 +25,11 @@ func findObstacle() error {
 	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	switch {
 	case err == nil:
-		device.Close()
+		defer device.Close()
+		// Containers that use a proxy often have an empty file here, to satisfy libfuse.
+		if info, err := device.Stat(); err == nil && info.Mode().IsRegular() {
+			return errors.New("/dev/fuse is an ordinary file: " + containerHint)
+		}
 	case errors.Is(err, unix.EACCES):
 		if mounts.Helper() != "" {
 			return errors.New("/dev/fuse is closed to this user: run `sudo chmod 666 /dev/fuse`")

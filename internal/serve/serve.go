@@ -141,6 +141,8 @@ func (h *handler) route(w http.ResponseWriter, r *http.Request, key string) erro
 		return errNoSuchKey
 	case wantsFolder:
 		return h.serveFolder(w, r, path)
+	case r.Method == http.MethodHead: // it may be an anonymous S3 client, asking whether this is a file
+		return errNoSuchKey
 	}
 	// The links of a folder's page are relative, and need the slash.
 	http.Redirect(w, r, r.URL.EscapedPath()+"/", http.StatusMovedPermanently)
