@@ -47,5 +47,5 @@ run_python() {
   shift
   require fuse3 command -v fusermount3
   build
-  PYTHONPATH=$root/scripts:$root/testdata/generate exec "$python" -P -m "$@"
+  PYTHONPATH=$root/python:$root/scripts:$root/testdata/generate exec "$python" -P -m "$@"
 }

@@ -25,4 +25,5 @@ if [[ $* == --all ]]; then
 else
   go test -count=1 -vet=off -short ./...
 fi
+python -m unittest discover --start-directory python
 scripts/mount-test.sh

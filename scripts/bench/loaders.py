@@ -10,14 +10,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import tensorfs
 from bench.timing import clock, digests, sample_of, written
 
 
-def _copy(file: str) -> Any:
+def _tensors(way: str, file: str) -> Any:
     import torch
     from safetensors.torch import load_file
 
-    seconds, tensors = clock(lambda: {name: tensor.clone() for name, tensor in load_file(file).items()})
+    def copied() -> dict[str, Any]:
+        return {name: tensor.clone() for name, tensor in load_file(file).items()}
+
+    def served() -> dict[str, Any]:
+        with tensorfs.open(file, "pt") as model:
+            return dict(model)
+
+    seconds, tensors = clock(copied if way == "copy" else served)
     return sample_of(seconds, {name: tensor.flatten().view(torch.uint8).numpy() for name, tensor in tensors.items()})
 
 
@@ -39,9 +47,14 @@ def _first_logits(way: str, source: str, other: str = "") -> Any:
         shutil.copy(Path(other, "config.json"), scratch)
         return load(scratch)
 
+    def served() -> Any:
+        with tensorfs.open(source, dequantize=True) as model:
+            return model.from_pretrained(transformers.AutoModelForCausalLM)
+
     ways: dict[str, Callable[[], Any]] = {
         "plain": lambda: load(source),
         "peft": lambda: PeftModel.from_pretrained(load(source), other).merge_and_unload(),
+        "module": served,
         "dcp": joined,
         "gguf": lambda: load(Path(source).parent, gguf_file=Path(source).name),
     }
@@ -52,4 +65,5 @@ def _first_logits(way: str, source: str, other: str = "") -> Any:
 
 
 if __name__ == "__main__":
-    json.dump(_copy(sys.argv[2]) if sys.argv[1] == "copy" else _first_logits(*sys.argv[1:]), sys.stdout)
+    job = _tensors if sys.argv[1] in ("copy", "open") else _first_logits
+    json.dump(job(*sys.argv[1:]), sys.stdout)

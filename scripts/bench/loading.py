@@ -45,6 +45,26 @@ def job_dequantize() -> None:
     _race_job("transformers", ("plain", folder), folder, "--dequantize")
 
 
+def python_job_dequantize() -> None:
+    """from 0.5 GB of block FP8 to the first logits by tensorfs.open, against transformers dequantising as it loads"""
+    folder = models.kept("fp8-model", _write_fp8)
+
+    def job(way: str) -> Sample:
+        pagecache.warm(folder)
+        timing.touch_memory()
+        with tempfile.TemporaryFile() as report:
+            command: list[str | Path] = [python_of("frameworks"), "-P", "-m", "bench.loaders", way, folder]
+            in_python = memory.run(command, report.fileno())
+            report.seek(0)
+            seconds, written, logits = json.load(report)
+        results.limit(f"{way}: Python's peak memory", max(in_python), None, "MiB")
+        results.limit(f"{way}: written", written / 2**20, 1, "MiB")
+        return Sample(seconds, 1, logits)
+
+    everyone = {"transformers": lambda: job("plain"), "tensorfs": lambda: job("module")}
+    race(everyone, job("plain").digests, {"transformers": 2}, "jobs/min")
+
+
 def job_lora() -> None:
     """from 1 GB of bfloat16 and a rank-16 adapter to the first logits, against PEFT's load and merge in memory"""
     base, adapter, _ = lora.folders()
@@ -111,4 +131,4 @@ def _write_fp8(folder: Path) -> None:
     (folder / "config.json").write_text(json.dumps(read_json(base / "config.json") | {"quantization_config": scheme}))
 
 
-JOBS = (*on_both(load_file_copy), job_dequantize, job_lora, job_dcp, job_gguf)
+JOBS = (*on_both(load_file_copy), job_dequantize, python_job_dequantize, job_lora, job_dcp, job_gguf)
