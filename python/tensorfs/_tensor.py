@@ -79,7 +79,7 @@ class TensorSlice:
 
     def __getitem__(self, key: Any) -> Any:
         self._client.check_open()
-        if self._dtype_name not in SAFETENSORS_NAMES or 0 in self._shape:
+        if self._dtype_name not in SAFETENSORS_NAMES:
             self._client.size(self._path)  # raises if the type is unknown, before numpy can misread its name
         if key is ...:
             array = self._read_whole()

@@ -89,6 +89,7 @@ class Values(Case):
 
     def test_an_array_is_writable_and_outlives_the_model(self):
         want = {"x": counting(1 << 20), "scalar": np.array(2, ml_dtypes.bfloat16), "empty": np.zeros((0, 3))}
+        want["empty bfloat16"] = np.zeros((2, 0), ml_dtypes.bfloat16)
         with tensorfs.open(self.save(want)) as model:
             got = dict(model)
             model["x"][:] = 0

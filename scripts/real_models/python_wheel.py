@@ -21,7 +21,7 @@ _MAX_WRITTEN = 8 << 20  # bytes: two copies of the config and tokenizer files. T
 
 
 def python_wheel() -> None:
-    """from a wheel, with no Go and no mount, distilgpt2 with a trained LoRA gives PEFT's logits and writes no weights"""
+    """from a wheel, with no Go and no mount, distilgpt2 with a LoRA gives PEFT's logits and writes no weights"""
     from harness import models  # it needs ztensor, which the frameworks environment lacks
 
     base = models.snapshot(models.DISTILGPT2)
