@@ -6,12 +6,16 @@ linters:
     - bodyclose
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilnesserr
     - nolintlint
     - revive
     - unconvert
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -133,7 +133,7 @@ def journal(name: str, *flags: str) -> None:
         return
     with mounted(Source("released/whole"), "--overlay", str(out), "--writable", *flags) as root:
         (root / "model.layers.0.bias.bin").rename(root / "moved.bin")
-        with open(root / "model.layers.0.weight.bin", "r+b") as file:
+        with (root / "model.layers.0.weight.bin").open("r+b") as file:
             file.write(bytes(4))
 
 
