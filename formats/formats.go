@@ -34,7 +34,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 var (

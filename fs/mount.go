@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/vfs"
 )
 

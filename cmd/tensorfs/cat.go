@@ -11,7 +11,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/show"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 func newCat() *cobra.Command {

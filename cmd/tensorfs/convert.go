@@ -19,8 +19,8 @@ import (
 	"tensorfs/internal/convert"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/phrase"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/recipe"
 )
 
 func newConvert() *cobra.Command {

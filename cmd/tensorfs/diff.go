@@ -15,7 +15,7 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/inspect/diff"
 	"tensorfs/internal/phrase"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 type diffCommand struct {

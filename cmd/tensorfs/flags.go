@@ -17,7 +17,7 @@ import (
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 // operands checks a command's arguments: the required ones, then any optional

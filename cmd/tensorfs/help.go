@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 const helpWidth = 80

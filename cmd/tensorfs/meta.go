@@ -8,7 +8,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/names"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/write/jsontext"
 )
 

@@ -16,8 +16,8 @@ import (
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/sys"
-	"tensorfs/internal/transform/recipe"
 )
 
 // optionFlags can also be set with -o, since an fstab line has no flags. So can the flags that change the model.

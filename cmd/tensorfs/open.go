@@ -14,8 +14,8 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/transform"
-	"tensorfs/internal/transform/recipe"
 	"tensorfs/internal/vfs/catalog"
 )
 

@@ -22,9 +22,9 @@ import (
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/progress"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/source/ollama"
 	"tensorfs/internal/source/remote"
-	"tensorfs/internal/transform/recipe"
 )
 
 type statsCommand struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"tensorfs/formats/tensor"
-	"tensorfs/internal/parse/profile"
+	"tensorfs/internal/array/profile"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"tensorfs/cache"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/transform/recipe"
 	"tensorfs/internal/vfs"
 	"tensorfs/internal/vfs/catalog"
 )

@@ -21,8 +21,8 @@ import (
 	"tensorfs/cache"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/mount/status"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/fixture"
-	"tensorfs/internal/transform/recipe"
 	"tensorfs/internal/vfs"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/array/profile"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/parse/profile"
 )
 
 func mx(t *tensor.Tensor) *array.Array {

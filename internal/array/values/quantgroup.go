@@ -8,8 +8,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/numeric"
+	"tensorfs/internal/array/profile"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/parse/profile"
 )
 
 func quantGroup(t *tensor.Tensor) *array.Array {

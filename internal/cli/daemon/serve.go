@@ -12,7 +12,7 @@ import (
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/mount/mounts"
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 // grace is how long a server that was told to stop goes on answering for files that are still open.

@@ -10,9 +10,9 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/fingerprint"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/test/modeltest"
-	"tensorfs/internal/transform/recipe"
 )
 
 func open(t *testing.T, source string, flags ...string) *model.Model {

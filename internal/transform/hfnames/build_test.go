@@ -10,9 +10,9 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/test/modeltest"
-	"tensorfs/internal/transform/recipe"
 )
 
 // A file is a GGUF of one layer, with 4 query heads and 2 key heads of 8, and 32 hidden.

@@ -7,8 +7,8 @@ import (
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/modeltest"
-	"tensorfs/internal/transform/recipe"
 )
 
 // stacks returns a safetensors file with that many layers in each stack. Each tensor holds its own name.

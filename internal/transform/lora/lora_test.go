@@ -21,9 +21,9 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/fixture"
 	"tensorfs/internal/test/modeltest"
-	"tensorfs/internal/transform/recipe"
 )
 
 func open(t *testing.T, source string, flags ...string) (*model.Model, error) {

@@ -15,8 +15,8 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
+	"tensorfs/internal/recipe"
 	"tensorfs/internal/test/modeltest"
-	"tensorfs/internal/transform/recipe"
 )
 
 // vectors writes a model of vectors of float32, float64 or int64.

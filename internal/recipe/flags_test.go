@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tensorfs/internal/transform/recipe"
+	"tensorfs/internal/recipe"
 )
 
 func parse(t *testing.T, line string) *recipe.Recipe {
