@@ -154,10 +154,10 @@ func commandsOn(source, scratch string, inData bool) [][]string {
 }
 
 // commandAgainst points all three kinds of address at server.
-func commandAgainst(server, scratch string, args ...string) *exec.Cmd {
+func commandAgainst(server, home string, args ...string) *exec.Cmd {
 	command := exec.Command(binary, args...)
 	command.Env = []string{
-		"HOME=" + scratch, "GORACE=" + os.Getenv("GORACE"), "HF_ENDPOINT=" + server, "AWS_ENDPOINT_URL=" + server,
+		"HOME=" + home, "GORACE=" + os.Getenv("GORACE"), "HF_ENDPOINT=" + server, "AWS_ENDPOINT_URL=" + server,
 		"AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_REGION=us-east-1",
 		"AWS_EC2_METADATA_DISABLED=true",
 	}
@@ -165,7 +165,8 @@ func commandAgainst(server, scratch string, args ...string) *exec.Cmd {
 }
 
 func wantLoudFailure(t *testing.T, fault, server, scratch string, args []string) {
-	command := commandAgainst(server, scratch, args...)
+	// Each has a home, and so a cache, of its own. Processes that share one take turns at a block.
+	command := commandAgainst(server, t.TempDir(), args...)
 	var stderr bytes.Buffer
 	command.Stderr = &stderr
 	_ = command.Run() // the status tells
