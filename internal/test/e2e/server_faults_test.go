@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"tensorfs/internal/sys"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -149,8 +150,10 @@ func commandsOn(source, scratch string, inData bool) [][]string {
 	if inData {
 		return commands
 	}
-	return append(commands, []string{"ls", source}, []string{"meta", source},
-		[]string{"mount", source, filepath.Join(scratch, "out.mount")})
+	if sys.CanMount {
+		commands = append(commands, []string{"mount", source, filepath.Join(scratch, "out.mount")})
+	}
+	return append(commands, []string{"ls", source}, []string{"meta", source})
 }
 
 // commandAgainst points all three kinds of address at server.
