@@ -1,0 +1,13 @@
+//go:build !amd64
+
+package quantize
+
+// useVectors keeps the stand-ins below from being called.
+var useVectors = false
+
+var (
+	vectorRanges       func(ranges []valueRange, values []float32, size int) uint32
+	vectorEncodeGroups func(codes []byte, values []float32, size int, maps []codeMap, r *rounding)
+	vectorFit          func(t *tile, s *search, count, margin float32)
+	vectorSnap         func(t *tile, s *search, scaleUnit, minimumUnit float32)
+)
