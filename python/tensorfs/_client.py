@@ -10,7 +10,6 @@ import socket
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
@@ -80,7 +79,7 @@ class Client:
         try:
             self.server = Server(["serve", f"--listen=unix:{self._address}", *flags, "--", source])
         except BaseException:
-            Path(folder).rmdir()
+            shutil.rmtree(folder, ignore_errors=True)
             raise
         self._finalizer = weakref.finalize(self, _release, self.server, folder, self._pools)
         try:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ._errors import Error
 
-# Parts of a base model that only some ways of training use, and that whole checkpoints often lack.
-_OPTIONAL_PARTS = {"pooler", "mask_token", "masked_spec_embed"}
+# Parts of a base model that whole checkpoints often lack: those that only some tasks use, and counters.
+_OPTIONAL_PARTS = {"pooler", "mask_token", "masked_spec_embed", "num_batches_tracked", "position_ids"}
 _CODE_TYPES = ("float8", "int", "uint")
 _ANYWAY = "To load it anyway, pass output_loading_info=True"
 
@@ -20,11 +20,13 @@ def check_loading_report(model: Any, report: Mapping[str, Any], index: Mapping[s
             f"open the model with dequantize=True. {_ANYWAY}"
         )
     missing = report["missing_keys"]
+    if not missing:
+        return []
     if essential := _essential(model, missing):
         unused = report["unexpected_keys"]
         hint = f" It has no use for {_some(unused)}: see hf_names=True and rename=." if unused else ""
         raise Error(f"the checkpoint lacks {_some(essential)}, which {name} would make up.{hint} {_ANYWAY}")
-    return [f"the checkpoint lacks {_some(missing)}, which {name} has initialised anew"] if missing else []
+    return [f"the checkpoint lacks {_some(missing)}, which {name} has initialised anew"]
 
 
 def _essential(model: Any, keys: Collection[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import json
 import os
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
 
+from ._client import STATUS
 from ._program import PathArgument, Server, find_program, flag_arguments
 
 
@@ -44,6 +46,8 @@ class _Mount(contextlib.AbstractContextManager[Path]):
         try:
             self._server.wait_until_ready("/")
             self._server.warn_of_notes()
+            if json.loads((self._root / STATUS).read_bytes())["pid"] != self._server.pid:
+                self._server.wait()  # the same mount was there already, and stays with whoever made it
         except BaseException:
             self._server.stop()
             raise

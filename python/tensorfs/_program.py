@@ -91,6 +91,7 @@ class Server:
                 os.close(read_end)
             _lifelines.add(self._lifeline)
             on_failure.pop_all()
+        self.pid = self._process.pid
 
     def wait_until_ready(self, prefix: str) -> str:
         """Returns the line that the server prints when it is ready, which starts with `prefix`."""

@@ -62,6 +62,18 @@ class Mount(Case):
             os.waitid(os.P_PID, server, os.WEXITED | os.WNOWAIT)
         self.assertFalse(is_mounted(root))
 
+    def test_a_mount_that_was_there_already_stays(self):
+        with tensorfs.mount(self.file) as root:
+            with tensorfs.mount(self.file, root) as again:
+                self.assertEqual(again, root)
+            self.assert_same(np.load(root / ".tensorfs/npy/a.b.npy"), self.want)
+        self.assertFalse(is_mounted(root))
+
+    def test_every_model_of_a_folder(self):
+        with tensorfs.mount(self.folder, self.folder.with_suffix(".mnt"), all=True) as root:
+            self.assertEqual(len(list(root.glob("*/a.b.bin"))), 1)
+        self.assertFalse(root.exists())
+
     def test_a_failure_has_the_programs_message(self):
         with self.assertRaisesRegex(tensorfs.Error, "no such file"), tensorfs.mount(self.folder / "missing"):
             pass

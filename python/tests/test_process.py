@@ -109,6 +109,22 @@ class Lifetime(Case):
         python.kill()
         self.wait_for(lambda: not is_running(server))
 
+    def test_the_server_ends_if_its_process_does_while_it_opens_the_model(self):
+        for fatal in (signal.SIGKILL, signal.SIGINT):
+            with socket.create_server(("127.0.0.1", 0)) as silent:
+                silent.settimeout(TIMEOUT)
+                code = """
+                    import signal
+                    signal.signal(signal.SIGINT, lambda *_: sys.exit())
+                    tensorfs.open(sys.argv[1])
+                """
+                python = self.start_python(code, f"http://127.0.0.1:{silent.getsockname()[1]}/model.safetensors")
+                with silent.accept()[0]:
+                    server = int(Path(f"/proc/{python.pid}/task/{python.pid}/children").read_text())
+                    python.send_signal(fatal)
+                    self.wait_for(lambda server=server: not is_running(server))
+                    python.wait(TIMEOUT)
+
     def test_closing_and_dropping_leave_no_process_or_descriptor(self):
         file = self.save({"x": counting(9)})
         gc.collect()

@@ -118,6 +118,11 @@ class Models(WithTorch):
         (folder / "config.json").write_text(json.dumps(config))
         self.assertEqual(self.assert_loads_alike(hf.AutoModelForCausalLM, folder).dtype, torch.bfloat16)
 
+    def test_a_sharded_view(self):
+        folder = self.llama()
+        model = self.load(hf.AutoModelForCausalLM, folder, {"max_shard_size": "20KB"})
+        torch.testing.assert_close(model.state_dict(), load_file(folder / "model.safetensors"), rtol=0, atol=0)
+
     def test_a_component_of_a_pipeline(self):
         pipeline = self.folder / "pipeline"
         for name in ("text_encoder", "text_encoder_2"):
