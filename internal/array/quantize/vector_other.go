@@ -10,4 +10,7 @@ var (
 	vectorEncodeGroups func(codes []byte, values []float32, size int, maps []codeMap, r *rounding)
 	vectorFit          func(t *tile, s *search, count, margin float32)
 	vectorSnap         func(t *tile, s *search, scaleUnit, minimumUnit float32)
+
+	vectorGreatestMagnitude func(values []float32) uint32
+	vectorEncodeFP8         func(codes []byte, values []float32, factor float32)
 )
