@@ -9,6 +9,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/fp8"
 	"tensorfs/internal/transform/quant"
 )
 
@@ -55,11 +56,19 @@ func (r *Recipe) checkQuantize(ctx context.Context, m *model.Model) (*model.Mode
 
 // markCodes is the transform of a model whose codes stay codes, at least until its overlay is applied.
 func (r *Recipe) markCodes(ctx context.Context, m *model.Model) (*model.Model, error) {
-	marked, err := transform.ByComponent(quant.Mark(r.arithmeticFlag()))(ctx, m)
-	if err != nil || r.Quantize == "" || r.arithmeticFlag() != "" {
-		return marked, err
+	if r.Quantize != "" && r.arithmeticFlag() == "" {
+		return markQuietly(ctx, m)
 	}
-	return m.Derive(model.Change{Facts: marked.Facts()}), nil // without the advice to add --dequantize
+	return transform.ByComponent(quant.Mark(r.arithmeticFlag()))(ctx, m)
+}
+
+// markQuietly records which tensors are codes, without the advice to add --dequantize.
+func markQuietly(ctx context.Context, m *model.Model) (*model.Model, error) {
+	marked, err := quant.Mark("")(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	return m.Derive(model.Change{Facts: marked.Facts()}), nil
 }
 
 // quantize is the transform of --quantize.
@@ -68,6 +77,12 @@ func (r *Recipe) quantize(ctx context.Context, m *model.Model) (_ *model.Model, 
 		if m, err = quant.Dequantize(ctx, m); err != nil {
 			return nil, err
 		}
+	}
+	if r.Quantize == FP8 {
+		if m, err = fp8.Quantize(ctx, m); err != nil {
+			return nil, err
+		}
+		return markQuietly(ctx, m)
 	}
 	return nil, fault.Unsupported("%s: --quantize %s is not supported", m.Source(), r.Quantize)
 }
