@@ -8,7 +8,7 @@ import (
 	"tensorfs/internal/fault/limit"
 )
 
-// ShapeKeyPrefix, followed by a tensor's name, is the key under which ComfyUI's converter keeps the
+// ShapeKeyPrefix and a tensor's name make the key under which ComfyUI's converter keeps the
 // tensor's true shape, after it has reshaped it to rows of 256 so that blocks fit.
 const ShapeKeyPrefix = "comfy.gguf.orig_shape."
 

@@ -106,7 +106,7 @@ func read(ctx context.Context, folder *training.Folder) (*tensor.Model, error) {
 		isDistributed = isDistributed || w.class != ""
 		if w.differs {
 			differing = append(differing, t.Name)
-			balance = balance + t.Size()
+			balance += t.Size()
 		} else {
 			balance -= t.Size()
 		}

@@ -105,7 +105,7 @@ func (b *bundle) model() (*tensor.Model, error) {
 				return nil, fmt.Errorf("tensor %.100q: %w", e.key, err)
 			}
 			header.Tensors = append(header.Tensors, t)
-			unlisted = unlisted - len(e.slices)
+			unlisted -= len(e.slices)
 		}
 	}
 	if unlisted > 0 {

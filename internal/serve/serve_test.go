@@ -172,7 +172,10 @@ func TestADamagedTensorIsAnErrorWithItsReason(t *testing.T) {
 func TestASourceThatChangesDuringAReplyCutsIt(t *testing.T) {
 	const size = 64 << 20 // more than a socket holds
 	s := start(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, size)}), "")
-	response := must(s.client.Get(s.url + "w.bin"))
+	response, err := s.client.Get(s.url + "w.bin")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	file := must(os.OpenFile(s.source, os.O_WRONLY, 0))
 	defer file.Close()

@@ -8,7 +8,8 @@ import (
 	"tensorfs/internal/vfs/tree"
 )
 
-// A NodeID identifies a file or folder of a snapshot. Its high bits are the snapshot's ID, and the rest its tree's node.
+// A NodeID identifies a file or folder of a snapshot.
+// Its high bits are the snapshot's ID, and the rest its tree's node.
 type NodeID uint64
 
 const (

@@ -32,5 +32,5 @@ func identityOf(config Config, source string, content []byte) string {
 // isSameMount reports whether claiming a folder failed on a live mount with that identity.
 func isSameMount(err error, identity string) bool {
 	taken, isTaken := errors.AsType[*mounts.TakenError](err)
-	return isTaken && taken.Report != nil && taken.Report.Identity == identity
+	return isTaken && taken.Report != nil && taken.Identity == identity
 }

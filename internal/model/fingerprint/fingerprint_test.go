@@ -81,7 +81,8 @@ func TestARemoteCopyIsTheSameAndIsHardlyFetched(t *testing.T) {
 func TestEveryKindOfTensorHasOne(t *testing.T) {
 	fixture.Large(t)
 	for _, c := range fixture.Cases(t) {
-		if of(t, open(t, c.Source)) != of(t, open(t, c.Source)) {
+		first, second := open(t, c.Source), open(t, c.Source)
+		if of(t, first) != of(t, second) {
 			t.Errorf("%s has two fingerprints", c.Name)
 		}
 	}

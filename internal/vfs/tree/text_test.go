@@ -91,8 +91,10 @@ func TestFilteredIndex(t *testing.T) {
 {"name": "b", "dtype": "float32", "shape": [2, 3], "layout": "dense", "numel": 6, "nbytes": 24, "path": "b", ` +
 		`"storage": {"file": "model.zt", "offset": 0, "length": 24, "encoding": "raw"}, "tied_to": "a"},
 {"name": "c", "dtype": "float32", "shape": [2, 3], "layout": "sparse_csr", "numel": 6, "nbytes": 24, "parts": {"v": ` +
-		`{"name": "v", "dtype": "float32", "shape": [2, 3], "layout": "dense", "numel": 6, "nbytes": 24, "path": "c/v", ` +
-		`"storage": {"file": "model.zt", "offset": 64, "length": 9, "encoding": "zstd+swap", "digest": "crc32c:0a0b0c0d"}}}, ` +
+		`{"name": "v", "dtype": "float32", "shape": [2, 3], "layout": "dense", "numel": 6, "nbytes": 24, ` +
+		`"path": "c/v", ` +
+		`"storage": {"file": "model.zt", "offset": 64, "length": 9, "encoding": "zstd+swap", ` +
+		`"digest": "crc32c:0a0b0c0d"}}}, ` +
 		`"path": "c", "storage": {"file": "model.zt"}}
 ]}
 `
