@@ -15,6 +15,7 @@ _SIZES = {
     64: "hidden_size d_model n_embd dim emb_dim embed_dim embedding_size embedding_dim word_embed_proj_dim "
     "out_hidden_size projection_dim lru_width attention_hidden_size pooler_hidden_size text_hidden_size "
     "output_dim input_embedding_size output_embedding_size hidden_size_global d_latents adapter_in_dim "
+    "adapter_input_size "
     "projector_input_dim projector_output_dim vision_output_dim projection_hidden_dim codebook_dim",
     48: "intermediate_size ffn_dim d_ff n_inner dff d_inner hidden_dim encoder_ffn_dim decoder_ffn_dim "
     "ffn_hidden_size intermediate_size_mlp dense_intermediate_size mlp_dim projector_hidden_size "
@@ -31,7 +32,7 @@ _SIZES = {
     "num_key_value_heads num_experts num_local_experts n_routed_experts moe_num_experts linear_num_key_heads "
     "linear_num_value_heads index_n_heads swa_num_attention_heads swa_num_key_value_heads linear_num_heads "
     "index_num_heads",
-    2: "num_experts_per_tok moe_topk moe_k top_k_experts",
+    2: "num_experts_per_tok num_experts_per_token moe_topk moe_k top_k_experts",
     1: "n_group topk_group n_groups mamba_n_groups first_k_dense_replace",
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in keys.split()}
@@ -65,6 +66,7 @@ _OVERRIDES: dict[str, dict[str, Any]] = {
     "deepseek_ocr2_text": {"mlp_layer_types": ["dense", "sparse"], "num_hidden_layers": 2},
     "donut-swin": {"embed_dim": 24},
     "ernie4_5_vl_moe_text": {"moe_intermediate_size": [24, 8], **_rope(3, 3, 2)},
+    "falcon_h1": {"mamba_d_head": 16},
     "gemma3n_text": {"num_kv_shared_layers": 0, "intermediate_size": 48},
     "glm4v_moe_text": _rope(2, 1, 1, partial_rotary_factor=0.5),
     "glm4v_text": _rope(2, 3, 3),
@@ -81,10 +83,10 @@ _OVERRIDES: dict[str, dict[str, Any]] = {
     "qwen2_5_vl_text": _rope(2, 3, 3),
     "qwen2_vl_text": _rope(2, 3, 3),
     "reformer": {"axial_pos_embds": False},
+    "step3p5": {"sliding_window": 16},
     "swin": {"embed_dim": 24},
     "swinv2": {"embed_dim": 24},
     "xmod": {"default_language": "en_XX"},
-    "zamba": {"attention_head_dim": 32, "use_mamba_kernels": False},
     "zamba2": {"attention_head_dim": 32, "mamba_headdim": 16},
 }
 

@@ -20,6 +20,8 @@ from harness import TENSORFS, WORK, CheckError
 from harness.environment import run_module
 
 _MIN_MERGED = {"all-linear": 0.95, "tied-embedding": 0}  # the share of the architectures, by the kind of adapter
+# PEFT refuses Mamba's out_proj, and breaks routers that return a tuple and DeepSeek-V4's grouped projection.
+_UNADAPTABLE = ["out_proj", "router", "o_a_proj"]
 _TOLERANCE = 1e-4  # relative to the largest logit or weight
 
 
@@ -40,7 +42,11 @@ def _load(folder: Path) -> Any:
 
     config = transformers.AutoConfig.from_pretrained(folder)
     torch.manual_seed(0)
-    return getattr(transformers, config.architectures[0]).from_pretrained(folder, config=config, dtype=torch.float32)
+    model_class = getattr(transformers, config.architectures[0])
+    model, report = model_class.from_pretrained(folder, config=config, dtype=torch.float32, output_loading_info=True)
+    if report["missing_keys"] and report["unexpected_keys"]:
+        raise ValueError(f"transformers does not load {min(report['unexpected_keys'])}")
+    return model
 
 
 def _generate(model_type: str, base: Path, folder: Path) -> None:
@@ -58,8 +64,8 @@ def _generate(model_type: str, base: Path, folder: Path) -> None:
         return
     try:
         _adapt(model, folder, target_modules="all-linear")
-    except (AttributeError, ValueError):  # PEFT refuses Mamba's out_proj, and breaks routers that return a tuple
-        _adapt(_load(base), folder, target_modules="all-linear", exclude_modules=["out_proj", "router"])
+    except (AttributeError, RuntimeError, ValueError):
+        _adapt(_load(base), folder, target_modules="all-linear", exclude_modules=_UNADAPTABLE)
 
 
 class _NotTiedError(Exception):
@@ -140,7 +146,10 @@ def _check(model_type: str, folder: Path) -> tuple[str, str]:
             skipped.write_text(f"{type(error).__name__}: {' '.join(str(error).split())[:160]}")
     if skipped.exists():
         return "skipped", skipped.read_text()
-    return _compare(base, folder)
+    try:
+        return _compare(base, folder)
+    except Exception as error:
+        return "wrong", f"the result cannot be run: {error!r:.200}"
 
 
 def _main(folder: str, *model_types: str) -> None:

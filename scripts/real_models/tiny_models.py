@@ -27,12 +27,13 @@ def architectures() -> dict[str, str]:
     return dict(sorted(classes.items()))
 
 
-def _inputs(model: Any) -> dict[str, torch.Tensor]:
+def _inputs(model: Any) -> dict[str, Any]:
     """Text, an image, or both for a model that cannot do without the image."""
     generator = torch.Generator().manual_seed(0)
-    inputs = {}
-    is_classifier = "ForImageClassification" in type(model).__name__
-    pixels = inspect.signature(model.forward).parameters.get("pixel_values")
+    inputs: dict[str, Any] = {}
+    parameters = inspect.signature(model.forward).parameters
+    pixels = parameters.get("pixel_values")
+    is_classifier = pixels and "ForImageClassification" in type(model).__name__
     if is_classifier or (pixels and pixels.default is pixels.empty):
         size = getattr(getattr(model.config, "vision_config", model.config), "image_size", 64)
         shape = (size, size) if isinstance(size, int) else size
@@ -41,6 +42,8 @@ def _inputs(model: Any) -> dict[str, torch.Tensor]:
         inputs["input_ids"] = torch.randint(3, 64, (1, 8), generator=generator)
         if model.config.is_encoder_decoder:
             inputs["decoder_input_ids"] = inputs["input_ids"]
+    if "use_cache" in parameters:
+        inputs["use_cache"] = False
     return inputs
 
 
