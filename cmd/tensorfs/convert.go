@@ -21,6 +21,7 @@ import (
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/recipe"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/layers"
 )
 
 func newConvert() *cobra.Command {
@@ -110,7 +111,7 @@ func chooseTarget(cmd *cobra.Command, options *convert.Options, ztOptions *zt.Op
 func runConvert(
 	cmd *cobra.Command, source string, changes *recipe.Recipe, globs []string, options convert.Options,
 ) error {
-	m, err := open(cmd, source, changes, transform.Select(globs))
+	m, err := open(cmd, source, changes, selectForLoader(globs)...)
 	if err != nil {
 		return err
 	}
@@ -132,6 +133,15 @@ func runConvert(
 		cmd.Println("Wrote", phrase.Tensors(result.Tensors), "to", term.Safe(result.File))
 	}
 	return nil
+}
+
+// selectForLoader returns the transforms of convert's globs, which can remove layers just as --only can.
+func selectForLoader(globs []string) []transform.Func {
+	if len(globs) == 0 {
+		return nil
+	}
+	var guard layers.Guard
+	return []transform.Func{guard.Remember, transform.Select(globs), guard.Check}
 }
 
 func convertStatus(err error) error {

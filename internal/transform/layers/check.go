@@ -21,9 +21,14 @@ func (g *Guard) Remember(_ context.Context, m *model.Model) (*model.Model, error
 	return m, nil
 }
 
-// Check is the transform that comes last. It makes config.json unreadable if that counts layers which the model
-// has lost: transformers would fill them with random numbers, and only log it.
+// Check is the transform that comes last.
 func (g *Guard) Check(ctx context.Context, m *model.Model) (*model.Model, error) {
+	return WithholdStaleConfigs(ctx, g.stored, m)
+}
+
+// WithholdStaleConfigs makes m's config.json unreadable if that counts layers which stored has and m has lost:
+// transformers would fill them with random numbers, and only log it.
+func WithholdStaleConfigs(ctx context.Context, stored, m *model.Model) (*model.Model, error) {
 	folders := []string{""}
 	if m.Components() != nil {
 		folders = nil
@@ -37,11 +42,14 @@ func (g *Guard) Check(ctx context.Context, m *model.Model) (*model.Model, error)
 	var unreadable []model.SideFile
 	for _, folder := range folders {
 		name := path.Join(folder, config.Name)
-		settings, _ := config.Read(ctx, m, name) // a config that cannot be read misleads no loader
-		if settings == nil {
+		settings, err := config.Read(ctx, m, name)
+		if err != nil && ctx.Err() != nil {
+			return nil, err
+		}
+		if settings == nil { // a config that cannot be read misleads no loader
 			continue
 		}
-		if reason := lostLayers(settings, stacksOf(g.stored, folder), stacksOf(m, folder)); reason != "" {
+		if reason := lostLayers(settings, stacksOf(stored, folder), stacksOf(m, folder)); reason != "" {
 			err := fault.Unsupported("this config.json would make transformers invent the layers that were removed "+
 				"from %s: %s; %s", m.Source(), reason, advice)
 			unreadable = append(unreadable, model.SideFile{Path: name, Err: err})

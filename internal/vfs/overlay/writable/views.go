@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
 	"tensorfs/internal/source"
+	"tensorfs/internal/transform/layers"
 	"tensorfs/internal/vfs/overlay"
 	"tensorfs/internal/vfs/tree"
 )
@@ -127,7 +128,7 @@ func (d *Folder) snapshot(ctx context.Context, key snapshotKey, apply applyFunc)
 	}
 	var s *Snapshot
 	err := d.withSpace(ctx, func() (err error) {
-		s, err = d.build(ctx, key.isListing, apply)
+		s, err = d.build(ctx, key, apply)
 		return err
 	})
 	if err != nil {
@@ -144,8 +145,8 @@ type builder struct {
 	originals map[*heldFile]*os.File // of the files that are still to be copied
 }
 
-func (d *Folder) build(ctx context.Context, isListing bool, apply applyFunc) (*Snapshot, error) {
-	b := builder{Snapshot: &Snapshot{folder: d, refs: 1}, isListing: isListing, originals: map[*heldFile]*os.File{}}
+func (d *Folder) build(ctx context.Context, key snapshotKey, apply applyFunc) (*Snapshot, error) {
+	b := builder{Snapshot: &Snapshot{folder: d, refs: 1}, isListing: key.isListing, originals: map[*heldFile]*os.File{}}
 	d.mu.Lock()
 	b.version = d.version
 	b.ModTime = d.modified
@@ -164,10 +165,14 @@ func (d *Folder) build(ctx context.Context, isListing bool, apply applyFunc) (*S
 	if errors.Is(err, io.EOF) {
 		err = ErrCutWhileCopied
 	}
+	if err == nil && key == (snapshotKey{}) { // only the whole model has a config that a loader reads
+		m, err = layers.WithholdStaleConfigs(ctx, d.base.Model, m)
+	}
 	if err != nil {
 		b.Release()
 		return nil, err
 	}
+	b.Model = m
 	b.Tree = tree.NewAt(m.Header(), stems, m.SideFiles()...)
 	return b.Snapshot, nil
 }
