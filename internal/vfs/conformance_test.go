@@ -193,6 +193,24 @@ func TestOnlyFilesThatAFlagChangesHaveANewTime(t *testing.T) {
 	})
 }
 
+func TestFilesThatAMountOptionChangesHaveANewTime(t *testing.T) {
+	blobs := map[string]fixture.Blob{"a.b": {Data: []byte{1}}, "c": {Data: []byte{2}}}
+	source := save(t, fixture.ZT(blobs), t.TempDir(), "m.zt")
+	m := must(load.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()}))
+	defer m.Close()
+	f := vfs.New(m, vfs.Options{Nest: true, MaxShardSize: 1})
+	defer f.Close()
+	for name, isKept := range map[string]bool{
+		"c.bin": true, "__metadata__.json": true, "__index__.json": false,
+		".tensorfs/safetensors/model-00001-of-00002.safetensors": false,
+		".tensorfs/safetensors/model.safetensors.index.json":     false,
+	} {
+		if got := must(f.Stat(t.Context(), vfs.Ref{Path: name})).ModTime; got.Equal(savedAt) != isKept {
+			t.Errorf("%s has the time %v", name, got)
+		}
+	}
+}
+
 // standardFS shows a folder of a file system as an [fs.FS].
 type standardFS struct {
 	ctx  context.Context

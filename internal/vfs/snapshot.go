@@ -19,6 +19,7 @@ type snapshot struct {
 	prefix   string // of its paths in the file system
 	created  time.Time
 	follower *prefetch.Follower
+	options  *Options
 	// edited is set if the model is a writable mount's, whose files may all differ from the source's.
 	edited *writable.Snapshot
 	// generation differs between two such snapshots, also once the IDs have begun to repeat.
@@ -37,7 +38,8 @@ func (f *FS) snapshotOf(m *model.Model, paths *tree.Tree) *snapshot {
 	if f.options.MaxShardSize > 0 {
 		paths.ShardWeights(f.options.MaxShardSize)
 	}
-	return &snapshot{model: m, tree: paths, created: time.Now(), follower: m.Follow(m.Header().Tensors)}
+	follower := m.Follow(m.Header().Tensors)
+	return &snapshot{model: m, tree: paths, created: time.Now(), follower: follower, options: &f.options}
 }
 
 func (s *snapshot) close() {
@@ -93,7 +95,10 @@ func (s *snapshot) isChanged(n tree.Node) bool {
 	if position, isOfTensor := s.tree.TensorAt(n); isOfTensor {
 		return s.model.IsTensorChanged(position)
 	}
-	return s.tree.Kind(n) != tree.Folder && s.model.IsChanged()
+	kind := s.tree.Kind(n)
+	listsNestedPaths := s.options.Nest && kind == tree.Index
+	mayBeShard := s.options.MaxShardSize > 0 && tree.IsInLoaderFolder(n)
+	return kind != tree.Folder && (s.model.IsChanged() || listsNestedPaths || mayBeShard)
 }
 
 // resolveReplaceable resolves a path for a namespace that may replace s with another snapshot. Folders are given

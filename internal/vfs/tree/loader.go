@@ -135,6 +135,9 @@ func (b *loaderBuilder) addShards(shards [][]view.Member, names []string, metada
 	}
 }
 
+// IsInLoaderFolder reports whether a node is of the safetensors view.
+func IsInLoaderFolder(node Node) bool { return node.view() == inSafetensors }
+
 // inLoader describes a node of the safetensors or the GGUF view. It returns nil for other nodes.
 func (t *Tree) inLoader(node Node) *loaderNode {
 	switch node.view() {
