@@ -141,6 +141,7 @@ func moduleOf(name string) string { return name[:strings.LastIndexAny(name, "./"
 
 // A scaleIndex holds a checkpoint's tensors that are named like scales.
 type scaleIndex struct {
+	all      []tensor.Tensor // of the checkpoint, sorted
 	sorted   []tensor.Tensor
 	byModule map[string][]string
 }
@@ -151,6 +152,7 @@ func (c *checkpoint) indexScales() scaleIndex {
 	if !c.hasNarrowMatrix() {
 		return index
 	}
+	index.all = c.Header().Tensors
 	for t := range c.tensors {
 		if isScaleLike(t.Name) {
 			index.sorted = append(index.sorted, *t)
@@ -172,7 +174,7 @@ func (c *checkpoint) hasNarrowMatrix() bool {
 // beside returns the name of a scale of t, or "" if t is no narrow matrix or has none. A scale is in the same
 // module, as weight_scale is, or its name continues t's, as weight.absmax and weight_quantizer.scale do.
 func (x scaleIndex) beside(t *tensor.Tensor) string {
-	if len(x.sorted) == 0 || !isNarrowMatrix(t) {
+	if len(x.all) == 0 || !isNarrowMatrix(t) {
 		return ""
 	}
 	for _, separator := range []string{".", "_", "/"} {
@@ -186,5 +188,31 @@ func (x scaleIndex) beside(t *tensor.Tensor) string {
 			return name
 		}
 	}
+	if t.Name[len(moduleOf(t.Name)):] == "weight" && moduleOf(t.Name) != "" {
+		return x.inModuleOf(t)
+	}
 	return ""
+}
+
+// inModuleOf finds a scale of a module's weight that is named in no usual way. A plain module has only biases beside
+// its weight, so any other small tensor of wide floats counts, and so does a scale in a submodule, such as a quantiser.
+func (x scaleIndex) inModuleOf(weight *tensor.Tensor) string {
+	module := moduleOf(weight.Name)
+	first, _ := names.Search(x.all, module)
+	for i := first; i < len(x.all) && strings.HasPrefix(x.all[i].Name, module); i++ {
+		other := &x.all[i]
+		isSibling := moduleOf(other.Name) == module || strings.HasPrefix(other.Name, weight.Name)
+		isWideFloat := values.IsFloat(other.DType) && !mayBeCodes(*other)
+		mayBeScale := isSibling && isWideFloat && !strings.Contains(other.Name[len(module):], "bias")
+		if isScaleLike(other.Name) || mayBeScale && isSmaller(other, weight) {
+			return other.Name
+		}
+	}
+	return ""
+}
+
+func isSmaller(a, b *tensor.Tensor) bool {
+	countA, _ := a.Shape.Elements()
+	countB, _ := b.Shape.Elements()
+	return countA < countB
 }

@@ -42,6 +42,9 @@ func TestCodesThatNoSchemeReadsAreRefused(t *testing.T) {
 		"child":     {handMade{tensors: tensors{"a.w": codes, "a.w_quantizer.amax": scalar(1)}}, unknown},
 		"slashes":   {handMade{tensors: tensors{"a/qvalue": codes, "a/scale": scalar(1)}}, anyScale},
 		"no config": {handMade{tensors: tensors{"a.weight": codes, "a.weight_scale": scalar(1)}}, unknown},
+		"odd name":  {handMade{tensors: tensors{"a.weight": codes, "a.s": zeros("F32", 2)}}, `"a.s"`},
+		"odd child": {handMade{tensors: tensors{"a.weight": codes, "a.weight_quantizer.delta": scalar(1)}}, "delta"},
+		"submodule": {handMade{tensors: tensors{"a.weight": codes, "a.quantizer.scale": scalar(1)}}, unknown},
 		"beside a scheme": {handMade{
 			tensors: affine("a", 8).with(tensors{"b.q": codes, "b.absmax": scalar(1)}), files: configured(mlx),
 		}, "b.q"},
@@ -72,11 +75,12 @@ func TestNarrowTensorsWithoutScalesArePlain(t *testing.T) {
 		"attn.relative_position_index": zeros("I32", 2, 2), "attn.k_scale": zeros("F32", 2),
 		"block.scale_shift_table": zeros("F8_E4M3", 2, 2), "block.audio_scale_shift_table": zeros("F8_E4M3", 2, 2),
 		"qkv.weight": zeros("F8_E4M3", 2, 2), "norm.scale": zeros("F8_E4M3", 2),
+		"qkv.bias": zeros("F32", 2), "qkv.lora_A.weight": zeros("F32", 1, 2),
 	}}.open(t)
 	if _, err := Mark("--dtype")(t.Context(), m); err != nil {
 		t.Error(err)
 	}
-	if got := len(dequantised(t, m).Header().Tensors); got != 6 {
+	if got := len(dequantised(t, m).Header().Tensors); got != 8 {
 		t.Errorf("%d tensors are left", got)
 	}
 }
