@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 	"syscall"
+	"time"
 
 	"tensorfs/internal/fault"
 )
@@ -21,6 +22,8 @@ type span struct {
 
 	inMemory       bool // the cache is too small for the blocks to wait there
 	hasUnreadQuota bool
+
+	askedCache time.Time // for the present block, which another process may be fetching
 
 	stream                  io.ReadCloser
 	streamOffset, streamEnd int64
@@ -78,6 +81,7 @@ func (s *span) get(i int) (_ content, err error) {
 	defer fault.Contain("a fetch", &err)
 	id := s.blocks[i].Key
 	var memory content
+	s.askedCache = time.Now()
 	download := func() error {
 		memory = newMemoryContent(id.size())
 		_, err := io.ReadFull(s.streamAt(i), memory.data)
@@ -127,7 +131,7 @@ func (s *span) streamAt(i int) io.Reader {
 			}
 			s.streamEnd = next.Key.end
 		}
-		s.stream = id.object.Read(s.ctx, id.start, s.streamEnd-id.start)
+		s.stream = id.object.Read(s.ctx, id.start, s.streamEnd-id.start, time.Since(s.askedCache))
 	}
 	s.streamOffset = id.end // where it will stand once the caller has read the block
 	return s.stream

@@ -123,14 +123,20 @@ func retry[T any](ctx context.Context, request func(context.Context) (T, error))
 
 // Read returns a range of the object. After a dropped connection, a stall or a
 // busy server, it goes on from where it was. It gives all the bytes or an error.
-func (o *Object) Read(ctx context.Context, offset, length int64) io.ReadCloser {
-	return &resumingReader{ctx: ctx, object: o, offset: offset, end: offset + length}
+//
+// waited is how long the caller has already waited for another process's attempts at these bytes. That counts against
+// the time for retries, or else processes that share a cache would wait out a failing server one after the other.
+func (o *Object) Read(ctx context.Context, offset, length int64, waited time.Duration) io.ReadCloser {
+	// The other process may have been killed while all was well, so a little time for retries remains.
+	waited = min(waited, retryTimeout-retryTimeout/20)
+	return &resumingReader{ctx: ctx, object: o, offset: offset, end: offset + length, waited: waited}
 }
 
 type resumingReader struct {
 	ctx         context.Context
 	object      *Object
 	offset, end int64
+	waited      time.Duration // before the first read
 	body        io.ReadCloser
 	watchdog    *watchdog
 }
@@ -140,7 +146,10 @@ func (r *resumingReader) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, io.EOF
 	}
-	for tries := newRetrier(); ; {
+	tries := newRetrier()
+	tries.since = tries.since.Add(-r.waited)
+	r.waited = 0
+	for {
 		n, err := r.attempt(p)
 		r.offset += int64(n)
 		if n > 0 {

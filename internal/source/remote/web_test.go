@@ -48,7 +48,7 @@ func stat(t *testing.T, address string) (*Object, error) {
 }
 
 func readRange(t *testing.T, object *Object) error {
-	stream := object.Read(t.Context(), 1000, 200_000)
+	stream := object.Read(t.Context(), 1000, 200_000, 0)
 	defer stream.Close()
 	got, err := io.ReadAll(stream)
 	if !bytes.HasPrefix(data[1000:201_000], got) || err == nil && len(got) != 200_000 {
@@ -343,6 +343,30 @@ func TestWithoutAnETagNothingStaleIsReused(t *testing.T) {
 		second, again := stat(t, address)
 		if err != nil || again != nil || first.Identity == second.Identity {
 			t.Errorf("%s: %v, %v, or both are one object", address, err, again)
+		}
+	}
+}
+
+func TestTimeSpentWaitingForAnotherProcessCountsAgainstRetries(t *testing.T) {
+	var failures atomic.Int64 // that are still to come
+	object, err := stat(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		if failures.Add(-1) >= 0 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		serveData(w, r)
+	})+"/m")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Ten pauses take at least half a second: less than retryTimeout, and more than what a long wait leaves of it.
+	for waited, succeeds := range map[time.Duration]bool{0: true, time.Hour: false} {
+		failures.Store(10)
+		stream := object.Read(t.Context(), 0, 100, waited)
+		_, err := io.ReadAll(stream)
+		stream.Close()
+		if (err == nil) != succeeds {
+			t.Errorf("after waiting %v: got %v", waited, err)
 		}
 	}
 }
