@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -17,7 +16,6 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/fingerprint"
 	"tensorfs/internal/source"
-	"tensorfs/internal/source/remote"
 	"tensorfs/internal/write/atomicfile"
 )
 
@@ -72,32 +70,13 @@ func digest(texts ...string) string {
 func describeInputs(m *model.Model) string {
 	var inputs []string
 	for _, file := range m.Files() {
-		inputs = append(inputs, describeFile(file))
+		inputs = append(inputs, source.SharedIdentity(file))
 	}
 	slices.Sort(inputs)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		inputs = append(inputs, build.Main.Version)
 	}
 	return digest(append(inputs, m.Flags()...)...)
-}
-
-// describeFile is the same on all machines that see one version of a file under one path.
-// That rules out [source.File.Identity], which holds a device's number, or the name of one mirror of a server.
-func describeFile(file source.File) string {
-	for _, name := range source.HashNames(file) {
-		if name.Certain {
-			return name.Sum
-		}
-	}
-	path := file.Path()
-	if remote.IsAddress(path) {
-		if address, err := url.Parse(path); err == nil {
-			path = address.Path
-		}
-	} else if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	return fmt.Sprintf("%q %d %d", path, file.Size(), file.ModTime().UnixNano())
 }
 
 func (p *peers) recordOf(shard output) record {
@@ -189,7 +168,7 @@ func (p *peers) compare(s survey) error {
 		return p.job.compareFiles(s.unrecorded)
 	}
 	for _, out := range s.doubtful {
-		p.job.notes.add(out.path, "compared in full, since another part wrote it from other paths, file times or flags")
+		p.job.notes.add(out.path, "compared in full, since another part wrote it from other files or flags")
 	}
 	p.unchecked = s.absent
 	return p.job.compareFiles(slices.Concat(s.unrecorded, s.doubtful))

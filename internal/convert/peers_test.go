@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
@@ -64,6 +65,22 @@ func TestPartsOfTwoModelsNeverJoin(t *testing.T) {
 			must(runPart(t, original, dir, Part{3 - first, 2}))
 			wantOneRun(t, original, dir)
 		}
+	}
+}
+
+func TestPartsNeverJoinAcrossAnOverwriteThatKeepsSizeAndTime(t *testing.T) {
+	source, dir := fourLayers(t), t.TempDir()+"/"
+	must(runPart(t, open(t, source), dir, Part{1, 2}))
+
+	time.Sleep(20 * time.Millisecond) // file clocks are coarse
+	weights := filepath.Join(source, "model.safetensors")
+	modTime := must(os.Stat(weights)).ModTime()
+	edited := must(os.ReadFile(filepath.Join(fourLayers(t, 5000, layerBytes+5000), "model.safetensors")))
+	must(0, os.WriteFile(weights, edited, 0o644))
+	must(0, os.Chtimes(weights, modTime, modTime))
+
+	if _, err := runPart(t, open(t, source), dir, Part{2, 2}); !errors.Is(err, fault.ErrMisuse) {
+		t.Errorf("got %v", err)
 	}
 }
 

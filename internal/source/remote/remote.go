@@ -41,6 +41,8 @@ type Object struct {
 	ModTime time.Time
 	// Identity differs between any two versions of any two objects.
 	Identity string
+	// Version is the server's validator, such as an ETag, which its mirrors share. The hub gives a Hash instead.
+	Version string
 	// Hash is that of its content, if the hub gives it:
 	// 64 hex digits for SHA-256, or 40 for the SHA-1 that git gives a blob.
 	Hash string

@@ -126,7 +126,8 @@ func (b *bucket) Stat(ctx context.Context, path string) (*Object, error) {
 	if o.tag == nil && o.modified.IsZero() {
 		identity += rand.Text() // nothing tells this version from the next
 	}
-	return &Object{Size: o.size, ModTime: cmp.Or(o.modified, b.opened), Identity: identity, open: o.open}, nil
+	modified := cmp.Or(o.modified, b.opened)
+	return &Object{Size: o.size, ModTime: modified, Identity: identity, Version: tag, open: o.open}, nil
 }
 
 func (o *s3Object) describe(ctx context.Context) error {

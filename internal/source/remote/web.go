@@ -189,5 +189,5 @@ func (w *web) Stat(ctx context.Context, path string) (*Object, error) {
 		Redact(address.String()), address.User.Username(), unsigned(address.RawQuery), target, tag, pinned.size)
 	r := &webReader{web: w, origin: address, links: newLinks(linkOf(response)), pinned: pinned}
 	modified := cmp.Or(lastModified(response), w.opened)
-	return &Object{Size: pinned.size, ModTime: modified, Identity: identity, open: r.open}, nil
+	return &Object{Size: pinned.size, ModTime: modified, Identity: identity, Version: tag, open: r.open}, nil
 }
