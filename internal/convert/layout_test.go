@@ -43,7 +43,9 @@ func upTo(n int) (numbers []int) {
 
 func withEdits(t *testing.T, source string, files map[string]string) *model.Model {
 	dir := t.TempDir()
+	origin := must(overlay.OriginOf(t.Context(), open(t, source), nil))
 	for name, text := range files {
+		text = strings.ReplaceAll(text, "FINGERPRINT", origin.Model)
 		fixture.Write(t, []byte(text), dir, name)
 	}
 	m := must(overlay.From(dir)(t.Context(), open(t, source)))
@@ -81,7 +83,7 @@ func TestWeightsKeepTheirPlaceInABlock(t *testing.T) {
 		"a tensor that grew": {0, 1,
 			map[string]string{"6.z.bin": string(make([]byte, 3328)), "6.z.json": `{"shape": [832]}`}},
 		"an added byte": {0, 0, map[string]string{"5.bin": "x", "5.json": `{"dtype": "uint8", "shape": [1]}`}},
-		"a removal": {0, 1, map[string]string{".tensorfs-journal": `{"schema": 1}` +
+		"a removal": {0, 1, map[string]string{".tensorfs-journal": `{"schema": 2, "model": "FINGERPRINT"}` +
 			"\n" + `{"paths": {"6.norm.bin": {"removed": true}}}`}},
 	} {
 		t.Run(name, func(t *testing.T) {
