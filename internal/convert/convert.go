@@ -89,6 +89,10 @@ func Run(ctx context.Context, m *model.Model, options Options) (Result, error) {
 		result.Tensors, err = j.writePart(outputs)
 	} else {
 		err = j.writeAll(outputs)
+		isNewFolder := options.IsFolder() && j.disk != options.Out
+		if err != nil && isNewFolder {
+			_ = os.Remove(options.Out) // only if it is empty
+		}
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return Result{}, ErrInterrupted

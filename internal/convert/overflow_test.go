@@ -61,6 +61,17 @@ func TestAFiniteValueNeverBecomesInfinite(t *testing.T) {
 	}
 }
 
+func TestAFailureRemovesOnlyAFolderThatItMade(t *testing.T) {
+	m := castFrom(t, []float64{1e5}, tensor.Float16)
+	for out, wasThere := range map[string]bool{t.TempDir() + "/": true, t.TempDir() + "/new/": false} {
+		_, err := Run(t.Context(), m, Options{Out: out})
+		_, statErr := os.Stat(out)
+		if !errors.As(err, new(*OverflowError)) || (statErr == nil) != wasThere {
+			t.Errorf("%s: got %v, and then %v", out, err, statErr)
+		}
+	}
+}
+
 func TestTheCheckChangesNoByte(t *testing.T) {
 	out := t.TempDir() + "/out.safetensors"
 	must(Run(t.Context(), castFrom(t, []float64{1, math.Inf(-1), 65504}, tensor.Float16), Options{Out: out}))
