@@ -133,6 +133,9 @@ func startServer(core *vfs.FS, dir string, settings *fuse.MountOptions, own serv
 	if _, isDescriptor := mounts.Descriptor(dir); !isDescriptor {
 		c.mount, _ = mounts.Find(dir) // without it, unmount goes by the path alone
 	}
+	if w, isWritable := handlers.(*writableFileSystem); isWritable && c.mount.Dir != "" {
+		w.pin.attach(c.mount.Dir)
+	}
 	c.isForeign = f.device.isForeign
 	return c, nil
 }

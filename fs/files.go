@@ -19,6 +19,7 @@ type openFile struct {
 	*vfs.File
 	id         uint64           // of its node
 	handle     *writable.Handle // set for a file of a writable mount that programs may change
+	writer     lastWriter       // kept while handle is rewriting the file
 	isDirect   bool
 	smallReads atomic.Int32 // in a row
 }

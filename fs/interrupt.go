@@ -108,14 +108,27 @@ var harmless = signalSet(
 	unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH, unix.SIGSTOP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
 )
 
+// A threadStatus is the text of /proc/TID/status. It is empty for a thread that cannot be seen from here.
+type threadStatus string
+
+func readThreadStatus(thread uint32) threadStatus {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	return threadStatus(text)
+}
+
+// field returns "" for a field that is missing.
+func (s threadStatus) field(name string) string {
+	_, rest, _ := strings.Cut(string(s), "\n"+name+":\t")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
 // isBeingStopped reports whether a thread has Ctrl-C pending, or a signal that will end it.
 // A job that handles SIGTERM to save its state goes on, and must get its bytes.
 func isBeingStopped(thread uint32) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	status := readThreadStatus(thread)
 	set := func(name string) uint64 {
-		_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
-		digits, _, _ := strings.Cut(rest, "\n")
-		signals, _ := strconv.ParseUint(digits, 16, 64)
+		signals, _ := strconv.ParseUint(status.field(name), 16, 64)
 		return signals
 	}
 	pending := (set("SigPnd") | set("ShdPnd")) &^ (set("SigBlk") | set("SigIgn") | harmless)

@@ -60,7 +60,7 @@ func (w *writableFileSystem) Create(
 		if err := w.enter(ctx, in.NodeId, path, &out.EntryOut); err != nil {
 			return errors.Join(err, h.Close())
 		}
-		w.opened(h, out.NodeId, &out.OpenOut)
+		w.opened(h, out.NodeId, in.Pid, &out.OpenOut)
 		return nil
 	})
 }

@@ -27,6 +27,7 @@ type writableFileSystem struct {
 	*fileSystem
 	folder *writable.Folder
 	server *fuse.Server
+	pin    mountPin
 
 	// naming keeps a path the same from when it is worked out until it is used. Changes of names lock it exclusively.
 	naming sync.RWMutex
@@ -38,6 +39,7 @@ type writableFileSystem struct {
 func newWritableFileSystem(f *fileSystem) *writableFileSystem {
 	return &writableFileSystem{
 		fileSystem: f, folder: f.core.Overlay(), open: map[uint64][]*openFile{}, dirty: map[uint64]bool{},
+		pin: mountPin{files: map[*openFile]bool{}},
 	}
 }
 
@@ -53,6 +55,7 @@ func (w *writableFileSystem) OnUnmount() {
 			file.handle.Abort()
 		}
 	}
+	w.pin.release()
 	w.fileSystem.OnUnmount()
 }
 
@@ -82,6 +85,9 @@ func (w *writableFileSystem) onHandle(
 		file = &openFile{id: in.NodeId}
 	}
 	status := w.onFile(interrupt, in, file, func(ctx context.Context) error { return work(ctx, file.handle) })
+	if file.handle != nil {
+		w.pin.set(file, file.handle.HasDraft())
+	}
 	if status.Ok() {
 		return status
 	}
@@ -133,15 +139,17 @@ func (w *writableFileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, ou
 		defer found.Close()
 		h, err := found.Open(ctx, int(in.Flags))
 		if err == nil {
-			w.opened(h, in.NodeId, out)
+			w.opened(h, in.NodeId, in.Pid, out)
 		}
 		return err
 	})
 }
 
-func (w *writableFileSystem) opened(h *writable.Handle, id uint64, out *fuse.OpenOut) {
+func (w *writableFileSystem) opened(h *writable.Handle, id uint64, thread uint32, out *fuse.OpenOut) {
 	file := &openFile{File: w.core.Adopt(h), id: id, handle: h}
 	out.Fh = w.files.add(file)
+	w.pin.set(file, h.HasDraft())
+	w.recordWriter(out.Fh, thread)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.dirty[id] {
@@ -160,6 +168,14 @@ func (w *writableFileSystem) Release(interrupt <-chan struct{}, in *fuse.Release
 	}
 	w.mu.Unlock()
 	w.fileSystem.Release(interrupt, in)
+	w.pin.set(file, false)
+}
+
+// recordWriter follows a request that has opened or changed a file, which is open unless fh is 0.
+func (w *writableFileSystem) recordWriter(fh uint64, thread uint32) {
+	if file := w.files.get(fh); file != nil && file.handle.IsRewriting() {
+		file.writer.record(thread)
+	}
 }
 
 func (w *writableFileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
@@ -167,6 +183,7 @@ func (w *writableFileSystem) Write(interrupt <-chan struct{}, in *fuse.WriteIn, 
 		if in.WriteFlags&fuse.WRITE_CACHE != 0 {
 			return h.WriteBack(data, int64(in.Offset))
 		}
+		defer w.recordWriter(in.Fh, in.Pid)
 		return h.Write(data, int64(in.Offset))
 	})
 	return uint32(len(data)), status
@@ -184,7 +201,16 @@ func (w *writableFileSystem) Flush(interrupt <-chan struct{}, in *fuse.FlushIn) 
 		return fuse.OK
 	}
 	return w.onHandle(interrupt, &in.InHeader, in.Fh, func(_ context.Context, h *writable.Handle) error {
-		return h.Flush()
+		if err := h.Flush(); err != nil {
+			return err
+		}
+		if h.IsRewriting() && w.files.get(in.Fh).writer.wasKilled(in.Pid) {
+			return h.Abandon()
+		}
+		if h.HasDraft() {
+			w.pin.allowUnmount()
+		}
+		return nil
 	})
 }
 
@@ -221,6 +247,7 @@ func (w *writableFileSystem) SetAttr(interrupt <-chan struct{}, in *fuse.SetAttr
 	fh, _ := in.GetFh()
 	status := w.onHandle(interrupt, &in.InHeader, fh, func(ctx context.Context, h *writable.Handle) error {
 		if h != nil {
+			defer w.recordWriter(fh, in.Pid)
 			return setFileAttributes(ctx, h, in)
 		}
 		found, err := w.find(in.NodeId)

@@ -15,6 +15,7 @@
 //
 // A draft is published when its writer syncs or closes its handle. Closing one descriptor ([Handle.Flush]) does not end
 // a handle, since numpy and shells close duplicates all the time. It publishes only a draft that is complete.
+// A rewrite whose writer was killed before that is discarded ([Handle.Abandon]).
 //
 // # Snapshots
 //

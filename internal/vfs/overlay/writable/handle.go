@@ -257,6 +257,35 @@ func (h *Handle) HasFailed() bool {
 	return h.failure != nil
 }
 
+// HasDraft reports whether the handle is writing a draft, which may be published only when the handle is closed.
+func (h *Handle) HasDraft() bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.writers[h] && h.draft != nil
+}
+
+// IsRewriting reports whether the handle has begun a rewrite of one of the model's files, and that is not published.
+func (h *Handle) IsRewriting() bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.isRewriting()
+}
+
+func (h *Handle) isRewriting() bool { return h.isEdit && h.draft != nil && h.began == h.draft }
+
+var errWriterKilled = errors.New("its writer was killed before it had finished, so the file stays as it was")
+
+// Abandon is for a handle whose writer was killed. If it is rewriting, its draft is discarded, and the error says so.
+// The handle must still be closed.
+func (h *Handle) Abandon() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.isRewriting() {
+		return nil
+	}
+	return h.fail(errWriterKilled)
+}
+
 // Flush is for each close of a descriptor, which may or may not be the handle's last.
 func (h *Handle) Flush() error {
 	h.mu.Lock()
