@@ -5,7 +5,8 @@
 """usage: released.py TENSORFS
 
 Writes testdata/released/ with the binary of a release: what its users have stored, and every later release must open.
-The files there come from commit 3ad9eee, and the journals from 51d43d5.
+The files there come from commit 3ad9eee, the journals of schema 1 from 51d43d5, and those of schema 2 from
+the first release that has it.
 They are never written again; a case that is missing is added.
 
 The answers are those of the source fixtures, with the changes that docs/convert.md lists.
@@ -137,6 +138,41 @@ def journal(name: str, *flags: str) -> None:
             file.write(bytes(4))
 
 
+# A source and its flags, relative to testdata, for each way in which a fingerprint reaches stored or computed bytes.
+FINGERPRINTED = {
+    "plain": "released/whole.safetensors",
+    "compressed": "released/zt2-zstd-xxh3.zt",
+    "parts": "released/zt2-sparse.zt",
+    "joined": "ranks/fsdp2",
+    "blocks": "released/zt2-blocks.zt --dequantize",
+    "packed": "packed/gptq --dequantize",
+    "scaled": "scaled/fp8-block --dequantize",
+    "averaged": "released/whole.safetensors --average released/tree --weights 1,3",
+    "lora": "lora/bases/llama --lora lora/patterns --layers 0,0 --dtype bfloat16",
+    "dora": "lora/bases/llama --lora lora/dora",
+    "settings": "lora/bases/llama --config lora/bases/llama --set a=1",
+}
+
+
+def journals_of_schema_2() -> None:
+    """Overlays that each add a tensor and move it. journal2.json has the arguments of each."""
+    for name, arguments in FINGERPRINTED.items():
+        if (out := FOLDER / "journal2" / name).exists():
+            continue
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(TESTDATA):
+            root = Path(scratch, "mnt")
+            overlay_flags = ("--overlay", out, "--writable")
+            tensorfs("mount", "--cache-dir", Path(scratch, "cache"), *arguments.split(), root, *overlay_flags)
+            try:
+                (root / "added.json").write_text('{"dtype": "uint8", "shape": [4]}\n')
+                (root / "added.bin").write_bytes(b"edit")
+                (root / "added.bin").rename(root / "moved.bin")
+                (root / "added.json").unlink()
+            finally:
+                tensorfs("unmount", root)
+    (FOLDER / "journal2.json").write_text(json.dumps(FINGERPRINTED, indent=1) + "\n")
+
+
 def main() -> None:
     layer, types, tied = Source("safetensors/metadata"), Source("safetensors/dtypes"), Source("zt2/v2-tied")
     frames = Source("zt2/v2-zstd")  # large enough for several zstd frames
@@ -166,6 +202,7 @@ def main() -> None:
     overlay()
     journal("journal1")
     journal("journal1-float32", "--dtype", "float32")
+    journals_of_schema_2()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -51,6 +52,40 @@ func TestAnOverlayNeedsTheFlagsThatItWasMadeWith(t *testing.T) {
 	} {
 		args := slices.Concat([]string{"ls", base, "--overlay", overlay}, flags)
 		wantFailure(t, run(t, binary, args...), 2, "other flags", "--lora "+adapter, "--set a=1 --set b=2")
+	}
+}
+
+func TestAnOverlayNeedsTheConfigThatItWasMadeWith(t *testing.T) {
+	withConfig := func(text string) []string {
+		return []string{"--config", folderOf(t, map[string]string{"config.json": text})}
+	}
+	source := abc(t)
+	overlay := editedOverlay(t, source, "true", withConfig(`{"a": 1, "b": {"c": Infinity, "d": 2}}`)...)
+	list := []string{"ls", source, "--overlay", overlay}
+	succeed(t, binary, append(list, withConfig(`{"b":{"d":2,"c":Infinity},"a":1}`)...)...)
+	other := withConfig(`{"a": 1, "b": {"c": Infinity, "d": 3}}`)
+	wantFailure(t, run(t, binary, append(list, other...)...), 2, "other flags", "--config")
+}
+
+// The journals hold fingerprints of models of each kind. If one is refused, so are the overlays that users have.
+func TestAJournalOfSchema2OpensOnItsOwnModel(t *testing.T) {
+	text, err := os.ReadFile(fixture.Path("released/journal2.json"))
+	check(t, err)
+	var cases map[string]string
+	check(t, json.Unmarshal(text, &cases))
+	if len(cases) == 0 {
+		t.Fatal("no cases")
+	}
+	t.Chdir(fixture.Path("."))
+	for name, arguments := range cases {
+		t.Run(name, func(t *testing.T) {
+			words := strings.Fields(arguments)
+			source, flags := words[0], words[1:]
+			overlay := "released/journal2/" + name
+			m := mount(t, source, append(flags, "--overlay", overlay)...)
+			m.wantBytes("moved.bin", []byte("edit"))
+			wantFailure(t, run(t, binary, "ls", abc(t), "--overlay", overlay), 2, "different model")
+		})
 	}
 }
 

@@ -1,9 +1,11 @@
 package overlay
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
+	"tensorfs/internal/model/config"
 	"tensorfs/internal/model/fingerprint"
 	"tensorfs/internal/names"
 	"tensorfs/internal/parallel"
@@ -26,28 +29,56 @@ func OriginOf(ctx context.Context, m *model.Model, flags []string) (journal.Orig
 		return strings.HasPrefix(word, "--overlay=")
 	})
 	sum, err := fingerprint.Of(ctx, m)
-	return journal.Origin{Model: sum, Flags: flags, Settings: digestSettings(m, flags)}, err
+	if err != nil {
+		return journal.Origin{}, err
+	}
+	settings, err := digestSettings(ctx, m, flags)
+	return journal.Origin{Model: sum, Flags: flags, Settings: settings}, err
 }
 
 // digestSettings covers the effect of the flags that change no tensor, which a fingerprint cannot see.
 // So flags are compared by their effect alone, and neither their order nor their paths count.
-func digestSettings(m *model.Model, flags []string) string {
+func digestSettings(ctx context.Context, m *model.Model, flags []string) (string, error) {
 	var settings []string
 	for _, word := range flags {
 		switch flag, value, _ := strings.Cut(word, "="); flag {
 		case "--config":
-			settings = append(settings, flag)
+			text, err := canonicalConfig(ctx, m)
+			if err != nil {
+				return "", err
+			}
+			settings = append(settings, flag+" "+text)
 		case "--set", "--unset":
 			key, _, _ := strings.Cut(value, "=")
 			settings = append(settings, fmt.Sprintf("%q %s", key, jsontext.Append(nil, m.Header().Metadata[key])))
 		}
 	}
 	if settings == nil {
-		return ""
+		return "", nil
 	}
 	slices.Sort(settings)
 	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(settings), "\n")))
-	return hex.EncodeToString(sum[:16])
+	return hex.EncodeToString(sum[:16]), nil
+}
+
+// canonicalConfig returns m's config.json as JSON with sorted keys and no spaces. It is "null" if m has none.
+func canonicalConfig(ctx context.Context, m *model.Model) (string, error) {
+	object, err := config.Read(ctx, m, config.Name)
+	if err != nil {
+		return "", err
+	}
+	text, err := json.Marshal(object)
+	if err != nil {
+		return "", err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber() // no float holds what stands in for Infinity
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return "", err
+	}
+	text, err = json.Marshal(value)
+	return string(text), err
 }
 
 // WasMadeOn reports whether the overlay belongs to m, which flags have made. One without a journal fits any model.
