@@ -21,7 +21,7 @@ func Finite(name string, values *array.Array) *array.Array {
 			return err
 		}
 		if hasNonFinite(dst) {
-			return fault.Malformed("tensor %.200q cannot be part of a quantised model: %w", name, errNotFinite)
+			return fault.Malformed("a quantised model cannot keep %.200q: %w", name, errNotFinite)
 		}
 		return nil
 	}

@@ -3,6 +3,7 @@ package quantize
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/x448/float16"
@@ -17,7 +18,7 @@ const kSize = 256
 // minimum, if the type has minimums, is one of the block's unit of minimum. The units are float16.
 //
 // The format leaves the choice of these numbers open. They are chosen here for the least squared error, in two
-// stages: [tile.fit] finds each group's best scale and offset as real numbers, and [tile.snap] the best multiples.
+// stages: [fit] finds each group's best scale and offset as real numbers, and [tile.snap] the best multiples.
 type kType struct {
 	search
 	// topMultiple is the multiple that the greatest scale gets, unless that gives a poor result.
@@ -41,7 +42,7 @@ var (
 			groupSize: 16,
 			lowCode:   -32, highCode: 31,
 			lowMultiple: -128, highMultiple: 127,
-			spans: []float32{32, 32.8, 32.5, 32.25, 31.7, 31.35, 31, 30.65, 30.3, 30, 29.5, 29, 28.5, 28},
+			spans: []float32{32, 32.8, 32.5, 32.25, 31.5, 31, 30.5, 30, 29, 28},
 			moves: []move{{0, 0}, {-1, 0}, {1, 0}},
 		},
 		topMultiple: -128,
@@ -52,7 +53,7 @@ var (
 
 func withMinimums(highCode float32, pack func([]byte, *kBlock, []byte)) kType {
 	var spans []float32
-	for _, extra := range []float32{0, -1, -0.8, -0.6, -0.4, -0.2, 0.2, 0.4, 0.6, 0.8, 1} {
+	for _, extra := range []float32{0, -1, -0.8, -0.6, -0.4, -0.2, 0.2, 0.4, 0.6, 0.8, 1, -2} {
 		spans = append(spans, highCode+extra)
 	}
 	return kType{
@@ -60,7 +61,7 @@ func withMinimums(highCode float32, pack func([]byte, *kBlock, []byte)) kType {
 			groupSize:    32,
 			highCode:     highCode,
 			highMultiple: 63,
-			offsetMask:   math.MaxUint32,
+			hasOffset:    true,
 			spans:        spans,
 			// A greater scale with a smaller minimum, or the reverse, moves the levels too far to win.
 			moves: []move{{0, 0}, {0, -1}, {0, 1}, {-1, 0}, {1, 0}, {-1, -1}, {1, 1}},
@@ -83,8 +84,8 @@ func (t *kType) encode(w *workspace, dst []byte, values []float32) error {
 		block := values[i*kSize:][:kSize]
 		for j := range tiles {
 			t.load(&tiles[j], block[j*laneCount*t.groupSize:], w.ranges[i*groups+j*laneCount:])
-			tiles[j].fit(&t.search)
 		}
+		fit(tiles, &t.search)
 		b := &w.block
 		*b = t.chooseMultiples(tiles)
 		if !b.scaleUnit.IsFinite() || !b.minimumUnit.IsFinite() {
@@ -105,7 +106,7 @@ func (t *kType) load(tile *tile, values []float32, ranges []valueRange) {
 	numeric.Transpose(dst, src, laneCount*width, t.groupSize*width, laneCount, t.groupSize, width)
 	for lane, r := range ranges[:laneCount] {
 		var anchor, offset float32
-		if t.offsetMask != 0 {
+		if t.hasOffset {
 			anchor = r.high
 			offset = min(r.low, 0) // the format subtracts a minimum that is never negative
 		} else {
@@ -123,37 +124,53 @@ func (t *kType) load(tile *tile, values []float32, ranges []valueRange) {
 
 // chooseMultiples chooses the block's units, and the multiples of each group, for tiles that have been fitted.
 func (t *kType) chooseMultiples(tiles []tile) kBlock {
-	var topScale, topMinimum, fitError float32
+	var scaleBuffer, minimumBuffer [kSize / 16]float32
+	scales, minimums := scaleBuffer[:len(tiles)*laneCount], minimumBuffer[:0]
+	var fitError float32
 	for i := range tiles {
-		for lane, scale := range &tiles[i].scale {
-			if math.Float32bits(scale)&^signBit > math.Float32bits(topScale)&^signBit {
-				topScale = scale
-			}
-			topMinimum = max(topMinimum, -tiles[i].offset[lane])
+		copy(scales[i*laneCount:], tiles[i].scale[:])
+		for lane, offset := range &tiles[i].offset {
 			fitError += tiles[i].fitError[lane]
+			if t.hasOffset {
+				minimums = append(minimums, -offset)
+			}
 		}
 	}
-	best := t.snap(tiles, unit(topScale/t.topMultiple), unit(topMinimum/t.topMultiple))
+	best := t.snap(tiles, unit(scales, t.topMultiple), unit(minimums, t.topMultiple))
 	// If the values lie on a grid already, or are tiny, most of the error comes from rounding the units.
 	// Slightly greater units may round better.
 	const retries = 7
-	for retry := float32(1); retry <= retries && best.squaredError > 2*fitError; retry++ {
-		multiple := t.topMultiple - float32(math.Copysign(float64(retry), float64(t.topMultiple)))
-		if b := t.snap(tiles, unit(topScale/multiple), unit(topMinimum/multiple)); b.squaredError < best.squaredError {
+	for retry := 1.0; retry <= retries && best.squaredError > 1.5*fitError; retry++ {
+		top := t.topMultiple - float32(math.Copysign(retry, float64(t.topMultiple)))
+		b := t.snap(tiles, unit(scales, top), unit(minimums, top))
+		if b.squaredError < best.squaredError {
 			best = b
 		}
 	}
 	return best
 }
 
-// unit rounds to float16, but only zero becomes zero.
-func unit(value float32) float16.Float16 {
-	if value == 0 {
+// unit returns the float16 whose multiples fit the numbers best, if the one of greatest magnitude gets the multiple top.
+func unit(numbers []float32, top float32) float16.Float16 {
+	var peak uint32
+	for _, number := range numbers {
+		peak = max(peak, bits.RotateLeft32(math.Float32bits(number), 1)) // orders by magnitude, and keeps the sign
+	}
+	peak = bits.RotateLeft32(peak, -1)
+	const negligible = 0x1p-100
+	if math.Float32frombits(peak&^signBit) < negligible {
 		return 0
 	}
-	half := float16.Fromfloat32(value)
+	factor := top / math.Float32frombits(peak)
+	var products, squares float32
+	for _, number := range numbers {
+		multiple := nearest(float32(number * factor))
+		products += float32(multiple * number)
+		squares += float32(multiple * multiple)
+	}
+	half := float16.Fromfloat32(products / squares)
 	if half&0x7FFF == 0 {
-		half |= 1
+		half |= 1 // the least float16 does better than zero
 	}
 	return half
 }

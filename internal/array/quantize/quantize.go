@@ -90,5 +90,5 @@ func Blocks(name string, values *array.Array, dtype tensor.DType) *array.Array {
 }
 
 func refusal(name string, dtype tensor.DType, cause error) error {
-	return fault.Malformed("tensor %.200q cannot be quantised to %s: %w", name, dtype, cause)
+	return fault.Malformed("cannot quantise %.200q to %s: %w", name, dtype, cause)
 }

@@ -109,7 +109,7 @@ func TestKTypesHaveNoMoreErrorThanLlamaCpp(t *testing.T) {
 // The digests are of this package's own output. They change with the search, but never with the processor.
 func TestKTypesGiveTheSameBytesEverywhere(t *testing.T) {
 	digests := map[tensor.DType]string{
-		"q4_k": "2f191b40bd4a4bb2", "q5_k": "7e18d709ae3b897f", "q6_k": "76f2d622ac7df66e",
+		"q4_k": "81577c7bb4fd338e", "q5_k": "5d70cfe30af8f8c9", "q6_k": "ab7d3f0bbedcbc16",
 	}
 	withEachKernel(t, func(t *testing.T) {
 		for dtype, want := range digests {
@@ -151,7 +151,7 @@ func TestAnyRangeEqualsThatOfTheWhole(t *testing.T) {
 func wantRefusal(t *testing.T, kind string, a *array.Array, cause string) {
 	t.Helper()
 	_, err := readAll(t, a)
-	if err == nil || !strings.Contains(err.Error(), `tensor "w"`) || !strings.Contains(err.Error(), cause) {
+	if err == nil || !strings.Contains(err.Error(), `"w"`) || !strings.Contains(err.Error(), cause) {
 		t.Errorf("%s: got %v, want an error about %q", kind, err, cause)
 	}
 }

@@ -13,7 +13,7 @@ type search struct {
 	groupSize                 int
 	lowCode, highCode         float32
 	lowMultiple, highMultiple float32
-	offsetMask                uint32 // all ones if the type has minimums, or else 0
+	hasOffset                 bool // the type has minimums
 	// spans are the numbers of steps into which the distance from a group's offset to its anchor is divided.
 	spans []float32
 	moves []move
@@ -44,14 +44,16 @@ func nearest(value float32) float32 {
 // fit improves each group's scale and offset. For each span it rounds the values to codes, and fits a line to
 // the residuals by least squares. Residuals are small, so the error follows from their sums without cancellation.
 // A candidate that divides by zero gets a NaN for its error, and loses.
-func (t *tile) fit(s *search) {
+func fit(tiles []tile, s *search) {
 	if useVectors {
-		vectorFit(t, s, float32(s.groupSize), fitMargin)
+		vectorFit(tiles, s, float32(s.groupSize), fitMargin)
 		return
 	}
-	for _, span := range s.spans {
-		for lane := range laneCount {
-			t.fitSpan(s, lane, span)
+	for i := range tiles {
+		for _, span := range s.spans {
+			for lane := range laneCount {
+				tiles[i].fitSpan(s, lane, span)
+			}
 		}
 	}
 }
@@ -75,10 +77,10 @@ func (t *tile) fitSpan(s *search, lane int, span float32) {
 	determinant := float32(count*sumQQ) - float32(sumQ*sumQ)
 	maxIntercept := 0 - float32(offset*factor) // a greater one would make the offset positive
 	intercept := maxIntercept
-	if free := (float32(sumQQ*sumR) - float32(sumQ*sumRQ)) / determinant; free < maxIntercept {
+	free := (float32(sumQQ*sumR) - float32(sumQ*sumRQ)) / determinant
+	if s.hasOffset && free < maxIntercept {
 		intercept = free
 	}
-	intercept = math.Float32frombits(math.Float32bits(intercept) & s.offsetMask)
 	covariance := sumRQ - float32(intercept*sumQ)
 	slope := covariance / sumQQ
 	shifted := sumRR + float32((float32(count*intercept)-sumR-sumR)*intercept)

@@ -26,17 +26,34 @@
 #define STEP Y12
 #define COUNT Y13
 
-// func vectorFit(t *tile, s *search, count, margin float32)
-TEXT ·vectorFit(SB), NOSPLIT, $0-24
-	MOVQ         t+0(FP), DI
-	MOVQ         s+8(FP), DX
+// ADD_SQUARES takes a mapped value in Y0. It leaves the residual there, and the code in Y1.
+#define ADD_SQUARES \
+	VMOVAPS Y0, Y1             \
+	NEAREST(Y14, Y15, Y1)      \
+	VSUBPS  Y1, Y0, Y0         \
+	VMULPS  Y1, Y1, Y2         \
+	VADDPS  Y2, SUM_QQ, SUM_QQ \
+	VMULPS  Y0, Y1, Y2         \
+	VADDPS  Y2, SUM_RQ, SUM_RQ \
+	VMULPS  Y0, Y0, Y2         \
+	VADDPS  Y2, SUM_RR, SUM_RR
+
+// The tiles take turns, so that the processor can sum for one while it divides for another.
+//
+// func vectorFit(tiles []tile, s *search, count, margin float32)
+TEXT ·vectorFit(SB), NOSPLIT, $0-40
+	MOVQ         s+24(FP), DX
 	MOVQ         search_spans(DX), R8
 	MOVQ         (search_spans+8)(DX), BX
-	VBROADCASTSS count+16(FP), COUNT
+	VBROADCASTSS count+32(FP), COUNT
 	VBROADCASTSS search_lowCode(DX), Y14
 	VBROADCASTSS search_highCode(DX), Y15
 
 span:
+	MOVQ tiles_base+0(FP), DI
+	MOVQ tiles_len+8(FP), R9
+
+nextTile:
 	VBROADCASTSS (R8), Y0
 	VMOVUPS      tile_offset(DI), OFFSET
 	VMOVUPS      tile_anchor(DI), Y1
@@ -50,26 +67,33 @@ span:
 	VXORPS       SUM_RR, SUM_RR, SUM_RR
 	LEAQ         tile_values(DI), SI
 	MOVQ         search_groupSize(DX), CX
+	CMPB         search_hasOffset(DX), $0
+	JEQ          withoutOffset
 
-value:
+withOffset:
 	VMOVUPS (SI), Y0
 	VSUBPS  OFFSET, Y0, Y0
 	VMULPS  FACTOR, Y0, Y0
-	VMOVAPS Y0, Y1
-	NEAREST(Y14, Y15, Y1) // the code
-	VSUBPS  Y1, Y0, Y0    // the residual
+	ADD_SQUARES
 	VADDPS  Y1, SUM_Q, SUM_Q
-	VMULPS  Y1, Y1, Y2
-	VADDPS  Y2, SUM_QQ, SUM_QQ
 	VADDPS  Y0, SUM_R, SUM_R
-	VMULPS  Y0, Y1, Y2
-	VADDPS  Y2, SUM_RQ, SUM_RQ
-	VMULPS  Y0, Y0, Y2
-	VADDPS  Y2, SUM_RR, SUM_RR
 	ADDQ    $32, SI
 	DECQ    CX
-	JNZ     value
+	JNZ     withOffset
+	JMP     solve
 
+	// The offset and the intercept are zero, so SUM_Q and SUM_R have no effect.
+withoutOffset:
+	VMULPS (SI), FACTOR, Y0
+	ADD_SQUARES
+	ADDQ   $32, SI
+	DECQ   CX
+	JNZ    withoutOffset
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	JMP    solveSlope
+
+solve:
 	VMULPS       COUNT, SUM_QQ, Y0
 	VMULPS       SUM_Q, SUM_Q, Y1
 	VSUBPS       Y1, Y0, Y0         // determinant
@@ -80,9 +104,9 @@ value:
 	VMULPS       SUM_Q, SUM_RQ, Y2
 	VSUBPS       Y2, Y1, Y1
 	VDIVPS       Y0, Y1, Y8
-	VMINPS       Y9, Y8, Y8
-	VBROADCASTSS search_offsetMask(DX), Y0
-	VANDPS       Y0, Y8, Y8         // intercept
+	VMINPS       Y9, Y8, Y8         // intercept
+
+solveSlope:
 	VMULPS       Y8, SUM_Q, Y0
 	VSUBPS       Y0, SUM_RQ, Y1     // covariance
 	VDIVPS       SUM_QQ, Y1, Y2     // slope
@@ -94,7 +118,7 @@ value:
 	VMULPS       Y2, Y1, Y1
 	VSUBPS       Y1, Y0, Y1         // remaining
 	VMULPS       STEP, STEP, Y3     // squaredStep
-	VBROADCASTSS margin+20(FP), Y4
+	VBROADCASTSS margin+36(FP), Y4
 	VADDPS       Y1, Y4, Y4
 	VMULPS       Y3, Y4, Y4
 	VCMPPS       LESS_THAN, tile_fitError(DI), Y4, Y4
@@ -107,6 +131,9 @@ value:
 	VMULPS       STEP, Y8, Y8
 	KEEP(Y4, Y8, tile_offset)
 
+	ADDQ $tile__size, DI
+	DECQ R9
+	JNZ  nextTile
 	ADDQ $4, R8
 	DECQ BX
 	JNZ  span

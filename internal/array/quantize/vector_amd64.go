@@ -16,7 +16,7 @@ func vectorRanges(ranges []valueRange, values []float32, size int) uint32
 func vectorEncodeGroups(codes []byte, values []float32, size int, maps []codeMap, r *rounding)
 
 //go:noescape
-func vectorFit(t *tile, s *search, count, margin float32)
+func vectorFit(tiles []tile, s *search, count, margin float32)
 
 //go:noescape
 func vectorSnap(t *tile, s *search, scaleUnit, minimumUnit float32)

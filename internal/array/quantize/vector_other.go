@@ -8,7 +8,7 @@ var useVectors = false
 var (
 	vectorRanges       func(ranges []valueRange, values []float32, size int) uint32
 	vectorEncodeGroups func(codes []byte, values []float32, size int, maps []codeMap, r *rounding)
-	vectorFit          func(t *tile, s *search, count, margin float32)
+	vectorFit          func(tiles []tile, s *search, count, margin float32)
 	vectorSnap         func(t *tile, s *search, scaleUnit, minimumUnit float32)
 
 	vectorGreatestMagnitude func(values []float32) uint32
