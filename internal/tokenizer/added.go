@@ -42,7 +42,9 @@ func (t addedToken) kind() tokenType {
 	}
 	isMarker := isBetween("<|", "|>") || isBetween("<｜", "｜>") || isBetween("<unused", ">") ||
 		slices.Contains([]string{"<pad>", "<mask>", "<2mass>", "[@BOS@]"}, t.Content)
-	if (t.IsSpecial || isMarker) && !slices.Contains(gemma4Markup, t.Content) {
+	// transformers 5 calls Gemma's line breaks special, when it makes the tokenizer from a tokenizer.model.
+	isWhiteSpace := strings.Trim(t.Content, " \t\r\n"+spaceMark) == ""
+	if (t.IsSpecial || isMarker) && !isWhiteSpace && !slices.Contains(gemma4Markup, t.Content) {
 		return control
 	}
 	return userDefined
@@ -162,7 +164,9 @@ func (c *converter) checkAddedTokenOptions(v *vocabulary) {
 	}
 	var affected []string
 	for _, id := range slices.Sorted(maps.Keys(v.added)) {
-		if t := v.added[id]; t.StripsLeft || t.IsWholeWord || t.StripsRight && !isPhi3 {
+		t := v.added[id]
+		isExempt := isPhi3 && slices.Contains(phi3Basics, t.Content)
+		if t.StripsLeft || t.IsWholeWord || t.StripsRight != isPhi3 && !isExempt {
 			affected = append(affected, fmt.Sprintf("%.100q", t.Content))
 		}
 	}
@@ -173,19 +177,19 @@ func (c *converter) checkAddedTokenOptions(v *vocabulary) {
 	}
 }
 
-// stripsAsPhi3 reports whether the added tokens act as llama.cpp makes them act in a model called Phi-3: all but
-// three take the white space that follows them. It aborts if one of those three or "</s>" is missing.
+// phi3Basics must all exist in a model called Phi-3, or llama.cpp aborts. It has fixed options for them.
+var phi3Basics = []string{"<unk>", "<s>", "</s>", "<|endoftext|>"}
+
+// stripsAsPhi3 reports whether the other added tokens take the white space after them, as llama.cpp makes them do
+// in a model called Phi-3.
 func (v *vocabulary) stripsAsPhi3() bool {
-	exempt := []string{"<unk>", "<s>", "<|endoftext|>", "</s>"}
-	for _, text := range exempt {
-		if _, isKnown := v.ids[text]; !isKnown {
-			return false
-		}
+	if !v.hasTexts(phi3Basics...) {
+		return false
 	}
 	stripping, others := 0, 0
 	for _, t := range v.added {
 		switch {
-		case slices.Contains(exempt, t.Content):
+		case slices.Contains(phi3Basics, t.Content):
 		case t.StripsRight:
 			stripping++
 		default:

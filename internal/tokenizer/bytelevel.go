@@ -111,10 +111,9 @@ func splitPatterns(rules []*rule) (patterns []string) {
 // unreachableWord returns a token that the merges do not make of its own text. Without one, ignore_merges has no
 // effect. Placeholders such as "<SPECIAL_20>" do not count, as every known pattern splits them.
 func (v *vocabulary) unreachableWord() (_ string, found bool) {
-	const longestChecked = 512 // bytes; the work grows with the square of the length
 	ranks := v.mergeRanks()
 	for _, t := range v.tokens {
-		if t.kind != normal || len(t.text) > longestChecked || ranks.reach(t.text) {
+		if t.kind != normal || len(t.text) > maxWordBytes || ranks.reach(t.text) {
 			continue
 		}
 		if isPlaceholder := strings.HasPrefix(t.text, "<") && strings.HasSuffix(t.text, ">"); !isPlaceholder {

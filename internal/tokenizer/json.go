@@ -20,7 +20,7 @@ type tokenizerJSON struct {
 type bpeModel struct {
 	Type          string         `json:"type"` // missing in old files
 	Vocab         map[string]int `json:"vocab"`
-	Merges        []merge        `json:"merges"`
+	Merges        mergeList      `json:"merges"`
 	Unknown       string         `json:"unk_token"`
 	SubwordPrefix string         `json:"continuing_subword_prefix"`
 	WordSuffix    string         `json:"end_of_word_suffix"`

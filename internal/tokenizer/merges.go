@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -8,6 +9,9 @@ import (
 
 	"tensorfs/internal/fault"
 )
+
+// maxWordBytes bounds the tokens that are taken apart, which costs the square of their length.
+const maxWordBytes = 512
 
 // A merge joins two neighbouring tokens. Earlier merges apply first.
 type merge struct{ left, right string }
@@ -20,21 +24,32 @@ func parseMerge(line string) (merge, error) {
 	return merge{left: left, right: right}, nil
 }
 
-// UnmarshalJSON takes a pair of tokens, or the older form: one string with a space in it.
-func (m *merge) UnmarshalJSON(data []byte) (err error) {
-	if data[0] == '"' {
-		var line string
-		if err := json.Unmarshal(data, &line); err != nil {
+type mergeList []merge
+
+// UnmarshalJSON takes pairs of tokens, or the older form: strings with a space between the two.
+func (list *mergeList) UnmarshalJSON(data []byte) error {
+	var lines []string
+	var pairs [][2]string
+	var err error
+	if bytes.HasPrefix(bytes.TrimLeft(data[1:], " \t\r\n"), []byte("[")) {
+		err = json.Unmarshal(data, &pairs)
+	} else {
+		err = json.Unmarshal(data, &lines)
+	}
+	if err != nil {
+		return fmt.Errorf("merges: %w", err)
+	}
+	*list = make(mergeList, 0, len(pairs)+len(lines))
+	for _, pair := range pairs {
+		*list = append(*list, merge{left: pair[0], right: pair[1]})
+	}
+	for _, line := range lines {
+		m, err := parseMerge(line)
+		if err != nil {
 			return err
 		}
-		*m, err = parseMerge(line)
-		return err
+		*list = append(*list, m)
 	}
-	pair := make([]string, 0, 2)
-	if json.Unmarshal(data, &pair) != nil || len(pair) != 2 {
-		return fmt.Errorf("the merge %.100q is not a pair of tokens", data)
-	}
-	*m = merge{left: pair[0], right: pair[1]}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -93,7 +94,9 @@ func (c *converter) useSentencePieceRules(ctx context.Context, v *vocabulary, fi
 	if err := c.useSentencePiece(v, addsSpacePrefix); err != nil {
 		return err
 	}
-	if strings.HasPrefix(c.settings.model.String("model_type"), "gemma4") && !v.addsSpacePrefix {
+	// Gemma 4 has the rules of Gemma 3, but llama.cpp's converter gives it an algorithm of its own.
+	isGemma4 := strings.HasPrefix(c.settings.model.String("model_type"), "gemma4") && !v.addsSpacePrefix
+	if isGemma4 || c.Pre == string(gemma4BPE) {
 		v.algorithm = gemma4BPE
 		v.pre = string(gemma4BPE)
 		v.scoreByMerges()
@@ -152,7 +155,7 @@ func (v *vocabulary) spaceRules(file *tokenizerJSON) (addsPrefix bool, unknownRu
 func joinsWords(m merge) bool { return strings.HasPrefix(m.right, spaceMark) }
 
 // scoreByModelProto takes the scores from the tokenizer.model that tokenizer.json was made from, if it is there.
-// One with other tokens is left over from before the vocabulary was changed, and transformers ignores it too.
+// If the two differ in their tokens, or in the order in which those form, the model was tuned with tokenizer.json.
 func (c *converter) scoreByModelProto(ctx context.Context, v *vocabulary) (isScored bool, _ error) {
 	data, found, err := readFile(ctx, c.model, sentencePieceFile)
 	if !found || fault.IsReadFailure(err) {
@@ -167,6 +170,17 @@ func (c *converter) scoreByModelProto(ctx context.Context, v *vocabulary) (isSco
 		if t.kind == normal && !isSame(id) {
 			return false, nil
 		}
+	}
+	previous := float32(math.Inf(1))
+	for _, m := range v.merges {
+		id := v.ids[m.left+m.right]
+		if v.tokens[id].kind != normal {
+			continue
+		}
+		if file.pieces[id].score > previous {
+			return false, nil
+		}
+		previous = file.pieces[id].score
 	}
 	for id := range v.tokens {
 		if isSame(id) {
@@ -191,7 +205,7 @@ func (v *vocabulary) missingMerge() (_ merge, found bool) {
 	ranks := v.mergeRanks()
 	isNormal := func(text string) bool { return v.tokens[v.ids[text]].kind == normal }
 	for _, t := range v.tokens {
-		if t.kind != normal {
+		if t.kind != normal || len(t.text) > maxWordBytes {
 			continue
 		}
 		for _, m := range v.splits(t.text) {

@@ -46,6 +46,9 @@ func (c *converter) fromTekken(_ context.Context, data []byte) (*vocabulary, err
 	v.defaults = map[string]string{"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
 	alphabet := byteAlphabet()
 	for rank, listed := range file.Vocab[:size-specialCount] {
+		if len(listed.Bytes) > maxWordBytes {
+			return nil, fault.Unsupported("a token has %d bytes, and the limit is %d", len(listed.Bytes), maxWordBytes)
+		}
 		text := make([]rune, len(listed.Bytes))
 		for i, b := range listed.Bytes {
 			text[i] = alphabet[b]

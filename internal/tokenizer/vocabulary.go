@@ -117,11 +117,8 @@ func (c *converter) fitToEmbedding(v *vocabulary) error {
 		if !v.has(id) {
 			continue
 		}
-		// Gemma 3's text models lack a row for the image token, and fine-tunes often lack one for their padding.
 		text := v.tokens[id].text
-		isPlaceholder := text == c.settings.namedToken("pad_token") || text == c.settings.namedToken("image_token") ||
-			text == "<image_soft_token>"
-		if !isPlaceholder {
+		if !c.settings.isPlaceholder(text) {
 			return fault.Malformed("the tokenizer does not fit the model: its token %.100q has the id %d, "+
 				"and the embedding has %s", text, id, phrase.Count(size, "row", "rows"))
 		}
@@ -135,6 +132,15 @@ func (c *converter) fitToEmbedding(v *vocabulary) error {
 	v.grow(size)
 	v.tokens = v.tokens[:size]
 	return nil
+}
+
+// isPlaceholder reports whether a text model can do without a token. Gemma 3's lack a row for the image token, and
+// fine-tunes often lack one for their padding.
+func (s settings) isPlaceholder(text string) bool {
+	if text == s.namedToken("bos_token") || text == s.namedToken("eos_token") {
+		return false
+	}
+	return text == s.namedToken("pad_token") || text == s.namedToken("image_token") || text == "<image_soft_token>"
 }
 
 // stored returns a token as the GGUF has it.
