@@ -32,9 +32,7 @@ func portableBFloat16(dst []float32, src []byte) {
 }
 
 func fromFloat32(dst []float32, src []byte) {
-	for i := range dst {
-		dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i : 4*i+4]))
-	}
+	copy(reinterpret[byte](dst), src[:4*len(dst)])
 }
 
 func fromFloat64[T float32 | float64](dst []T, src []byte) {

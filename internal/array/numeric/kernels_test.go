@@ -12,8 +12,8 @@ import (
 )
 
 func portably(work func()) {
-	defer func(was bool) { useVectors = was }(useVectors)
-	useVectors = false
+	defer func(was kernelTable) { vector = was }(vector)
+	vector = kernelTable{}
 	work()
 }
 

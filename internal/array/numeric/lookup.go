@@ -22,8 +22,8 @@ func NewCodebook(entries []float32) *Codebook {
 // LookUp fills dst with the values of codes, and reports whether each has one.
 func (c *Codebook) LookUp(dst []float32, codes []byte) bool {
 	codes = codes[:len(dst)]
-	if useVectors && len(c.entries) == 16 {
-		done := vectorLookUp(dst, codes, &c.planes)
+	if vector.lookUp != nil && len(c.entries) == 16 {
+		done := vector.lookUp(dst, codes, &c.planes)
 		dst, codes = dst[done:], codes[done:]
 	}
 	entries := c.entries

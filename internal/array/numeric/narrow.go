@@ -13,20 +13,20 @@ import (
 func Narrow(from, to tensor.DType) func(dst []uint16, src []float32) {
 	switch {
 	case to == tensor.Float16 && from == tensor.BFloat16:
-		return narrower(vectorToFloat16, toFloat16WithoutPayload)
+		return narrower(&vector.toFloat16, toFloat16WithoutPayload)
 	case to == tensor.Float16:
-		return narrower(vectorToFloat16, toFloat16)
+		return narrower(&vector.toFloat16, toFloat16)
 	case to == tensor.BFloat16:
-		return narrower(vectorToBFloat16, toBFloat16)
+		return narrower(&vector.toBFloat16, toBFloat16)
 	}
 	return nil
 }
 
-func narrower(vector func([]uint16, []float32) int, portable func([]uint16, []float32)) func([]uint16, []float32) {
+func narrower(kernel *narrowKernel, portable func([]uint16, []float32)) func([]uint16, []float32) {
 	return func(dst []uint16, src []float32) {
 		src = src[:len(dst)]
-		for useVectors && len(dst) > 0 {
-			done := vector(dst, src)
+		for *kernel != nil && len(dst) > 0 {
+			done := (*kernel)(dst, src)
 			end := min(done+64, len(dst)) // the vector code stops at a NaN, and before an incomplete vector
 			portable(dst[done:end], src[done:])
 			dst, src = dst[end:], src[end:]

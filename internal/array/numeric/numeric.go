@@ -1,5 +1,8 @@
 // Package numeric has the inner loops: it converts, unpacks, scales and transposes elements.
-// Vector code and portable code give the same bits.
+//
+// Every vector kernel has a portable twin that gives the same bits. The kernels are chosen one by one, from a table
+// for each processor, and the build tag noasm leaves them all out. Only a NaN that arithmetic makes, as from
+// infinity times 0, has bits that depend on the processor.
 //
 // A converter fills all of dst from src, which is little-endian, at any alignment, and holds len(dst) elements.
 // A value that the target cannot hold is rounded once, to nearest even.
@@ -7,7 +10,6 @@ package numeric
 
 import (
 	"strings"
-	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array/numeric/ggml"
@@ -58,11 +60,6 @@ func Float64(dtype tensor.DType) func(dst []float64, src []byte) {
 // Int64 returns the converter of bool or an integer type, or nil for any other type. A uint64 keeps its bits.
 func Int64(dtype tensor.DType) func(dst []int64, src []byte) { return integersExact[dtype] }
 
-// batchElements is a multiple of every type's block, so that each batch starts on one.
-const batchElements = 2048
-
-var batches = sync.Pool{New: func() any { return new([batchElements]float32) }}
-
 func throughFloat32(convert func([]float32, []byte), block tensor.Block) func([]float64, []byte) {
 	batchBytes := int(batchElements / block.Elements * block.Bytes)
 	return func(dst []float64, src []byte) {
@@ -72,8 +69,8 @@ func throughFloat32(convert func([]float32, []byte), block tensor.Block) func([]
 			narrow, size := batch[:min(len(dst), batchElements)], min(len(src), batchBytes)
 			convert(narrow, src[:size])
 			done := 0
-			if useVectors {
-				done = vectorToFloat64(dst[:len(narrow)], narrow)
+			if vector.toFloat64 != nil {
+				done = vector.toFloat64(dst[:len(narrow)], narrow)
 			}
 			for i := done; i < len(narrow); i++ {
 				dst[i] = float64(narrow[i])

@@ -28,7 +28,11 @@ func (p *Product[T]) SetRight(row int, values []T) {
 // left holds the left factor's row for each row that it touches.
 func (p *Product[T]) Add(dst []T, column int, left []T) {
 	var padded [panelWidth]T
-	for first := 0; first < p.columns; first += panelWidth {
+	start, end := 0, p.columns
+	if column+len(dst) <= p.columns { // within one row, only some panels are touched
+		start, end = column/panelWidth*panelWidth, column+len(dst)
+	}
+	for first := start; first < end; first += panelWidth {
 		panel, width := p.panels[first*p.rank:][:panelWidth*p.rank], min(panelWidth, p.columns-first)
 		for row, at := 0, first-column; at < len(dst); {
 			rows := 1
@@ -47,9 +51,9 @@ func (p *Product[T]) Add(dst []T, column int, left []T) {
 
 func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 	_, _ = dst[(rows-1)*p.columns+panelWidth-1], left[rows*p.rank-1] // the vector code checks no bounds
-	if narrow, isNarrow := any(&dst[0]).(*float32); isNarrow && useVectors {
+	if narrow, isNarrow := any(&dst[0]).(*float32); isNarrow && vector.addPanel != nil {
 		leftStart, panelStart := any(&left[0]).(*float32), any(&panel[0]).(*float32)
-		vectorAddPanel(narrow, leftStart, panelStart, rows, p.columns, p.rank, float32(p.scale))
+		vector.addPanel(narrow, leftStart, panelStart, rows, p.columns, p.rank, float32(p.scale))
 		return
 	}
 	for row := range rows {
@@ -65,4 +69,61 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 			}
 		}
 	}
+}
+
+// tileRows is how many rows a fused kernel does at a time.
+const tileRows = 4
+
+// blockBytes is how much of the right factor is applied to all rows before the next columns,
+// so that it stays in the processor's cache.
+const blockBytes = 128 << 10
+
+// AddProduct fills dst with src plus the product, rounded. Both are the same range of the matrix, and must not overlap.
+// The other arguments are those of [Product.Add], which is the portable twin and gives the same bits.
+func AddProduct(p *Product[float32], dst, src Floats, column int, left []float32) {
+	start := min((p.columns-column)%p.columns, dst.Len()) // of the first whole row
+	rows := (dst.Len() - start) / p.columns
+	end := start + rows*p.columns
+	inPasses := func(from, to int) {
+		position := column + from
+		addInPasses(p, dst.Slice(from, to), src.Slice(from, to), position%p.columns, left[position/p.columns*p.rank:])
+	}
+	if !addFused(p, dst.Slice(start, end), src.Slice(start, end), left[(column+start)/p.columns*p.rank:]) {
+		inPasses(0, dst.Len())
+		return
+	}
+	inPasses(0, start)
+	inPasses(end, dst.Len())
+}
+
+// addFused does whole rows with a fused kernel, and reports whether it could.
+func addFused(p *Product[float32], dst, src Floats, left []float32) bool {
+	kernel := vector.fused.addProduct[src.Precision][dst.Precision]
+	rows := dst.Len() / p.columns
+	if kernel == nil || rows < tileRows || p.columns%fusedStep != 0 {
+		return false
+	}
+	blockColumns := max(blockBytes/(4*p.rank*panelWidth), 1) * panelWidth
+	for column := 0; column < p.columns; column += blockColumns {
+		columns := min(blockColumns, p.columns-column)
+		for row := 0; row < rows; row += tileRows {
+			top := min(row, rows-tileRows) // the last tile may overlap the one before it
+			start, end := top*p.columns+column, (top+tileRows)*p.columns
+			isDone := kernel(dst.Slice(start, end).Data, src.Slice(start, end).Data,
+				left[top*p.rank:][:tileRows*p.rank], p.panels[column*p.rank:], columns, p.columns, p.rank, p.scale)
+			if !isDone {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func addInPasses(p *Product[float32], dst, src Floats, column int, left []float32) {
+	widen := Float32(precisionTypes[src.Precision])
+	dst.fillInBatches(func(batch []float32, start int) {
+		position := column + start
+		widen(batch, src.Slice(start, start+len(batch)).Data)
+		p.Add(batch, position%p.columns, left[position/p.columns*p.rank:])
+	})
 }

@@ -1,3 +1,5 @@
+//go:build !noasm
+
 #include "textflag.h"
 
 // EACH applies a macro to the eight sums, with their offsets in a panel's row.

@@ -11,14 +11,15 @@ func Scale[S float32 | float64](codes []float32, run, skip int64, scales []S, ze
 	if len(codes) == 0 {
 		return
 	}
-	if narrow, isNarrow := any(&scales[0]).(*float32); isNarrow && useVectors {
+	narrow, isNarrow := any(&scales[0]).(*float32)
+	if isNarrow && vector.scaleRuns != nil && vector.scaleEach != nil {
 		last := (skip + int64(len(codes)) - 1) / run
 		_ = scales[last] // the vector code checks no bounds
 		z, b := operandOf(zeros, last, plusZeros), operandOf(biases, last, minusZeros)
 		if run == 1 {
-			vectorScaleEach(codes, narrow, z, b)
+			vector.scaleEach(codes, narrow, z, b)
 		} else {
-			vectorScaleRuns(codes, narrow, z, b, run, run-skip)
+			vector.scaleRuns(codes, narrow, z, b, run, run-skip)
 		}
 		return
 	}
@@ -39,10 +40,13 @@ func Scale[S float32 | float64](codes []float32, run, skip int64, scales []S, ze
 	}
 }
 
-// Subtracting +0 and adding -0 change no value, not even a zero's sign. Each fills a vector.
+// maxRuns is the most runs that a fused kernel gets at a time.
+const maxRuns = 1024
+
+// Subtracting +0 and adding -0 change no value, not even a zero's sign. They stand in for missing factors.
 var (
-	plusZeros  = make([]float32, 8)
-	minusZeros = slices.Repeat([]float32{float32(math.Copysign(0, -1))}, 8)
+	plusZeros  = make([]float32, maxRuns)
+	minusZeros = slices.Repeat([]float32{float32(math.Copysign(0, -1))}, maxRuns)
 )
 
 // An operand is a list of values that lie step bytes apart.
@@ -66,8 +70,8 @@ type Group struct{ Zero, Scale float32 }
 // The caller has checked that every element of groupOf lies within groups.
 func ScaleGathered(codes []float32, groupOf []int32, groups []Group) {
 	groupOf = groupOf[:len(codes)]
-	if useVectors && len(codes) > 0 {
-		vectorScaleGathered(codes, &groupOf[0], &groups[0])
+	if vector.scaleGathered != nil && len(codes) > 0 {
+		vector.scaleGathered(codes, &groupOf[0], &groups[0])
 		return
 	}
 	for i, group := range groupOf {

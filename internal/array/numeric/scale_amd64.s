@@ -1,3 +1,5 @@
+//go:build !noasm
+
 #include "textflag.h"
 
 // OPERANDS loads the arguments that two kernels share.

@@ -1,3 +1,5 @@
+//go:build !noasm
+
 #include "textflag.h"
 
 // FOUR_COLUMNS turns 4 columns of the 8 rows at AX and BX into 4 rows at to.

@@ -3,8 +3,8 @@ package numeric
 // Unpack fills dst with fields of 1 to 8 bits. src is one stream of bits, the lowest first.
 // Its first skip bits, at most 7, are ignored.
 func Unpack(dst, src []byte, bits, skip uint) {
-	if useVectors && bits < 8 {
-		done := vectorUnpack(dst, src, bits, &unpackPlans[bits][skip])
+	if vector.unpack != nil && bits < 8 {
+		done := vector.unpack(dst, src, bits, &unpackPlans[bits][skip])
 		dst, src = dst[done:], src[done/8*int(bits):]
 	}
 	if len(dst) == 0 {
@@ -47,8 +47,8 @@ var unpackPlans = func() (plans [8][8]unpackPlan) {
 // Field fills dst with the field of each word that starts at the bit shift, and has at most 8 bits.
 func Field(dst []byte, words []uint32, shift, bits uint32) {
 	words, mask, done := words[:len(dst)], uint32(1)<<bits-1, 0
-	if useVectors {
-		done = vectorField(dst, words, shift, mask)
+	if vector.field != nil {
+		done = vector.field(dst, words, shift, mask)
 	}
 	for i := done; i < len(dst); i++ {
 		dst[i] = byte(words[i] >> shift & mask)

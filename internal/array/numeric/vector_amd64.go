@@ -1,12 +1,48 @@
+//go:build !noasm
+
 package numeric
 
 import "golang.org/x/sys/cpu"
 
-// useVectors is cleared by tests, to run the portable code.
-var useVectors = cpu.X86.HasAVX2 && cpu.X86.HasF16C
+func vectorKernels() kernelTable {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasF16C {
+		return kernelTable{}
+	}
+	return kernelTable{
+		fromFloat16:      vectorFloat16,
+		fromBFloat16:     vectorBFloat16,
+		fromFloat8E4M3FN: vectorFloat8E4M3FN,
+		fromInt8:         vectorInt8,
+		fromUint8:        vectorUint8,
+		toFloat16:        vectorToFloat16,
+		toBFloat16:       vectorToBFloat16,
+		toFloat64:        vectorToFloat64,
+		lookUp:           vectorLookUp,
+		unpack:           vectorUnpack,
+		field:            vectorField,
+		transpose:        vectorTranspose,
+		scaleRuns:        vectorScaleRuns,
+		scaleEach:        vectorScaleEach,
+		scaleGathered:    vectorScaleGathered,
+		addPanel:         vectorAddPanel,
+		fused:            fusedAVX2,
+	}
+}
 
-// These kernels check no bounds. Those that return a count have done that many elements,
-// and leave the rest to portable code.
+var fusedAVX2 = fusedKernels{
+	float8:        [...]runsKernel{scaleFloat8ToFloat32, scaleFloat8ToFloat16, scaleFloat8ToBFloat16},
+	int8:          [...]runsKernel{scaleInt8ToFloat32, scaleInt8ToFloat16, scaleInt8ToBFloat16},
+	uint8:         [...]runsKernel{scaleUint8ToFloat32, scaleUint8ToFloat16, scaleUint8ToBFloat16},
+	packedNibbles: [...]runsKernel{lookUpPackedToFloat32, lookUpPackedToFloat16, lookUpPackedToBFloat16},
+	wordNibbles:   [...]runsKernel{lookUpWordsToFloat32, lookUpWordsToFloat16, lookUpWordsToBFloat16},
+	wordE2M1Each:  [...]runsKernel{scaleEachToFloat32, scaleEachToFloat16, scaleEachToBFloat16},
+	gatheredUint4: [...]gatheredKernel{scaleGatheredToFloat32, scaleGatheredToFloat16, scaleGatheredToBFloat16},
+	addProduct: [...][precisions]productKernel{
+		{addProductFloat32ToFloat32, addProductFloat32ToFloat16, addProductFloat32ToBFloat16},
+		{addProductFloat16ToFloat32, addProductFloat16ToFloat16, addProductFloat16ToBFloat16},
+		{addProductBFloat16ToFloat32, addProductBFloat16ToFloat16, addProductBFloat16ToBFloat16},
+	},
+}
 
 //go:noescape
 func vectorFloat16(dst []float32, src []byte) int
@@ -26,35 +62,23 @@ func vectorUint8(dst []float32, src []byte) int
 //go:noescape
 func vectorToFloat64(dst []float64, src []float32) int
 
-// vectorLookUp stops before a code above 15.
-//
 //go:noescape
 func vectorLookUp(dst []float32, src []byte, planes *[4][16]byte) int
 
-// vectorToFloat16 stops before a NaN.
-//
 //go:noescape
 func vectorToFloat16(dst []uint16, src []float32) int
 
-// vectorToBFloat16 stops before a NaN.
-//
 //go:noescape
 func vectorToBFloat16(dst []uint16, src []float32) int
 
-// vectorUnpack keeps within src.
-//
 //go:noescape
 func vectorUnpack(dst, src []byte, bits uint, plan *unpackPlan) int
 
 //go:noescape
 func vectorField(dst []byte, src []uint32, shift, mask uint32) int
 
-// vectorTranspose moves elements of 4 bytes. rows and columns are multiples of 8 above 0.
-//
 //go:noescape
 func vectorTranspose(dst, src *byte, dstStride, srcStride, rows, columns int)
-
-// The scaling kernels do all elements, so that which of two NaNs wins does not depend on where a read starts.
 
 //go:noescape
 func vectorScaleRuns(codes []float32, scales *float32, zeros, biases operand, run, firstRun int64)
@@ -65,7 +89,5 @@ func vectorScaleEach(codes []float32, scales *float32, zeros, biases operand)
 //go:noescape
 func vectorScaleGathered(codes []float32, groupOf *int32, groups *Group)
 
-// vectorAddPanel does panelWidth columns of rows that lie stride elements apart. rows and rank are above 0.
-//
 //go:noescape
 func vectorAddPanel(dst, left, panel *float32, rows, stride, rank int, scale float32)

@@ -1,3 +1,5 @@
+//go:build !noasm
+
 #include "textflag.h"
 
 // Throughout: DI is dst, SI is src, CX counts the elements left, and R8 is the table of halves.

@@ -1,0 +1,29 @@
+// Command gen writes the fused AVX2 kernels of package numeric. Run it with "go generate" in that package.
+//
+// A fused kernel reads its input, computes in float32, rounds and stores, all in one pass. There is one for each
+// combination of input and output type. The function types in the package's kernels.go describe their arguments.
+// No kernel uses FMA instructions, which round differently from the portable code.
+//
+// The generator is a module of its own, so that tensorfs does not depend on avo.
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+)
+
+func main() {
+	ConstraintExpr("!noasm")
+	for _, out := range floatTypes {
+		for _, codes := range byteCodes {
+			scaleBytes(codes, out)
+		}
+		lookUp(packedNibbles, out)
+		lookUp(wordNibbles, out)
+		scaleEach(out)
+		scaleGathered(out)
+		for _, in := range floatTypes {
+			addProduct(in, out)
+		}
+	}
+	Generate()
+}
