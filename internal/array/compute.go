@@ -29,19 +29,56 @@ func Compute[T tensor.Number](op string, shape tensor.Shape, grain int64, kernel
 func ComputeWithSetup[T tensor.Number](
 	op string, shape tensor.Shape, grain int64, setup Setup[T], inputs ...*Array,
 ) *Array {
-	a := derive(op, tensor.DTypeOf[T](), shape, inputs...)
+	open := func(ctx context.Context, in Readers, size int64) (opened, error) {
+		kernel, err := setup(ctx, in)
+		return &computing[T]{Readers: in, kernel: kernel, grainBytes: grain * widthOf[T](), size: size}, err
+	}
+	return computed(op, tensor.DTypeOf[T](), shape, inputs, open)
+}
+
+// A FloatKernel is a [Kernel] that computes in float32, and rounds the results to whichever precision dst has.
+type FloatKernel func(ctx context.Context, in Readers, dst numeric.Floats, first int64) error
+
+// ComputeFloats is [ComputeWithSetup] for a [FloatKernel]. The array is of float32,
+// and [Round] has the kernel write 16-bit floats itself, which saves a pass over the elements.
+func ComputeFloats(
+	op string, shape tensor.Shape, setup func(context.Context, Readers) (FloatKernel, error), inputs ...*Array,
+) *Array {
+	open := func(ctx context.Context, in Readers, size int64) (opened, error) {
+		kernel, err := setup(ctx, in)
+		unrounded := func(ctx context.Context, in Readers, dst []float32, first int64) error {
+			return kernel(ctx, in, numeric.Floats{Precision: numeric.Single, Data: bytesOf(dst)}, first)
+		}
+		plain := computing[float32]{Readers: in, kernel: unrounded, grainBytes: 4, size: size}
+		return &computingFloats{plain, kernel}, err
+	}
+	return computed(op, tensor.Float32, shape, inputs, open)
+}
+
+// An opener makes the open state of a computed array of size bytes from its open inputs.
+type opener = func(ctx context.Context, in Readers, size int64) (opened, error)
+
+func computed(op string, dtype tensor.DType, shape tensor.Shape, inputs []*Array, open opener) *Array {
+	a := derive(op, dtype, shape, inputs...)
+	size := a.Size
 	a.open = func(ctx context.Context, s *Store) (opened, error) {
 		in, err := s.OpenAll(ctx, inputs...)
 		if err != nil {
 			return nil, err
 		}
-		kernel, err := setup(ctx, in)
+		inner, err := open(ctx, in, size)
 		if err != nil {
 			return nil, errors.Join(err, in.Close())
 		}
-		return &computing[T]{Readers: in, kernel: kernel, grainBytes: grain * widthOf[T](), size: a.Size}, nil
+		return inner, nil
 	}
 	return a
+}
+
+// computingFloats is an open [ComputeFloats].
+type computingFloats struct {
+	computing[float32]
+	kernel FloatKernel
 }
 
 // computing is an open [Compute].

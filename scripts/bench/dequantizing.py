@@ -22,6 +22,8 @@ from harness.environment import run_module
 from harness.mount import mounted
 
 _MEMORY_LIMIT_MIB = 256
+# These schemes store a weight as [in, out], so they have a lower target.
+_TRANSPOSED = ("gptq", "gptq_desc_act", "awq")
 
 
 def _reading(scheme: Scheme) -> Job:
@@ -32,7 +34,7 @@ def _reading(scheme: Scheme) -> Job:
             "stored": through(mounted, dense, spans, read_once),
             "tensorfs": through(lambda source: mounted(source, "--dequantize"), codes, spans, read_once),
         }
-        race(everyone, _digests(dense), {"stored": 0.75 if scheme is schemes.FP8 else 0.6})
+        race(everyone, _digests(dense), {"stored": 0.75 if scheme.name in _TRANSPOSED else 0.8})
 
     row.__name__ = f"dequantize_{scheme.name}"
     row.__doc__ = "first np.fromfile of a layer as bfloat16, against a mount of the same weights stored"

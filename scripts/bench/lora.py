@@ -75,7 +75,7 @@ def lora_read() -> None:
             return sample
 
     everyone = {"stored": lambda: read(merged), "tensorfs": lambda: read(base / _WEIGHTS, "--lora", str(adapter))}
-    race(everyone, _digests(merged), {"stored": 0.5})
+    race(everyone, _digests(merged), {"stored": 0.6})
 
 
 def lora_convert() -> None:

@@ -80,6 +80,11 @@ def _fp8(random: Generator, shape: Shape) -> Weight:
     return {".weight": codes, ".weight_scale_inv": scales}, codes.astype(np.float32) * _spread(scales, shape)
 
 
+def _int8(random: Generator, shape: Shape) -> Weight:
+    codes, scales = random.integers(-127, 128, shape, np.int8), _scales(random, shape, shape[1], bfloat16)
+    return {".weight": codes, ".weight_scale": scales}, codes * scales.astype(np.float32)
+
+
 def _gptq(random: Generator, shape: Shape, shuffle: bool = False) -> Weight:
     codes, scales = _nibbles(random, shape), _scales(random, shape, 128, np.float16)
     zeros = random.integers(1, 16, scales.shape, np.uint8)
@@ -182,6 +187,7 @@ NF4 = Scheme(
 INT4 = Scheme("int4", _compressed("pack-quantized", type="int", strategy="group", group_size=128), _int4)
 ALL = (
     FP8,
+    Scheme("int8", _compressed("int-quantized", type="int", strategy="channel", num_bits=8), _int8),
     Scheme("gptq", _declare("gptq", bits=4, group_size=128, sym=False, desc_act=False), _gptq),
     Scheme(
         "gptq_desc_act",

@@ -17,23 +17,24 @@ type CodeFormat struct {
 	shift  int          // the position of the first code within its byte or word
 }
 
-// FormatOf returns the format of a real type whose elements have 4 bits or whole bytes, or nil for any other type.
+// HasFormat reports whether a type is real, and its elements have 4 bits or whole bytes.
+func HasFormat(dtype tensor.DType) bool {
+	block, _ := dtype.Block()
+	return Float32(dtype) != nil && (block.Elements == 1 || block == tensor.Block{Elements: 2, Bytes: 1})
+}
+
+// FormatOf returns the format of a type for which [HasFormat] is true.
 func FormatOf(dtype tensor.DType) *CodeFormat {
 	block, _ := dtype.Block()
 	convert := Float32(dtype)
-	switch {
-	case convert == nil:
-		return nil
-	case block.Elements == 1:
+	if block.Elements == 1 {
 		return &CodeFormat{dtype: dtype, bits: 8 * int(block.Bytes), convert: convert}
-	case block == tensor.Block{Elements: 2, Bytes: 1}:
-		levels := new([16]float32)
-		convert(levels[:], []byte{0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe})
-		format := TableFormat(levels)
-		format.dtype = dtype
-		return format
 	}
-	return nil
+	levels := new([16]float32)
+	convert(levels[:], []byte{0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe})
+	format := TableFormat(levels)
+	format.dtype = dtype
+	return format
 }
 
 // TableFormat returns the format of 4-bit indices into levels, two in each byte, the low one first. It keeps levels.

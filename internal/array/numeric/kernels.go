@@ -64,5 +64,5 @@ type runsKernel func(
 // A gatheredKernel dequantises one code for each element of groupOf. groups has the memory of a slice of [Group].
 type gatheredKernel func(dst, src []byte, groupOf []int32, groups []float32) bool
 
-// A productKernel does some columns of tileRows rows, which lie stride elements apart.
+// A productKernel does some columns of TileRows rows, which lie stride elements apart.
 type productKernel func(dst, src []byte, left, panels []float32, columns, stride, rank int, scale float32) bool

@@ -71,8 +71,8 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 	}
 }
 
-// tileRows is how many rows a fused kernel does at a time.
-const tileRows = 4
+// TileRows is how many rows a fused kernel does at a time.
+const TileRows = 4
 
 // blockBytes is how much of the right factor is applied to all rows before the next columns,
 // so that it stays in the processor's cache.
@@ -100,17 +100,17 @@ func AddProduct(p *Product[float32], dst, src Floats, column int, left []float32
 func addFused(p *Product[float32], dst, src Floats, left []float32) bool {
 	kernel := vector.fused.addProduct[src.Precision][dst.Precision]
 	rows := dst.Len() / p.columns
-	if kernel == nil || rows < tileRows || p.columns%fusedStep != 0 {
+	if kernel == nil || rows < TileRows || p.columns%fusedStep != 0 {
 		return false
 	}
 	blockColumns := max(blockBytes/(4*p.rank*panelWidth), 1) * panelWidth
 	for column := 0; column < p.columns; column += blockColumns {
 		columns := min(blockColumns, p.columns-column)
-		for row := 0; row < rows; row += tileRows {
-			top := min(row, rows-tileRows) // the last tile may overlap the one before it
-			start, end := top*p.columns+column, (top+tileRows)*p.columns
+		for row := 0; row < rows; row += TileRows {
+			top := min(row, rows-TileRows) // the last tile may overlap the one before it
+			start, end := top*p.columns+column, (top+TileRows)*p.columns
 			isDone := kernel(dst.Slice(start, end).Data, src.Slice(start, end).Data,
-				left[top*p.rank:][:tileRows*p.rank], p.panels[column*p.rank:], columns, p.columns, p.rank, p.scale)
+				left[top*p.rank:][:TileRows*p.rank], p.panels[column*p.rank:], columns, p.columns, p.rank, p.scale)
 			if !isDone {
 				return false
 			}

@@ -16,22 +16,22 @@ func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.
 		a = a.WithErr(fault.Malformed("the shapes %v and %v do not go together", a.Shape, b.Shape))
 	}
 	return array.Compute(op, a.Shape, 1, func(ctx context.Context, in array.Readers, dst []float32, first int64) error {
-		buffer := narrowFactors.Get().(*factors[float32])
-		defer narrowFactors.Put(buffer)
-		for batch := range slices.Chunk(dst, scaleBatch) {
-			low, high, step := first, first+int64(len(batch)), 1
+		buffer := batches.Get().(*batch)
+		defer batches.Put(buffer)
+		for part := range slices.Chunk(dst, scaleBatch) {
+			low, high, step := first, first+int64(len(part)), 1
 			if in[1].Elements() == 1 {
 				low, high, step = 0, 1, 0
 			}
-			if err := array.Elements(ctx, in[0], batch, first); err != nil {
+			if err := array.Elements(ctx, in[0], part, first); err != nil {
 				return err
 			}
 			if err := readFactors(ctx, in[1], &buffer.scales, low, high); err != nil {
 				return err
 			}
 			others := buffer.scales
-			for i, x := range batch {
-				batch[i] = f(x, others[i*step])
+			for i, x := range part {
+				part[i] = f(x, others[i*step])
 			}
 			first += scaleBatch
 		}

@@ -39,18 +39,18 @@ func timesFactor(t *tensor.Tensor) *array.Array {
 		return array.Failed(fault.Malformed("its values need the factor %.200q, which is missing",
 			t.Attributes[ScaledBy]))
 	}
-	codes, factor := array.Cast(array.Of(&t.Parts[0]), tensor.Float32), array.Of(t.Factor)
+	codes, factor := array.Of(&t.Parts[0]), array.Of(t.Factor)
 	count := factor.Elements()
 	isPerExpert := len(t.Shape) == 3 && count == t.Shape[0]
 	switch {
 	case codes.Size == 0:
-		return codes
+		return array.Cast(codes, tensor.Float32)
 	case count != 1 && !isPerExpert && factor.Err == nil:
 		return array.Failed(fault.Malformed(
 			"its factor %.200q has the shape %v, and so is neither one value nor one for each expert",
 			t.Attributes[ScaledBy], factor.Shape))
 	}
 	count = max(count, 1)
-	rows := array.As(codes, tensor.Float32, tensor.Shape{count, codes.Elements() / count})
+	rows := array.As(codes, codes.DType, tensor.Shape{count, codes.Elements() / count})
 	return array.As(Tiles{Codes: rows, Rows: 1, Scales: factor}.Values(), tensor.Float32, t.Shape)
 }

@@ -80,7 +80,7 @@ func scaled(shape tensor.Shape, g grouping, codes, zeros, scales *array.Array, p
 		matrices = tensor.Shape{elements / width / max(g.height, 1), g.height, width}
 	}
 	tiles := Tiles{
-		Codes: array.As(array.Cast(codes, tensor.Float32), tensor.Float32, matrices), Columns: g.columns,
+		Codes: array.As(codes, codes.DType, matrices), Columns: g.columns,
 		Scales: scales, Zeros: zeros, wideScales: precision == tensor.Float64,
 	}
 	return array.As(tiles.Values(), tensor.Float32, shape)

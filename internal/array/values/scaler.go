@@ -12,64 +12,132 @@ import (
 )
 
 // A scaler computes the values of [Tiles].
-type scaler[S float32 | float64] struct {
+type scaler struct {
 	grid
-	tileOf  []int32 // or nil
-	buffers *sync.Pool
+	nibbles Nibbles
+	overall float32
+
+	// These are set when the array is opened.
+	formats []*numeric.CodeFormat // see [Nibbles.formats]
+	tileOf  []int32               // or nil
 }
 
-// scaleBatch is how many codes are read at a time.
+// scaleBatch is about how many bytes of codes are read at a time.
 // So few are still in the processor's cache when they are scaled.
-const scaleBatch = 64 << 10
+const scaleBatch = 128 << 10
 
-// factors holds the scales, zero points and biases of the tiles that one batch touches.
-type factors[S any] struct {
-	scales        []S
-	zeros, biases []float32
-	groups        []numeric.Group
+// A batch holds some codes, and the scales, zero points and biases of the tiles that they touch.
+type batch struct {
+	codes                 []byte
+	scales, zeros, biases []float32
+	wideScales            []float64
+	groups                []numeric.Group
 }
 
-var (
-	narrowFactors = sync.Pool{New: func() any { return new(factors[float32]) }}
-	wideFactors   = sync.Pool{New: func() any { return new(factors[float64]) }}
-)
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func (s scaler[S]) read(ctx context.Context, in array.Readers, dst []float32, first int64) error {
-	f := s.buffers.Get().(*factors[S])
-	defer s.buffers.Put(f)
-	for len(dst) > 0 {
-		count := min(int64(len(dst)), scaleBatch)
-		if s.width > scaleBatch { // a batch that spans two rows would read the factors of both in full
-			count = min(count, s.width-first%s.width)
-		}
-		low, high := s.cover(first, first+count-1)
-		err := cmp.Or(
-			readFactors(ctx, in[scalesAt], &f.scales, low, high),
-			readFactors(ctx, in[zerosAt], &f.zeros, low, high),
-			readFactors(ctx, in[biasesAt], &f.biases, low, high),
-			array.Elements(ctx, in[codesAt], dst[:count], first),
-		)
+func (s scaler) open(ctx context.Context, in array.Readers) (_ array.FloatKernel, err error) {
+	s.tileOf, err = s.readGroupIndex(ctx, in[tileOfAt])
+	if err != nil {
+		return nil, err
+	}
+	if s.tileOf == nil && !s.isInWords() {
+		s.grid = s.flattened(in[codesAt].Elements())
+	}
+	s.formats, err = s.nibbles.formats(ctx, in)
+	return s.read, err
+}
+
+func (s *scaler) isInWords() bool { return s.nibbles.InWords != "" }
+
+func (s *scaler) read(ctx context.Context, in array.Readers, dst numeric.Floats, first int64) error {
+	b := batches.Get().(*batch)
+	defer batches.Put(b)
+	for position, end := first, first+int64(dst.Len()); position < end; {
+		last := min(s.batchEnd(position), end) - 1
+		firstCode, err := s.readCodes(ctx, in[codesAt], b, position, last)
 		if err != nil {
 			return err
 		}
-		for end := first + count; first < end; {
-			column := first % s.width
-			n := min(end-first, s.width-column)
-			s.scaleRow(dst[:n], column, f, s.firstTile(first/s.width)-low)
-			dst, first = dst[n:], first+n
+		low, high := s.cover(position, last)
+		if err := b.readFactors(ctx, in, low, high); err != nil {
+			return err
+		}
+		for position <= last {
+			row, column := position/s.width, position%s.width
+			count := min(last+1-position, s.width-column)
+			part := dst.Slice(int(position-first), int(position-first+count))
+			format := s.formats[row%int64(len(s.formats))]
+			factors := s.factors(b, s.firstTile(row)-low, column)
+			format.Dequantize(part, b.codes, int(s.codeIndex(position)-firstCode), factors)
+			position += count
 		}
 	}
 	return nil
 }
 
+// batchEnd returns the end of the batch that starts at the element first.
+func (s *scaler) batchEnd(first int64) int64 {
+	size := scaleBatch * 8 / int64(s.formats[0].Bits())
+	if s.width > size { // a batch that spans two rows would read the factors of both in full
+		size -= first % s.width % size
+		return first + min(size, s.width-first%s.width)
+	}
+	rows := size / s.width * int64(len(s.formats)) // for codes in words, the rows that share words stay together
+	row := first / s.width
+	return (row - row%int64(len(s.formats)) + rows) * s.width
+}
+
+// codeIndex returns the index of the stored element that holds a code.
+func (s *scaler) codeIndex(position int64) int64 {
+	if s.isInWords() {
+		return position/s.width/8*s.width + position%s.width
+	}
+	return position
+}
+
+// readCodes reads the codes of the elements from first to last. It returns the index of the first one that it has read.
+func (s *scaler) readCodes(ctx context.Context, from *array.Reader, b *batch, first, last int64) (int64, error) {
+	low, high := s.codeIndex(first), s.codeIndex(last)+1
+	if s.isInWords() && first/s.width != last/s.width { // other rows need the words of all columns
+		low, high = low-first%s.width, high+s.width-1-last%s.width
+	}
+	start, end := low/2, (high+1)/2
+	if size := int64(s.formats[0].Bits() / 8); size > 0 {
+		start, end = low*size, high*size
+	} else {
+		low -= low % 2
+	}
+	// A multiple of 8 bytes is aligned for any type.
+	b.codes = slices.Grow(b.codes[:0], int(end-start+7)&^7)[:end-start]
+	return low, from.Read(ctx, b.codes, start)
+}
+
 // cover returns the tiles, from low up to high, of the elements from first to last.
-func (s scaler[S]) cover(first, last int64) (low, high int64) {
+func (s *scaler) cover(first, last int64) (low, high int64) {
 	top, bottom := first/s.width, last/s.width
 	low = s.firstTile(top)
 	if top == bottom && s.tileOf == nil {
 		return low + first%s.width/s.columns, low + last%s.width/s.columns + 1
 	}
 	return low, s.firstTile(bottom) + s.across
+}
+
+// readFactors reads the factors of the tiles from low up to high.
+func (b *batch) readFactors(ctx context.Context, in array.Readers, low, high int64) error {
+	var err error
+	if in[scalesAt].DType == tensor.Float64 {
+		b.scales = b.scales[:0]
+		err = readFactors(ctx, in[scalesAt], &b.wideScales, low, high)
+	} else {
+		b.wideScales = b.wideScales[:0]
+		err = readFactors(ctx, in[scalesAt], &b.scales, low, high)
+	}
+	return cmp.Or(
+		err,
+		readFactors(ctx, in[zerosAt], &b.zeros, low, high),
+		readFactors(ctx, in[biasesAt], &b.biases, low, high),
+	)
 }
 
 // readFactors reads the elements from low up to high into buffer. It leaves the buffer empty if the array is.
@@ -82,27 +150,24 @@ func readFactors[T tensor.Number](ctx context.Context, from *array.Reader, buffe
 	return array.Elements(ctx, from, *buffer, low)
 }
 
-// scaleRow scales codes from column on. start is where their row's first tile lies among the factors.
-func (s scaler[S]) scaleRow(codes []float32, column int64, f *factors[S], start int64) {
+// factors returns those of a row, from column on. start is where the row's first tile lies among the batch's factors.
+func (s *scaler) factors(b *batch, start, column int64) numeric.Factors {
 	if s.tileOf == nil {
 		start += column / s.columns
-		zeros, biases := tail(f.zeros, start), tail(f.biases, start)
-		numeric.Scale(codes, s.columns, column%s.columns, f.scales[start:], zeros, biases)
-		return
-	}
-	f.groups = slices.Grow(f.groups[:0], int(s.across))[:s.across]
-	for i, scale := range f.scales[start:][:s.across] {
-		f.groups[i] = numeric.Group{Scale: float32(scale)}
-		if len(f.zeros) > 0 {
-			f.groups[i].Zero = f.zeros[start+int64(i)]
+		return numeric.Factors{
+			Run: s.columns, Skip: column % s.columns, Overall: s.overall,
+			Scales: numeric.Tail(b.scales, start), WideScales: numeric.Tail(b.wideScales, start),
+			Zeros: numeric.Tail(b.zeros, start), Biases: numeric.Tail(b.biases, start),
 		}
 	}
-	numeric.ScaleGathered(codes, s.tileOf[column:], f.groups)
-	if len(f.biases) > 0 {
-		for i, tile := range s.tileOf[column:][:len(codes)] {
-			codes[i] += f.biases[start+int64(tile)]
+	b.groups = slices.Grow(b.groups[:0], int(s.across))[:s.across]
+	for i, scale := range b.scales[start:][:s.across] {
+		b.groups[i] = numeric.Group{Scale: scale}
+		if len(b.zeros) > 0 {
+			b.groups[i].Zero = b.zeros[start+int64(i)]
 		}
+	}
+	return numeric.Factors{
+		GroupOf: s.tileOf[column:], Groups: b.groups, Biases: numeric.Tail(b.biases, start), Overall: s.overall,
 	}
 }
-
-func tail(values []float32, start int64) []float32 { return values[min(start, int64(len(values))):] }

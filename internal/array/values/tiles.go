@@ -8,6 +8,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/fault"
 )
 
@@ -16,12 +17,16 @@ import (
 type Tiles struct {
 	// Codes are of any real type. Their last two axes are a matrix.
 	Codes *array.Array
+	// Nibbles describes 4-bit codes that are more than their type says. It may be left empty.
+	Nibbles Nibbles
 	// Rows and Columns are the sides of a tile. 0 stands for the whole side.
 	Rows, Columns int64
 	// These have an element for each tile, in C order, under any shape. Zeros and Biases may be nil.
 	Scales, Zeros, Biases *array.Array
 	// TileOf, if it is not nil, has for each column the tile that it belongs to within its row.
 	TileOf *array.Array
+	// Overall, if it is not 0, multiplies every value in a last step.
+	Overall float32
 
 	wideScales bool // the scales are multiplied as float64; TileOf must then be nil
 }
@@ -36,18 +41,28 @@ const (
 	zerosAt
 	biasesAt
 	tileOfAt
+	tableAt
 )
+
+var inputNames = [...]string{
+	scalesAt: "scales", zerosAt: "zero points", biasesAt: "biases", tileOfAt: "group indices", tableAt: "table entries",
+}
+
+// absent stands for an input that is nil.
+var absent = constant(0, 0)
 
 // Values returns the float32 array that the tiles stand for.
 func (t Tiles) Values() *array.Array {
-	inputs := []*array.Array{t.Codes, t.Scales, t.Zeros, t.Biases, t.TileOf}
+	inputs := []*array.Array{t.Codes, t.Scales, t.Zeros, t.Biases, t.TileOf, t.Nibbles.Table}
 	for _, input := range inputs {
 		if input != nil && input.Err != nil {
 			return input
 		}
 	}
-	shape := t.Codes.Shape
+	shape, err := t.Nibbles.shapeOf(t.Codes)
 	switch {
+	case err != nil:
+		return array.Failed(err)
 	case len(shape) < 2 || t.Rows < 0 || t.Columns < 0:
 		return array.Failed(fault.Malformed("codes of shape %v have no tiles of %d by %d", shape, t.Rows, t.Columns))
 	case !IsFloat(t.Scales.DType):
@@ -60,27 +75,32 @@ func (t Tiles) Values() *array.Array {
 	}
 	g := newGrid(shape[len(shape)-2], shape[len(shape)-1], t.Rows, t.Columns)
 	tiles := product(shape[:len(shape)-2]) * g.down * g.across
-	for i, what := range []string{"codes", "scales", "zero points", "biases", "group indices"} {
+	if !numeric.HasFormat(t.Codes.DType) {
+		inputs[codesAt] = array.Cast(t.Codes, tensor.Float32)
+	}
+	for i := scalesAt; i < len(inputs); i++ {
 		want, dtype := tiles, tensor.Float32
 		switch {
-		case i == codesAt:
-			want = product(shape)
 		case i == scalesAt && t.wideScales:
 			dtype = tensor.Float64
 		case i == tileOfAt:
 			want, dtype = g.width, tensor.Int64
+		case i == tableAt:
+			want = 16
 		}
 		switch {
 		case inputs[i] == nil:
-			inputs[i] = constant(0, 0)
+			inputs[i] = absent
 		case inputs[i].Elements() != want:
 			return array.Failed(fault.Malformed("codes of shape %v in groups of %d by %d need %d %s, not %v",
-				shape, g.rows, g.columns, want, what, inputs[i].Shape))
+				shape, g.rows, g.columns, want, inputNames[i], inputs[i].Shape))
 		default:
 			inputs[i] = array.Cast(inputs[i], dtype)
 		}
 	}
-	return array.ComputeWithSetup(fmt.Sprint("tiles", g), shape, 1, g.kernel, inputs...)
+	s := scaler{grid: g, nibbles: t.Nibbles, overall: t.Overall}
+	op := fmt.Sprintf("tiles%v %s %x", g, t.Nibbles.key(), t.Overall)
+	return array.ComputeFloats(op, shape, s.open, inputs...)
 }
 
 // A grid is how matrices are cut into tiles.
@@ -110,17 +130,6 @@ func (g grid) flattened(elements int64) grid {
 		return newGrid(1, elements, 1, g.rows*g.columns)
 	}
 	return g
-}
-
-func (g grid) kernel(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
-	tileOf, err := g.readGroupIndex(ctx, in[tileOfAt])
-	if tileOf == nil {
-		g = g.flattened(in[codesAt].Elements())
-	}
-	if in[scalesAt].DType == tensor.Float64 {
-		return scaler[float64]{g, nil, &wideFactors}.read, err
-	}
-	return scaler[float32]{g, tileOf, &narrowFactors}.read, err
 }
 
 // readGroupIndex returns the tile of each column, or nil if each lies in the tile that it would without TileOf.

@@ -63,7 +63,7 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 		pick := func(from ...int64) int64 { return from[random.IntN(len(from))] }
 		normal := func() float32 { return float32(random.NormFloat64()) }
 		matrices, width := pick(1, 3), pick(1, 5, 32, 129, 1024, 4100, scaleBatch+9)
-		height := min(pick(1, 2, 7, 64, 300), 70_000/width)
+		height := min(pick(1, 2, 7, 64, 300), 140_000/width)
 		tiles := Tiles{Rows: pick(0, 1, 1, 2, 16, 1000), Columns: pick(0, 1, 3, 16, 128, math.MaxInt64)}
 		rows, columns := min(tiles.Rows, height), min(tiles.Columns, width)
 		if rows == 0 {
@@ -107,6 +107,54 @@ func TestTilesAgreeWithTheirFormula(t *testing.T) {
 			}
 		}
 		wantWindows(t, fmt.Sprint("seed ", seed), tiles.Values(), want)
+	}
+}
+
+// Tiles of 4-bit codes are read in every layout, and rounded by their own kernel, also as a piece of a larger array.
+func TestNibblesAgreeWithTheirFormula(t *testing.T) {
+	order := [8]uint32{0, 4, 1, 5, 2, 6, 3, 7}
+	for seed := range 120 {
+		random := rand.New(rand.NewPCG(uint64(seed), 6))
+		pick := func(from ...int64) int64 { return from[random.IntN(len(from))] }
+		normal := func() float32 { return float32(random.NormFloat64()) }
+		width, rows, columns := pick(1, 33, 96, 4096, scaleBatch/4+48), pick(1, 1, 8), pick(1, 16, 32)
+		height := 8 * min(pick(1, 3, 11), 1+50_000/width)
+		across := (width + columns - 1) / columns
+		data, table := fixture.Random(byte(seed), int(height*width/2)), drawn(16, normal)
+		scales := drawn(height/rows*across, normal)
+		tiles := Tiles{
+			Codes: inMemory(tensor.Uint4, data, height, width), Rows: rows, Columns: columns,
+			Scales: inMemory(tensor.Float32, scales, int64(len(scales))),
+		}
+		nibble := func(i int64) byte { return data[i/2] >> (i % 2 * 4) & 15 }
+		number := func(i int64) float32 { return float32(nibble(i)) }
+		switch seed % 3 {
+		case 1:
+			tiles.Nibbles = Nibbles{Table: inMemory(tensor.Float32, table, 16), HighFirst: true}
+			number = func(i int64) float32 { return table[nibble(i^1)] }
+		case 2:
+			tiles.Codes = inMemory(tensor.Int32, data, height/8, width)
+			tiles.Nibbles = Nibbles{InWords: tensor.Uint4, Order: order}
+			number = func(i int64) float32 {
+				word := i/width/8*width + i%width
+				return float32(nibble(8*word + int64(order[i/width%8])))
+			}
+		}
+		want, rounded := make([]float32, height*width), make([]uint16, height*width)
+		for i := range height * width {
+			want[i] = number(i) * scales[i/width/rows*across+i%width/columns]
+			bits := math.Float32bits(want[i])
+			rounded[i] = uint16((bits + 0x7fff + bits>>16&1) >> 16)
+		}
+		what, a := fmt.Sprint("seed ", seed), tiles.Values()
+		wantWindows(t, what, a, want)
+		wantWindows(t, what+", rounded", array.Round(a, tensor.BFloat16), rounded)
+
+		cut := pick(12, 13) // the second cuts an element in two
+		pieces := []*array.Array{array.Range(a, 0, cut), array.Range(a, cut, a.Size)}
+		joined := array.Concat([]int64{cut, a.Size}, func(i int) *array.Array { return pieces[i] })
+		joined = array.As(joined, tensor.Float32, a.Shape)
+		wantWindows(t, what+", joined", array.Round(joined, tensor.BFloat16), rounded)
 	}
 }
 

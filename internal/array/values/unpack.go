@@ -60,17 +60,23 @@ func Unpack(words *array.Array, bits, count int64) *array.Array {
 	return array.Compute(fmt.Sprint("unpack", bits, shape), shape, 1, kernel, words)
 }
 
+// Fields is [Unpack] for the codes of [Tiles]. It leaves 4-bit fields packed, as uint4, unless the rows are padded.
+func Fields(words *array.Array, bits, count int64) *array.Array {
+	unpacked := Unpack(words, bits, count)
+	if unpacked.Err == nil && bits == 4 && unpacked.Size == 2*words.Size {
+		return array.As(words, tensor.Uint4, unpacked.Shape)
+	}
+	return unpacked
+}
+
 // UnpackDown returns, as uint8, 8 rows for each row of 32-bit words: the i-th has nibble order[i] of each word.
 // With [array.Transpose] before it, a matrix of nibbles is transposed by moving only whole words.
 func UnpackDown(words *array.Array, order [8]uint32) *array.Array {
-	rank := len(words.Shape)
-	word, _ := words.DType.Block()
-	is32Bit := word == tensor.Block{Elements: 1, Bytes: 4}
-	if words.Err != nil || rank < 2 || !is32Bit || words.Shape[rank-2] > math.MaxInt64/8 {
-		return words.WithErr(fault.Malformed("%s %v is not a matrix of 32-bit words", words.DType, words.Shape))
+	shape, err := shapeDown(words)
+	if err != nil {
+		return words.WithErr(err)
 	}
-	width := words.Shape[rank-1]
-	shape := slices.Concat(words.Shape[:rank-2], tensor.Shape{words.Shape[rank-2] * 8, width})
+	width := shape[len(shape)-1]
 	kernel := func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
 		buffer := wordBuffers.Get().(*[unpackBatch]uint32)
 		defer wordBuffers.Put(buffer)

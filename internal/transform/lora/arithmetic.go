@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
+	"sync"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
@@ -54,45 +54,102 @@ func plusProduct(w, left, right *array.Array, scale float64) *array.Array {
 	if scale == 0 || w.Size == 0 { // multiplying by 0 would let a factor's NaNs in
 		return w
 	} else if w.DType == tensor.Float64 {
-		return plusProductAs(w, left, right, scale)
+		return plusWideProduct(w, left, right, scale)
 	}
-	return plusProductAs(w, left, right, float32(scale))
+	precision, isFloat := numeric.PrecisionOf(w.DType)
+	if !isFloat {
+		w = array.Cast(w, tensor.Float32)
+	}
+	setUp := func(ctx context.Context, in array.Readers) (array.FloatKernel, error) {
+		p, err := openProduct(ctx, in[2], float32(scale))
+		return func(ctx context.Context, in array.Readers, dst numeric.Floats, first int64) error {
+			buffer := weightBuffers.Get().(*[weightBufferBytes]byte)
+			defer weightBuffers.Put(buffer)
+			size := precision.Bytes()
+			add := func(start, end, column int, leftRows []float32) error {
+				weights := numeric.Floats{Precision: precision, Data: buffer[:(end-start)*size]}
+				if err := in[0].Read(ctx, weights.Data, (first+int64(start))*int64(size)); err != nil {
+					return err
+				}
+				numeric.AddProduct(p.Product, dst.Slice(start, end), weights, column, leftRows)
+				return nil
+			}
+			return p.eachBatch(ctx, in[1], first, dst.Len(), weightBufferBytes/int64(size), add)
+		}, err
+	}
+	op := fmt.Sprintf("plus-product[%x]", float32(scale))
+	factors := widened[float32](left, right)
+	return array.ComputeFloats(op, w.Shape, setUp, w, factors[0], factors[1])
 }
 
-// plusProductAs holds right in memory while the result is open, and reads the rows of left as it needs them.
-func plusProductAs[T float](w, left, right *array.Array, scale T) *array.Array {
-	rank, columns := right.Shape[0], right.Shape[1]
-	// For a narrow matrix, the rows of left take more memory than the sums.
-	chunk := min(chunkElements, (chunkElements/rank+1)*columns)
-	setUp := func(ctx context.Context, in array.Readers) (array.Kernel[T], error) {
-		product := numeric.NewProduct(int(rank), int(columns), scale)
-		row := make([]T, columns)
-		for k := range rank {
-			if err := array.Elements(ctx, in[2], row, k*columns); err != nil {
-				return nil, err
-			}
-			product.SetRight(int(k), row)
-		}
-		return func(ctx context.Context, in array.Readers, dst []T, first int64) error {
-			buffer := make([]T, (min(chunk, int64(len(dst)))/columns+2)*rank)
-			for sums := range slices.Chunk(dst, int(chunk)) {
-				end := first + int64(len(sums))
-				firstRow, lastRow := first/columns, (end-1)/columns
-				leftRows := buffer[:(lastRow+1-firstRow)*rank]
-				if err := array.Elements(ctx, in[1], leftRows, firstRow*rank); err != nil {
+// weightBufferBytes holds four rows of the widest usual matrices, since the fused kernel takes four at a time.
+const weightBufferBytes = 256 << 10
+
+var weightBuffers = sync.Pool{New: func() any { return new([weightBufferBytes]byte) }}
+
+// plusWideProduct is [plusProduct] in float64.
+func plusWideProduct(w, left, right *array.Array, scale float64) *array.Array {
+	setUp := func(ctx context.Context, in array.Readers) (array.Kernel[float64], error) {
+		p, err := openProduct(ctx, in[2], scale)
+		return func(ctx context.Context, in array.Readers, dst []float64, first int64) error {
+			add := func(start, end, column int, leftRows []float64) error {
+				if err := array.Elements(ctx, in[0], dst[start:end], first+int64(start)); err != nil {
 					return err
 				}
-				if err := array.Elements(ctx, in[0], sums, first); err != nil {
-					return err
-				}
-				product.Add(sums, int(first%columns), leftRows)
-				first = end
+				p.Add(dst[start:end], column, leftRows)
+				return nil
 			}
-			return nil
-		}, nil
+			return p.eachBatch(ctx, in[1], first, len(dst), chunkElements, add)
+		}, err
 	}
 	op := fmt.Sprintf("plus-product[%x]", scale)
-	return array.ComputeWithSetup(op, w.Shape, 1, setUp, widened[T](w, left, right)...)
+	return array.ComputeWithSetup(op, w.Shape, 1, setUp, widened[float64](w, left, right)...)
+}
+
+// A lowRank holds the right factor of a product in memory. The rows of the left factor are read as they are needed.
+type lowRank[T float] struct {
+	*numeric.Product[T]
+	rank, columns int64
+}
+
+func openProduct[T float](ctx context.Context, right *array.Reader, scale T) (lowRank[T], error) {
+	rank, columns := right.Shape[0], right.Shape[1]
+	p := lowRank[T]{numeric.NewProduct(int(rank), int(columns), scale), rank, columns}
+	row := make([]T, columns)
+	for k := range rank {
+		if err := array.Elements(ctx, right, row, k*columns); err != nil {
+			return p, err
+		}
+		p.SetRight(int(k), row)
+	}
+	return p, nil
+}
+
+// eachBatch splits count elements, from first on, into batches of at most maxBatch. It calls add with each batch's
+// range among those elements, its first column, and the rows of left that it touches.
+func (p lowRank[T]) eachBatch(
+	ctx context.Context, left *array.Reader, first int64, count int, maxBatch int64,
+	add func(start, end, column int, leftRows []T) error,
+) error {
+	// For a narrow matrix, the rows of left take more memory than the sums.
+	maxRows := min(maxBatch/p.columns, chunkElements/p.rank+1)
+	if maxRows > numeric.TileRows {
+		maxRows -= maxRows % numeric.TileRows
+	}
+	buffer := make([]T, (min(maxRows, int64(count)/p.columns)+2)*p.rank)
+	for start := 0; start < count; {
+		row, column := (first+int64(start))/p.columns, (first+int64(start))%p.columns
+		length := min(int64(count-start), maxBatch, max(maxRows, 1)*p.columns-column)
+		leftRows := buffer[:((column+length-1)/p.columns+1)*p.rank]
+		if err := array.Elements(ctx, left, leftRows, row*p.rank); err != nil {
+			return err
+		}
+		if err := add(start, start+int(length), int(column), leftRows); err != nil {
+			return err
+		}
+		start += int(length)
+	}
+	return nil
 }
 
 // eachRow splits the elements from first on at the ends of rows.

@@ -30,12 +30,12 @@ func (p packing) awqValues(c *checkpoint, module string) *array.Array {
 	groups := groupsIn(words.Shape[0], p.groupSize)
 	group := tile{rows: 1, columns: max(p.groupSize, 0)}
 	// A word's nibbles, from the lowest, are the outputs 0, 2, 4, 6, 1, 3, 5, 7.
-	byOutput := func(words *array.Array) *array.Array {
-		return values.UnpackDown(array.Transpose(words), [8]uint32{0, 4, 1, 5, 2, 6, 3, 7})
-	}
+	order := [8]uint32{0, 4, 1, 5, 2, 6, 3, 7}
+	zeros := c.shaped(module+".qzeros", tensor.Shape{groups, out / 8}, tensor.Int32)
 	return values.Tiles{
-		Codes: group.wholeGroups(byOutput(words)), Rows: group.rows, Columns: group.columns,
-		Zeros:  byOutput(c.shaped(module+".qzeros", tensor.Shape{groups, out / 8}, tensor.Int32)),
-		Scales: array.Transpose(c.shaped(module+".scales", tensor.Shape{groups, out}, scaleTypes...)),
+		Codes: group.wholeGroups(array.Transpose(words)), Rows: group.rows, Columns: group.columns,
+		Nibbles: values.Nibbles{InWords: tensor.Uint4, Order: order},
+		Zeros:   values.UnpackDown(array.Transpose(zeros), order),
+		Scales:  array.Transpose(c.shaped(module+".scales", tensor.Shape{groups, out}, scaleTypes...)),
 	}.Values()
 }

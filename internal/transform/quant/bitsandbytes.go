@@ -3,7 +3,6 @@ package quant
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,8 +45,9 @@ func bnbInt8(c *checkpoint) (weights []weight, err error) {
 		}
 		w := weight{name: codes.Name, codes: codes, companions: c.findEach(module, ".SCB", ".weight_format")}
 		w.values = func(ctx context.Context) *array.Array {
-			scaled := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...)).Values()
-			dense := values.Tiles{Codes: scaled, Scales: array.Constant(float32(1.0/127), tensor.Shape{1})}.Values()
+			tiles := perRow.tiles(c.matrix(codes.Name, tensor.Int8), c.need(module+".SCB", scaleTypes...))
+			tiles.Overall = 1.0 / 127
+			dense := tiles.Values()
 			return c.oriented(module, dense.WithErr(c.checkRowMajor(ctx, module+".weight_format")))
 		}
 		weights = append(weights, w)
@@ -173,24 +173,9 @@ func (s quantState) values(c *checkpoint, name string) *array.Array {
 	if stored.Size != groupsIn(count, 2) {
 		return stored.WithErr(fault.Malformed("its %d bytes are not the codes of the shape %v", stored.Size, s.shape))
 	}
-	pairs := swapNibbles(array.As(stored, tensor.Uint8, tensor.Shape{1, stored.Size}))
-	codes := values.Lookup(values.Unpack(pairs, 4, count), c.need(name+".quant_map", scaleTypes...), 16)
-	return array.As(values.Tiles{Codes: codes, Columns: s.block, Scales: absmax}.Values(), tensor.Float32, s.shape)
-}
-
-// swapNibbles puts the first code of each byte where other schemes have it, in the low half.
-func swapNibbles(pairs *array.Array) *array.Array {
-	return array.Compute("swap-nibbles", pairs.Shape, 1,
-		func(ctx context.Context, in array.Readers, dst []uint8, first int64) error {
-			const low = 0x0f0f0f0f0f0f0f0f
-			err := in[0].Read(ctx, dst, first)
-			for ; len(dst) >= 8; dst = dst[8:] {
-				word := binary.LittleEndian.Uint64(dst)
-				binary.LittleEndian.PutUint64(dst, word&low<<4|word>>4&low)
-			}
-			for i, pair := range dst {
-				dst[i] = pair<<4 | pair>>4
-			}
-			return err
-		}, pairs)
+	tiles := values.Tiles{
+		Codes: array.As(stored, tensor.Uint4, tensor.Shape{1, count}), Columns: s.block, Scales: absmax,
+		Nibbles: values.Nibbles{Table: c.need(name+".quant_map", scaleTypes...), HighFirst: true},
+	}
+	return array.As(tiles.Values(), tensor.Float32, s.shape)
 }

@@ -27,15 +27,15 @@ func (w compressed) unpack(
 	}
 	last := len(shape) - 1
 	columns, perWord := shape[last], 32/g.bits
-	unpack := values.Unpack
+	unpackCodes, unpackZeros := values.Fields, values.Unpack
 	if 32%g.bits != 0 && columns > perWord && words.Shape[last] == (columns-1)/perWord+1 {
-		unpack = unpackWordwise
+		unpackCodes, unpackZeros = unpackWordwise, unpackWordwise
 		if words.Shape[last] == (columns*g.bits+31)/32 {
 			const ambiguous = "%d codes of %d bits take as many words whether or not they straddle them"
 			return array.Failed(fault.Unsupported(ambiguous, columns, g.bits)), nil
 		}
 	}
-	codes = unpack(words, g.bits, columns)
+	codes = unpackCodes(words, g.bits, columns)
 	offset := float32(int(1) << (g.bits - 1))
 	switch {
 	case zeros == nil:
@@ -46,7 +46,7 @@ func (w compressed) unpack(
 	case g.symmetric:
 		zeros = zeros.WithErr(fault.Malformed("it has packed zero points, but the config says symmetric"))
 	default:
-		zeros = array.Transpose(unpack(array.Transpose(zeros), g.bits, shape[last-1]))
+		zeros = array.Transpose(unpackZeros(array.Transpose(zeros), g.bits, shape[last-1]))
 	}
 	return codes, zeros
 }

@@ -71,7 +71,7 @@ func (p packing) gptqValues(c *checkpoint, module string) *array.Array {
 	if p.isSymmetric {
 		zeros = p.checkCentred(zeros)
 	}
-	tiles.Codes = values.Unpack(array.Transpose(words), p.bits, in)
+	tiles.Codes = values.Fields(array.Transpose(words), p.bits, in)
 	tiles.Scales = array.Transpose(c.shaped(module+".scales", tensor.Shape{groups, out}, scaleTypes...))
 	tiles.Zeros = array.Transpose(zeros)
 	return tiles.Values()

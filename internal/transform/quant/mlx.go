@@ -134,7 +134,7 @@ func (m mlxMode) values(c *checkpoint, module string) *array.Array {
 	tiles := values.Tiles{Rows: 1, Columns: m.groupSize}
 	switch {
 	case m.codes == "":
-		tiles.Codes = values.Unpack(words, m.bits, shape[last])
+		tiles.Codes = values.Fields(words, m.bits, shape[last])
 		tiles.Scales = c.shaped(module+".scales", grid, scaleTypes...)
 		tiles.Biases = c.shaped(module+".biases", grid, scaleTypes...)
 	case c.find(module+".biases") != nil:

@@ -9,10 +9,6 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// e2m1Table holds the sixteen 4-bit floats in the order of their codes.
-var e2m1Table = array.As(
-	array.Constant(uint64(0xfedcba9876543210), tensor.Shape{1}), tensor.Float4E2M1FN, tensor.Shape{16})
-
 // gptOSS reads stacked experts in blocks of 32 4-bit floats, each block times a power of two.
 func gptOSS(c *checkpoint) (weights []weight, err error) {
 	if err := (options{"modules_to_not_convert": anything, "dequantize": anything}).read(c.settings); err != nil {
@@ -40,7 +36,9 @@ func (c *checkpoint) gptOSSValues(blocks *tensor.Tensor, scalesName string) *arr
 	scales := exponents(c.need(scalesName, tensor.Uint8, tensor.Float8E8M0FNU))
 	scales = tile{rows: 1, columns: wordsPerBlock}.fit(words, scales, "scales")
 	// The codes are transposed while they are still packed, as they then take an eighth of the bytes.
-	codes := values.UnpackDown(array.Transpose(words), [8]uint32{0, 1, 2, 3, 4, 5, 6, 7})
-	perColumn := tile{rows: perMX.columns, columns: 1}
-	return perColumn.tiles(values.Lookup(codes, e2m1Table, 16), array.Transpose(scales)).Values()
+	return values.Tiles{
+		Codes: array.Transpose(words), Rows: perMX.columns, Columns: 1,
+		Nibbles: values.Nibbles{InWords: tensor.Float4E2M1FN, Order: [8]uint32{0, 1, 2, 3, 4, 5, 6, 7}},
+		Scales:  array.Transpose(scales),
+	}.Values()
 }

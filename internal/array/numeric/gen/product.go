@@ -6,7 +6,7 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
-// These must agree with the constants of the same names in package numeric.
+// These must agree with TileRows and panelWidth in package numeric.
 const (
 	tileRows   = 4
 	panelWidth = 64
