@@ -21,7 +21,7 @@ _CONVERTER_NEEDS = "sentencepiece==0.2.3"
 _PROGRAM = "real_models.hf_names_transformers"
 
 
-def _converter() -> Path:
+def converter() -> Path:
     """A folder from which convert_hf_to_gguf and all that it needs, but for torch and transformers, can be imported."""
     folder = CHECKOUT / ".tools" / _CONVERTER.replace("==", "-")
     if not folder.exists():
@@ -45,7 +45,7 @@ def _converter() -> Path:
 def _floats() -> Path:
     folder = models.snapshot(SMOLLM2)
     name = f"smollm2-{folder.name[:12]}-f32.gguf"
-    return models.kept(name, lambda path: run_module("frameworks", _PROGRAM, "convert", _converter(), folder, path))
+    return models.kept(name, lambda path: run_module("frameworks", _PROGRAM, "convert", converter(), folder, path))
 
 
 def smollm2_quantized() -> Path:
@@ -79,7 +79,7 @@ def hf_names_generate() -> None:
 
 def hf_names_architectures() -> None:
     """the logits of tiny random models of each architecture, after the converter and --hf-names"""
-    print(run_module("frameworks", _PROGRAM, "architectures", _converter()).decode(), end="")
+    print(run_module("frameworks", _PROGRAM, "architectures", converter()).decode(), end="")
 
 
 JOBS = (hf_names_equal, hf_names_generate, hf_names_architectures)
