@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -26,31 +27,43 @@ func parseMerge(line string) (merge, error) {
 
 type mergeList []merge
 
-// UnmarshalJSON takes pairs of tokens, or the older form: strings with a space between the two.
+// UnmarshalJSON takes pairs of tokens, or the older form: strings with a space between the two. It decodes one at
+// a time, as half a million of them would otherwise be in memory twice.
 func (list *mergeList) UnmarshalJSON(data []byte) error {
-	var lines []string
-	var pairs [][2]string
-	var err error
-	if bytes.HasPrefix(bytes.TrimLeft(data[1:], " \t\r\n"), []byte("[")) {
-		err = json.Unmarshal(data, &pairs)
-	} else {
-		err = json.Unmarshal(data, &lines)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	start, err := decoder.Token()
+	if err != nil || start == nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("merges: %w", err)
+	if start != json.Delim('[') {
+		return errors.New("the merges are not a list")
 	}
-	*list = make(mergeList, 0, len(pairs)+len(lines))
-	for _, pair := range pairs {
-		*list = append(*list, merge{left: pair[0], right: pair[1]})
+	decodeOne := decodeMergeLine
+	if bytes.HasPrefix(bytes.TrimSpace(data[1:]), []byte("[")) {
+		decodeOne = decodeMergePair
 	}
-	for _, line := range lines {
-		m, err := parseMerge(line)
+	for decoder.More() {
+		m, err := decodeOne(decoder)
 		if err != nil {
-			return err
+			return fmt.Errorf("merge %d: %w", len(*list), err)
 		}
 		*list = append(*list, m)
 	}
 	return nil
+}
+
+func decodeMergePair(decoder *json.Decoder) (merge, error) {
+	var pair [2]string
+	err := decoder.Decode(&pair)
+	return merge{left: pair[0], right: pair[1]}, err
+}
+
+func decodeMergeLine(decoder *json.Decoder) (merge, error) {
+	var line string
+	if err := decoder.Decode(&line); err != nil {
+		return merge{}, err
+	}
+	return parseMerge(line)
 }
 
 // fromBPE returns the vocabulary with these tokens and merges, whose rules are yet to be set.

@@ -106,10 +106,9 @@ func (c *converter) useSentencePieceRules(ctx context.Context, v *vocabulary, fi
 		return err
 	}
 	v.scoreByMerges()
-	if example, found := v.missingMerge(); found {
+	if example, found := v.tokenLackingMerge(); found {
 		c.notes.Addf("the tokenizer's merges are not those of a SentencePiece model, so llama.cpp may split some "+
-			"words differently: it joins any two tokens that form a third, such as %.40q and %.40q",
-			example.left, example.right)
+			"words differently: it forms a token such as %.40q from any two parts", example)
 	}
 	return nil
 }
@@ -200,19 +199,23 @@ func (v *vocabulary) scoreByMerges() {
 	}
 }
 
-// missingMerge returns a pair that SentencePiece would join and the merges do not.
-func (v *vocabulary) missingMerge() (_ merge, found bool) {
-	ranks := v.mergeRanks()
-	isNormal := func(text string) bool { return v.tokens[v.ids[text]].kind == normal }
-	for _, t := range v.tokens {
+// tokenLackingMerge returns a token that SentencePiece would form from more pairs than the merges list.
+func (v *vocabulary) tokenLackingMerge() (_ string, found bool) {
+	isAdded := func(m merge) bool {
+		return v.tokens[v.ids[m.left]].kind != normal || v.tokens[v.ids[m.right]].kind != normal
+	}
+	listed := make([]int, len(v.tokens))
+	for _, m := range v.merges {
+		listed[v.ids[m.left+m.right]]++
+	}
+	for id, t := range v.tokens {
 		if t.kind != normal || len(t.text) > maxWordBytes {
 			continue
 		}
-		for _, m := range v.splits(t.text) {
-			if _, isListed := ranks[m]; !isListed && isNormal(m.left) && isNormal(m.right) {
-				return m, true
-			}
+		pairs := slices.DeleteFunc(v.splits(t.text), isAdded)
+		if len(pairs) > listed[id] {
+			return t.text, true
 		}
 	}
-	return merge{}, false
+	return "", false
 }

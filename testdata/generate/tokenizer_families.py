@@ -134,7 +134,7 @@ def byte_level_families() -> None:
     save("qwen2", transformers.Qwen2Tokenizer(**BYTE_LEVEL), chat_ml, "qwen2")
     save("qwen3.5", transformers.Qwen3_5Tokenizer(**BYTE_LEVEL), chat_ml, "qwen3_5")
     digits = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
-    save("smollm", with_rules(digits, *chat_ml), chat_ml)
+    save("smollm", with_rules(digits, "<|im_start|>", "<|im_end|>"), chat_ml)
     llama3 = with_rules(split_by(LLAMA3), "<|begin_of_text|>", "<|end_of_text|>", adds_bos=True, ignore_merges=True)
     save("llama3", llama3, ["<|eom_id|>", "<|eot_id|>"])
     matches = [pre_tokenizers.Split(Regex(LLAMA3), "removed", invert=True), TO_BYTES]
