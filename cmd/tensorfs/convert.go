@@ -18,6 +18,7 @@ import (
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/convert"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/model"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/recipe"
 	"tensorfs/internal/transform"
@@ -41,6 +42,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 		Example: `  tensorfs convert model.pt model.safetensors
   tensorfs convert model.gguf out/model.safetensors --max-shard-size 5GB
   tensorfs convert hf://owner/model-FP8 dense/ --dequantize --max-shard-size 5GB
+  tensorfs convert base/ model.gguf --lora adapter/ --quantize q4_k_m
   tensorfs convert in.gguf out.gguf --set tokenizer.chat_template=@fixed.jinja
   tensorfs convert model.safetensors model.zt --zt-version 2 --zstd
   tensorfs convert model.zt patched.zt --overlay edits/`,
@@ -51,6 +53,10 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 			if err := chooseTarget(cmd, &options, &ztOptions); err != nil {
 				return exit.Usage.Wrap(err)
 			}
+			if options.IsGGUF && changes.Quantize == recipe.FP8 {
+				return exit.Usage.Wrap(errors.New("--quantize fp8 is for safetensors; a GGUF takes a type such as q8_0"))
+			}
+			changes.IsForGGUF = options.IsGGUF
 			return runConvert(cmd, args[0], &changes, args[2:], options)
 		},
 	}
@@ -129,8 +135,15 @@ func runConvert(
 	for _, note := range result.Notes {
 		warn(cmd, note)
 	}
-	if term.Columns(cmd.OutOrStdout()) > 0 {
-		cmd.Println("Wrote", phrase.Tensors(result.Tensors), "to", term.Safe(result.File))
+	summary := fmt.Sprint("Wrote ", phrase.Tensors(result.Tensors), " to ", term.Safe(result.File))
+	if isShipped := options.IsGGUF || changes.Quantize != ""; isShipped {
+		summary += ": " + sizeSummary(m, options.Part)
+	}
+	switch {
+	case term.Columns(cmd.OutOrStdout()) > 0:
+		cmd.Println(summary)
+	case changes.Quantize != "":
+		cmd.PrintErrln(summary)
 	}
 	return nil
 }
@@ -142,6 +155,23 @@ func selectForLoader(globs []string) []transform.Func {
 	}
 	var guard layers.Guard
 	return []transform.Func{guard.Remember, transform.Select(globs), guard.Check}
+}
+
+// sizeSummary gives the size of a model's tensors, and the bits for each weight. Scales count as bits, not as weights.
+func sizeSummary(m *model.Model, part convert.Part) string {
+	var size, weights int64
+	for _, t := range m.Header().Tensors {
+		size += t.Size()
+		if code, isCode := m.Facts().Codes[t.Name]; !isCode || code.Values != nil {
+			elements, _ := t.Shape.Elements()
+			weights += elements
+		}
+	}
+	summary := fmt.Sprintf("%s, %.2f bits per weight", phrase.Bytes(size), 8*float64(size)/float64(max(weights, 1)))
+	if part.Count > 0 {
+		return "all parts have " + summary
+	}
+	return summary
 }
 
 func convertStatus(err error) error {

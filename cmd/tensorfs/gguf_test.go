@@ -148,7 +148,7 @@ func TestWhatGGUFCannotHoldIsRefused(t *testing.T) {
 		status       exit.Status
 		source, flag string
 	}{
-		"convert_hf_to_gguf.py": {exit.Usage,
+		"give --config SOURCE": {exit.Usage,
 			fixture.Write(t, modeltest.ShardOf("a", "1"), t.TempDir(), "m.safetensors"), "--force"},
 		"ggml allows 63":       {exit.Usage, little, "--rename=x=" + strings.Repeat("n", 64)},
 		`did you mean "uint8"`: {exit.Usage, little, "--unset=uint8x"},

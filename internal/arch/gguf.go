@@ -2,10 +2,12 @@ package arch
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/lazy"
 )
 
@@ -21,6 +23,9 @@ type GGUFFamily struct {
 	Top, Layer GGUFModules
 	// LayerPrefix is what a checkpoint has before a layer's number, where a GGUF has "blk.".
 	LayerPrefix string
+	// Settings pair a GGUF's keys with those of config.json. Fixed are the settings that a GGUF cannot vary.
+	Settings []GGUFSetting
+	Fixed    []GGUFFixed
 }
 
 // GGUFModules are keyed by their stems in a GGUF: the names without "blk.N." and without ".weight" or ".bias".
@@ -35,6 +40,11 @@ type GGUFModule struct {
 	// Bias is "" if the class gives the module none, [AlwaysBiased] if it has one, and otherwise the key of
 	// config.json that gives it one.
 	Bias string
+	// IsBare says that the stem and Name are the whole names of one parameter, and take no ending.
+	IsBare bool
+	// Fused names the stack of experts that transformers holds in memory, which some checkpoints store in place of
+	// a matrix for each expert. That of gate and up has the rows of both, in this order.
+	Fused string
 }
 
 // AlwaysBiased is the [GGUFModule.Bias] of a module that has a bias under any config.
@@ -46,7 +56,7 @@ type GGUFChange uint8
 // The changes.
 const (
 	Unchanged GGUFChange = iota
-	// PairedQueries and PairedKeys reorder the rows of each head, as [PairedRow] says.
+	// PairedQueries and PairedKeys reorder the rows of each head, as [Pairing] says.
 	PairedQueries
 	PairedKeys
 	// PlusOne adds 1 to a norm's weight.
@@ -55,20 +65,17 @@ const (
 	TransposedWeight
 	// StackedExperts stacks the matrices of all experts on a new first axis.
 	StackedExperts
+	// EvenOutputs and OddOutputs take every second output of a stack that is [experts, in, out], and make it
+	// [experts, out, in]. A bias has no inputs.
+	EvenOutputs
+	OddOutputs
+	// TiledRows and TiledColumns reorder the value heads of linear attention, as [GGUFKeys.Tiling] says.
+	TiledRows
+	TiledColumns
+	// TiledDecay also turns x into -exp(x), and TiledConvolution drops the weight's middle axis.
+	TiledDecay
+	TiledConvolution
 )
-
-// PairedRow returns the row of a GGUF's q or k that holds a checkpoint's row. Rope rotates pairs of a head's rows:
-// transformers keeps a pair in the head's two halves, and llama.cpp side by side.
-func PairedRow(row, headSize int64) int64 {
-	within, half := row%headSize, headSize/2
-	return row - within + within%half*2 + within/half
-}
-
-// UnpairedRow is the inverse of [PairedRow].
-func UnpairedRow(row, headSize int64) int64 {
-	within, half := row%headSize, headSize/2
-	return row - within + within%2*half + within/2
-}
 
 // GGUFNames returns the values of general.architecture that are known, in order.
 func GGUFNames() (names []string) {
@@ -100,7 +107,16 @@ func GGUFByModelType(modelType string) *GGUFFamily {
 	return nil
 }
 
-// HasExperts reports whether the family's layers are mixtures of experts.
+// GGUFModelTypes returns the model_types that have a family, in order.
+func GGUFModelTypes() (types []string) {
+	for _, family := range ggufFamilies {
+		types = append(append(types, family.ModelType), family.Aliases...)
+	}
+	slices.Sort(types)
+	return types
+}
+
+// HasExperts reports whether the family's layers can be mixtures of experts.
 func (f *GGUFFamily) HasExperts() bool {
 	_, hasRouter := f.Layer["ffn_gate_inp"]
 	return hasRouter
@@ -114,6 +130,8 @@ type GGUFTensor struct {
 	// Layer and Expert are -1 where the name that was looked up has none.
 	Layer, Expert int64
 	IsBias        bool
+	// Stem is the module's key in the family's table.
+	Stem string
 }
 
 // WithExpert puts an expert's number in place of the "#" in a name.
@@ -123,15 +141,9 @@ func WithExpert(name string, expert int64) string {
 
 const numberPattern = `(0|[1-9]\d{0,8})`
 
-var (
-	// ggufName has groups for the layer, the stem, the expert and the ending.
-	ggufName = lazy.Regexp(
-		`^(?:blk\.` + numberPattern + `\.)?([a-z_]+)(?:\.` + numberPattern + `)?\.(weight|bias)$`)
-	// layerPath has groups for the layer and the path within it.
-	layerPath = lazy.Regexp(`^` + numberPattern + `\.(.+)$`)
-	// expertPath has groups for the path up to an expert's number, the number and the rest.
-	expertPath = lazy.Regexp(`^(.*\.experts\.)` + numberPattern + `(\..+)$`)
-)
+// ggufName has groups for the layer and the rest, which holds the stem, the expert and the ending.
+var ggufName = lazy.Regexp(
+	`^(?:blk\.` + numberPattern + `\.)?(([a-z_][a-z_\d]*)(?:\.` + numberPattern + `)?(?:\.(weight|bias|scale))?)$`)
 
 // FromGGUF looks a tensor up by its name in a GGUF.
 func (f *GGUFFamily) FromGGUF(name string) (t GGUFTensor, isKnown bool) {
@@ -139,51 +151,61 @@ func (f *GGUFFamily) FromGGUF(name string) (t GGUFTensor, isKnown bool) {
 	if match == nil {
 		return t, false
 	}
-	layer, stem, expert, ending := match[1], match[2], match[3], match[4]
-	if expert != "" {
+	whole, stem, ending := match[2], match[3], match[5]
+	layer, _ := strconv.ParseInt(cmp.Or(match[1], "-1"), 10, 64) // both have at most nine digits
+	expert, _ := strconv.ParseInt(cmp.Or(match[4], "-1"), 10, 64)
+	if f.modules(layer)[whole].IsBare {
+		return f.tensor(layer, whole, ""), true
+	}
+	if expert >= 0 {
 		stem += ".#"
 	}
-	return f.tensor(layer, stem, expert, ending)
+	t = f.tensor(layer, stem, "."+ending)
+	if expert >= 0 {
+		t.Expert = expert
+		t.InGGUF = WithExpert(t.InGGUF, expert)
+		t.InCheckpoint = WithExpert(t.InCheckpoint, expert)
+	}
+	hasEnding := ending == "weight" || ending == "bias" && t.Module.Bias != ""
+	return t, t.Module.Name != "" && !t.Module.IsBare && hasEnding
 }
 
-// ToGGUF looks a tensor up by its name in a checkpoint. An expert's matrix gives the stack that it goes into.
-func (f *GGUFFamily) ToGGUF(name string) (t GGUFTensor, isKnown bool) {
-	dot := strings.LastIndexByte(name, '.')
-	path, ending := name[:max(dot, 0)], name[dot+1:]
-	if ending != "weight" && ending != "bias" || strings.Contains(path, "#") {
-		return t, false
+// modules returns those of a layer or, for -1, those outside the layers.
+func (f *GGUFFamily) modules(layer int64) GGUFModules {
+	if layer < 0 {
+		return f.Top
 	}
-	modules, layer, expert := f.Top, "", ""
-	rest, isInLayer := strings.CutPrefix(path, f.LayerPrefix)
-	if match := layerPath().FindStringSubmatch(rest); isInLayer && match != nil {
-		modules, layer, path = f.Layer, match[1], match[2]
-	}
-	if match := expertPath().FindStringSubmatch(path); match != nil {
-		path, expert = match[1]+"#"+match[3], match[2]
-	}
-	for stem, module := range modules {
-		if module.Name == path && !strings.Contains(stem, "#") { // only early GGUFs have a tensor for each expert
-			return f.tensor(layer, stem, expert, ending)
-		}
-	}
-	return t, false
+	return f.Layer
 }
 
-// tensor puts the names together. layer and expert are numbers as text, or "".
-func (f *GGUFFamily) tensor(layer, stem, expert, ending string) (t GGUFTensor, isKnown bool) {
-	modules, inGGUF, inCheckpoint := f.Top, "", ""
-	if layer != "" {
-		modules, inGGUF, inCheckpoint = f.Layer, "blk."+layer+".", f.LayerPrefix+layer+"."
+// tensor puts the names together.
+func (f *GGUFFamily) tensor(layer int64, stem, ending string) GGUFTensor {
+	t := GGUFTensor{Module: f.modules(layer)[stem], Stem: stem, Layer: layer, Expert: -1}
+	t.InGGUF = stem + ending
+	t.InCheckpoint = t.Module.Name + ending
+	t.IsBias = strings.HasSuffix(t.InGGUF, ".bias")
+	if layer >= 0 {
+		t.InGGUF = fmt.Sprint("blk.", layer, ".", t.InGGUF)
+		t.InCheckpoint = f.InLayer(layer, t.InCheckpoint)
 	}
-	t.Module, isKnown = modules[stem]
-	t.InGGUF = inGGUF + stem + "." + ending
-	t.InCheckpoint = inCheckpoint + t.Module.Name + "." + ending
-	t.IsBias = ending == "bias"
-	t.Layer, _ = strconv.ParseInt(cmp.Or(layer, "-1"), 10, 64) // both have at most nine digits
-	t.Expert, _ = strconv.ParseInt(cmp.Or(expert, "-1"), 10, 64)
-	if t.Expert >= 0 {
-		t.InGGUF = WithExpert(t.InGGUF, t.Expert)
-		t.InCheckpoint = WithExpert(t.InCheckpoint, t.Expert)
-	}
-	return t, isKnown && (!t.IsBias || t.Module.Bias != "")
+	return t
+}
+
+// InLayer returns the checkpoint's name for a path within a layer.
+func (f *GGUFFamily) InLayer(layer int64, path string) string {
+	return fmt.Sprint(f.LayerPrefix, layer, ".", path)
+}
+
+// float32Parts are the parts of the names of the matrices that llama.cpp takes only in float32.
+var float32Parts = []string{
+	"_norm.weight", "ffn_gate_inp", "position_embd.", "token_types.", "ssm_conv1d", "shortconv.conv",
+	"time_mix_lerp", "time_mix_first",
+}
+
+// IsGGUFVector reports whether llama.cpp needs a tensor in float32, as it does vectors, biases and routers.
+func IsGGUFVector(name string, shape tensor.Shape) bool {
+	isPart := func(part string) bool { return strings.Contains(name, part) }
+	isListed := slices.ContainsFunc(float32Parts, isPart)
+	return len(shape) < 2 || isListed || strings.HasSuffix(name, ".bias") ||
+		strings.HasSuffix(name, ".ssm_a") || strings.HasSuffix(name, ".ssm_d")
 }

@@ -17,8 +17,19 @@ type Facts struct {
 	// Incomplete says that the scheme was not understood, so a tensor that Codes lacks may still be codes.
 	Incomplete bool
 
-	// GGUF is nil for a source of another format. A derived model inherits it.
+	// GGUF is nil unless the model was read from a GGUF, or has been made into one. A derived model inherits it.
 	GGUF *GGUF
+	// KeyChanges are the --set and --unset so far, which a GGUF that is made of the model gets too.
+	// A derived model inherits them.
+	KeyChanges []KeyChange
+}
+
+// A KeyChange is one --set or --unset that has been applied.
+type KeyChange struct {
+	Key, Text string
+	IsRemoval bool
+	// IsPending marks the removal of a key that the model lacks, and that its GGUF must have.
+	IsPending bool
 }
 
 // GGUF is what a writer needs to know of a GGUF source, beyond the model's header.
@@ -26,8 +37,17 @@ type GGUF struct {
 	// File and Folder are what the parser was given. With them, gguf.Describe reads the source's headers again.
 	File   tensor.File
 	Folder tensor.Folder
-	// HasHFNames says that the tensors are no longer those that llama.cpp knows.
-	HasHFNames bool
+	// Restoration is set while the tensors have the names of the Hugging Face original, and not those of llama.cpp.
+	Restoration *Restoration
+}
+
+// A Restoration records what --hf-names has done, so that it can be undone.
+type Restoration struct {
+	Before, After *Model
+	// LeftOut are the tensors of Before that After has nothing for.
+	LeftOut []*tensor.Tensor
+	// KeysErr says why the metadata no longer describes the tensors, after a later transform.
+	KeysErr error
 }
 
 // A Code is a stored tensor that is part of a quantised weight: its codes, or a companion such as its scales.
@@ -45,9 +65,9 @@ type Code struct {
 // Facts returns the model's facts. The caller must not change them.
 func (m *Model) Facts() *Facts { return m.facts }
 
-// IsGGUF reports whether the model was read from a GGUF. Its blocks then describe their own quantisation,
+// IsGGUF reports whether the model is a GGUF, read or made. Its blocks then describe their own quantisation,
 // and its settings are metadata keys, so it needs no config.json.
 func (m *Model) IsGGUF() bool { return m.facts.GGUF != nil }
 
 // HasHFNames reports whether the model is a GGUF that is shown as its Hugging Face original.
-func (m *Model) HasHFNames() bool { return m.IsGGUF() && m.facts.GGUF.HasHFNames }
+func (m *Model) HasHFNames() bool { return m.IsGGUF() && m.facts.GGUF.Restoration != nil }

@@ -94,6 +94,9 @@ func (m *Model) Derive(change Change) *Model {
 	if change.Facts != nil {
 		derived.facts = change.Facts
 		derived.facts.GGUF = cmp.Or(change.Facts.GGUF, m.facts.GGUF)
+		if change.Facts.KeyChanges == nil {
+			derived.facts.KeyChanges = m.facts.KeyChanges
+		}
 	}
 	for _, other := range change.With {
 		derived.notes = append(derived.notes, other.notes...)

@@ -85,7 +85,7 @@ func TestDerivingLeavesTheOriginalAndClosesAll(t *testing.T) {
 
 func TestAGGUFStaysOneUnderNewFacts(t *testing.T) {
 	plain := model.New(model.Origin{}, model.Change{})
-	gguf := plain.Derive(model.Change{Facts: &model.Facts{GGUF: &model.GGUF{HasHFNames: true}}})
+	gguf := plain.Derive(model.Change{Facts: &model.Facts{GGUF: &model.GGUF{Restoration: &model.Restoration{}}}})
 	derived := gguf.Derive(model.Change{Facts: &model.Facts{Scheme: "x"}})
 	if plain.IsGGUF() || plain.HasHFNames() || !derived.IsGGUF() || !derived.HasHFNames() {
 		t.Errorf("the facts are %+v and %+v", plain.Facts(), derived.Facts())

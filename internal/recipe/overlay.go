@@ -16,7 +16,7 @@ func (r *Recipe) castAndSetKeys(ctx context.Context, m *model.Model) (*model.Mod
 		transforms = append(transforms, transform.Cast(r.DType))
 	}
 	if r.Keys != nil {
-		transforms = append(transforms, transform.ChangeKeys(r.Keys))
+		transforms = append(transforms, transform.ChangeKeys(r.Keys, r.becomesGGUF()))
 	}
 	return transform.Apply(ctx, m, transforms...)
 }
@@ -52,7 +52,7 @@ func (r *Recipe) applyOverlay(ctx context.Context, m *model.Model) (*model.Model
 func (r *Recipe) splitAtOverlay(ctx context.Context, m *model.Model, edits *overlay.Overlay) (
 	original, added *Recipe, err error,
 ) {
-	original, added = new(*r), new(Recipe)
+	original, added = new(*r), &Recipe{IsForGGUF: r.becomesGGUF()}
 	original.Quantize = "" // no overlay is made with it
 	isDTypeAdded := false
 	switch {

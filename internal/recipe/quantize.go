@@ -11,6 +11,7 @@ import (
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/fp8"
 	"tensorfs/internal/transform/quant"
+	"tensorfs/internal/transform/togguf"
 )
 
 // A Quantization is a value of --quantize, in lower case: [FP8], or a file type of llama.cpp.
@@ -56,7 +57,7 @@ func (r *Recipe) checkQuantize(ctx context.Context, m *model.Model) (*model.Mode
 
 // markCodes is the transform of a model whose codes stay codes, at least until its overlay is applied.
 func (r *Recipe) markCodes(ctx context.Context, m *model.Model) (*model.Model, error) {
-	if r.Quantize != "" && r.arithmeticFlag() == "" {
+	if (r.Quantize != "" || r.IsForGGUF) && r.arithmeticFlag() == "" {
 		return markQuietly(ctx, m)
 	}
 	return transform.ByComponent(quant.Mark(r.arithmeticFlag()))(ctx, m)
@@ -84,5 +85,5 @@ func (r *Recipe) quantize(ctx context.Context, m *model.Model) (_ *model.Model, 
 		}
 		return markQuietly(ctx, m)
 	}
-	return nil, fault.Unsupported("%s: --quantize %s is not supported", m.Source(), r.Quantize)
+	return transform.Apply(ctx, m, togguf.Convert, togguf.Quantize(string(r.Quantize)))
 }

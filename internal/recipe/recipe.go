@@ -36,6 +36,8 @@ type Recipe struct {
 	IsWritable bool
 	// IsForDiff lets renames match nothing or merge names. The caller runs [Recipe.CheckMatches] once B is open too.
 	IsForDiff bool
+	// IsForGGUF says that the model is to be written as a GGUF, so the recipe ends by making it one.
+	IsForGGUF bool
 
 	role    role
 	matched transform.Matches // shared with the recipes of the other roles

@@ -48,6 +48,7 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	add(appliesOverlay, r.applyOverlay)
 	add(isOnlyModel && mayRemoveLayers, guard.Check)
 	add(r.Quantize != "", r.quantize)
+	add(r.Quantize == "" && r.IsForGGUF, toGGUF)
 	add(r.Words() != nil, r.recordFlags)
 	return transforms
 }
@@ -149,7 +150,10 @@ func (r *Recipe) merge(options load.Options) transform.Func {
 		settings := lora.Options{Scales: scales, KeepsTokenizer: r.Config != "", ChangesNames: changesNames}
 		open := func(source string) (*model.Model, error) { return load.Adapter(ctx, source, options) }
 		return withOthers(m, r.Adapters, open, func(m *model.Model, adapters []*model.Model) (*model.Model, error) {
-			return lora.Merge(ctx, m, adapters, settings)
+			merge := func(ctx context.Context, m *model.Model) (*model.Model, error) {
+				return lora.Merge(ctx, m, adapters, settings)
+			}
+			return r.underAdapterNames(ctx, m, adapters, merge)
 		})
 	}
 }

@@ -73,18 +73,21 @@ _CASES = {
 }
 
 
-def _import(converter: str, module: str) -> Any:
+def import_converter(converter: str, module: str) -> Any:
+    """Imports a module of llama.cpp's converter from its folder."""
     sys.path[:0] = [converter, f"{converter}/gguf-py"]
     logging.disable(logging.WARNING)
     return importlib.import_module(module)
 
 
-def _convert(converter: str, folder: str, target: str) -> None:
+def convert(converter: str, folder: str, target: str) -> None:
+    """Runs llama.cpp's converter, for float32."""
     with mock.patch("sys.argv", ["convert", folder, "--outtype", "f32", "--outfile", target]):
-        _import(converter, "convert_hf_to_gguf").main()
+        import_converter(converter, "convert_hf_to_gguf").main()
 
 
-def _load(folder: str | Path) -> Any:
+def load(folder: str | Path) -> Any:
+    """Loads a model that must have exactly the weights of its class."""
     from transformers import AutoModelForCausalLM
 
     model, report = AutoModelForCausalLM.from_pretrained(folder, dtype="float32", output_loading_info=True)
@@ -98,7 +101,7 @@ def _answer(*folders: str) -> None:
     tokenizer, answers = AutoTokenizer.from_pretrained(folders[0]), []
     question = [{"role": "user", "content": "What is the capital of France?"}]
     inputs = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_tensors="pt")
-    for model in map(_load, folders):
+    for model in map(load, folders):
         tokens = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
         logits = hashlib.sha256(model(**inputs).logits.numpy().tobytes()).hexdigest()
         answers.append({"text": tokenizer.decode(tokens), "logits": logits})
@@ -117,9 +120,9 @@ def _write(case: _Case, converter: str, folder: Path, target: Path) -> None:
     model.save_pretrained(folder)
     # Gemma 3's converter counts the tokens. Nothing else here needs a tokenizer.
     (folder / "tokenizer.json").write_text(json.dumps({"model": {"vocab": [0] * _VOCABULARY}, "added_tokens": []}))
-    writer = _import(converter, "conversion").get_model_class(type(model).__name__)
+    writer = import_converter(converter, "conversion").get_model_class(type(model).__name__)
     with mock.patch.object(writer, "set_vocab"):
-        _convert(converter, str(folder), str(target))
+        convert(converter, str(folder), str(target))
 
 
 def _check_logits(folder: Path, source: Path, *, needs_config: bool = False) -> None:
@@ -137,7 +140,7 @@ def _check_logits(folder: Path, source: Path, *, needs_config: bool = False) -> 
             raise
         if needs_config:
             raise CheckError("config.json opens")
-        error = (_load(view)(tokens).logits - _load(folder)(tokens).logits).abs().max().item()
+        error = (load(view)(tokens).logits - load(folder)(tokens).logits).abs().max().item()
         gc.collect()  # a model that is left keeps its weights mapped, and the mount busy
     same("the logits' error", error, 0)
 
@@ -156,5 +159,5 @@ def _architectures(converter: str) -> None:
 
 if __name__ == "__main__":
     os.environ["TQDM_DISABLE"] = "1"
-    programs: dict[str, Any] = {"convert": _convert, "answer": _answer, "architectures": _architectures}
+    programs: dict[str, Any] = {"convert": convert, "answer": _answer, "architectures": _architectures}
     programs[sys.argv[1]](*sys.argv[2:])

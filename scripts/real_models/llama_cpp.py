@@ -19,15 +19,21 @@ from oracles import from_library
 PREFIX = CHECKOUT / ".tools/llama.cpp"
 
 
-def run_tool(name: str, *arguments: str | Path) -> str:
-    """Returns what the tool prints."""
-    tool = PREFIX / "bin" / name
-    if not tool.exists():
+def tool(name: str) -> Path:
+    """One of llama.cpp's programs, which are installed at the first use."""
+    path = PREFIX / "bin" / name
+    if not path.exists():
         print(f"  installing llama.cpp in {PREFIX}", flush=True)
         subprocess.run(
             ["micromamba", "create", "-qy", "-p", PREFIX, "-c", "conda-forge", "llama.cpp=*=cpu*"], check=True
         )
-    done = subprocess.run([tool, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=600, check=False)
+    return path
+
+
+def run_tool(name: str, *arguments: str | Path) -> str:
+    """Returns what the tool prints."""
+    words = [tool(name), *arguments]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=600, check=False)
     if done.returncode:
         raise CheckError(f"{name} ended with {done.returncode}: {done.stderr[-500:]!r}")
     return done.stdout.decode(errors="replace")

@@ -14,7 +14,10 @@ func TestNamesThatAreLeftOver(t *testing.T) {
 	const headName = "lm_head.weight"
 	embedding, head, other := named("model.embed_tokens.weight", 1), named(headName, 1), named(headName, 2)
 	gguf := func(hasHFNames bool, tensors ...tensor.Tensor) *model.Model {
-		facts := &model.Facts{GGUF: &model.GGUF{HasHFNames: hasHFNames}}
+		facts := &model.Facts{GGUF: &model.GGUF{}}
+		if hasHFNames {
+			facts.GGUF.Restoration = &model.Restoration{}
+		}
 		return modelOf(t).Derive(model.Change{Header: &tensor.Model{Format: "gguf", Tensors: tensors}, Facts: facts})
 	}
 	headless := func(config string) *model.Model {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"tensorfs/internal/arch"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
@@ -28,7 +29,7 @@ func (g *gguf) configFile(ctx context.Context, restored *model.Model) model.Side
 	if err := g.checkComplete(restored); err != nil {
 		return failed("no config.json would load %s rightly: %v", g.Source(), err)
 	}
-	d := g.draft()
+	d := g.draft(ctx)
 	if text := cmp.Or(given.Object("text_config"), given); !isStub(text) {
 		before := textOf(text)
 		remarks, err := d.fit(text, given)
@@ -78,7 +79,8 @@ func (d *draft) fit(c, whole *config.Object) (remarks []string, err error) {
 	if c != whole || !c.Has("model_type") {
 		d.makeStandalone(c, whole)
 	}
-	mayBeMistral := d.family.ModelType == "llama" && !d.Has("attention_bias") && !d.Has("mlp_bias")
+	mayBeMistral := d.family.ModelType == "llama" && !d.Has("attention_bias") && !d.Has("mlp_bias") ||
+		d.String("model_type") == "mistral"
 	if kind := c.String("model_type"); kind != d.family.ModelType && (kind != "mistral" || !mayBeMistral) {
 		return nil, fmt.Errorf("it has model_type=%.40s where the GGUF has %s",
 			c.Text("model_type"), d.Text("model_type"))
@@ -160,7 +162,7 @@ func (d *draft) implied(c *config.Object, key string) string {
 	case "num_key_value_heads":
 		isDefault = same(own, d.Text("num_attention_heads")) && (valueIfAny(c, key) == "null" || isLlama)
 	case "head_dim":
-		hasFixedDefault := slices.Contains([]string{"qwen3", "gemma2", "gemma3"}, d.family.Name)
+		hasFixedDefault := strings.Contains(arch.ConfigDefaults[c.String("model_type")], `"head_dim"`)
 		isDefault = d.headSize*d.heads == d.hidden && !hasFixedDefault
 	case "sliding_window":
 		isDefault = own == "null" && isLlama

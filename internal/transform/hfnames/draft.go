@@ -2,6 +2,7 @@ package hfnames
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"tensorfs/formats/tensor"
+	"tensorfs/internal/arch"
 	"tensorfs/internal/model/config"
 )
 
@@ -30,22 +32,39 @@ type draft struct {
 
 	ropeType                       string // "" if it is not scaled
 	depth, hidden, heads, headSize int64
+	// attentionLayer starts the names in the first layer that has attention heads, such as "blk.0.".
+	attentionLayer string
+	// classRope has the parameters that the class needs in its rope, whatever the scaling.
+	classRope *config.Object
+
+	ctx context.Context
 }
 
-func (g *gguf) draft() *draft {
-	d := &draft{gguf: g, keys: g.keys(), Object: new(config.Object)}
+func (g *gguf) draft(ctx context.Context) *draft {
+	d := &draft{gguf: g, keys: g.keys(), Object: new(config.Object), classRope: new(config.Object), ctx: ctx}
 	d.Set("architectures", []string{g.family.Class})
 	d.Set("model_type", g.family.ModelType)
 	d.depth = d.integer("block_count", required)
 	d.hidden = d.dimension("token_embd", 1)
+	if g.hasLinearAttention() {
+		d.depth -= d.integer("nextn_predict_layers", 0)
+	}
+	var layer int64
+	for layer < d.depth-1 && g.ggufKeys().IsLinear(layer) {
+		layer++
+	}
+	d.attentionLayer = fmt.Sprint("blk.", layer, ".")
+	if g.family.Name == "gemma4" {
+		d.adaptGemma4Keys()
+	}
 	d.heads, _ = d.headCounts()
 	d.adaptOllamaKeys()
-	d.headSize = d.dimension("blk.0.attn_output", 1) / d.heads
+	d.headSize = d.dimension(d.attentionLayer+"attn_output", 1) / d.heads
 	d.expect("embedding_length", float64(d.hidden))
 	d.expect("attention.key_length", float64(d.headSize))
 	d.expect("attention.value_length", float64(d.headSize))
-	if d.headSize*d.heads != d.dimension("blk.0.attn_output", 1) {
-		d.failf("blk.0.attn_output.weight does not have the shape for %d heads", d.heads)
+	if d.headSize*d.heads != d.dimension(d.attentionLayer+"attn_output", 1) {
+		d.failf("%sattn_output.weight does not have the shape for %d heads", d.attentionLayer, d.heads)
 		d.headSize = 1
 	}
 	d.findRopeTables()
@@ -78,7 +97,7 @@ func (d *draft) dimension(stem string, axis int) int64 {
 }
 
 func (d *draft) experts() (count int64) {
-	if d.family.HasExperts() {
+	if _, hasRouter := d.Find("blk.0.ffn_gate_inp.weight"); hasRouter {
 		return d.dimension("blk.0.ffn_gate_inp", 0)
 	}
 	return 0
@@ -175,9 +194,7 @@ func (g *gguf) dtype() tensor.DType {
 	types := map[tensor.DType]bool{}
 	for _, t := range g.Header().Tensors {
 		// The converter widens vectors, routers and positions, whatever type it is asked for.
-		isWidened := len(t.Shape) < 2 || t.Name == "position_embd.weight" ||
-			strings.HasSuffix(t.Name, "_gate_inp.weight")
-		if !isWidened && !g.isVision(t.Name) {
+		if !arch.IsGGUFVector(t.Name, t.Shape) && !g.isVision(t.Name) {
 			types[t.DType] = true
 		}
 	}

@@ -1,15 +1,18 @@
 // Package hfnames undoes llama.cpp's converter: it gives a GGUF's tensors the names, shapes, row order
 // and values of the Hugging Face original, and the loader's folder a config.json that goes with them.
 //
-// An architecture is an [arch.GGUFFamily] for its tensors, and a row in [settingsByModelType] for its config.
+// An architecture is an [arch.GGUFFamily] for its tensors and its plain settings, and a row in [settingsByModelType]
+// for the rest of its config.
 // A tensor that the family does not know refuses the model. A setting that cannot be recovered fails only config.json.
 package hfnames
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/arch"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
@@ -22,25 +25,51 @@ func Restore(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if !m.IsGGUF() {
 		return m, nil
 	}
-	m, err := quant.ApplyFactors(m, "--hf-names")
+	restored, err := restore(ctx, m, "--hf-names")
 	if err != nil {
 		return nil, err
 	}
+	var notes model.Notes
+	isRopeTable := func(t *tensor.Tensor) bool { return ropeTables[t.Name] != "" }
+	leftOut := slices.Clone(restored.Facts().GGUF.Restoration.LeftOut)
+	if count := len(slices.DeleteFunc(leftOut, isRopeTable)); count > 0 {
+		part := "the layers for multi-token prediction"
+		if arch.GGUFKeysOf(m.Header().Metadata).Architecture == "gemma3" {
+			part = "the vision tower"
+		}
+		notes.Addf("--hf-names gives the text model, and leaves out the %d tensors of %s", count, part)
+	}
+	return restored.Derive(model.Change{Notes: notes}), nil
+}
+
+// ForMerging is [Restore] for a GGUF that gets its own names back once an adapter has been merged.
+func ForMerging(ctx context.Context, m *model.Model) (*model.Model, error) {
+	return restore(ctx, m, "--lora")
+}
+
+// restore names flag in its errors.
+func restore(ctx context.Context, m *model.Model, flag string) (*model.Model, error) {
+	m, err := quant.ApplyFactors(m, flag)
+	if err != nil {
+		return nil, err
+	}
+	restoration := &model.Restoration{Before: m}
 	e := transform.NewEdit(m)
 	e.Facts.GGUF = new(*m.Facts().GGUF)
-	e.Facts.GGUF.HasHFNames = true
+	e.Facts.GGUF.Restoration = restoration
 	g, err := recognise(m)
 	if err == nil {
-		err = g.restoreTensors(e)
+		restoration.LeftOut, err = g.restoreTensors(e)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: --hf-names: %w", m.Source(), err)
+		return nil, fmt.Errorf("%s: %s: %w", m.Source(), flag, err)
 	}
-	restored, err := e.Model()
+	restoration.After, err = e.Model()
 	if err != nil {
 		return nil, err
 	}
-	return restored.Derive(model.Change{Put: []model.SideFile{g.configFile(ctx, restored)}}), ctx.Err()
+	file := g.configFile(ctx, restoration.After)
+	return restoration.After.Derive(model.Change{Put: []model.SideFile{file}}), ctx.Err()
 }
 
 // A gguf is a model of a known architecture.

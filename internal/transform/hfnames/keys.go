@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tensorfs/internal/arch"
 	"tensorfs/internal/fault"
 )
 
@@ -23,6 +24,9 @@ type keys struct {
 const required = -1
 
 func (g *gguf) keys() *keys { return newKeys(g.Header().Metadata, g.family.Name) }
+
+// ggufKeys returns the metadata as it is stored, for the sizes that may differ by layer.
+func (g *gguf) ggufKeys() arch.GGUFKeys { return arch.GGUFKeysOf(g.Header().Metadata) }
 
 func newKeys(metadata map[string]any, architecture string) *keys {
 	k := &keys{prefix: architecture + ".", values: map[string]any{}, unread: map[string]bool{}}

@@ -3,8 +3,10 @@ package hfnames
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
+	"tensorfs/internal/arch"
 	"tensorfs/internal/model/config"
 )
 
@@ -16,6 +18,28 @@ const defaultTheta = 10000
 func (d *draft) rope() {
 	d.expect("rope.dimension_count", float64(d.headSize))
 	d.Set("rope_parameters", d.scaled(d.theta("rope_theta", "rope.freq_base")))
+}
+
+// partialRope describes a class that may rotate only the start of each head.
+func (d *draft) partialRope() {
+	rotated := d.integer("rope.dimension_count", d.headSize)
+	if rotated == 0 || rotated > d.headSize {
+		d.failf("%srope.dimension_count cannot be %d with heads of %d", d.prefix, rotated, d.headSize)
+	}
+	share := float(shareOf(rotated, d.headSize))
+	parameters := d.scaled(d.theta("rope_theta", "rope.freq_base"))
+	d.setStated("partial_rotary_factor", share)
+	parameters.Set("partial_rotary_factor", share)
+	d.Set("rope_parameters", parameters)
+}
+
+// shareOf returns part / whole, such that transformers gets part back: it rounds their product down.
+func shareOf(part, whole int64) float64 {
+	share := float64(part) / float64(whole)
+	if int64(share*float64(whole)) < part {
+		return math.Nextafter(share, 1)
+	}
+	return share
 }
 
 // ropeByLayer describes Gemma 3, whose layers with a window have their own theta and no scaling.
@@ -50,6 +74,9 @@ func (d *draft) scaled(parameters *config.Object) *config.Object {
 		scaling.Set(key, value)
 		parameters.Set(key, value)
 	}
+	for _, key := range d.classRope.Keys() {
+		parameters.Set(key, d.classRope.Raw(key))
+	}
 	// Early files have only the second key, and llama.cpp takes a factor without a type as linear.
 	factor := d.number("rope.scaling.factor", d.number("rope.scale_linear", 0))
 	kind, isText := d.values["rope.scaling.type"].(string)
@@ -75,12 +102,27 @@ func (d *draft) scaled(parameters *config.Object) *config.Object {
 		d.expect("rope.scaling.yarn_ext_factor", 1)
 		if key := "rope.scaling.yarn_truncate"; d.has(key) {
 			set("truncate", d.number(key, 1) != 0)
+		} else if d.family.Name == "gpt-oss" {
+			set("truncate", false)
+			d.alsoAssumed = append(d.alsoAssumed, "a YaRN that does not truncate, as in the published models")
+		}
+		scale := arch.YaRNScale(factor, 1)
+		if key := "rope.scaling.yarn_log_multiplier"; d.family.Name == "mistral3" && d.number(key, 0) != 0 {
+			set("mscale", float(1))
+			set("mscale_all_dim", float(d.number(key, 0)))
+			scale /= arch.YaRNScale(factor, d.number(key, 0))
+		}
+		if key := "rope.scaling.attn_factor"; d.has(key) {
+			set("attention_factor", float(scale*d.number(key, required)))
 		}
 		for _, key := range []string{"beta_fast", "beta_slow"} {
 			if from := "rope.scaling.yarn_" + key; d.has(from) {
 				set(key, float(d.number(from, required)))
 			}
 		}
+	}
+	for _, key := range d.classRope.Keys() { // transformers 5 takes rope_scaling in place of rope_parameters
+		scaling.Set(key, d.classRope.Raw(key))
 	}
 	d.Set("rope_scaling", scaling)
 	return parameters
@@ -94,7 +136,7 @@ func (d *draft) originalContext() int64 {
 // findRopeTables notes the kinds of scaling that a GGUF keeps only as a table of frequencies.
 func (d *draft) findRopeTables() {
 	for _, name := range slices.Sorted(maps.Keys(ropeTables)) {
-		if _, found := d.Find(name); found {
+		if _, found := d.Find(name); found && d.family.Name != "gemma4" { // whose table says which pairs rotate
 			d.ropeType = ropeTables[name]
 			d.incompletef("its %s rope scaling survives only as the tensor %s", d.ropeType, name)
 		}

@@ -1,46 +1,128 @@
 package hfnames
 
 import (
+	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
+
+	"tensorfs/internal/arch"
 )
 
 // settingsByModelType has, for each [arch.GGUFFamily], the function that describes it in config.json's terms.
 var settingsByModelType = map[string]func(*draft){
-	"llama":       (*draft).llama,
-	"mixtral":     (*draft).mixtral,
-	"qwen2":       (*draft).qwen,
-	"qwen3":       (*draft).qwen,
-	"qwen3_moe":   (*draft).qwen3MoE,
-	"gemma2":      (*draft).gemma2,
-	"gemma3_text": (*draft).gemma3,
-	"phi3":        (*draft).phi3,
-	"gpt2":        (*draft).gpt2,
+	"llama":            (*draft).llama,
+	"mixtral":          (*draft).mixtral,
+	"qwen2":            (*draft).qwen,
+	"qwen3":            (*draft).qwen,
+	"qwen3_moe":        (*draft).qwen3MoE,
+	"gemma2":           (*draft).gemma2,
+	"gemma3_text":      (*draft).gemma3,
+	"phi3":             (*draft).phi3,
+	"gpt2":             (*draft).gpt2,
+	"ministral3":       (*draft).mistral3,
+	"gpt_oss":          (*draft).gptOSS,
+	"gemma4_text":      (*draft).gemma4,
+	"qwen3_5_text":     (*draft).qwen35,
+	"qwen3_5_moe_text": (*draft).qwen35,
 }
 
 // decoder sets what all classes but GPT-2 share.
 func (d *draft) decoder() {
 	_, keyHeads := d.headCounts()
-	stem, heads := "blk.0.attn_k", keyHeads
-	if _, isFused := d.family.Layer["attn_qkv"]; isFused {
+	stem, heads := d.attentionLayer+"attn_k", keyHeads
+	if _, isApart := d.family.Layer["attn_k"]; !isApart {
 		stem, heads = "blk.0.attn_qkv", d.heads+2*keyHeads
 	}
 	if rows := d.dimension(stem, 0); rows%heads != 0 || rows/heads != d.headSize {
 		d.failf("%s.weight does not have the shape for %d key heads", stem, keyHeads)
 	}
-	d.setSize("hidden_size", d.hidden)
-	d.setSize("num_hidden_layers", d.depth)
-	d.setSize("num_attention_heads", d.heads)
-	d.setSize("num_key_value_heads", keyHeads)
-	d.setSize("head_dim", d.headSize)
-	if d.family.ModelType != "qwen3_moe" {
-		d.setSize("intermediate_size", d.innerSize())
-	}
-	d.Set("max_position_embeddings", d.integer("context_length", required))
-	d.setStated("rms_norm_eps", float(d.number("attention.layer_norm_rms_epsilon", required)))
+	d.copyTables()
 	d.ignore("attention.layer_norm_epsilon") // copied from a config that has both
+}
+
+// copyTables sets the keys that the family's tables have.
+func (d *draft) copyTables() {
+	d.copySettings(d.family.Settings)
+	for _, fixed := range d.family.Fixed {
+		if !fixed.IsDefault {
+			d.setAssumed(fixed.Config, json.RawMessage(fixed.Values[0]))
+		}
+	}
+}
+
+func (d *draft) copySettings(table []arch.GGUFSetting) {
+	for _, setting := range table {
+		value, isStated := d.valueOf(setting), d.has(setting.Key) || setting.Fallback == 0
+		switch {
+		case setting.Role == arch.Structural:
+			d.setSize(setting.Config, value)
+		case setting.Role == arch.Advisory:
+			d.Set(setting.Config, value)
+		case isStated:
+			d.setStated(setting.Config, value)
+		default:
+			d.setAssumed(setting.Config, value)
+		}
+	}
+}
+
+// valueOf returns a setting as the config has it. The shapes count for more than the metadata.
+func (d *draft) valueOf(setting arch.GGUFSetting) any {
+	key := setting.Key
+	if size := d.knownSize(setting); size > 0 {
+		d.ignore(key)
+		return size
+	}
+	switch {
+	case setting.IsFloat && setting.MayBeZero && d.number(key, setting.Fallback) == 0:
+		return nil
+	case setting.IsFloat && setting.MayBeZero:
+		return float(d.number(key, setting.Fallback))
+	case setting.IsFloat:
+		return float(d.number(key, required))
+	case setting.MayBeZero:
+		return d.integer(key, 0)
+	}
+	value := d.integer(key, required)
+	if key == "expert_used_count" && value > d.experts() {
+		d.failf("%sexpert_used_count cannot be %d with %d experts", d.prefix, value, d.experts())
+	}
+	return value
+}
+
+// knownSize returns a size that the draft has already, or that a shape gives. Otherwise it returns 0.
+func (d *draft) knownSize(setting arch.GGUFSetting) int64 {
+	switch setting.Key {
+	case "embedding_length":
+		return d.hidden
+	case "block_count":
+		return d.depth
+	case "attention.head_count_kv":
+		_, keyHeads := d.headCounts()
+		return keyHeads
+	case "attention.key_length", "attention.key_length_swa":
+		return d.headSize
+	case "expert_count":
+		return d.experts()
+	case "expert_feed_forward_length":
+		return d.innerSize()
+	case "expert_shared_feed_forward_length":
+		return d.dimension("blk.0.ffn_down_shexp", 1)
+	case "feed_forward_length":
+		if _, isDense := d.family.Layer["ffn_down"]; isDense {
+			return d.dimension("blk.0.ffn_down", 1)
+		}
+		if setting.Role == arch.Advisory {
+			return d.integer(setting.Key, d.innerSize())
+		}
+		return d.innerSize()
+	case "context_length":
+		if setting.Role == arch.Structural {
+			return d.dimension("position_embd", 0)
+		}
+	}
+	return 0
 }
 
 func (d *draft) llama() {
@@ -50,61 +132,65 @@ func (d *draft) llama() {
 	needsMistral := d.has("attention.sliding_window") || d.hidden%d.heads != 0
 	isMistral := !hasBiases && (needsMistral || strings.Contains(strings.ToLower(name), "mistral"))
 	d.decoder()
-	d.setAssumed("hidden_act", "silu")
 	d.rope()
 	if isMistral {
-		d.Set("architectures", []string{"MistralForCausalLM"})
-		d.Set("model_type", "mistral")
-		d.window()
+		d.becomeMistral()
 	} else {
 		d.alsoAssumed = append(d.alsoAssumed, "no sliding window")
 	}
 }
 
-func (d *draft) mixtral() {
-	d.decoder()
-	d.setAssumed("hidden_act", "silu")
-	d.rope()
+func (d *draft) becomeMistral() {
+	d.Set("architectures", []string{"MistralForCausalLM"})
+	d.Set("model_type", "mistral")
 	d.window()
-	d.setSize("num_local_experts", d.experts())
-	d.expertsUsed()
 }
 
-func (d *draft) expertsUsed() {
-	used := d.integer("expert_used_count", required)
-	if used > d.experts() {
-		d.failf("%sexpert_used_count cannot be %d with %d experts", d.prefix, used, d.experts())
+// mistral3 describes Ministral 3, which scales its queries by their position, or else the text model of Mistral Small.
+func (d *draft) mistral3() {
+	d.decoder()
+	if key := "attention.temperature_scale"; d.has(key) {
+		d.classRope.Set("llama_4_scaling_beta", float(d.number(key, 0)))
+		d.classRope.Set("original_max_position_embeddings", d.originalContext())
+		d.window()
+	} else {
+		d.becomeMistral()
 	}
-	d.setStated("num_experts_per_tok", used)
+	d.rope()
+}
+
+func (d *draft) mixtral() {
+	d.decoder()
+	d.rope()
+	d.window()
+}
+
+func (d *draft) gptOSS() {
+	d.decoder()
+	d.rope()
+	d.setStated("sliding_window", d.integer("attention.sliding_window", required))
+	d.layerTypes(2)
 }
 
 func (d *draft) qwen() {
 	d.decoder()
-	d.setAssumed("hidden_act", "silu")
 	d.rope()
 	d.setAssumed("use_sliding_window", false)
 }
 
 func (d *draft) qwen3MoE() {
 	d.qwen()
-	d.Set("intermediate_size", d.integer("feed_forward_length", d.innerSize())) // no layer uses it
-	d.ignore("expert_feed_forward_length")
-	d.setSize("moe_intermediate_size", d.innerSize())
-	d.setSize("num_experts", d.experts())
-	d.expertsUsed()
-	if d.has("expert_weights_norm") {
-		d.setStated("norm_topk_prob", d.number("expert_weights_norm", 0) != 0)
-	} else {
-		d.setAssumed("norm_topk_prob", true)
+	if key := "expert_weights_norm"; d.has(key) {
+		d.assumed = slices.DeleteFunc(d.assumed, func(assumed string) bool { return assumed == "norm_topk_prob" })
+		d.setStated("norm_topk_prob", d.number(key, 0) != 0)
 	}
 }
 
 // gemma sets what Gemma 2 and 3 share. Only their 27B models do not scale attention by the head size,
 // and llama.cpp recognises those by their number of layers.
-func (d *draft) gemma(depthOf27B int64) {
+func (d *draft) gemma() {
 	d.decoder()
-	d.setAssumed("hidden_activation", "gelu_pytorch_tanh")
-	if d.depth == depthOf27B {
+	if d.depth == int64(arch.GGUFTellingCount(d.family.Name)) {
 		d.setAssumed("query_pre_attn_scalar", d.hidden/d.heads)
 	} else {
 		d.setAssumed("query_pre_attn_scalar", d.headSize)
@@ -112,10 +198,8 @@ func (d *draft) gemma(depthOf27B int64) {
 }
 
 func (d *draft) gemma2() {
-	d.gemma(46)
+	d.gemma()
 	d.rope()
-	d.softCap("attn_logit_softcapping", 50)
-	d.softCap("final_logit_softcapping", 30)
 	if d.has("attention.sliding_window") {
 		d.setStated("sliding_window", d.integer("attention.sliding_window", required))
 	} else {
@@ -125,9 +209,8 @@ func (d *draft) gemma2() {
 }
 
 func (d *draft) gemma3() {
-	d.gemma(62)
+	d.gemma()
 	d.expect("attn_logit_softcapping", 0)
-	d.softCap("final_logit_softcapping", 0)
 	if window := d.integer("attention.sliding_window", 0); window > 0 {
 		d.setStated("sliding_window", window)
 		d.Set("sliding_window_pattern", d.layerTypes(6))
@@ -137,17 +220,6 @@ func (d *draft) gemma3() {
 		d.Set("sliding_window_pattern", 1)
 	}
 	d.ropeByLayer()
-}
-
-func (d *draft) softCap(key string, fallback float64) {
-	switch limit := d.number(key, fallback); {
-	case limit == 0:
-		d.setStated(key, nil)
-	case d.has(key):
-		d.setStated(key, float(limit))
-	default:
-		d.setAssumed(key, float(limit))
-	}
 }
 
 // layerTypes gives full attention to the last layer of each period, and a window to the others.
@@ -195,39 +267,18 @@ func (d *draft) window() {
 
 func (d *draft) phi3() {
 	d.decoder()
-	d.setAssumed("hidden_act", "silu")
 	d.window()
 	if d.headSize*d.heads != d.hidden {
 		d.failf("phi3.rope.dimension_count cannot be trusted where the heads do not add up to the hidden size")
 	}
-	rotated := d.integer("rope.dimension_count", d.headSize)
-	if rotated == 0 || rotated > d.headSize {
-		d.failf("phi3.rope.dimension_count cannot be %d with heads of %d", rotated, d.headSize)
-	}
-	share := float64(rotated) / float64(d.headSize)
-	if int64(share*float64(d.headSize)) < rotated { // transformers rounds that product down
-		share = math.Nextafter(share, 1)
-	}
 	d.Set("original_max_position_embeddings", d.originalContext())
-	parameters := d.scaled(d.theta("rope_theta", "rope.freq_base"))
+	d.partialRope()
 	if d.ropeType != "" {
 		d.incompletef("transformers has no %.40q rope scaling for Phi-3", d.ropeType)
 	}
-	d.setStated("partial_rotary_factor", float(share))
-	parameters.Set("partial_rotary_factor", float(share))
-	d.Set("rope_parameters", parameters)
 }
 
 func (d *draft) gpt2() {
-	d.setSize("n_embd", d.hidden)
-	d.setSize("n_layer", d.depth)
-	d.setSize("n_head", d.heads)
-	d.setSize("n_inner", d.innerSize())
-	d.setSize("n_positions", d.dimension("position_embd", 0))
-	d.ignore("context_length")
+	d.copyTables()
 	d.expect("attention.head_count_kv", float64(d.heads))
-	d.setStated("layer_norm_epsilon", float(d.number("attention.layer_norm_epsilon", required)))
-	d.setAssumed("activation_function", "gelu_new")
-	d.setAssumed("scale_attn_weights", true)
-	d.setAssumed("scale_attn_by_inverse_layer_idx", false)
 }

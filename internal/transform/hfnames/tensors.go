@@ -3,7 +3,7 @@ package hfnames
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/fault/limit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/transform/rearrange"
 )
 
 // ropeTables are no weights: the converter computes them from the config. Each stands for a type of rope.
@@ -24,37 +25,114 @@ var ropeTables = map[string]string{
 	"rope_factors_short.weight": "longrope",
 }
 
-func (g *gguf) restoreTensors(e *transform.Edit) error {
-	keys, visionTensors := g.keys(), 0
+// restoreTensors adds the original's tensors to e, and returns those of the GGUF that stand for none.
+func (g *gguf) restoreTensors(e *transform.Edit) (leftOut []*tensor.Tensor, err error) {
+	keys := g.keys()
 	for i := range g.Header().Tensors {
 		t := &g.Header().Tensors[i]
 		original, isKnown := g.family.FromGGUF(t.Name)
-		var err error
-		switch change := original.Module.Change; {
-		case ropeTables[t.Name] != "":
-		case g.isVision(t.Name):
-			visionTensors++
+		switch {
+		case ropeTables[t.Name] != "" || g.isVision(t.Name) || g.isForPrediction(t.Name):
+			leftOut = append(leftOut, t)
 		case !isKnown:
-			return fault.Unsupported("the tensor %.200q is not known in the architecture %s", t.Name, g.family.Name)
-		case change == arch.PairedQueries || change == arch.PairedKeys:
-			err = g.unpair(e, t, original, keys)
-		case change == arch.StackedExperts:
-			err = unstack(e, t, original, keys)
-		case change == arch.PlusOne:
-			e.Compute(original.InCheckpoint, minusOne(transform.Exact(t)), floatType(t), t)
-		case change == arch.TransposedWeight && !original.IsBias:
-			e.Compute(original.InCheckpoint, array.Transpose(floats(t)), floatType(t), t)
+			return nil, fault.Unsupported(
+				"the tensor %.200q is not known in the architecture %s", t.Name, g.family.Name)
 		default:
-			e.Rename(t, original.InCheckpoint)
+			err = g.restoreTensor(e, t, original, keys)
 		}
 		if err := cmp.Or(keys.err, err); err != nil {
-			return fmt.Errorf("tensor %q: %w", t.Name, err)
+			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
 	}
-	if visionTensors > 0 {
-		e.Notes.Addf("--hf-names gives the text model, and leaves out the %d tensors of the vision tower",
-			visionTensors)
+	return leftOut, nil
+}
+
+// isForPrediction reports whether a tensor is in one of Qwen3.5's further layers, for multi-token prediction.
+func (g *gguf) isForPrediction(name string) bool {
+	layer, isInLayer := arch.SplitLayerName(name)
+	number, sizes := int64(layer.Number), g.ggufKeys()
+	return isInLayer && g.hasLinearAttention() && number >= sizes.Layers() && number < sizes.Size("block_count")
+}
+
+func (g *gguf) hasLinearAttention() bool { return g.family.Layer["ssm_out"].Name != "" }
+
+func (g *gguf) restoreTensor(e *transform.Edit, t *tensor.Tensor, original arch.GGUFTensor, keys *keys) error {
+	switch change := original.Module.Change; {
+	case change == arch.PairedQueries || change == arch.PairedKeys:
+		return g.unpair(e, t, original, keys)
+	case change == arch.StackedExperts:
+		return unstack(e, t, original, keys)
+	case change == arch.EvenOutputs || change == arch.OddOutputs:
+		return g.interleave(e, t, original)
+	case change >= arch.TiledRows:
+		return g.untile(e, t, original)
+	case change == arch.PlusOne:
+		e.Compute(original.InCheckpoint, minusOne(transform.Exact(t)), floatType(t), t)
+	case change == arch.TransposedWeight && !original.IsBias:
+		e.Compute(original.InCheckpoint, array.Transpose(floats(t)), floatType(t), t)
+	case original.Stem == "ffn_gate_inp_shexp" && len(t.Shape) == 1: // llama-quantize drops an axis of 1
+		a := transform.Exact(t)
+		e.Compute(original.InCheckpoint, array.As(a, a.DType, tensor.Shape{1, t.Shape[0]}), t.DType, t)
+	default:
+		e.Rename(t, original.InCheckpoint)
 	}
+	return nil
+}
+
+// interleave joins the gate and up of gpt-oss's experts, when it is given the gate.
+func (g *gguf) interleave(e *transform.Edit, t *tensor.Tensor, original arch.GGUFTensor) error {
+	gate, hasGate := g.Find(strings.Replace(t.Name, "ffn_up_", "ffn_gate_", 1))
+	up, hasUp := g.Find(strings.Replace(t.Name, "ffn_gate_", "ffn_up_", 1))
+	switch {
+	case !hasGate || !hasUp || len(t.Shape) < 2:
+		return fault.Malformed("it is not one of a pair of stacks for the experts' gate and up")
+	case original.Module.Change == arch.OddOutputs:
+		return nil
+	}
+	if err := expertLimit.Check(uint64(t.Shape[0])); err != nil {
+		return err
+	}
+	joined := rearrange.Outputs(rearrange.JoinHalves(floats(gate), floats(up)), arch.Pairing(2*t.Shape[1]))
+	if !original.IsBias {
+		joined = array.Transpose(joined)
+	}
+	dtype := floatType(gate)
+	if dtype != floatType(up) {
+		dtype = tensor.Float32
+	}
+	e.Compute(original.InCheckpoint, joined, dtype, gate, up)
+	return nil
+}
+
+// untile restores the order of the value heads in a tensor of linear attention.
+func (g *gguf) untile(e *transform.Edit, t *tensor.Tensor, original arch.GGUFTensor) error {
+	change, length := original.Module.Change, int64(0)
+	switch {
+	case change == arch.TiledColumns && len(t.Shape) > 0:
+		length = t.Shape[len(t.Shape)-1]
+	case len(t.Shape) > 0:
+		length = t.Shape[0]
+	}
+	order := g.ggufKeys().Tiling(length).Inverse()
+	if !order.Fits(length) {
+		return fault.Malformed("the shape %v is not that of the metadata's value heads", t.Shape)
+	}
+	a, dtype := transform.Exact(t), t.DType
+	if change == arch.TiledColumns {
+		a = rearrange.Columns(a, order)
+	} else {
+		a = rearrange.Rows(a, order)
+	}
+	switch {
+	case change == arch.TiledDecay:
+		a = values.Combine("log-negated", a, a, func(x, _ float32) float32 { return float32(math.Log(-float64(x))) })
+	case change == arch.TiledConvolution:
+		a = array.As(a, a.DType, slices.Insert(slices.Clone(t.Shape), 1, 1))
+	}
+	if a.DType != dtype {
+		dtype = floatType(t)
+	}
+	e.Compute(original.InCheckpoint, a, dtype, t)
 	return nil
 }
 
@@ -93,8 +171,7 @@ func (g *gguf) unpair(e *transform.Edit, t *tensor.Tensor, original arch.GGUFTen
 		return fault.Malformed("its %d heads have %d rows each, and attn_q is not that of %d heads of that size",
 			heads, headSize, queryHeads)
 	}
-	sourceRow := func(row int64) int64 { return arch.PairedRow(row, headSize) }
-	unpaired := array.PermuteRows(fmt.Sprint("unpair", headSize), transform.Exact(t), sourceRow)
+	unpaired := rearrange.Rows(transform.Exact(t), arch.Pairing(headSize).Inverse())
 	e.Compute(original.InCheckpoint, unpaired, t.DType, t)
 	return nil
 }
@@ -126,24 +203,22 @@ func (g *gguf) checkComplete(restored *model.Model) error {
 	keys := g.keys()
 	layers := keys.integer("block_count", required)
 	experts := keys.integer("expert_count", 0)
-	require := func(prefix string, modules arch.GGUFModules) {
-		for _, stem := range slices.Sorted(maps.Keys(modules)) {
-			name, count := prefix+modules[stem].Name+".weight", int64(1)
-			if stem == "output" { // a tied head is not stored
-				count = 0
-			} else if strings.Contains(name, "#") {
-				count = experts
-			}
-			for i := int64(0); i < count && keys.err == nil; i++ {
-				if _, found := restored.Find(arch.WithExpert(name, i)); !found {
-					keys.failf("the model lacks %s", arch.WithExpert(name, i))
-				}
+	if sizes := g.ggufKeys(); keys.err == nil && sizes.Layers() <= 0 {
+		keys.failf("%sblock_count cannot be %d", keys.prefix, layers)
+	}
+	for slot := range g.family.Slots(g.ggufKeys(), 1) {
+		count := int64(1)
+		if strings.Contains(slot.InCheckpoint, "#") {
+			count = experts
+		}
+		for i := int64(0); i < count && keys.err == nil && !slot.IsOptional; i++ {
+			if _, found := restored.Find(arch.WithExpert(slot.InCheckpoint, i)); !found {
+				keys.failf("the model lacks %s", arch.WithExpert(slot.InCheckpoint, i))
 			}
 		}
-	}
-	require("", g.family.Top)
-	for layer := int64(0); layer < layers && keys.err == nil; layer++ {
-		require(fmt.Sprint(g.family.LayerPrefix, layer, "."), g.family.Layer)
+		if keys.err != nil {
+			return keys.err
+		}
 	}
 	for _, t := range g.Header().Tensors {
 		original, isKnown := g.family.FromGGUF(t.Name)

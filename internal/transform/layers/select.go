@@ -51,10 +51,15 @@ func Select(ranges Ranges) transform.Func {
 		}
 		e.Header.Metadata = s.renumberMetadata(m.Header().Metadata)
 		if m.IsGGUF() {
-			// Under Hugging Face's names, only config.json is loaded, and it can say more than the keys.
-			if err := s.editGGUFKeys(e.Header.Metadata); err != nil && !m.HasHFNames() {
-				return nil, fault.Unsupported("%s: --layers: llama.cpp would run these layers wrongly: %w",
-					m.Source(), err)
+			if err := s.editGGUFKeys(e.Header.Metadata); err != nil {
+				err = fault.Unsupported("--layers: llama.cpp would run these layers wrongly: %w", err)
+				if !m.HasHFNames() {
+					return nil, fmt.Errorf("%s: %w", m.Source(), err)
+				}
+				// Under Hugging Face's names, config.json is loaded, and it can say more than the keys.
+				e.Facts.GGUF = new(*m.Facts().GGUF)
+				e.Facts.GGUF.Restoration = new(*e.Facts.GGUF.Restoration)
+				e.Facts.GGUF.Restoration.KeysErr = err
 			}
 		}
 		e.Put = s.editSideFiles(ctx)

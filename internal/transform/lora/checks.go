@@ -38,7 +38,7 @@ func (g *merger) checkUsed() error {
 		case t != nil && isRawGGUF && c.a != nil && !strings.HasPrefix(name, "blk."):
 			if strings.HasPrefix(transform.Stored(g.model, t)[0], "blk.") {
 				return fault.Misuse("a GGUF may store the rows of %.200q in another order; "+
-					"give --hf-names in place of --rename", name)
+					"leave --rename out, or give --hf-names in its place", name)
 			}
 		}
 	}
@@ -48,7 +48,7 @@ func (g *merger) checkUsed() error {
 	var hint string
 	switch modelType := g.config.String("model_type"); {
 	case isRawGGUF:
-		hint = "a GGUF needs --hf-names"
+		hint = "a GGUF takes its original's names for an adapter only without --rename"
 	case g.ChangesNames:
 		hint = "--only, --drop and --rename come before --lora"
 	case g.config == nil:

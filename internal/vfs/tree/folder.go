@@ -40,7 +40,7 @@ func (t *Tree) fixedFiles(folder Node) []fixedFile {
 	switch {
 	case folder == Root:
 		return rootFiles
-	case folder == hiddenNode && t.Facts.GGUF != nil:
+	case folder == hiddenNode && t.hasGGUF != nil && t.hasGGUF():
 		return hiddenFiles
 	case folder == hiddenNode:
 		return hiddenFiles[:len(hiddenFiles)-1]

@@ -65,7 +65,7 @@ const (
 
 // Tree is the files and folders of one model.
 type Tree struct {
-	// Facts supply some keys of the sidecars and the index, and the GGUF view. Set them before the first use.
+	// Facts supply some keys of the sidecars and the index. Set them before the first use.
 	Facts model.Facts
 
 	model   *tensor.Model
@@ -79,6 +79,7 @@ type Tree struct {
 	viewListings sync.Map     // of folders in views, to their entries
 
 	wholeModel   map[Node]func() (*view.File, error) // by view
+	hasGGUF      func() bool                         // nil if that view has not been offered
 	metadata     func() []byte
 	ties         func() model.Ties
 	indexOffsets func() []int64
@@ -123,7 +124,6 @@ func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree 
 	t := &Tree{model: header, sideFiles: sideFiles, loader: newLoaderFolder(header, sideFiles, 0)}
 	t.wholeModel = map[Node]func() (*view.File, error){
 		inSafetensors: sync.OnceValues(func() (*view.File, error) { return view.NewSafetensors(header, "") }),
-		inGGUF:        sync.OnceValues(func() (*view.File, error) { return view.NewGGUF(header, &t.Facts) }),
 	}
 	t.metadata = sync.OnceValue(func() []byte { return jsontext.Document(header.Metadata) })
 	t.ties = sync.OnceValue(func() model.Ties { return model.FindTies(header.Tensors) })
@@ -131,6 +131,13 @@ func newTree(header *tensor.Model, b builder, sideFiles []model.SideFile) *Tree 
 	b.Tree = t
 	b.build()
 	return t
+}
+
+// OfferGGUF gives the tree the GGUF view, if isOffered says so. Each function runs once, when its answer is first
+// needed. Call it before the first use.
+func (t *Tree) OfferGGUF(isOffered func() bool, layout func() (*view.File, error)) {
+	t.hasGGUF = sync.OnceValue(isOffered)
+	t.wholeModel[inGGUF] = sync.OnceValues(layout)
 }
 
 // Kind returns what a node is.

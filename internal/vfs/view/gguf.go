@@ -8,15 +8,10 @@ import (
 	"tensorfs/internal/model"
 )
 
-// NewGGUF lays the model of a GGUF source out as one GGUF file. It reads the source's headers, and no data.
+// NewGGUF lays a GGUF model out as one file. It reads the source's headers, and no data.
 func NewGGUF(m *tensor.Model, facts *model.Facts) (*File, error) {
-	switch {
-	case facts.GGUF == nil:
-		return nil, fault.Misuse("GGUF is written only from a GGUF source, and this is %s; llama.cpp's "+
-			"convert_hf_to_gguf.py makes one from a loader's folder, such as a mount's .tensorfs/safetensors", m.Format)
-	case facts.GGUF.HasHFNames:
-		return nil, fault.Misuse(
-			"with --hf-names, a GGUF would have names and rows that llama.cpp cannot load; leave the flag out")
+	if facts.GGUF == nil || facts.GGUF.Restoration != nil {
+		return nil, fault.Misuse("the model does not have a GGUF's names and keys")
 	}
 	source, err := gguf.Describe(facts.GGUF.File, facts.GGUF.Folder)
 	if err != nil {
