@@ -92,3 +92,17 @@ func TestAFileThatIsClosedAfterALazyUnmountCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOrdinaryUsersServerSeesHowARewriteEnds(t *testing.T) {
+	_, err := exec.LookPath("fusermount3")
+	need(t, err == nil, "the fuse3 package")
+	r := asOrdinaryUser(t, "", `"$0" mount a,b.zt m --overlay edits --writable
+		sh -c 'exec >m/raw.bin; printf part; kill -9 $$' || true
+		cat m/raw.bin
+		printf ', world' >m/raw.bin
+		"$0" unmount m
+		cat edits/raw.bin`)
+	if r.status != 0 || r.stdout != "hello, world" {
+		t.Errorf("%+v", r)
+	}
+}
