@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,9 +20,9 @@ const (
 	watchedEvents  = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | metadataEvents
 )
 
-// inotify is the process's one instance, as a user may have only 128. It stays open, since closing it takes
-// some 15 ms, which a process that has watched a file spends when it ends. No goroutine reads it: events wait in
-// the kernel until someone asks, so an answer covers all that happened before the question.
+// inotify is the process's one instance, as a user may have only 128. It stays open until the process ends.
+// No goroutine reads it: events wait in the kernel until someone asks, so an answer covers all that happened
+// before the question.
 var inotify struct {
 	sync.Mutex
 	fd     int
@@ -93,6 +94,17 @@ func (w *Watch) Close() {
 		delete(inotify.inodes, w.inode.descriptor)
 		_, _ = unix.InotifyRmWatch(inotify.fd, uint32(w.inode.descriptor)) // fails if the file is gone
 	}
+	if len(inotify.inodes) == 0 {
+		pauseBeforeExit()
+	}
+}
+
+// pauseBeforeExit follows the last watch, after which the process often ends. Linux frees a watch in two grace
+// periods (SRCU): the first starts at once, and closing the instance waits for the second. One that starts while
+// none is under way is expedited, and takes microseconds. Without the pause they overlap, and exiting takes 15 ms.
+func pauseBeforeExit() {
+	pause := unix.NsecToTimespec(int64(200 * time.Microsecond))
+	_ = unix.Nanosleep(&pause, nil) // time.Sleep would take a millisecond
 }
 
 // readEvents empties the kernel's queue into the counts. The caller holds the lock.
