@@ -26,10 +26,11 @@ const (
 // assembled is an open [Assemble].
 type assembled struct {
 	*pieceCache
-	index *boxIndex
-	piece func(i int) *Array
-	size  int64
-	width int64 // of an element, in bytes
+	index   *boxIndex
+	piece   func(i int) *Array
+	size    int64
+	width   int64 // of an element, in bytes
+	columns columnCut
 
 	// Pieces that are stored as they are served hold no resources, so they bypass the piece cache and stay here,
 	// at their index modulo the length. Every read of a tensor that is split by columns needs them all.
@@ -55,6 +56,7 @@ func newAssembled(s *Store, a *Array, index *boxIndex, piece func(int) *Array) *
 		stored:     make([]atomic.Pointer[storedPiece], min(index.Len(), maxStoredPieces)),
 		window:     readahead.Window{Policy: storedPolicy},
 	}
+	r.columns = columnCutOf(index, r.width)
 	for part := range a.Extents {
 		r.isRemote = source.IsRemote(fileOf(part))
 		break
@@ -165,6 +167,14 @@ func byPiece(runs []run, maxBytes int64) iter.Seq2[[]run, int64] {
 
 func (r *assembled) read(ctx context.Context, p []byte, offset int64) error {
 	r.readAhead(offset, int64(len(p)))
+	if r.columns.rowBytes > 0 && !r.isRemote {
+		return r.readColumns(ctx, p, offset)
+	}
+	return r.readRuns(ctx, p, offset)
+}
+
+// readRuns locates each run of a read by itself.
+func (r *assembled) readRuns(ctx context.Context, p []byte, offset int64) error {
 	for at, end := offset, offset+int64(len(p)); at < end; {
 		var all []run
 		all, at = r.runs(at, end, maxRuns)
@@ -207,6 +217,9 @@ func (r *assembled) mappedRange(ctx context.Context, offset, length int64) ([]by
 }
 
 func (r *assembled) mappedRanges(ctx context.Context, offset, length int64) ([][]byte, error) {
+	if r.columns.hasManyRuns(length) {
+		return nil, nil
+	}
 	all, end := r.runs(offset, offset+length, maxMappedRanges)
 	if end < offset+length || len(all) == 1 || r.isRemote {
 		return nil, nil
