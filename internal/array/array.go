@@ -31,13 +31,11 @@ package array
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"iter"
 	"math"
 	"slices"
-	"strings"
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
@@ -112,34 +110,6 @@ func (a *Array) Labelled(name string) *Array {
 func (a *Array) Elements() int64 {
 	elements, _ := a.Shape.Elements()
 	return elements
-}
-
-// Key identifies the array's bytes: in any process, arrays with equal keys have equal bytes.
-// The array must have no Err.
-func (a *Array) Key() string { return a.key(false) }
-
-// key includes digests only if they are verified, so that a mount that verifies never uses a cache entry
-// that was written without the check.
-func (a *Array) key(verified bool) string {
-	if a.inputs == nil && a.stored == nil {
-		return "failed"
-	}
-	if a.stored != nil {
-		return storedKey(a.stored, verified)
-	}
-	if a.boxes != nil { // spelled out, a million pieces would make a key of a hundred megabytes
-		sum := sha256.New()
-		fmt.Fprint(sum, a.boxes.Shape, a.boxes.sides)
-		for input := range a.inputs {
-			fmt.Fprintln(sum, input.key(verified))
-		}
-		return fmt.Sprintf("%s[%x]", a.op, sum.Sum(nil))
-	}
-	var inputs []string
-	for input := range a.inputs {
-		inputs = append(inputs, fmt.Sprintf("%s %q %v", input.key(verified), input.DType, input.Shape))
-	}
-	return fmt.Sprintf("%s(%s)", a.op, strings.Join(inputs, ", "))
 }
 
 // Extents yields the stored parts that the array is made of. It implements [tensor.Computation].

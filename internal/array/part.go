@@ -28,8 +28,13 @@ func Of(part *tensor.Part) *Array {
 
 // ofComputed returns the part's own array, unless the part has been given steps, a type or an error since.
 func ofComputed(part *tensor.Part) *Array {
-	a, isArray := part.Computed.(*Array)
-	if !isArray {
+	var a *Array
+	switch computed := part.Computed.(type) {
+	case *Array:
+		a = computed
+	case *onDemand:
+		a = computed.array()
+	default:
 		return Failed(fault.Unsupported("a part computed by %T cannot be read", part.Computed))
 	}
 	a = decodeAll(a, part.Steps)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"tensorfs/formats/tensor"
@@ -22,14 +21,6 @@ func stored(part *tensor.Part) *Array {
 		stored: part, mapped: true,
 		open: func(context.Context, *Store) (opened, error) { return r, NameFile(part, fileOf(part).Check()) },
 	}
-}
-
-func storedKey(part *tensor.Part, verified bool) string {
-	key := fmt.Sprintf("%s range(%d,%d)", fileOf(part).Identity(), part.Offset, part.Length)
-	if verified && Checkable(part.Digest) {
-		key += fmt.Sprintf(" checked(%q)", part.Digest)
-	}
-	return key
 }
 
 func fileOf(part *tensor.Part) source.File { return part.File.(source.File) }
@@ -103,7 +94,8 @@ func (s *Store) checkStored(ctx context.Context, part *tensor.Part) error {
 	if !s.checks(part) {
 		return nil
 	}
-	_, _, err := s.digests.Get(ctx, storedKey(part, true), func() (none struct{}, _ error) {
+	key := string(appendStoredKey(nil, part, true))
+	_, _, err := s.digests.Get(ctx, key, func() (none struct{}, _ error) {
 		return none, s.CheckDigest(context.Background(), stored(part), part.Digest)
 	})
 	return NameFile(part, err)

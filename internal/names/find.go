@@ -14,6 +14,9 @@ import (
 // Sort orders tensors bytewise by name, and keeps the order among equal names. It
 // sorts positions and then moves each tensor once, as a stable sort of large elements is slow.
 func Sort(tensors []tensor.Tensor) {
+	if isSorted(tensors) {
+		return
+	}
 	from := make([]int32, len(tensors))
 	for i := range from {
 		from[i] = int32(i)
@@ -97,4 +100,13 @@ func FindKey(metadata map[string]any, key string) (any, error) {
 		hint = "did you mean " + Quoted(near, " or ") + "?"
 	}
 	return nil, fmt.Errorf("the metadata has no key %.100q; %s", key, hint)
+}
+
+func isSorted(tensors []tensor.Tensor) bool {
+	for i := 1; i < len(tensors); i++ {
+		if tensors[i].Name < tensors[i-1].Name {
+			return false
+		}
+	}
+	return true
 }

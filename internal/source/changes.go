@@ -70,9 +70,10 @@ func (s fileStatus) isSameFile(other fileStatus) bool {
 //
 // In doubt, the file counts as changed.
 type changeDetector struct {
-	path   string // absolute
-	opened fileStatus
-	nonce  string // makes the identity unique where the times cannot
+	path     string // absolute
+	opened   fileStatus
+	nonce    string // makes the identity unique where the times cannot
+	identity string
 
 	trustedCtime atomic.Int64          // a ctime that needs no evidence, or 0
 	failure      atomic.Pointer[error] // permanent, since a writer may put the old size and mtime back
@@ -99,6 +100,7 @@ func (d *changeDetector) start(file *os.File) (err error) {
 	if hasWholeSeconds(d.opened.ctime) && isCurrentTick(d.opened.ctime) {
 		d.nonce = rand.Text()
 	}
+	d.identity = d.makeIdentity()
 	if onlyHeaders.Load() {
 		return nil
 	}
@@ -125,8 +127,8 @@ func (d *changeDetector) stop() {
 	}
 }
 
-// identity holds ctime because a rewrite can restore size and mtime, but not that.
-func (d *changeDetector) identity() string {
+// makeIdentity includes ctime because a rewrite can restore size and mtime, but not that.
+func (d *changeDetector) makeIdentity() string {
 	s := &d.opened
 	return fmt.Sprintf("file(%d,%d,%d,%d,%d)%s", s.device, s.inode, s.size, s.mtime, s.ctime, d.nonce)
 }

@@ -58,9 +58,13 @@ func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, fro
 		values = array.Failed(err)
 		values.DType, values.Shape = dtype, from[0].Shape
 	}
-	values = array.Round(values, dtype)
-	t := tensor.Tensor{Name: name, DType: dtype, Shape: values.Shape, Layout: tensor.Dense,
-		Parts: []tensor.Part{values.Part()}}
+	e.Add(name, array.Round(values, dtype).Part(), from...)
+}
+
+// Add adds a dense tensor whose part is computed from tensors of the model.
+// With [array.RoundedPart] it takes much less memory than [Edit.Compute].
+func (e *Edit) Add(name string, part tensor.Part, from ...*tensor.Tensor) {
+	t := tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
 	if name != from[0].Name {
 		e.made[name] = true
 	} else if from[0].Layout == tensor.Dense { // the attributes of other layouts describe their parts
@@ -72,6 +76,9 @@ func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, fro
 
 // Model returns the new model. It refuses a new name that two tensors have.
 func (e *Edit) Model() (*model.Model, error) {
+	if added := e.Header.Tensors; len(added) <= cap(added)/2 { // as after dequantising
+		e.Header.Tensors = slices.Clone(added)
+	}
 	m := e.source.Derive(e.Change)
 	tensors := m.Header().Tensors
 	for i := 1; i < len(tensors); i++ {

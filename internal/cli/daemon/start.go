@@ -109,7 +109,8 @@ func notes(m *model.Model) []string {
 func needsDecoding(tensors []tensor.Tensor) bool {
 	for i := range tensors {
 		for j := range tensors[i].Parts {
-			if isMadeOfDecoded(&tensors[i].Parts[j]) {
+			part := &tensors[i].Parts[j]
+			if part.File != nil && len(part.Steps) > 0 || part.Computed != nil && isMadeOfDecoded(part) {
 				return true
 			}
 		}

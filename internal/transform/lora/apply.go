@@ -48,8 +48,24 @@ func (g *merger) apply(name string, c *change) error {
 	if err != nil {
 		return err
 	}
-	g.Compute(name, order.toStored(result), dtype, t)
+	if result.Err == nil && order.rows == 0 && c.isPlainProduct() {
+		err = g.addOnDemand(name, result, dtype, t, c)
+	} else {
+		g.Compute(name, order.toStored(result), dtype, t)
+	}
 	g.Facts.From[name] = stored
+	return err
+}
+
+// addOnDemand adds the result of a plain product without keeping its arrays, as an adapter may have very many.
+func (g *merger) addOnDemand(name string, result *array.Array, dtype tensor.DType, t *tensor.Tensor, c *change) error {
+	isTransposed, err := g.isTransposed(name, t.Shape, c)
+	if err != nil {
+		return err
+	}
+	a, b, scale := c.a, c.b, c.scale*g.strength
+	describe := func() *array.Array { return plusFactors(transform.Exact(t), a, b, scale, isTransposed) }
+	g.Add(name, array.RoundedPart(result, dtype, describe), t)
 	return nil
 }
 
@@ -109,12 +125,7 @@ func (g *merger) addFactors(w *array.Array, shape tensor.Shape, name string, c *
 	if err != nil {
 		return nil, err
 	}
-	left := asMatrix(values.Of(c.b), c.b.Shape[0])
-	right := asMatrix(values.Of(c.a), c.a.Shape[0])
-	if isTransposed {
-		left, right = array.Transpose(right), array.Transpose(left)
-	}
-	w = plusProduct(w, left, right, scale)
+	w = plusFactors(w, c.a, c.b, scale, isTransposed)
 	if c.magnitude == nil {
 		return w, nil
 	}
@@ -124,6 +135,16 @@ func (g *merger) addFactors(w *array.Array, shape tensor.Shape, name string, c *
 			c.magnitude.Name, c.magnitude.Shape, c.b.Shape[0])
 	}
 	return withLengths(w, magnitude, isTransposed), nil
+}
+
+// plusFactors returns w + scale * b * a, where w may be stored transposed.
+func plusFactors(w *array.Array, a, b *tensor.Tensor, scale float64, isTransposed bool) *array.Array {
+	left := asMatrix(values.Of(b), b.Shape[0])
+	right := asMatrix(values.Of(a), a.Shape[0])
+	if isTransposed {
+		left, right = array.Transpose(right), array.Transpose(left)
+	}
+	return plusProduct(w, left, right, scale)
 }
 
 // updateParts returns w with each part changed. Reading one part computes no other.

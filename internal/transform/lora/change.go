@@ -40,6 +40,11 @@ type part struct {
 
 func (c *change) replacement() *tensor.Tensor { return cmp.Or(c.saved, c.base) }
 
+// isPlainProduct reports whether the change adds scale * b * a, and does nothing else.
+func (c *change) isPlainProduct() bool {
+	return c.a != nil && c.parts == nil && cmp.Or(c.replacement(), c.tokens, c.bias, c.magnitude) == nil
+}
+
 // has reports whether the change or any of its parts passes a test.
 func (c *change) has(test func(*change) bool) bool {
 	return test(c) || slices.ContainsFunc(c.parts, func(p part) bool { return test(p.change) })

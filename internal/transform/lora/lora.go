@@ -87,6 +87,7 @@ func (g *merger) merge(ctx context.Context) (*model.Model, error) {
 	if err := findChanges(ctx); err != nil {
 		return nil, err
 	}
+	g.namings = nil // they are as large as the model's table of tensors
 	for i := range g.model.Header().Tensors {
 		if t := &g.model.Header().Tensors[i]; g.changes[t.Name] == nil {
 			g.Keep(t)

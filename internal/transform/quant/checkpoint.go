@@ -26,6 +26,7 @@ type checkpoint struct {
 	isSelfDescribed bool
 	dropped         map[*tensor.Tensor]bool     // tensors that belong to the scheme but to no weight
 	usesConv1D      func() (uses, isKnown bool) // [checkpoint.findConv1D], worked out once
+	settingsStore   *settingsStore
 }
 
 // weights returns the quantised weights. It fails if codes or scales would be left over, and so pass for weights.

@@ -33,6 +33,7 @@ const (
 // another side file, in that order. The checkpoint is never nil.
 func declared(ctx context.Context, m *model.Model) (*checkpoint, error) {
 	c := &checkpoint{Model: m, dropped: map[*tensor.Tensor]bool{}}
+	c.settingsStore = &settingsStore{store: m.Store()}
 	c.usesConv1D = sync.OnceValues(c.findConv1D)
 	var err error
 	c.config, err = config.Read(ctx, m, config.Name)

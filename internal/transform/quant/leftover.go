@@ -112,10 +112,13 @@ func mayBeCodes(t tensor.Tensor) bool {
 // isNarrowMatrix reports whether a tensor has the type and the rank of codes: integers of up to 32 bits,
 // which may be packed, or floats of up to 8. Masks and positions, which dense models keep as integers, do not count.
 func isNarrowMatrix(t *tensor.Tensor) bool {
+	if len(t.Shape) < 2 || !mayBeCodes(*t) {
+		return false
+	}
 	block, isKnown := t.DType.Block()
-	isNarrow := isKnown && block.Bytes <= 4 && mayBeCodes(*t)
+	isNarrow := isKnown && block.Bytes <= 4
 	isSelfContained := t.Layout != tensor.Dense || values.IsQuantised(t)
-	return isNarrow && !isSelfContained && len(t.Shape) >= 2 && !integerBuffer().MatchString(t.Name)
+	return isNarrow && !isSelfContained && !integerBuffer().MatchString(t.Name)
 }
 
 // looksLikeCodes reports whether a narrow matrix stands where a model has a weight.
@@ -153,8 +156,13 @@ func (c *checkpoint) indexScales() scaleIndex {
 		return index
 	}
 	index.all = c.Header().Tensors
+	isScale := map[string]bool{} // by a name's last part, of which a model has few
 	for t := range c.tensors {
-		if isScaleLike(t.Name) {
+		last := t.Name[len(moduleOf(t.Name)):]
+		if _, isKnown := isScale[last]; !isKnown {
+			isScale[last] = isScaleLike(last)
+		}
+		if isScale[last] {
 			index.sorted = append(index.sorted, *t)
 			index.byModule[moduleOf(t.Name)] = append(index.byModule[moduleOf(t.Name)], t.Name)
 		}
@@ -164,7 +172,7 @@ func (c *checkpoint) indexScales() scaleIndex {
 
 func (c *checkpoint) hasNarrowMatrix() bool {
 	for t := range c.tensors {
-		if mayBeCodes(*t) && isNarrowMatrix(t) {
+		if isNarrowMatrix(t) {
 			return true
 		}
 	}

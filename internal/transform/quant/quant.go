@@ -42,6 +42,7 @@ type weight struct {
 	companions []*tensor.Tensor // scales, zero points and the like; nil elements are skipped
 	isPacked   bool             // an element of codes holds several codes, and means nothing under its type
 	// values gives the weight as float32. It may read a small companion, such as one that holds the shape.
+	// It is called again for each use of the weight, so it must change nothing.
 	values func(context.Context) *array.Array
 }
 
@@ -61,21 +62,22 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--dequantize needs the checkpoint's config: %w", err)
 	}
+	c.settingsStore.keepResults()
+	dtype := cmp.Or(c.config.DType(), tensor.Float32)
 	weights, err := c.weights()
-	var dense []*array.Array
+	var dense []tensor.Part
 	if err == nil {
-		dense, err = valuesOf(ctx, weights)
+		dense, err = partsOf(ctx, weights, dtype)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot dequantise %.40s: %w", m.Source(), cmp.Or(c.method, "it"), err)
 	}
-	dtype := cmp.Or(c.config.DType(), tensor.Float32)
 	e := transform.NewEdit(m)
 	e.Facts.Scheme = ""
 	e.Put = c.undeclared()
 	e.Header.Metadata = withoutDeclaration(e.Header.Metadata)
 	for i, w := range weights {
-		e.Compute(w.name, dense[i], dtype, w.members()...)
+		e.Add(w.name, dense[i], w.members()...)
 	}
 	for _, t := range c.leftOver(weights) {
 		if values.IsQuantised(t) {
@@ -92,16 +94,18 @@ func Dequantize(ctx context.Context, m *model.Model) (*model.Model, error) {
 	return stackExperts(dequantised, c.config)
 }
 
-// valuesOf describes the weights in parallel, since each may have to ask a server for its shape.
+// partsOf describes the weights in parallel, since each may have to ask a server for its shape.
 // It reports the first that fails.
-func valuesOf(ctx context.Context, weights []weight) ([]*array.Array, error) {
+func partsOf(ctx context.Context, weights []weight, dtype tensor.DType) ([]tensor.Part, error) {
 	const workers = 32
-	dense := make([]*array.Array, len(weights))
+	dense := make([]tensor.Part, len(weights))
 	err := parallel.Each(len(weights), workers, func(i int) error {
-		dense[i] = weights[i].values(ctx)
-		if dense[i].Err != nil {
-			return fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, dense[i].Err)
+		describe := weights[i].values
+		first := describe(ctx)
+		if first.Err != nil {
+			return fmt.Errorf("tensor %.200q: %w", weights[i].codes.Name, first.Err)
 		}
+		dense[i] = array.RoundedPart(first, dtype, func() *array.Array { return describe(context.Background()) })
 		return context.Cause(ctx)
 	})
 	return dense, err

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"slices"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
@@ -91,19 +93,45 @@ func ContentOf(m *model.Model) [sha256.Size]byte {
 // files: an overlay's journal can remove a tensor, and an adapter's config can scale one.
 func describeChanges(w io.Writer, m *model.Model) {
 	fmt.Fprintf(w, "%s\n", jsontext.Append(nil, m.Header().Metadata))
+	var text []byte
 	for i := range m.Header().Tensors {
 		t := &m.Header().Tensors[i]
-		fmt.Fprintf(w, "%q\n", t.Name)
-		if !m.IsTensorChanged(i) {
-			continue
+		text = appendCounted(text[:0], t.Name)
+		if m.IsTensorChanged(i) {
+			text = appendTensor(text, t)
 		}
-		fmt.Fprintf(w, "%q %v %q %s\n", t.DType, t.Shape, t.Layout, jsontext.Append(nil, t.Attributes))
-		for j := range t.Parts {
-			part := &t.Parts[j]
-			fmt.Fprintf(w, "%q %q %v %v\n", part.Name, part.DType, part.Shape, part.Err)
-			if part.Err == nil {
-				fmt.Fprintln(w, array.Of(part).Key())
-			}
+		text = append(text, '\n')
+		_, _ = w.Write(text) // a hash takes everything
+	}
+}
+
+func appendTensor(text []byte, t *tensor.Tensor) []byte {
+	text = appendType(text, t.DType, t.Shape)
+	text = appendCounted(text, t.Layout)
+	text = jsontext.Append(text, t.Attributes)
+	for i := range t.Parts {
+		part := &t.Parts[i]
+		text = appendCounted(text, part.Name)
+		text = appendType(text, part.DType, part.Shape)
+		if part.Err != nil {
+			text = appendCounted(text, part.Err.Error())
+		} else {
+			text = array.Of(part).AppendKey(text)
 		}
 	}
+	return text
+}
+
+func appendType(text []byte, dtype tensor.DType, shape tensor.Shape) []byte {
+	text = appendCounted(text, string(dtype))
+	text = binary.AppendUvarint(text, uint64(len(shape)))
+	for _, side := range shape {
+		text = binary.AppendVarint(text, side)
+	}
+	return text
+}
+
+// appendCounted puts the length first, so that no name can pass for two.
+func appendCounted(text []byte, s string) []byte {
+	return append(binary.AppendUvarint(text, uint64(len(s))), s...)
 }
