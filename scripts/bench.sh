@@ -2,7 +2,8 @@
 # usage: scripts/bench.sh [--rounds N] [--binary BUILD] [--report DIR | --against BUILD...] [ROW...]
 #
 # Measures speed against baselines and peers in the same run, and memory. --help lists the rows.
-# With --against, compares with other builds instead. A build is a commit or the path of a binary.
+# With --against, compares with other builds instead, and skips the rows that they cannot run.
+# A build is a commit or the path of a binary.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -10,6 +11,5 @@ source "$(dirname "$0")/lib.sh"
 require bindfs command -v bindfs
 require squashfuse command -v squashfuse_ll
 require squashfs-tools command -v mksquashfs
-require xfsprogs command -v mkfs.xfs
 unset PYTHONDONTWRITEBYTECODE # or each lazy import of a library is compiled anew, and timed
 run_python dev bench "$@"

@@ -3,11 +3,12 @@
 import contextlib
 import math
 import statistics
+import subprocess
 import time
 from collections.abc import Iterator, Sequence
 
 from bench import builds, race, results
-from harness import mount, same
+from harness import CheckError, mount, same
 from harness.cli import Job
 
 _TOLERATED = 1.1  # times the other build's time or size
@@ -31,6 +32,12 @@ def record(name: str, job: Job) -> None:
         with contextlib.redirect_stdout(None):
             results.record(name, in_turns)
         lines = list(_lines(results.rows[-1]))
+    except (CheckError, OSError, subprocess.SubprocessError) as error:
+        if mount.binary == builds.ours.binary or results.rows[-1].finished:
+            raise
+        # Ours has the first turn, so the row itself works.
+        reason = str(error).partition("\n")[0]
+        lines = [f"skipped, as {mount.binary} cannot run it: {reason}"]
     finally:
         for line in lines or [f"FAILED under {mount.binary}"]:
             print(f"  {line}")

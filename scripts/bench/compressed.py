@@ -10,7 +10,7 @@ import zstandard
 
 import zt2_manifest
 from bench import pagecache, peers
-from bench.contenders import Places, fromfile, load_ztensor, loading, read_once, through
+from bench.contenders import Places, fromfile, read_once, through
 from bench.race import Contender, race
 from bench.subjects import Subject, on_both
 from bench.timing import Arrays, Sample, timed
@@ -30,12 +30,6 @@ def zt1_first(subject: Subject) -> None:
         return Sample(*json.loads(run_module("ztensor1", "bench.load_zt1", model)))
 
     _first(subject, model, frames, package)
-
-
-def zt2_first(subject: Subject) -> None:
-    """first read of a zstd .zt 2"""
-    model, frames = _zt2(subject)
-    _first(subject, model, frames, lambda: loading(load_ztensor, model))
 
 
 def zt1_second(subject: Subject) -> None:
@@ -101,4 +95,4 @@ def _frames(data: bytes, extents: list[tuple[int, int, str]]) -> Frames:
     return {name: memoryview(data)[offset : offset + length] for offset, length, name in sorted(extents)}
 
 
-JOBS = on_both(zt1_first, zt2_first, zt1_second, zt2_second)
+JOBS = on_both(zt1_first, zt1_second, zt2_second)

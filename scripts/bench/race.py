@@ -10,7 +10,7 @@ from harness import same
 rounds = 5
 
 BEST_PEER = "best FUSE peer"
-_UNITS = {"GB/s": 1e9, "k rows/s": 1e3, "k tensors/s": 1e3, "k chunks/s": 1e3, "k models/s": 1e3, "jobs/min": 1 / 60}
+_UNITS = {"GB/s": 1e9, "k rows/s": 1e3, "k tensors/s": 1e3, "k models/s": 1e3, "jobs/min": 1 / 60}
 _UNITS |= {"M weights/s": 1e6}
 
 # Sets up, times its work, and tears down.

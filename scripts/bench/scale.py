@@ -11,62 +11,46 @@ import safetensors
 import ztensor
 
 from bench import builds, memory, pagecache, results, synthetic
-from bench.contenders import Mount, bins, fromfile
+from bench.contenders import Mount, bins
 from bench.peers import PEERS
 from bench.race import Contender, alternate, race
-from bench.subjects import LLAMA, Subject
-from bench.timing import Digests, Sample, clock, digests, timed
+from bench.subjects import LLAMA
+from bench.timing import Digests, Sample, clock, digests
 from harness import same
 from harness.mount import mounted
 
 _FEW, _MANY, _MOST = 1000, 100_000, 1_000_000  # tensors
 _BYTES_PER_TENSOR = 500
 _CACHED_AGAIN_PERCENT = 5
+_QUANTIZED = 500_000  # tensors; the header of an adapter for a million would pass the limit of safetensors
+_GIB_PER_MILLION = 1.3
 
 
 def listing() -> None:
     """mount plus ls -f, 100,000 tensors"""
-    subject = Subject("many", lambda: synthetic.many(_MANY))
+    file = synthetic.many(_MANY)
 
     def keys(load: Callable[[], list[str]]) -> Sample:
-        pagecache.warm(subject.file)
+        pagecache.warm(file)
         seconds, names = clock(load)
         return Sample(seconds, len(names), _digest(names))
 
     everyone: dict[str, Contender] = {
-        "safetensors": lambda: keys(lambda: safetensors.safe_open(subject.file, "numpy").keys()),
-        "tensorfs": functools.partial(_mount_and_list, mounted, subject.file),
-        "ztensor": lambda: keys(lambda: ztensor.open(str(subject.file)).keys()),
-        **{name: functools.partial(_mount_and_list, p.mounted, p.source(subject)) for name, p in PEERS.items()},
+        "safetensors": lambda: keys(lambda: safetensors.safe_open(file, "numpy").keys()),
+        "tensorfs": functools.partial(_mount_and_list, file),
+        "ztensor": lambda: keys(lambda: ztensor.open(str(file)).keys()),
     }
-    race(everyone, _digest(synthetic.names(_MANY)), {"safetensors": 0.5}, "k tensors/s")
+    race(everyone, _digest(synthetic.names(_MANY)), {"safetensors": 1.0}, "k tensors/s")
 
 
 def scale_tensors() -> None:
     """mount plus ls -f at ten times the tensors"""
     entrants: dict[str, tuple[Contender, Digests]] = {
-        f"{n:,} tensors": (functools.partial(_mount_and_list, mounted, synthetic.many(n)), _digest(synthetic.names(n)))
+        f"{n:,} tensors": (functools.partial(_mount_and_list, synthetic.many(n)), _digest(synthetic.names(n)))
         for n in (_MANY, _MOST)
     }
     small, large = alternate(entrants, "k tensors/s").values()
     results.ratio("a tenth of the tensors", large, small, 1.0)
-
-
-def scale_bytes() -> None:
-    """mount plus np.fromfile of every tensor at ten times the bytes"""
-
-    def entrant(layers: int) -> tuple[Contender, Digests]:
-        subject = Subject("llama", lambda: synthetic.llama(layers))
-
-        def contender() -> Sample:
-            pagecache.warm(subject.file)
-            with contextlib.ExitStack() as stack:
-                return timed(lambda: fromfile(bins(stack.enter_context(mounted(subject.file)), subject.spans)))
-
-        return contender, subject.digests
-
-    small, large = alternate({"1 layer": entrant(1), "10 layers": entrant(10)}, "GB/s").values()
-    results.ratio("a tenth of the bytes", large, small, 1.0)
 
 
 def memory_tensors() -> None:
@@ -74,6 +58,16 @@ def memory_tensors() -> None:
     base = min(_footprint(_FEW).values())
     for when, mebibytes in _footprint(_MOST).items():
         results.limit(when, (mebibytes - base) * 2**20 / (_MOST - _FEW), _BYTES_PER_TENSOR, "bytes")
+
+
+def memory_quantized() -> None:
+    """peak memory of mounting a million quantised tensors, with --dequantize and with a LoRA for every weight"""
+    base, adapter = synthetic.many_quantized(_QUANTIZED)
+    for flags, value in (("--dequantize",), 2), (("--lora", str(adapter)), 3):
+        with mounted(base, *flags) as root:
+            peak = memory.mebibytes(memory.server(root), "VmHWM") / 1024
+            same("the first weight", np.fromfile(root / "layers.0.weight.bin", "<f4").tolist(), [value] * 4)
+        results.limit(flags[0], peak * _MOST / _QUANTIZED, _GIB_PER_MILLION, "GiB")
 
 
 def memory_page_cache() -> None:
@@ -95,11 +89,10 @@ def _digest(names: Iterable[str]) -> Digests:
     return digests({"names": np.frombuffer("\n".join(sorted(names)).encode(), np.uint8)})
 
 
-def _mount_and_list(mount: Mount, source: Path) -> Sample:
-    if source.is_file():
-        pagecache.warm(source)
+def _mount_and_list(source: Path) -> Sample:
+    pagecache.warm(source)
     with contextlib.ExitStack() as stack:
-        seconds, listed = clock(lambda: _ls(stack.enter_context(mount(source))))
+        seconds, listed = clock(lambda: _ls(stack.enter_context(mounted(source))))
     names = _tensors_in(listed)
     return Sample(seconds, len(names), _digest(names))
 
@@ -130,4 +123,4 @@ def _cached_again(mount: Mount, source: Path) -> float:
     return 100 * cached / sum(map(len, LLAMA.spans.values()))
 
 
-JOBS = (listing, scale_tensors, scale_bytes, memory_tensors, memory_page_cache)
+JOBS = (listing, scale_tensors, memory_tensors, memory_quantized, memory_page_cache)

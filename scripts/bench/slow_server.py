@@ -8,15 +8,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 NAME = "model.safetensors"
-DELAY = 0.03
+_DELAY = 0.03
 
 
-class Handler(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        time.sleep(DELAY)
+        time.sleep(_DELAY)
         with contextlib.suppress(ConnectionError):
             if self.path == f"/{NAME}":
                 self.send_range(Path(sys.argv[1]))
@@ -57,11 +57,7 @@ class _Server(ThreadingHTTPServer):
         """Clients hang up on connections that they no longer need."""
 
 
-def serve(handler: type[Handler]) -> None:
-    server = _Server(("127.0.0.1", 0), handler)
+if __name__ == "__main__":
+    server = _Server(("127.0.0.1", 0), _Handler)
     print(server.server_port, flush=True)
     server.serve_forever()
-
-
-if __name__ == "__main__":
-    serve(Handler)

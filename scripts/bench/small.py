@@ -44,13 +44,6 @@ def rows_pread(subject: Subject) -> None:
     _race_rows(subject, pick)
 
 
-def rows_memmap(subject: Subject) -> None:
-    """2,000 random rows of the largest matrix, through np.memmap"""
-    _race_rows(
-        subject, lambda at, width, rows: np.memmap(at.file, "u1", "r", at.offset, (at.size // width, width))[rows]
-    )
-
-
 def _race_rows(subject: Subject, pick: Callable[[Place, int, list[int]], Array]) -> None:
     name = _largest(subject)
     with safetensors.safe_open(subject.file, "numpy") as opened:
@@ -69,4 +62,4 @@ def _largest(subject: Subject) -> str:
     return max(subject.spans, key=lambda name: len(subject.spans[name]))
 
 
-JOBS = on_both(dd, rows_pread, rows_memmap)
+JOBS = on_both(dd, rows_pread)

@@ -1,5 +1,6 @@
 """Models of random weights. Those in bfloat16 have an expect file beside them."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -62,6 +63,32 @@ def names(count: int) -> list[str]:
     return [f"layers.{n}.weight" for n in range(count)]
 
 
+def many_quantized(count: int) -> tuple[Path, Path]:
+    """The folder of an FP8 model of tiny tensors, whose weights are all 2, and that of a LoRA that adds 1 to them."""
+    codes, scale = np.ones((2, 2), ml_dtypes.float8_e4m3fn), np.full((1, 1), 2, np.float32)
+    factor = np.ones((1, 2), np.float32)
+    config = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+    settings = {"peft_type": "LORA", "r": 1, "lora_alpha": 1, "target_modules": "layers.*"}
+
+    def write(folder: Path) -> None:
+        weights: dict[str, Array] = {}
+        factors: dict[str, Array] = {}
+        for module in (f"layers.{n}" for n in range(count // 2)):
+            weights[f"{module}.weight"] = codes
+            weights[f"{module}.weight_scale_inv"] = scale
+            factors[f"base_model.model.{module}.lora_A.weight"] = factor
+            factors[f"base_model.model.{module}.lora_B.weight"] = factor.reshape(2, 1)
+        for part in "base", "adapter":
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        save_file(weights, folder / "base/model.safetensors")
+        save_file(factors, folder / "adapter/adapter_model.safetensors")
+        (folder / "base/config.json").write_text(json.dumps(config))
+        (folder / "adapter/adapter_config.json").write_text(json.dumps(settings))
+
+    folder = models.kept(f"many-quantized-{count}", write)
+    return folder / "base", folder / "adapter"
+
+
 def zstd_part(gibibytes: int) -> Path:
     """A .zt 1.x file whose only tensor is one zstd frame."""
 
@@ -74,11 +101,6 @@ def zstd_part(gibibytes: int) -> Path:
             plain.unlink(missing_ok=True)
 
     return _model(f"zstd-{gibibytes}-gib.zt", _one_tensor(gibibytes), save)
-
-
-def raw_part(gibibytes: int) -> Path:
-    """A safetensors file with one tensor."""
-    return _model(f"raw-{gibibytes}-gib.safetensors", _one_tensor(gibibytes), save_file)
 
 
 def quantized(kind: gguf.GGMLQuantizationType) -> Path:

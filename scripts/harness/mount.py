@@ -23,9 +23,8 @@ class CommandError(CheckError):
         self.status = status
 
 
-def tensorfs(command: str, *arguments: str | Path, most_files: int | None = None) -> subprocess.CompletedProcess[str]:
-    limit = ["prlimit", f"--nofile={most_files}"] if most_files else []
-    words = [*limit, binary, command, *arguments]
+def tensorfs(command: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    words = [binary, command, *arguments]
     run = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=120)
     if run.returncode:
         raise CommandError(command, run.returncode, run.stderr)
@@ -48,7 +47,7 @@ def exit_on_signals() -> None:
 
 
 @contextlib.contextmanager
-def mounted(source: Path | str, *flags: str, most_files: int | None = None) -> Iterator[Path]:
+def mounted(source: Path | str, *flags: str) -> Iterator[Path]:
     """Yields the root of a fresh mount of a path or an address, with an empty cache of its own."""
     exit_on_signals()
     with tempfile.TemporaryDirectory(prefix="tensorfs-") as scratch:
@@ -61,7 +60,6 @@ def mounted(source: Path | str, *flags: str, most_files: int | None = None) -> I
                 *flags,
                 source if isinstance(source, str) else source.absolute(),
                 root,
-                most_files=most_files,
             )
             yield root
             tensorfs("unmount", root)

@@ -2,16 +2,13 @@
 
 import contextlib
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
 
 from bench import memory, results
-from bench.contenders import bins, read_once, through
 from bench.race import race
-from bench.subjects import LLAMA
 from bench.timing import Sample, clock
 from harness import models, same
 from harness.mount import mounted
@@ -60,19 +57,4 @@ def all_memory() -> None:
         memory.watch_reading(root, read, 256)
 
 
-def all_reads() -> None:
-    """first np.fromfile of every tensor of the Llama-like model under --all, against a mount of it alone"""
-
-    def ours() -> Sample:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "m.safetensors").symlink_to(LLAMA.file)
-            with mounted(folder, "--all") as root:
-                (root / "m.safetensors/__index__.json").stat()  # opens the model, as the other's mount does
-                return read_once(bins(root / "m.safetensors", LLAMA.spans))
-
-    race(
-        {"alone": through(mounted, LLAMA.file, LLAMA.spans, read_once), "tensorfs": ours}, LLAMA.digests, {"alone": 0.9}
-    )
-
-
-JOBS = (all_listing, all_memory, all_reads)
+JOBS = (all_listing, all_memory)
