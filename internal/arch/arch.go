@@ -48,7 +48,9 @@ type Family struct {
 	// Uncalled has the ends of the paths, with * for numbers, of the linear modules whose weight the model reads
 	// without calling them. A wrapper around one has no effect.
 	Uncalled []string
-	Stacks   []Stack
+	// CallsIfQuantised says that a quantised model does call them.
+	CallsIfQuantised bool
+	Stacks           []Stack
 	// Classes leaves out those that only put a task's head on the first, under its Prefix.
 	Classes []*Class
 }
@@ -181,6 +183,11 @@ func (a *Architecture) IsUncalled(module string) bool {
 	pattern, _ := WithoutNumbers("." + module)
 	isEnd := func(end string) bool { return strings.HasSuffix(pattern, "."+end) }
 	return slices.ContainsFunc(a.families, func(f *Family) bool { return slices.ContainsFunc(f.Uncalled, isEnd) })
+}
+
+// CallsIfQuantised reports whether the model does call those modules once it is quantised.
+func (a *Architecture) CallsIfQuantised() bool {
+	return slices.ContainsFunc(a.families, func(family *Family) bool { return family.CallsIfQuantised })
 }
 
 // Stack returns the stack of experts that a module is, or nil if it is not known to be one.

@@ -191,7 +191,7 @@ def is_uncalled(parent: Any, name: str) -> bool:
     if type(parent) is torch.nn.MultiheadAttention:
         return True
     source = forward_source(parent.__class__)
-    if f"self.{name}.weight @" in source:  # Jamba calls dt_proj only if it is quantised
+    if f"self.{name}.weight @" in source:  # in one branch, as Jamba does with dt_proj
         return True
     is_read = re.search(rf"self\.{name}\.weight\b(?!\.(dtype|device|shape))", source)
     return bool(is_read) and not re.search(rf"self\.{name}\b(?!\.)", source)
@@ -210,6 +210,13 @@ def uncalled_of(model: Any) -> set[str]:
         unique = (end for end in ends if not any(f".{other}".endswith(f".{end}") for other in paths[False]))
         found.update(itertools.islice(unique, 1))
     return found
+
+
+def calls_if_quantised(model: Any) -> bool:
+    """Whether the model does call a module of `uncalled_of` once it is quantised."""
+    call = re.compile(r'"_is_quantized"\):\n.*self\.(\w+)\(')
+    found = ((each, call.search(forward_source(each.__class__))) for each in model.modules())
+    return any(match and is_uncalled(parent, match[1]) for parent, match in found)
 
 
 def turn_on_options(config: Any) -> None:
@@ -307,6 +314,7 @@ def describe_family(model_type: str, class_names: list[str], conversions: Conver
         else:
             stacks += stacks_of(model)
             uncalled |= uncalled_of(model)
+            family["callsIfQuantised"] = family.get("callsIfQuantised") or calls_if_quantised(model)
             conv1d |= {path.rpartition(".")[2] for path, each in model.named_modules() if isinstance(each, Conv1D)}
         classes.append(without_empty({"name": name, "prefix": model_class.base_model_prefix, **facts}))
     stacks = [stack for i, stack in enumerate(stacks) if stack not in stacks[:i]]

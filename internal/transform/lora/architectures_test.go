@@ -110,6 +110,14 @@ func TestUncalledModulesStayAsTheyAre(t *testing.T) {
 	wantNumbers(t, m, mixer+"dt_proj.weight", 0, 0, 0, 0)
 	wantNumbers(t, m, mixer+"x_proj.weight", 0, 1, 0, 0)
 	wantNote(t, m, "never calls")
+
+	codes := tensor.FromSlice(tensor.Shape{2, 2}, make([]uint8, 4))
+	codes.DType = tensor.Float8E4M3FN
+	stored[mixer+"x_proj.weight"] = codes
+	stored[mixer+"x_proj.weight_scale_inv"] = matrix(1, 1)
+	source = base(t, `{"model_type": "jamba",
+		"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}`, stored)
+	wantNumbers(t, merged(t, source, adapter(t, "", factors(mixer+"dt_proj"))), mixer+"dt_proj.weight", 0, 1, 0, 0)
 }
 
 func TestWrappersOfTrainers(t *testing.T) {

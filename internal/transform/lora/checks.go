@@ -123,6 +123,9 @@ func (g *merger) trainableNames(n *naming) (all []string) {
 // dropUncalled leaves out the factors of modules whose weight the model reads without calling the module. PEFT
 // computes without those.
 func (g *merger) dropUncalled(trained map[string]*change) {
+	if g.wasQuantised && g.architecture.CallsIfQuantised() {
+		return
+	}
 	var dropped []string
 	for _, name := range sortedKeys(trained) {
 		c := trained[name]

@@ -34,11 +34,16 @@ type Options struct {
 // Merge merges each adapter into the result of those before it. m must be dequantised.
 func Merge(ctx context.Context, m *model.Model, adapters []*model.Model, options Options) (*model.Model, error) {
 	merged := map[string]bool{}
+	wasQuantised := false
+	for _, stored := range m.Facts().From {
+		wasQuantised = wasQuantised || len(stored) > 1 // codes and their scales
+	}
 	for i, adapter := range adapters {
 		g := &merger{
 			Edit: transform.NewEdit(m), Options: options,
 			model: m, adapter: adapter, strength: options.Scales[i], merged: merged,
-			changes: map[string]*change{}, rowOrders: map[string]rowOrder{},
+			wasQuantised: wasQuantised,
+			changes:      map[string]*change{}, rowOrders: map[string]rowOrder{},
 		}
 		var err error
 		if m, err = g.merge(ctx); err != nil {
@@ -55,6 +60,7 @@ type merger struct {
 	model, adapter *model.Model
 	strength       float64         // of --lora-scale
 	merged         map[string]bool // the tensors that adapters have changed so far
+	wasQuantised   bool            // the base, as it is stored
 
 	config       *config.Object // the model's, or nil
 	architecture *arch.Architecture
