@@ -9,7 +9,7 @@ The files there come from commit 3ad9eee, the journals of schema 1 from 51d43d5,
 the first release that has it.
 They are never written again; a case that is missing is added.
 
-The answers are those of the source fixtures, with the changes that docs/convert.md lists.
+The answers are those of the source fixtures, with the changes that docs/reference/conversion.md lists.
 """
 
 import contextlib

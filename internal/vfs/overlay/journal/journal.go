@@ -1,5 +1,5 @@
 // Package journal keeps what an overlay's plain files cannot say: which files of the source were removed or moved,
-// and which model the edits were made on. It is stored data, and docs/editing.md has its format.
+// and which model the edits were made on. It is stored data, and docs/reference/journal.md has its format.
 package journal
 
 import (
