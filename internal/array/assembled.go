@@ -245,6 +245,9 @@ func (r *assembled) readAhead(offset, length int64) {
 		return
 	}
 	if from, to := r.window.Advance(offset, offset+length, r.size); from < to {
+		if r.columns.rowBytes > 0 {
+			to = min(to, from+r.columns.rowBytes) // the next rows lie in the same pieces
+		}
 		go func() {
 			defer fault.Contain("readahead", new(error)) // the read itself will meet the same fault
 			runs, _ := r.runs(from, to, maxRuns)
