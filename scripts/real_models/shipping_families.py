@@ -3,8 +3,9 @@
 python -m real_models.shipping_families CONVERTER LLAMA_BIN [CASE...]
 """
 
+import contextlib
+import io
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -16,10 +17,11 @@ from unittest import mock
 import numpy as np
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from harness import CheckError, same
-from harness.mount import tensorfs
+from harness.mount import read_json, tensorfs
 from real_models.hf_names_transformers import convert, import_converter, load
 
 _PROMPT = "Pack my box with five dozen liquor jugs, or 12 crates of the same."
@@ -67,6 +69,8 @@ _QWEN35 = {
 }
 _QWEN_EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 _VISION = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+# The converter joins these, which conda-forge's llama.cpp runs only apart.
+_JOINED = {"attn_qkv_gate": ("attn_qkv", "attn_gate"), "ssm_beta_alpha": ("ssm_beta", "ssm_alpha")}
 
 
 class _Case(NamedTuple):
@@ -88,7 +92,7 @@ _CASES = {
     "qwen2": _Case("qwen2", {"rope_parameters": _YARN}),
     "qwen3": _Case("qwen3", {"head_dim": 32, "hidden_size": 96, "tie_word_embeddings": True}),
     "qwen3-moe": _Case("qwen3_moe", _QWEN_EXPERTS | {"norm_topk_prob": True}),
-    "qwen3.5": _Case("qwen3_5_text", _QWEN35 | {"full_attention_interval": 2}),
+    "qwen3.5": _Case("qwen3_5_text", _QWEN35 | {"full_attention_interval": 2}, outer_type="qwen3_5"),
     "qwen3.5-moe": _Case("qwen3_5_moe_text", _QWEN35 | _QWEN_EXPERTS | {"shared_expert_intermediate_size": 64}),
     "gemma2": _Case("gemma2", _GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}),
     "gemma3": _Case("gemma3_text", _GEMMA3, outer_type="gemma3"),
@@ -130,13 +134,16 @@ def _build(case: _Case) -> Any:
     config = transformers.AutoConfig.for_model(case.model_type, **json.loads(json.dumps(_SIZES | case.settings)))
     auto_class = transformers.AutoModelForCausalLM
     if case.outer_type:
-        config = transformers.AutoConfig.for_model(case.outer_type, text_config=config, vision_config=dict(_VISION))
+        vision = _VISION | ({"depth": 1, "num_heads": 2} if case.outer_type == "qwen3_5" else {})
+        config = transformers.AutoConfig.for_model(case.outer_type, text_config=config, vision_config=vision)
         auto_class = transformers.AutoModelForImageTextToText
     model = auto_class.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
     for name, weight in model.state_dict().items():  # no weight keeps a value that would hide a mistake
         is_vector = weight.ndim < 2 or "conv1d" in name
         is_factor = "scal" in name or ("norm" in name and weight.mean() > 0.5)
         weight.copy_(torch.randn_like(weight) * (0.25 if is_vector else 0.07) + is_factor)
+        if case.model_type == "gemma4_text" and "q_norm" in name:
+            weight.mul_(0.125)  # nothing else scales its attention, which would then magnify every rounding
         weight.copy_((weight * 1024).round() / 1024)  # in steps that survive adding 1
     return model
 
@@ -170,16 +177,25 @@ def _tensors(path: Path) -> dict[str, Any]:
 def _compare_with_converter(converter: str, model: Any, folder: Path, ours: Path) -> Path:
     """Returns the converter's file, which has no tokenizer."""
     theirs, copy = ours.with_name("theirs.gguf"), folder.with_name("copy")
-    shutil.copytree(folder, copy)
+    shutil.copytree(folder, copy, dirs_exist_ok=True)
     # Gemma 3's converter cuts the embedding to the number of tokens.
     (copy / "tokenizer.json").write_text(json.dumps({"model": {"vocab": [0] * _VOCABULARY}, "added_tokens": []}))
     writer = import_converter(converter, "conversion").get_model_class(type(model).__name__)
-    with mock.patch.object(getattr(writer, "Ministral3Model", writer), "set_vocab"):
+    writer = getattr(writer, "Ministral3Model", writer)
+    with (
+        mock.patch.object(writer, "set_vocab"),
+        mock.patch.object(writer, "no_mtp", new=True, create=True),  # transformers builds no such layer
+        contextlib.redirect_stderr(io.StringIO()),  # its progress bar
+    ):
         convert(converter, str(copy), str(theirs))
-    got, want = _tensors(ours), _tensors(theirs)
-    same("the tensors' names", sorted(got), sorted(want))
-    for name, tensor in want.items():
-        np.testing.assert_allclose(got[name].data, tensor.data, rtol=1e-6, err_msg=name)
+    got, want = ({name: tensor.data for name, tensor in _tensors(path).items()} for path in (ours, theirs))
+    for name in list(want):
+        for joined, parts in _JOINED.items():
+            if f".{joined}." in name:
+                got[name] = np.concatenate([got.pop(name.replace(joined, part)) for part in parts])
+    same("the names that only one file has", sorted(got.keys() ^ want.keys()), [])
+    for name, data in want.items():
+        np.testing.assert_allclose(got[name], data, rtol=1e-6, err_msg=name)
     return theirs
 
 
@@ -191,6 +207,27 @@ def _compare_types(tools: Path, folder: Path, floats: Path) -> None:
         got, want = ({(n, t.tensor_type.name) for n, t in _tensors(path).items()} for path in (ours, theirs))
         same(f"the types in {kind} that llama-quantize does not give", sorted(got ^ want), [])
     _llama_logits(tools, ours)
+
+
+def _check_mxfp4(converter: str, model: Any, folder: Path, tools: Path) -> None:
+    """Gives gpt-oss random experts in its published form. They must stay MXFP4, with the same values."""
+    weights = load_file(folder / "model.safetensors")
+    for name in [name for name in weights if name.endswith("_proj")]:
+        experts, inputs, outputs = weights.pop(name).shape
+        weights[f"{name}_blocks"] = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+        weights[f"{name}_scales"] = torch.randint(120, 123, (experts, outputs, inputs // 32), dtype=torch.uint8)
+    save_file(weights, folder / "model.safetensors")
+    config = read_json(folder / "config.json") | {"quantization_config": {"quant_method": "mxfp4"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    packed, dense = folder.with_name("packed.gguf"), folder.with_name("dense.gguf")
+    tensorfs("convert", folder, packed)
+    tensorfs("convert", folder, dense, "--dequantize")
+    same("the experts' type", _tensors(packed)["blk.0.ffn_up_exps.weight"].tensor_type.name, "MXFP4")
+    _compare_with_converter(converter, model, folder, packed)
+    tensorfs("convert", packed, folder.with_name("unpacked.gguf"), "--dequantize")
+    for name, tensor in _tensors(folder.with_name("unpacked.gguf")).items():
+        np.testing.assert_array_equal(tensor.data, _tensors(dense)[name].data, err_msg=name)
+    _llama_logits(tools, packed)
 
 
 def _check(case: _Case, converter: str, tools: Path, scratch: Path) -> float:
@@ -217,6 +254,12 @@ def _check(case: _Case, converter: str, tools: Path, scratch: Path) -> float:
         restored.set_attn_implementation("eager")
         if not (lost := _error(restored, tokens, original)) < 1e-4:
             raise CheckError(f"after --hf-names {flags}, the logits differ by {lost:.2g} of their spread")
+    if not case.needs_config:  # the config that --hf-names makes has the keys that published models have
+        _save_tokenizer(back)
+        tensorfs("convert", back, scratch / "again.gguf")
+        np.testing.assert_allclose(_llama_logits(tools, scratch / "again.gguf")[1], logits, atol=1e-4)
+    if case.model_type == "gpt_oss":
+        _check_mxfp4(converter, model, folder, tools)
     return error
 
 
@@ -228,7 +271,7 @@ def main(converter: str, tools: str, *chosen: str) -> int:
             try:
                 error = _check(_CASES[name], converter, Path(tools), Path(scratch))
             except Exception as failure:
-                print(f"  {name}: FAILED: {failure!s:.1000}", file=sys.stderr)
+                print(f"  {name}: FAILED: {failure!r:.1000}", file=sys.stderr)
                 failures += 1
             else:
                 print(f"  {name}: the logits are within {error:.1g} of their spread", flush=True)
@@ -236,6 +279,5 @@ def main(converter: str, tools: str, *chosen: str) -> int:
 
 
 if __name__ == "__main__":
-    os.environ["TQDM_DISABLE"] = "1"
     transformers.logging.disable_progress_bar()
     sys.exit(main(*sys.argv[1:]))

@@ -53,14 +53,18 @@ func restore(ctx context.Context, m *model.Model, flag string) (*model.Model, er
 	if err != nil {
 		return nil, err
 	}
-	restoration := &model.Restoration{Before: m}
-	e := transform.NewEdit(m)
-	e.Facts.GGUF = new(*m.Facts().GGUF)
-	e.Facts.GGUF.Restoration = restoration
 	g, err := recognise(m)
 	if err == nil {
-		restoration.LeftOut, err = g.restoreTensors(e)
+		g.Model, err = g.splitJoined()
 	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s: %w", m.Source(), flag, err)
+	}
+	restoration := &model.Restoration{Before: g.Model}
+	e := transform.NewEdit(g.Model)
+	e.Facts.GGUF = new(*m.Facts().GGUF)
+	e.Facts.GGUF.Restoration = restoration
+	restoration.LeftOut, err = g.restoreTensors(e)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", m.Source(), flag, err)
 	}

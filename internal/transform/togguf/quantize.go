@@ -143,7 +143,8 @@ func newTypePlan(m *model.Model, recipe fileType) *typePlan {
 }
 
 func givesValues(name string) bool {
-	return strings.HasSuffix(name, ".attn_v.weight") || strings.HasSuffix(name, ".attn_qkv.weight")
+	isMatrix := func(stem string) bool { return strings.HasSuffix(name, "."+stem+".weight") }
+	return isMatrix("attn_v") || isMatrix("attn_qkv") || isMatrix("attn_qkv_gate")
 }
 
 // typeOf returns the type that a matrix should have, if its rows allow it.

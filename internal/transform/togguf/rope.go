@@ -163,10 +163,13 @@ func (s *settings) yarn(rope *config.Object) {
 // yarnTruncation handles a YaRN that does not round the range of its ramp, which llama.cpp always does.
 // Every gpt-oss has one, and llama.cpp runs those all the same.
 func (s *settings) yarnTruncation(rope *config.Object) {
+	truncates, isGPTOSS := rope.Text("truncate") != "false", s.family.Name == "gpt-oss"
+	if isGPTOSS {
+		s.set("rope.scaling.yarn_truncate", truncates)
+	}
 	switch {
-	case rope.Text("truncate") != "false":
-	case s.family.Name == "gpt-oss":
-		s.set("rope.scaling.yarn_truncate", false)
+	case truncates:
+	case isGPTOSS:
 		s.notes.Addf("the GGUF has the config's truncate=false for YaRN, which llama.cpp ignores, " +
 			"so its logits differ slightly, as those of any gpt-oss do")
 	default:

@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tensorfs/internal/test/modeltest"
+)
+
+func TestACheckpointsGGUFViewIsWhatConvertWrites(t *testing.T) {
+	source := modeltest.TinyLlama(2).Write(t)
+	for _, flags := range [][]string{
+		{"--dtype=float16", "--set=llama.context_length=99"},
+		{"--quantize=q4_k_m"},
+	} {
+		out := filepath.Join(t.TempDir(), "out.gguf")
+		succeed(t, binary, append([]string{"convert", source, out}, flags...)...)
+		want, err := os.ReadFile(out)
+		if err != nil {
+			t.Fatal(err)
+		}
+		root := mount(t, source, flags...).dir
+		got := succeed(t, "cat", filepath.Join(root, ".tensorfs/gguf/model.gguf"))
+		if !bytes.Equal([]byte(got), want) {
+			t.Errorf("%q: the view has other bytes than the file", flags)
+		}
+	}
+}
+
+func TestOnlyACheckpointThatCanBeAGGUFHasThatView(t *testing.T) {
+	for want, source := range map[bool]string{
+		true:  modeltest.TinyLlama(1).Write(t),
+		false: modeltest.TinyLlama(1).With(`"model_type": "bert"`).Write(t),
+	} {
+		root := mount(t, source).dir
+		if listing := succeed(t, "ls", filepath.Join(root, ".tensorfs")); strings.Contains(listing, "gguf") != want {
+			t.Errorf("got %q", listing)
+		}
+	}
+}
