@@ -54,7 +54,7 @@ SOURCE may also be a tree of .bin and .json files copied from a mount.`,
 				return exit.Usage.Wrap(err)
 			}
 			if options.IsGGUF && changes.Quantize == recipe.FP8 {
-				return exit.Usage.Wrap(errors.New("--quantize fp8 is for safetensors; a GGUF takes a type such as q8_0"))
+				return exit.Usage.Wrap(errors.New("a GGUF cannot hold block FP8; give --quantize q8_0"))
 			}
 			changes.IsForGGUF = options.IsGGUF
 			return runConvert(cmd, args[0], &changes, args[2:], options)
@@ -136,7 +136,7 @@ func runConvert(
 		warn(cmd, note)
 	}
 	summary := fmt.Sprint("Wrote ", phrase.Tensors(result.Tensors), " to ", term.Safe(result.File))
-	if isShipped := options.IsGGUF || changes.Quantize != ""; isShipped {
+	if options.IsGGUF || changes.Quantize != "" {
 		summary += ": " + sizeSummary(m, options.Part)
 	}
 	switch {

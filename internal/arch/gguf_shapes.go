@@ -67,8 +67,8 @@ func (s layerSizes) has(stem string) bool {
 		return s.IsLinear(s.layer) || s.Size("ssm.state_size") == 0
 	case strings.HasPrefix(stem, "per_layer_"), stem == "inp_gate", stem == "proj", stem == "post_norm":
 		return s.Size("embedding_length_per_layer_input") > 0
-	case strings.HasSuffix(stem, "_norm_1"), strings.HasSuffix(stem, "_norm_2"), strings.HasPrefix(stem, "ffn_gate_inp"),
-		strings.Contains(stem, "_exps"):
+	case strings.HasSuffix(stem, "_norm_1"), strings.HasSuffix(stem, "_norm_2"),
+		strings.HasPrefix(stem, "ffn_gate_inp"), strings.Contains(stem, "_exps"):
 		return s.Size("expert_count") > 0
 	}
 	return true

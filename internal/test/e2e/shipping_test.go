@@ -22,7 +22,7 @@ func TestACheckpointsGGUFViewIsWhatConvertWrites(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		root := mount(t, source, flags...).dir
+		root := mount(t, source, flags...).root
 		got := succeed(t, "cat", filepath.Join(root, ".tensorfs/gguf/model.gguf"))
 		if !bytes.Equal([]byte(got), want) {
 			t.Errorf("%q: the view has other bytes than the file", flags)
@@ -35,7 +35,7 @@ func TestOnlyACheckpointThatCanBeAGGUFHasThatView(t *testing.T) {
 		true:  modeltest.TinyLlama(1).Write(t),
 		false: modeltest.TinyLlama(1).With(`"model_type": "bert"`).Write(t),
 	} {
-		root := mount(t, source).dir
+		root := mount(t, source).root
 		if listing := succeed(t, "ls", filepath.Join(root, ".tensorfs")); strings.Contains(listing, "gguf") != want {
 			t.Errorf("got %q", listing)
 		}

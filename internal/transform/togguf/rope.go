@@ -155,7 +155,8 @@ func (s *settings) yarn(rope *config.Object) {
 			theirs /= arch.YaRNScale(factor, allDim)
 		}
 	}
-	if wanted = s.numberOr(rope, "attention_factor", wanted); wanted != theirs {
+	wanted = s.numberOr(rope, "attention_factor", wanted)
+	if wanted != theirs {
 		s.set("rope.scaling.attn_factor", float32(wanted/theirs))
 	}
 }

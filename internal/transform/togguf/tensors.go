@@ -104,7 +104,8 @@ func (b *builder) change(slot arch.GGUFSlot, sources []*array.Array) *array.Arra
 	case arch.StackedExperts:
 		return stackExperts(slot, sources)
 	case arch.EvenOutputs, arch.OddOutputs:
-		if a = outputsFirst(slot, a); len(a.Shape) < 2 {
+		a = outputsFirst(slot, a)
+		if len(a.Shape) < 2 {
 			return a
 		}
 		return rearrange.Half(rearrange.Outputs(a, arch.Deinterleaving(a.Shape[1])), int64(change-arch.EvenOutputs))
