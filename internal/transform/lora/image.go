@@ -26,9 +26,15 @@ var (
 	// imageName cuts a name of kohya, of diffusers or of its older versions into a module and a kind of tensor.
 	imageName = lazy.Regexp(`^(.+?)(?:(?:\.lora_|\.lora\.|_lora\.|\.lora_linear_layer\.)(down|up)\.weight|` +
 		`\.lora_([AB])(?:\.default)?\.weight|\.(alpha|lora_B\.bias)|\.(lora_magnitude_vector)(?:\.weight)?)$`)
-	// isNotOfPEFT matches the names that only image adapters have.
-	isNotOfPEFT = lazy.Matcher(`^lora_(unet|te\d?|transformer)_|[._]lora[._](linear_layer\.)?(down|up)\.weight$`)
+	hasKohyaPrefix = lazy.Matcher(`^lora_(unet|te\d?|transformer)_`)
+	hasDownOrUp    = lazy.Matcher(`[._]lora[._](linear_layer\.)?(down|up)\.weight$`)
 )
+
+// isNotOfPEFT reports whether only image adapters have such a name.
+func isNotOfPEFT(name string) bool {
+	mayBeDownOrUp := strings.HasSuffix(name, "down.weight") || strings.HasSuffix(name, "up.weight") // a quick test
+	return hasKohyaPrefix(name) || mayBeDownOrUp && hasDownOrUp(name)
+}
 
 // otherMethods give the method of an adapter that is no plain LoRA, by how the last part of a name starts.
 var otherMethods = []struct{ prefix, method string }{

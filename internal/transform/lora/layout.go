@@ -7,7 +7,6 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/lazy"
 )
 
 // A layout says which way round the weights of linear layers are. It has both bits for a module that mixes them.
@@ -19,7 +18,7 @@ const (
 )
 
 // hasConv1DName matches the names that GPT-2 gives its Conv1D modules. Some models give them to Linear ones.
-var hasConv1DName = lazy.Matcher(`(^|\.)(c_attn|q_attn|c_proj|c_fc)\.weight$`)
+func hasConv1DName(name string) bool { return isWeightOf(name, "c_attn", "q_attn", "c_proj", "c_fc") }
 
 // fits returns the layouts in which a weight of that shape takes the factors, which have passed checkFactors.
 func (c *change) fits(shape tensor.Shape) (possible layout) {

@@ -12,13 +12,25 @@ import (
 
 // The usual names of the tensors that have a row for each token, for a model that package arch does not know.
 var (
-	isCommonEmbedding = lazy.Matcher(
-		`(^|\.)(embed_tokens|wte|word_embeddings?|embed_in|tok_embeddings|tokens_embed|shared|embeddings)\.weight$`)
-	isCommonHead = lazy.Matcher(`(^|\.)lm_head\.weight$|` +
+	isTopLevelHead = lazy.Matcher(
 		`^(embed_out|proj_out|output_projection|vocab_projector|decoder|(cls\.predictions|lm_head)\.decoder)\.weight$`)
 	isHeadBias = lazy.Matcher(
 		`^(lm_head|vocab_projector|decoder|cls\.predictions)(\.decoder)?\.bias$|^final_logits_bias$`)
 )
+
+func isCommonHead(name string) bool { return isWeightOf(name, "lm_head") || isTopLevelHead(name) }
+
+func isCommonEmbedding(name string) bool {
+	return isWeightOf(name, "embed_tokens", "wte", "word_embedding", "word_embeddings", "embed_in", "tok_embeddings",
+		"tokens_embed", "shared", "embeddings")
+}
+
+// isWeightOf reports whether name is the weight of one of these modules, at any depth.
+// It runs for every tensor, where a regular expression without an anchor at its start is slow.
+func isWeightOf(name string, modules ...string) bool {
+	path, isWeight := strings.CutSuffix(name, ".weight")
+	return isWeight && slices.Contains(modules, path[strings.LastIndexByte(path, '.')+1:])
+}
 
 // tables are the model's input embedding and output head, as far as more is known of them than their usual names.
 type tables struct {
