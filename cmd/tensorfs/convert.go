@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -136,8 +137,8 @@ func runConvert(
 		warn(cmd, note)
 	}
 	summary := fmt.Sprint("Wrote ", phrase.Tensors(result.Tensors), " to ", term.Safe(result.File))
-	if options.IsGGUF || changes.Quantize != "" {
-		summary += ": " + sizeSummary(m, options.Part)
+	if options.IsGGUF || changes.Quantize == recipe.FP8 { // other formats may not hold ggml's blocks as they are
+		summary += ": " + sizeSummary(m, options)
 	}
 	switch {
 	case term.Columns(cmd.OutOrStdout()) > 0:
@@ -157,8 +158,9 @@ func selectForLoader(globs []string) []transform.Func {
 	return []transform.Func{guard.Remember, transform.Select(globs), guard.Check}
 }
 
-// sizeSummary gives the size of a model's tensors, and the bits for each weight. Scales count as bits, not as weights.
-func sizeSummary(m *model.Model, part convert.Part) string {
+// sizeSummary gives the size of a GGUF, or else of the tensors, and the bits for each weight.
+// Scales count as bits and not as weights, and a GGUF's tokenizer as neither.
+func sizeSummary(m *model.Model, options convert.Options) string {
 	var size, weights int64
 	for _, t := range m.Header().Tensors {
 		size += t.Size()
@@ -167,8 +169,12 @@ func sizeSummary(m *model.Model, part convert.Part) string {
 			weights += elements
 		}
 	}
-	summary := fmt.Sprintf("%s, %.2f bits per weight", phrase.Bytes(size), 8*float64(size)/float64(max(weights, 1)))
-	if part.Count > 0 {
+	bits := 8 * float64(size) / float64(max(weights, 1))
+	if info, err := os.Stat(options.Out); err == nil && options.IsGGUF {
+		size = info.Size()
+	}
+	summary := fmt.Sprintf("%s, %.2f bits per weight", phrase.Bytes(size), bits)
+	if options.Part.Count > 0 {
 		return "all parts have " + summary
 	}
 	return summary
