@@ -3,6 +3,8 @@ package arch
 import (
 	"slices"
 	"strings"
+
+	"tensorfs/internal/lazy"
 )
 
 // linearNames are the last parts of the paths of the main linear modules in a layer, as checkpoints store them.
@@ -13,14 +15,15 @@ var linearNames = strings.Fields(`
 	gate_proj up_proj down_proj gate_up_proj w1 w2 w3 wi wi_0 wi_1 fc1 fc2 fc_in fc_out lin1 lin2 linear1 linear2
 	linear_fc1 linear_fc2 dense_h_to_4h dense_4h_to_h input_linear output_linear intermediate_dense output_dense`)
 
-// smallProjections end in _proj, but give gates, step sizes or scores that need their precision.
-var smallProjections = []string{"dt_proj", "x_proj", "b_proj", "weights_proj", "weight_proj", "sink_proj"}
+// precisePath matches the modules that give routes, gates, step sizes or scores, which need their precision.
+var precisePath = lazy.Regexp(`router|gate\.|compressor\.|_gate_proj$|\.(dt|x|b|weights?|sink)_proj$`)
 
 // unswappable has, by model_type, the modules that transformers never swaps for quantised ones: those that it keeps in
-// float32, and those of a subclass of Linear.
+// float32, and those of another class than Linear.
 var unswappable = map[string][]string{
 	"t5": {"wo"}, "mt5": {"wo"}, "umt5": {"wo"}, "pop2piano": {"wo"}, "udop": {"wo"},
 	"falcon": {"query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h"}, "deepseek_v4": {"o_a_proj"},
+	"ibert": {"query", "key", "value", "dense"},
 }
 
 // A Linearity says how sure it is, from a module's path, that the module is a plain linear one.
@@ -40,10 +43,10 @@ const (
 func (a *Architecture) Linearity(module string) Linearity {
 	last := lastPart(module)
 	pattern, numbers := WithoutNumbers(module)
-	isRouter := strings.Contains(pattern, "router") || strings.Contains(pattern+".", ".gate.")
+	isPrecise := precisePath().MatchString(pattern)
 	isUnswappable := func(family *Family) bool { return slices.Contains(unswappable[family.Name], last) }
 	switch {
-	case numbers == nil || isRouter || a.IsUncalled(module) || slices.ContainsFunc(a.families, isUnswappable):
+	case numbers == nil || isPrecise || a.IsUncalled(module) || slices.ContainsFunc(a.families, isUnswappable):
 		return NotLinear
 	case MayBeConv1D(module):
 		isKnownLinear := a.Family != nil && !a.HasConv1D()
@@ -53,7 +56,7 @@ func (a *Architecture) Linearity(module string) Linearity {
 		return MainLinear
 	case slices.Contains(linearNames, last):
 		return MainLinear
-	case strings.HasSuffix(last, "_proj") && !slices.Contains(smallProjections, last):
+	case strings.HasSuffix(last, "_proj"):
 		return SomeProjection
 	}
 	return NotLinear

@@ -150,7 +150,7 @@ func (t *kType) chooseMultiples(tiles []tile) kBlock {
 	return best
 }
 
-// unit returns the float16 whose multiples fit the numbers best, if the one of greatest magnitude gets the multiple top.
+// unit returns the float16 whose multiples fit the numbers best, if the greatest in magnitude gets the multiple top.
 func unit(numbers []float32, top float32) float16.Float16 {
 	var peak uint32
 	for _, number := range numbers {

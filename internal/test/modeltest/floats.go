@@ -11,7 +11,7 @@ import (
 	"tensorfs/formats/tensor"
 )
 
-// RandomFloats returns a safetensors file of normally distributed float32, with its tensors in the order of their names.
+// RandomFloats returns a safetensors file of normally distributed float32. Its tensors lie in order of name.
 func RandomFloats(shapes map[string]tensor.Shape) []byte {
 	random := rand.New(rand.NewPCG(1, 2))
 	header := map[string]any{}

@@ -65,12 +65,14 @@ func splitNames(t *tensor.Tensor, stack *arch.Stack, converter *arch.Converter) 
 			continue
 		}
 		// A checkpoint may hold a stack in another order than the one that is loaded.
-		if whole := converter.Convert(t.Name); whole.Form != arch.Renamed || whole.Deinterleave != nil {
+		whole := converter.Convert(t.Name)
+		if whole.Form != arch.Renamed || whole.Deinterleave != nil {
 			continue
 		}
 		for _, matrices := range [][]string{parameter.Matrices, numberedMatrices[parameter.Name]} {
 			first := arch.ExpertName{Module: module, Rest: matrices[0]}
-			if converter.Convert(first.String()).Form == arch.Stacked {
+			loaded := converter.Convert(first.String())
+			if loaded.Form == arch.Stacked && loaded.Names[0] == whole.Names[0] {
 				return module, matrices
 			}
 		}

@@ -19,6 +19,8 @@ type plan struct {
 	architecture *arch.Architecture
 	converter    *arch.Converter // nil if transformers does not have the model
 	isComposite  bool
+	// isMisrenamed says that the checkpoint has loaded names already, and that the rules would change them again.
+	isMisrenamed bool
 
 	quantized map[string]bool // by tensor
 	excluded  map[string]bool // by module
@@ -40,6 +42,8 @@ func newPlan(m *model.Model, architecture *arch.Architecture, settings *config.O
 			stored[i] = tensors[i].Name
 		}
 		p.converter = architecture.Classes[0].Converter(stored)
+		embedding := architecture.Classes[0].Embedding
+		p.isMisrenamed = slices.Contains(stored, embedding) && p.load(embedding).Names[0] != embedding
 	}
 	p.excludeTies()
 	keptGroups := map[string]bool{}
@@ -47,7 +51,7 @@ func newPlan(m *model.Model, architecture *arch.Architecture, settings *config.O
 		switch t := &tensors[i]; {
 		case p.canQuantize(t):
 			p.quantized[t.Name] = true
-		case isMatrix(t) || isStacked(t):
+		case isMatrix(t) || p.holdsExperts(t):
 			p.exclude(t.Name)
 			keptGroups[arch.FusedGroup(moduleOf(t.Name))] = true
 		}
@@ -65,6 +69,12 @@ func isMatrix(t *tensor.Tensor) bool {
 	return len(t.Shape) == 2 && strings.HasSuffix(t.Name, ".weight")
 }
 
+// holdsExperts reports whether a tensor is, or is loaded into, the matrices of a layer's experts.
+func (p *plan) holdsExperts(t *tensor.Tensor) bool {
+	return len(t.Shape) >= 2 && !strings.HasSuffix(t.Name, "bias") &&
+		strings.Contains(p.load(t.Name).Names[0], "experts.")
+}
+
 // moduleOf returns the path of the module that holds a tensor.
 func moduleOf(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
 
@@ -73,7 +83,7 @@ var tower = lazy.Regexp(`vision|visual|image|video|audio|speech|projector|connec
 
 // canQuantize judges one tensor by itself, and records why a linear layer or a stack of experts fails.
 func (p *plan) canQuantize(t *tensor.Tensor) bool {
-	if isStacked(t) {
+	if !isMatrix(t) && p.holdsExperts(t) {
 		p.unloadable = append(p.unloadable, t.Name)
 		return false
 	}
@@ -113,6 +123,9 @@ func (p *plan) load(name string) arch.Loaded {
 
 // keepsBlocks reports whether a matrix reaches its module with its blocks as they are stored, and under one name.
 func (p *plan) keepsBlocks(name string, loaded arch.Loaded) bool {
+	if p.isMisrenamed && loaded.Names[0] != name || strings.Contains(loaded.Names[0], "..") {
+		return false // transformers falls back on the stored name for the weight, but not for its scales
+	}
 	for _, class := range p.architecture.Classes {
 		if _, isTied := class.TiedTo(loaded.Names[0]); isTied {
 			return false
@@ -132,8 +145,8 @@ func (p *plan) exclude(name string) {
 	delete(p.quantized, name)
 	for _, each := range append([]string{name}, p.load(name).Names...) {
 		p.excluded[moduleOf(each)] = true
-		if expert, isExpert := arch.SplitExpertName(each); isExpert {
-			p.excluded[expert.Module] = true
+		if parent, _, isExpert := strings.Cut(each, ".experts."); isExpert {
+			p.excluded[parent+".experts"] = true
 		}
 	}
 }
