@@ -43,7 +43,7 @@ func upTo(n int) (numbers []int) {
 
 func withEdits(t *testing.T, source string, files map[string]string) *model.Model {
 	dir := t.TempDir()
-	origin := must(overlay.OriginOf(t.Context(), open(t, source), nil))
+	origin := must(overlay.OriginOf(t.Context(), open(t, source)))
 	for name, text := range files {
 		text = strings.ReplaceAll(text, "FINGERPRINT", origin.Model)
 		fixture.Write(t, []byte(text), dir, name)

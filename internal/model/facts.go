@@ -22,6 +22,8 @@ type Facts struct {
 	// KeyChanges are the --set and --unset so far, which a GGUF that is made of the model gets too.
 	// A derived model inherits them.
 	KeyChanges []KeyChange
+	// HasGivenConfig says that --config has replaced the model's own configs. A derived model inherits it.
+	HasGivenConfig bool
 }
 
 // A KeyChange is one --set or --unset that has been applied.

@@ -94,6 +94,7 @@ func (m *Model) Derive(change Change) *Model {
 	if change.Facts != nil {
 		derived.facts = change.Facts
 		derived.facts.GGUF = cmp.Or(change.Facts.GGUF, m.facts.GGUF)
+		derived.facts.HasGivenConfig = change.Facts.HasGivenConfig || m.facts.HasGivenConfig
 		if change.Facts.KeyChanges == nil {
 			derived.facts.KeyChanges = m.facts.KeyChanges
 		}
@@ -177,8 +178,8 @@ func (m *Model) Close() (err error) {
 	return err
 }
 
-// Flags returns the flags that made this model from the stored one. They are for showing to the user:
-// code that must know what was done asks [Model.Facts].
+// Flags returns the flags that made this model from the stored one. They are for showing to the user, and for
+// an overlay's journal. Code that must know what was done asks [Model.Facts].
 func (m *Model) Flags() []string { return slices.Clone(m.flags) }
 
 // Borrowed returns the same model, but closing it, or what is derived from it, leaves m open.

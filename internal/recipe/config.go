@@ -22,6 +22,8 @@ func configFrom(location string, options load.Options) transform.Func {
 			_ = change.Close()
 			return nil, fmt.Errorf("--config: %w", err)
 		}
-		return configured, nil
+		facts := *configured.Facts()
+		facts.HasGivenConfig = true
+		return configured.Derive(model.Change{Facts: &facts}), nil
 	}
 }

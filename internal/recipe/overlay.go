@@ -32,10 +32,7 @@ func (r *Recipe) applyOverlay(ctx context.Context, m *model.Model) (*model.Model
 	if err != nil {
 		return nil, err
 	}
-	apply := func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		return edits.Apply(ctx, m, original.Shown())
-	}
-	edited, err := transform.Apply(ctx, m, original.castAndSetKeys, apply)
+	edited, err := transform.Apply(ctx, m, original.castAndSetKeys, edits.Apply)
 	if err != nil {
 		return nil, err
 	}
@@ -64,12 +61,12 @@ func (r *Recipe) splitAtOverlay(ctx context.Context, m *model.Model, edits *over
 		}
 		isDTypeAdded = recorded.DType == ""
 		original.Keys, added.Keys = splitKeys(r.Keys, recorded.Keys)
-	case r.DType != "": // only the fingerprint can tell
+	case r.DType != "": // schema 1 records no flags, so only the fingerprint shows whether it had --dtype
 		cast, err := r.castAndSetKeys(ctx, m)
 		if err != nil {
 			return nil, nil, err
 		}
-		wasCast, err := edits.WasMadeOn(ctx, cast, nil)
+		wasCast, err := edits.WasMadeOn(ctx, cast)
 		if err != nil {
 			return nil, nil, err
 		}

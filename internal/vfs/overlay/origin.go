@@ -23,35 +23,32 @@ import (
 )
 
 // OriginOf describes m, and the flags that have made it, for the journal of a new overlay.
-// The flags are canonical words without secrets, as [model.Model.Flags] has them.
-func OriginOf(ctx context.Context, m *model.Model, flags []string) (journal.Origin, error) {
-	flags = slices.DeleteFunc(slices.Clone(flags), func(word string) bool {
-		return strings.HasPrefix(word, "--overlay=")
-	})
+func OriginOf(ctx context.Context, m *model.Model) (journal.Origin, error) {
+	// An overlay may be moved, so its journal does not record its own path.
+	flags := slices.DeleteFunc(m.Flags(), func(word string) bool { return strings.HasPrefix(word, "--overlay=") })
 	sum, err := fingerprint.Of(ctx, m)
 	if err != nil {
 		return journal.Origin{}, err
 	}
-	settings, err := digestSettings(ctx, m, flags)
+	settings, err := digestSettings(ctx, m)
 	return journal.Origin{Model: sum, Flags: flags, Settings: settings}, err
 }
 
-// digestSettings covers the effect of the flags that change no tensor, which a fingerprint cannot see.
-// So flags are compared by their effect alone, and neither their order nor their paths count.
-func digestSettings(ctx context.Context, m *model.Model, flags []string) (string, error) {
+// digestSettings covers the effect of --config, --set and --unset. They change no tensor, so a fingerprint cannot see
+// them. Flags are thus compared by their effect alone, and neither their order nor their paths count.
+// Journals store the result, so the text that is hashed must not change.
+func digestSettings(ctx context.Context, m *model.Model) (string, error) {
 	var settings []string
-	for _, word := range flags {
-		switch flag, value, _ := strings.Cut(word, "="); flag {
-		case "--config":
-			text, err := canonicalConfig(ctx, m)
-			if err != nil {
-				return "", err
-			}
-			settings = append(settings, flag+" "+text)
-		case "--set", "--unset":
-			key, _, _ := strings.Cut(value, "=")
-			settings = append(settings, fmt.Sprintf("%q %s", key, jsontext.Append(nil, m.Header().Metadata[key])))
+	if m.Facts().HasGivenConfig {
+		text, err := canonicalConfig(ctx, m)
+		if err != nil {
+			return "", err
 		}
+		settings = append(settings, "--config "+text)
+	}
+	for _, change := range m.Facts().KeyChanges {
+		value := jsontext.Append(nil, m.Header().Metadata[change.Key])
+		settings = append(settings, fmt.Sprintf("%q %s", change.Key, value))
 	}
 	if settings == nil {
 		return "", nil
@@ -81,8 +78,8 @@ func canonicalConfig(ctx context.Context, m *model.Model) (string, error) {
 	return string(text), err
 }
 
-// WasMadeOn reports whether the overlay belongs to m, which flags have made. One without a journal fits any model.
-func (o *Overlay) WasMadeOn(ctx context.Context, m *model.Model, flags []string) (bool, error) {
+// WasMadeOn reports whether the overlay belongs to m. One without a journal fits any model.
+func (o *Overlay) WasMadeOn(ctx context.Context, m *model.Model) (bool, error) {
 	if o.Journal == nil {
 		return true, nil
 	}
@@ -90,27 +87,27 @@ func (o *Overlay) WasMadeOn(ctx context.Context, m *model.Model, flags []string)
 		sum, err := schema1Fingerprint(ctx, m)
 		return sum == o.Journal.Model, err
 	}
-	origin, err := OriginOf(ctx, m, flags)
+	origin, err := OriginOf(ctx, m)
 	return origin.Model == o.Journal.Model && origin.Settings == o.Journal.Settings, err
 }
 
 // CheckOrigin fails unless [Overlay.WasMadeOn] holds, and gives the original flags.
-func (o *Overlay) CheckOrigin(ctx context.Context, m *model.Model, flags []string) error {
-	matches, err := o.WasMadeOn(ctx, m, flags)
+func (o *Overlay) CheckOrigin(ctx context.Context, m *model.Model) error {
+	matches, err := o.WasMadeOn(ctx, m)
 	if err != nil || matches {
 		return err
 	}
 	original := "the model and the flags that it was first mounted with"
 	if o.Journal.HasFlags() {
-		original = "its own model and " + spellFlags(o.Journal.Flags)
+		original = "its own model and " + describeFlags(o.Journal.Flags)
 	}
 	return fault.Misuse("the overlay %s was made on a different model, or with other flags: use it with %s. "+
 		"To apply its edits to this model anyway, copy its .bin and .json files, without %s, into another folder",
 		o.Dir, original, journal.Name)
 }
 
-// spellFlags returns canonical words as one types them in a shell.
-func spellFlags(flags []string) string {
+// describeFlags returns a phrase for an error, with the flags as one types them in a shell.
+func describeFlags(flags []string) string {
 	if len(flags) == 0 {
 		return "no flags that change it"
 	}

@@ -43,14 +43,14 @@ func From(dir string) transform.Func {
 		if err != nil {
 			return nil, err
 		}
-		return o.Apply(ctx, m, m.Flags())
+		return o.Apply(ctx, m)
 	}
 }
 
 // Apply returns m with the edits. It refuses an overlay that was made on another model, or with flags that mean
 // something else than those that have made m.
-func (o *Overlay) Apply(ctx context.Context, m *model.Model, flags []string) (*model.Model, error) {
-	if err := o.CheckOrigin(ctx, m, flags); err != nil {
+func (o *Overlay) Apply(ctx context.Context, m *model.Model) (*model.Model, error) {
+	if err := o.CheckOrigin(ctx, m); err != nil {
 		return nil, err
 	}
 	edited, e, err := NewBase(m).apply(o, false)

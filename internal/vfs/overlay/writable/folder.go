@@ -125,9 +125,9 @@ func (d *Folder) start(ctx context.Context, nest bool) (err error) {
 	}
 	head := journal.Head{Nest: nest}
 	if d.journal.Journal == nil {
-		head.Origin, err = overlay.OriginOf(ctx, d.base.Model, d.base.Flags())
+		head.Origin, err = overlay.OriginOf(ctx, d.base.Model)
 	} else {
-		err = d.overlay().CheckOrigin(ctx, d.base.Model, d.base.Flags())
+		err = d.overlay().CheckOrigin(ctx, d.base.Model)
 	}
 	if err != nil {
 		return err
