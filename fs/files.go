@@ -21,7 +21,7 @@ type openFile struct {
 	handle     *writable.Handle // set for a file of a writable mount that programs may change
 	writer     lastWriter       // kept while handle is rewriting the file
 	isDirect   bool
-	smallReads atomic.Int32 // in a row
+	smallReads atomic.Int32 // consecutive ones
 }
 
 func (f *fileSystem) Open(interrupt <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {

@@ -54,7 +54,7 @@ func openAfter(
 func findModels(ctx context.Context, folder string, shared *cache.Cache) ([]catalog.Entry, error) {
 	all, err := catalog.Open(ctx, folder, shared)
 	if err != nil {
-		return nil, exit.OfOpening(err)
+		return nil, exit.WrapOpening(err)
 	}
 	defer all.Close()
 	entries, err := all.Models(ctx)
@@ -66,7 +66,7 @@ func explain(source string, err error) error {
 	globs, unmatched := errors.AsType[names.Unmatched](err)
 	switch {
 	case !unmatched:
-		return exit.OfOpening(err)
+		return exit.WrapOpening(err)
 	case strings.Contains(globs[0], "*"):
 		return fmt.Errorf("%s: %w", source, err)
 	}

@@ -52,7 +52,7 @@ func cleanUpOnSignal() {
 	go func() {
 		stop := <-received
 		signal.Stop(received)
-		exitLock.Lock() // for good
+		exitLock.Lock() // never unlocked
 		cache.RemoveTemporary()
 		_ = syscall.Kill(os.Getpid(), stop.(syscall.Signal))
 	}()

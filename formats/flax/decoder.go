@@ -43,7 +43,9 @@ type decoder struct {
 
 	values, textBytes uint64
 	// isFlax says that an array was seen, or a mark that only a checkpoint has.
-	isFlax, stopIfFlax bool
+	isFlax bool
+	// stopIfFlax is for recognising the format: decoding ends with errSeenEnough once isFlax is set.
+	stopIfFlax bool
 }
 
 func newDecoder(file tensor.File, size int64) *decoder {

@@ -119,8 +119,9 @@ func (r *reader) firstBlock(address uint64) (block headerBlock, err error) {
 	if err := r.checkRange(headerName, address, size); err != nil {
 		return block, err
 	}
-	if block.Reader, err = r.readChecksummed(headerName, "OHDR", address,
-		uint64(f.At)+size+field.ChecksumSize); err == nil {
+	length := uint64(f.At) + size + field.ChecksumSize
+	block.Reader, err = r.readChecksummed(headerName, "OHDR", address, length)
+	if err == nil {
 		block.At = f.At
 	}
 	return block, err

@@ -17,7 +17,7 @@ type placement struct{ axis, stripes int64 }
 
 const maxStripes = 1024
 
-func placementOf(v pickle.Value, rank int) (placement, error) {
+func placementOf(v pickle.Value, axisCount int) (placement, error) {
 	axis, hasAxis := torch.Field(v, "dim").(int64)
 	stripes := int64(1)
 	switch class := classOf(v); class {
@@ -32,10 +32,10 @@ func placementOf(v pickle.Value, rank int) (placement, error) {
 	default:
 		return placement{}, fault.Unsupported("its placement %.100q is not known", class)
 	}
-	if !hasAxis || axis < 0 || axis >= int64(rank) || stripes < 1 {
+	if !hasAxis || axis < 0 || axis >= int64(axisCount) || stripes < 1 {
 		return placement{}, fault.Malformed("its placement has an impossible dim or split_factor")
 	}
-	return placement{axis, stripes}, nil
+	return placement{axis: axis, stripes: stripes}, nil
 }
 
 func (p placement) String() string {

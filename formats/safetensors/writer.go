@@ -26,7 +26,7 @@ type Writer struct {
 }
 
 type tensorToWrite struct {
-	stheader.Entry
+	stheader.Record
 	data tensor.Array
 }
 
@@ -65,17 +65,17 @@ func (w *Writer) Add(name string, data tensor.Array) error {
 		w.names = map[string]bool{}
 	}
 	w.names[name] = true
-	header := stheader.Entry{Name: name, DType: data.DType, Shape: slices.Clone(data.Shape)}
-	w.tensors = append(w.tensors, tensorToWrite{Entry: header, data: data})
+	header := stheader.Record{Name: name, DType: data.DType, Shape: slices.Clone(data.Shape)}
+	w.tensors = append(w.tensors, tensorToWrite{Record: header, data: data})
 	return nil
 }
 
 // WriteTo writes the file, streaming each tensor in turn: those of wider types first, and then by name.
 func (w *Writer) WriteTo(dst io.Writer) (int64, error) {
 	const alignment = 8
-	slices.SortFunc(w.tensors, func(a, b tensorToWrite) int { return stheader.Compare(&a.Entry, &b.Entry) })
-	entryAt := func(i int) *stheader.Entry { return &w.tensors[i].Entry }
-	header, err := stheader.Encode(w.metadata, len(w.tensors), entryAt, alignment, 0)
+	slices.SortFunc(w.tensors, func(a, b tensorToWrite) int { return stheader.Compare(&a.Record, &b.Record) })
+	recordAt := func(i int) *stheader.Record { return &w.tensors[i].Record }
+	header, err := stheader.Encode(w.metadata, len(w.tensors), recordAt, alignment, 0)
 	if err != nil {
 		return 0, err
 	}

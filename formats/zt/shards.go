@@ -62,8 +62,8 @@ func (f *blobFile) checkOverlap() error {
 	return nil
 }
 
-// resolveFiles opens the shards, replaces each part's blobFile with the real file, and returns the shards with their
-// digests.
+// resolveFiles opens the shards, replaces each part's blobFile with the real file, and returns the whole shards
+// with their digests, for [tensor.Model.Guarded].
 func (p *parserV2) resolveFiles(folder tensor.Folder) (guarded []tensor.Part, err error) {
 	if err := p.root.checkOverlap(); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ const (
 	NumbersFromOne
 	// Leading counts the layers of one kind, which come before all others.
 	Leading
-	// LastOfPeriod says that the last of every so many layers differs from the rest.
+	// LastOfPeriod says that every nth layer differs from the rest.
 	LastOfPeriod
 	// Period says that the kinds of layers repeat, in a way that is not known here.
 	Period

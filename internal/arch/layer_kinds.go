@@ -9,7 +9,7 @@ import (
 
 // Where a config lacks a per-layer list, transformers and llama.cpp fill it in by a rule of the architecture.
 
-// A periodicList is such a rule: the last of every so many layers has another value than the rest.
+// A periodicList is such a rule: every nth layer has another value than the rest.
 type periodicList struct {
 	types       string // the model types, with spaces between them
 	key         string
@@ -175,8 +175,8 @@ func GGUFPeriod(architecture string, hasWindow bool) (period int, _ LayerRole) {
 	return rule.period, rule.role
 }
 
-// GGUFTellingCount returns the number of layers by which llama.cpp recognises the one size of an architecture
+// GGUFSpecialLayerCount returns the number of layers by which llama.cpp recognises the one size of an architecture
 // whose attention it computes differently, or 0.
-func GGUFTellingCount(architecture string) int {
+func GGUFSpecialLayerCount(architecture string) int {
 	return map[string]int{"gemma2": 46, "gemma3": 62, "baichuan": 40}[architecture]
 }

@@ -46,12 +46,12 @@ type LayerCount struct {
 	Count int
 }
 
-// LayerCounts returns the counts in a config.json and in the configs of the model's parts.
+// LayerCounts returns the counts in a config.json and in the configs of the model's sub-models.
 func LayerCounts(settings *config.Object) (counts []LayerCount) {
-	eachConfig(settings, func(prefix string, part *config.Object) {
+	eachConfig(settings, func(prefix string, object *config.Object) {
 		for _, key := range layerCountKeys {
 			var count int
-			if part.Get(key, &count) == nil && count > 0 {
+			if object.Get(key, &count) == nil && count > 0 {
 				counts = append(counts, LayerCount{Key: prefix + key, Count: count})
 			}
 		}
@@ -62,10 +62,10 @@ func LayerCounts(settings *config.Object) (counts []LayerCount) {
 // MayCountLayers reports whether any key about layers has that number, or a list of that length, as its value.
 // Unlike [LayerCounts], it allows for the keys of architectures that it does not know.
 func MayCountLayers(settings *config.Object, count int) (found bool) {
-	eachConfig(settings, func(_ string, part *config.Object) {
-		found = found || slices.ContainsFunc(part.Keys(), func(key string) bool {
+	eachConfig(settings, func(_ string, object *config.Object) {
+		found = found || slices.ContainsFunc(object.Keys(), func(key string) bool {
 			var list []any
-			hasCount := part.Text(key) == strconv.Itoa(count) || part.Get(key, &list) == nil && len(list) == count
+			hasCount := object.Text(key) == strconv.Itoa(count) || object.Get(key, &list) == nil && len(list) == count
 			return hasCount && isAboutLayers(key)
 		})
 	})
@@ -74,17 +74,17 @@ func MayCountLayers(settings *config.Object, count int) (found bool) {
 
 var isAboutLayers = lazy.Matcher(`layer|block|depth`)
 
-// eachConfig visits a config and those of the model's parts, each with the keys that lead to it.
-func eachConfig(settings *config.Object, visit func(prefix string, part *config.Object)) {
+// eachConfig visits a config and those of the model's sub-models, each with the keys that lead to it.
+func eachConfig(settings *config.Object, visit func(prefix string, object *config.Object)) {
 	const maxDepth = 3
-	var walk func(prefix string, part *config.Object)
-	walk = func(prefix string, part *config.Object) {
-		visit(prefix, part)
+	var walk func(prefix string, object *config.Object)
+	walk = func(prefix string, object *config.Object) {
+		visit(prefix, object)
 		if strings.Count(prefix, ".") >= maxDepth {
 			return
 		}
-		for _, key := range append(part.Parts(), "encoder", "decoder") {
-			if inner := part.Object(key); inner != nil {
+		for _, key := range append(object.Parts(), "encoder", "decoder") {
+			if inner := object.Object(key); inner != nil {
 				walk(prefix+key+".", inner)
 			}
 		}

@@ -24,7 +24,7 @@
 // # Waiting
 //
 // Arrays nest, so a read may wait for the work of its inputs, but never for that of an array made from it.
-// Only work whose input needs no further work takes a decoder slot or a band slot, so neither can run out for good.
+// Only work whose input needs no further work takes a decoder slot or a band slot, so waiting for one cannot deadlock.
 // No mutex of this package is held while anything is read or decoded.
 package array
 

@@ -118,7 +118,7 @@ func (e *cacheEntry) mappedRange(_ context.Context, offset, length int64) ([]byt
 	if from, to := e.window.Advance(offset, offset+length, e.size); from < to {
 		go e.Prefetch(from, to-from)
 	}
-	return e.Slice(offset, length), nil
+	return e.MappedRange(offset, length), nil
 }
 
 func (e *cacheEntry) wholeFile() *os.File {

@@ -45,7 +45,7 @@ func (r *storedRange) readAhead(offset, length int64, isMapped bool) {
 	}
 	var mapped []byte
 	if isMapped {
-		mapped = fileOf(r.part).Slice(r.part.Offset+from, to-from)
+		mapped = fileOf(r.part).MappedRange(r.part.Offset+from, to-from)
 	}
 	go func() {
 		fileOf(r.part).Prefetch(r.part.Offset+from, to-from)
@@ -62,7 +62,7 @@ func (r *storedRange) mappedRange(_ context.Context, offset, length int64) ([]by
 	if err := fileOf(r.part).Check(); err != nil {
 		return nil, NameFile(r.part, err)
 	}
-	data := fileOf(r.part).Slice(r.part.Offset+offset, length)
+	data := fileOf(r.part).MappedRange(r.part.Offset+offset, length)
 	if data != nil {
 		r.readAhead(offset, length, true)
 	}

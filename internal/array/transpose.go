@@ -82,14 +82,15 @@ func (t *transposed) read(ctx context.Context, p []byte, offset int64) error {
 		first := row - row%t.height%t.rows
 		size := min(t.rows, t.height-first%t.height) * rowBytes
 		fill := func(dst []byte) error { return t.gather(dst, first) }
-		takesSlot := t.Readers[0].mapped
+		takesSlot := t.Readers[0].mapped // any other input may need bands itself, which would wait for the slot
 		band, release, err := t.store.bands.get(ctx, bandID{t.key, first}, int(size), takesSlot, fill)
 		if err != nil {
 			return err
 		}
 		n := copy(p, band[offset-first*rowBytes:])
 		release()
-		p, offset = p[n:], offset+int64(n)
+		p = p[n:]
+		offset += int64(n)
 	}
 	return t.check()
 }
@@ -119,7 +120,7 @@ func (t *transposed) gatherColumns(ctx context.Context, in *Reader, band []byte,
 	patch := patches.Get().(*[patchBytes]byte)
 	defer patches.Put(patch)
 	rowBytes, stride := t.width*t.element, t.height*t.element
-	corner := first/t.height*t.height*rowBytes + first%t.height*t.element
+	corner := first/t.height*t.height*rowBytes + first%t.height*t.element // the band's first element in the input
 	for top, rows := int64(0), int64(len(band))/rowBytes; top < rows; top += maxRun / t.element {
 		run := min((rows-top)*t.element, maxRun)
 		pitch, runsPerRead := run+cacheLine, int64(1)

@@ -137,7 +137,7 @@ func chain(stored []located) (order []located) {
 		}
 	}
 	rest = slices.Concat(rest, slices.Concat(large[:]...), slices.Concat(small[:]...))
-	slices.SortFunc(rest, func(a, b located) int { return stheader.Compare(&a.Entry, &b.Entry) })
+	slices.SortFunc(rest, func(a, b located) int { return stheader.Compare(&a.Record, &b.Record) })
 	return append(order, rest...)
 }
 

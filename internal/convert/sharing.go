@@ -47,7 +47,7 @@ func originOf(a *array.Array) origin {
 	return origin{file: part.File, offset: part.Offset, length: part.Length, isEdited: isEdited}
 }
 
-// A run is pieces of a file to be written that lie in a row in a local file of the source too.
+// A run is consecutive pieces of an output file that are also contiguous in a local file of the source.
 type run struct {
 	origin
 	first, end int   // of the pieces

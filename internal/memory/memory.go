@@ -26,7 +26,7 @@ func newShared() *Budget {
 	// Three readers can each have a MiB computed on every core. More than 16 cores outrun any reader.
 	cores := int64(min(max(runtime.NumCPU(), 4), 16))
 	maxReadahead := 3 * cores << 20
-	// This lets several readers each keep a band or two of a transposed matrix.
+	// This lets several readers each keep a band or two (groups of rows) of a transposed matrix.
 	const minCached = 64 << 20
 	return NewBudget(minCached+maxReadahead, maxReadahead)
 }

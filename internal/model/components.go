@@ -51,20 +51,20 @@ func (m *Model) Component(name string) *Model {
 	for i := range header.Tensors {
 		header.Tensors[i].Name = header.Tensors[i].Name[len(name)+1:]
 	}
-	return New(origin, Change{Header: header, Beside: subfolder{Beside: m, prefix: name + "/"}})
+	return New(origin, Change{Header: header, SideFiles: subfolder{SideFileSet: m, prefix: name + "/"}})
 }
 
 // Put returns the side files that transforms have added, replaced or removed.
-func (m *Model) Put() map[string]SideFile { return m.beside.put }
+func (m *Model) Put() map[string]SideFile { return m.sideFiles.put }
 
 // A subfolder shows the side files under a prefix as those of a model of its own.
 type subfolder struct {
-	Beside
+	SideFileSet
 	prefix string
 }
 
 func (s subfolder) SideFiles() (files []SideFile) {
-	for _, file := range s.Beside.SideFiles() {
+	for _, file := range s.SideFileSet.SideFiles() {
 		if inner, isInside := strings.CutPrefix(file.Path, s.prefix); isInside {
 			file.Path = inner
 			file.Component = ""
@@ -75,7 +75,7 @@ func (s subfolder) SideFiles() (files []SideFile) {
 }
 
 func (s subfolder) SideFile(name string) (SideFile, bool) {
-	file, found := s.Beside.SideFile(s.prefix + name)
+	file, found := s.SideFileSet.SideFile(s.prefix + name)
 	file.Path = name
 	return file, found
 }

@@ -3,7 +3,7 @@
 // one Model from another.
 //
 // The package imports no format. What other code must know of one comes as [Traits] and [Facts].
-// Its subpackages do the work of opening: they find a model's files, tell their format and join them.
+// Its subpackages do the work of opening: they find a model's files, detect their format and join them.
 //
 // Callers may rely on tensors that are sorted by name and have passed [Validate].
 // A Model never changes, and is safe for concurrent use until Close.
@@ -40,28 +40,28 @@ type Origin struct {
 
 // Model is an open model.
 type Model struct {
-	origin  Origin
-	header  *tensor.Model
-	beside  *beside
-	facts   *Facts
-	flags   []string
-	changes *changes // nil for a model as it is stored
-	notes   Notes
-	files   []source.File     // those that the header may not name
-	traffic []*remote.Traffic // of each source that is remote
-	closers []func() error
+	origin    Origin
+	header    *tensor.Model
+	sideFiles *editedSideFiles
+	facts     *Facts
+	flags     []string
+	changes   *changes // nil for a model as it is stored
+	notes     Notes
+	files     []source.File     // those that the header may not name
+	traffic   []*remote.Traffic // of each source that is remote
+	closers   []func() error
 }
 
 // A Change is what a model gains over the one that it is made from. What is left out stays as it was.
 type Change struct {
 	// Header gives other tensors or metadata. Its tensors are sorted in place.
 	Header *tensor.Model
-	// Beside gives other side files altogether, and Put adds, replaces or removes some.
-	Beside Beside
-	Put    []SideFile
-	Facts  *Facts
-	Notes  Notes
-	// Flags are the words that asked for the change.
+	// SideFiles gives other side files altogether, and Put adds, replaces or removes some.
+	SideFiles SideFileSet
+	Put       []SideFile
+	Facts     *Facts
+	Notes     Notes
+	// Flags are the command-line flags that asked for the change.
 	Flags []string
 	// Files are what the model was read from, besides the files that hold its stored tensors.
 	Files []source.File
@@ -73,7 +73,7 @@ type Change struct {
 
 // New returns the model that was read from origin.
 func New(origin Origin, contents Change) *Model {
-	empty := Model{origin: origin, header: &tensor.Model{}, beside: &beside{}, facts: &Facts{}}
+	empty := Model{origin: origin, header: &tensor.Model{}, sideFiles: &editedSideFiles{}, facts: &Facts{}}
 	if origin.Traffic != nil {
 		empty.traffic = append(empty.traffic, origin.Traffic)
 	}
@@ -86,7 +86,7 @@ func (m *Model) Derive(change Change) *Model {
 	derived.notes = slices.Concat(m.notes, change.Notes)
 	derived.files = slices.Concat(m.Files(), change.Files)
 	derived.flags = slices.Concat(m.flags, change.Flags)
-	derived.beside = m.beside.with(change.Beside, change.Put)
+	derived.sideFiles = m.sideFiles.with(change.SideFiles, change.Put)
 	if change.Header != nil {
 		derived.header = change.Header
 		names.Sort(change.Header.Tensors)
@@ -123,7 +123,7 @@ func (m *Model) Find(name string) (*tensor.Tensor, bool) {
 	return &m.header.Tensors[i], true
 }
 
-// Follow starts to prefetch the tensors ahead of a reader that goes through these, which are sorted by name.
+// Follow starts to prefetch the tensors ahead of a reader that reads these in turn. They are sorted by name.
 func (m *Model) Follow(tensors []tensor.Tensor) *prefetch.Follower {
 	limits := prefetch.Limits{
 		MaxDecoded: m.Cache().Stats().Limit / 4,

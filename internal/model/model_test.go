@@ -92,7 +92,7 @@ func TestAGGUFStaysOneUnderNewFacts(t *testing.T) {
 	}
 }
 
-// listed is a [model.Beside] of fixed files.
+// listed is a [model.SideFileSet] of fixed files.
 type listed []model.SideFile
 
 func (l listed) SideFiles() []model.SideFile { return l }
@@ -122,7 +122,7 @@ func describeSideFiles(m *model.Model) (lines []string) {
 }
 
 func TestChangesToSideFilesFollowTheWeights(t *testing.T) {
-	m := model.New(model.Origin{}, model.Change{Beside: listed{
+	m := model.New(model.Origin{}, model.Change{SideFiles: listed{
 		sideFile("config.json", "old"), sideFile("templates/a", "old"), sideFile("m/config.json", "old"),
 		sideFile("other/config.json", "old"), {Path: "m/" + model.WeightsName, Kind: model.Weights},
 		{Path: "barred", Kind: model.Removed},
@@ -147,7 +147,7 @@ func TestAComponentIsAModelOfItsOwn(t *testing.T) {
 	header := headerOf(stored("vae/w", file, 0, 1), stored("vae2/w", file, 1, 1), stored("vae.w", file, 2, 1))
 	header.Metadata = map[string]any{"vae/k": "own", "k": "shared", "j": "shared", "vae2/i": "other"}
 	origin := model.Origin{Source: "/p/" + model.PipelineIndex, Components: []string{"vae", "vae2"}}
-	m := model.New(origin, model.Change{Header: header, Beside: listed{
+	m := model.New(origin, model.Change{Header: header, SideFiles: listed{
 		sideFile(model.PipelineIndex, "index"), sideFile("vae/config.json", "own"), sideFile("vae2/config.json", "x"),
 	}})
 	vae := m.Component("vae")

@@ -38,26 +38,26 @@ const (
 	Stored  SideKind = iota // the bytes of a file
 	Weights                 // the model as a safetensors file, under a further name
 	Folder                  // listed so that it exists even when it is empty
-	// in a [Change], takes that file or folder away; from a [Beside], keeps transforms from adding it
+	// Removed in a [Change] deletes that file or folder. In a [SideFileSet], it keeps transforms from adding the file.
 	Removed
 )
 
-// Beside finds a model's side files.
-type Beside interface {
+// SideFileSet finds a model's side files.
+type SideFileSet interface {
 	// SideFiles returns them all, sorted by path. That takes dozens of requests if the model is remote.
 	SideFiles() []SideFile
 	// SideFile returns the config at that path.
 	SideFile(name string) (_ SideFile, found bool)
 }
 
-// beside is the side files that were found, and the changes that transforms have made to them.
-type beside struct {
-	found Beside
+// editedSideFiles is the side files that were found, and the changes that transforms have made to them.
+type editedSideFiles struct {
+	found SideFileSet
 	put   map[string]SideFile
 }
 
-func (b *beside) with(found Beside, put []SideFile) *beside {
-	changed := &beside{found: found, put: map[string]SideFile{}}
+func (b *editedSideFiles) with(found SideFileSet, put []SideFile) *editedSideFiles {
+	changed := &editedSideFiles{found: found, put: map[string]SideFile{}}
 	if found == nil {
 		changed.found = b.found
 		maps.Copy(changed.put, b.put)
@@ -69,13 +69,13 @@ func (b *beside) with(found Beside, put []SideFile) *beside {
 	return changed
 }
 
-// SideFiles implements [Beside].
+// SideFiles implements [SideFileSet].
 func (m *Model) SideFiles() []SideFile {
 	found := map[string]SideFile{}
 	// The weights may show in subfolders too, and the changes to their configs must follow them there.
 	weightFolders := []string{"."}
-	if m.beside.found != nil {
-		for _, file := range m.beside.found.SideFiles() {
+	if m.sideFiles.found != nil {
+		for _, file := range m.sideFiles.found.SideFiles() {
 			found[file.Path] = file
 			if file.Kind == Weights && file.Component == "" && path.Base(file.Path) == WeightsName {
 				weightFolders = append(weightFolders, path.Dir(file.Path))
@@ -84,8 +84,9 @@ func (m *Model) SideFiles() []SideFile {
 	}
 	kept := maps.Clone(found)
 	for _, folder := range weightFolders {
-		for _, name := range slices.Sorted(maps.Keys(m.beside.put)) { // a folder is removed before its new files come
-			file := m.beside.put[name]
+		// In this order, a folder is removed before its new files come.
+		for _, name := range slices.Sorted(maps.Keys(m.sideFiles.put)) {
+			file := m.sideFiles.put[name]
 			file.Path = path.Join(folder, name)
 			if file.Kind == Removed {
 				maps.DeleteFunc(kept, func(at string, _ SideFile) bool { return strings.HasPrefix(at, file.Path+"/") })
@@ -102,8 +103,8 @@ func (m *Model) SideFiles() []SideFile {
 
 // SidePaths returns where the side files that were found are, also those that transforms have replaced or removed.
 func (m *Model) SidePaths() (paths []string) {
-	if m.beside.found != nil {
-		for _, file := range m.beside.found.SideFiles() {
+	if m.sideFiles.found != nil {
+		for _, file := range m.sideFiles.found.SideFiles() {
 			if stored, ok := file.File.(source.File); ok {
 				paths = append(paths, stored.Path())
 			}
@@ -112,12 +113,12 @@ func (m *Model) SidePaths() (paths []string) {
 	return paths
 }
 
-// SideFile implements [Beside].
+// SideFile implements [SideFileSet].
 func (m *Model) SideFile(name string) (_ SideFile, found bool) {
-	if file, isPut := m.beside.put[name]; isPut || m.beside.found == nil {
+	if file, isPut := m.sideFiles.put[name]; isPut || m.sideFiles.found == nil {
 		return file, isPut && file.Kind != Removed
 	}
-	return m.beside.found.SideFile(name)
+	return m.sideFiles.found.SideFile(name)
 }
 
 // Part returns the bytes of a Stored side file.

@@ -10,7 +10,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// Each calls work for 0 up to count, in order, on at most so many goroutines. After a failure it starts no more.
+// Each calls work for 0 up to count, in order, on up to workers goroutines. After a failure it starts no more.
 // It returns the error of the lowest number, which therefore does not depend on timing.
 // A panic in work is such a failure, and matches [fault.ErrBug].
 func Each(count, workers int, work func(i int) error) error {

@@ -70,7 +70,7 @@ func TestReadersShareFewDescriptors(t *testing.T) {
 			for range 1000 {
 				file := files[rand.IntN(len(files))].(File)
 				file.Prefetch(0, 3)
-				if err := errors.Join(file.Check(), readName(file)); err != nil || len(file.Slice(0, 3)) != 3 {
+				if err := errors.Join(file.Check(), readName(file)); err != nil || len(file.MappedRange(0, 3)) != 3 {
 					t.Error(file.Name(), err)
 					return
 				}

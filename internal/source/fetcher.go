@@ -18,7 +18,7 @@ const (
 	maxSpanBytes = 4 << 20
 	// maxPrefetchBytes bounds the requests that no reader is waiting for yet. Each counts as a block at least.
 	maxPrefetchBytes = 64 << 20
-	// A fetch has its connection open, the cache's folder, and its entry up to three times.
+	// A fetch holds a descriptor for its connection, one for the cache's folder, and up to three for its cache entry.
 	descriptorsPerFetch = 5
 )
 
@@ -62,7 +62,7 @@ type fetcher struct {
 
 	mu       sync.Mutex
 	promote  map[*block]func() // for a block that has not arrived: lets its request skip the prefetch queue
-	failures int
+	failures int               // how many fetches have failed; a prefetch is skipped if one fails while it is queued
 	retained *retainedBlocks
 }
 
@@ -150,7 +150,7 @@ func (f *fetcher) read(ctx context.Context, object *remote.Object, extents []ext
 		if err != nil {
 			return err
 		}
-		if got.file == nil {
+		if got.file == nil { // the block is in memory, and not in the cache
 			f.mu.Lock()
 			f.retained.noteRead(b, n)
 			f.mu.Unlock()

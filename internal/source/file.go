@@ -28,8 +28,9 @@ type File interface {
 	ReadFull(ctx context.Context, p []byte, offset int64) error
 	// Check fails once the file is no longer what was opened.
 	Check() error
-	// Slice is [Mapping.Slice]. The caller calls Check first.
-	Slice(offset, length int64) []byte
-	// Prefetch is [Mapping.Prefetch].
+	// MappedRange returns those bytes of the file's memory mapping, or nil if it has none. Only the kernel may touch
+	// them, since they raise SIGBUS once the file is cut. The caller calls Check first.
+	MappedRange(offset, length int64) []byte
+	// Prefetch is a hint that those bytes will be read soon.
 	Prefetch(offset, length int64)
 }

@@ -109,14 +109,16 @@ func (f *localFile) advise(file *os.File) {
 	}
 }
 
-func (f *localFile) Name() string                      { return f.name }
-func (f *localFile) Path() string                      { return f.path }
-func (f *localFile) Size() int64                       { return f.changes.opened.size }
-func (f *localFile) Identity() string                  { return f.changes.identity }
-func (f *localFile) ModTime() time.Time                { return time.Unix(0, f.changes.opened.mtime) }
-func (f *localFile) Slice(offset, length int64) []byte { return f.pages.slice(f, offset, length) }
-func (f *localFile) Prefetch(offset, length int64)     { prefetch(f, offset, length) }
-func (f *localFile) Check() error                      { return f.use(f.check) }
+func (f *localFile) Name() string       { return f.name }
+func (f *localFile) Path() string       { return f.path }
+func (f *localFile) Size() int64        { return f.changes.opened.size }
+func (f *localFile) Identity() string   { return f.changes.identity }
+func (f *localFile) ModTime() time.Time { return time.Unix(0, f.changes.opened.mtime) }
+func (f *localFile) MappedRange(offset, length int64) []byte {
+	return f.pages.mappedRange(f, offset, length)
+}
+func (f *localFile) Prefetch(offset, length int64) { prefetch(f, offset, length) }
+func (f *localFile) Check() error                  { return f.use(f.check) }
 
 func (f *localFile) Close() error {
 	err := f.close()

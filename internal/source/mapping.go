@@ -25,7 +25,7 @@ type pages struct {
 	data []byte
 }
 
-func (p *pages) slice(file fileUser, offset, length int64) []byte {
+func (p *pages) mappedRange(file fileUser, offset, length int64) []byte {
 	p.once.Do(func() {
 		// Some filesystems cannot map, and some jobs have little address space. Reading still works.
 		if mappings.Load() >= maxMappings {
@@ -76,8 +76,10 @@ func NewMapping(file *os.File, size int64) *Mapping {
 
 func (m *Mapping) use(work func(*os.File) error) error { return work(m.File) }
 
-// Slice returns part of the mapping, valid until Close, or nil if the file is not mapped.
-func (m *Mapping) Slice(offset, length int64) []byte { return m.pages.slice(m, offset, length) }
+// MappedRange returns part of the mapping, valid until Close, or nil if the file is not mapped.
+func (m *Mapping) MappedRange(offset, length int64) []byte {
+	return m.pages.mappedRange(m, offset, length)
+}
 
 // Prefetch reads part of the file into the page cache. It is a hint, which may be given at any time.
 func (m *Mapping) Prefetch(offset, length int64) { prefetch(m, offset, length) }

@@ -61,7 +61,7 @@ func (f *memoryFile) ModTime() time.Time                    { return f.opened }
 func (f *memoryFile) Prefetch(_, _ int64)                   {}
 func (f *memoryFile) headersRead(func(tensor.File) []int64) {}
 
-func (f *memoryFile) Slice(offset, length int64) []byte {
+func (f *memoryFile) MappedRange(offset, length int64) []byte {
 	return f.data[offset : offset+length : offset+length]
 }
 

@@ -110,12 +110,12 @@ func IsRemote(file File) bool {
 	return is
 }
 
-func (f *remoteFile) Name() string            { return f.name }
-func (f *remoteFile) Path() string            { return f.path }
-func (f *remoteFile) Size() int64             { return f.object.Size }
-func (f *remoteFile) Identity() string        { return f.object.Identity }
-func (f *remoteFile) ModTime() time.Time      { return f.object.ModTime }
-func (f *remoteFile) Slice(_, _ int64) []byte { return nil }
+func (f *remoteFile) Name() string                  { return f.name }
+func (f *remoteFile) Path() string                  { return f.path }
+func (f *remoteFile) Size() int64                   { return f.object.Size }
+func (f *remoteFile) Identity() string              { return f.object.Identity }
+func (f *remoteFile) ModTime() time.Time            { return f.object.ModTime }
+func (f *remoteFile) MappedRange(_, _ int64) []byte { return nil }
 
 func (f *remoteFile) Close() error {
 	f.failure.Store(&os.ErrClosed)

@@ -218,14 +218,14 @@ func (c *modelCache) reopen(ctx context.Context, id snapshotID) (*snapshot, erro
 func (c *modelCache) evictIdle() {
 	var files, tensors int
 	for _, m := range c.opened.All() {
-		files += m.stamp.Files()
+		files += m.stamp.FileCount()
 		tensors += len(m.snapshot.model.Header().Tensors)
 	}
 	for path, m := range c.opened.All() {
 		// Two models may be of any size, so that they can be compared.
 		isOverLimits := c.opened.Len() > 2 && (files > maxOpenFiles || tensors > maxOpenTensors)
 		if m.isIdle(withinLimits) || isOverLimits && m.isIdle(overLimits) {
-			files -= m.stamp.Files()
+			files -= m.stamp.FileCount()
 			tensors -= len(m.snapshot.model.Header().Tensors)
 			c.opened.Evict(path)
 		}

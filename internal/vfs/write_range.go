@@ -126,7 +126,7 @@ func (t *transfer) writeNext(offset, end int64) (int64, error) {
 
 // canSend reports whether the kernel may take a stored range from the source's own pages. --no-mmap forbids that.
 func canSend(stored *tensor.Part) bool {
-	return source.IsLocal(stored.File) && stored.File.(source.File).Slice(stored.Offset, stored.Length) != nil
+	return source.IsLocal(stored.File) && stored.File.(source.File).MappedRange(stored.Offset, stored.Length) != nil
 }
 
 func (t *transfer) copy(offset, length int64) error {

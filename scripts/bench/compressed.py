@@ -10,7 +10,7 @@ import zstandard
 
 import zt2_manifest
 from bench import pagecache, peers
-from bench.contenders import Places, fromfile, read_once, through
+from bench.contenders import Locations, fromfile, read_once, through
 from bench.race import Contender, race
 from bench.subjects import Subject, on_both
 from bench.timing import Arrays, Sample, timed
@@ -64,9 +64,9 @@ def _first(subject: Subject, model: Path, frames: Frames, package: Contender) ->
 def _second(subject: Subject, model: Path, frames: Frames) -> None:
     spans = {name: subject.spans[name] for name in frames}
 
-    def read_again(places: Places) -> Sample:
-        fromfile(places)
-        return read_once(places)
+    def read_again(locations: Locations) -> Sample:
+        fromfile(locations)
+        return read_once(locations)
 
     everyone = {
         "plain files": through(contextlib.nullcontext, subject.plain(), spans, read_again),

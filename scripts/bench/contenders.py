@@ -19,28 +19,28 @@ from bench.timing import Arrays, Sample, timed
 from harness.mount import mounted
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     file: Path
     offset: int
     size: int
 
 
-Places = Mapping[str, Place]
-Reader = Callable[[Places], Sample]
+Locations = Mapping[str, Location]
+Reader = Callable[[Locations], Sample]
 Prepare = Callable[[Path], None]  # warms or evicts a source
 Mount = Callable[[Path], AbstractContextManager[Path]]
 
 
-def fromfile(places: Places) -> Arrays:
-    return {name: np.fromfile(at.file, np.uint8, at.size, offset=at.offset) for name, at in places.items()}
+def fromfile(locations: Locations) -> Arrays:
+    return {name: np.fromfile(at.file, np.uint8, at.size, offset=at.offset) for name, at in locations.items()}
 
 
-def read_once(places: Places) -> Sample:
-    return timed(lambda: fromfile(places))
+def read_once(locations: Locations) -> Sample:
+    return timed(lambda: fromfile(locations))
 
 
-def bins(root: Path, spans: Mapping[str, range]) -> Places:
-    return {name: Place(root / f"{name}.bin", 0, len(at)) for name, at in spans.items()}
+def bins(root: Path, spans: Mapping[str, range]) -> Locations:
+    return {name: Location(root / f"{name}.bin", 0, len(at)) for name, at in spans.items()}
 
 
 def through(
@@ -61,7 +61,7 @@ def files(subject: Subject, read: Reader, prepare: Prepare = pagecache.warm) -> 
 
     def native() -> Sample:
         prepare(subject.file)
-        return read({name: Place(subject.file, at.start, len(at)) for name, at in subject.spans.items()})
+        return read({name: Location(subject.file, at.start, len(at)) for name, at in subject.spans.items()})
 
     return {
         "native": native,

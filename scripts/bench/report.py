@@ -29,16 +29,16 @@ def _speeds(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
     for row in rows:
         medians = ", ".join(f"{name} {statistics.median(samples):.2f}" for name, samples in row.speeds.items())
         for n, ratio in enumerate(row.ratios):
-            lead = ("", "", "") if n else (f"`{row.name}`", row.work, f"{row.unit}: {medians}")
-            yield (*lead, ratio.baseline, spread(ratio.samples), str(ratio.target or ""), verdict(ratio).lower())
+            first_cells = ("", "", "") if n else (f"`{row.name}`", row.work, f"{row.unit}: {medians}")
+            yield (*first_cells, ratio.baseline, spread(ratio.samples), str(ratio.target or ""), verdict(ratio).lower())
 
 
 def _limits(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
     for row in rows:
         for n, limit in enumerate(row.limits.values()):
-            lead = ("", "") if n else (f"`{row.name}`", row.work)
+            first_cells = ("", "") if n else (f"`{row.name}`", row.work)
             yield (
-                *lead,
+                *first_cells,
                 limit.what,
                 f"{limit.value:.2f} {limit.unit}",
                 f"under {limit.target}" if limit.target else "",

@@ -52,7 +52,7 @@ def write(tensors: Mapping[str, torch.Tensor], folder: Path, ranks: int, axis: i
         name: metadata.TensorStorageMetadata(metadata.TensorProperties(whole.dtype), whole.shape, [])
         for name, whole in tensors.items()
     }
-    places = {}
+    storage_data = {}
     for rank in range(ranks):
         path = f"__{rank}_0.distcp"
         with (folder / path).open("wb") as file:
@@ -64,8 +64,10 @@ def write(tensors: Mapping[str, torch.Tensor], folder: Path, ranks: int, axis: i
                 about[name].chunks.append(metadata.ChunkStorageMetadata(torch.Size(offsets), piece.shape))
                 # Each rank sends its own copy of a name, so the pickle has it again each time.
                 key = metadata.MetadataIndex(name.encode().decode(), offsets, rank)
-                places[key] = _StorageInfo(path, file.tell(), file.write(_zip(piece)))
-    (folder / ".metadata").write_bytes(pickle.dumps(metadata.Metadata({**about}, storage_data=places, version="1.0.0")))
+                storage_data[key] = _StorageInfo(path, file.tell(), file.write(_zip(piece)))
+    (folder / ".metadata").write_bytes(
+        pickle.dumps(metadata.Metadata({**about}, storage_data=storage_data, version="1.0.0"))
+    )
 
 
 def _check(axis: int) -> None:

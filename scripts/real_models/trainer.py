@@ -67,13 +67,13 @@ def _train(base: str, run: str) -> None:
         print(json.dumps([state.global_step, _norm(weight.detach().numpy())]), flush=True)
         input()
 
-    telling = TrainerCallback()
-    telling.on_save = on_save
+    callback = TrainerCallback()
+    callback.on_save = on_save
     settings = TrainingArguments(
         run, max_steps=_STEPS, save_steps=_EVERY, learning_rate=5e-3, disable_tqdm=True, use_cpu=True
     )
     rows = [{"input_ids": ids, "labels": ids} for ids in torch.arange(1000, 1512).reshape(-1, 8)]
-    trainer = Trainer(model, settings, train_dataset=rows, callbacks=[telling])
+    trainer = Trainer(model, settings, train_dataset=rows, callbacks=[callback])
     trainer.remove_callback(PrinterCallback)
     trainer.train()
 

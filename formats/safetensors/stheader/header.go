@@ -21,24 +21,24 @@ const MetadataKey = "__metadata__"
 // The reference reader refuses a longer header.
 const maxLength = 100_000_000
 
-// Entry is a tensor that [Holds] accepts, under a name that is unique and valid UTF-8.
-type Entry struct {
+// A Record describes a tensor that [Holds] accepts, under a name that is unique and valid UTF-8.
+type Record struct {
 	Name  string
 	DType tensor.DType
 	Shape tensor.Shape
 }
 
 // Size returns the size of the tensor's data in bytes.
-func (e *Entry) Size() int64 {
-	size, _ := e.DType.Size(e.Shape)
+func (r *Record) Size() int64 {
+	size, _ := r.DType.Size(r.Shape)
 	return size
 }
 
 // Alignment returns what the entry's offset should be a multiple of.
-func (e *Entry) Alignment() int64 { return 1 << alignmentBits(e.DType) }
+func (r *Record) Alignment() int64 { return 1 << alignmentBits(r.DType) }
 
 // Compare orders entries so that, packed without gaps, each is aligned to its type.
-func Compare(a, b *Entry) int {
+func Compare(a, b *Record) int {
 	return cmp.Or(cmp.Compare(alignmentBits(b.DType), alignmentBits(a.DType)), strings.Compare(a.Name, b.Name))
 }
 
@@ -62,7 +62,7 @@ func Text(metadata map[string]any) map[string]string {
 
 // Encode returns the length field and the header for count tensors, whose data must follow in the same order. Spaces
 // pad the result to a multiple of alignment plus remainder. alignment must be a power of two.
-func Encode(metadata map[string]string, count int, entry func(int) *Entry, alignment, remainder int) ([]byte, error) {
+func Encode(metadata map[string]string, count int, record func(int) *Record, alignment, remainder int) ([]byte, error) {
 	const lengthSize = 8
 	w := jsontext.Writer{Text: make([]byte, lengthSize)}
 	w.Open()
@@ -75,16 +75,16 @@ func Encode(metadata map[string]string, count int, entry func(int) *Entry, align
 	}
 	var end int64
 	for i := 0; i < count && len(w.Text) <= maxLength; i++ {
-		e := entry(i)
-		if e.Size() > math.MaxInt64-maxLength-lengthSize-end {
-			return nil, fault.Unsupported("with tensor %.100q, the model is too large for one file", e.Name)
+		r := record(i)
+		if r.Size() > math.MaxInt64-maxLength-lengthSize-end {
+			return nil, fault.Unsupported("with tensor %.100q, the model is too large for one file", r.Name)
 		}
-		w.Key(e.Name).Open()
-		w.Key("dtype").String(dtypeNames[e.DType])
-		w.Key("shape").Ints(e.Shape)
-		w.Key("data_offsets").Ints([]int64{end, end + e.Size()})
+		w.Key(r.Name).Open()
+		w.Key("dtype").String(dtypeNames[r.DType])
+		w.Key("shape").Ints(r.Shape)
+		w.Key("data_offsets").Ints([]int64{end, end + r.Size()})
 		w.Close()
-		end += e.Size()
+		end += r.Size()
 	}
 	w.Close()
 	header := w.Text

@@ -9,7 +9,7 @@ import (
 // Factors turn a sequence of codes into values: ((code - zero) * scale + bias) * Overall,
 // with each step rounded to float32.
 type Factors struct {
-	// Each run of so many codes shares one element of Scales, Zeros and Biases. The first run is shorter by Skip.
+	// Run is how many codes share one element of Scales, Zeros and Biases. The first run is shorter by Skip.
 	Run, Skip int64
 	// Zeros and Biases may be empty.
 	Scales, Zeros, Biases []float32

@@ -51,9 +51,9 @@ func (p *Product[T]) Add(dst []T, column int, left []T) {
 
 func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 	_, _ = dst[(rows-1)*p.columns+panelWidth-1], left[rows*p.rank-1] // the vector code checks no bounds
-	if narrow, isNarrow := any(&dst[0]).(*float32); isNarrow && vector.addPanel != nil {
+	if dstStart, isFloat32 := any(&dst[0]).(*float32); isFloat32 && vector.addPanel != nil {
 		leftStart, panelStart := any(&left[0]).(*float32), any(&panel[0]).(*float32)
-		vector.addPanel(narrow, leftStart, panelStart, rows, p.columns, p.rank, float32(p.scale))
+		vector.addPanel(dstStart, leftStart, panelStart, rows, p.columns, p.rank, float32(p.scale))
 		return
 	}
 	for row := range rows {
@@ -119,6 +119,7 @@ func addFused(p *Product[float32], dst, src Floats, left []float32) bool {
 	return true
 }
 
+// addInPasses is [AddProduct] without a fused kernel: it widens, adds and rounds each batch in separate passes.
 func addInPasses(p *Product[float32], dst, src Floats, column int, left []float32) {
 	widen := Float32(precisionTypes[src.Precision])
 	dst.fillInBatches(func(batch []float32, start int) {

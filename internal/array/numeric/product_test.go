@@ -14,7 +14,7 @@ func normals(random *rand.Rand, count int) []float32 {
 	return values
 }
 
-func TestProductIsTheSameInAnyStretches(t *testing.T) {
+func TestProductIsTheSameInAnyRanges(t *testing.T) {
 	bothWays(t, func(t *testing.T, random *rand.Rand) {
 		for _, columns := range []int{1, 27, 64, 65, 128, 200} {
 			rows, rank, scale := 9, 1+random.IntN(20), float32(0.7)

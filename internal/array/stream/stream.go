@@ -26,7 +26,7 @@ const (
 // maxWindow is a whole number of chunks, so that a chunk is usually just what the next read asks for.
 var maxWindow = readahead.Cores * ChunkSize
 
-// policy starts readahead at the second full-sized read in a row.
+// policy starts readahead at the second consecutive full-sized read.
 var policy = readahead.Policy{MinRun: ChunkSize + 1, Factor: 4, MaxWindow: maxWindow}
 
 // A Stream reads an open array, with readahead. It is safe for concurrent use until Close.

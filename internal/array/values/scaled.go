@@ -11,7 +11,7 @@ import (
 )
 
 // A grouping says which elements share a scale. The tensor is seen as matrices of that height and width,
-// and each is cut into groups that are so many columns wide. A width or columns of 0 stands for all.
+// and each is cut into groups whose width is columns. A width or columns of 0 stands for all.
 type grouping struct{ height, width, columns int64 }
 
 var oneGroup = consecutive(0)

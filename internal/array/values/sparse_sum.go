@@ -51,7 +51,7 @@ func floatSums(dtype tensor.DType) arithmetic[float64] {
 	return arithmetic[float64]{add: add, toBits: math.Float64bits, fromBits: math.Float64frombits}
 }
 
-// narrowAdd adds in a type of so many fraction bits, whose numbers lie below limit.
+// narrowAdd adds in a float type that has fraction bits after the point, and overflows at limit.
 // A sum that is subnormal in that type is exact, so it needs no case of its own.
 func narrowAdd(fraction int, limit float64) func(sum, value float64) float64 {
 	dropped := 52 - fraction

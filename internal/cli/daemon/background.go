@@ -22,10 +22,10 @@ const (
 	pipeFD        = 3
 )
 
-// outcome is the last message from a server to the process that started it.
+// A startMessage goes from a server to the process that started it. The last one says how mounting went.
 // It travels as a gob, since paths need not be UTF-8.
-type outcome struct {
-	Waiting string // if set, this is no outcome yet, but says why mounting takes long
+type startMessage struct {
+	Waiting string // if set, it says why mounting takes long, and another message follows
 	Ready   Ready
 	Error   string
 	Status  exit.Status
@@ -41,15 +41,15 @@ func Start(ctx context.Context, args []string, dir string, onWait func(message s
 	}
 	defer func() { _ = pipe.Close() }()
 
-	waiting, done := context.WithCancel(context.Background())
+	starting, done := context.WithCancel(context.Background())
 	defer done()
-	disarm := context.AfterFunc(ctx, func() { terminate(waiting, child.Process) })
-	var result outcome
+	disarm := context.AfterFunc(ctx, func() { terminate(starting, child.Process) })
+	var result startMessage
 	messages := gob.NewDecoder(pipe)
 	readErr := messages.Decode(&result)
 	for readErr == nil && result.Waiting != "" {
 		onWait(result.Waiting)
-		result = outcome{}
+		result = startMessage{}
 		readErr = messages.Decode(&result)
 	}
 	interrupted := !disarm()
@@ -125,7 +125,7 @@ func ServeParent(ctx context.Context, config Config) error {
 	syscall.CloseOnExec(pipeFD)
 	pipe := os.NewFile(pipeFD, "pipe to the parent")
 	messages := gob.NewEncoder(pipe)
-	send := func(result outcome) error {
+	send := func(result startMessage) error {
 		defer func() { _ = pipe.Close() }()
 		return messages.Encode(result)
 	}
@@ -134,7 +134,7 @@ func ServeParent(ctx context.Context, config Config) error {
 	config.FS.ErrorLog = logger.Logger
 	remote.OnWait(func(message string) {
 		logger.Print(message)
-		_ = messages.Encode(outcome{Waiting: message}) // fails once the parent has its answer
+		_ = messages.Encode(startMessage{Waiting: message}) // fails once the parent has its answer
 	})
 	err := Serve(ctx, config, func(ready Ready) error {
 		logger.Printf("mounted %q", ready.Source)
@@ -145,11 +145,11 @@ func ServeParent(ctx context.Context, config Config) error {
 		if err := os.Chdir("/"); err != nil {
 			return err
 		}
-		return send(outcome{Ready: ready}) // fails, and so unmounts, if the parent was killed
+		return send(startMessage{Ready: ready}) // fails, and so unmounts, if the parent was killed
 	})
 	if err != nil {
 		logger.Print(err)
-		_ = send(outcome{Error: err.Error(), Status: exit.Of(err)})
+		_ = send(startMessage{Error: err.Error(), Status: exit.Of(err)})
 		return err
 	}
 	logger.Print("unmounted")

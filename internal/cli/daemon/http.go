@@ -56,13 +56,13 @@ func openCore(ctx context.Context, config Config) (_ *vfs.FS, modelNotes []strin
 	}
 	changes, err := config.Recipe.Anchored()
 	if err != nil {
-		return nil, nil, exit.OfOpening(err)
+		return nil, nil, exit.WrapOpening(err)
 	}
 	shared := cache.New(config.Model.CacheDir, config.Model.CacheSize)
 	loading := load.Options{NoVerify: config.Model.NoVerify, NoMmap: config.Model.NoMmap, Shared: shared}
 	models := vfs.Models{Folder: config.Source, Cache: shared, Open: changes.Opener(loading), Flags: changes.Shown()}
 	core, err := vfs.NewAll(ctx, models, options)
-	return core, nil, exit.OfOpening(err)
+	return core, nil, exit.WrapOpening(err)
 }
 
 // closeListener also removes the private folder of a socket that a parent has made, since it may have been killed.

@@ -56,12 +56,12 @@ func mountAll(ctx context.Context, config Config) (s started, err error) {
 	// The flags and the folder are checked first, since their errors have other exit statuses than those of mounting.
 	anchored, err := config.Recipe.Anchored()
 	if err != nil {
-		return s, exit.OfOpening(err)
+		return s, exit.WrapOpening(err)
 	}
 	config.Recipe = *anchored
 	all, err := catalog.Open(ctx, config.Source, cache.New(config.Model.CacheDir, config.Model.CacheSize))
 	if err != nil {
-		return s, exit.OfOpening(err)
+		return s, exit.WrapOpening(err)
 	}
 	_ = all.Close()
 	s.close = func() {}
@@ -137,7 +137,7 @@ func open(ctx context.Context, config Config) (*model.Model, error) {
 	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
 	m, err := config.Recipe.Open(ctx, config.Source, config.Model)
 	if disarm() {
-		return m, exit.OfOpening(err)
+		return m, exit.WrapOpening(err)
 	}
 	if err == nil {
 		_ = m.Close()

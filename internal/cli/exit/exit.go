@@ -49,8 +49,8 @@ func Of(err error) Status {
 	return Failed
 }
 
-// OfOpening attaches the status of a model that did not open: the fault of a flag, or else of the source.
-func OfOpening(err error) error {
+// WrapOpening attaches the status of a model that did not open: the fault of a flag, or else of the source.
+func WrapOpening(err error) error {
 	if errors.Is(err, fault.ErrMisuse) {
 		return Usage.Wrap(err)
 	}

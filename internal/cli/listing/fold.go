@@ -33,7 +33,7 @@ func (f *nameFitter) fold(name string) (heading, cell string) {
 // layer's number, also for a short name, so that a layer stays together.
 func (f *nameFitter) cut(name string) int {
 	shortest := 0
-	// An end that is longer than this cannot fit, so a huge name costs no more.
+	// A character has up to 4 bytes, so no longer ending can fit. Skipping those keeps a huge name cheap.
 	for end := max(2, len(name)-4*f.width); end < len(name); end++ {
 		if !strings.ContainsRune("./", rune(name[end-1])) || term.Width(indent+name[end:]) > f.width {
 			continue

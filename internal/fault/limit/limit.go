@@ -33,9 +33,9 @@ func (l Limit) Check(claimed uint64) error {
 	return nil
 }
 
-// Expansion returns the limit on the values or bytes that a command processes for so many stored bytes, which keeps
-// a tiny file from causing endless work. No compression reaches it: only a sparse shape, an expanded view or a fill
-// value does.
+// Expansion returns the limit on the values or bytes that a command processes, given the stored size in bytes.
+// It keeps a tiny file from causing endless work. No compression reaches it: only a sparse shape, an expanded view
+// or a fill value does.
 func Expansion(stored int64, unit string) Limit {
 	const allowance, ratio = 1 << 32, 1 << 16
 	return Limit{

@@ -24,6 +24,7 @@ func (u summary) hasFewPatterns() bool {
 	return block.Elements == 1 && block.Bytes <= 2 && u.values.Elements() > 1<<(8*block.Bytes)
 }
 
+// byPatterns computes the statistics from the count of each bit pattern.
 func (u summary) byPatterns() error {
 	in, err := u.Open(u.values)
 	if err != nil {
@@ -91,7 +92,7 @@ func (counts *tally) add(data []byte, width int64) {
 	}
 }
 
-// drain moves the counts into total, and reports whether any was of a NaN or Inf. Most are zero.
+// drain moves the counts into total, and reports whether any was of a NaN or Inf. Most counts are zero.
 func (counts *tally) drain(total []int64, decoded []float64) (hasNonFinite bool) {
 	for pattern, n := range counts[:len(total)] {
 		if n > 0 {

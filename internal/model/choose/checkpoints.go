@@ -27,7 +27,7 @@ func File(reader *shards.Reader, name string) (Choice, error) {
 	}
 	kind := detect.CheckpointOf(name)
 	if kind == nil {
-		(&chooser{Reader: reader}).noteSlice(name)
+		(&chooser{Reader: reader}).noteRank(name)
 		return Choice{Name: name}, nil
 	}
 	if kind.RefuseAlone != nil {
@@ -80,7 +80,7 @@ var usualItems = []string{
 // maxCheckpointDepth allows for a run's folder, its step, and that step's item.
 const maxCheckpointDepth = 3
 
-// leadsToCheckpoint reports whether a subfolder is a training checkpoint, or has one within so many levels.
+// leadsToCheckpoint reports whether a subfolder is a training checkpoint, or has one at most levels deep.
 func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 	const maxListings = 256 // the folder may be a whole home directory
 	c.listings++

@@ -38,7 +38,7 @@ func Model(reader *shards.Reader, prefersAdapter bool) (Choice, error) {
 	var err error
 	c.Name, err = c.choose()
 	if err == nil && c.Name != "" {
-		c.noteSlice(c.Name)
+		c.noteRank(c.Name)
 	}
 	return c.Choice, err
 }
@@ -87,7 +87,7 @@ func (c *chooser) choose() (string, error) {
 
 	kind, candidates := splitCheckpoint(c.withoutDataState("", files, folders))
 	if kind == nil {
-		if err := refuseSlices(files, folders); err != nil {
+		if err := refuseRanks(files, folders); err != nil {
 			return "", err
 		}
 	}
@@ -107,7 +107,7 @@ func (c *chooser) choose() (string, error) {
 
 // chooseFile picks one of these files or, if none is an ordinary model, goes on in the subfolders.
 func (c *chooser) chooseFile(files, folders []string) (string, error) {
-	if ranks := parallelSlices(files, nil); ranks != nil { // refuseSlices has found a whole model beside them
+	if ranks := parallelRanks(files, nil); ranks != nil { // refuseRanks has found a whole model beside them
 		files = without(files, ranks...)
 		c.Others = append(c.Others, ranks...)
 	}

@@ -17,8 +17,8 @@ var (
 	isLaterRank  = lazy.Matcher(`[1-9]`)
 )
 
-// parallelSlices returns a folder's files and subfolders that are slices of one model. Rank 0 alone is a whole model.
-func parallelSlices(files, folders []string) []string {
+// parallelRanks returns a folder's files and subfolders that are slices of one model. Rank 0 alone is a whole model.
+func parallelRanks(files, folders []string) []string {
 	ranks := slices.Concat(keep(files, isRankFile), keep(folders, isRankFolder))
 	if !slices.ContainsFunc(ranks, isLaterRank) {
 		return nil
@@ -26,9 +26,9 @@ func parallelSlices(files, folders []string) []string {
 	return ranks
 }
 
-// refuseSlices fails for a folder of slices, unless it also holds what can only be a whole model.
-func refuseSlices(files, folders []string) error {
-	ranks := parallelSlices(files, folders)
+// refuseRanks fails for a folder of slices, unless it also holds what can only be a whole model.
+func refuseRanks(files, folders []string) error {
+	ranks := parallelRanks(files, folders)
 	if ranks == nil {
 		return nil
 	}
@@ -45,17 +45,17 @@ func refuseSlices(files, folders []string) error {
 		"none of which has the whole weights; %s", names.Some(ranks), advice)
 }
 
-// noteSlice warns if the file that is about to be opened is one of several slices.
-func (c *chooser) noteSlice(name string) {
+// noteRank warns if the file that is about to be opened is one of several slices.
+func (c *chooser) noteRank(name string) {
 	var ranks []string
 	if isRankFile(name) {
 		files, _, _ := c.Folder.List("") // without a listing, the file's own number may still tell
-		ranks = parallelSlices(append(files, name), nil)
+		ranks = parallelRanks(append(files, name), nil)
 	}
 	parent, folder := c.Folder.Parent()
 	if isRankFolder(folder) {
 		_, folders, _ := parent.List("")
-		ranks = parallelSlices(nil, append(folders, folder))
+		ranks = parallelRanks(nil, append(folders, folder))
 	}
 	if ranks != nil {
 		c.Notes.Addf("%s is only one tensor-parallel or pipeline-parallel slice of a model", c.Folder.Path(name))

@@ -31,7 +31,7 @@ func isLoaderWeights(name string) bool {
 
 // IsModel reports whether a folder is one model, and not a folder in which models lie.
 func IsModel(name string, files, folders []string) bool {
-	if IsWhole(files) || parallelSlices(files, folders) != nil { // slices are refused when their folder is opened
+	if IsWhole(files) || parallelRanks(files, folders) != nil { // slices are refused when their folder is opened
 		return true
 	}
 	if !isStepName(name) {

@@ -7,7 +7,7 @@ import (
 
 // AdapterConfigOfRun returns the adapter_config.json that a trainer saved above a checkpoint's folder, unless own has
 // one. The loader's folder leaves it out, since PEFT cannot load the checkpoint's names.
-func AdapterConfigOfRun(folder *source.Folder, own model.Beside) []model.SideFile {
+func AdapterConfigOfRun(folder *source.Folder, own model.SideFileSet) []model.SideFile {
 	if _, found := own.SideFile(adapterConfig); found {
 		return nil
 	}

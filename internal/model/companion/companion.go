@@ -44,28 +44,28 @@ func (s fileSet) firstError() (err error) {
 
 // Of returns the loader's folder of a model that was read from the file main in folder.
 // [model.WeightsName] at its top is left implied.
-func Of(folder *source.Folder, main string, tensors []tensor.Tensor, isCheckpoint bool) model.Beside {
+func Of(folder *source.Folder, main string, tensors []tensor.Tensor, isCheckpoint bool) model.SideFileSet {
 	namedAsAdapter := hasAdapterNames(tensors)
 	further := noTrainerFolders
 	if isCheckpoint {
 		further = sync.OnceValue(func() []trainerFolder { return trainerFolders(folder) })
 	}
 	all := sync.OnceValue(func() []model.SideFile { return find(folder, further(), main, namedAsAdapter) })
-	return beside{folder: folder, further: further, all: all}
+	return lazySideFiles{folder: folder, further: further, all: all}
 }
 
 func noTrainerFolders() []trainerFolder { return nil }
 
-// beside implements [model.Beside]. It looks for nothing until it is asked.
-type beside struct {
+// lazySideFiles implements [model.SideFileSet]. It looks for nothing until it is asked.
+type lazySideFiles struct {
 	folder  *source.Folder
 	further func() []trainerFolder
 	all     func() []model.SideFile
 }
 
-func (b beside) SideFiles() []model.SideFile { return b.all() }
+func (b lazySideFiles) SideFiles() []model.SideFile { return b.all() }
 
-func (b beside) SideFile(name string) (model.SideFile, bool) {
+func (b lazySideFiles) SideFile(name string) (model.SideFile, bool) {
 	file, found := (&finder{folder: b.folder}).open("", []string{name})[name]
 	if !found {
 		file, found = findInTrainerFolders(b.further(), name)

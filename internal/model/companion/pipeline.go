@@ -12,7 +12,7 @@ import (
 )
 
 // OfPipeline returns the loader's folder of the pipeline in folder.
-func OfPipeline(folder *source.Folder, components []pipeline.Component) model.Beside {
+func OfPipeline(folder *source.Folder, components []pipeline.Component) model.SideFileSet {
 	find := func() []model.SideFile {
 		defer folder.HeadersRead(nil)
 		f := &finder{folder: folder}
@@ -22,7 +22,7 @@ func OfPipeline(folder *source.Folder, components []pipeline.Component) model.Be
 		}
 		return found.sorted()
 	}
-	return beside{folder: folder, further: noTrainerFolders, all: sync.OnceValue(find)}
+	return lazySideFiles{folder: folder, further: noTrainerFolders, all: sync.OnceValue(find)}
 }
 
 func (f *finder) addComponent(found fileSet, c pipeline.Component) {

@@ -29,8 +29,8 @@ func trainerFolders(folder *source.Folder) []trainerFolder {
 
 var isTrainersStep = lazy.Matcher(`^(global_step|pytorch_model_fsdp_)\d+$`)
 
-// isRunOf reports whether parent is plainly the folder that a trainer saved its subfolder into, and not just any above
-// it.
+// isRunOf reports whether parent is a training run's output folder, and not an unrelated folder that happens to hold
+// the checkpoint. isGiven says that the user gave a folder above the checkpoint.
 func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {
 	const maxTagBytes = 1024
 	var latest []byte
@@ -50,7 +50,8 @@ func isRunOf(parent *source.Folder, subfolder string, isGiven bool) bool {
 	return err == nil
 }
 
-// describesOtherWeights knows the files that go with what the trainer exported, whose names are not the checkpoint's.
+// describesOtherWeights reports whether a file belongs to the model that the trainer exported. That model's tensors
+// have other names than the checkpoint's, so the file would be wrong beside it.
 func describesOtherWeights(name string) bool { return name == adapterConfig || name == modulesConfig }
 
 // findInTrainerFolders returns the nearest file of that name.
@@ -79,6 +80,6 @@ func addFromTrainerFolders(found fileSet, further []trainerFolder) {
 				found[file.Path] = file
 			}
 		}
-		t.folder.HeadersRead(nil)
+		t.folder.HeadersRead(nil) // turns on readahead for the files just opened
 	}
 }

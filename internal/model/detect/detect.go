@@ -1,4 +1,4 @@
-// Package detect has the one table of formats, in formats.go. It tells a file's format, and has that format's
+// Package detect has the one table of formats, in formats.go. It detects a file's format, and has that format's
 // package parse it. A new format is one package under formats/ and one row of the table.
 //
 // Content decides what a file is; names only pick among the files of a folder. For a file that is no model,

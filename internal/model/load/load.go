@@ -142,16 +142,16 @@ func (l *loader) load(ctx context.Context, name string) (*model.Model, error) {
 	l.origin.Traits = format.Traits
 	l.origin.ModTime = latestModTime(files, header.Tensors)
 	return model.New(l.origin, model.Change{
-		Header: header,
-		Facts:  facts,
-		Notes:  l.Notes,
-		Files:  files,
-		Beside: l.sideFiles(main, header),
-		Close:  closeAll,
+		Header:    header,
+		Facts:     facts,
+		Notes:     l.Notes,
+		Files:     files,
+		SideFiles: l.sideFiles(main, header),
+		Close:     closeAll,
 	}), nil
 }
 
-func (l *loader) sideFiles(main source.File, header *tensor.Model) model.Beside {
+func (l *loader) sideFiles(main source.File, header *tensor.Model) model.SideFileSet {
 	if l.pipeline != nil {
 		given, _ := l.Folder.Given()
 		return companion.OfPipeline(given, l.pipeline.Components)

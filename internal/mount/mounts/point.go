@@ -123,7 +123,7 @@ func makeFolders(dir string) (made int, err error) {
 	return 0, err
 }
 
-// removeFolders removes dir and its parents, so many levels in all, as far as they are empty.
+// removeFolders removes up to levels folders, first dir and then its parents. It stops at one that is not empty.
 func removeFolders(dir string, levels int) {
 	for range levels {
 		if err := unix.Rmdir(dir); err != nil {

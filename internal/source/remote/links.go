@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// maxDeadLinks is how many links in a row may be refused at their first use before links are given up.
+// maxDeadLinks is how many consecutive links may be refused at their first use before links are given up.
 const maxDeadLinks = 3
 
 // A link is where an address redirects to.
@@ -21,7 +21,7 @@ type link struct {
 // the hub's CDN takes a link that was asked for with one for that range alone.
 type links struct {
 	hops      atomic.Int32 // how many redirects lead from the address to its link
-	deadLinks atomic.Int32 // in a row
+	deadLinks atomic.Int32 // consecutive ones
 	current   atomic.Pointer[link]
 	turn      chan struct{} // a lock, so that one reader asks for a new link on behalf of all
 }

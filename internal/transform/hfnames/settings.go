@@ -190,7 +190,7 @@ func (d *draft) qwen3MoE() {
 // and llama.cpp recognises those by their number of layers.
 func (d *draft) gemma() {
 	d.decoder()
-	if d.depth == int64(arch.GGUFTellingCount(d.family.Name)) {
+	if d.depth == int64(arch.GGUFSpecialLayerCount(d.family.Name)) {
 		d.setAssumed("query_pre_attn_scalar", d.hidden/d.heads)
 	} else {
 		d.setAssumed("query_pre_attn_scalar", d.headSize)

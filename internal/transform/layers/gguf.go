@@ -114,9 +114,10 @@ func (s *selection) editGGUFNumber(keys ggufKeys, key string, role arch.LayerRol
 
 // checkAssumedSettings fails if the selection upsets what llama.cpp derives from the numbers of the layers.
 func (s *selection) checkAssumedSettings(keys ggufKeys, blocks, newBlocks int) error {
-	if telling := arch.GGUFTellingCount(keys.architecture); (blocks == telling) != (newBlocks == telling) {
+	special := arch.GGUFSpecialLayerCount(keys.architecture)
+	if (blocks == special) != (newBlocks == special) {
 		return fmt.Errorf("it computes attention differently for a %s of %d layers than for any other",
-			keys.architecture, telling)
+			keys.architecture, special)
 	}
 	period, role := arch.GGUFPeriod(keys.architecture, keys.integer(windowKey) > 0)
 	if _, isStated := keys.metadata[keys.fullName(patternKey)]; isStated {

@@ -30,7 +30,7 @@ func reshaped(a *array.Array, shape ...int64) *array.Array { return array.As(a, 
 
 func asMatrix(a *array.Array, rows int64) *array.Array { return reshaped(a, rows, a.Elements()/rows) }
 
-// concatenated returns the elements of the pieces in a row, as one array of that type and shape.
+// concatenated returns the elements of the pieces in order, as one array of that type and shape.
 func concatenated(pieces []*array.Array, dtype tensor.DType, shape tensor.Shape) *array.Array {
 	var wide []*array.Array
 	var ends []int64

@@ -65,7 +65,7 @@ func (c *change) outputs() int64 {
 }
 
 // outputRange returns the change to the rows from start up to end of a tensor that has total rows. It reports
-// whether the change is for so many rows.
+// whether the change is for a tensor of that height.
 func (c *change) outputRange(start, end, total int64) (*change, bool) {
 	cut := *c
 	for _, field := range []**tensor.Tensor{&cut.base, &cut.saved, &cut.b, &cut.bias, &cut.magnitude} {

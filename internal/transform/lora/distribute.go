@@ -168,7 +168,7 @@ func (g *merger) wrongRows(c *change, rows int64) error {
 		rows, c.from[0], c.outputs(), g.model.Source())
 }
 
-// addToFused changes the rows of a stored tensor that transformers cuts out as the tensor loaded.
+// addToFused changes the rows of a fused stored tensor that transformers cuts out under the name loaded.
 func (g *merger) addToFused(c *change, loaded string, fused origin, all map[string]*change) error {
 	t := fused.tensor
 	if len(t.Shape) == 0 || t.Shape[0] == 0 {

@@ -13,7 +13,7 @@ import (
 // first and then the odd ones. A change to that tensor is made in the loaded order, and the result is put back.
 type rowOrder struct {
 	groupRows int64
-	rows      int64 // so many are reordered, and any others stay
+	rows      int64 // how many are reordered; any others stay
 }
 
 // recordRowOrder notes the order of a stored tensor that is about to be changed, if it has one.

@@ -9,9 +9,9 @@ import (
 	"tensorfs/internal/model/config"
 )
 
-// Redeclare finishes --config. configured is the model stored with the configs of another folder. The result's side
-// files declare the quantisation that the tensors really have: the one that stored declares, else the other folder's,
-// and none if the tensors are dense.
+// Redeclare finishes --config. stored is the model with its own configs, and configured is the same model with those
+// of another folder. The result's side files declare the quantisation that the tensors really have: the one that
+// stored declares, else the other folder's, and none if the tensors are dense.
 func Redeclare(ctx context.Context, stored, configured *model.Model) (*model.Model, error) {
 	given, err := declared(ctx, configured)
 	if err != nil {
@@ -52,7 +52,7 @@ func (c *checkpoint) holdsCodes() bool {
 	return len(weights) > 0 || err != nil && (c.hasName(isCompanion) || c.hasNarrowMatrix())
 }
 
-// copyDeclarations copies the declarations of one config, and of its parts, into another that has none.
+// copyDeclarations copies the declarations of one config, and of its sub-configs, into another that has none.
 func copyDeclarations(from, to *config.Object) (changed bool) {
 	for _, key := range from.Parts() {
 		switch part := to.Object(key); {

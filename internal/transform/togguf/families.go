@@ -149,7 +149,7 @@ func (s *settings) alternatingWindow(configPeriod int64) {
 // head size, except in the 27B models, which it recognises by their number of layers.
 func (s *settings) checkQueryScale(headSize int64) {
 	assumed := headSize
-	if s.size("block_count") == int64(arch.GGUFTellingCount(s.family.Name)) {
+	if s.size("block_count") == int64(arch.GGUFSpecialLayerCount(s.family.Name)) {
 		assumed = s.size("embedding_length") / s.size("attention.head_count")
 	}
 	if s.number(s.text, "query_pre_attn_scalar") != float64(assumed) {

@@ -65,7 +65,7 @@ func describe(ctx context.Context, m *model.Model, e *transform.Edit, s *setting
 	}
 	*e.Header = tensor.Model{Format: gguf.Format, Version: "3", Metadata: metadata, Tensors: e.Header.Tensors}
 	e.Facts.GGUF = &model.GGUF{File: file}
-	e.Beside = noSideFiles{}
+	e.SideFiles = noSideFiles{}
 	e.Notes = append(e.Notes, notes...)
 	return s.checkWindow(arch.GGUFKeysOf(metadata).Size("context_length"))
 }

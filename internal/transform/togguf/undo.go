@@ -66,7 +66,7 @@ func withGGUFNames(m *model.Model) (*model.Model, error) {
 		b.keep(t, restoration.Before)
 	}
 	b.edit.Facts.GGUF = new(*restoration.Before.Facts().GGUF)
-	b.edit.Beside = restoration.Before
+	b.edit.SideFiles = restoration.Before
 	return b.edit.Model()
 }
 

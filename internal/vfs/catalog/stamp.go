@@ -64,8 +64,8 @@ func (s *Stamp) IsCurrent() bool {
 	return !slices.ContainsFunc(s.files, func(file source.File) bool { return !source.IsCurrent(file) })
 }
 
-// Files returns the number of files that the model is read from.
-func (s *Stamp) Files() int { return len(s.files) }
+// FileCount returns the number of files that the model is read from.
+func (s *Stamp) FileCount() int { return len(s.files) }
 
 // ContentOf is equal for two models only if all their tensors, metadata and side files are. It reads no data.
 func ContentOf(m *model.Model) [sha256.Size]byte {
@@ -85,7 +85,7 @@ func ContentOf(m *model.Model) [sha256.Size]byte {
 	if m.IsChanged() {
 		describeChanges(w, m)
 	}
-	_ = w.Flush() // a hash takes everything
+	_ = w.Flush() // writing to a hash cannot fail
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
@@ -101,7 +101,7 @@ func describeChanges(w io.Writer, m *model.Model) {
 			text = appendTensor(text, t)
 		}
 		text = append(text, '\n')
-		_, _ = w.Write(text) // a hash takes everything
+		_, _ = w.Write(text) // writing to a hash cannot fail
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 const (
 	// NAME_MAX is 255, which leaves room for a "~N" and an extension.
 	maxSegment = 240
-	cutSegment = 200
+	// A longer segment is cut to keptBytes, and gets a hash of the whole.
+	keptBytes = 200
 	// PATH_MAX is 4096, which leaves room for a mount point and a view's folder.
 	maxPath = 3800
 )
@@ -108,7 +109,7 @@ func segment(s string) string {
 	if len(s) <= maxSegment {
 		return s
 	}
-	end := cutSegment
+	end := keptBytes
 	for !utf8.RuneStart(s[end]) {
 		end--
 	}

@@ -14,7 +14,7 @@ import (
 
 // Member is a tensor as safetensors holds it.
 type Member struct {
-	stheader.Entry
+	stheader.Record
 	Source  *tensor.Tensor
 	Widened bool // to dense float32, as safetensors lacks its type or layout
 	Renamed bool // as its name is taken or not allowed
@@ -35,7 +35,7 @@ func Members(tensors []tensor.Tensor, component string) ([]Member, error) {
 	members, wanted := make([]Member, len(tensors)), make([]string, len(tensors))
 	for i := range tensors {
 		t := &tensors[i]
-		m := Member{Entry: stheader.Entry{DType: t.DType, Shape: t.Shape}, Source: t}
+		m := Member{Record: stheader.Record{DType: t.DType, Shape: t.Shape}, Source: t}
 		err := t.Err()
 		if !values.IsLiteral(t) || !stheader.Holds(t.DType, t.Shape) {
 			m.DType, m.Widened = tensor.Float32, true
@@ -81,14 +81,14 @@ func NewSafetensors(header *tensor.Model, component string) (*File, error) {
 
 // LayOut makes a file of members, which it sorts in place.
 func LayOut(members []Member, metadata map[string]string, alignment int) (*Safetensors, error) {
-	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Entry, &b.Entry) })
+	slices.SortFunc(members, func(a, b Member) int { return stheader.Compare(&a.Record, &b.Record) })
 	return LayOutInOrder(members, metadata, alignment, 0)
 }
 
 // LayOutInOrder makes a file whose data starts at a multiple of alignment, plus remainder.
 func LayOutInOrder(members []Member, metadata map[string]string, alignment, remainder int) (*Safetensors, error) {
-	entryAt := func(i int) *stheader.Entry { return &members[i].Entry }
-	header, err := stheader.Encode(metadata, len(members), entryAt, alignment, remainder)
+	recordAt := func(i int) *stheader.Record { return &members[i].Record }
+	header, err := stheader.Encode(metadata, len(members), recordAt, alignment, remainder)
 	describe := func(i int) (string, int64) { return members[i].Source.Name, members[i].Size() }
 	file := newFile(header, len(members), describe, func(i int) *array.Array { return members[i].Array() })
 	return &Safetensors{file, members}, err

@@ -70,7 +70,8 @@ func (b *Batch) Prepare(path string, content func(io.Writer) error) (*Draft, err
 		err = file.Sync()
 	}
 	if d.unnamed == nil {
-		if closeErr := file.Close(); err == nil {
+		closeErr := file.Close()
+		if err == nil {
 			err = closeErr
 		}
 	} else if err == nil && areDescriptorsScarce(file) {

@@ -33,7 +33,7 @@ var (
 		32018: "fcidecomp", 32024: "sz3", 32026: "blosc2", 32028: "sperr", 32033: "htj2k",
 	}
 
-	shuffledWidth = limit.Limit{Max: 32, Unit: "bytes in a shuffled element of a large chunk"}
+	maxShuffledWidth = limit.Limit{Max: 32, Unit: "bytes in a shuffled element of a large chunk"}
 )
 
 func (f Filter) compresses() bool { return f.ID != shuffleFilter && f.ID != fletcherFilter }
@@ -73,7 +73,7 @@ func (f Filter) check(chunkBytes int64) error {
 	case f.ID == shuffleFilter && (len(f.Values) != 1 || f.Values[0] == 0):
 		return fault.Malformed("the shuffle filter has no element size")
 	case f.ID == shuffleFilter && chunkBytes > bandBytes:
-		overLimit = shuffledWidth.Check(uint64(f.Values[0]))
+		overLimit = maxShuffledWidth.Check(uint64(f.Values[0]))
 	case f.ID == lz4Filter:
 		overLimit = lz4ChunkBytes.Check(uint64(chunkBytes))
 	}
@@ -88,7 +88,7 @@ func (f Filter) check(chunkBytes int64) error {
 func zstdWindow(filters []Filter) int64 {
 	decoders := int64(1)
 	if i := slices.IndexFunc(filters, func(f Filter) bool { return f.ID == shuffleFilter }); i >= 0 {
-		decoders = min(int64(filters[i].Values[0]), shuffledWidth.Max)
+		decoders = min(int64(filters[i].Values[0]), maxShuffledWidth.Max)
 	}
 	return limit.ZstdWindow.Max / ceilDiv(decoders, 4)
 }

@@ -10,22 +10,24 @@ import (
 // group forming a plane. Bytes that make no whole element come last. Data that is too large to hold in memory is read
 // with one cursor in each plane.
 type unshuffler struct {
-	cursors           []io.Reader // the last one goes on to the end
-	width, left, tail int64       // left counts elements
-	batch             int64       // elements at a time
-	planes, out       []byte
-	ready             []byte
-	err               error
+	cursors     []io.Reader // the last one goes on to the end
+	width       int64       // of an element, in bytes
+	remaining   int64       // the elements that are yet to be read
+	tail        int64       // the bytes after the last whole element
+	batch       int64       // elements at a time
+	planes, out []byte
+	ready       []byte
+	err         error
 }
 
 func (u *unshuffler) reset(open func() (io.Reader, error), size, width, maxBytes int64) error {
 	*u = unshuffler{
 		cursors: u.cursors[:0], planes: u.planes, out: u.out,
-		width: width, left: size / width, tail: size % width, batch: size / width,
+		width: width, remaining: size / width, tail: size % width, batch: size / width,
 	}
 	cursors := int64(1)
 	if size > maxBytes {
-		if err := shuffledWidth.Check(uint64(width)); err != nil {
+		if err := maxShuffledWidth.Check(uint64(width)); err != nil {
 			return err
 		}
 		cursors = width
@@ -34,7 +36,7 @@ func (u *unshuffler) reset(open func() (io.Reader, error), size, width, maxBytes
 	for plane := range cursors {
 		r, err := open()
 		if err == nil && plane > 0 {
-			_, err = io.CopyN(io.Discard, r, plane*u.left)
+			_, err = io.CopyN(io.Discard, r, plane*u.remaining)
 		}
 		if err != nil {
 			return err
@@ -57,7 +59,7 @@ func (u *unshuffler) Read(p []byte) (int, error) {
 }
 
 func (u *unshuffler) refill() error {
-	if u.left == 0 {
+	if u.remaining == 0 {
 		last, tail := u.cursors[len(u.cursors)-1], make([]byte, u.tail)
 		if err := fill(last, tail); err != nil {
 			return err
@@ -68,7 +70,7 @@ func (u *unshuffler) refill() error {
 		u.ready = tail
 		return io.EOF
 	}
-	count := min(u.left, u.batch)
+	count := min(u.remaining, u.batch)
 	size := int(count * u.width)
 	u.planes = slices.Grow(u.planes[:0], size)[:size]
 	u.out = slices.Grow(u.out[:0], size)[:size]
@@ -79,7 +81,7 @@ func (u *unshuffler) refill() error {
 		}
 	}
 	interleave(u.out, u.planes, int(u.width))
-	u.left -= count
+	u.remaining -= count
 	u.ready = u.out
 	return nil
 }

@@ -182,11 +182,11 @@ func (f *heldFile) ReadFull(_ context.Context, p []byte, offset int64) error {
 	return err
 }
 
-func (f *heldFile) Check() error          { return f.use(func(*os.File) error { return nil }) }
-func (f *heldFile) Name() string          { return f.name }
-func (f *heldFile) Path() string          { return f.folder.diskPath(f.name) }
-func (f *heldFile) Identity() string      { return f.identity }
-func (f *heldFile) Size() int64           { return f.info.Size() }
-func (f *heldFile) ModTime() time.Time    { return f.info.ModTime() }
-func (*heldFile) Slice(_, _ int64) []byte { return nil }
-func (*heldFile) Prefetch(_, _ int64)     {}
+func (f *heldFile) Check() error                { return f.use(func(*os.File) error { return nil }) }
+func (f *heldFile) Name() string                { return f.name }
+func (f *heldFile) Path() string                { return f.folder.diskPath(f.name) }
+func (f *heldFile) Identity() string            { return f.identity }
+func (f *heldFile) Size() int64                 { return f.info.Size() }
+func (f *heldFile) ModTime() time.Time          { return f.info.ModTime() }
+func (*heldFile) MappedRange(_, _ int64) []byte { return nil }
+func (*heldFile) Prefetch(_, _ int64)           {}
