@@ -33,12 +33,13 @@ stem=${stem//\\/\\\\}
 stem=${stem//\"/\\\"}
 cat <<END
 
-Read it in Python:
+Read it in Python (pip install numpy ml_dtypes):
 
-  import json, numpy as np
+  import json, ml_dtypes, numpy as np  # ml_dtypes adds bfloat16 and float8 to numpy
   path = "$stem"
   meta = json.load(open(path + ".json"))
   x = np.fromfile(path + ".bin", meta["dtype"], count=meta["numel"]).reshape(meta["shape"])
+  print(x.astype("float32").std())  # statistics in bfloat16 would be far off
 
 When you are done:
 

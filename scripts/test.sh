@@ -11,6 +11,7 @@ cd "$root" || exit
 [[ $# == 0 || $* == --all ]] || die "usage: scripts/test.sh [--all]"
 require fuse3 command -v fusermount3
 require jq command -v jq
+require curl command -v curl
 build
 venv=$(scripts/venv.sh test)
 export PATH=$venv/bin:$PATH

@@ -48,7 +48,7 @@ they are read:
   npy/NAME.npy       for np.load; types that numpy lacks come as float32
   safetensors/       the whole model as model.safetensors, with its config and
                      tokenizer, for from_pretrained
-  gguf/model.gguf    for a GGUF source: one file with a new header`,
+  gguf/model.gguf    the whole model as one GGUF file, for llama.cpp`,
 		Example: `  tensorfs mount model.zt /mnt/m
   tensorfs mount --nest path/to/model-folder /mnt/m
   tensorfs mount -f --cache-size 2G model.zt /mnt/m
@@ -57,10 +57,11 @@ they are read:
   mount -t fuse.tensorfs -o allow_other,cache_size=2G model.zt /mnt/m
 
   # Then, in Python:
+  import json, ml_dtypes, numpy as np  # ml_dtypes adds bfloat16 and float8
   meta = json.load(open(f"/mnt/m/{name}.json"))
   x = np.fromfile(f"/mnt/m/{name}.bin", meta["dtype"], count=meta["numel"])
-  x = x.reshape(meta["shape"])
-  x = np.load(f"/mnt/m/.tensorfs/npy/{name}.npy")  # any type`,
+  x = x.reshape(meta["shape"]).astype("float32")  # before mean() or std()
+  x = np.load(f"/mnt/m/.tensorfs/npy/{name}.npy")  # the same in one step`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			config.Source, config.Dir = args[0], args[1]
@@ -166,6 +167,7 @@ func announce(cmd *cobra.Command, ready daemon.Ready, howToUnmount string) {
 		"  list:     ls " + names.ShellWord(ready.Dir),
 		"  read:     NAME.bin is the raw bytes; NAME.json has dtype, shape and numel",
 		"            np.fromfile(path, dtype, count=numel).reshape(shape)",
+		"            for bfloat16, import ml_dtypes and add .astype('float32')",
 		"  views:    ls " + views,
 		"            float32/ and npy/ for any type, safetensors/ for loaders",
 		"  unmount:  " + howToUnmount,

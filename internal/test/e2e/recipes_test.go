@@ -4,6 +4,7 @@ import (
 	"bytes"
 	endian "encoding/binary"
 	"encoding/json"
+	"fmt"
 	"image/png"
 	"math"
 	"os"
@@ -22,9 +23,14 @@ type recipeCase struct {
 	status int
 	output string // a regular expression
 	image  string
+	llama  bool // whether the recipe needs base/ and adapter/
 }
 
 var recipeCases = map[string][]recipeCase{
+	"Merge a LoRA":        {{llama: true, status: 1, output: `model\.layers\.0\.self_attn\.q_proj\.weight`}},
+	"Ship a GGUF":         {{llama: true, status: 1, output: `(?s)RELATIVE.*model\.layers\.\d+ .*q\d_`}},
+	"Prune layers":        {{llama: true, output: `"num_hidden_layers": ?23\b`}},
+	"Work in a container": {{llama: true, output: `"name": ?"model\.norm\.weight"`}},
 	"Look at some values": {{output: `(?s)\[128, 4\].*\b400\.25\b.*\b411\.25\b[\s\]]*$`}},
 	"Find the NaN": {
 		{status: 1,
@@ -46,15 +52,18 @@ var recipeCases = map[string][]recipeCase{
 }
 
 func TestRecipes(t *testing.T) {
-	_, err := exec.LookPath("jq")
-	need(t, err == nil, "jq")
+	for _, program := range []string{"jq", "curl"} {
+		_, err := exec.LookPath(program)
+		need(t, err == nil, program)
+	}
 	page, err := os.ReadFile("../../../docs/recipes.md")
 	check(t, err)
 	blocks := recipeBlock.FindAllStringSubmatch(string(page), -1)
-	if fences := bytes.Count(page, []byte("```")); len(blocks) != len(recipeCases) || fences != 2*len(blocks) {
-		t.Fatalf("the page has %d recipes and %d fences, and %d are tested", len(blocks), fences, len(recipeCases))
+	if fences := bytes.Count(page, []byte("```sh")); len(blocks) != len(recipeCases) || fences != len(blocks) {
+		t.Fatalf("the page has %d recipes and %d shell blocks, and %d are tested", len(blocks), fences, len(recipeCases))
 	}
 	t.Setenv("PATH", filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	t.Setenv("no_proxy", "127.0.0.1")
 	for _, block := range blocks {
 		title, script := block[1], block[2]
 		if recipeCases[title] == nil {
@@ -67,10 +76,15 @@ func TestRecipes(t *testing.T) {
 }
 
 func runRecipe(t *testing.T, script string, want recipeCase) {
-	t.Chdir(t.TempDir())
+	dir := t.TempDir()
+	if want.llama {
+		writeRecipeLlama(t, dir)
+	}
+	t.Chdir(dir)
 	writeRecipeModels(t)
 	succeed(t, "bash", "-c", want.swap)
-	got := run(t, "bash", "-e", "-o", "pipefail", "-c", script)
+	const stopServer = "trap 'kill $! 2>/dev/null || true' EXIT\n" // in case the recipe fails before it does so
+	got := run(t, "bash", "-e", "-o", "pipefail", "-c", stopServer+script)
 	output := got.stdout + got.stderr
 	if got.status != want.status || !regexp.MustCompile(want.output).MatchString(output) {
 		t.Fatalf("got status %d, want %d and %s in:\n%s", got.status, want.status, want.output, output)
@@ -112,13 +126,65 @@ func writeRecipeModels(t *testing.T) {
 
 // fourColumns returns a safetensors file of float32 matrices.
 func fourColumns(t *testing.T, matrices map[string][]float32) []byte {
+	shapes := map[string][]int{}
+	for name, values := range matrices {
+		shapes[name] = []int{len(values) / 4, 4}
+	}
+	return recipeFile(t, matrices, shapes)
+}
+
+// writeRecipeLlama writes base/, a narrow Llama of 30 layers with a tokenizer, and adapter/, a LoRA for it.
+func writeRecipeLlama(t *testing.T, dir string) {
+	const width, layers, vocabulary = 32, 30, 2048
+	base := filepath.Join(dir, "base")
+	check(t, os.CopyFS(base, os.DirFS("../../../testdata/tokenizers/smollm")))
+	config := fmt.Sprintf(`{"model_type": "llama", "hidden_size": %[1]d, "intermediate_size": %[1]d,
+"num_hidden_layers": %[2]d, "vocab_size": %[3]d, "num_attention_heads": 2, "rms_norm_eps": 1e-5,
+"max_position_embeddings": 64, "tie_word_embeddings": true}`, width, layers, vocabulary)
+	fixture.Write(t, []byte(config), base, "config.json")
+	shapes := map[string][]int{"model.embed_tokens.weight": {vocabulary, width}, "model.norm.weight": {width}}
+	linear := []string{"self_attn.q", "self_attn.k", "self_attn.v", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"}
+	for layer := range layers {
+		prefix := fmt.Sprintf("model.layers.%d.", layer)
+		for _, norm := range []string{"input", "post_attention"} {
+			shapes[prefix+norm+"_layernorm.weight"] = []int{width}
+		}
+		for _, module := range linear {
+			shapes[prefix+module+"_proj.weight"] = []int{width, width}
+		}
+	}
+	fixture.Write(t, sineWaves(t, shapes), base, "model.safetensors")
+
+	const target = "base_model.model.model.layers.0.self_attn.q_proj."
+	factors := map[string][]int{target + "lora_A.weight": {2, width}, target + "lora_B.weight": {width, 2}}
+	fixture.Write(t, sineWaves(t, factors), dir, "adapter", "adapter_model.safetensors")
+	fixture.Write(t, []byte(`{"peft_type": "LORA", "r": 2, "lora_alpha": 2}`), dir, "adapter", "adapter_config.json")
+}
+
+// sineWaves returns a safetensors file of float32 tensors whose values no quantisation keeps exactly.
+func sineWaves(t *testing.T, shapes map[string][]int) []byte {
+	tensors := map[string][]float32{}
+	for name, shape := range shapes {
+		count := 1
+		for _, size := range shape {
+			count *= size
+		}
+		for i := range count {
+			tensors[name] = append(tensors[name], float32(math.Sin(float64(i))))
+		}
+	}
+	return recipeFile(t, tensors, shapes)
+}
+
+// recipeFile returns a safetensors file of float32 tensors.
+func recipeFile(t *testing.T, tensors map[string][]float32, shapes map[string][]int) []byte {
 	var data bytes.Buffer
 	entries := map[string]any{}
-	for name, values := range matrices {
+	for name, values := range tensors {
 		start := data.Len()
 		check(t, endian.Write(&data, endian.LittleEndian, values))
 		entries[name] = map[string]any{
-			"dtype": "F32", "shape": []int{len(values) / 4, 4}, "data_offsets": []int{start, data.Len()},
+			"dtype": "F32", "shape": shapes[name], "data_offsets": []int{start, data.Len()},
 		}
 	}
 	header, err := json.Marshal(entries)
