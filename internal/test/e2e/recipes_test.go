@@ -28,7 +28,7 @@ type recipeCase struct {
 
 var recipeCases = map[string][]recipeCase{
 	"Merge a LoRA":        {{llama: true, status: 1, output: `model\.layers\.0\.self_attn\.q_proj\.weight`}},
-	"Ship a GGUF":         {{llama: true, status: 1, output: `(?s)RELATIVE.*model\.layers\.\d+ .*q\d_`}},
+	"Ship a GGUF":         {{llama: true, status: 1, output: `(?s) model\.layers\.\d+\n.*bits per weight`}},
 	"Prune layers":        {{llama: true, output: `"num_hidden_layers": ?23\b`}},
 	"Work in a container": {{llama: true, output: `"name": ?"model\.norm\.weight"`}},
 	"Look at some values": {{output: `(?s)\[128, 4\].*\b400\.25\b.*\b411\.25\b[\s\]]*$`}},
@@ -59,7 +59,8 @@ func TestRecipes(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/recipes.md")
 	check(t, err)
 	blocks := recipeBlock.FindAllStringSubmatch(string(page), -1)
-	if fences := bytes.Count(page, []byte("```sh")); len(blocks) != len(recipeCases) || fences != len(blocks) {
+	fences := bytes.Count(page, []byte("```sh"))
+	if len(blocks) != len(recipeCases) || fences != len(blocks) {
 		t.Fatalf("the page has %d recipes and %d shell blocks, and %d are tested", len(blocks), fences, len(recipeCases))
 	}
 	t.Setenv("PATH", filepath.Dir(binary)+":"+os.Getenv("PATH"))
