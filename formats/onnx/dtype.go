@@ -69,8 +69,8 @@ func (d dataType) size(shape tensor.Shape) (int64, bool) {
 	return size, valid
 }
 
-// entries returns how many entries of the typed field an array of a valid size takes.
-func (d dataType) entries(shape tensor.Shape) int64 {
+// valueCount returns how many values of the typed field an array of a valid size takes.
+func (d dataType) valueCount(shape tensor.Shape) int64 {
 	if d.bits == 6 {
 		elements, _ := shape.Elements()
 		return elements

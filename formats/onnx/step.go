@@ -10,11 +10,11 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// fieldStep is the step that concatenates the entries of one repeated field, keeping the low bits of each varint.
+// fieldStep is the step that concatenates the values of one repeated field, keeping the low bits of each varint.
 // Its input is a range of whole fields, which may include fields with other keys.
 type fieldStep struct {
-	key                 uint64
-	bits, entries, size int64
+	key                    uint64
+	bits, valueCount, size int64
 }
 
 func (s fieldStep) Name() string {
@@ -25,7 +25,7 @@ func (s fieldStep) Name() string {
 }
 
 func (s fieldStep) Key() string {
-	return fmt.Sprintf("protobuf(%d,%d,%d)", s.key, s.bits, s.entries)
+	return fmt.Sprintf("protobuf(%d,%d,%d)", s.key, s.bits, s.valueCount)
 }
 
 func (s fieldStep) Size() int64 { return s.size }
@@ -41,8 +41,8 @@ func (s fieldStep) Decode(dst io.WriterAt, src *io.SectionReader) error {
 			d.copy(f.span)
 		}
 	}
-	if d.seen != s.entries {
-		d.in.fail(fault.Corrupt("it has %d values, and its shape takes %d", d.seen, s.entries))
+	if d.seen != s.valueCount {
+		d.in.fail(fault.Corrupt("it has %d values, and its shape takes %d", d.seen, s.valueCount))
 	}
 	if d.pendingBits > 0 {
 		d.out = append(d.out, byte(d.pending))
@@ -61,16 +61,16 @@ type decoder struct {
 	in          reader
 	dst         io.Writer
 	out         []byte
-	seen        int64  // entries
+	seen        int64  // values
 	pending     uint64 // bits that do not fill a byte yet
 	pendingBits int64
 }
 
-// count adds n entries, and reports false if that is more than the shape needs.
+// count adds n values, and reports false if that is more than the shape needs.
 func (d *decoder) count(n int64) bool {
 	d.seen += n
-	if d.seen > d.entries {
-		d.in.fail(fault.Corrupt("it has more than the %d values that its shape takes", d.entries))
+	if d.seen > d.valueCount {
+		d.in.fail(fault.Corrupt("it has more than the %d values that its shape takes", d.valueCount))
 	}
 	return d.in.err == nil
 }

@@ -7,7 +7,7 @@ import (
 	"tensorfs/internal/fault"
 )
 
-// runs summarises a repeated field of numbers. A run is a packed list or a single entry.
+// runs summarises a repeated field of numbers. A run is a packed list or a single value.
 type runs struct {
 	count, bytes int64 // bytes leaves out keys and lengths
 	extent       span  // from the first key to the last value
@@ -28,7 +28,7 @@ func (r *runs) add(f field, in span) {
 // typed describes an array of a valid size that is stored as a repeated field.
 func (p *parser) typed(kind dataType, shape tensor.Shape, stored runs) tensor.Part {
 	size, _ := kind.size(shape)
-	entries := kind.entries(shape)
+	valueCount := kind.valueCount(shape)
 	part := tensor.Part{
 		DType: kind.dtype, Shape: shape, Size: size,
 		File: p.file, Offset: stored.extent.start, Length: stored.extent.size(),
@@ -36,14 +36,14 @@ func (p *parser) typed(kind dataType, shape tensor.Shape, stored runs) tensor.Pa
 	isVarint := kind.key&wireMask == varint
 	fewest := (stored.bytes + binary.MaxVarintLen64 - 1) / binary.MaxVarintLen64
 	switch {
-	case isVarint && (entries < fewest || entries > stored.bytes), !isVarint && stored.bytes != size:
+	case isVarint && (valueCount < fewest || valueCount > stored.bytes), !isVarint && stored.bytes != size:
 		part.Err = wrongLength(&part, stored.bytes)
 	case size == 0, !isVarint && stored.count == 1:
 		part.Offset, part.Length = stored.extent.end-size, size
 	case stored.scattered:
 		part.Err = fault.Unsupported("its values are spread over several protobuf messages")
 	default:
-		part.Steps = []tensor.Step{fieldStep{key: kind.key, bits: kind.bits, entries: entries, size: size}}
+		part.Steps = []tensor.Step{fieldStep{key: kind.key, bits: kind.bits, valueCount: valueCount, size: size}}
 	}
 	return part
 }

@@ -43,21 +43,21 @@ type Family struct {
 	TiedByDefault bool
 	// ReadsTieKey says that the model's code looks at tie_word_embeddings, which may then do more than tie.
 	ReadsTieKey bool
-	// Conv1D has the last parts of the paths of the modules whose weight is [in, out].
+	// Conv1D has the last segments of the paths of the modules whose weight is [in, out].
 	Conv1D []string
 	// Uncalled has the ends of the paths, with * for numbers, of the linear modules whose weight the model reads
 	// without calling them. A wrapper around one has no effect.
 	Uncalled []string
 	// CallsIfQuantised says that a quantised model does call them.
 	CallsIfQuantised bool
-	Stacks           []Stack
+	Stacks           []ExpertStack
 	// Classes leaves out those that only put a task's head on the first, under its Prefix.
 	Classes []*Class
 }
 
-// A Stack is a module that holds each matrix of its experts as one tensor, with the experts on the first axis.
-type Stack struct {
-	// Module is the last part of its path.
+// An ExpertStack is a module that holds each matrix of its experts as one tensor, with the experts on the first axis.
+type ExpertStack struct {
+	// Module is the last segment of its path.
 	Module string
 	// Parameters are in the order in which the module registers them.
 	Parameters []string
@@ -79,7 +79,7 @@ type Class struct {
 	Ties [][]string
 
 	Conversions []Conversion
-	Parts       []Part
+	SubModels   []SubModel `json:"parts"`
 }
 
 // A Conversion is a list of rules that applies to a class, or to one of the models within it.
@@ -89,8 +89,8 @@ type Conversion struct {
 	Scope *string
 }
 
-// A Part is an inner model whose type the config chooses, as LLaVA's vision_config does.
-type Part struct {
+// A SubModel is an inner model whose type the config chooses, as LLaVA's vision_config does.
+type SubModel struct {
 	Key   string // of its config
 	Type  string // the model_type that Conversions assumes
 	Scope string
@@ -114,7 +114,7 @@ type Architecture struct {
 	// Classes are all that may load the model: Declared, the rest of its family, and those of its text model.
 	Classes []*Class
 
-	families []*Family // its own, and those of its parts
+	families []*Family // its own, and those of its sub-models
 }
 
 // Of returns the architecture that a config.json describes. The config may be nil.
@@ -124,7 +124,7 @@ func Of(c *config.Object) *Architecture {
 		a.families = append(a.families, a.Family)
 		a.addClasses(c)
 	}
-	for _, key := range c.Parts() {
+	for _, key := range c.SubConfigs() {
 		family := Find(c.Object(key).String("model_type"))
 		if family == nil {
 			continue
@@ -141,7 +141,7 @@ func (a *Architecture) addClasses(c *config.Object) {
 	var declared []string
 	_ = c.Get("architectures", &declared) // anything but a list declares nothing
 	for _, class := range a.Family.Classes {
-		class.followParts(c)
+		class.followSubModels(c)
 		if a.Declared == nil && slices.Contains(declared, class.Name) {
 			a.Declared = class
 			a.Classes = slices.Insert(a.Classes, 0, class)
@@ -151,18 +151,18 @@ func (a *Architecture) addClasses(c *config.Object) {
 	}
 }
 
-// followParts replaces the rules of each inner model to which the config gives another type than the default.
-func (class *Class) followParts(c *config.Object) {
-	for _, part := range class.Parts {
-		family := Find(c.Object(part.Key).String("model_type"))
-		if family == nil || family.Name == part.Type || len(family.Classes) == 0 || part.Scope == "" {
+// followSubModels replaces the rules of each inner model to which the config gives another type than the default.
+func (class *Class) followSubModels(c *config.Object) {
+	for _, sub := range class.SubModels {
+		family := Find(c.Object(sub.Key).String("model_type"))
+		if family == nil || family.Name == sub.Type || len(family.Classes) == 0 || sub.Scope == "" {
 			continue
 		}
 		class.Conversions = slices.DeleteFunc(class.Conversions, func(each Conversion) bool {
-			return each.Scope != nil && strings.HasPrefix(*each.Scope+".", part.Scope+".")
+			return each.Scope != nil && strings.HasPrefix(*each.Scope+".", sub.Scope+".")
 		})
 		for _, inner := range family.Classes[0].Conversions {
-			scope := part.Scope
+			scope := sub.Scope
 			if inner.Scope != nil && *inner.Scope != "" {
 				scope += "." + *inner.Scope
 			}
@@ -190,8 +190,8 @@ func (a *Architecture) CallsIfQuantised() bool {
 	return slices.ContainsFunc(a.families, func(family *Family) bool { return family.CallsIfQuantised })
 }
 
-// Stack returns the stack of experts that a module is, or nil if it is not known to be one.
-func (a *Architecture) Stack(module string) *Stack {
+// ExpertStack returns the stack of experts that a module is, or nil if it is not known to be one.
+func (a *Architecture) ExpertStack(module string) *ExpertStack {
 	for _, family := range a.families {
 		for i := range family.Stacks {
 			if family.Stacks[i].Module == lastPart(module) {
@@ -203,7 +203,7 @@ func (a *Architecture) Stack(module string) *Stack {
 }
 
 // StacksOnLoading reports whether transformers stacks experts that are stored apart, as in
-// experts.0.gate_proj.weight. If it does not, a [Stack] must be stored stacked, or the model gets random experts.
+// experts.0.gate_proj.weight. If it does not, they must be stored stacked, or the model gets random experts.
 func (a *Architecture) StacksOnLoading() bool {
 	for _, class := range a.Classes {
 		for _, conversion := range class.Conversions {

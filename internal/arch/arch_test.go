@@ -86,7 +86,7 @@ func TestExperts(t *testing.T) {
 		"gpt_oss":      {inOut: true},
 	} {
 		a := architecture(t, `{"model_type": "`+modelType+`"}`)
-		stack := a.Stack("model.layers.0.mlp.experts")
+		stack := a.ExpertStack("model.layers.0.mlp.experts")
 		if stack == nil || stack.InOut != want.inOut || a.StacksOnLoading() != want.stacksOnLoading {
 			t.Errorf("%s: got %+v and %t, want %+v", modelType, stack, a.StacksOnLoading(), want)
 		}
@@ -110,7 +110,7 @@ func TestTies(t *testing.T) {
 
 func TestAnUnknownModelKnowsNothing(t *testing.T) {
 	for _, a := range []*Architecture{Of(nil), architecture(t, `{"model_type": "llam", "architectures": 1}`)} {
-		if a.Family != nil || a.Classes != nil || a.HasConv1D() || a.Stack("experts") != nil {
+		if a.Family != nil || a.Classes != nil || a.HasConv1D() || a.ExpertStack("experts") != nil {
 			t.Errorf("got %+v", a)
 		}
 	}

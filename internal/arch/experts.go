@@ -31,7 +31,7 @@ func SplitExpertName(name string) (_ ExpertName, isExperts bool) {
 	return ExpertName{Module: match[1], Number: number, Rest: match[3]}, true
 }
 
-// A StackedParameter is one tensor of a [Stack], and what each expert has for it when it is stored apart.
+// A StackedParameter is one tensor of a [ExpertStack], and what each expert has for it when it is stored apart.
 type StackedParameter struct {
 	Name string
 	// Matrices are [out, in], and their rows follow each other in this order.
@@ -46,7 +46,7 @@ var gatedParameters = []StackedParameter{
 
 // SplitForm returns how the stack's parameters are made from experts that are stored apart, or nil if that is not
 // known. gpt-oss, for one, has biases and interleaves the rows of gate and up.
-func (s *Stack) SplitForm() []StackedParameter {
+func (s *ExpertStack) SplitForm() []StackedParameter {
 	hasName := func(name string, parameter StackedParameter) bool { return name == parameter.Name }
 	if slices.EqualFunc(s.Parameters, gatedParameters, hasName) {
 		return gatedParameters

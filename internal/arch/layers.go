@@ -83,7 +83,7 @@ func eachConfig(settings *config.Object, visit func(prefix string, object *confi
 		if strings.Count(prefix, ".") >= maxDepth {
 			return
 		}
-		for _, key := range append(object.Parts(), "encoder", "decoder") {
+		for _, key := range append(object.SubConfigs(), "encoder", "decoder") {
 			if inner := object.Object(key); inner != nil {
 				walk(prefix+key+".", inner)
 			}

@@ -17,7 +17,8 @@ const (
 	maxRuns = 4096
 	// maxStoredPieces is how many stored pieces one open tensor remembers.
 	maxStoredPieces = 4096
-	// maxMappedRanges bounds one reply. A system call takes 1,024, and more runs would be short, and quicker to copy.
+	// maxMappedRanges bounds the ranges in one reply, within the 1,024 that writev takes.
+	// A read with more has short runs, which are quicker to copy.
 	maxMappedRanges = 512
 	// Local pieces below minPrefetchedPiece get no readahead, since asking the disk costs as much as reading them.
 	minPrefetchedPiece = 256 << 10

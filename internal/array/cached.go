@@ -65,7 +65,7 @@ func (s *Store) openEntry(ctx context.Context, a *Array) (opened, error) {
 	}
 	key := a.key(s.verify)
 	var err error
-	e.Mapping, e.release, err = s.entries.Get(ctx, key, func() (*source.Mapping, error) {
+	e.Mapping, e.release, err = s.cacheEntries.Get(ctx, key, func() (*source.Mapping, error) {
 		fill := func(dst io.WriterAt) error { return a.fill(context.Background(), s, dst) }
 		file, err := s.cache.Get(key, a.Size, fill)
 		if errors.Is(err, syscall.ENOSPC) {

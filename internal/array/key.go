@@ -25,7 +25,7 @@ func (a *Array) appendKey(dst []byte, verified bool) []byte {
 		return appendStoredKey(dst, a.stored, verified)
 	case a.inputs == nil:
 		return append(dst, "failed"...)
-	case a.boxes != nil: // spelled out, a million pieces would make a key of a hundred megabytes
+	case a.boxes != nil: // listed in full, a million pieces would make a key of a hundred megabytes
 		return fmt.Appendf(dst, "%s[%x]", a.op, a.hashPieces(verified))
 	}
 	return a.appendDerivedKey(dst, verified)

@@ -19,11 +19,11 @@ type Store struct {
 	// but the kernel wants all opens of one file served in the same way.
 	firstLimit func() int64
 
-	// Work that concurrent readers share, by key. Through entries, even an array that is
+	// Work that concurrent readers share, by key. Through cacheEntries, even an array that is
 	// too large for the cache to keep is decoded only once while it is in use.
-	entries flight.Group[string, *source.Mapping]
-	digests flight.Group[string, struct{}]
-	frames  flight.Group[string, []codec.Frame]
+	cacheEntries flight.Group[string, *source.Mapping]
+	digests      flight.Group[string, struct{}]
+	frames       flight.Group[string, []codec.Frame]
 
 	bands      *bandCache
 	pieceQuota pieceQuota
@@ -43,10 +43,10 @@ func NewStore(c *cache.Cache, verify, mapped bool) *Store {
 	}
 	// Damaged data is not decoded again at every open. Other failures, such as a full disk, may pass.
 	isFinal := func(err error) bool { return err == nil || fault.Recurs(err) }
-	s.entries.Keep = fault.Recurs
+	s.cacheEntries.Keep = fault.Recurs
 	s.digests.Keep = isFinal
 	s.frames.Keep = isFinal
-	s.entries.Drop = func(m *source.Mapping) { m.Close() }
+	s.cacheEntries.Drop = func(m *source.Mapping) { m.Close() }
 	// The bands lie in a budget that outlives the store.
 	runtime.AddCleanup(s, (*bandCache).evictAll, s.bands)
 	return s

@@ -64,7 +64,8 @@ func (e *Edit) Compute(name string, values *array.Array, dtype tensor.DType, fro
 // Add adds a dense tensor whose part is computed from tensors of the model.
 // With [array.RoundedPart] it takes much less memory than [Edit.Compute].
 func (e *Edit) Add(name string, part tensor.Part, from ...*tensor.Tensor) {
-	t := tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: []tensor.Part{part}}
+	parts := []tensor.Part{part}
+	t := tensor.Tensor{Name: name, DType: part.DType, Shape: part.Shape, Layout: tensor.Dense, Parts: parts}
 	if name != from[0].Name {
 		e.made[name] = true
 	} else if from[0].Layout == tensor.Dense { // the attributes of other layouts describe their parts

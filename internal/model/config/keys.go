@@ -10,8 +10,8 @@ import (
 // transformers 5 writes the first, and earlier versions the second.
 var dtypeKeys = []string{"dtype", "torch_dtype"}
 
-// Parts returns the keys of the configs of a composite model's parts, such as text_config.
-func (o *Object) Parts() []string {
+// SubConfigs returns the keys of the configs of a composite model's sub-models, such as text_config.
+func (o *Object) SubConfigs() []string {
 	return slices.DeleteFunc(o.Keys(), func(key string) bool {
 		isQuantisation := key == "quantization_config" || key == "compression_config"
 		return !strings.HasSuffix(key, "_config") || isQuantisation || o.Object(key) == nil
@@ -42,7 +42,7 @@ func (o *Object) SetDType(dtype tensor.DType) {
 }
 
 func (o *Object) replaceDType(dtype tensor.DType) (found bool) {
-	for _, key := range o.Parts() {
+	for _, key := range o.SubConfigs() {
 		part := o.Object(key)
 		part.replaceDType(dtype)
 		o.Set(key, part)

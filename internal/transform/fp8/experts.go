@@ -22,7 +22,7 @@ func isStacked(t *tensor.Tensor) bool {
 // splitExperts gives each expert matrices of its own, as published FP8 checkpoints have them. Without a GPU,
 // transformers ignores the scales of a stacked tensor. Experts stay stacked if transformers would not load them apart.
 func splitExperts(m *model.Model, architecture *arch.Architecture) (*model.Model, error) {
-	stack := architecture.Stack("experts")
+	stack := architecture.ExpertStack("experts")
 	if stack == nil || stack.InOut || stack.SplitForm() == nil || len(architecture.Classes) == 0 {
 		return m, nil
 	}
@@ -54,7 +54,9 @@ func splitExperts(m *model.Model, architecture *arch.Architecture) (*model.Model
 var numberedMatrices = map[string][]string{"gate_up_proj": {"w1.weight", "w3.weight"}, "down_proj": {"w2.weight"}}
 
 // splitNames returns the names from which transformers stacks a tensor, or no matrices if there are none.
-func splitNames(t *tensor.Tensor, stack *arch.Stack, converter *arch.Converter) (module string, matrices []string) {
+func splitNames(
+	t *tensor.Tensor, stack *arch.ExpertStack, converter *arch.Converter,
+) (module string, matrices []string) {
 	if !isStacked(t) || !isDenseFloat(t) || t.Shape[0] == 0 || t.Shape[0] > maxExperts {
 		return "", nil
 	}

@@ -136,7 +136,7 @@ func (p *plan) keepsBlocks(name string, loaded arch.Loaded) bool {
 		return strings.HasSuffix(moduleOf(loaded.Names[0]), ".experts") && loaded.Deinterleave == nil
 	}
 	_, isExpert := arch.SplitExpertName(name)
-	isLoadedAsStack := isExpert && p.architecture.Stack("experts") != nil
+	isLoadedAsStack := isExpert && p.architecture.ExpertStack("experts") != nil
 	return loaded.Form == arch.Renamed && loaded.Deinterleave == nil && !isLoadedAsStack
 }
 

@@ -81,7 +81,7 @@ func (g *merger) distributeModule(module string, names []string, wrappers []*cha
 		}
 		parameters = append(parameters, &parameter{name: name, sources: sources, shape: shape})
 	}
-	stack := g.architecture.Stack(module)
+	stack := g.architecture.ExpertStack(module)
 	if err := assignWrappers(parameters, wrappers, stack); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (g *merger) loadedShape(sources []origin) (tensor.Shape, error) {
 func (p *parameter) fits(c *change) layout { return c.fits(p.shape[len(p.shape)-2:]) }
 
 // assignWrappers gives each parameter its factors: by the module's order if that is known, and else by their shapes.
-func assignWrappers(parameters []*parameter, wrappers []*change, stack *arch.Stack) error {
+func assignWrappers(parameters []*parameter, wrappers []*change, stack *arch.ExpertStack) error {
 	isUnknown := func(p *parameter) bool { return stack == nil || !slices.Contains(stack.Parameters, p.name) }
 	if len(parameters) == 1 || !slices.ContainsFunc(parameters, isUnknown) {
 		slices.SortFunc(parameters, func(a, b *parameter) int {
@@ -159,7 +159,9 @@ func assignWrappers(parameters []*parameter, wrappers []*change, stack *arch.Sta
 	return nil
 }
 
-func (g *merger) distributeParameter(module string, p *parameter, siblings []*parameter, stack *arch.Stack) error {
+func (g *merger) distributeParameter(
+	module string, p *parameter, siblings []*parameter, stack *arch.ExpertStack,
+) error {
 	c := p.change
 	experts := int64(1)
 	if len(p.shape) == 3 {
@@ -191,7 +193,7 @@ func (g *merger) distributeParameter(module string, p *parameter, siblings []*pa
 
 // stackLayout returns whether the product of an expert's factors is its loaded matrix or the transpose. Until 0.19,
 // PEFT always transposed it. Now it does so only for a module that is marked as transposed.
-func (g *merger) stackLayout(p *parameter, siblings []*parameter, stack *arch.Stack) (layout, error) {
+func (g *merger) stackLayout(p *parameter, siblings []*parameter, stack *arch.ExpertStack) (layout, error) {
 	if shown := p.fits(p.change); shown != outIn|inOut {
 		return shown, nil
 	}

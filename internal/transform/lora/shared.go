@@ -17,7 +17,7 @@ func (g *merger) checkOtherTies(ctx context.Context, tables []string) error {
 	sharing := g.sharedInFile()
 	classes := g.tyingClasses()
 	isTiedInPart := func(key string) bool { return g.config.Object(key).Text(tiedKey) == "true" }
-	if !g.mayBeTied() && !slices.ContainsFunc(g.config.Parts(), isTiedInPart) {
+	if !g.mayBeTied() && !slices.ContainsFunc(g.config.SubConfigs(), isTiedInPart) {
 		classes = nil
 	}
 	for _, name := range sortedKeys(g.changes) {

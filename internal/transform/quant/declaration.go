@@ -60,7 +60,7 @@ func (c *checkpoint) selfDescribe(method string) {
 // readConfig looks at the top of config.json, and then in its parts, the text model's first.
 func (c *checkpoint) readConfig(ctx context.Context) (err error) {
 	sections := []*config.Object{c.config, c.config.Object("text_config")}
-	for _, key := range c.config.Parts() {
+	for _, key := range c.config.SubConfigs() {
 		sections = append(sections, c.config.Object(key))
 	}
 	for _, section := range sections {
@@ -185,7 +185,7 @@ func (c *checkpoint) undeclared() (changes []model.SideFile) {
 
 // undeclare deletes the declarations in a config and in its parts.
 func undeclare(settings *config.Object) (changed bool) {
-	for _, key := range settings.Parts() {
+	for _, key := range settings.SubConfigs() {
 		part := settings.Object(key)
 		if undeclare(part) {
 			settings.Set(key, part)

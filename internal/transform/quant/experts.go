@@ -24,7 +24,7 @@ func stackExperts(m *model.Model, settings *config.Object) (*model.Model, error)
 		return m, nil
 	}
 	architecture := arch.Of(settings)
-	stack := architecture.Stack("experts")
+	stack := architecture.ExpertStack("experts")
 	if stack == nil || architecture.StacksOnLoading() {
 		return m, nil
 	}
@@ -70,7 +70,7 @@ func expertsApart(m *model.Model) map[string]expertTensors {
 }
 
 // stackModule adds the stacked parameters of one layer. count is the config's number of experts, or 0.
-func stackModule(e *transform.Edit, module string, experts expertTensors, stack *arch.Stack, count int) error {
+func stackModule(e *transform.Edit, module string, experts expertTensors, stack *arch.ExpertStack, count int) error {
 	if stack.SplitForm() == nil {
 		return fault.Unsupported("tensorfs does not know how this model stacks them")
 	}

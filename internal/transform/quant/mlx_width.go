@@ -31,7 +31,7 @@ type mlxWidths struct {
 func (c *checkpoint) mlxWidths() mlxWidths {
 	widths := mlxWidths{hidden: map[int64]bool{}, all: map[int64]bool{}}
 	widths.addConfig(c.config)
-	for _, key := range c.config.Parts() {
+	for _, key := range c.config.SubConfigs() {
 		widths.addConfig(c.config.Object(key))
 	}
 	for _, t := range c.ending(".weight") {

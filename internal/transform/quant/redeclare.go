@@ -54,7 +54,7 @@ func (c *checkpoint) holdsCodes() bool {
 
 // copyDeclarations copies the declarations of one config, and of its sub-configs, into another that has none.
 func copyDeclarations(from, to *config.Object) (changed bool) {
-	for _, key := range from.Parts() {
+	for _, key := range from.SubConfigs() {
 		switch part := to.Object(key); {
 		case part != nil:
 			if copyDeclarations(from.Object(key), part) {

@@ -12,7 +12,9 @@ import (
 func TestSettingsAreReadOnce(t *testing.T) {
 	reads := byte(0)
 	counter := func(op string) *array.Array {
-		return array.Compute(op, tensor.Shape{1}, 1, func(_ context.Context, _ array.Readers, dst []byte, _ int64) error {
+		return array.Compute(op, tensor.Shape{1}, 1, func(
+			_ context.Context, _ array.Readers, dst []byte, _ int64,
+		) error {
 			reads++
 			dst[0] = reads
 			return nil
