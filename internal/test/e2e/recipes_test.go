@@ -61,7 +61,7 @@ func TestRecipes(t *testing.T) {
 	blocks := recipeBlock.FindAllStringSubmatch(string(page), -1)
 	fences := bytes.Count(page, []byte("```sh"))
 	if len(blocks) != len(recipeCases) || fences != len(blocks) {
-		t.Fatalf("the page has %d recipes and %d shell blocks, and %d are tested", len(blocks), fences, len(recipeCases))
+		t.Fatalf("found %d recipes and %d shell blocks, and %d are tested", len(blocks), fences, len(recipeCases))
 	}
 	t.Setenv("PATH", filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	t.Setenv("no_proxy", "127.0.0.1")
