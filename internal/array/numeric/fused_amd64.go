@@ -65,7 +65,7 @@ func addProductFloat16ToFloat16(dst []byte, src []byte, left []float32, panels [
 func addProductBFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
-func scaleFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
+func lookUpFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
 
 //go:noescape
 func scaleInt8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool

@@ -371,76 +371,60 @@ TEXT ·scaleGatheredToFloat32(SB), NOSPLIT, $0-97
 	MOVQ  groupOf_len+56(FP), SI
 
 sixteen:
-	MOVQ         (DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y1
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y1, Y1
-	MOVQ         8(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y3
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y3, Y3
-	MOVQ         16(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y4, Y4
-	MOVQ         24(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y5, Y5
-	VPBLENDD     $0xf0, Y4, Y1, Y1
-	VPBLENDD     $0xf0, Y5, Y3, Y3
-	VSHUFPS      $0x88, Y3, Y1, Y2
-	VSHUFPS      $0xdd, Y3, Y1, Y3
+	MOVL         (DX), DI
+	MOVL         4(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         8(DX), DI
+	MOVL         12(DX), R8
+	VMOVQ        (BX)(DI*8), X4
+	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         16(DX), DI
+	MOVL         20(DX), R8
+	VMOVQ        (BX)(DI*8), X1
+	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         24(DX), DI
+	MOVL         28(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	VINSERTF128  $0x01, X1, Y3, Y3
+	VINSERTF128  $0x01, X2, Y4, Y4
+	VSHUFPS      $0x88, Y4, Y3, Y2
+	VSHUFPS      $0xdd, Y4, Y3, Y7
 	VPBROADCASTD (CX), Y1
 	VPSRLVD      nibbleShifts<>+0(SB), Y1, Y1
 	VPAND        lowNibbleOfWord<>+0(SB), Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VSUBPS       Y2, Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	MOVQ         32(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y2
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y2, Y2
-	MOVQ         40(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y4, Y4
-	MOVQ         48(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y5, Y5
-	MOVQ         56(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y6
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y6, Y6
-	VPBLENDD     $0xf0, Y5, Y2, Y2
-	VPBLENDD     $0xf0, Y6, Y4, Y4
-	VSHUFPS      $0x88, Y4, Y2, Y3
-	VSHUFPS      $0xdd, Y4, Y2, Y4
+	VMULPS       Y7, Y1, Y1
+	MOVL         32(DX), DI
+	MOVL         36(DX), R8
+	VMOVQ        (BX)(DI*8), X5
+	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         40(DX), DI
+	MOVL         44(DX), R8
+	VMOVQ        (BX)(DI*8), X6
+	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         48(DX), DI
+	MOVL         52(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         56(DX), DI
+	MOVL         60(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	VINSERTF128  $0x01, X2, Y5, Y5
+	VINSERTF128  $0x01, X3, Y6, Y6
+	VSHUFPS      $0x88, Y6, Y5, Y7
+	VSHUFPS      $0xdd, Y6, Y5, Y8
 	VPBROADCASTD 4(CX), Y2
 	VPSRLVD      nibbleShifts<>+0(SB), Y2, Y2
 	VPAND        lowNibbleOfWord<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VSUBPS       Y3, Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VCMPPS       $0x03, Y1, Y2, Y3
-	VPOR         Y3, Y0, Y0
+	VSUBPS       Y7, Y2, Y2
+	VMULPS       Y8, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y7
+	VPOR         Y7, Y0, Y0
 	VMOVUPS      Y1, (AX)
 	VMOVUPS      Y2, 32(AX)
 	ADDQ         $0x00000008, CX
@@ -1041,9 +1025,9 @@ thirtyTwo:
 	VPSHUFB        Y7, Y6, Y8
 	VPSHUFB        Y7, Y5, Y7
 	VPUNPCKLBW     Y7, Y8, Y9
+	VPUNPCKHBW     Y7, Y8, Y7
 	VMOVDQU        Y9, (AX)
-	VPUNPCKHBW     Y7, Y8, Y9
-	VMOVDQU        Y9, 32(AX)
+	VMOVDQU        Y7, 32(AX)
 	ADDQ           $0x00000010, CX
 	ADDQ           $0x00000040, AX
 	SUBQ           $0x20, R10
@@ -1171,9 +1155,9 @@ thirtyTwo:
 	VPSHUFB    Y8, Y7, Y9
 	VPSHUFB    Y8, Y6, Y8
 	VPUNPCKLBW Y8, Y9, Y10
+	VPUNPCKHBW Y8, Y9, Y8
 	VMOVDQU    Y10, (AX)
-	VPUNPCKHBW Y8, Y9, Y10
-	VMOVDQU    Y10, 32(AX)
+	VMOVDQU    Y8, 32(AX)
 	ADDQ       $0x00000080, CX
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x20, R10
@@ -1252,76 +1236,60 @@ TEXT ·scaleGatheredToFloat16(SB), NOSPLIT, $0-97
 	MOVQ  groupOf_len+56(FP), SI
 
 sixteen:
-	MOVQ         (DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y1
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y1, Y1
-	MOVQ         8(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y3
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y3, Y3
-	MOVQ         16(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y4, Y4
-	MOVQ         24(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y5, Y5
-	VPBLENDD     $0xf0, Y4, Y1, Y1
-	VPBLENDD     $0xf0, Y5, Y3, Y3
-	VSHUFPS      $0x88, Y3, Y1, Y2
-	VSHUFPS      $0xdd, Y3, Y1, Y3
+	MOVL         (DX), DI
+	MOVL         4(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         8(DX), DI
+	MOVL         12(DX), R8
+	VMOVQ        (BX)(DI*8), X4
+	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         16(DX), DI
+	MOVL         20(DX), R8
+	VMOVQ        (BX)(DI*8), X1
+	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         24(DX), DI
+	MOVL         28(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	VINSERTF128  $0x01, X1, Y3, Y3
+	VINSERTF128  $0x01, X2, Y4, Y4
+	VSHUFPS      $0x88, Y4, Y3, Y2
+	VSHUFPS      $0xdd, Y4, Y3, Y7
 	VPBROADCASTD (CX), Y1
 	VPSRLVD      nibbleShifts<>+0(SB), Y1, Y1
 	VPAND        lowNibbleOfWord<>+0(SB), Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VSUBPS       Y2, Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	MOVQ         32(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y2
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y2, Y2
-	MOVQ         40(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y4, Y4
-	MOVQ         48(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y5, Y5
-	MOVQ         56(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y6
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y6, Y6
-	VPBLENDD     $0xf0, Y5, Y2, Y2
-	VPBLENDD     $0xf0, Y6, Y4, Y4
-	VSHUFPS      $0x88, Y4, Y2, Y3
-	VSHUFPS      $0xdd, Y4, Y2, Y4
+	VMULPS       Y7, Y1, Y1
+	MOVL         32(DX), DI
+	MOVL         36(DX), R8
+	VMOVQ        (BX)(DI*8), X5
+	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         40(DX), DI
+	MOVL         44(DX), R8
+	VMOVQ        (BX)(DI*8), X6
+	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         48(DX), DI
+	MOVL         52(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         56(DX), DI
+	MOVL         60(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	VINSERTF128  $0x01, X2, Y5, Y5
+	VINSERTF128  $0x01, X3, Y6, Y6
+	VSHUFPS      $0x88, Y6, Y5, Y7
+	VSHUFPS      $0xdd, Y6, Y5, Y8
 	VPBROADCASTD 4(CX), Y2
 	VPSRLVD      nibbleShifts<>+0(SB), Y2, Y2
 	VPAND        lowNibbleOfWord<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VSUBPS       Y3, Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VCMPPS       $0x03, Y1, Y2, Y3
-	VPOR         Y3, Y0, Y0
+	VSUBPS       Y7, Y2, Y2
+	VMULPS       Y8, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y7
+	VPOR         Y7, Y0, Y0
 	VCVTPS2PH    $0x00, Y1, (AX)
 	VCVTPS2PH    $0x00, Y2, 16(AX)
 	ADDQ         $0x00000008, CX
@@ -1702,61 +1670,140 @@ done:
 	VZEROUPPER
 	RET
 
-// func scaleFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·scaleFloat8ToBFloat16(SB), NOSPLIT, $0-153
-	MOVQ  dst_base+0(FP), AX
-	MOVQ  src_base+24(FP), CX
-	VPXOR Y0, Y0, Y0
-	MOVQ  scales_base+56(FP), DX
-	MOVQ  zeros_base+80(FP), BX
-	MOVQ  biases_base+104(FP), BX
-	MOVQ  scales_len+64(FP), BX
-	MOVQ  run+48(FP), SI
-	XORL  DI, DI
+// func lookUpFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
+// Requires: AVX, AVX2
+TEXT ·lookUpFloat8ToBFloat16(SB), NOSPLIT, $0-153
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    src_base+24(FP), CX
+	VPXOR   Y0, Y0, Y0
+	VMOVDQU float8Levels0<>+0(SB), Y1
+	VMOVDQU float8Levels1<>+0(SB), Y2
+	VMOVDQU magnitudeBits<>+0(SB), Y3
+	VPXOR   Y4, Y4, Y4
+	MOVQ    scales_base+56(FP), DX
+	MOVQ    zeros_base+80(FP), BX
+	MOVQ    biases_base+104(FP), BX
+	MOVQ    scales_len+64(FP), BX
+	MOVQ    run+48(FP), SI
+	XORL    DI, DI
 
 run:
-	MOVQ         SI, R8
-	VBROADCASTSS (DX)(DI*4), Y1
+	MOVQ     SI, R8
+	MOVL     (DX)(DI*4), R9
+	ADDL     R9, R9
+	SUBL     $0x1b000000, R9
+	SHRL     $0x18, R9
+	CMPL     R9, $0x000000c8
+	JB       inRange
+	VPCMPEQB Y0, Y0, Y0
 
-sixteen:
-	VPMOVSXBW    (CX), Y2
-	VPSLLW       $0x07, Y2, Y2
-	VPAND        float8Magnitude<>+0(SB), Y2, Y3
-	VPCMPEQW     float8Magnitude<>+0(SB), Y3, Y3
-	VPOR         Y3, Y0, Y0
-	VPAND        float8Bits<>+0(SB), Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTPH2PS    X2, Y2
-	VCVTPH2PS    X3, Y3
-	VMULPS       float256<>+0(SB), Y2, Y2
-	VMULPS       float256<>+0(SB), Y3, Y3
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y4
-	VPOR         Y4, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
-	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
-	VPUNPCKLQDQ  Y3, Y2, Y4
-	VPUNPCKHQDQ  Y3, Y2, Y2
-	VPAND        lastBits<>+0(SB), Y2, Y3
-	VPOR         belowHalf<>+0(SB), Y3, Y3
-	VPAVGW       Y4, Y3, Y3
-	VPSRLW       $0x0f, Y3, Y3
-	VPADDW       Y3, Y2, Y2
-	VPERMQ       $0xd8, Y2, Y2
-	VMOVDQU      Y2, (AX)
+inRange:
+	VBROADCASTSS (DX)(DI*4), Y6
+	VMULPS       Y6, Y1, Y5
+	VMULPS       Y6, Y2, Y6
+	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPUNPCKLQDQ  Y6, Y5, Y7
+	VPUNPCKHQDQ  Y6, Y5, Y5
+	VPAND        lastBits<>+0(SB), Y5, Y6
+	VPOR         belowHalf<>+0(SB), Y6, Y6
+	VPAVGW       Y7, Y6, Y6
+	VPSRLW       $0x0f, Y6, Y6
+	VPADDW       Y6, Y5, Y5
+	VPSHUFB      splitBytes<>+0(SB), Y5, Y5
+	VPERMQ       $0x88, Y5, Y6
+	VPERMQ       $0xdd, Y5, Y5
+	TESTQ        $0x00000010, R8
+	JZ           thirtyTwo
+	VMOVDQU      (CX), X8
+	VPERMQ       $0xd8, Y8, Y8
+	VPAND        Y3, Y8, Y7
+	VPMAXUB      Y7, Y4, Y4
+	VPAND        lowNibbles<>+0(SB), Y8, Y9
+	VPOR         lowestExponent<>+0(SB), Y9, Y9
+	VPMINUB      Y7, Y9, Y9
+	VPSUBB       Y9, Y8, Y8
+	VPSHUFB      Y9, Y6, Y7
+	VPSHUFB      Y9, Y5, Y9
+	VPUNPCKLBW   Y9, Y7, Y7
+	VPUNPCKLBW   Y8, Y8, Y9
+	VPSRAW       $0x04, Y9, Y9
+	VPAND        signAndExponent<>+0(SB), Y9, Y9
+	VPADDW       Y9, Y7, Y7
+	VMOVDQU      Y7, (AX)
 	ADDQ         $0x00000010, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R8
-	JG           sixteen
-	INCQ         DI
-	CMPQ         DI, BX
-	JL           run
-	VPTEST       Y0, Y0
-	SETEQ        ret+152(FP)
+	JZ           next
+
+thirtyTwo:
+	VMOVDQU    (CX), Y7
+	VPERMQ     $0xd8, Y7, Y7
+	VPAND      Y3, Y7, Y9
+	VPMAXUB    Y9, Y4, Y4
+	VPAND      lowNibbles<>+0(SB), Y7, Y10
+	VPOR       lowestExponent<>+0(SB), Y10, Y10
+	VPMINUB    Y9, Y10, Y10
+	VPSUBB     Y10, Y7, Y7
+	VPSHUFB    Y10, Y6, Y9
+	VPSHUFB    Y10, Y5, Y10
+	VPUNPCKLBW Y10, Y9, Y11
+	VPUNPCKHBW Y10, Y9, Y9
+	VPUNPCKLBW Y7, Y7, Y10
+	VPSRAW     $0x04, Y10, Y10
+	VPAND      signAndExponent<>+0(SB), Y10, Y10
+	VPADDW     Y10, Y11, Y11
+	VMOVDQU    Y11, (AX)
+	VPUNPCKHBW Y7, Y7, Y7
+	VPSRAW     $0x04, Y7, Y7
+	VPAND      signAndExponent<>+0(SB), Y7, Y7
+	VPADDW     Y7, Y9, Y9
+	VMOVDQU    Y9, 32(AX)
+	ADDQ       $0x00000020, CX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x20, R8
+	JG         thirtyTwo
+
+next:
+	INCQ     DI
+	CMPQ     DI, BX
+	JL       run
+	VPCMPEQB Y3, Y4, Y4
+	VPOR     Y4, Y0, Y0
+	VPTEST   Y0, Y0
+	SETEQ    ret+152(FP)
 	VZEROUPPER
 	RET
+
+DATA float8Levels0<>+0(SB)/4, $0x00000000
+DATA float8Levels0<>+4(SB)/4, $0x3b000000
+DATA float8Levels0<>+8(SB)/4, $0x3b800000
+DATA float8Levels0<>+12(SB)/4, $0x3bc00000
+DATA float8Levels0<>+16(SB)/4, $0x3c800000
+DATA float8Levels0<>+20(SB)/4, $0x3c900000
+DATA float8Levels0<>+24(SB)/4, $0x3ca00000
+DATA float8Levels0<>+28(SB)/4, $0x3cb00000
+GLOBL float8Levels0<>(SB), RODATA|NOPTR, $32
+
+DATA float8Levels1<>+0(SB)/4, $0x3c000000
+DATA float8Levels1<>+4(SB)/4, $0x3c200000
+DATA float8Levels1<>+8(SB)/4, $0x3c400000
+DATA float8Levels1<>+12(SB)/4, $0x3c600000
+DATA float8Levels1<>+16(SB)/4, $0x3cc00000
+DATA float8Levels1<>+20(SB)/4, $0x3cd00000
+DATA float8Levels1<>+24(SB)/4, $0x3ce00000
+DATA float8Levels1<>+28(SB)/4, $0x3cf00000
+GLOBL float8Levels1<>(SB), RODATA|NOPTR, $32
+
+DATA magnitudeBits<>+0(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+4(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+8(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+12(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+16(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+20(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+24(SB)/4, $0x7f7f7f7f
+DATA magnitudeBits<>+28(SB)/4, $0x7f7f7f7f
+GLOBL magnitudeBits<>(SB), RODATA|NOPTR, $32
 
 DATA splitHalves<>+0(SB)/4, $0x05040100
 DATA splitHalves<>+4(SB)/4, $0x0d0c0908
@@ -1787,6 +1834,26 @@ DATA belowHalf<>+20(SB)/4, $0x7ffe7ffe
 DATA belowHalf<>+24(SB)/4, $0x7ffe7ffe
 DATA belowHalf<>+28(SB)/4, $0x7ffe7ffe
 GLOBL belowHalf<>(SB), RODATA|NOPTR, $32
+
+DATA lowestExponent<>+0(SB)/4, $0x08080808
+DATA lowestExponent<>+4(SB)/4, $0x08080808
+DATA lowestExponent<>+8(SB)/4, $0x08080808
+DATA lowestExponent<>+12(SB)/4, $0x08080808
+DATA lowestExponent<>+16(SB)/4, $0x08080808
+DATA lowestExponent<>+20(SB)/4, $0x08080808
+DATA lowestExponent<>+24(SB)/4, $0x08080808
+DATA lowestExponent<>+28(SB)/4, $0x08080808
+GLOBL lowestExponent<>(SB), RODATA|NOPTR, $32
+
+DATA signAndExponent<>+0(SB)/4, $0x87808780
+DATA signAndExponent<>+4(SB)/4, $0x87808780
+DATA signAndExponent<>+8(SB)/4, $0x87808780
+DATA signAndExponent<>+12(SB)/4, $0x87808780
+DATA signAndExponent<>+16(SB)/4, $0x87808780
+DATA signAndExponent<>+20(SB)/4, $0x87808780
+DATA signAndExponent<>+24(SB)/4, $0x87808780
+DATA signAndExponent<>+28(SB)/4, $0x87808780
+GLOBL signAndExponent<>(SB), RODATA|NOPTR, $32
 
 // func scaleInt8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
 // Requires: AVX, AVX2
@@ -1977,9 +2044,9 @@ thirtyTwo:
 	VPSHUFB        Y7, Y6, Y8
 	VPSHUFB        Y7, Y5, Y7
 	VPUNPCKLBW     Y7, Y8, Y9
+	VPUNPCKHBW     Y7, Y8, Y7
 	VMOVDQU        Y9, (AX)
-	VPUNPCKHBW     Y7, Y8, Y9
-	VMOVDQU        Y9, 32(AX)
+	VMOVDQU        Y7, 32(AX)
 	ADDQ           $0x00000010, CX
 	ADDQ           $0x00000040, AX
 	SUBQ           $0x20, R10
@@ -2085,9 +2152,9 @@ thirtyTwo:
 	VPSHUFB    Y8, Y7, Y9
 	VPSHUFB    Y8, Y6, Y8
 	VPUNPCKLBW Y8, Y9, Y10
+	VPUNPCKHBW Y8, Y9, Y8
 	VMOVDQU    Y10, (AX)
-	VPUNPCKHBW Y8, Y9, Y10
-	VMOVDQU    Y10, 32(AX)
+	VMOVDQU    Y8, 32(AX)
 	ADDQ       $0x00000080, CX
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x20, R10
@@ -2165,83 +2232,67 @@ TEXT ·scaleGatheredToBFloat16(SB), NOSPLIT, $0-97
 	MOVQ  groupOf_len+56(FP), SI
 
 sixteen:
-	MOVQ         (DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y1
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y1, Y1
-	MOVQ         8(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y3
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y3, Y3
-	MOVQ         16(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y4, Y4
-	MOVQ         24(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y2
-	VPBLENDD     $0xcc, Y2, Y5, Y5
-	VPBLENDD     $0xf0, Y4, Y1, Y1
-	VPBLENDD     $0xf0, Y5, Y3, Y3
-	VSHUFPS      $0x88, Y3, Y1, Y2
-	VSHUFPS      $0xdd, Y3, Y1, Y3
+	MOVL         (DX), DI
+	MOVL         4(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         8(DX), DI
+	MOVL         12(DX), R8
+	VMOVQ        (BX)(DI*8), X4
+	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         16(DX), DI
+	MOVL         20(DX), R8
+	VMOVQ        (BX)(DI*8), X1
+	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         24(DX), DI
+	MOVL         28(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	VINSERTF128  $0x01, X1, Y3, Y3
+	VINSERTF128  $0x01, X2, Y4, Y4
+	VSHUFPS      $0x88, Y4, Y3, Y2
+	VSHUFPS      $0xdd, Y4, Y3, Y7
 	VPBROADCASTD (CX), Y1
 	VPSRLVD      nibbleShifts<>+0(SB), Y1, Y1
 	VPAND        lowNibbleOfWord<>+0(SB), Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VSUBPS       Y2, Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	MOVQ         32(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y2
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y2, Y2
-	MOVQ         40(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y4
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y4, Y4
-	MOVQ         48(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y5
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y5, Y5
-	MOVQ         56(DX), R8
-	MOVL         R8, DI
-	SHRQ         $0x20, R8
-	VBROADCASTSD (BX)(DI*8), Y6
-	VBROADCASTSD (BX)(R8*8), Y3
-	VPBLENDD     $0xcc, Y3, Y6, Y6
-	VPBLENDD     $0xf0, Y5, Y2, Y2
-	VPBLENDD     $0xf0, Y6, Y4, Y4
-	VSHUFPS      $0x88, Y4, Y2, Y3
-	VSHUFPS      $0xdd, Y4, Y2, Y4
+	VMULPS       Y7, Y1, Y1
+	MOVL         32(DX), DI
+	MOVL         36(DX), R8
+	VMOVQ        (BX)(DI*8), X5
+	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         40(DX), DI
+	MOVL         44(DX), R8
+	VMOVQ        (BX)(DI*8), X6
+	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         48(DX), DI
+	MOVL         52(DX), R8
+	VMOVQ        (BX)(DI*8), X2
+	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         56(DX), DI
+	MOVL         60(DX), R8
+	VMOVQ        (BX)(DI*8), X3
+	VMOVHPS      (BX)(R8*8), X3, X3
+	VINSERTF128  $0x01, X2, Y5, Y5
+	VINSERTF128  $0x01, X3, Y6, Y6
+	VSHUFPS      $0x88, Y6, Y5, Y7
+	VSHUFPS      $0xdd, Y6, Y5, Y8
 	VPBROADCASTD 4(CX), Y2
 	VPSRLVD      nibbleShifts<>+0(SB), Y2, Y2
 	VPAND        lowNibbleOfWord<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VSUBPS       Y3, Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VCMPPS       $0x03, Y1, Y2, Y3
-	VPOR         Y3, Y0, Y0
+	VSUBPS       Y7, Y2, Y2
+	VMULPS       Y8, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y7
+	VPOR         Y7, Y0, Y0
 	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
 	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
-	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKLQDQ  Y2, Y1, Y7
 	VPUNPCKHQDQ  Y2, Y1, Y1
 	VPAND        lastBits<>+0(SB), Y1, Y2
 	VPOR         belowHalf<>+0(SB), Y2, Y2
-	VPAVGW       Y3, Y2, Y2
+	VPAVGW       Y7, Y2, Y2
 	VPSRLW       $0x0f, Y2, Y2
 	VPADDW       Y2, Y1, Y1
 	VPERMQ       $0xd8, Y1, Y1

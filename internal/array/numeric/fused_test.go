@@ -173,13 +173,34 @@ func TestDequantize(t *testing.T) {
 	})
 }
 
+// The kernel from float8 to bfloat16 adds exponents itself, so it is tried with every code and every exponent.
+func TestFloat8AtEveryScale(t *testing.T) {
+	random, format := rand.New(rand.NewPCG(1, 2)), FormatOf(tensor.Float8E4M3FN)
+	codes := make([]byte, 256)
+	for i := range codes {
+		if i&0x7f != 0x7f {
+			codes[i] = byte(i)
+		}
+	}
+	numbers, values := converted(minifloats[tensor.Float8E4M3FN], len(codes), codes), make([]float32, len(codes))
+	for i := range uint32(512 * 8) {
+		scale := math.Float32frombits(i<<23 | random.Uint32N(1<<23)&^(1<<random.IntN(24)-1))
+		for j, number := range numbers {
+			values[j] = number * scale
+		}
+		got, _ := guarded(Brain, len(codes))
+		format.Dequantize(got, codes, 0, Factors{Run: 256, Scales: []float32{scale}})
+		wantRounded(t, fmt.Sprint("scale ", scale), got, values)
+	}
+}
+
 // A kernel that always gave up would pass the other tests.
 func TestFusedKernelsTakeOrdinaryWeights(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range codeCases() {
 		for precision := range precisions {
 			for _, run := range []int64{1, 16, 128} {
-				f := Factors{Run: run, Scales: someFloats(random, 256)}
+				f := Factors{Run: run, Scales: normals(random, 256)}
 				dst, _ := guarded(precision, 256)
 				count, isDone := c.format.fused(dst, finiteCodes(random, 1024), 0, &f)
 				if hasKernel := c.format.runsKernel(precision, &f) != nil; count != 256 || isDone != hasKernel {

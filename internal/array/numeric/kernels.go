@@ -26,6 +26,8 @@ type kernelTable struct {
 	scaleEach     func(codes []float32, scales *float32, zeros, biases operand)
 	scaleGathered func(codes []float32, groupOf *int32, groups *Group)
 
+	divide func(dst []float32, divisor float32) int
+
 	// addPanel does panelWidth columns of rows that lie stride elements apart. rows and rank are above 0.
 	addPanel func(dst, left, panel *float32, rows, stride, rank int, scale float32)
 
@@ -39,8 +41,8 @@ type narrowKernel func(dst []uint16, src []float32) int
 
 // fusedKernels widen, compute and round in one pass. Each array is indexed by the precision of the result.
 //
-// They do a multiple of fusedStep elements, above 0. They return false if they meet a NaN: the caller then computes
-// the same elements again in separate passes, which alone decide the bits of NaNs.
+// They do a multiple of fusedStep elements, above 0. They return false if they meet a NaN or a scale beyond their
+// range. The caller then computes the same elements again in separate passes, which alone decide the bits of NaNs.
 type fusedKernels struct {
 	// float8 takes neither zero points nor biases, and only int8 takes a factor.
 	float8, int8, uint8 [precisions]runsKernel

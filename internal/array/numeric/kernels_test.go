@@ -161,6 +161,22 @@ func TestScaleGathered(t *testing.T) {
 	})
 }
 
+func TestDivide(t *testing.T) {
+	bothWays(t, func(t *testing.T, random *rand.Rand) {
+		for count := range 40 {
+			got, divisor := someFloats(random, count+8), float32(random.NormFloat64())
+			want := slices.Clone(got)
+			for i := range count {
+				want[i] /= divisor
+			}
+			Divide(got[:count], divisor)
+			if !bytes.Equal(bitsOf(got), bitsOf(want)) {
+				t.Fatalf("%d values:\ngot  %v\nwant %v", count, got, want)
+			}
+		}
+	})
+}
+
 func TestTranspose(t *testing.T) {
 	src := noise(1 << 15)
 	bothWays(t, func(t *testing.T, random *rand.Rand) {

@@ -78,3 +78,13 @@ func ScaleGathered(codes []float32, groupOf []int32, groups []Group) {
 		codes[i] = (codes[i] - groups[group].Zero) * groups[group].Scale
 	}
 }
+
+// Divide divides each element by divisor.
+func Divide(values []float32, divisor float32) {
+	if vector.divide != nil {
+		values = values[vector.divide(values, divisor):]
+	}
+	for i := range values {
+		values[i] /= divisor
+	}
+}

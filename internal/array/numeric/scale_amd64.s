@@ -154,3 +154,24 @@ one:
 done:
 	VZEROUPPER
 	RET
+
+// func vectorDivide(dst []float32, divisor float32) int
+TEXT ·vectorDivide(SB), NOSPLIT, $0-40
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         dst_len+8(FP), CX
+	VBROADCASTSS divisor+24(FP), Y1
+	ANDQ         $-8, CX
+	MOVQ         CX, ret+32(FP)
+	JZ           done
+
+eight:
+	VMOVUPS (DI), Y0
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    $32, DI
+	SUBQ    $8, CX
+	JNZ     eight
+
+done:
+	VZEROUPPER
+	RET

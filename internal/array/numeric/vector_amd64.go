@@ -24,13 +24,14 @@ func vectorKernels() kernelTable {
 		scaleRuns:        vectorScaleRuns,
 		scaleEach:        vectorScaleEach,
 		scaleGathered:    vectorScaleGathered,
+		divide:           vectorDivide,
 		addPanel:         vectorAddPanel,
 		fused:            fusedAVX2,
 	}
 }
 
 var fusedAVX2 = fusedKernels{
-	float8:        [...]runsKernel{scaleFloat8ToFloat32, scaleFloat8ToFloat16, scaleFloat8ToBFloat16},
+	float8:        [...]runsKernel{scaleFloat8ToFloat32, scaleFloat8ToFloat16, lookUpFloat8ToBFloat16},
 	int8:          [...]runsKernel{scaleInt8ToFloat32, scaleInt8ToFloat16, scaleInt8ToBFloat16},
 	uint8:         [...]runsKernel{scaleUint8ToFloat32, scaleUint8ToFloat16, scaleUint8ToBFloat16},
 	packedNibbles: [...]runsKernel{lookUpPackedToFloat32, lookUpPackedToFloat16, lookUpPackedToBFloat16},
@@ -88,6 +89,9 @@ func vectorScaleEach(codes []float32, scales *float32, zeros, biases operand)
 
 //go:noescape
 func vectorScaleGathered(codes []float32, groupOf *int32, groups *Group)
+
+//go:noescape
+func vectorDivide(dst []float32, divisor float32) int
 
 //go:noescape
 func vectorAddPanel(dst, left, panel *float32, rows, stride, rank int, scale float32)

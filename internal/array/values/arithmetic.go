@@ -6,6 +6,7 @@ import (
 
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
+	"tensorfs/internal/array/numeric"
 	"tensorfs/internal/fault"
 )
 
@@ -37,4 +38,22 @@ func Combine(op string, a, b *array.Array, f func(x, y float32) float32) *array.
 		}
 		return nil
 	}, array.Cast(a, tensor.Float32), array.Cast(b, tensor.Float32))
+}
+
+// Divide is [Combine] for a / b, and is quick where b has one element. NVFP4 has such a quotient for every 16 codes.
+func Divide(a, b *array.Array) *array.Array {
+	if b.Err != nil || b.Elements() != 1 {
+		return Combine("divide", a, b, func(x, y float32) float32 { return x / y })
+	}
+	setup := func(ctx context.Context, in array.Readers) (array.Kernel[float32], error) {
+		divisor := make([]float32, 1)
+		err := array.Elements(ctx, in[1], divisor, 0)
+		return func(ctx context.Context, in array.Readers, dst []float32, first int64) error {
+			err := array.Elements(ctx, in[0], dst, first)
+			numeric.Divide(dst, divisor[0])
+			return err
+		}, err
+	}
+	dividends, divisor := array.Cast(a, tensor.Float32), array.Cast(b, tensor.Float32)
+	return array.ComputeWithSetup("divide", a.Shape, 1, setup, dividends, divisor)
 }

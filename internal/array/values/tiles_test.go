@@ -199,6 +199,11 @@ func TestLookupAndCombine(t *testing.T) {
 		a := Lookup(inMemory(tensor.Uint8, codes, count), inMemory(tensor.Float32, table, size), size)
 		less := func(x, y float32) float32 { return x - y }
 		wantWindows(t, "lookup", a, found)
+		quotients := make([]float32, count)
+		for i, x := range found {
+			quotients[i] = x / others[0]
+		}
+		wantWindows(t, "divide", Divide(a, inMemory(tensor.Float32, others[:1])), quotients)
 		wantWindows(t, "each", Combine("less", a, inMemory(tensor.Float32, others, count), less), lessEach)
 		wantWindows(t, "one", Combine("less", a, inMemory(tensor.Float32, others[:1]), less), lessOne)
 	}

@@ -98,8 +98,7 @@ func (w compressed) values(ctx context.Context, g *configGroup) *array.Array {
 		tiles.Zeros = g.fit(codes, zeros, "zero points")
 	}
 	if g.hasGlobalScale || w.find(w.name+"_global_scale") != nil {
-		divide := func(scale, global float32) float32 { return scale / global }
-		tiles.Scales = values.Combine("divide", tiles.Scales, w.need(w.name+"_global_scale"), divide)
+		tiles.Scales = values.Divide(tiles.Scales, w.need(w.name+"_global_scale"))
 	}
 	if g.isReordered || w.find(w.name+"_g_idx") != nil {
 		tiles.TileOf = groupIndices(w.need(w.name+"_g_idx", tensor.Int32, tensor.Int64), g)

@@ -88,27 +88,40 @@ func (l nibbleLayout) halfLookup(dst, src Mem, out floatType) runEmitter {
 	load := loadCodes(src)
 	return func(table pair, count GPVirtual) {
 		lowBytes, highBytes := bytePlanes(table, out)
-		step := func(elements int) {
-			codes, low, high, values := load(elements), YMM(), YMM(), YMM()
-			VPSHUFB(codes, lowBytes, low)
-			VPSHUFB(codes, highBytes, high)
-			VPUNPCKLBW(high, low, values)
-			VMOVDQU(values, dst)
-			if elements == 32 {
-				VPUNPCKHBW(high, low, values)
-				VMOVDQU(values, dst.Offset(32))
+		inSteps(count, func(elements int) {
+			for i, values := range lookUpHalves(load(elements), lowBytes, highBytes, elements) {
+				VMOVDQU(values, dst.Offset(32*i))
 			}
 			advance(src, elements*l.bits/8)
 			advance(dst, 2*elements)
-		}
-		TESTQ(U32(16), count)
-		JZ(LabelRef("thirtyTwo"))
-		step(16)
-		SUBQ(U8(16), count)
-		JZ(LabelRef("next"))
-		countDown("thirtyTwo", count, 32, func() { step(32) })
-		Label("next")
+		})
 	}
+}
+
+// inSteps emits a loop over count elements in steps of 32, after one of 16 if that is needed.
+func inSteps(count GPVirtual, step func(elements int)) {
+	TESTQ(U32(16), count)
+	JZ(LabelRef("thirtyTwo"))
+	step(16)
+	SUBQ(U8(16), count)
+	JZ(LabelRef("next"))
+	countDown("thirtyTwo", count, 32, func() { step(32) })
+	Label("next")
+}
+
+// interleave has the instructions that make 16-bit elements from the bytes of the first and the second 16 codes.
+var interleave = [2]func(...Op){VPUNPCKLBW, VPUNPCKHBW}
+
+// lookUpHalves returns one vector of 16-bit values for each 16 codes.
+func lookUpHalves(codes, lowBytes, highBytes VecVirtual, elements int) (values []VecVirtual) {
+	low, high := YMM(), YMM()
+	VPSHUFB(codes, lowBytes, low)
+	VPSHUFB(codes, highBytes, high)
+	for i := range elements / 16 {
+		values = append(values, YMM())
+		interleave[i](high, low, values[i])
+	}
+	return values
 }
 
 // bytePlanes rounds a table, and returns the low and the high bytes of its 16 values, each in both lanes.

@@ -14,9 +14,13 @@ import (
 func main() {
 	ConstraintExpr("!noasm")
 	for _, out := range floatTypes {
-		for _, codes := range byteCodes {
-			scaleBytes(codes, out)
+		if out == bf16 {
+			lookUpFloat8()
+		} else {
+			scaleBytes(float8Code, out)
 		}
+		scaleBytes(int8Code, out)
+		scaleBytes(uint8Code, out)
 		lookUp(packedNibbles, out)
 		lookUp(wordNibbles, out)
 		scaleEach(out)

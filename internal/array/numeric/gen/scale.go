@@ -36,8 +36,6 @@ const (
 	uint8Code  byteCode = "Uint8"
 )
 
-var byteCodes = []byteCode{float8Code, int8Code, uint8Code}
-
 // scaleBytes emits the kernel for runs of 8-bit codes.
 func scaleBytes(codes byteCode, out floatType) {
 	begin("scale"+string(codes)+"To"+out.name, runsSignature)
@@ -157,19 +155,17 @@ func scaleGathered(out floatType) {
 
 // gather loads the zero points and scales of eight groups. Gather instructions are slower on many processors.
 func gather(groups, indices Mem) (zeros, scales VecVirtual) {
-	var neighbours [4]VecVirtual // each has two groups, in both lanes
+	var neighbours [4]VecVirtual // each has two groups
 	for i := range neighbours {
-		first, second, other := GP64(), GP64(), YMM()
+		first, second := GP64(), GP64()
 		neighbours[i] = YMM()
-		MOVQ(indices.Offset(8*i), second)
-		MOVL(second.As32(), first.As32())
-		SHRQ(U8(32), second)
-		VBROADCASTSD(groups.Idx(first, 8), neighbours[i])
-		VBROADCASTSD(groups.Idx(second, 8), other)
-		VPBLENDD(U8(0xcc), other, neighbours[i], neighbours[i])
+		MOVL(indices.Offset(8*i), first.As32())
+		MOVL(indices.Offset(8*i+4), second.As32())
+		VMOVQ(groups.Idx(first, 8), neighbours[i].AsX())
+		VMOVHPS(groups.Idx(second, 8), neighbours[i].AsX(), neighbours[i].AsX())
 	}
-	VPBLENDD(U8(0xf0), neighbours[2], neighbours[0], neighbours[0])
-	VPBLENDD(U8(0xf0), neighbours[3], neighbours[1], neighbours[1])
+	VINSERTF128(U8(1), neighbours[2].AsX(), neighbours[0], neighbours[0])
+	VINSERTF128(U8(1), neighbours[3].AsX(), neighbours[1], neighbours[1])
 	zeros, scales = YMM(), YMM()
 	VSHUFPS(U8(0b10_00_10_00), neighbours[1], neighbours[0], zeros)
 	VSHUFPS(U8(0b11_01_11_01), neighbours[1], neighbours[0], scales)
