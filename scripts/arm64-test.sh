@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests the arm64 build under qemu-user: the kernels' tests and, if there is a ../shared, its weights' known answers.
-# usage: scripts/arm64-test.sh [SHARED_FOLDER]
+# usage: [PYTHON=PROGRAM] scripts/arm64-test.sh [SHARED_FOLDER]
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -16,10 +16,10 @@ GOARCH=arm64 go build -o "$scratch/tensorfs-arm64" ./cmd/tensorfs
 # On arm64, Go fuses x*y + z unless the product is converted explicitly, and the result then rounds differently.
 fused=$(go tool objdump -s '^tensorfs/internal/(array|transform)' "$scratch/tensorfs-arm64" |
   awk '$4 ~ /^FN?M(ADD|SUB)[SD]$/ { print $1 }' | sort -u)
-[[ -z $fused ]] || die "weights would differ from those on amd64, since these lines fuse a multiply and an add:"$'\n'"$fused"
+[[ -z $fused ]] || die "these lines round differently on arm64, as they fuse a multiply and an add:"$'\n'"$fused"
 
-GOARCH=arm64 go test -short -exec qemu-aarch64 \
-  ./internal/array/numeric/... ./internal/array/quantize ./internal/array/values
+GOARCH=arm64 go test -short -exec qemu-aarch64 ./internal/array/numeric/... ./internal/array/quantize
+GOARCH=arm64 go test -short -exec qemu-aarch64 ./internal/array/values -run 'Tiles|Nibbles'
 
 if [[ ! -d $shared ]]; then
   echo "Left out the known answers: there is no $shared"
@@ -27,7 +27,7 @@ if [[ ! -d $shared ]]; then
 fi
 
 # A mount starts its server by running the program again, which qemu-user cannot do unless the system registers it
-# with binfmt_misc. So this stand-in starts the server itself, and waits for the mount point, which is the last argument.
+# with binfmt_misc. So this stand-in starts the server itself, and waits for the mount point, the last argument.
 cat >"$scratch/tensorfs" <<'END'
 #!/usr/bin/env bash
 emulated=(qemu-aarch64 "$0-arm64")

@@ -7,6 +7,7 @@ import (
 
 	"tensorfs/internal/memory"
 	"tensorfs/internal/source/flight"
+	"tensorfs/internal/sys"
 )
 
 const (
@@ -73,6 +74,9 @@ func (c *bandCache) newBuffer(size int) *[]byte {
 	buffer, _ := c.buffers[sizeClass(size)].Get().(*[]byte)
 	if buffer == nil {
 		buffer = new(make([]byte, 1<<sizeClass(size)))
+		if size >= bandBytes { // faulting in small pages would cost as much as transposing
+			sys.UseHugePages(*buffer)
+		}
 	}
 	*buffer = (*buffer)[:size]
 	return buffer

@@ -58,3 +58,7 @@ func Populate(mapped []byte) {
 		}
 	}
 }
+
+// UseHugePages asks for huge pages behind a large buffer that has not been touched yet, which spares most of its
+// page faults. The buffer must start on a page. It is a hint.
+func UseHugePages(buffer []byte) { _ = unix.Madvise(buffer, unix.MADV_HUGEPAGE) }

@@ -18,3 +18,6 @@ func Prefetch(_ *os.File, _, _ int64) {}
 
 // Populate does nothing.
 func Populate([]byte) {}
+
+// UseHugePages does nothing.
+func UseHugePages([]byte) {}

@@ -1,3 +1,5 @@
+//go:build !noasm
+
 package quantize
 
 import "golang.org/x/sys/cpu"

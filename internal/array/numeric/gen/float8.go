@@ -16,8 +16,8 @@ import (
 func lookUpFloat8() {
 	begin("lookUpFloat8ToBFloat16", runsSignature)
 	dst, src, check := base("dst"), base("src"), newNaNCheck()
-	levels := pair{
-		loaded(constant("float8Levels0", float8Levels(0, 1, 2, 3, 8, 9, 10, 11)...)), // see roundToBFloat16 for the order
+	levels := pair{ // in the order that roundToBFloat16 undoes
+		loaded(constant("float8Levels0", float8Levels(0, 1, 2, 3, 8, 9, 10, 11)...)),
 		loaded(constant("float8Levels1", float8Levels(4, 5, 6, 7, 12, 13, 14, 15)...)),
 	}
 	magnitudeBits, largest := loaded(constant("magnitudeBits", 0x7f7f7f7f)), zeroed()
