@@ -48,8 +48,14 @@ func (h *handler) serveFile(w http.ResponseWriter, r *http.Request, path string,
 	} else {
 		reply.header.Set("Etag", h.etag(info))
 	}
-	if strings.Contains(r.Header.Get("Range"), ",") { // like S3, answer several ranges with the whole file
+	// Like S3, answer several ranges with the whole file, and take an ETag that has lost its quotes.
+	if size == 0 || strings.Contains(r.Header.Get("Range"), ",") {
 		r.Header.Del("Range")
+	}
+	for _, condition := range []string{"If-Match", "If-None-Match"} {
+		if quoted := `"` + r.Header.Get(condition) + `"`; quoted == reply.header.Get("Etag") {
+			r.Header.Set(condition, quoted)
+		}
 	}
 	if err := reply.plan(r, info.ModTime, size); err != nil {
 		w.Header()["Content-Range"] = reply.header["Content-Range"]
@@ -99,6 +105,10 @@ func (p *plannedReply) plan(r *http.Request, modTime time.Time, size int64) erro
 	content := io.NewSectionReader(nil, 0, size) // ServeContent only seeks in it
 	http.ServeContent(p, r, "", modTime, content)
 	p.offset, _ = content.Seek(0, io.SeekCurrent)
+	if p.status == http.StatusPartialContent && p.offset == size { // ServeContent accepts "the last 0 bytes"
+		p.header.Set("Content-Range", fmt.Sprintf("bytes */%d", size))
+		return errInvalidRange
+	}
 	switch p.status {
 	case http.StatusRequestedRangeNotSatisfiable:
 		return errInvalidRange

@@ -15,6 +15,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/sys"
+	"tensorfs/internal/vfs"
 )
 
 const (
@@ -24,6 +25,11 @@ const (
 	maxConnections = 512
 	// writeTimeout is how long a client may leave a reply unread.
 	writeTimeout = 2 * time.Minute
+
+	// A Unix socket's send buffer is large during sendfile, where it holds only references to pages, and saves
+	// most wake-ups. Afterwards it is small, as [vfs.File.WriteRange] needs. Linux doubles both sizes.
+	sendFileBuffer = 2 << 20
+	copyBuffer     = vfs.CopiedTail * 3 / 8
 )
 
 // Listen listens on "HOST:PORT" or "unix:PATH".
@@ -116,13 +122,26 @@ func (c *connection) ReadFrom(r io.Reader) (int64, error) {
 		outer, start, length := section.Outer()
 		if file, isFile := outer.(*os.File); isFile {
 			done, _ := section.Seek(0, io.SeekCurrent)
-			if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-				return 0, err
-			}
-			return sys.SendFile(c.Socket, file, start+done, length-done)
+			return c.sendFile(file, start+done, length-done)
 		}
 	}
 	return io.Copy(struct{ io.Writer }{c}, r)
+}
+
+func (c *connection) sendFile(file *os.File, offset, length int64) (int64, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+		return 0, err
+	}
+	socket, isUnix := c.Socket.(*net.UnixConn)
+	if !isUnix { // TCP sizes its own buffers
+		return sys.SendFile(c.Socket, file, offset, length)
+	}
+	_ = socket.SetWriteBuffer(sendFileBuffer) // a refusal costs only speed
+	sent, err := sys.SendFile(socket, file, offset, length)
+	if err != nil {
+		return sent, err
+	}
+	return sent, socket.SetWriteBuffer(copyBuffer)
 }
 
 func (c *connection) Close() error {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -126,6 +127,10 @@ func TestStatuses(t *testing.T) {
 		"another version":  {s.get("w.bin", "If-Match", `"other"`), 412},
 		"a known version":  {s.get("w.bin", "If-None-Match", etag), 304},
 		"past the end":     {s.get("w.bin", "Range", "bytes=3-"), 416},
+		"no last bytes":    {s.get("w.bin", "Range", "bytes=-0"), 416},
+		"an empty suffix":  {s.get("d/empty.bin", "Range", "bytes=-9"), 200},
+		"an unquoted ETag": {s.get("w.bin", "If-Match", strings.Trim(etag, `"`)), 200},
+		"another unquoted": {s.get("w.bin", "If-Match", "other"), 412},
 		"an empty file":    {s.get("d/empty.bin"), 200},
 		"a missing file":   {s.get("x.bin"), 404},
 		"dots":             {s.get("d/../w.bin"), 404},
@@ -182,6 +187,40 @@ func TestASourceThatChangesDuringAReplyCutsIt(t *testing.T) {
 	must(file.WriteAt([]byte{1}, size/2))
 	if n, err := io.Copy(io.Discard, response.Body); err == nil {
 		t.Errorf("all %d bytes came", n)
+	}
+}
+
+// The whole tensor fits in the socket's buffer for sendfile, so the server could finish before the client reads.
+func TestPagesThatChangeInAUnixSocketCutTheReply(t *testing.T) {
+	const size = 1 << 20
+	s := start(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, size)}), "unix:"+t.TempDir()+"/s")
+	response, err := s.client.Get(s.url + "w.bin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	time.Sleep(200 * time.Millisecond) // for the server to get as far as it can
+	file := must(os.OpenFile(s.source, os.O_WRONLY, 0))
+	defer file.Close()
+	must(file.WriteAt([]byte{1}, size/2))
+	if n, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Errorf("all %d bytes came", n)
+	}
+}
+
+func TestASourceThatIsCutDuringAReplyIsNamedAsTheReason(t *testing.T) {
+	s := start(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, 64<<20)}), "unix:"+t.TempDir()+"/s")
+	response, err := s.client.Get(s.url + "w.bin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	must(0, os.Truncate(s.source, 6<<20))
+	if n, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Errorf("all %d bytes came", n)
+	}
+	if status := s.get(".tensorfs/status.json").body; !bytes.Contains(status, []byte("cut or rewritten")) {
+		t.Errorf("the status is %s", status)
 	}
 }
 

@@ -1,7 +1,9 @@
 package vfs
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -19,11 +21,12 @@ const (
 	minSendFile = 128 << 10
 	// maxSendFile bounds one such call, so that cancelling and prefetching get their turn.
 	maxSendFile = 8 << 20
-	// copiedTail is how much of a range's end is always copied. sendfile leaves references to the source's pages in
-	// the socket, where a writer can still change them. A Unix socket holds less than this, so once the tail has
-	// gone in, the reader has taken all of those pages.
-	copiedTail = 256 << 10
 )
+
+// CopiedTail is how much of a range's end [File.WriteRange] always copies. sendfile leaves references to the source's
+// pages in the socket, where a writer can still change them. If the socket holds less than this, as a Unix socket can
+// be made to, then the reader has taken all of those pages once the tail has gone in.
+const CopiedTail = 256 << 10
 
 // WriteRange writes length bytes from offset to w. The range must lie within the file.
 //
@@ -44,7 +47,7 @@ func (file *File) WriteRange(ctx context.Context, w io.Writer, offset, length in
 
 // copyRange is WriteRange for text.
 func (file *File) copyRange(ctx context.Context, w io.Writer, offset, length int64) error {
-	buffer := make([]byte, min(length, copiedTail))
+	buffer := make([]byte, min(length, CopiedTail))
 	for end := offset + length; offset < end; {
 		data, err := file.Read(ctx, buffer[:min(end-offset, int64(len(buffer)))], offset)
 		if err != nil {
@@ -74,8 +77,8 @@ type transfer struct {
 }
 
 func (t *transfer) run(offset, end int64) error {
-	for offset < end-copiedTail {
-		n, err := t.writeNext(offset, end-copiedTail)
+	for offset < end-CopiedTail {
+		n, err := t.writeNext(offset, end-CopiedTail)
 		if err != nil {
 			return err
 		}
@@ -121,6 +124,9 @@ func (t *transfer) writeNext(offset, end int64) (int64, error) {
 		_, err := io.Copy(t.w, io.NewSectionReader(file, stored.Offset, stored.Length))
 		return err
 	})
+	if errors.Is(err, io.ErrUnexpectedEOF) { // the source was cut, and its own check says so more clearly
+		err = cmp.Or(stored.File.(source.File).Check(), err)
+	}
 	return stored.Length, array.NameFile(stored, err)
 }
 

@@ -57,7 +57,7 @@ def flag_arguments(flags: Mapping[str, object]) -> Iterator[str]:
         flag = "--" + keyword.replace("_", "-")
         for value in given if isinstance(given, list | tuple) else [given]:
             if value is True:
-                yield flag
+                yield f"{flag}=true"  # alone, a flag that is no switch would take the next argument for its value
             elif isinstance(value, bytes | os.PathLike):
                 yield f"{flag}={os.fsdecode(value)}"
             elif value is not None and value is not False:

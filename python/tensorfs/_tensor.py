@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (gives numpy the names bfloat16 and float8_*)
 import numpy as np
 import numpy.typing as npt
 
@@ -26,6 +25,9 @@ SAFETENSORS_NAMES = {
     "float8_e5m2fnuz": "F8_E5M2FNUZ",
     "float8_e8m0fnu": "F8_E8M0",
 }
+
+# The types that numpy lacks, each with an integer type of its size.
+_INTEGER_STAND_INS = {"bfloat16": "int16"} | {name: "int8" for name in SAFETENSORS_NAMES if name.startswith("float8")}
 
 _MAX_GAP = 256 << 10  # unwanted bytes between two rows that cost less to read than another request does
 _MAX_SCRATCH = 8 << 20  # bytes that are read at a time in order to pick some of them
@@ -89,11 +91,28 @@ class TensorSlice:
             if array.nbytes:
                 self._read_selection(array, self._start(array.itemsize), axes, self._shape)
             array = array.reshape(shape)
-        return _to_torch(array, self._path) if self._framework == "pt" else array
+        return self._to_torch(array) if self._framework == "pt" else self._to_numpy(array)
+
+    def _to_numpy(self, array: npt.NDArray[Any]) -> npt.NDArray[Any]:
+        if self._dtype_name not in _INTEGER_STAND_INS:
+            return array
+        import ml_dtypes  # only now, since importing it can take longer than reading a small model
+
+        return array.view(getattr(ml_dtypes, self._dtype_name))
+
+    def _to_torch(self, array: npt.NDArray[Any]) -> Any:
+        import torch
+
+        dtype = getattr(torch, self._dtype_name, None)
+        if not isinstance(dtype, torch.dtype):
+            raise Error(f'{self._path}: torch has no type {self._dtype_name}; open the model with framework="np"')
+        tensor = torch.from_numpy(array)
+        return tensor.view(dtype) if self._dtype_name in _INTEGER_STAND_INS else tensor
 
     def _allocate(self, shape: Sequence[int]) -> npt.NDArray[Any]:
+        dtype = _INTEGER_STAND_INS.get(self._dtype_name, self._dtype_name)
         try:
-            return np.empty(shape, self._dtype_name)  # unlike torch.empty, it asks for huge pages
+            return np.empty(shape, dtype)  # unlike torch.empty, it asks for huge pages
         except (MemoryError, TypeError, ValueError) as error:
             raise Error(f"{self._path}: cannot make an array of {self._dtype_name} {list(shape)}: {error}") from error
 
@@ -185,14 +204,3 @@ def _as_slice(indices: Sequence[int]) -> slice:
 
 def _bytes_of(array: npt.NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
-
-
-def _to_torch(array: npt.NDArray[Any], path: str) -> Any:
-    import torch
-
-    dtype = getattr(torch, array.dtype.name, None)
-    if not isinstance(dtype, torch.dtype):
-        raise Error(f'{path}: torch has no type {array.dtype}; open the model with framework="np"')
-    if array.dtype.type.__module__ == "numpy":
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(f"int{8 * array.itemsize}")).view(dtype)  # torch does not know ml_dtypes

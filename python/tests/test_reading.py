@@ -87,6 +87,15 @@ class Values(Case):
             with self.assertRaisesRegex(tensorfs.Error, dtype):
                 self.open(file)["x"]
 
+    def test_ml_dtypes_is_imported_only_for_its_own_types(self):
+        code = """
+            with tensorfs.open(sys.argv[1]) as model:
+                for name in ("plain", "brain"):
+                    print(model[name].dtype, "ml_dtypes" in sys.modules)
+        """
+        file = self.save({"plain": counting(2), "brain": np.ones(2, ml_dtypes.bfloat16)})
+        self.assertEqual(self.start_python(code, file).stdout.read(), "int32 False\nbfloat16 True\n")
+
     def test_an_array_is_writable_and_outlives_the_model(self):
         want = {"x": counting(1 << 20), "scalar": np.array(2, ml_dtypes.bfloat16), "empty": np.zeros((0, 3))}
         want["empty bfloat16"] = np.zeros((2, 0), ml_dtypes.bfloat16)
@@ -188,6 +197,7 @@ class Flags(Case):
         for source, flags, message in [
             (file, {"dequantise": True}, r"^unknown flag: --dequantise; did you mean --dequantize\?$"),
             (file, {"dtype": "int3"}, "int3"),
+            (file, {"set": True, "dtype": "float16"}, '"true" for "--set"'),
             (self.folder / "missing", {}, "no such file"),
             ("--help", {}, "--help.*no such file"),
             ("a\0b", {}, "null byte"),

@@ -207,9 +207,10 @@ func (f *Follower) maxLength(planned, window int64) int64 {
 
 // enqueue adds a task, or updates the one that is queued for its part, unless its work has been started.
 func (f *Follower) enqueue(t task) {
-	covers := func(other task) bool { return other.part == t.part && other.length >= t.length }
-	if slices.ContainsFunc(f.started, covers) {
-		return
+	for _, started := range slices.Backward(f.started) { // the tasks of the window are among the latest
+		if started.part == t.part && started.length >= t.length {
+			return
+		}
 	}
 	if i := slices.IndexFunc(f.queue, t.hasSamePart); i >= 0 {
 		f.queue[i] = t
