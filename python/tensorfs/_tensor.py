@@ -98,7 +98,8 @@ class TensorSlice:
             return array
         import ml_dtypes  # only now, since importing it can take longer than reading a small model
 
-        return array.view(getattr(ml_dtypes, self._dtype_name))
+        dtype: type[np.generic] = getattr(ml_dtypes, self._dtype_name)
+        return array.view(dtype)
 
     def _to_torch(self, array: npt.NDArray[Any]) -> Any:
         import torch
