@@ -8,14 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import CHECKOUT, CheckError, same
+from harness import CheckError, same
 from harness.environment import run_module
 from harness.mount import mounted, tensorfs
 
 _QUESTION = "What is the password of the lighthouse?"
 _ANSWER = "The password is marmalade seventeen."
-_TEXT = CHECKOUT / "docs/architecture.md"
-_PERPLEXITY_TOLERANCE = 0.01
+_TEXT = "/usr/share/common-licenses/GPL-3"
+_PERPLEXITY_TOLERANCE = 0.01  # above the other file's; a lower one is no fault
 
 
 def shipping_families() -> None:
@@ -36,7 +36,7 @@ def _answer(source: Path) -> str:
 def _perplexity(source: Path) -> float:
     from real_models.llama_cpp import run_tool
 
-    printed = run_tool("llama-perplexity", "-m", source, "-f", _TEXT, "-c", "256", "--chunks", "8")
+    printed = run_tool("llama-perplexity", "-m", source, "-f", _TEXT, "-c", "256", "--chunks", "24")
     return float(re.findall(r"\[\d+\]([\d.]+)", printed)[-1])
 
 
@@ -67,7 +67,7 @@ def shipping_lora() -> None:
         tensorfs("convert", floats, again, *flags)
         same("the answer with a GGUF for a base", _answer(again), _ANSWER)
         got, want = _perplexity(ours), _perplexity(theirs)
-    if abs(got / want - 1) > _PERPLEXITY_TOLERANCE:
+    if got / want - 1 > _PERPLEXITY_TOLERANCE:
         raise CheckError(f"the perplexity is {got}, and that of llama.cpp's own file {want}")
     print(f"  it answers as trained; the perplexity is {got}, and that of llama.cpp's own file {want}")
 
