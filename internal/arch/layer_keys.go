@@ -70,11 +70,15 @@ var configRoles = rolesOf(map[LayerRole]string{
 
 // ggufRoles has the keys of a GGUF, without the architecture in front. All its other arrays are [PerLayer].
 var ggufRoles = rolesOf(map[LayerRole]string{
-	Unrelated:    `rope.dimension_sections classifier.output_labels`,
-	Leading:      `leading_dense_block_count`,
+	Unrelated:    `rope.dimension_sections classifier.output_labels decision.labels target_layers`,
+	Leading:      `leading_dense_block_count hash_layer_count`,
 	LastOfPeriod: `full_attention_interval interleave_moe_layer_step`,
-	Period:       `attention.sliding_window_pattern moe_every_n_layers`,
-	Fixed:        `embedding_length_per_layer_input attention.shared_kv_layers decoder_block_count`,
+	Period:       `attention.sliding_window_pattern moe_every_n_layers attn_res.block_size`,
+	Positional: `rescale_every_n_layers attention.kv_source_layers attention.kv_source_map
+		attention.indexer.source_layers attention.indexer.candidate_source_layer ple.layers deepstack_mapping
+		mudd.tap_indices`,
+	Fixed: `embedding_length_per_layer_input attention.shared_kv_layers decoder_block_count hrm.layers_per_stack
+		loop.end metis.pass_count`,
 })
 
 var (
@@ -128,7 +132,7 @@ func GGUFRole(key string, isArray bool) LayerRole {
 	switch {
 	case isOtherPart(key) || isListed && role == Unrelated:
 		return Unrelated
-	case isArray:
+	case isArray && role != Positional:
 		return PerLayer
 	}
 	return role

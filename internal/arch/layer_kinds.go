@@ -131,52 +131,12 @@ func ReusesEarlierLayer(key, item string) bool {
 	switch key {
 	case "indexer_types":
 		return item == `"shared"`
+	case ggufIndexerTypes:
+		return item == "false" || item == "0"
 	case "index_topk_pattern":
 		return item == "S"
 	case "kv_sharing_modes":
 		return strings.HasPrefix(item, `"reuse`)
 	}
 	return false
-}
-
-// A ggufPeriod is a period that llama.cpp assumes for an architecture whose file does not state one.
-type ggufPeriod struct {
-	period int
-	role   LayerRole
-	// needsWindow says that it applies only to a file that has a sliding window.
-	needsWindow bool
-}
-
-var ggufPeriods = map[string]ggufPeriod{
-	"afmoe":           {4, LastOfPeriod, true},
-	"cohere2":         {4, LastOfPeriod, false},
-	"exaone-moe":      {4, LastOfPeriod, false},
-	"exaone4":         {4, LastOfPeriod, true},
-	"gemma-embedding": {6, LastOfPeriod, false},
-	"gemma2":          {2, LastOfPeriod, false},
-	"gemma3":          {6, LastOfPeriod, true},
-	"gpt-oss":         {2, LastOfPeriod, false},
-	"laguna":          {4, Period, true},
-	"llama4":          {4, LastOfPeriod, false},
-	"modern-bert":     {3, Period, true},
-	"olmo2":           {4, LastOfPeriod, true},
-	"plamo3":          {8, LastOfPeriod, true},
-	"smallthinker":    {4, Period, true},
-	"smollm3":         {4, LastOfPeriod, false},
-}
-
-// GGUFPeriod returns the period in which llama.cpp lets the attention of an architecture's layers alternate,
-// unless the file states another. The role is [Unrelated] if all layers are alike.
-func GGUFPeriod(architecture string, hasWindow bool) (period int, _ LayerRole) {
-	rule := ggufPeriods[architecture]
-	if rule.needsWindow && !hasWindow {
-		return 0, Unrelated
-	}
-	return rule.period, rule.role
-}
-
-// GGUFSpecialLayerCount returns the number of layers by which llama.cpp recognises the one size of an architecture
-// whose attention it computes differently, or 0.
-func GGUFSpecialLayerCount(architecture string) int {
-	return map[string]int{"gemma2": 46, "gemma3": 62, "baichuan": 40}[architecture]
 }

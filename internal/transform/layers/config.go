@@ -254,11 +254,8 @@ func (e *configEdit) editList(settings *config.Object, key string, isCycle bool)
 	case len(list) < e.count:
 		return errShort
 	}
-	for position, number := range e.order {
-		followsSameLayer := position > 0 && e.order[position-1] == number-1
-		if !followsSameLayer && arch.ReusesEarlierLayer(key, string(list[number])) {
-			return fmt.Errorf("so layer %d must still follow layer %d", number, number-1)
-		}
+	if err := e.order.checkReuse(key, func(number int) string { return string(list[number]) }); err != nil {
+		return err
 	}
 	e.describe(func(number int) any { return string(list[number]) })
 	picked := pick(e.order, list, e.count)

@@ -33,6 +33,11 @@ func ggufKeysOf(metadata map[string]any) ggufKeys {
 
 func (k ggufKeys) fullName(key string) string { return k.architecture + "." + key }
 
+func (k ggufKeys) has(key string) bool {
+	_, found := k.metadata[k.fullName(key)]
+	return found
+}
+
 // integer returns 0 for a key that is missing, or is no integer of a likely size.
 func (k ggufKeys) integer(key string) int {
 	switch value := reflect.ValueOf(k.metadata[k.fullName(key)]); {
@@ -71,8 +76,16 @@ func (s *selection) editGGUFKeys(metadata map[string]any) (err error) {
 			continue
 		}
 		value := reflect.ValueOf(metadata[name])
-		role := arch.GGUFRole(key, value.Kind() == reflect.Slice)
-		if role == arch.PerLayer && (value.Len() == blocks || value.Len() == running) {
+		isArray := value.Kind() == reflect.Slice
+		role := arch.GGUFRole(key, isArray)
+		if isArray && role == arch.Positional && value.Len() > 0 && !s.order.keepsNumbers() {
+			err = cmp.Or(err, fmt.Errorf("the file has %.100s, %w", name, errMoved))
+		}
+		if isArray && role != arch.Unrelated && (value.Len() == blocks || value.Len() == running) {
+			itemOf := func(number int) string { return fmt.Sprint(value.Index(number)) }
+			if reason := s.order.checkReuse(key, itemOf); reason != nil {
+				err = cmp.Or(err, fmt.Errorf("the file has %.100s, %w", name, reason))
+			}
 			metadata[name] = s.pickFromArray(value, running)
 		} else if key != patternKey {
 			err = cmp.Or(err, s.editGGUFNumber(keys, key, role))
@@ -103,6 +116,8 @@ func (s *selection) editGGUFNumber(keys ggufKeys, key string, role arch.LayerRol
 		reason = errNotFirst
 	case (role == arch.Period || role == arch.LastOfPeriod) && !s.order.keepsPeriod(role, value):
 		reason = errMoved
+	case role == arch.Positional && !s.order.keepsNumbers():
+		reason = errMoved
 	case role == arch.Fixed:
 		reason = errFixed
 	}
@@ -114,19 +129,27 @@ func (s *selection) editGGUFNumber(keys ggufKeys, key string, role arch.LayerRol
 
 // checkAssumedSettings fails if the selection upsets what llama.cpp derives from the numbers of the layers.
 func (s *selection) checkAssumedSettings(keys ggufKeys, blocks, newBlocks int) error {
-	special := arch.GGUFSpecialLayerCount(keys.architecture)
-	if (blocks == special) != (newBlocks == special) {
-		return fmt.Errorf("it computes attention differently for a %s of %d layers than for any other",
-			keys.architecture, special)
+	if what := arch.GGUFDependsOnCount(keys.architecture, blocks, newBlocks, keys.has); what != "" {
+		return fmt.Errorf("it takes %s from the number of layers, and that differs between a %.100s of %d layers "+
+			"and one of %d", what, keys.architecture, blocks, newBlocks)
 	}
-	period, role := arch.GGUFPeriod(keys.architecture, keys.integer(windowKey) > 0)
-	if _, isStated := keys.metadata[keys.fullName(patternKey)]; isStated {
+	if arch.GGUFNumbersMatter(keys.architecture, keys.integer("context_length"), keys.has) && !s.order.keepsNumbers() {
+		return fmt.Errorf("it ties the attention of each layer of a %s to its number", keys.architecture)
+	}
+	hasWindow := keys.integer(windowKey) > 0
+	period, role := arch.GGUFPeriod(keys.architecture, hasWindow)
+	if keys.has(patternKey) {
 		period = keys.integer(patternKey) // 0 for an array, which follows the layers
 		role = cmp.Or(role, arch.Period)
 	}
-	if !s.order.keepsPeriod(role, period) {
-		return fmt.Errorf("the kinds of attention repeat every %d layers; remove or repeat whole groups of %d",
-			period, period)
+	ropePeriod, ropeRole := arch.GGUFRopePeriod(keys.architecture, hasWindow)
+	return cmp.Or(s.checkPeriod(role, period), s.checkPeriod(ropeRole, ropePeriod))
+}
+
+func (s *selection) checkPeriod(role arch.LayerRole, period int) error {
+	if s.order.keepsPeriod(role, period) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("the kinds of attention repeat every %d layers; remove or repeat whole groups of %d",
+		period, period)
 }

@@ -82,9 +82,32 @@ func TestAGGUFsKeysFollowIntoItsOutput(t *testing.T) {
 
 func TestWhatLlamaCppWouldRunWronglyIsRefused(t *testing.T) {
 	gemma3 := ggufOf(t, "gemma3", 18, map[string]any{"attention.sliding_window": uint32(512)})
+	afmoe := ggufOf(t, "afmoe", 4, map[string]any{"attention.sliding_window_pattern": []int32{1, 1, 1, 0}})
+	rwkv := ggufOf(t, "rwkv6", 4, map[string]any{"rescale_every_n_layers": uint32(2)})
+	indexed := ggufOf(t, "a", 4, map[string]any{"attention.indexer.types": []int32{1, 0, 1, 0}})
 	for _, c := range []struct{ source, layers, says string }{
 		{gemma3, "0-5,12-17", ""},
 		{gemma3, "0,2-4", ""},
+		{ggufOf(t, "baichuan", 32, nil), "0-29", "positions"},
+		{ggufOf(t, "baichuan", 32, nil), "0-30,30", ""},
+		{ggufOf(t, "exaone4", 64, nil), "0-59", "sliding window"},
+		{ggufOf(t, "command-r", 40, nil), "0-39,0-23", "norms"},
+		{ggufOf(t, "deepseek2", 27, nil), "0-23", "query projection"},
+		{ggufOf(t, "deepseek2", 47, nil), "0-39", "router"},
+		{ggufOf(t, "deepseek2", 47, map[string]any{"expert_gating_func": uint32(2)}), "0-39", ""},
+		{ggufOf(t, "minicpm3", 4, nil), "0-2", "each layer's output"},
+		{ggufOf(t, "minimax-01", 4, nil), "1,0,2,3", "its number"},
+		{ggufOf(t, "glm-dsa", 4, map[string]any{"context_length": uint32(1 << 20)}), "0,2,3", "its number"},
+		{ggufOf(t, "cohere2moe", 8, nil), "1-7", "every 4 layers"},
+		{ggufOf(t, "smollm3", 8, nil), "1-7", "every 4 layers"},
+		{afmoe, "1-3", "every 4 layers"},
+		{rwkv, "0,2,3", "rescale_every_n_layers"},
+		{rwkv, "0-2", ""},
+		{ggufOf(t, "a", 4, map[string]any{"attention.kv_source_map": []int32{0, 0, 2, 2}}), "2-3", "kv_source_map"},
+		{ggufOf(t, "a", 4, map[string]any{"attention.kv_source_layers": []int32{2}}), "1-3", "kv_source_layers"},
+		{ggufOf(t, "a", 4, map[string]any{"hash_layer_count": uint32(1)}), "1,0", "come first"},
+		{indexed, "0,1,3", "must still follow layer 2"},
+		{indexed, "2-3", ""},
 		{gemma3, "0-3,5-17", "every 6 layers"},
 		{ggufOf(t, "gemma3", 18, nil), "0-3,5-17", ""},
 		{ggufOf(t, "gemma2", 46, nil), "0-43", "46 layers"},

@@ -111,6 +111,17 @@ func (o order) countLeading(n int) (count int, areFirst bool) {
 	return count, !slices.ContainsFunc(o[count:], func(number int) bool { return number < n })
 }
 
+// checkReuse fails if a per-layer list says that a layer reuses the work of one that it would no longer follow.
+func (o order) checkReuse(key string, itemOf func(number int) string) error {
+	for position, number := range o {
+		followsSameLayer := position > 0 && o[position-1] == number-1
+		if !followsSameLayer && arch.ReusesEarlierLayer(key, itemOf(number)) {
+			return fmt.Errorf("so layer %d must still follow layer %d", number, number-1)
+		}
+	}
+	return nil
+}
+
 // pick returns the items of a per-layer list in the new order. Those past the first count stay at the end.
 func pick[T any](o order, list []T, count int) []T {
 	picked := make([]T, len(o))
