@@ -159,6 +159,7 @@ func methodOf(name string) string {
 // setImageScales takes each scale from the module's alpha, or else from diffusers' metadata. Without either it is 1.
 func (g *merger) setImageScales(ctx context.Context, modules []*imageModule) error {
 	stated := map[string]*settings{}
+	_, hasSettingsFile := g.adapter.SideFile(settingsName)
 	for _, m := range modules {
 		s, isRead := stated[m.component]
 		if !isRead {
@@ -171,6 +172,10 @@ func (g *merger) setImageScales(ctx context.Context, modules []*imageModule) err
 		switch {
 		case s != nil && m.alpha != nil:
 			return fault.Unsupported("both %.200q and its %s give the scale", m.alpha.Name, diffusersKey)
+		case s == nil && m.alpha == nil && hasSettingsFile:
+			return fault.Unsupported("%.200q is not named as PEFT names factors, so diffusers would give it "+
+				"the scale 1, whatever the %s beside it says; move that file away if 1 is right",
+				m.from[0], settingsName)
 		case s == nil && m.alpha == nil && !isNotOfPEFT(m.from[0]) && !g.isImageComponent(m.component):
 			return errNoSettings()
 		}

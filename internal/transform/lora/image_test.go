@@ -135,3 +135,30 @@ func TestALanguageModelsAdapterNeedsItsSettings(t *testing.T) {
 		wantRefusal(t, source, singleFile(t, nil, factors(module)), "no adapter_config.json")
 	}
 }
+
+func TestSettingsThatWouldBeIgnoredAreRefused(t *testing.T) {
+	const module = "unet.mid_block.to_out.0.lora"
+	old := tensors{module + ".down.weight": matrix(1, 0, 1), module + ".up.weight": matrix(2, 1, 0)}
+	wantRefusal(t, pipeline(t), adapter(t, "", old), "whatever the adapter_config.json beside it says")
+}
+
+func TestAPipelineWithTwoDenoisers(t *testing.T) {
+	source := t.TempDir()
+	index := `{"_class_name": "P", "transformer": ["diffusers", "T"], "transformer_2": ["diffusers", "T"]}`
+	if err := os.WriteFile(filepath.Join(source, "model_index.json"), []byte(index), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"transformer", "transformer_2"} {
+		component := folder(t, "diffusion_pytorch_model.safetensors", tensors{"q.weight": zeros},
+			texts{"config.json": `{"_class_name": "T"}`})
+		if err := os.Rename(component, filepath.Join(source, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	style := singleFile(t, nil, kohya("lora_unet_q", 2))
+	m := merged(t, source, style)
+	wantNumbers(t, m, "transformer/q.weight", 0, 2, 0, 0)
+	wantNumbers(t, m, "transformer_2/q.weight", 0, 0, 0, 0)
+	wantNote(t, m, "if it is for transformer_2")
+	wantNumbers(t, merged(t, source+"/transformer_2", style), "q.weight", 0, 2, 0, 0)
+}

@@ -15,6 +15,9 @@ import (
 // anyDenoiser stands for a pipeline's "unet" or "transformer", which kohya and ComfyUI do not tell apart.
 const anyDenoiser = "diffusion_model"
 
+// secondDenoiser has the same names as "transformer". Wan 2.2 uses it for the steps with little noise.
+const secondDenoiser = "transformer_2"
+
 // kohyaPrefixes give the component for the start of a name.
 var kohyaPrefixes = map[string]string{
 	"lora_unet_":        anyDenoiser,
@@ -121,6 +124,10 @@ func (g *merger) sectionsOfPipeline(byComponent map[string][]*imageModule) (map[
 		s := g.sectionAt(component + "/")
 		if component == anyDenoiser || component == "" {
 			s = g.sectionAt("unet/", "transformer/")
+			if s != nil && slices.Contains(g.model.Components(), secondDenoiser) {
+				g.Notes.Addf("%s does not say which denoiser it is for, so as in diffusers it goes into the first; "+
+					"if it is for %s, give that component's folder", g.adapter.Source(), secondDenoiser)
+			}
 		}
 		if s == nil && !g.ChangesNames {
 			return nil, fault.Misuse("%.200q is for a component that is none of those of %s: %s",
