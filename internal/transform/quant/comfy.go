@@ -21,6 +21,9 @@ const (
 	comfyMarker    = "scaled_fp8"
 	comfySettings  = ".comfy_quant"
 	comfyHeaderKey = "_quantization_metadata"
+
+	// comfySecondScale belongs to NVFP4, which is to be refused by its name and not for a leftover tensor.
+	comfySecondScale = ".weight_scale_2"
 )
 
 func isComfyMarker(name string) bool {
@@ -38,7 +41,7 @@ func comfyUI(c *checkpoint) (weights []weight, err error) {
 		w := weight{name: codes.Name, codes: codes, isPacked: codes.DType == tensor.Uint8}
 		switch listed := listedSettings(layers, module); {
 		case c.find(module+comfySettings) != nil:
-			w.companions = c.findEach(module, ".weight_scale", comfySettings)
+			w.companions = c.findEach(module, ".weight_scale", comfySecondScale, comfySettings)
 			w.values = func(ctx context.Context) *array.Array {
 				settings, err := c.readJSON(ctx, module+comfySettings)
 				if err != nil {
@@ -97,6 +100,9 @@ func (c *checkpoint) comfyValues(module string, settings *config.Object) *array.
 	dtype, err := comfyType(settings)
 	if err != nil {
 		return array.Failed(err)
+	}
+	if c.find(module+comfySecondScale) != nil {
+		return array.Failed(fault.Unsupported("float8 has no use for %.200q", module+comfySecondScale))
 	}
 	codes := c.need(module+".weight", dtype, tensor.Uint8) // some writers save float8 as plain bytes
 	return broadcastScales(array.As(codes, dtype, codes.Shape), c.need(module+".weight_scale"))

@@ -69,6 +69,14 @@ func TestOtherFormatsOfComfyUIAreRefused(t *testing.T) {
 	}
 }
 
+func TestASecondScaleOfComfyUIIsRefusedByItsFormat(t *testing.T) {
+	for format, words := range map[string]string{"nvfp4": "swizzled", "float8_e4m3fn": "no use for"} {
+		file := handMade{tensors: tensors{"a.weight": float8, "a.weight_scale": scalar(1),
+			"a.weight_scale_2": scalar(2), "a.comfy_quant": text(`{"format": "` + format + `"}`)}}
+		wantRefused(t, file.open(t), words)
+	}
+}
+
 func nf4File(t *testing.T) *model.Model {
 	table := make([]float32, 16)
 	for i := range table {
