@@ -207,6 +207,8 @@ def _compare_types(tools: Path, folder: Path, floats: Path) -> None:
         got, want = ({(n, t.tensor_type.name) for n, t in _tensors(path).items()} for path in (ours, theirs))
         same(f"the types in {kind} that llama-quantize does not give", sorted(got ^ want), [])
     _llama_logits(tools, ours)
+    tensorfs("convert", theirs, ours, "--dequantize", "--force")
+    tensorfs("diff", theirs, ours, "--hf-names", "--dtype", "float32")  # blocks are rearranged as their values are
 
 
 def _check_mxfp4(converter: str, model: Any, folder: Path, tools: Path) -> None:

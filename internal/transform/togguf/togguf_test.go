@@ -194,6 +194,21 @@ func TestAGGUFWithAnAdapterIsAGGUFAgain(t *testing.T) {
 	}
 }
 
+func TestAGGUFWithOtherNamesTakesAnAdapterUnderThose(t *testing.T) {
+	weight := fixture.GGUFTensor{Name: "proj.weight", Shape: []int64{2, 2}, Data: make([]byte, 16)}
+	file := fixture.GGUF(map[string]any{"general.architecture": "flux"}, weight)
+	source := fixture.Write(t, file, t.TempDir(), "m.gguf")
+	adapter := modeltest.Files{
+		"adapter_config.json": []byte(`{"peft_type": "LORA", "r": 1, "lora_alpha": 1}`),
+		"adapter_model.safetensors": modeltest.RandomFloats(map[string]tensor.Shape{
+			"base_model.model.proj.lora_A.weight": {1, 2}, "base_model.model.proj.lora_B.weight": {2, 1},
+		}),
+	}.Write(t)
+	if got := floats(t, written(t, source, "--lora="+adapter), "proj.weight"); slices.Contains(got, 0) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestExpertsMayBeApartOrStacked(t *testing.T) {
 	mixtral := func() *modeltest.Llama {
 		return llama(1).With(`"model_type": "mixtral", "num_local_experts": 2`).Drop("mlp.")
