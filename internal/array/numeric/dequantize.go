@@ -153,9 +153,8 @@ func (c *CodeFormat) runsKernel(out Precision, f *Factors) runsKernel {
 // fusedGathered is [CodeFormat.fused] for factors with GroupOf.
 func (c *CodeFormat) fusedGathered(dst Floats, src []byte, first int, f *Factors) (count int, isDone bool) {
 	kernel := vector.fused.gatheredUint4[dst.Precision]
-	isPlainUint4 := c.dtype == tensor.Uint4 && c.bits == 4 && c.shift == 0
 	switch {
-	case kernel == nil || !isPlainUint4 || len(f.Biases) > 0 || f.Overall != 0:
+	case kernel == nil || !c.isPlainUint4() || len(f.Biases) > 0 || f.Overall != 0:
 		return dst.Len(), false
 	case first%2 != 0:
 		return 1, false

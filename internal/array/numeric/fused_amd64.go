@@ -56,6 +56,9 @@ func scaleEachToFloat16(dst []byte, src []byte, run int, scales []float32, zeros
 func scaleGatheredToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
 
 //go:noescape
+func scaleRowsToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
+
+//go:noescape
 func addProductFloat32ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
@@ -84,6 +87,9 @@ func scaleEachToBFloat16(dst []byte, src []byte, run int, scales []float32, zero
 
 //go:noescape
 func scaleGatheredToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
+
+//go:noescape
+func scaleRowsToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
 
 //go:noescape
 func addProductFloat32ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool

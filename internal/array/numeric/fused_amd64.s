@@ -372,21 +372,21 @@ TEXT ·scaleGatheredToFloat32(SB), NOSPLIT, $0-97
 
 sixteen:
 	MOVL         (DX), DI
-	MOVL         4(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         4(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	MOVL         8(DX), DI
-	MOVL         12(DX), R8
 	VMOVQ        (BX)(DI*8), X4
-	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         12(DX), DI
+	VMOVHPS      (BX)(DI*8), X4, X4
 	MOVL         16(DX), DI
-	MOVL         20(DX), R8
 	VMOVQ        (BX)(DI*8), X1
-	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         20(DX), DI
+	VMOVHPS      (BX)(DI*8), X1, X1
 	MOVL         24(DX), DI
-	MOVL         28(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         28(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	VINSERTF128  $0x01, X1, Y3, Y3
 	VINSERTF128  $0x01, X2, Y4, Y4
 	VSHUFPS      $0x88, Y4, Y3, Y2
@@ -398,21 +398,21 @@ sixteen:
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y7, Y1, Y1
 	MOVL         32(DX), DI
-	MOVL         36(DX), R8
 	VMOVQ        (BX)(DI*8), X5
-	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         36(DX), DI
+	VMOVHPS      (BX)(DI*8), X5, X5
 	MOVL         40(DX), DI
-	MOVL         44(DX), R8
 	VMOVQ        (BX)(DI*8), X6
-	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         44(DX), DI
+	VMOVHPS      (BX)(DI*8), X6, X6
 	MOVL         48(DX), DI
-	MOVL         52(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         52(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	MOVL         56(DX), DI
-	MOVL         60(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         60(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	VINSERTF128  $0x01, X2, Y5, Y5
 	VINSERTF128  $0x01, X3, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y5, Y7
@@ -1237,21 +1237,21 @@ TEXT ·scaleGatheredToFloat16(SB), NOSPLIT, $0-97
 
 sixteen:
 	MOVL         (DX), DI
-	MOVL         4(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         4(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	MOVL         8(DX), DI
-	MOVL         12(DX), R8
 	VMOVQ        (BX)(DI*8), X4
-	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         12(DX), DI
+	VMOVHPS      (BX)(DI*8), X4, X4
 	MOVL         16(DX), DI
-	MOVL         20(DX), R8
 	VMOVQ        (BX)(DI*8), X1
-	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         20(DX), DI
+	VMOVHPS      (BX)(DI*8), X1, X1
 	MOVL         24(DX), DI
-	MOVL         28(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         28(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	VINSERTF128  $0x01, X1, Y3, Y3
 	VINSERTF128  $0x01, X2, Y4, Y4
 	VSHUFPS      $0x88, Y4, Y3, Y2
@@ -1263,21 +1263,21 @@ sixteen:
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y7, Y1, Y1
 	MOVL         32(DX), DI
-	MOVL         36(DX), R8
 	VMOVQ        (BX)(DI*8), X5
-	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         36(DX), DI
+	VMOVHPS      (BX)(DI*8), X5, X5
 	MOVL         40(DX), DI
-	MOVL         44(DX), R8
 	VMOVQ        (BX)(DI*8), X6
-	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         44(DX), DI
+	VMOVHPS      (BX)(DI*8), X6, X6
 	MOVL         48(DX), DI
-	MOVL         52(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         52(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	MOVL         56(DX), DI
-	MOVL         60(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         60(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	VINSERTF128  $0x01, X2, Y5, Y5
 	VINSERTF128  $0x01, X3, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y5, Y7
@@ -1296,6 +1296,249 @@ sixteen:
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, SI
+	JG           sixteen
+	VPTEST       Y0, Y0
+	SETEQ        ret+96(FP)
+	VZEROUPPER
+	RET
+
+// func scaleRowsToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
+// Requires: AVX, AVX2, F16C
+TEXT ·scaleRowsToFloat16(SB), NOSPLIT, $0-97
+	MOVQ  groupOf_base+48(FP), AX
+	MOVQ  groups_base+72(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  groupOf_len+56(FP), DX
+	MOVQ  groupOf_len+56(FP), BX
+	SHRQ  $0x01, DX
+	SHLQ  $0x01, BX
+	MOVQ  src_base+24(FP), SI
+	LEAQ  (SI)(DX*4), DI
+	LEAQ  (DX)(DX*2), R8
+	MOVQ  dst_base+0(FP), R9
+	LEAQ  (R9)(BX*4), R10
+	LEAQ  (BX)(BX*2), R11
+	MOVQ  groupOf_len+56(FP), R12
+
+sixteen:
+	VMOVQ        (SI), X1
+	VMOVHPS      (SI)(DX*1), X1, X1
+	VMOVQ        (SI)(DX*2), X2
+	VMOVHPS      (SI)(R8*1), X2, X2
+	VMOVQ        (DI), X3
+	VMOVHPS      (DI)(DX*1), X3, X3
+	VMOVQ        (DI)(DX*2), X4
+	VMOVHPS      (DI)(R8*1), X4, X4
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y3
+	VSHUFPS      $0xdd, Y2, Y1, Y4
+	MOVL         (AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x00, Y3, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	MOVL         8(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x08, Y3, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	VCMPPS       $0x03, Y5, Y6, Y7
+	VPOR         Y7, Y0, Y0
+	VCVTPS2PH    $0x00, Y5, X5
+	VCVTPS2PH    $0x00, Y6, X6
+	VINSERTI128  $0x01, X6, Y5, Y5
+	VPERMQ       $0xd8, Y5, Y5
+	MOVL         4(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x04, Y3, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	MOVL         12(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x0c, Y3, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	VCMPPS       $0x03, Y6, Y7, Y8
+	VPOR         Y8, Y0, Y0
+	VCVTPS2PH    $0x00, Y6, X6
+	VCVTPS2PH    $0x00, Y7, X7
+	VINSERTI128  $0x01, X7, Y6, Y6
+	VPERMQ       $0xd8, Y6, Y6
+	MOVL         16(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x10, Y3, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	MOVL         24(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x18, Y3, Y8
+	VPAND        lowNibbleOfWord<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VSUBPS       (CX)(R13*1), Y8, Y8
+	VMULPS       32(CX)(R13*1), Y8, Y8
+	VCMPPS       $0x03, Y7, Y8, Y9
+	VPOR         Y9, Y0, Y0
+	VCVTPS2PH    $0x00, Y7, X7
+	VCVTPS2PH    $0x00, Y8, X8
+	VINSERTI128  $0x01, X8, Y7, Y7
+	VPERMQ       $0xd8, Y7, Y7
+	MOVL         20(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x14, Y3, Y8
+	VPAND        lowNibbleOfWord<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VSUBPS       (CX)(R13*1), Y8, Y8
+	VMULPS       32(CX)(R13*1), Y8, Y8
+	MOVL         28(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x1c, Y3, Y3
+	VPAND        lowNibbleOfWord<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       (CX)(R13*1), Y3, Y3
+	VMULPS       32(CX)(R13*1), Y3, Y3
+	VCMPPS       $0x03, Y8, Y3, Y9
+	VPOR         Y9, Y0, Y0
+	VCVTPS2PH    $0x00, Y8, X8
+	VCVTPS2PH    $0x00, Y3, X3
+	VINSERTI128  $0x01, X3, Y8, Y8
+	VPERMQ       $0xd8, Y8, Y8
+	VPUNPCKLWD   Y6, Y5, Y3
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPUNPCKLWD   Y8, Y7, Y6
+	VPUNPCKHWD   Y8, Y7, Y7
+	VPUNPCKLDQ   Y5, Y3, Y8
+	VPUNPCKHDQ   Y5, Y3, Y3
+	VPUNPCKLDQ   Y7, Y6, Y5
+	VPUNPCKHDQ   Y7, Y6, Y6
+	VPUNPCKLQDQ  Y5, Y8, Y7
+	VPUNPCKHQDQ  Y5, Y8, Y5
+	VPUNPCKLQDQ  Y6, Y3, Y8
+	VPUNPCKHQDQ  Y6, Y3, Y3
+	VMOVDQU      X7, (R9)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVDQU      X5, (R9)(BX*1)
+	VEXTRACTI128 $0x01, Y5, (R10)(BX*1)
+	VMOVDQU      X8, (R9)(BX*2)
+	VEXTRACTI128 $0x01, Y8, (R10)(BX*2)
+	VMOVDQU      X3, (R9)(R11*1)
+	VEXTRACTI128 $0x01, Y3, (R10)(R11*1)
+	MOVL         32(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x00, Y4, Y3
+	VPAND        lowNibbleOfWord<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       (CX)(R13*1), Y3, Y3
+	VMULPS       32(CX)(R13*1), Y3, Y3
+	MOVL         40(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x08, Y4, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	VCMPPS       $0x03, Y3, Y5, Y6
+	VPOR         Y6, Y0, Y0
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTI128  $0x01, X5, Y3, Y3
+	VPERMQ       $0xd8, Y3, Y3
+	MOVL         36(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x04, Y4, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	MOVL         44(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x0c, Y4, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	VCMPPS       $0x03, Y5, Y6, Y7
+	VPOR         Y7, Y0, Y0
+	VCVTPS2PH    $0x00, Y5, X5
+	VCVTPS2PH    $0x00, Y6, X6
+	VINSERTI128  $0x01, X6, Y5, Y5
+	VPERMQ       $0xd8, Y5, Y5
+	MOVL         48(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x10, Y4, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	MOVL         56(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x18, Y4, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	VCMPPS       $0x03, Y6, Y7, Y8
+	VPOR         Y8, Y0, Y0
+	VCVTPS2PH    $0x00, Y6, X6
+	VCVTPS2PH    $0x00, Y7, X7
+	VINSERTI128  $0x01, X7, Y6, Y6
+	VPERMQ       $0xd8, Y6, Y6
+	MOVL         52(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x14, Y4, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	MOVL         60(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x1c, Y4, Y4
+	VPAND        lowNibbleOfWord<>+0(SB), Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VSUBPS       (CX)(R13*1), Y4, Y4
+	VMULPS       32(CX)(R13*1), Y4, Y4
+	VCMPPS       $0x03, Y7, Y4, Y8
+	VPOR         Y8, Y0, Y0
+	VCVTPS2PH    $0x00, Y7, X7
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTI128  $0x01, X4, Y7, Y7
+	VPERMQ       $0xd8, Y7, Y7
+	VPUNPCKLWD   Y5, Y3, Y4
+	VPUNPCKHWD   Y5, Y3, Y3
+	VPUNPCKLWD   Y7, Y6, Y5
+	VPUNPCKHWD   Y7, Y6, Y6
+	VPUNPCKLDQ   Y3, Y4, Y7
+	VPUNPCKHDQ   Y3, Y4, Y3
+	VPUNPCKLDQ   Y6, Y5, Y4
+	VPUNPCKHDQ   Y6, Y5, Y5
+	VPUNPCKLQDQ  Y4, Y7, Y6
+	VPUNPCKHQDQ  Y4, Y7, Y4
+	VPUNPCKLQDQ  Y5, Y3, Y7
+	VPUNPCKHQDQ  Y5, Y3, Y3
+	VMOVDQU      X6, 16(R9)
+	VEXTRACTI128 $0x01, Y6, 16(R10)
+	VMOVDQU      X4, 16(R9)(BX*1)
+	VEXTRACTI128 $0x01, Y4, 16(R10)(BX*1)
+	VMOVDQU      X7, 16(R9)(BX*2)
+	VEXTRACTI128 $0x01, Y7, 16(R10)(BX*2)
+	VMOVDQU      X3, 16(R9)(R11*1)
+	VEXTRACTI128 $0x01, Y3, 16(R10)(R11*1)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x10, R12
 	JG           sixteen
 	VPTEST       Y0, Y0
 	SETEQ        ret+96(FP)
@@ -2233,21 +2476,21 @@ TEXT ·scaleGatheredToBFloat16(SB), NOSPLIT, $0-97
 
 sixteen:
 	MOVL         (DX), DI
-	MOVL         4(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         4(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	MOVL         8(DX), DI
-	MOVL         12(DX), R8
 	VMOVQ        (BX)(DI*8), X4
-	VMOVHPS      (BX)(R8*8), X4, X4
+	MOVL         12(DX), DI
+	VMOVHPS      (BX)(DI*8), X4, X4
 	MOVL         16(DX), DI
-	MOVL         20(DX), R8
 	VMOVQ        (BX)(DI*8), X1
-	VMOVHPS      (BX)(R8*8), X1, X1
+	MOVL         20(DX), DI
+	VMOVHPS      (BX)(DI*8), X1, X1
 	MOVL         24(DX), DI
-	MOVL         28(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         28(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	VINSERTF128  $0x01, X1, Y3, Y3
 	VINSERTF128  $0x01, X2, Y4, Y4
 	VSHUFPS      $0x88, Y4, Y3, Y2
@@ -2259,21 +2502,21 @@ sixteen:
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y7, Y1, Y1
 	MOVL         32(DX), DI
-	MOVL         36(DX), R8
 	VMOVQ        (BX)(DI*8), X5
-	VMOVHPS      (BX)(R8*8), X5, X5
+	MOVL         36(DX), DI
+	VMOVHPS      (BX)(DI*8), X5, X5
 	MOVL         40(DX), DI
-	MOVL         44(DX), R8
 	VMOVQ        (BX)(DI*8), X6
-	VMOVHPS      (BX)(R8*8), X6, X6
+	MOVL         44(DX), DI
+	VMOVHPS      (BX)(DI*8), X6, X6
 	MOVL         48(DX), DI
-	MOVL         52(DX), R8
 	VMOVQ        (BX)(DI*8), X2
-	VMOVHPS      (BX)(R8*8), X2, X2
+	MOVL         52(DX), DI
+	VMOVHPS      (BX)(DI*8), X2, X2
 	MOVL         56(DX), DI
-	MOVL         60(DX), R8
 	VMOVQ        (BX)(DI*8), X3
-	VMOVHPS      (BX)(R8*8), X3, X3
+	MOVL         60(DX), DI
+	VMOVHPS      (BX)(DI*8), X3, X3
 	VINSERTF128  $0x01, X2, Y5, Y5
 	VINSERTF128  $0x01, X3, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y5, Y7
@@ -2301,6 +2544,289 @@ sixteen:
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, SI
+	JG           sixteen
+	VPTEST       Y0, Y0
+	SETEQ        ret+96(FP)
+	VZEROUPPER
+	RET
+
+// func scaleRowsToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
+// Requires: AVX, AVX2
+TEXT ·scaleRowsToBFloat16(SB), NOSPLIT, $0-97
+	MOVQ  groupOf_base+48(FP), AX
+	MOVQ  groups_base+72(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  groupOf_len+56(FP), DX
+	MOVQ  groupOf_len+56(FP), BX
+	SHRQ  $0x01, DX
+	SHLQ  $0x01, BX
+	MOVQ  src_base+24(FP), SI
+	LEAQ  (SI)(DX*4), DI
+	LEAQ  (DX)(DX*2), R8
+	MOVQ  dst_base+0(FP), R9
+	LEAQ  (R9)(BX*4), R10
+	LEAQ  (BX)(BX*2), R11
+	MOVQ  groupOf_len+56(FP), R12
+
+sixteen:
+	VMOVQ        (SI), X1
+	VMOVHPS      (SI)(DX*1), X1, X1
+	VMOVQ        (SI)(DX*2), X2
+	VMOVHPS      (SI)(R8*1), X2, X2
+	VMOVQ        (DI), X3
+	VMOVHPS      (DI)(DX*1), X3, X3
+	VMOVQ        (DI)(DX*2), X4
+	VMOVHPS      (DI)(R8*1), X4, X4
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VSHUFPS      $0x88, Y2, Y1, Y3
+	VSHUFPS      $0xdd, Y2, Y1, Y4
+	MOVL         (AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x00, Y3, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	MOVL         8(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x08, Y3, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	VCMPPS       $0x03, Y5, Y6, Y7
+	VPOR         Y7, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPUNPCKLQDQ  Y6, Y5, Y7
+	VPUNPCKHQDQ  Y6, Y5, Y5
+	VPAND        lastBits<>+0(SB), Y5, Y6
+	VPOR         belowHalf<>+0(SB), Y6, Y6
+	VPAVGW       Y7, Y6, Y6
+	VPSRLW       $0x0f, Y6, Y6
+	VPADDW       Y6, Y5, Y5
+	MOVL         4(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x04, Y3, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	MOVL         12(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x0c, Y3, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	VCMPPS       $0x03, Y6, Y7, Y8
+	VPOR         Y8, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
+	VPUNPCKLQDQ  Y7, Y6, Y8
+	VPUNPCKHQDQ  Y7, Y6, Y6
+	VPAND        lastBits<>+0(SB), Y6, Y7
+	VPOR         belowHalf<>+0(SB), Y7, Y7
+	VPAVGW       Y8, Y7, Y7
+	VPSRLW       $0x0f, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	MOVL         16(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x10, Y3, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	MOVL         24(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x18, Y3, Y8
+	VPAND        lowNibbleOfWord<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VSUBPS       (CX)(R13*1), Y8, Y8
+	VMULPS       32(CX)(R13*1), Y8, Y8
+	VCMPPS       $0x03, Y7, Y8, Y9
+	VPOR         Y9, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
+	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
+	VPUNPCKLQDQ  Y8, Y7, Y9
+	VPUNPCKHQDQ  Y8, Y7, Y7
+	VPAND        lastBits<>+0(SB), Y7, Y8
+	VPOR         belowHalf<>+0(SB), Y8, Y8
+	VPAVGW       Y9, Y8, Y8
+	VPSRLW       $0x0f, Y8, Y8
+	VPADDW       Y8, Y7, Y7
+	MOVL         20(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x14, Y3, Y8
+	VPAND        lowNibbleOfWord<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VSUBPS       (CX)(R13*1), Y8, Y8
+	VMULPS       32(CX)(R13*1), Y8, Y8
+	MOVL         28(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x1c, Y3, Y3
+	VPAND        lowNibbleOfWord<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       (CX)(R13*1), Y3, Y3
+	VMULPS       32(CX)(R13*1), Y3, Y3
+	VCMPPS       $0x03, Y8, Y3, Y9
+	VPOR         Y9, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
+	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
+	VPUNPCKLQDQ  Y3, Y8, Y9
+	VPUNPCKHQDQ  Y3, Y8, Y3
+	VPAND        lastBits<>+0(SB), Y3, Y8
+	VPOR         belowHalf<>+0(SB), Y8, Y8
+	VPAVGW       Y9, Y8, Y8
+	VPSRLW       $0x0f, Y8, Y8
+	VPADDW       Y8, Y3, Y3
+	VPUNPCKLWD   Y6, Y5, Y8
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPUNPCKLWD   Y3, Y7, Y6
+	VPUNPCKHWD   Y3, Y7, Y3
+	VPUNPCKLDQ   Y5, Y8, Y7
+	VPUNPCKHDQ   Y5, Y8, Y5
+	VPUNPCKLDQ   Y3, Y6, Y8
+	VPUNPCKHDQ   Y3, Y6, Y3
+	VPUNPCKLQDQ  Y8, Y7, Y6
+	VPUNPCKHQDQ  Y8, Y7, Y7
+	VPUNPCKLQDQ  Y3, Y5, Y8
+	VPUNPCKHQDQ  Y3, Y5, Y3
+	VMOVDQU      X6, (R9)
+	VEXTRACTI128 $0x01, Y6, (R10)
+	VMOVDQU      X7, (R9)(BX*1)
+	VEXTRACTI128 $0x01, Y7, (R10)(BX*1)
+	VMOVDQU      X8, (R9)(BX*2)
+	VEXTRACTI128 $0x01, Y8, (R10)(BX*2)
+	VMOVDQU      X3, (R9)(R11*1)
+	VEXTRACTI128 $0x01, Y3, (R10)(R11*1)
+	MOVL         32(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x00, Y4, Y3
+	VPAND        lowNibbleOfWord<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       (CX)(R13*1), Y3, Y3
+	VMULPS       32(CX)(R13*1), Y3, Y3
+	MOVL         40(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x08, Y4, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	VCMPPS       $0x03, Y3, Y5, Y6
+	VPOR         Y6, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
+	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
+	VPUNPCKLQDQ  Y5, Y3, Y6
+	VPUNPCKHQDQ  Y5, Y3, Y3
+	VPAND        lastBits<>+0(SB), Y3, Y5
+	VPOR         belowHalf<>+0(SB), Y5, Y5
+	VPAVGW       Y6, Y5, Y5
+	VPSRLW       $0x0f, Y5, Y5
+	VPADDW       Y5, Y3, Y3
+	MOVL         36(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x04, Y4, Y5
+	VPAND        lowNibbleOfWord<>+0(SB), Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VSUBPS       (CX)(R13*1), Y5, Y5
+	VMULPS       32(CX)(R13*1), Y5, Y5
+	MOVL         44(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x0c, Y4, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	VCMPPS       $0x03, Y5, Y6, Y7
+	VPOR         Y7, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPUNPCKLQDQ  Y6, Y5, Y7
+	VPUNPCKHQDQ  Y6, Y5, Y5
+	VPAND        lastBits<>+0(SB), Y5, Y6
+	VPOR         belowHalf<>+0(SB), Y6, Y6
+	VPAVGW       Y7, Y6, Y6
+	VPSRLW       $0x0f, Y6, Y6
+	VPADDW       Y6, Y5, Y5
+	MOVL         48(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x10, Y4, Y6
+	VPAND        lowNibbleOfWord<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       (CX)(R13*1), Y6, Y6
+	VMULPS       32(CX)(R13*1), Y6, Y6
+	MOVL         56(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x18, Y4, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	VCMPPS       $0x03, Y6, Y7, Y8
+	VPOR         Y8, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
+	VPUNPCKLQDQ  Y7, Y6, Y8
+	VPUNPCKHQDQ  Y7, Y6, Y6
+	VPAND        lastBits<>+0(SB), Y6, Y7
+	VPOR         belowHalf<>+0(SB), Y7, Y7
+	VPAVGW       Y8, Y7, Y7
+	VPSRLW       $0x0f, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	MOVL         52(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x14, Y4, Y7
+	VPAND        lowNibbleOfWord<>+0(SB), Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VSUBPS       (CX)(R13*1), Y7, Y7
+	VMULPS       32(CX)(R13*1), Y7, Y7
+	MOVL         60(AX), R13
+	SHLQ         $0x06, R13
+	VPSRLD       $0x1c, Y4, Y4
+	VPAND        lowNibbleOfWord<>+0(SB), Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VSUBPS       (CX)(R13*1), Y4, Y4
+	VMULPS       32(CX)(R13*1), Y4, Y4
+	VCMPPS       $0x03, Y7, Y4, Y8
+	VPOR         Y8, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
+	VPSHUFB      splitHalves<>+0(SB), Y4, Y4
+	VPUNPCKLQDQ  Y4, Y7, Y8
+	VPUNPCKHQDQ  Y4, Y7, Y4
+	VPAND        lastBits<>+0(SB), Y4, Y7
+	VPOR         belowHalf<>+0(SB), Y7, Y7
+	VPAVGW       Y8, Y7, Y7
+	VPSRLW       $0x0f, Y7, Y7
+	VPADDW       Y7, Y4, Y4
+	VPUNPCKLWD   Y5, Y3, Y7
+	VPUNPCKHWD   Y5, Y3, Y3
+	VPUNPCKLWD   Y4, Y6, Y5
+	VPUNPCKHWD   Y4, Y6, Y4
+	VPUNPCKLDQ   Y3, Y7, Y6
+	VPUNPCKHDQ   Y3, Y7, Y3
+	VPUNPCKLDQ   Y4, Y5, Y7
+	VPUNPCKHDQ   Y4, Y5, Y4
+	VPUNPCKLQDQ  Y7, Y6, Y5
+	VPUNPCKHQDQ  Y7, Y6, Y6
+	VPUNPCKLQDQ  Y4, Y3, Y7
+	VPUNPCKHQDQ  Y4, Y3, Y3
+	VMOVDQU      X5, 16(R9)
+	VEXTRACTI128 $0x01, Y5, 16(R10)
+	VMOVDQU      X6, 16(R9)(BX*1)
+	VEXTRACTI128 $0x01, Y6, 16(R10)(BX*1)
+	VMOVDQU      X7, 16(R9)(BX*2)
+	VEXTRACTI128 $0x01, Y7, 16(R10)(BX*2)
+	VMOVDQU      X3, 16(R9)(R11*1)
+	VEXTRACTI128 $0x01, Y3, 16(R10)(R11*1)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x10, R12
 	JG           sixteen
 	VPTEST       Y0, Y0
 	SETEQ        ret+96(FP)

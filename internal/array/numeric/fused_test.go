@@ -211,6 +211,33 @@ func TestFusedKernelsTakeOrdinaryWeights(t *testing.T) {
 	}
 }
 
+func TestDequantizeRows(t *testing.T) {
+	random, format := rand.New(rand.NewPCG(1, 2)), FormatOf(tensor.Uint4)
+	for i := range 200 {
+		precision, width, kind := Half+Precision(i%2), 16*(1+random.IntN(9)), i/2%4
+		if !format.TakesRows(precision, width) {
+			t.Skip("no kernel for this processor")
+		}
+		groups, groupOf := reinterpret[RowGroup](hardFloats(random, 5*2*GroupRows, kind)), make([]int32, width)
+		for column := range groupOf {
+			groupOf[column] = random.Int32N(5)
+		}
+		src, values, hasNaN := noise(1+GroupRows*width/2), make([]float32, GroupRows*width), false
+		for j := range values {
+			group, code := groups[groupOf[j%width]], src[1+j/2]>>(j%2*4)&15
+			values[j] = (float32(code) - group.Zeros[j/width]) * group.Scales[j/width]
+			hasNaN = hasNaN || math.IsNaN(float64(values[j]))
+		}
+		got, isIntact := guarded(precision, len(values))
+		if isDone := format.DequantizeRows(got, src, 2, groupOf, groups); isDone == hasNaN || !isIntact() {
+			t.Fatalf("case %d: done is %v with NaNs %v, or it wrote past the end", i, isDone, hasNaN)
+		}
+		if !hasNaN {
+			wantRounded(t, fmt.Sprint("case ", i), got, values)
+		}
+	}
+}
+
 func TestAddProduct(t *testing.T) {
 	bothWays(t, func(t *testing.T, random *rand.Rand) {
 		for i := range 360 {
@@ -277,6 +304,14 @@ func BenchmarkDequantize(b *testing.B) {
 		f.GroupOf[i] = random.Int32N(count / 128)
 	}
 	benchmarkFused(b, "gathered", dst, func() { format.Dequantize(dst, src, 0, f) })
+	if width := count / GroupRows; format.TakesRows(Brain, width) {
+		b.Run("gathered/rows", func(b *testing.B) {
+			b.SetBytes(int64(len(dst.Data)))
+			for b.Loop() {
+				format.DequantizeRows(dst, src, 0, f.GroupOf[:width], reinterpret[RowGroup](scales))
+			}
+		})
+	}
 }
 
 func BenchmarkAddProduct(b *testing.B) {

@@ -52,6 +52,8 @@ type fusedKernels struct {
 	wordE2M1Each [precisions]runsKernel
 	// gatheredUint4 takes no biases.
 	gatheredUint4 [precisions]gatheredKernel
+	// rowsUint4 does GroupRows rows of len(groupOf) codes each. groups has the memory of a slice of [RowGroup].
+	rowsUint4 [precisions]gatheredKernel
 	// addProduct is indexed first by the precision of src.
 	addProduct [precisions][precisions]productKernel
 }

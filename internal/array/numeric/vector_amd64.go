@@ -38,6 +38,7 @@ var fusedAVX2 = fusedKernels{
 	wordNibbles:   [...]runsKernel{lookUpWordsToFloat32, lookUpWordsToFloat16, lookUpWordsToBFloat16},
 	wordE2M1Each:  [...]runsKernel{scaleEachToFloat32, scaleEachToFloat16, scaleEachToBFloat16},
 	gatheredUint4: [...]gatheredKernel{scaleGatheredToFloat32, scaleGatheredToFloat16, scaleGatheredToBFloat16},
+	rowsUint4:     [...]gatheredKernel{Half: scaleRowsToFloat16, Brain: scaleRowsToBFloat16},
 	addProduct: [...][precisions]productKernel{
 		{addProductFloat32ToFloat32, addProductFloat32ToFloat16, addProductFloat32ToBFloat16},
 		{addProductFloat16ToFloat32, addProductFloat16ToFloat16, addProductFloat16ToBFloat16},

@@ -32,6 +32,7 @@ type batch struct {
 	scales, zeros, biases []float32
 	wideScales            []float64
 	groups                []numeric.Group
+	rowGroups             []numeric.RowGroup
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -65,11 +66,16 @@ func (s *scaler) read(ctx context.Context, in array.Readers, dst numeric.Floats,
 		}
 		for position <= last {
 			row, column := position/s.width, position%s.width
+			rest := dst.Slice(int(position-first), int(last+1-first))
+			code := int(s.codeIndex(position) - firstCode)
+			if column == 0 && s.scaleRows(rest, b, code, row, low) {
+				position += numeric.GroupRows * s.width
+				continue
+			}
 			count := min(last+1-position, s.width-column)
-			part := dst.Slice(int(position-first), int(position-first+count))
 			format := s.formats[row%int64(len(s.formats))]
 			factors := s.factors(b, s.firstTile(row)-low, column)
-			format.Dequantize(part, b.codes, int(s.codeIndex(position)-firstCode), factors)
+			format.Dequantize(rest.Slice(0, int(count)), b.codes, code, factors)
 			position += count
 		}
 	}
@@ -84,6 +90,9 @@ func (s *scaler) batchEnd(first int64) int64 {
 		return first + min(size, s.width-first%s.width)
 	}
 	rows := size / s.width * int64(len(s.formats)) // for codes in words, the rows that share words stay together
+	if s.tileOf != nil && rows > numeric.GroupRows {
+		rows -= rows % numeric.GroupRows
+	}
 	row := first / s.width
 	return (row - row%int64(len(s.formats)) + rows) * s.width
 }
@@ -170,4 +179,28 @@ func (s *scaler) factors(b *batch, start, column int64) numeric.Factors {
 	return numeric.Factors{
 		GroupOf: s.tileOf[column:], Groups: b.groups, Biases: numeric.Tail(b.biases, start), Overall: s.overall,
 	}
+}
+
+// scaleRows computes the first [numeric.GroupRows] rows of dst together, and reports whether it could.
+// code is where they start among the batch's codes, and low is the batch's first tile.
+func (s *scaler) scaleRows(dst numeric.Floats, b *batch, code int, row, low int64) bool {
+	hasRows := int64(dst.Len())/numeric.GroupRows >= s.width
+	isPlain := len(b.biases) == 0 && s.overall == 0
+	if s.tileOf == nil || !hasRows || !isPlain || !s.formats[0].TakesRows(dst.Precision, int(s.width)) {
+		return false
+	}
+	b.rowGroups = slices.Grow(b.rowGroups[:0], int(s.across))[:s.across]
+	clear(b.rowGroups)
+	for i := range int64(numeric.GroupRows) {
+		start := s.firstTile(row+i) - low
+		for tile, scale := range b.scales[start:][:s.across] {
+			b.rowGroups[tile].Scales[i] = scale
+		}
+		if len(b.zeros) > 0 {
+			for tile, zero := range b.zeros[start:][:s.across] {
+				b.rowGroups[tile].Zeros[i] = zero
+			}
+		}
+	}
+	return s.formats[0].DequantizeRows(dst, b.codes, code, s.tileOf, b.rowGroups)
 }

@@ -140,9 +140,22 @@ func TestNibblesAgreeWithTheirFormula(t *testing.T) {
 				return float32(nibble(8*word + int64(order[i/width%8])))
 			}
 		}
+		tileOf, zeros := make([]int64, width), make([]float32, len(scales))
+		for column := range width {
+			tileOf[column] = column / columns
+		}
+		if seed%4 < 2 {
+			random.Shuffle(len(tileOf), func(i, j int) { tileOf[i], tileOf[j] = tileOf[j], tileOf[i] })
+			tiles.TileOf = inMemory(tensor.Int64, tileOf, width)
+		}
+		if seed%2 == 0 {
+			zeros = drawn(int64(len(zeros)), normal)
+			tiles.Zeros = inMemory(tensor.Float32, zeros, int64(len(zeros)))
+		}
 		want, rounded := make([]float32, height*width), make([]uint16, height*width)
 		for i := range height * width {
-			want[i] = number(i) * scales[i/width/rows*across+i%width/columns]
+			tile := i/width/rows*across + tileOf[i%width]
+			want[i] = (number(i) - zeros[tile]) * scales[tile]
 			bits := math.Float32bits(want[i])
 			rounded[i] = uint16((bits + 0x7fff + bits>>16&1) >> 16)
 		}

@@ -55,6 +55,24 @@ func (t floatType) store(p pair, to Mem) {
 	}
 }
 
+// roundWithinLanes rounds to either 16-bit type, in the order of [roundToBFloat16]. It overwrites p.
+func (t floatType) roundWithinLanes(p pair) VecVirtual {
+	if t == bf16 {
+		return roundToBFloat16(p)
+	}
+	rounded := roundToFloat16(p)
+	VPERMQ(U8(0b11_01_10_00), rounded, rounded)
+	return rounded
+}
+
+// roundToFloat16 returns the 16 elements in their order. It overwrites p.
+func roundToFloat16(p pair) VecVirtual {
+	VCVTPS2PH(U8(nearestEven), p[0], p[0].AsX())
+	VCVTPS2PH(U8(nearestEven), p[1], p[1].AsX())
+	VINSERTI128(U8(1), p[1].AsX(), p[0], p[0])
+	return p[0]
+}
+
 // roundToBFloat16 rounds to nearest even, and is wrong for NaNs. Each 128-bit lane of the result has
 // the four elements of that lane of p[0], and then those of p[1]. It overwrites p.
 func roundToBFloat16(p pair) VecVirtual {

@@ -126,14 +126,11 @@ func lookUpHalves(codes, lowBytes, highBytes VecVirtual, elements int) (values [
 
 // bytePlanes rounds a table, and returns the low and the high bytes of its 16 values, each in both lanes.
 func bytePlanes(table pair, out floatType) (low, high VecVirtual) {
-	rounded := table[0]
+	round := roundToFloat16
 	if out == bf16 {
-		rounded = roundToBFloat16(table)
-	} else {
-		VCVTPS2PH(U8(nearestEven), table[0], table[0].AsX())
-		VCVTPS2PH(U8(nearestEven), table[1], table[1].AsX())
-		VINSERTI128(U8(1), table[1].AsX(), table[0], rounded)
+		round = roundToBFloat16
 	}
+	rounded := round(table)
 	VPSHUFB(byteShuffle("splitBytes", 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15), rounded, rounded)
 	low, high = YMM(), YMM()
 	VPERMQ(U8(0b10_00_10_00), rounded, low)

@@ -25,6 +25,9 @@ func main() {
 		lookUp(wordNibbles, out)
 		scaleEach(out)
 		scaleGathered(out)
+		if out != f32 {
+			scaleRows(out)
+		}
 		for _, in := range floatTypes {
 			addProduct(in, out)
 		}

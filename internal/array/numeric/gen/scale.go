@@ -10,6 +10,9 @@ import (
 const runsSignature = "func(dst, src []byte, run int, scales, zeros, biases []float32, " +
 	"levels *[16]float32, shift int, factor float32) bool"
 
+// gatheredSignature is that of numeric's gatheredKernel.
+const gatheredSignature = "func(dst, src []byte, groupOf []int32, groups []float32) bool"
+
 // factors has the addresses of the current run's scale, zero point and bias.
 type factors struct{ scale, zero, bias Mem }
 
@@ -131,12 +134,17 @@ func scaleEach(out floatType) {
 
 // scaleGathered emits the kernel for packed 4-bit integers whose columns each name their group.
 func scaleGathered(out floatType) {
-	begin("scaleGatheredTo"+out.name, "func(dst, src []byte, groupOf []int32, groups []float32) bool")
+	begin("scaleGatheredTo"+out.name, gatheredSignature)
 	dst, src, groupOf, groups, check := base("dst"), base("src"), base("groupOf"), base("groups"), newNaNCheck()
 	countDown("sixteen", length("groupOf"), 16, func() {
 		p := newPair()
 		for i, v := range p {
-			zeros, scales := gather(groups, groupOf.Offset(32*i))
+			gathered := loadPairs(func(column int) Mem {
+				group := GP64()
+				MOVL(groupOf.Offset(32*i+4*column), group.As32())
+				return groups.Idx(group, 8)
+			})
+			zeros, scales := gathered[0], gathered[1]
 			VPBROADCASTD(src.Offset(4*i), v)
 			VPSRLVD(nibbleShifts(), v, v)
 			VPAND(constant("lowNibbleOfWord", 15), v, v)
@@ -153,21 +161,19 @@ func scaleGathered(out floatType) {
 	check.finish()
 }
 
-// gather loads the zero points and scales of eight groups. Gather instructions are slower on many processors.
-func gather(groups, indices Mem) (zeros, scales VecVirtual) {
-	var neighbours [4]VecVirtual // each has two groups
+// loadPairs loads eight pairs of 32-bit words, and returns their first words and their second words.
+// Gather instructions are slower on many processors.
+func loadPairs(address func(i int) Mem) pair {
+	var neighbours [4]VecVirtual // each has two pairs
 	for i := range neighbours {
-		first, second := GP64(), GP64()
 		neighbours[i] = YMM()
-		MOVL(indices.Offset(8*i), first.As32())
-		MOVL(indices.Offset(8*i+4), second.As32())
-		VMOVQ(groups.Idx(first, 8), neighbours[i].AsX())
-		VMOVHPS(groups.Idx(second, 8), neighbours[i].AsX(), neighbours[i].AsX())
+		VMOVQ(address(2*i), neighbours[i].AsX())
+		VMOVHPS(address(2*i+1), neighbours[i].AsX(), neighbours[i].AsX())
 	}
 	VINSERTF128(U8(1), neighbours[2].AsX(), neighbours[0], neighbours[0])
 	VINSERTF128(U8(1), neighbours[3].AsX(), neighbours[1], neighbours[1])
-	zeros, scales = YMM(), YMM()
-	VSHUFPS(U8(0b10_00_10_00), neighbours[1], neighbours[0], zeros)
-	VSHUFPS(U8(0b11_01_11_01), neighbours[1], neighbours[0], scales)
-	return zeros, scales
+	words := newPair()
+	VSHUFPS(U8(0b10_00_10_00), neighbours[1], neighbours[0], words[0])
+	VSHUFPS(U8(0b11_01_11_01), neighbours[1], neighbours[0], words[1])
+	return words
 }
