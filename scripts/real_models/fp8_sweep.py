@@ -21,10 +21,7 @@ _BLOCK = 128
 _SCALES = "_scale_inv"
 # transformers fails with these for some architectures, whatever the tensors of an FP8 checkpoint are.
 _NO_FP8 = ("you can only have one to many", "has none of: ('hidden_activation'")
-_LIBRARY_FAULTS = {
-    "ernie4_5_vl_moe": "its own joining of experts fails under an FP8 config",
-    "laguna, stacked": "it renames the exclusion of shared_experts, which has that name already",
-}
+_LIBRARY_FAULTS = {"ernie4_5_vl_moe": "its own joining of experts fails under an FP8 config"}
 
 # The small models have one block in each matrix. These have several, and some have layers that do not divide.
 _SIZES = {"vocab_size": 256, "hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4, "head_dim": 64}

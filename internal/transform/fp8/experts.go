@@ -68,7 +68,7 @@ func splitNames(
 		}
 		// A checkpoint may hold a stack in another order than the one that is loaded.
 		whole := converter.Convert(t.Name)
-		if whole.Form != arch.Renamed || whole.Deinterleave != nil {
+		if whole.Form != arch.Renamed || whole.Deinterleave != nil || isRenamedTwice(t.Name, whole.Names[0]) {
 			continue
 		}
 		for _, matrices := range [][]string{parameter.Matrices, numberedMatrices[parameter.Name]} {

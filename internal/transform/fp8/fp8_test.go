@@ -88,6 +88,12 @@ func TestEachMatrixIsQuantisedOrExcluded(t *testing.T) {
 			kept:         shapes{"encoder.block.0.layer.1.DenseReluDense.wo": square},
 			alsoExcluded: "lm_head",
 		},
+		"loaded names that a rule would change again": {
+			settings:     `{"model_type": "laguna"}`,
+			quantised:    shapes{layer + "self_attn.o_proj": square},
+			kept:         shapes{layer + "mlp.shared_experts.down_proj": square},
+			alsoExcluded: "model[.]layers[.]0[.]mlp[.]shared_experts[.]down_proj",
+		},
 		"an unknown architecture": {
 			settings:  `{"model_type": "new"}`,
 			quantised: shapes{"h.0.mix_proj": square},

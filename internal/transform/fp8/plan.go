@@ -19,8 +19,6 @@ type plan struct {
 	architecture *arch.Architecture
 	converter    *arch.Converter // nil if transformers does not have the model
 	isComposite  bool
-	// isMisrenamed says that the checkpoint has loaded names already, and that the rules would change them again.
-	isMisrenamed bool
 
 	quantized map[string]bool // by tensor
 	excluded  map[string]bool // by module
@@ -42,8 +40,6 @@ func newPlan(m *model.Model, architecture *arch.Architecture, settings *config.O
 			stored[i] = tensors[i].Name
 		}
 		p.converter = architecture.Classes[0].Converter(stored)
-		embedding := architecture.Classes[0].Embedding
-		p.isMisrenamed = slices.Contains(stored, embedding) && p.load(embedding).Names[0] != embedding
 	}
 	p.excludeTies()
 	keptGroups := map[string]bool{}
@@ -123,8 +119,8 @@ func (p *plan) load(name string) arch.Loaded {
 
 // keepsBlocks reports whether a matrix reaches its module with its blocks as they are stored, and under one name.
 func (p *plan) keepsBlocks(name string, loaded arch.Loaded) bool {
-	if p.isMisrenamed && loaded.Names[0] != name || strings.Contains(loaded.Names[0], "..") {
-		return false // transformers falls back on the stored name for the weight, but not for its scales
+	if isRenamedTwice(name, loaded.Names[0]) {
+		return false
 	}
 	for _, class := range p.architecture.Classes {
 		if _, isTied := class.TiedTo(loaded.Names[0]); isTied {
@@ -140,10 +136,28 @@ func (p *plan) keepsBlocks(name string, loaded arch.Loaded) bool {
 	return loaded.Form == arch.Renamed && loaded.Deinterleave == nil && !isLoadedAsStack
 }
 
+// isRenamedTwice reports whether a stored name was a loaded one already, and a rule has spoiled it by repeating one of
+// its parts or dots. transformers then falls back on the stored name, but only for a tensor that needs no scales.
+func isRenamedTwice(stored, loaded string) bool {
+	parts := strings.Split(loaded, ".")
+	for i, part := range parts[1:] {
+		if part == "" || part == parts[i] && !strings.Contains(stored, part+"."+part) {
+			return true
+		}
+	}
+	return false
+}
+
 // exclude keeps a tensor as it is. vLLM goes by the stored name of its module, and transformers by the loaded one.
 func (p *plan) exclude(name string) {
 	delete(p.quantized, name)
-	for _, each := range append([]string{name}, p.load(name).Names...) {
+	loaded := p.load(name).Names
+	if isRenamedTwice(name, loaded[0]) {
+		// transformers would spoil the exclusion too, but it takes patterns, and its rules do not match this one.
+		p.excluded[strings.ReplaceAll(moduleOf(name), ".", "[.]")] = true
+		loaded = nil
+	}
+	for _, each := range append([]string{name}, loaded...) {
 		p.excluded[moduleOf(each)] = true
 		if parent, _, isExpert := strings.Cut(each, ".experts."); isExpert {
 			p.excluded[parent+".experts"] = true
