@@ -13,7 +13,7 @@ parser = argparse.ArgumentParser(prog="scripts/bench.sh")
 parser.add_argument("--rounds", type=int, default=race.rounds, metavar="N", help="timings of each contender")
 parser.add_argument("--binary", metavar="BUILD", help="measure this commit or binary in place of the checkout")
 mode = parser.add_mutually_exclusive_group()
-mode.add_argument("--report", type=Path, metavar="DIR", help="also write table.md and performance.svg there")
+mode.add_argument("--report", type=Path, metavar="DIR", help="also write table.md there")
 mode.add_argument(
     "--against", action="append", default=[], metavar="BUILD", help="compare with this commit or binary; repeatable"
 )

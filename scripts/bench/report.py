@@ -1,4 +1,4 @@
-"""Writes the results as Markdown tables and a chart."""
+"""Writes the results as Markdown tables."""
 
 import os
 import platform
@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import chart
 from bench.results import Row, spread, verdict
 
 
@@ -22,7 +21,6 @@ def write(folder: Path, rows: Sequence[Row], caption: str) -> None:
         "\n".join(f"- `{row.name}` failed." for row in rows if not row.finished),
     ]
     (folder / "table.md").write_text("\n\n".join(filter(None, blocks)) + "\n", "utf-8")
-    (folder / "performance.svg").write_text(chart.draw(rows), "utf-8")
 
 
 def _speeds(rows: Sequence[Row]) -> Iterator[Sequence[str]]:
