@@ -10,6 +10,7 @@ package tokenizer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tensorfs/internal/fault"
@@ -46,6 +47,14 @@ func GGUFKeys(ctx context.Context, m *model.Model, options Options) ([]Key, mode
 		return nil, nil, err
 	}
 	return c.keys, c.notes, nil
+}
+
+// IsPresent reports whether a model has a file from which [GGUFKeys] would read the vocabulary.
+func IsPresent(m *model.Model) bool {
+	return slices.ContainsFunc([]string{jsonFile, tekkenFile, sentencePieceFile, vocabFile}, func(name string) bool {
+		_, found := m.SideFile(name)
+		return found
+	})
 }
 
 // A converter collects the keys and notes for one model.

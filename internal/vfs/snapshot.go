@@ -35,7 +35,7 @@ type snapshot struct {
 
 func (f *FS) snapshotOf(m *model.Model, paths *tree.Tree) *snapshot {
 	paths.Facts = *m.Facts()
-	offerGGUF(m, paths)
+	f.offerGGUF(m, paths)
 	if f.options.MaxShardSize > 0 {
 		paths.ShardWeights(f.options.MaxShardSize)
 	}

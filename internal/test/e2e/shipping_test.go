@@ -41,3 +41,22 @@ func TestOnlyACheckpointThatCanBeAGGUFHasThatView(t *testing.T) {
 		}
 	}
 }
+
+func TestATekkenFileIsEnoughForTheGGUFView(t *testing.T) {
+	source := modeltest.TinyLlama(1).Write(t)
+	if err := os.Rename(filepath.Join(source, "tokenizer.json"), filepath.Join(source, "tekken.json")); err != nil {
+		t.Fatal(err)
+	}
+	root := mount(t, source).root
+	if listing := succeed(t, "ls", filepath.Join(root, ".tensorfs")); !strings.Contains(listing, "gguf") {
+		t.Errorf("got %q", listing)
+	}
+}
+
+func TestStatusHasTheNotesOfTheGGUFView(t *testing.T) {
+	root := mount(t, modeltest.TinyLlama(1).Add("vision_tower.weight", 2, 2).Write(t)).root
+	succeed(t, "cat", filepath.Join(root, ".tensorfs/gguf/model.gguf"))
+	if report := succeed(t, binary, "status", root); !strings.Contains(report, "only the text model") {
+		t.Errorf("got %q", report)
+	}
+}

@@ -208,7 +208,7 @@ func (p *plan) whyNothing() string {
 	switch {
 	case p.misfits != nil:
 		return fmt.Sprintf("loaders need layers that divide into blocks of 128 by 128, and these do not: %s; "+
-			"q8_0 has blocks of 32", example(p.misfits))
+			"for llama.cpp, --quantize q8_0 takes any width", example(p.misfits))
 	case p.architecture.HasConv1D():
 		return "its layers are Conv1D, which loaders cannot take as FP8"
 	}

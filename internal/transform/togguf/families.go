@@ -261,10 +261,6 @@ func (s *settings) phi3() {
 	}
 	s.setSize("rope.scaling.original_context_length", s.originalContext(rope))
 	s.partialRope(rope, headSize, "longrope")
-	window := s.integerOr(s.text, "sliding_window", 0)
-	s.setSize("attention.sliding_window", window)
-	if window > 0 && window < s.size("context_length") {
-		s.notes.Addf("the GGUF has the config's sliding_window, which llama.cpp ignores for Phi-3, "+
-			"so its logits differ after %d tokens", window)
-	}
+	s.window = s.integerOr(s.text, "sliding_window", 0)
+	s.setSize("attention.sliding_window", s.window) // llama.cpp reads the key, but does not apply it
 }

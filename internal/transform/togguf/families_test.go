@@ -1,10 +1,13 @@
 package togguf_test
 
 import (
+	"errors"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
+	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
 	"tensorfs/internal/test/modeltest"
@@ -85,4 +88,20 @@ func TestGPTOSSsExpertsArePartedAndTransposed(t *testing.T) {
 	}
 	find(t, m, "output.weight") // llama.cpp does not tie it in this architecture
 	wantOriginal(t, original, m, "gpt_oss")
+}
+
+func TestPhi3sContextMustEndWithItsWindow(t *testing.T) {
+	const layer, wayOut = "model.layers.0.", "phi3.context_length=100"
+	source := llama(1).With(`"model_type": "phi3", "head_dim": 64, "sliding_window": 100`).
+		Drop("_proj").
+		Add(layer+"self_attn.qkv_proj.weight", 512, hidden).Add(layer+"self_attn.o_proj.weight", hidden, hidden).
+		Add(layer+"mlp.gate_up_proj.weight", 64, hidden).Add(layer+"mlp.down_proj.weight", hidden, 32).
+		Write(t)
+	if _, err := open(t, source); !errors.Is(err, tensor.ErrUnsupported) || !strings.Contains(err.Error(), wayOut) {
+		t.Errorf("got %v", err)
+	}
+	keys := written(t, source, "--set="+wayOut).Header().Metadata
+	if got := keys["phi3.attention.sliding_window"]; got != uint32(100) {
+		t.Errorf("the window is %v", got)
+	}
 }

@@ -56,6 +56,9 @@ func readSettings(whole *config.Object) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkClasses(whole); err != nil {
+		return nil, err
+	}
 	s := &settings{
 		family: family, modelType: text.String("model_type"), whole: whole, text: text,
 		ropeTables: map[string][]float32{},

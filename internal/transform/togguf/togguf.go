@@ -19,6 +19,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/config"
+	"tensorfs/internal/tokenizer"
 	"tensorfs/internal/transform"
 	"tensorfs/internal/transform/quant"
 )
@@ -56,10 +57,7 @@ func IsOffered(ctx context.Context, m *model.Model) bool {
 	if _, _, err := findFamily(whole); err != nil {
 		return false
 	}
-	return slices.ContainsFunc([]string{"tokenizer.json", "tokenizer.model", "vocab.json"}, func(name string) bool {
-		_, found := m.SideFile(name)
-		return found
-	})
+	return tokenizer.IsPresent(m)
 }
 
 // widenVectors gives back float32 to the tensors that llama.cpp takes in no other type, if a flag has rounded them.
