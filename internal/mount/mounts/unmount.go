@@ -34,7 +34,8 @@ func Unmount(dir string, lazy bool) error {
 		return mount.unmountByForce()
 	}
 	err = mount.unmount(lazy || health.State == Dead) // a dead mount's users can read nothing more
-	if errors.Is(err, unix.EBUSY) {                   // a writable mount is busy until it has published a file that was just closed
+	if errors.Is(err, unix.EBUSY) {
+		// A writable mount is busy until it has published a file that was just closed.
 		time.Sleep(100 * time.Millisecond)
 		err = mount.unmount(false)
 	}

@@ -123,10 +123,10 @@ func (g *gguf) untile(e *transform.Edit, t *tensor.Tensor, original arch.GGUFTen
 	} else {
 		a = rearrange.Rows(a, order)
 	}
-	switch {
-	case change == arch.TiledDecay:
+	switch change {
+	case arch.TiledDecay:
 		a = values.Combine("log-negated", a, a, func(x, _ float32) float32 { return float32(math.Log(-float64(x))) })
-	case change == arch.TiledConvolution:
+	case arch.TiledConvolution:
 		a = array.As(a, a.DType, slices.Insert(slices.Clone(t.Shape), 1, 1))
 	}
 	if a.DType != dtype {
