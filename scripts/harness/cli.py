@@ -3,9 +3,9 @@
 import argparse
 import fnmatch
 import importlib
-import pkgutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from types import ModuleType
 
 from harness import CheckError
@@ -14,10 +14,10 @@ Job = Callable[[], None]
 
 
 def jobs_of(package: ModuleType) -> list[Job]:
-    """What the modules of a package list as their JOBS."""
-    names = (found.name for found in pkgutil.iter_modules(package.__path__) if found.name != "__main__")
-    modules = (importlib.import_module(f"{package.__name__}.{name}") for name in names)
-    return [job for module in modules for job in getattr(module, "JOBS", ())]
+    """What the modules of a package list as their JOBS. The others may need another environment to import."""
+    files = sorted(Path(package.__path__[0]).glob("*.py"))
+    names = (file.stem for file in files if "\nJOBS = " in file.read_text("utf-8"))
+    return [job for name in names for job in importlib.import_module(f"{package.__name__}.{name}").JOBS]
 
 
 def choose(program: str, jobs: Iterable[Job]) -> dict[str, Job]:
