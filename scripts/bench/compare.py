@@ -56,7 +56,9 @@ def _lines(row: results.Row) -> Iterator[str]:
     for name, samples in row.speeds.items():
         yield _line("speed" if name == "tensorfs" else f"speed, {name}", samples, rounds, row.unit, speed=True)
     for limit in row.limits.values():
-        yield _line(limit.what, limit.samples, rounds, limit.unit, speed=False)
+        is_of_baseline = row.speeds and len(limit.samples) == 1  # which ran once, to give the expected result
+        if not is_of_baseline:
+            yield _line(limit.what, limit.samples, rounds, limit.unit, speed=False)
 
 
 def _line(what: str, samples: Sequence[float], rounds: int, unit: str, speed: bool) -> str:
