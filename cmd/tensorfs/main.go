@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -27,8 +28,13 @@ func main() {
 	// A closed pipe is to be an error, not a signal that kills a server and leaves its mount.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ownsProcess = true
-	exitProcess(int(run(hideSecrets(), os.Stdout, os.Stderr)))
+	go func() { exitProcess(int(run(hideSecrets(), os.Stdout, os.Stderr))) }()
+	select {} // the main thread only takes signals
 }
+
+// Linux gives a signal to the main thread, even if that waits for a disk that does not answer. The signal is then
+// not handled, and neither is a second one. So the main goroutine keeps that thread, and the command runs on others.
+func init() { runtime.LockOSThread() }
 
 func run(args []string, stdout, stderr io.Writer) exit.Status {
 	if isHelperCall(args) {
