@@ -15,9 +15,7 @@ import (
 func TestUnmountFreesTheReadersOfAStuckMount(t *testing.T) {
 	need(t, os.Geteuid() == 0, "root")
 	m := mount(t, writeModel(t, rawAndZstd([]byte("hello"))))
-	server := m.status().PID
-	check(t, unix.Kill(server, unix.SIGSTOP))
-	defer func() { check(t, unix.Kill(server, unix.SIGCONT)) }()
+	suspend(t, m.status().PID)
 	reader := exec.Command("cat", m.path("raw.bin"))
 	check(t, reader.Start())
 	succeed(t, binary, "unmount", m.root)

@@ -184,7 +184,8 @@ func wantLoudFailure(t *testing.T, fault, server, scratch string, args []string)
 }
 
 func TestEveryCommandFailsAloudOnEveryFaultOfAServer(t *testing.T) {
-	file := fixture.Safetensors(vectors(2, 64<<10))
+	// The file is too large for one request. To a request for all of a file, an answer without a range is right.
+	file := fixture.Safetensors(vectors(2, 5<<19))
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
 	try := func(fault, server, source string, isRetried, inData bool) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,12 +19,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// suspend stops a server until the test ends. It waits for every thread, since one that still runs could
+// take a request, whose caller then cannot be killed.
+func suspend(t *testing.T, pid int) {
+	check(t, unix.Kill(pid, unix.SIGSTOP))
+	t.Cleanup(func() { check(t, unix.Kill(pid, unix.SIGCONT)) })
+	isRunning := func(thread string) bool {
+		status, _ := os.ReadFile(thread)
+		return !bytes.Contains(status, []byte("State:\tT"))
+	}
+	await(t, func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+		return !slices.ContainsFunc(threads, isRunning)
+	})
+}
+
 // The source lies in a mount whose server is stopped, as it might on an NFS server that is down.
 func TestASecondSignalEndsAMountThatWaitsForItsDisk(t *testing.T) {
 	disk := mount(t, example)
-	pid := disk.status().PID
-	check(t, unix.Kill(pid, unix.SIGSTOP))
-	defer func() { check(t, unix.Kill(pid, unix.SIGCONT)) }()
+	suspend(t, disk.status().PID)
 	for _, flags := range [][]string{{"-f"}, nil} {
 		dir := mountpoint(t)
 		args := append([]string{"mount", disk.path(".tensorfs/safetensors/model.safetensors"), dir}, flags...)
@@ -77,8 +91,7 @@ sys.exit(ctypes.CDLL(None).read(os.open(sys.argv[1], 0), ctypes.create_string_bu
 	} {
 		t.Run(signal.String(), func(t *testing.T) {
 			m, asked, resume := stalled(t)
-			// A shell that runs the tests in the background has them ignore SIGINT and SIGQUIT.
-			command := exec.Command("env", "--default-signal", "python3", "-c", reader, m.path("w.bin"))
+			command := exec.Command("python3", "-c", reader, m.path("w.bin"))
 			command.Dir = t.TempDir() // for a core dump
 			check(t, command.Start())
 			await(t, asked)
