@@ -61,7 +61,8 @@ func (h *handler) serveFile(w http.ResponseWriter, r *http.Request, path string,
 		w.Header()["Content-Range"] = reply.header["Content-Range"]
 		return err
 	}
-	return h.send(r.Context(), &body{w: w, reply: reply}, file)
+	connection := r.Context().Value(connectionKey{}).(*connection)
+	return h.send(r.Context(), &body{w: w, connection: connection, reply: reply}, file)
 }
 
 func contentType(path string) string {
@@ -130,9 +131,10 @@ func (p *plannedReply) ReadFrom(content io.Reader) (int64, error) {
 	return p.length, nil
 }
 
-// A body sends a planned reply's headers with its first byte.
+// A body is the [vfs.Client] of one reply. It sends the planned headers with its first byte.
 type body struct {
 	w            http.ResponseWriter
+	connection   *connection
 	reply        *plannedReply
 	hasBegun     bool
 	isClientGone bool
@@ -160,4 +162,12 @@ func (b *body) ReadFrom(stored io.Reader) (int64, error) {
 	b.isClientGone = errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) ||
 		errors.Is(err, os.ErrDeadlineExceeded)
 	return n, err
+}
+
+func (b *body) CanDrain() bool { return b.connection.canDrain() }
+
+func (b *body) Drain(ctx context.Context) error {
+	err := b.connection.drain(ctx)
+	b.isClientGone = err != nil
+	return err
 }

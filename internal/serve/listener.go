@@ -1,21 +1,19 @@
 package serve
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"tensorfs/internal/fault"
 	"tensorfs/internal/source"
 	"tensorfs/internal/sys"
-	"tensorfs/internal/vfs"
 )
 
 const (
@@ -23,13 +21,6 @@ const (
 	DefaultAddress = "127.0.0.1:0"
 
 	maxConnections = 512
-	// writeTimeout is how long a client may leave a reply unread.
-	writeTimeout = 2 * time.Minute
-
-	// A Unix socket's send buffer is large during sendfile, where it holds only references to pages, and saves
-	// most wake-ups. Afterwards it is small, as [vfs.File.WriteRange] needs. Linux doubles both sizes.
-	sendFileBuffer = 2 << 20
-	copyBuffer     = vfs.CopiedTail * 3 / 8
 )
 
 // Listen listens on "HOST:PORT" or "unix:PATH".
@@ -40,7 +31,9 @@ func Listen(address string) (net.Listener, error) {
 	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
 		return nil, fault.Misuse("--listen needs HOST:PORT or unix:PATH, and got %q", address)
 	}
-	return net.Listen("tcp", address)
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // [sys.Unread] cannot see the queue of such a client
+	return config.Listen(context.Background(), "tcp", address)
 }
 
 // listenUnix replaces the socket of a server that was killed, and no other file.
@@ -94,57 +87,10 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		release()
 		return nil, err
 	}
-	return &connection{Socket: accepted.(sys.Socket), release: release}, nil
+	return newConnection(accepted.(sys.Socket), release), nil
 }
 
 func (l *limitedListener) Close() error {
 	l.closeOnce.Do(func() { close(l.closed) })
 	return l.Listener.Close()
-}
-
-// A connection times out each write on its own, since a whole reply may take any time.
-type connection struct {
-	sys.Socket
-	release func()
-}
-
-func (c *connection) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-		return 0, err
-	}
-	return c.Socket.Write(data)
-}
-
-// ReadFrom sends a section of a file by sendfile. The standard library does that only
-// from the file's own offset, which all readers of a model share, and not on a Unix socket.
-func (c *connection) ReadFrom(r io.Reader) (int64, error) {
-	if section, isSection := r.(*io.SectionReader); isSection {
-		outer, start, length := section.Outer()
-		if file, isFile := outer.(*os.File); isFile {
-			done, _ := section.Seek(0, io.SeekCurrent)
-			return c.sendFile(file, start+done, length-done)
-		}
-	}
-	return io.Copy(struct{ io.Writer }{c}, r)
-}
-
-func (c *connection) sendFile(file *os.File, offset, length int64) (int64, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-		return 0, err
-	}
-	socket, isUnix := c.Socket.(*net.UnixConn)
-	if !isUnix { // TCP sizes its own buffers
-		return sys.SendFile(c.Socket, file, offset, length)
-	}
-	_ = socket.SetWriteBuffer(sendFileBuffer) // a refusal costs only speed
-	sent, err := sys.SendFile(socket, file, offset, length)
-	if err != nil {
-		return sent, err
-	}
-	return sent, socket.SetWriteBuffer(copyBuffer)
-}
-
-func (c *connection) Close() error {
-	defer c.release()
-	return c.Socket.Close()
 }

@@ -77,6 +77,9 @@ func Serve(ctx context.Context, listener net.Listener, files *vfs.FS, name strin
 		IdleTimeout:    idleTimeout,
 		ErrorLog:       log.New(io.Discard, "", 0), // its messages may quote a URL
 		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connectionKey{}, c)
+		},
 
 		DisableGeneralOptionsHandler: true,
 	}

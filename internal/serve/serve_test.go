@@ -191,20 +191,24 @@ func TestASourceThatChangesDuringAReplyCutsIt(t *testing.T) {
 }
 
 // The whole tensor fits in the socket's buffer for sendfile, so the server could finish before the client reads.
-func TestPagesThatChangeInAUnixSocketCutTheReply(t *testing.T) {
+func TestPagesThatChangeInASocketAreNeverInACompleteReply(t *testing.T) {
 	const size = 1 << 20
-	s := start(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, size)}), "unix:"+t.TempDir()+"/s")
-	response, err := s.client.Get(s.url + "w.bin")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	time.Sleep(200 * time.Millisecond) // for the server to get as far as it can
-	file := must(os.OpenFile(s.source, os.O_WRONLY, 0))
-	defer file.Close()
-	must(file.WriteAt([]byte{1}, size/2))
-	if n, err := io.Copy(io.Discard, response.Body); err == nil {
-		t.Errorf("all %d bytes came", n)
+	for _, address := range []string{"", "unix:" + t.TempDir() + "/s"} {
+		s := start(t, fixture.Safetensors(map[string][]byte{"w": make([]byte, size)}), address)
+		response, err := s.client.Get(s.url + "w.bin")
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(200 * time.Millisecond) // for the server to get as far as it can
+		file := must(os.OpenFile(s.source, os.O_WRONLY, 0))
+		must(file.WriteAt([]byte{1}, size/2))
+		must(0, file.Close())
+		body, err := io.ReadAll(response.Body)
+		response.Body.Close()
+		// Where bytes are copied, the server may have sent all the old ones.
+		if err == nil && !bytes.Equal(body, make([]byte, size)) {
+			t.Errorf("%q: a complete reply has the new byte", address)
+		}
 	}
 }
 

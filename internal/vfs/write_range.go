@@ -23,16 +23,26 @@ const (
 	maxSendFile = 8 << 20
 )
 
-// CopiedTail is how much of a range's end [File.WriteRange] always copies. sendfile leaves references to the source's
-// pages in the socket, where a writer can still change them. If the socket holds less than this, as a Unix socket can
-// be made to, then the reader has taken all of those pages once the tail has gone in.
+// CopiedTail is how much of a range's end [File.WriteRange] always copies, so that the client has something to read
+// while the source is checked.
 const CopiedTail = 256 << 10
 
+// A Client is where [File.WriteRange] writes. sendfile leaves references to the source's pages in a socket, where
+// a writer can still change them. So it is used only for a client that can be seen to have read them.
+type Client interface {
+	io.Writer
+	// ReadFrom gets stored ranges as an [io.SectionReader] of an [os.File], for sendfile.
+	io.ReaderFrom
+	// CanDrain reports whether Drain works. If not, all bytes go to Write.
+	CanDrain() bool
+	// Drain is called once about [CopiedTail] bytes have followed the last ReadFrom.
+	// It waits until the client has read all that came before those.
+	Drain(ctx context.Context) error
+}
+
 // WriteRange writes length bytes from offset to w. The range must lie within the file.
-//
-// Stored ranges reach w as an [io.SectionReader] of an [os.File], so that an [io.ReaderFrom] can use sendfile.
-// If the source changes meanwhile, WriteRange fails before it has written the last byte.
-func (file *File) WriteRange(ctx context.Context, w io.Writer, offset, length int64) error {
+// If the source changes meanwhile, it fails before it has written the last byte.
+func (file *File) WriteRange(ctx context.Context, w Client, offset, length int64) error {
 	content, isArray := file.content.(*arrayContent)
 	if !isArray {
 		return file.copyRange(ctx, w, offset, length)
@@ -72,7 +82,7 @@ type transfer struct {
 	file    *File
 	content *arrayContent
 	stream  *stream.Stream
-	w       io.Writer
+	w       Client
 	sent    []source.File // the files from which ranges were sent without a copy
 }
 
@@ -88,6 +98,9 @@ func (t *transfer) run(offset, end int64) error {
 		return t.copy(offset, end-offset) // copying checks the source after each read
 	}
 	if err := t.copy(offset, end-1-offset); err != nil {
+		return err
+	}
+	if err := t.w.Drain(t.ctx); err != nil {
 		return err
 	}
 	for _, file := range t.sent {
@@ -113,7 +126,7 @@ func (t *transfer) writeNext(offset, end int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if stored == nil || !canSend(stored) {
+	if stored == nil || !canSend(stored) || !t.w.CanDrain() {
 		return length, t.copy(offset, length)
 	}
 	if file := stored.File.(source.File); !slices.Contains(t.sent, file) {
@@ -121,7 +134,7 @@ func (t *transfer) writeNext(offset, end int64) (int64, error) {
 	}
 	t.count(offset, stored.Length)
 	err = source.Use(stored.File, func(file *os.File) error {
-		_, err := io.Copy(t.w, io.NewSectionReader(file, stored.Offset, stored.Length))
+		_, err := t.w.ReadFrom(io.NewSectionReader(file, stored.Offset, stored.Length))
 		return err
 	})
 	if errors.Is(err, io.ErrUnexpectedEOF) { // the source was cut, and its own check says so more clearly
