@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 
-	"tensorfs/cache"
 	"tensorfs/formats"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
@@ -67,12 +66,11 @@ func MountAll(
 		return nil, err
 	}
 	modelOptions = cmp.Or(modelOptions, &formats.Options{})
-	shared := cache.New(modelOptions.CacheDir, modelOptions.CacheSize)
-	loading := load.Options{NoVerify: modelOptions.NoVerify, NoMmap: modelOptions.NoMmap, Shared: shared}
-	models := vfs.Models{
-		Folder: folder, Cache: shared, Open: changes.Opener(loading), Flags: changes.Shown(),
-		IsOwnRequest: isOwnRequest,
-	}
+	models := changes.Models(folder, load.Options{
+		CacheDir: modelOptions.CacheDir, CacheSize: modelOptions.CacheSize,
+		NoVerify: modelOptions.NoVerify, NoMmap: modelOptions.NoMmap,
+	})
+	models.IsOwnRequest = isOwnRequest
 	return mount(dir, options, func(options vfs.Options, overlay string) (*vfs.FS, error) {
 		if overlay != "" {
 			return nil, fault.Misuse("a folder of models is mounted read-only")

@@ -3,13 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"tensorfs/cache"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/listing"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/model"
-	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/recipe"
 	"tensorfs/internal/vfs/tree"
@@ -119,13 +117,13 @@ func (c *lsCommand) printIndex(cmd *cobra.Command, m *model.Model, picked []int)
 }
 
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {
-	shared := cache.New(cacheDir(cmd), 0)
-	defer shared.Close()
-	entries, err := findModels(cmd.Context(), folder, shared)
+	all := changes.Models(folder, loadOptions(cmd))
+	defer all.Cache.Close()
+	entries, err := findModels(cmd.Context(), all)
 	if err != nil {
 		return err
 	}
-	models := listing.DescribeModels(cmd.Context(), entries, changes.Opener(load.Options{Shared: shared}))
+	models := listing.DescribeModels(cmd.Context(), entries, all.Open)
 	if asJSON {
 		return term.PrintJSON(cmd.OutOrStdout(), map[string]any{"models": models})
 	}

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/recipe"
 	"tensorfs/internal/transform"
+	"tensorfs/internal/vfs"
 	"tensorfs/internal/vfs/catalog"
 )
 
@@ -51,8 +51,8 @@ func openAfter(
 }
 
 // findModels returns the models under a folder, in natural order.
-func findModels(ctx context.Context, folder string, shared *cache.Cache) ([]catalog.Entry, error) {
-	all, err := catalog.Open(ctx, folder, shared)
+func findModels(ctx context.Context, models vfs.Models) ([]catalog.Entry, error) {
+	all, err := catalog.Open(ctx, models.Folder, models.Cache)
 	if err != nil {
 		return nil, exit.WrapOpening(err)
 	}

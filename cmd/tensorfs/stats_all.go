@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,15 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/progressbar"
 	"tensorfs/internal/cli/report"
 	"tensorfs/internal/cli/term"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/inspect/stats"
-	"tensorfs/internal/model"
-	"tensorfs/internal/model/load"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
 	"tensorfs/internal/source/remote"
@@ -28,7 +24,7 @@ import (
 // A statsWalk is one run of stats --all.
 type statsWalk struct {
 	cmd   *cobra.Command
-	open  func(context.Context, string) (*model.Model, error)
+	open  catalog.Opener
 	globs []string
 
 	unmatched names.Unmatched // the globs that have matched no tensor so far
@@ -39,9 +35,9 @@ func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string)
 	if c.png != "" {
 		return exit.Usage.Errorf("--png draws one tensor, so it does not go with --all")
 	}
-	shared := cache.New(cacheDir(cmd), 0)
-	defer shared.Close()
-	entries, err := findModels(cmd.Context(), folder, shared)
+	all := c.changes.Models(folder, loadOptions(cmd))
+	defer all.Cache.Close()
+	entries, err := findModels(cmd.Context(), all)
 	if err != nil {
 		return err
 	}
@@ -50,7 +46,7 @@ func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string)
 	}
 	walk := statsWalk{
 		cmd:       cmd,
-		open:      c.changes.Opener(load.Options{Shared: shared}),
+		open:      all.Open,
 		globs:     globs,
 		unmatched: slices.Clone(globs),
 	}

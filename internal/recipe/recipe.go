@@ -89,15 +89,6 @@ func (r *Recipe) common(role role) *Recipe {
 	}
 }
 
-// Opener returns a function that opens one of many sources by the recipe. It is safe for concurrent use.
-func (r *Recipe) Opener(options load.Options) func(context.Context, string) (*model.Model, error) {
-	return func(ctx context.Context, source string) (*model.Model, error) {
-		own := *r
-		own.matched = nil
-		return own.Open(ctx, source, options)
-	}
-}
-
 // Open opens a source and follows the recipe.
 func (r *Recipe) Open(ctx context.Context, source string, options load.Options) (*model.Model, error) {
 	stored, err := load.Open(ctx, source, options)

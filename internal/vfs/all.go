@@ -21,7 +21,7 @@ import (
 type Models struct {
 	Folder string
 	Cache  *cache.Cache // closed with the file system, or if making that fails
-	Open   func(ctx context.Context, source string) (*model.Model, error)
+	Open   catalog.Opener
 	// Flags are those that Open applies, for status.json.
 	Flags []string
 	// IsOwnRequest, if set, reports whether this process made the request itself. Folder may hold the mount point or

@@ -18,7 +18,6 @@ import (
 	"testing/fstest"
 	"time"
 
-	"tensorfs/cache"
 	"tensorfs/internal/model/load"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/recipe"
@@ -64,8 +63,7 @@ var kinds = map[string]func(t *testing.T, source string, r recipe.Recipe) (_ *vf
 		return must(f, err), "."
 	},
 	"all": func(t *testing.T, source string, r recipe.Recipe) (*vfs.FS, string) {
-		shared := cache.New(t.TempDir(), 0)
-		models := vfs.Models{Folder: filepath.Dir(source), Cache: shared, Open: r.Opener(load.Options{Shared: shared})}
+		models := r.Models(filepath.Dir(source), load.Options{CacheDir: t.TempDir()})
 		return must(vfs.NewAll(t.Context(), models, vfs.Options{})), filepath.Base(source)
 	},
 }

@@ -8,10 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"tensorfs/cache"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/fault"
-	"tensorfs/internal/model/load"
 	"tensorfs/internal/serve"
 	"tensorfs/internal/vfs"
 )
@@ -58,10 +56,7 @@ func openCore(ctx context.Context, config Config) (_ *vfs.FS, modelNotes []strin
 	if err != nil {
 		return nil, nil, exit.WrapOpening(err)
 	}
-	shared := cache.New(config.Model.CacheDir, config.Model.CacheSize)
-	loading := load.Options{NoVerify: config.Model.NoVerify, NoMmap: config.Model.NoMmap, Shared: shared}
-	models := vfs.Models{Folder: config.Source, Cache: shared, Open: changes.Opener(loading), Flags: changes.Shown()}
-	core, err := vfs.NewAll(ctx, models, options)
+	core, err := vfs.NewAll(ctx, changes.Models(config.Source, config.Model), options)
 	return core, nil, exit.WrapOpening(err)
 }
 

@@ -19,6 +19,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/mount/status"
+	"tensorfs/internal/vfs"
 	"tensorfs/internal/vfs/catalog"
 )
 
@@ -59,14 +60,13 @@ func mountAll(ctx context.Context, config Config) (s started, err error) {
 		return s, exit.WrapOpening(err)
 	}
 	config.Recipe = *anchored
-	all, err := catalog.Open(ctx, config.Source, cache.New(config.Model.CacheDir, config.Model.CacheSize))
+	location, err := locateFolder(ctx, config.Recipe.Models(config.Source, config.Model))
 	if err != nil {
 		return s, exit.WrapOpening(err)
 	}
-	_ = all.Close()
 	s.close = func() {}
-	s.ready = Ready{Source: all.Location, Format: status.ManyModels}
-	err = s.claim(&config, identityOf(config, all.Location, nil))
+	s.ready = Ready{Source: location, Format: status.ManyModels}
+	err = s.claim(&config, identityOf(config, location, nil))
 	if err == nil {
 		options := formats.Options{
 			CacheDir:  config.Model.CacheDir,
@@ -77,6 +77,17 @@ func mountAll(ctx context.Context, config Config) (s started, err error) {
 		s.server, err = fs.MountAll(ctx, config.Source, s.ready.Dir, &config.FS, &options, config.Recipe.Words()...)
 	}
 	return s, mountStatus(err)
+}
+
+// locateFolder checks a folder of models, and returns its absolute path or its address without secrets.
+func locateFolder(ctx context.Context, models vfs.Models) (string, error) {
+	defer models.Cache.Close()
+	all, err := catalog.Open(ctx, models.Folder, models.Cache)
+	if err != nil {
+		return "", err
+	}
+	defer all.Close()
+	return all.Location, nil
 }
 
 func mountStatus(err error) error {

@@ -42,9 +42,7 @@ type Summary struct {
 }
 
 // DescribeModels opens each model in turn, a few at a time.
-func DescribeModels(
-	ctx context.Context, entries []catalog.Entry, open func(context.Context, string) (*model.Model, error),
-) []Model {
+func DescribeModels(ctx context.Context, entries []catalog.Entry, open catalog.Opener) []Model {
 	models := make([]Model, len(entries))
 	const workers = 8                                            // each holds a header in memory
 	_ = parallel.Each(len(entries), workers, func(i int) error { // the errors are in the rows
