@@ -54,6 +54,7 @@ func NewAll(ctx context.Context, models Models, options Options) (*FS, error) {
 
 // allModels is the namespace of a folder of models.
 type allModels struct {
+	readOnly
 	top          *snapshot
 	catalog      *catalog.Catalog
 	cache        *modelCache
@@ -129,20 +130,17 @@ func (a *allModels) list(ctx context.Context, folder string) ([]DirEntry, error)
 	return entries, err
 }
 
-// Enter fails if a folder is a model that cannot be opened. [FS.Stat] does not open it to find out.
-func (f *FS) Enter(ctx context.Context, folder Ref) error {
-	all, isAll := f.namespace.(*allModels)
-	if !isAll || folder.ID != 0 {
-		return nil
-	}
-	found, inModel, err := all.find(ctx, folder.Path)
+func (a *allModels) enter(ctx context.Context, folder string) error {
+	found, inModel, err := a.find(ctx, folder)
 	if err != nil || !found.IsModel() {
 		return nil //nolint:nilerr // it is no model, and whatever is asked of it next will say what is wrong
 	}
-	s, err := all.acquire(ctx, folder.Path, found, inModel)
+	s, err := a.acquire(ctx, folder, found, inModel)
 	if err != nil {
 		return err
 	}
 	s.release()
 	return nil
 }
+
+func (*allModels) hasMutableNodes() bool { return true }

@@ -27,14 +27,6 @@ func NewWritable(ctx context.Context, m *model.Model, overlay string, options Op
 	return f, nil
 }
 
-// Overlay returns the folder that takes changes, or nil if the file system is read-only.
-func (f *FS) Overlay() *writable.Folder {
-	if edited, isWritable := f.namespace.(*editedModel); isWritable {
-		return edited.folder
-	}
-	return nil
-}
-
 // Adopt makes a [File] of a handle of the [FS.Overlay], so that it is read and counted like any other.
 // Closing the File closes the handle.
 func (f *FS) Adopt(h *writable.Handle) *File { return f.newFile(node{}, overlayContent{h}) }
@@ -146,7 +138,6 @@ func (e *editedModel) list(ctx context.Context, folder string) ([]DirEntry, erro
 	return entries, err
 }
 
-// open opens one of the overlay's paths for reading.
 func (e *editedModel) open(ctx context.Context, path string) (content, error) {
 	found, err := e.folder.Find(path)
 	if err != nil {
@@ -168,7 +159,10 @@ func (e *editedModel) amendStatus(report *status.Report) {
 	}
 }
 
-func (e *editedModel) close() { _ = e.folder.Close() }
+func (*editedModel) enter(context.Context, string) error { return nil }
+func (*editedModel) hasMutableNodes() bool               { return true }
+func (e *editedModel) overlay() *writable.Folder         { return e.folder }
+func (e *editedModel) close()                            { _ = e.folder.Close() }
 
 // overlayContent is a file that programs may change.
 type overlayContent struct{ *writable.Handle }
@@ -177,3 +171,5 @@ func (o overlayContent) read(ctx context.Context, buffer []byte, offset int64) (
 	data, err := o.Read(ctx, buffer, offset)
 	return Data{Runs: [][]byte{data}}, err
 }
+
+func (o overlayContent) isCounted() bool { return o.IsData() }

@@ -17,14 +17,14 @@ type File struct {
 	fs      *FS
 	node    node
 	content content
-	// isCounted says that the file counts as open in status.json, as all but sidecars and the like do.
-	isCounted bool
 }
 
 // content is the bytes of an open file.
 type content interface {
 	// read returns len(buffer) bytes, or as many as the file has from offset.
 	read(ctx context.Context, buffer []byte, offset int64) (Data, error)
+	// isCounted reports whether status.json counts the file and its bytes, as it does all but sidecars and the like.
+	isCounted() bool
 	Close() error
 }
 
@@ -58,23 +58,19 @@ func (f *FS) Check(ctx context.Context, ref Ref) error {
 }
 
 func (f *FS) newFile(n node, content content) *File {
-	_, isCounted := content.(*arrayContent)
-	if own, isOverlays := content.(overlayContent); isOverlays {
-		isCounted = own.IsData()
-	}
-	if isCounted {
+	if content.isCounted() {
 		f.activity.openFiles.Add(1)
 	}
-	return &File{fs: f, node: n, content: content, isCounted: isCounted}
+	return &File{fs: f, node: n, content: content}
 }
 
 func (f *FS) openContent(ctx context.Context, ref Ref, n node) (content, error) {
 	s := n.snapshot
 	if s == nil {
-		if edited, isWritable := f.namespace.(*editedModel); isWritable && !n.mutable.Mode.IsDir() {
-			return edited.open(ctx, ref.Path)
+		if n.mutable.Mode.IsDir() {
+			return nil, syscall.EISDIR
 		}
-		return nil, syscall.EISDIR
+		return f.namespace.open(ctx, ref.Path)
 	}
 	switch s.tree.Kind(n.inTree) {
 	case tree.Folder:
@@ -112,7 +108,7 @@ func (d Data) Release() { d.streamed.Release() }
 // They are in buffer, unless they can be had without a copy.
 func (file *File) Read(ctx context.Context, buffer []byte, offset int64) (Data, error) {
 	data, err := file.content.read(ctx, buffer, offset)
-	if err == nil && file.isCounted {
+	if err == nil && file.content.isCounted() {
 		file.fs.activity.bytesServed.Add(int64(data.Len()))
 	}
 	return data, err
@@ -161,7 +157,7 @@ func (file *File) CountPassthrough() { file.fs.activity.passthroughOpens.Add(1) 
 
 // Close closes the file. Data from a mapping is valid only until then.
 func (file *File) Close() error {
-	if file.isCounted {
+	if file.content.isCounted() {
 		file.fs.activity.openFiles.Add(-1)
 	}
 	defer file.node.release()
@@ -183,7 +179,8 @@ func (t textContent) read(_ context.Context, buffer []byte, offset int64) (Data,
 	return Data{Runs: [][]byte{buffer[:n]}}, nil
 }
 
-func (textContent) Close() error { return nil }
+func (textContent) isCounted() bool { return false }
+func (textContent) Close() error    { return nil }
 
 // arrayContent is a tensor, or a file of a view.
 type arrayContent struct {
@@ -228,6 +225,8 @@ func (a *arrayContent) fetch(ctx context.Context, buffer []byte, offset int64) (
 	result, err := a.stream.Read(ctx, buffer, offset)
 	return Data{Runs: [][]byte{result.Data}, streamed: result}, err
 }
+
+func (*arrayContent) isCounted() bool { return true }
 
 func (a *arrayContent) Close() error {
 	if a.stream != nil {

@@ -11,12 +11,15 @@ import (
 // Every node has an ID, and the root's is [RootID].
 func New(m *model.Model, options Options) *FS {
 	f := newFS(m, 0, options)
-	f.namespace = singleModel{f.top}
+	f.namespace = singleModel{snapshot: f.top}
 	return f
 }
 
 // singleModel is the namespace that shows one snapshot.
-type singleModel struct{ snapshot *snapshot }
+type singleModel struct {
+	readOnly
+	snapshot *snapshot
+}
 
 func (m singleModel) resolve(_ context.Context, path string) (node, error) {
 	inTree, err := m.snapshot.find(path)
@@ -29,4 +32,6 @@ func (m singleModel) resolve(_ context.Context, path string) (node, error) {
 
 func (singleModel) list(context.Context, string) ([]DirEntry, error) { return nil, syscall.ENOENT }
 
-func (singleModel) close() {}
+func (singleModel) enter(context.Context, string) error { return nil }
+func (singleModel) hasMutableNodes() bool               { return false }
+func (singleModel) close()                              {}

@@ -90,9 +90,7 @@ func (f *FS) renderStatus(s *snapshot) []byte {
 		Network:          status.Network{Requests: requests, BytesFetched: fetched, Waiting: remote.Waiting()},
 		Notes:            append([]string{}, s.model.Notes()...),
 	}
-	if edited, isWritable := f.namespace.(*editedModel); isWritable {
-		edited.amendStatus(&report)
-	}
+	f.namespace.amendStatus(&report)
 	a.mu.Lock()
 	report.Errors = append([]status.Error{}, a.errors...)
 	if s == f.top {

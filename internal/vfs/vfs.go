@@ -31,6 +31,8 @@ import (
 	"time"
 
 	"tensorfs/internal/model"
+	"tensorfs/internal/mount/status"
+	"tensorfs/internal/vfs/overlay/writable"
 	"tensorfs/internal/vfs/tree"
 )
 
@@ -73,8 +75,26 @@ type namespace interface {
 	resolve(ctx context.Context, path string) (node, error)
 	// list returns the entries of a folder that resolve gave as a mutable node.
 	list(ctx context.Context, path string) ([]DirEntry, error)
+	// open opens, for reading, a file that resolve gave as a mutable node.
+	open(ctx context.Context, path string) (content, error)
+	// enter fails if the folder at a path is a model that cannot be opened.
+	enter(ctx context.Context, path string) error
+	hasMutableNodes() bool
+	// overlay returns the folder that takes changes, or nil.
+	overlay() *writable.Folder
+	// amendStatus adds to status.json what a snapshot does not know.
+	amendStatus(*status.Report)
 	close()
 }
+
+// readOnly has the methods that all namespaces without an overlay share.
+type readOnly struct{}
+
+// open has nothing to open: without an overlay, only folders are mutable.
+func (readOnly) open(context.Context, string) (content, error) { return nil, syscall.EISDIR }
+
+func (readOnly) overlay() *writable.Folder  { return nil }
+func (readOnly) amendStatus(*status.Report) {}
 
 // FS is a file system. It is safe for concurrent use until Close.
 type FS struct {
@@ -151,6 +171,14 @@ func (f *FS) Lookup(ctx context.Context, folder Ref, name string) (Info, error) 
 	return f.describe(node{snapshot: n.snapshot, inTree: child, nameTTL: Forever}), nil
 }
 
+// Enter fails if a folder is a model that cannot be opened. [FS.Stat] does not open it to find out.
+func (f *FS) Enter(ctx context.Context, folder Ref) error {
+	if folder.ID != 0 {
+		return nil
+	}
+	return f.namespace.enter(ctx, folder.Path)
+}
+
 // PathOf returns the path of a node for messages, or "" if the node is gone.
 func (f *FS) PathOf(ref Ref) string {
 	if ref.ID == 0 {
@@ -165,7 +193,7 @@ func (f *FS) PathOf(ref Ref) string {
 }
 
 // HasMutableNodes reports whether any path can come to mean something else.
-func (f *FS) HasMutableNodes() bool {
-	_, isFixed := f.namespace.(singleModel)
-	return !isFixed
-}
+func (f *FS) HasMutableNodes() bool { return f.namespace.hasMutableNodes() }
+
+// Overlay returns the folder that takes changes, or nil if the file system is read-only.
+func (f *FS) Overlay() *writable.Folder { return f.namespace.overlay() }
