@@ -40,16 +40,17 @@ type Origin struct {
 
 // Model is an open model.
 type Model struct {
-	origin    Origin
-	header    *tensor.Model
-	sideFiles *editedSideFiles
-	facts     *Facts
-	flags     []string
-	changes   *changes // nil for a model as it is stored
-	notes     Notes
-	files     []source.File     // those that the header may not name
-	traffic   []*remote.Traffic // of each source that is remote
-	closers   []func() error
+	origin       Origin
+	header       *tensor.Model
+	sideFiles    *editedSideFiles
+	facts        *Facts
+	flags        []string
+	journalFlags []string
+	changes      *changes // nil for a model as it is stored
+	notes        Notes
+	files        []source.File     // those that the header may not name
+	traffic      []*remote.Traffic // of each source that is remote
+	closers      []func() error
 }
 
 // A Change is what a model gains over the one that it is made from. What is left out stays as it was.
@@ -61,8 +62,8 @@ type Change struct {
 	Put       []SideFile
 	Facts     *Facts
 	Notes     Notes
-	// Flags are the command-line flags that asked for the change.
-	Flags []string
+	// Flags are the command-line flags that asked for the change. JournalFlags are the same without --overlay.
+	Flags, JournalFlags []string
 	// Files are what the model was read from, besides the files that hold its stored tensors.
 	Files []source.File
 	// With are further models that its tensors come from. It takes over their files and notes, and closes them.
@@ -86,6 +87,7 @@ func (m *Model) Derive(change Change) *Model {
 	derived.notes = slices.Concat(m.notes, change.Notes)
 	derived.files = slices.Concat(m.Files(), change.Files)
 	derived.flags = slices.Concat(m.flags, change.Flags)
+	derived.journalFlags = slices.Concat(m.journalFlags, change.JournalFlags)
 	derived.sideFiles = m.sideFiles.with(change.SideFiles, change.Put)
 	if change.Header != nil {
 		derived.header = change.Header
@@ -178,9 +180,13 @@ func (m *Model) Close() (err error) {
 	return err
 }
 
-// Flags returns the flags that made this model from the stored one. They are for showing to the user, and for
-// an overlay's journal. Code that must know what was done asks [Model.Facts].
+// Flags returns the flags that made this model from the stored one. They are for showing to the user.
+// Code that must know what was done asks [Model.Facts].
 func (m *Model) Flags() []string { return slices.Clone(m.flags) }
+
+// JournalFlags returns the flags that a new overlay's journal records. --overlay is not among them,
+// since an overlay may be moved.
+func (m *Model) JournalFlags() []string { return slices.Clone(m.journalFlags) }
 
 // Borrowed returns the same model, but closing it, or what is derived from it, leaves m open.
 func (m *Model) Borrowed() *Model {

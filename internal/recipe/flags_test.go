@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tensorfs/internal/model/load"
 	"tensorfs/internal/recipe"
 )
 
@@ -68,5 +69,22 @@ func TestAnchoredMakesOnlyLocalPathsAbsolute(t *testing.T) {
 	}
 	if _, err := parse(t, "--average=absent").Anchored(); err == nil || !strings.HasPrefix(err.Error(), "--average") {
 		t.Errorf("a missing path gave %v", err)
+	}
+}
+
+func TestAJournalRecordsAllFlagsButTheOverlay(t *testing.T) {
+	source := vectors(t, map[string]any{"a": []float32{1}})
+	r := parse(t, "--overlay=edits --dtype=float16")
+	r.IsWritable = true
+	m, err := r.Open(t.Context(), source, load.Options{CacheDir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer m.Close()
+	if got, want := m.Flags(), []string{"--dtype=float16", "--overlay=edits"}; !slices.Equal(got, want) {
+		t.Errorf("the status gets %q, want %q", got, want)
+	}
+	if got, want := m.JournalFlags(), []string{"--dtype=float16"}; !slices.Equal(got, want) {
+		t.Errorf("the journal gets %q, want %q", got, want)
 	}
 }

@@ -53,9 +53,11 @@ func (r *Recipe) Transforms(options load.Options) []transform.Func {
 	return transforms
 }
 
-// recordFlags stores the recipe's words in the model, for a mount's status.
+// recordFlags stores the recipe's words in the model, for a mount's status and an overlay's journal.
 func (r *Recipe) recordFlags(_ context.Context, m *model.Model) (*model.Model, error) {
-	return m.Derive(model.Change{Flags: r.Shown()}), nil
+	withoutOverlay := *r
+	withoutOverlay.Overlay = ""
+	return m.Derive(model.Change{Flags: r.Shown(), JournalFlags: withoutOverlay.Shown()}), nil
 }
 
 // arithmeticFlag names, for errors, the first flag that needs real weights and cannot work on codes. It may be "".

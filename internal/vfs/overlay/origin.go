@@ -24,14 +24,12 @@ import (
 
 // OriginOf describes m, and the flags that have made it, for the journal of a new overlay.
 func OriginOf(ctx context.Context, m *model.Model) (journal.Origin, error) {
-	// An overlay may be moved, so its journal does not record its own path.
-	flags := slices.DeleteFunc(m.Flags(), func(word string) bool { return strings.HasPrefix(word, "--overlay=") })
 	sum, err := fingerprint.Of(ctx, m)
 	if err != nil {
 		return journal.Origin{}, err
 	}
 	settings, err := digestSettings(ctx, m)
-	return journal.Origin{Model: sum, Flags: flags, Settings: settings}, err
+	return journal.Origin{Model: sum, Flags: m.JournalFlags(), Settings: settings}, err
 }
 
 // digestSettings covers the effect of --config, --set and --unset. They change no tensor, so a fingerprint cannot see
