@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -13,6 +14,7 @@ import (
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/values"
 	"tensorfs/internal/fault"
+	"tensorfs/internal/parallel"
 	"tensorfs/internal/sys"
 )
 
@@ -124,10 +126,21 @@ func elements[T tensor.Number](t *Tensor, a *array.Array) ([]T, error) {
 		return nil, t.fail(tooLarge)
 	}
 	all := make([]T, count)
-	if err := array.Elements(ctx, reader, all, 0); err != nil {
+	if err := readInParallel(ctx, reader, all); err != nil {
 		return nil, t.fail(err)
 	}
 	return all, nil
+}
+
+// readInParallel fills all with an array's elements, a piece at a time on each core.
+func readInParallel[T tensor.Number](ctx context.Context, reader *array.Reader, all []T) error {
+	const pieceElements = 256 << 10
+	pieces := (len(all) + pieceElements - 1) / pieceElements
+	return parallel.Each(pieces, runtime.GOMAXPROCS(0), func(i int) error {
+		first := i * pieceElements
+		end := min(first+pieceElements, len(all))
+		return array.Elements(ctx, reader, all[first:end], int64(first))
+	})
 }
 
 // Float32 returns the values of any real-valued tensor in C order: narrow types widened,

@@ -44,6 +44,16 @@ func TestCopiesOnlyWhatIsUnaligned(t *testing.T) {
 	}
 }
 
+func TestATensorOfManyPiecesComesWhole(t *testing.T) {
+	stored := fixture.Random(1, 1<<20+3)
+	m := must(formats.OpenBytes(fixture.Safetensors(map[string][]byte{"w": stored}), nil))
+	defer m.Close()
+	got := must(must(m.Tensor("w")).Float32())
+	if !slices.EqualFunc(got, stored, func(value float32, code byte) bool { return value == float32(code) }) {
+		t.Error("the values differ from the bytes")
+	}
+}
+
 func failure[T any](_ T, err error) error { return err }
 
 func TestErrors(t *testing.T) {
