@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from . import _memory
 from ._client import Client
 from ._errors import Error
 
@@ -113,7 +114,7 @@ class TensorSlice:
     def _allocate(self, shape: Sequence[int]) -> npt.NDArray[Any]:
         dtype = _INTEGER_STAND_INS.get(self._dtype_name, self._dtype_name)
         try:
-            return np.empty(shape, dtype)  # unlike torch.empty, it asks for huge pages
+            return _memory.empty(shape, dtype)  # also for torch, since torch.empty asks for no huge pages
         except (MemoryError, TypeError, ValueError) as error:
             raise Error(f"{self._path}: cannot make an array of {self._dtype_name} {list(shape)}: {error}") from error
 

@@ -50,10 +50,16 @@ class Failures(Case):
             self.assertIsInstance(reading.exception(TIMEOUT), tensorfs.Error)
 
     def test_a_connection_that_went_idle_is_replaced(self):
-        model = self.open(self.save({"x": counting(9)}))
-        (idle,) = model._client._pools[os.getpid()]
-        idle.sock.shutdown(socket.SHUT_RDWR)
-        self.assert_same(model["x"], counting(9))
+        code = """
+            import signal, socket
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as scripts do that print into a pipe
+            m = tensorfs.open(sys.argv[1])
+            (idle,) = m._client._pools[os.getpid()]
+            idle._socket.shutdown(socket.SHUT_RDWR)
+            print(m["x"])
+        """
+        python = self.start_python(code, self.save({"x": counting(3)}))
+        self.assertEqual(python.communicate(timeout=TIMEOUT)[0], "[0 1 2]\n")
 
     def test_ctrl_c_interrupts_a_read_and_leaves_the_model_usable(self):
         host = self.host(self.save({"x": counting(16 << 20)}))

@@ -4,6 +4,7 @@ import pickle
 import random
 import struct
 import subprocess
+import tracemalloc
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -108,6 +109,20 @@ class Values(Case):
             self.assertTrue(got[name].flags.writeable)
         with self.assertRaisesRegex(tensorfs.Error, "closed"):
             model["x"]
+
+    def test_large_arrays_of_any_size_are_aligned_and_freed_one_by_one(self):
+        want = {str(extra): counting((1 << 20) + extra) for extra in (0, 1, 1 << 18, (1 << 19) - 1, 16 << 20)}
+        model = self.open(self.save(want))
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        got = dict(model)
+        for name, array in want.items():
+            self.assert_same(got[name], array)
+            self.assertEqual(got[name].ctypes.data % 16, 0)
+            before, _ = tracemalloc.get_traced_memory()
+            del got[name]
+            after, _ = tracemalloc.get_traced_memory()
+            self.assertGreater(before - after, array.nbytes * 0.99)
 
     def test_it_is_a_mapping_that_reads_nothing_unasked(self):
         file = self.save({"b": counting(1 << 20), "a": counting(2, 3)}, metadata={"step": "7"})
@@ -233,6 +248,11 @@ class LoaderFolder(Case):
         self.assertEqual(self.open(base).from_pretrained(Loader, cls=1), (0o700, {"cls": 1}))
         self.assertEqual(seen["model.safetensors"], b"")
         self.assertEqual(json.loads(seen["config.json"]), json.loads((base / "config.json").read_bytes()))
+
+    def test_a_folder_of_more_files_than_one_listing_has(self):
+        model = self.open(self.save({str(i): counting(1) for i in range(1100)}), max_shard_size=4)
+        loader = mock.Mock(from_pretrained=lambda folder: len(list(Path(folder).glob("*.safetensors"))))
+        self.assertEqual(model.from_pretrained(loader), 1100)
 
     def test_a_file_that_cannot_be_read_is_not_left_out(self):
         self.save({"a": counting(2)})

@@ -11,7 +11,7 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 
 import tensorfs
-from tests.support import TESTDATA, Case
+from tests.support import TESTDATA, TIMEOUT, Case
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 TEXT = SIZES | {"vocab_size": 64, "num_key_value_heads": 2}
@@ -167,6 +167,26 @@ class Models(WithTorch):
         for model, folder in zip(models, folders, strict=True):
             torch.testing.assert_close(model.state_dict(), load_file(folder / "model.safetensors"), rtol=0, atol=0)
         self.assertEqual(patched(), before)
+
+    def test_another_thread_loads_an_ordinary_model_meanwhile(self):
+        served, ordinary = self.llama("served"), self.llama("ordinary")
+        weights = load_file(ordinary / "model.safetensors")
+        del weights["lm_head.weight"]  # tensorfs would refuse this model, and transformers does not
+        save_file(weights, ordinary / "model.safetensors")
+        pool = self.enterContext(ThreadPoolExecutor())
+        loaded = []
+
+        class Interrupted(hf.LlamaForCausalLM):
+            @classmethod
+            def from_pretrained(cls, folder):
+                load = hf.LlamaForCausalLM.from_pretrained
+                loaded.append(pool.submit(load, pretrained_model_name_or_path=ordinary).result(TIMEOUT))
+                return super().from_pretrained(folder)
+
+        model = self.load(Interrupted, served)
+        torch.testing.assert_close(model.state_dict(), load_file(served / "model.safetensors"), rtol=0, atol=0)
+        other = loaded[0].state_dict()
+        torch.testing.assert_close({name: other[name] for name in weights}, weights, rtol=0, atol=0)
 
     def test_tokenizers_and_processors_outlive_the_model(self):
         folder = self.saved(hf.LlamaModel(hf.LlamaConfig(**TEXT)))
