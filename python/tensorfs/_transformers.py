@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from . import _load_lock
 from ._client import Client
 from ._errors import Error
 from ._loading_report import check_loading_report
@@ -24,7 +25,7 @@ from ._tensor import SAFETENSORS_NAMES, TensorSlice
 _VIEW = ".tensorfs/safetensors"
 _DTYPES = {name: dtype for dtype, name in SAFETENSORS_NAMES.items()}
 
-_patch_lock = threading.RLock()  # models load one at a time
+_patch_lock = threading.RLock()  # one call at a time replaces transformers' functions
 
 
 def _reset_lock_in_child() -> None:
@@ -92,9 +93,13 @@ def _load_model(client: Client, folder: Path, index: Mapping[str, Any], cls: Any
     # The report is asked for here, beneath the classes that override from_pretrained and expect only a model from it.
     def from_pretrained(model_class: Any, pretrained_model_name_or_path: Any, *args: Any, **options: Any) -> Any:
         path = pretrained_model_name_or_path
-        if str(path) != str(folder) or options.get("output_loading_info"):
-            return real_from_pretrained(model_class, path, *args, **options)
-        model, report = real_from_pretrained(model_class, path, *args, **options | {"output_loading_info": True})
+        if str(path) != str(folder):
+            with _load_lock.plain():
+                return real_from_pretrained(model_class, path, *args, **options)
+        with _load_lock.exclusive(real_from_pretrained):
+            model, report = real_from_pretrained(model_class, path, *args, **options | {"output_loading_info": True})
+        if options.get("output_loading_info"):
+            return model, report
         doubts.extend(check_loading_report(model, report, index))
         return model
 

@@ -1,5 +1,7 @@
 import json
 import shutil
+import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -187,6 +189,36 @@ class Models(WithTorch):
         torch.testing.assert_close(model.state_dict(), load_file(served / "model.safetensors"), rtol=0, atol=0)
         other = loaded[0].state_dict()
         torch.testing.assert_close({name: other[name] for name in weights}, weights, rtol=0, atol=0)
+
+    def test_a_load_never_overlaps_with_an_ordinary_one(self):
+        folder = self.llama(tie_word_embeddings=True)
+        source = self.open(folder)
+        loaders = [source.from_pretrained, lambda cls, **kwargs: cls.from_pretrained(folder, **kwargs)]
+        first_is_building, second_is_building = threading.Event(), threading.Event()
+
+        # If the second starts to build while the first does, the first gets its dtype.
+        class First(hf.LlamaForCausalLM):
+            def __init__(self, config):
+                first_is_building.set()
+                second_is_building.wait(1)
+                super().__init__(config)
+
+        class Second(hf.LlamaForCausalLM):
+            def __init__(self, config):
+                second_is_building.set()
+                time.sleep(0.5)
+                super().__init__(config)
+
+        for load_first, load_second in (loaders, reversed(loaders)):
+            first_is_building.clear()
+            second_is_building.clear()
+            with ThreadPoolExecutor() as pool:
+                first = pool.submit(load_first, First, dtype=torch.float32)
+                self.assertTrue(first_is_building.wait(TIMEOUT))
+                second = pool.submit(load_second, Second, dtype=torch.bfloat16)
+            for model, dtype in ((first.result(), torch.float32), (second.result(), torch.bfloat16)):
+                self.assertEqual({weight.dtype for weight in model.parameters()}, {dtype})
+                self.assertIs(model.lm_head.weight, model.model.embed_tokens.weight)
 
     def test_tokenizers_and_processors_outlive_the_model(self):
         folder = self.saved(hf.LlamaModel(hf.LlamaConfig(**TEXT)))
