@@ -64,6 +64,7 @@ class Case(unittest.TestCase):
     def host(self, file):
         """Serves a file on loopback. Requests for its second half wait for `release`, and then fail if `fails`."""
         server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _RangeHandler)
+        server.daemon_threads = False  # so that closing waits for them, and no socket outlasts the test
         server.data, server.fails = file.read_bytes(), False
         server.waiting, server.release = threading.Event(), threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}/{file.name}"

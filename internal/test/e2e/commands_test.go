@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/sys"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -87,8 +88,11 @@ func TestAFolderThatExistedIsKept(t *testing.T) {
 	}
 }
 
+// kill returns once the server has closed all its files. Its connection ends sooner than its lock on an overlay.
 func (m mounted) kill() {
-	check(m.t, unix.Kill(m.status().PID, unix.SIGKILL))
+	server := m.status().PID
+	check(m.t, unix.Kill(server, unix.SIGKILL))
+	sys.AwaitExit(server, time.Minute)
 	await(m.t, func() bool { return errors.Is(unix.Statfs(m.root, &unix.Statfs_t{}), unix.ENOTCONN) })
 }
 

@@ -30,6 +30,7 @@ func TestAnOrdinaryUserFreesAStuckMountOrIsToldHow(t *testing.T) {
 	const script = `"$0" mount a,b.zt m
 		server=$(sed -n 's/.*"pid": *\([0-9]*\).*/\1/p' m/.tensorfs/status.json)
 		kill -STOP "$server"; trap 'kill "$server"; kill -CONT "$server"' EXIT
+		while grep -sh '^State:' /proc/"$server"/task/*/status | grep -qv stopped; do sleep 0.01; done # as in suspend
 		"$0" unmount m; test ! -e m`
 	const hideControls = "mount -t tmpfs none /sys/fs/fuse"
 	wantFailure(t, asOrdinaryUser(t, hideControls, script), 4, "sudo umount -f")

@@ -204,6 +204,12 @@ func (m mounted) status() (report status.Report) {
 	return report
 }
 
+// awaitReleases waits until the server has no file open. The kernel reports a close only after close has returned.
+func (m mounted) awaitReleases() {
+	m.t.Helper()
+	await(m.t, func() bool { return m.status().OpenFiles == 0 })
+}
+
 func (m mounted) wantBytes(name string, want []byte) {
 	m.t.Helper()
 	if got := m.read(name); !bytes.Equal(got, want) {

@@ -129,7 +129,9 @@ func TestAnEditCanBeRemovedAfterMovesOnAFullDisk(t *testing.T) {
 	disk := smallDisk(t)
 	m := mountWritable(t, writeModel(t, fixture.Safetensors(tensors)), disk+"/edits")
 	m.rewrite("edited.bin", string(tensors["edited"]))
+	m.awaitReleases()  // a view would copy a file that has a writer, and free that space while the disk is to be full
 	m.read(editedView) // its snapshot must not keep the space
+	m.awaitReleases()
 	fill(t, disk)
 	var err error
 	for i := 0; err == nil; i++ {

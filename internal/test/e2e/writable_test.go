@@ -176,6 +176,7 @@ func TestAFullDiskLeavesTheTensorAsItWas(t *testing.T) {
 		t.Error("the view has wrong bytes")
 	}
 	_ = os.WriteFile(m.path("filler"), large, 0o644)
+	m.awaitReleases() // an open view would keep the file
 	check(t, os.Remove(m.path("small.bin")))
 	wantFolder(t, disk, ".tensorfs-journal", "filler")
 }
