@@ -158,7 +158,7 @@ func (file *File) CountPassthrough() { file.fs.activity.passthroughOpens.Add(1) 
 // Close closes the file. Data from a mapping is valid only until then.
 func (file *File) Close() error {
 	if file.content.isCounted() {
-		file.fs.activity.openFiles.Add(-1)
+		defer file.fs.activity.openFiles.Add(-1) // last, so that a count of 0 means that all is released
 	}
 	defer file.node.release()
 	return file.content.Close()

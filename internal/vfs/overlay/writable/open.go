@@ -138,7 +138,7 @@ func (d *Folder) withSpace(ctx context.Context, work func() error) error {
 	if !isDiskFull(err) {
 		return err
 	}
-	if err := awaitClosed(ctx, d.allWriters()); err != nil {
+	if err := awaitClosedWithin(ctx, d.allWriters(), fullPatience); err != nil {
 		return err
 	}
 	d.mu.Lock()

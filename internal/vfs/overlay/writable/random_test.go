@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -89,6 +90,22 @@ func TestAMappingOfAGrownFileHasItsSpace(t *testing.T) {
 	check(t, h.Write([]byte{0}, 4*tensorSize-1)) // as np.memmap does
 	s.toggleFull()
 	check(t, h.WriteBack(make([]byte, 4*tensorSize), 0))
+}
+
+func TestAViewOnAFullDiskWaitsForACloseThatIsReportedLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(t, 0)
+		defer s.folder.Close()
+		if !s.canFill {
+			t.Skip("it needs the right to mount a tmpfs")
+		}
+		edit := strings.Repeat("x", tensorSize)
+		h := s.folder.open("a.bin", os.O_WRONLY|os.O_TRUNC)
+		check(t, errors.Join(h.Write([]byte(edit), 0), h.Flush()))
+		s.toggleFull()
+		time.AfterFunc(100*time.Millisecond, func() { _ = h.Close() })
+		s.folder.wantView("a", edit)
+	})
 }
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
