@@ -110,11 +110,21 @@ def status(model):
     return model._client.read_json(".tensorfs/status.json")
 
 
-def is_running(pid):
+def _stat(pid):
+    """The fields of /proc/PID/stat that follow the name, or none if the process has gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return []
+
+
+def is_running(pid):
+    return _stat(pid)[:1] not in ([], [b"Z"])
+
+
+def children_of(parent):
+    """Not every kernel has /proc/PID/task/TID/children."""
+    return [int(path.name) for path in Path("/proc").glob("[0-9]*") if _stat(path.name)[1:2] == [b"%d" % parent]]
 
 
 def counting(*shape):

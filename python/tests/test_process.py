@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 import tensorfs
-from tests.support import TIMEOUT, Case, counting, is_running, status
+from tests.support import TIMEOUT, Case, children_of, counting, is_running, status
 
 
 class Failures(Case):
@@ -126,7 +126,7 @@ class Lifetime(Case):
                 """
                 python = self.start_python(code, f"http://127.0.0.1:{silent.getsockname()[1]}/model.safetensors")
                 with silent.accept()[0]:
-                    server = int(Path(f"/proc/{python.pid}/task/{python.pid}/children").read_text())
+                    (server,) = children_of(python.pid)
                     python.send_signal(fatal)
                     self.wait_for(lambda server=server: not is_running(server))
                     python.wait(TIMEOUT)
