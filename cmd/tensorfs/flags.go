@@ -126,7 +126,7 @@ func treeFlags(cmd *cobra.Command, config *daemon.Config) {
 	flags := cmd.Flags()
 	flags.Var((*sizeFlag)(&config.Model.CacheSize), "cache-size",
 		"the cache's limit: 512MiB, 8G (default: the folder's)")
-	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not check digests")
+	flags.BoolVar(&config.Model.NoVerify, "no-verify", false, "do not verify checksums")
 	flags.BoolVar(&config.Model.NoMmap, "no-mmap", false, "read the source with pread; do not map it")
 	flags.Var((*sizeFlag)(&config.FS.MaxShardSize), "max-shard-size", "cut the safetensors view into shards")
 	flags.BoolVar(&config.FS.Nest, "nest", false, "let dots in names make folders")

@@ -37,7 +37,7 @@ func newMount(programArgs []string) *cobra.Command {
 background until the folder is unmounted, and logs its errors in
 $XDG_STATE_HOME/tensorfs/server.log (by default under ~/.local/state).
 
-SOURCE is a model file, a shard index, a model's folder or an address. DIR is
+SOURCE is a model file, a shard index, a model's folder or a URL. DIR is
 created if it is missing, and then removed at unmount. With -f, DIR may be
 /dev/fd/N, a FUSE descriptor that another program has mounted.
 

@@ -192,6 +192,9 @@ func (b *builder) table(slot arch.GGUFSlot, isTied bool) (sources []*tensor.Tens
 		if b.family.Name == "gemma2" || isTied && isSame && b.family.Name != "gpt-oss" {
 			return nil, false
 		}
+		if isTied && head == nil { // it is the embedding that is missing, and its own slot says so
+			return nil, false
+		}
 		source = head
 	}
 	if source == nil {
