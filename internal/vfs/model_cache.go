@@ -2,7 +2,6 @@ package vfs
 
 import (
 	"context"
-	"crypto/sha256"
 	"maps"
 	"sync"
 	"syscall"
@@ -53,7 +52,7 @@ type modelCache struct {
 type modelVersion struct {
 	path    string
 	entry   catalog.Entry
-	content [sha256.Size]byte
+	content catalog.Content
 	id      snapshotID
 	created time.Time
 }

@@ -41,8 +41,10 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 	s.close = func() { _ = m.Close() }
 	s.ready = Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
 	s.ready.Notes = notes(m)
-	content := catalog.ContentOf(m)
-	err = s.claim(&config, identityOf(config, m.Source(), content[:]))
+	content, err := catalog.ContentOf(m)
+	if err == nil {
+		err = s.claim(&config, identityOf(config, m.Source(), content[:]))
+	}
 	if err == nil {
 		s.server, err = fs.Mount((*formats.Model)(m), s.ready.Dir, &config.FS)
 	}

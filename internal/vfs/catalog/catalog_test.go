@@ -3,6 +3,7 @@ package catalog_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -110,6 +111,30 @@ func TestContentChangesWithWhatTheFlagsMake(t *testing.T) {
 	}
 	if withoutA == content(recipe.Recipe{Drop: []string{"b"}}) {
 		t.Error("other tensors of the same file have the same content")
+	}
+}
+
+func TestContentCoversTheLastOfManyTensors(t *testing.T) {
+	tensors := map[string][]byte{}
+	for i := range 1000 {
+		tensors[fmt.Sprintf("t%03d", i)] = []byte{1}
+	}
+	source := t.TempDir() + "/m.safetensors"
+	write(t, source, fixture.Safetensors(tensors))
+	without := func(name string) catalog.Content {
+		m, err := opener(t, recipe.Recipe{Drop: []string{name}})(t.Context(), source)
+		check(t, err)
+		defer m.Close()
+		content, err := catalog.ContentOf(m)
+		check(t, err)
+		return content
+	}
+	withoutLast := without("t999")
+	if withoutLast != without("t999") {
+		t.Error("the same model has two contents")
+	}
+	if withoutLast == without("t998") {
+		t.Error("models that differ in their last tensor have the same content")
 	}
 }
 

@@ -1,21 +1,13 @@
 package catalog
 
 import (
-	"bufio"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 
-	"tensorfs/formats/tensor"
-	"tensorfs/internal/array"
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
-	"tensorfs/internal/write/jsontext"
 )
 
 // A Stamp records what an open model was read from, so that a later change on disk can be noticed.
@@ -23,7 +15,7 @@ type Stamp struct {
 	source     string
 	sourceInfo fs.FileInfo // nil for an address
 	files      []source.File
-	Content    [sha256.Size]byte // see [ContentOf]
+	Content    Content
 }
 
 // OpenStamped is [OpenFinished] for a caller that keeps the model open.
@@ -38,7 +30,11 @@ func OpenStamped(ctx context.Context, e Entry, open Opener) (*model.Model, *Stam
 		return nil, nil, err
 	}
 	stamp.files = filesOf(m)
-	stamp.Content = ContentOf(m)
+	stamp.Content, err = contentOf(m, stamp.files)
+	if err != nil {
+		_ = m.Close()
+		return nil, nil, err
+	}
 	return m, stamp, nil
 }
 
@@ -66,72 +62,3 @@ func (s *Stamp) IsCurrent() bool {
 
 // FileCount returns the number of files that the model is read from.
 func (s *Stamp) FileCount() int { return len(s.files) }
-
-// ContentOf is equal for two models only if all their tensors, metadata and side files are. It reads no data.
-func ContentOf(m *model.Model) [sha256.Size]byte {
-	files := filesOf(m)
-	identities := make([]string, len(files))
-	for i, file := range files {
-		identities[i] = file.Identity()
-	}
-	slices.Sort(identities) // a checkpoint's files open in any order
-
-	hash := sha256.New()
-	w := bufio.NewWriter(hash)
-	fmt.Fprintf(w, "%q\n", identities)
-	for _, side := range m.SideFiles() {
-		fmt.Fprintf(w, "%q %v\n", side.Path, side.Err)
-	}
-	if m.IsChanged() {
-		describeChanges(w, m)
-	}
-	_ = w.Flush() // writing to a hash cannot fail
-	return [sha256.Size]byte(hash.Sum(nil))
-}
-
-// describeChanges covers what the files' identities do not. Flags read more than the model's
-// files: an overlay's journal can remove a tensor, and an adapter's config can scale one.
-func describeChanges(w io.Writer, m *model.Model) {
-	fmt.Fprintf(w, "%s\n", jsontext.Append(nil, m.Header().Metadata))
-	var text []byte
-	for i := range m.Header().Tensors {
-		t := &m.Header().Tensors[i]
-		text = appendCounted(text[:0], t.Name)
-		if m.IsTensorChanged(i) {
-			text = appendTensor(text, t)
-		}
-		text = append(text, '\n')
-		_, _ = w.Write(text) // writing to a hash cannot fail
-	}
-}
-
-func appendTensor(text []byte, t *tensor.Tensor) []byte {
-	text = appendType(text, t.DType, t.Shape)
-	text = appendCounted(text, t.Layout)
-	text = jsontext.Append(text, t.Attributes)
-	for i := range t.Parts {
-		part := &t.Parts[i]
-		text = appendCounted(text, part.Name)
-		text = appendType(text, part.DType, part.Shape)
-		if part.Err != nil {
-			text = appendCounted(text, part.Err.Error())
-		} else {
-			text = array.Of(part).AppendKey(text)
-		}
-	}
-	return text
-}
-
-func appendType(text []byte, dtype tensor.DType, shape tensor.Shape) []byte {
-	text = appendCounted(text, string(dtype))
-	text = binary.AppendUvarint(text, uint64(len(shape)))
-	for _, side := range shape {
-		text = binary.AppendVarint(text, side)
-	}
-	return text
-}
-
-// appendCounted puts the length first, so that no name can pass for two.
-func appendCounted(text []byte, s string) []byte {
-	return append(binary.AppendUvarint(text, uint64(len(s))), s...)
-}
