@@ -9,8 +9,14 @@ import (
 func (m *Model) Files() []source.File {
 	var files []source.File
 	seen := map[tensor.File]bool{}
+	var previous source.File // most tensors lie in the same file as the one before
 	add := func(file tensor.File) {
-		if stored, ok := file.(source.File); ok && !seen[file] {
+		stored, isStored := file.(source.File)
+		if !isStored || stored == previous {
+			return
+		}
+		previous = stored
+		if !seen[file] {
 			seen[file] = true
 			files = append(files, stored)
 		}

@@ -85,7 +85,9 @@ func New(origin Origin, contents Change) *Model {
 func (m *Model) Derive(change Change) *Model {
 	derived := *m
 	derived.notes = slices.Concat(m.notes, change.Notes)
-	derived.files = slices.Concat(m.Files(), change.Files)
+	if change.Header != nil || change.Files != nil || change.With != nil { // else it spares a pass over the tensors
+		derived.files = slices.Concat(m.Files(), change.Files)
+	}
 	derived.flags = slices.Concat(m.flags, change.Flags)
 	derived.journalFlags = slices.Concat(m.journalFlags, change.JournalFlags)
 	derived.sideFiles = m.sideFiles.with(change.SideFiles, change.Put)

@@ -58,13 +58,12 @@ func (t Ties) tieComputed(tensors []tensor.Tensor, computed []uint32) {
 		file         tensor.File
 		offset, size int64
 	}
-	arrayOf := func(i uint32) *array.Array { return array.Of(&skipEmpty(tensors[i].Parts)[0]) }
+	partOf := func(i uint32) *tensor.Part { return &skipEmpty(tensors[i].Parts)[0] }
 	alike := map[start][]uint32{}
 	for _, i := range computed {
-		for first := range arrayOf(i).Extents {
+		if first := partOf(i).FirstExtent(); first != nil {
 			id := start{file: first.File, offset: first.Offset, size: tensors[i].Size()}
 			alike[id] = append(alike[id], i)
-			break
 		}
 	}
 	for _, group := range alike {
@@ -73,7 +72,7 @@ func (t Ties) tieComputed(tensors []tensor.Tensor, computed []uint32) {
 		}
 		owners := map[string]uint32{}
 		for _, i := range group {
-			key := arrayOf(i).Key()
+			key := array.Of(partOf(i)).Key()
 			if _, seen := owners[key]; !seen {
 				owners[key] = i
 			}

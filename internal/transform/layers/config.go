@@ -92,15 +92,15 @@ type configEdit struct {
 // editLayerSettings edits one config of the chain. The innermost one must explain how the layers differ.
 func (s *selection) editLayerSettings(settings *config.Object, modelType string, isInnermost bool) error {
 	count := countIn(settings, s.stack)
-	if count == 0 && arch.MayCountLayers(settings, s.count) && arch.Find(modelType) == nil {
+	isKnownType := arch.Find(modelType) != nil
+	if count == 0 && arch.MayCountLayers(settings, s.count) && !isKnownType {
 		return errors.New("the key that counts its layers is not known")
 	}
 	count = cmp.Or(count, s.count)
 	if highest := slices.Max(s.order); highest >= count || count > maxLayers {
 		return fmt.Errorf("it counts %d layers, and the model has %s", count, s.stack.describe(s.count))
 	}
-	e := &configEdit{order: s.order, count: count, kinds: make([]string, count)}
-	e.isKnownType = arch.Find(modelType) != nil
+	e := &configEdit{order: s.order, count: count, isKnownType: isKnownType, kinds: make([]string, count)}
 	if role, reason := arch.RoleOfType(settings, modelType); !e.allows(role) {
 		return errors.New(reason)
 	}
