@@ -3,27 +3,18 @@ package main
 import (
 	"fmt"
 	"os/signal"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tensorfs/internal/cli/daemon"
 	"tensorfs/internal/cli/exit"
 	"tensorfs/internal/cli/term"
-	"tensorfs/internal/lazy"
 	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/mount/status"
 	"tensorfs/internal/names"
 	"tensorfs/internal/phrase"
-	"tensorfs/internal/recipe"
 	"tensorfs/internal/sys"
 )
-
-// optionFlags can also be set with -o, since an fstab line has no flags. So can the flags that change the model.
-var optionFlags = []string{
-	"all", "allow-other", "cache-dir", "cache-size", "max-shard-size", "nest", "no-mmap", "no-verify", "writable",
-}
 
 // newMount takes the program's arguments, with which the background server is started.
 func newMount(programArgs []string) *cobra.Command {
@@ -90,33 +81,6 @@ they are read:
 	flags.StringArrayVarP(&options, "options", "o", nil, "mount options, as `a,b=c`")
 	treeFlags(cmd, &config)
 	return cmd
-}
-
-// Commas separate the words of -o, except inside quotes, which SELinux contexts need.
-var optionWord = lazy.Regexp(`(?:"[^"]*"|[^,])+`)
-
-// applyOptions sets the flags that -o words name, and returns the other words.
-func applyOptions(cmd *cobra.Command, options []string) (others []string, err error) {
-	for _, word := range optionWord().FindAllString(strings.Join(options, ","), -1) {
-		key, value, hasValue := strings.Cut(word, "=")
-		name := strings.ReplaceAll(key, "_", "-")
-		changesModel := slices.ContainsFunc(recipe.Flags, func(flag *recipe.Flag) bool { return flag.Name == name })
-		if !changesModel && !slices.Contains(optionFlags, name) {
-			others = append(others, word)
-			continue
-		}
-		flag := cmd.Flags().Lookup(name)
-		if !hasValue {
-			value = flag.NoOptDefVal
-		}
-		if len(value) > 1 && value[0] == '"' {
-			value = strings.TrimSuffix(value[1:], `"`)
-		}
-		if err := flag.Value.Set(value); err != nil {
-			return nil, fmt.Errorf("invalid option %q: %w", word, err)
-		}
-	}
-	return others, nil
 }
 
 func mount(cmd *cobra.Command, config daemon.Config, foreground bool, programArgs []string) error {

@@ -54,9 +54,6 @@ func (m *Model) Component(name string) *Model {
 	return New(origin, Change{Header: header, SideFiles: subfolder{SideFileSet: m, prefix: name + "/"}})
 }
 
-// Put returns the side files that transforms have added, replaced or removed.
-func (m *Model) Put() map[string]SideFile { return m.sideFiles.put }
-
 // A subfolder shows the side files under a prefix as those of a model of its own.
 type subfolder struct {
 	SideFileSet

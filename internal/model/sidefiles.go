@@ -101,6 +101,9 @@ func (m *Model) SideFiles() []SideFile {
 	return slices.SortedFunc(maps.Values(kept), func(a, b SideFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
+// Put returns the side files that transforms have added, replaced or removed.
+func (m *Model) Put() map[string]SideFile { return m.sideFiles.put }
+
 // SidePaths returns where the side files that were found are, also those that transforms have replaced or removed.
 func (m *Model) SidePaths() (paths []string) {
 	if m.sideFiles.found != nil {

@@ -70,6 +70,11 @@ var (
 		`\.(safetensors|bin)(\.index\.json)?$`)
 )
 
+// IsConfigOrTokenizer reports whether loaders read a model's settings or its tokenizer from a file of that name.
+func IsConfigOrTokenizer(name string) bool {
+	return slices.Contains(configNames, name) || slices.Contains(tokenizerNames, name)
+}
+
 func isVocabulary(name string) bool {
 	return slices.Contains(tokenizerNames, name) && !slices.Contains(tokenizerSettings, name)
 }
