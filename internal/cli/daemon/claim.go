@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -18,10 +19,15 @@ func (s *started) claim(config *Config, identity string) (err error) {
 		return nil
 	}
 	s.point, s.ready.Dir, err = claimFolder(*config, s.ready.Source)
-	if isSameMount(err, identity) {
+	taken, isTaken := errors.AsType[*mounts.TakenError](err)
+	if !isTaken || taken.Report == nil { // only a live mount says what it is
+		return err
+	}
+	if taken.Identity == identity {
 		return errSameMount
 	}
-	return err
+	taken.IsOtherVersion = taken.Source == s.ready.Source
+	return taken
 }
 
 // claimFolder takes the mount point, unless the mount would cover something that the

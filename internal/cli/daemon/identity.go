@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-
-	"tensorfs/internal/mount/mounts"
 )
 
 // errSameMount says that the folder already shows just what was asked for, so that there is nothing to do.
@@ -27,10 +25,4 @@ func identityOf(config Config, source string, content []byte) string {
 		fmt.Fprintf(hash, "%q\n", overlay)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
-}
-
-// isSameMount reports whether claiming a folder failed on a live mount with that identity.
-func isSameMount(err error, identity string) bool {
-	taken, isTaken := errors.AsType[*mounts.TakenError](err)
-	return isTaken && taken.Report != nil && taken.Identity == identity
 }

@@ -70,15 +70,23 @@ func clearDeadMount(dir string) error {
 	if !mount.Current() {
 		return nil
 	}
-	return &TakenError{health}
+	return &TakenError{Health: health}
 }
 
 // A TakenError says that a folder has a tensorfs mount whose server is not dead.
-type TakenError struct{ Health }
+type TakenError struct {
+	Health
+	// IsOtherVersion says that the mount has the source that was asked for, and yet is not the same.
+	IsOtherVersion bool
+}
 
 func (e *TakenError) Error() string {
-	return fmt.Sprintf("%s: %s is already mounted there; run `tensorfs unmount %s` first",
-		e.Mountpoint, e.Source, names.ShellWord(e.Mountpoint))
+	var difference string
+	if e.IsOtherVersion {
+		difference = ", with other flags or from before it changed"
+	}
+	return fmt.Sprintf("%s: %s is already mounted there%s; run `tensorfs unmount %s` first",
+		e.Mountpoint, e.Source, difference, names.ShellWord(e.Mountpoint))
 }
 
 func claim(dir string) (*Point, error) {

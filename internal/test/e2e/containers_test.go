@@ -88,10 +88,11 @@ func TestTheSameMountCanBeAskedForAgain(t *testing.T) {
 		t.Errorf("got %+v", done)
 	}
 	for _, flags := range [][]string{{}, {"--drop=b"}, {"--drop=a", "--nest"}, {"--drop=a", "--no-verify"}} {
-		wantFailure(t, again(flags...), 4, "already mounted")
+		wantFailure(t, again(flags...), 4, "already mounted there, with other flags or from before it changed")
 	}
+	wantFailure(t, run(t, binary, "mount", abc(t), m.root), 4, "already mounted there; run")
 	check(t, os.WriteFile(source, fixture.Safetensors(map[string][]byte{"a": {1}, "b": {3}}), 0o644))
-	wantFailure(t, again("--drop=a"), 4, "already mounted")
+	wantFailure(t, again("--drop=a"), 4, "already mounted there, with other flags or from before it changed")
 }
 
 func TestAShardedViewHasTheFilesThatConvertWrites(t *testing.T) {
