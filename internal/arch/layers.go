@@ -17,8 +17,6 @@ type LayerName struct {
 	Rest   string // with its leading separator
 }
 
-func (n LayerName) String() string { return n.Stack + strconv.Itoa(n.Number) + n.Rest }
-
 // layerName matches the first number that follows a word for a list of layers. Experts, heads and the
 // states of an optimizer are numbered too, but under other words.
 var layerName = lazy.Regexp(`^((?:.*?[./])??(?:\w*(?:layers?|blocks?)|h|blk)[./])(0|[1-9]\d{0,5})([./].*)$`)

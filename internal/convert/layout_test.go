@@ -48,7 +48,7 @@ func withEdits(t *testing.T, source string, files map[string]string) *model.Mode
 		text = strings.ReplaceAll(text, "FINGERPRINT", origin.Model)
 		fixture.Write(t, []byte(text), dir, name)
 	}
-	m := must(overlay.From(dir)(t.Context(), open(t, source)))
+	m := must(must(overlay.Read(dir)).Apply(t.Context(), open(t, source)))
 	t.Cleanup(func() { m.Close() })
 	return m
 }

@@ -12,7 +12,6 @@ import (
 
 	"tensorfs/internal/model"
 	"tensorfs/internal/source"
-	"tensorfs/internal/transform"
 	"tensorfs/internal/vfs/overlay/journal"
 )
 
@@ -34,17 +33,6 @@ func Read(dir string) (*Overlay, error) {
 		return nil, err
 	}
 	return &Overlay{Dir: dir, Journal: log}, nil
-}
-
-// From returns the transform that applies the edits in dir.
-func From(dir string) transform.Func {
-	return func(ctx context.Context, m *model.Model) (*model.Model, error) {
-		o, err := Read(dir)
-		if err != nil {
-			return nil, err
-		}
-		return o.Apply(ctx, m)
-	}
 }
 
 // Apply returns m with the edits. It refuses an overlay that was made on another model, or with flags that mean

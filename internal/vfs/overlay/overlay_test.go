@@ -16,7 +16,11 @@ import (
 )
 
 func applyOverlay(t *testing.T, m *model.Model, dir string) (*model.Model, string, error) {
-	edited, err := overlay.From(dir)(t.Context(), m)
+	edits, err := overlay.Read(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	edited, err := edits.Apply(t.Context(), m)
 	if err != nil {
 		return nil, "", err
 	}
