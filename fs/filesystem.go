@@ -4,12 +4,12 @@ package fs
 
 import (
 	"context"
-	"errors"
 	"path"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/vfs"
 )
 
@@ -107,7 +107,7 @@ func (f *fileSystem) statusOf(ctx context.Context, err error, pathOf func() stri
 		return fuse.EINTR
 	}
 	f.core.Report(pathOf(), err)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if fault.IsDiskFull(err) {
 		return fuse.Status(syscall.ENOSPC)
 	}
 	return fuse.EIO

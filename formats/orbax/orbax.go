@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"tensorfs/formats/orbax/internal/ocdbt"
 	"tensorfs/formats/tensor"
@@ -72,3 +73,6 @@ func has(f *training.Folder, name string) (bool, error) {
 	}
 	return err == nil, err
 }
+
+// IsUnfinished reports whether a path is, or lies in, a folder that Orbax has not finished saving.
+func IsUnfinished(path string) bool { return strings.Contains(path, ".orbax-checkpoint-tmp") }

@@ -37,11 +37,9 @@ func (j *job) planFolder() ([]output, error) {
 	if err != nil {
 		return nil, err
 	}
-	var folders, barriers, old []output
+	var barriers, old []output
 	subfolders := subfoldersOf(sideFiles)
-	for _, dir := range subfolders {
-		folders = append(folders, output{path: out + dir, isFolder: true})
-	}
+	folders := folderOutputs(out, subfolders)
 	for _, name := range names {
 		barriers = append(barriers, textOutput(out+name, unfinished))
 	}
@@ -72,6 +70,13 @@ func subfoldersOf(sideFiles []model.SideFile) (dirs []string) {
 	}
 	slices.Sort(dirs)
 	return slices.Compact(dirs)
+}
+
+func folderOutputs(out string, subfolders []string) (folders []output) {
+	for _, dir := range subfolders {
+		folders = append(folders, output{path: out + dir, isFolder: true})
+	}
+	return folders
 }
 
 func (j *job) planSideFiles(out string, sideFiles []model.SideFile) (outputs []output, err error) {

@@ -18,7 +18,7 @@ func (j *job) planPipeline() ([]output, error) {
 	if err != nil {
 		return nil, err
 	}
-	var folders, old, weights []output
+	var old, weights []output
 	barriers := []output{textOutput(out+model.PipelineIndex, unfinished)}
 	for _, file := range sideFiles {
 		if file.Kind != model.Weights {
@@ -33,9 +33,7 @@ func (j *job) planPipeline() ([]output, error) {
 		weights = slices.Concat(weights, shards, named)
 	}
 	subfolders := subfoldersOf(sideFiles)
-	for _, dir := range subfolders {
-		folders = append(folders, output{path: out + dir, isFolder: true})
-	}
+	folders := folderOutputs(out, subfolders)
 	present, fallbacks := companion.Present(out, subfolders)
 	// Fallback weights go too: with any weights at its top, the folder would be taken for that model.
 	for _, name := range slices.Concat(present, fallbacks) {

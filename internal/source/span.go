@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"syscall"
 	"time"
 
 	"tensorfs/internal/fault"
@@ -97,7 +96,7 @@ func (s *span) get(i int) (_ content, err error) {
 		_, err := dst.WriteAt(memory.data, 0)
 		return err
 	})
-	isDiskFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	isDiskFull := fault.IsDiskFull(err)
 	switch {
 	case isDiskFull && memory.data == nil:
 		err = download()

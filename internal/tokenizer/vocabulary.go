@@ -146,19 +146,15 @@ func (s settings) isPlaceholder(text string) bool {
 // stored returns a token as the GGUF has it.
 func (v *vocabulary) stored(id int) token {
 	t := v.tokens[id]
-	isTaken := func(text string) bool {
-		_, found := v.ids[text]
-		return found
-	}
 	switch {
 	case t.kind == absent:
 		t = token{text: fmt.Sprintf("[PAD%d]", id), score: paddingScore, kind: unused}
-		for isTaken(t.text) {
+		for v.hasTexts(t.text) {
 			t.text += "_"
 		}
 	case t.kind == userDefined && v.algorithm != byteLevelBPE:
 		// llama.cpp looks for these in the text, and prints them, without translating spaces.
-		if spaced := strings.ReplaceAll(t.text, spaceMark, " "); !isTaken(spaced) {
+		if spaced := strings.ReplaceAll(t.text, spaceMark, " "); !v.hasTexts(spaced) {
 			t.text = spaced
 		}
 	}

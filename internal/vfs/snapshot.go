@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"strings"
 	"syscall"
 	"time"
 
@@ -59,16 +58,9 @@ func (s *snapshot) pathOf(n tree.Node) string { return s.prefix + s.tree.Path(n)
 
 // find returns the node at a path of the tree, which may lead into a view.
 func (s *snapshot) find(path string) (tree.Node, error) {
-	n := tree.Root
-	if path == "." {
-		return n, nil
-	}
-	for name := range strings.SplitSeq(path, "/") {
-		var found bool
-		n, found = s.tree.Lookup(n, name)
-		if !found {
-			return 0, syscall.ENOENT
-		}
+	n, found := s.tree.FindWithViews(path)
+	if !found {
+		return 0, syscall.ENOENT
 	}
 	return n, nil
 }

@@ -49,7 +49,6 @@ func openCore(ctx context.Context, config Config) (_ *vfs.FS, modelNotes []strin
 		if err != nil {
 			return nil, nil, err
 		}
-		collectAfterOpening(len(m.Header().Tensors))
 		return vfs.New(m, options), notes(m), nil
 	}
 	changes, err := config.Recipe.Anchored()

@@ -32,7 +32,6 @@ func mountOne(ctx context.Context, config Config) (s started, err error) {
 		return s, err
 	}
 	header := m.Header()
-	collectAfterOpening(len(header.Tensors))
 	s.close = func() { _ = m.Close() }
 	s.ready = Ready{Source: m.Source(), Format: listing.Format(header), Tensors: len(header.Tensors)}
 	s.ready.Notes = notes(m)
@@ -99,11 +98,16 @@ func mountStatus(err error) error {
 func open(ctx context.Context, config Config) (*model.Model, error) {
 	disarm := context.AfterFunc(ctx, func() { signal.Reset(syscall.SIGINT, syscall.SIGTERM) })
 	m, err := config.Recipe.Open(ctx, config.Source, config.Model)
-	if disarm() {
-		return m, exit.WrapOpening(err)
+	isInterrupted := !disarm()
+	if isInterrupted {
+		if err == nil {
+			_ = m.Close()
+		}
+		return nil, ErrInterrupted
 	}
-	if err == nil {
-		_ = m.Close()
+	if err != nil {
+		return nil, exit.WrapOpening(err)
 	}
-	return nil, ErrInterrupted
+	collectAfterOpening(len(m.Header().Tensors))
+	return m, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tensorfs/formats/orbax"
 	"tensorfs/formats/tensorflow"
 	"tensorfs/internal/fault"
 	"tensorfs/internal/fault/limit"
@@ -84,8 +85,7 @@ const maxCheckpointDepth = 3
 func (c *chooser) leadsToCheckpoint(folder string, levels int) bool {
 	const maxListings = 256 // the folder may be a whole home directory
 	c.listings++
-	isUnfinished := strings.Contains(folder, ".orbax-checkpoint-tmp")
-	if c.listings > maxListings || isHidden(path.Base(folder)) || isUnfinished {
+	if c.listings > maxListings || isHidden(path.Base(folder)) || orbax.IsUnfinished(folder) {
 		return false
 	}
 	files, folders, _ := c.Folder.List(folder)

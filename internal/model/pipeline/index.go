@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"io"
 	"slices"
 	"strings"
 
@@ -31,7 +30,7 @@ func Components(index tensor.File) (components []Component, err error) {
 	if index.Size() > maxIndexBytes {
 		return nil, fault.Malformed("it has %d bytes, too many for the index of a pipeline", index.Size())
 	}
-	text, err := io.ReadAll(io.NewSectionReader(index, 0, index.Size()))
+	text, err := config.ReadText(index)
 	if err != nil {
 		return nil, err
 	}

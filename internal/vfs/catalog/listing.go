@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"tensorfs/formats/orbax"
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/choose"
@@ -98,7 +99,7 @@ func isIgnored(name string) bool {
 			return true
 		}
 	}
-	return strings.Contains(name, ".orbax-checkpoint-tmp")
+	return orbax.IsUnfinished(name)
 }
 
 // looksLikeModel reads the start of a file. It does not use the catalog's folder, which would keep the file open.

@@ -49,15 +49,23 @@ func (t *Tree) HasFolder(path string) bool {
 	return found && t.Kind(node) == Folder
 }
 
-// Find returns the node at a path, which is "." for [Root]. It does not enter the views.
+// Find is [Tree.FindWithViews] for a path outside the views.
 func (t *Tree) Find(path string) (node Node, found bool) {
+	if top, _, _ := strings.Cut(path, "/"); top == hiddenName {
+		return 0, false
+	}
+	return t.FindWithViews(path)
+}
+
+// FindWithViews returns the node at a path, which is "." for [Root].
+func (t *Tree) FindWithViews(path string) (node Node, found bool) {
 	if path == "." {
 		return Root, true
 	}
 	node = Root
 	for name := range strings.SplitSeq(path, "/") {
 		node, found = t.Lookup(node, name)
-		if !found || node == hiddenNode {
+		if !found {
 			return 0, false
 		}
 	}

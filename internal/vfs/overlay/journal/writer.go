@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/sys"
 )
 
@@ -74,7 +75,7 @@ func (w *Writer) truncate(size int64) error {
 
 func (w *Writer) refillReserve() {
 	err := sys.Allocate(w.file, sys.KeepSize, w.size, reserve) // not every file system can
-	w.isDiskFull = errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
+	w.isDiskFull = fault.IsDiskFull(err)
 	if err == nil {
 		w.reservedEnd = w.size + reserve
 	}

@@ -41,6 +41,7 @@ import (
 	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/sidecar"
+	"tensorfs/internal/mount/mounts"
 	"tensorfs/internal/sys"
 	"tensorfs/internal/vfs/overlay"
 	"tensorfs/internal/vfs/overlay/journal"
@@ -110,7 +111,7 @@ func Open(ctx context.Context, m *model.Model, dir string, nest bool) (*Folder, 
 func refuseSourceWithin(dir string, m *model.Model) error {
 	for _, file := range m.Paths() {
 		realFile, err := sys.RealPath(file)
-		if err == nil && strings.HasPrefix(realFile, strings.TrimSuffix(dir, "/")+"/") {
+		if err == nil && mounts.Within(realFile, dir) {
 			return fault.Misuse(
 				"the overlay %s holds a file of the source, %s, which is never written; choose another folder",
 				dir, file)

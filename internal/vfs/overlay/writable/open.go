@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/vfs/overlay"
 )
 
@@ -135,7 +136,7 @@ func (h *Handle) beginWriting(ctx context.Context, begin func() error) error {
 // withSpace runs work. If the disk is full, it frees what is only waiting to be freed, and runs work again.
 func (d *Folder) withSpace(ctx context.Context, work func() error) error {
 	err := work()
-	if !isDiskFull(err) {
+	if !fault.IsDiskFull(err) {
 		return err
 	}
 	if err := awaitClosedWithin(ctx, d.allWriters(), fullPatience); err != nil {
@@ -263,7 +264,7 @@ func (h *Handle) beginRewrite(needsSpace bool) error {
 		return err
 	}
 	rewrite, err := h.folder.newDraft(mode, size)
-	if isDiskFull(err) && !needsSpace {
+	if fault.IsDiskFull(err) && !needsSpace {
 		rewrite, err = h.folder.newDraft(mode, 0)
 	}
 	if err != nil {

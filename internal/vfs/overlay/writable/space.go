@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/sys"
 )
 
@@ -63,7 +64,7 @@ func reserve(file *os.File, start, end int64) (isReserved bool, err error) {
 	switch {
 	case errors.Is(err, unix.EOPNOTSUPP):
 		return false, nil
-	case isDiskFull(err):
+	case fault.IsDiskFull(err):
 		return false, fmt.Errorf("the overlay's disk has no room for %d more bytes: %w", end-start, err)
 	}
 	return err == nil, err
@@ -86,10 +87,8 @@ func fillHoles(file *os.File) error {
 	if err := unix.Fstat(int(file.Fd()), &stat); err != nil || stat.Blocks*512 >= stat.Size {
 		return err
 	}
-	if err := sys.Allocate(file, sys.KeepSize, 0, stat.Size); isDiskFull(err) {
+	if err := sys.Allocate(file, sys.KeepSize, 0, stat.Size); fault.IsDiskFull(err) {
 		return fmt.Errorf("the overlay's disk has no room for the holes of this sparse file: %w", err)
 	}
 	return nil
 }
-
-func isDiskFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
