@@ -18,19 +18,21 @@ type periodicList struct {
 	usual, last any
 }
 
+// The values of a config's layer_types.
 const (
-	fullAttention    = "full_attention"
-	slidingAttention = "sliding_attention"
+	FullAttention    = "full_attention"
+	SlidingAttention = "sliding_attention"
+	LinearAttention  = "linear_attention"
 )
 
 var periodicLists = []periodicList{
-	{"gemma2 gpt_oss vaultgemma", "layer_types", "", 2, slidingAttention, fullAttention},
-	{"gemma3_text", "layer_types", "sliding_window_pattern", 6, slidingAttention, fullAttention},
-	{"cohere2", "layer_types", "sliding_window_pattern", 4, slidingAttention, fullAttention},
-	{"olmo3", "layer_types", "", 4, slidingAttention, fullAttention},
+	{"gemma2 gpt_oss vaultgemma", "layer_types", "", 2, SlidingAttention, FullAttention},
+	{"gemma3_text", "layer_types", "sliding_window_pattern", 6, SlidingAttention, FullAttention},
+	{"cohere2", "layer_types", "sliding_window_pattern", 4, SlidingAttention, FullAttention},
+	{"olmo3", "layer_types", "", 4, SlidingAttention, FullAttention},
 	{
 		"qwen3_next qwen3_5_text qwen3_5_moe_text",
-		"layer_types", "full_attention_interval", 4, "linear_attention", fullAttention,
+		"layer_types", "full_attention_interval", 4, LinearAttention, FullAttention,
 	},
 	{"llama4_text smollm3", "no_rope_layers", "no_rope_layer_interval", 4, 1, 0},
 }
@@ -81,7 +83,7 @@ func ImpliedLists(settings *config.Object, modelType string, count int) map[stri
 		}
 	}
 	if isAmong(modelType, slidesAfterLeading) && UsesSlidingWindow(settings) {
-		addLeading("layer_types", "max_window_layers", fullAttention, slidingAttention)
+		addLeading("layer_types", "max_window_layers", FullAttention, SlidingAttention)
 	}
 	if isAmong(modelType, startsDense) {
 		addLeading("mlp_layer_types", "first_k_dense_replace", "dense", "sparse")
@@ -98,6 +100,22 @@ func either(isFirst bool, first, second any) any {
 
 // IsLastOfPeriod reports whether a layer is the last of a group of that many.
 func IsLastOfPeriod(layer, period int) bool { return period > 0 && (layer+1)%period == 0 }
+
+// Periodic returns false for the last layer of each period, which has full attention, and true for the others.
+func Periodic(layers, period int64) (isOtherKind []bool) {
+	for layer := range layers {
+		isOtherKind = append(isOtherKind, (layer+1)%period != 0)
+	}
+	return isOtherKind
+}
+
+// FirstPeriod returns the only period for which [Periodic] can give that list.
+func FirstPeriod(isOtherKind []bool) int64 {
+	if first := slices.Index(isOtherKind, false); first >= 0 {
+		return int64(first) + 1
+	}
+	return int64(len(isOtherKind)) + 1
+}
 
 // UsesSlidingWindow reports whether max_window_layers has any effect.
 func UsesSlidingWindow(settings *config.Object) bool {

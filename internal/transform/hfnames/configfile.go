@@ -95,7 +95,7 @@ func (d *draft) fit(c, whole *config.Object) (remarks []string, err error) {
 			return nil, fmt.Errorf("it lacks %s, and %w", key, d.err)
 		case got == "null" && d.implied(c, key) == d.Text(key):
 		case got == "":
-			c.Set(key, rawValue(d.Object, key))
+			c.Set(key, d.Raw(key))
 		case same(got, d.Text(key)):
 		case slices.Contains(d.sizes, key):
 			return nil, fmt.Errorf("it has %s", difference)
@@ -113,7 +113,7 @@ func (d *draft) makeStandalone(c, whole *config.Object) {
 	c.Delete("architectures")
 	for _, key := range []string{"bos_token_id", "eos_token_id", "pad_token_id", "dtype", "torch_dtype"} {
 		if !c.Has(key) && whole.Has(key) {
-			c.Set(key, rawValue(whole, key))
+			c.Set(key, whole.Raw(key))
 		}
 	}
 }
@@ -175,15 +175,10 @@ func (d *draft) implied(c *config.Object, key string) string {
 
 // valueIfAny returns a key's value as text, which may be "null", or "" if the key is missing.
 func valueIfAny(c *config.Object, key string) string {
-	if !slices.Contains(c.Keys(), key) {
+	if c.Raw(key) == nil {
 		return ""
 	}
 	return c.Text(key)
-}
-
-func rawValue(c *config.Object, key string) (raw json.RawMessage) {
-	_ = c.Get(key, &raw) // any value can be read as raw JSON
-	return raw
 }
 
 // same compares floats as the float32 that a GGUF holds, and other values as text.

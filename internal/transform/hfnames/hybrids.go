@@ -19,7 +19,7 @@ func (d *draft) qwen35() {
 	sizes := d.ggufKeys()
 	d.expect("ssm.inner_size", float64(sizes.Size("ssm.state_size")*sizes.Size("ssm.time_step_rank")))
 	d.ignore("full_attention_interval", "attention.recurrent_layers", "rope.dimension_sections")
-	d.setSize("layer_types", d.typesOfLayers("linear_attention", sizes.IsLinear))
+	d.setSize("layer_types", d.typesOfLayers(arch.LinearAttention, sizes.IsLinear))
 
 	sections, _ := d.values["rope.dimension_sections"].([]int32)
 	if len(sections) < 3 {
@@ -37,7 +37,7 @@ func (d *draft) typesOfLayers(kind string, isOfKind func(layer int64) bool) (typ
 		if isOfKind(layer) {
 			types = append(types, kind)
 		} else {
-			types = append(types, "full_attention")
+			types = append(types, arch.FullAttention)
 		}
 	}
 	return types
@@ -62,7 +62,7 @@ func (d *draft) adaptGemma4Keys() {
 func (d *draft) gemma4() {
 	d.decoder()
 	sizes := d.ggufKeys()
-	d.setSize("layer_types", d.typesOfLayers("sliding_attention", sizes.HasWindow))
+	d.setSize("layer_types", d.typesOfLayers(arch.SlidingAttention, sizes.HasWindow))
 	d.ignore("attention.sliding_window_pattern")
 	d.setStated("sliding_window", d.integer("attention.sliding_window", required))
 	d.Set("vocab_size_per_layer_input", d.dimension("token_embd", 0))
@@ -95,8 +95,8 @@ func (d *draft) gemma4() {
 	local := new(config.Object)
 	local.Set("rope_type", "default")
 	local.Set("rope_theta", float(d.number("rope.freq_base_swa", defaultTheta)))
-	parameters.Set("full_attention", global)
-	parameters.Set("sliding_attention", local)
+	parameters.Set(arch.FullAttention, global)
+	parameters.Set(arch.SlidingAttention, local)
 	d.Set("rope_parameters", parameters)
 }
 

@@ -47,8 +47,8 @@ func (d *draft) ropeByLayer() {
 	d.expect("rope.dimension_count", float64(d.headSize))
 	d.number("rope.freq_base", required) // llama.cpp and transformers have different defaults
 	parameters := new(config.Object)
-	parameters.Set("full_attention", d.scaled(d.theta("rope_theta", "rope.freq_base")))
-	parameters.Set("sliding_attention", d.theta("rope_local_base_freq", "rope.freq_base_swa"))
+	parameters.Set(arch.FullAttention, d.scaled(d.theta("rope_theta", "rope.freq_base")))
+	parameters.Set(arch.SlidingAttention, d.theta("rope_local_base_freq", "rope.freq_base_swa"))
 	d.Set("rope_parameters", parameters)
 }
 
@@ -147,7 +147,7 @@ func (d *draft) findRopeTables() {
 // attention.
 func ropeOf(c *config.Object) *config.Object {
 	rope, parameters := new(config.Object), c.Object("rope_parameters")
-	global := cmp.Or(parameters.Object("full_attention"), parameters)
+	global := cmp.Or(parameters.Object(arch.FullAttention), parameters)
 	for _, section := range []*config.Object{c, global, c.Object("rope_scaling")} {
 		for _, key := range []string{"rope_theta", "partial_rotary_factor", "factor"} {
 			var n float64
@@ -158,8 +158,8 @@ func ropeOf(c *config.Object) *config.Object {
 		kind := cmp.Or(section.String("rope_type"), section.String("type"), rope.String("rope_type"), "default")
 		rope.Set("rope_type", kind)
 	}
-	if local := parameters.Object("sliding_attention"); local.Has("rope_theta") {
-		rope.Set("rope_local_base_freq", rawValue(local, "rope_theta"))
+	if local := parameters.Object(arch.SlidingAttention); local.Has("rope_theta") {
+		rope.Set("rope_local_base_freq", local.Raw("rope_theta"))
 	}
 	if kind := rope.String("rope_type"); kind == "su" || kind == "yarn" && c.String("model_type") == "phi3" {
 		rope.Set("rope_type", "longrope")

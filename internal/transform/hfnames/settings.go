@@ -216,7 +216,7 @@ func (d *draft) gemma3() {
 		d.Set("sliding_window_pattern", d.layerTypes(6))
 	} else {
 		d.ignore("attention.sliding_window_pattern")
-		d.Set("layer_types", layerTypes(d.depth, 1))
+		d.setPeriodicLayerTypes(1)
 		d.Set("sliding_window_pattern", 1)
 	}
 	d.ropeByLayer()
@@ -228,9 +228,8 @@ func (d *draft) layerTypes(period int64) int64 {
 	const key = "attention.sliding_window_pattern"
 	switch hasWindow, isList := d.values[key].([]bool); {
 	case isList: // Ollama writes a bool for each layer
-		period = int64(slices.Index(append(slices.Clip(hasWindow), false), false)) + 1
-		agrees := func(kind string, isSliding bool) bool { return isSliding == (kind == "sliding_attention") }
-		if !slices.EqualFunc(layerTypes(d.depth, period), hasWindow, agrees) {
+		period = arch.FirstPeriod(hasWindow)
+		if !slices.Equal(arch.Periodic(d.depth, period), hasWindow) {
 			d.failf("%s%s does not repeat with one period over the layers", d.prefix, key)
 		}
 		d.ignore(key)
@@ -239,19 +238,13 @@ func (d *draft) layerTypes(period int64) int64 {
 	default:
 		d.alsoAssumed = append(d.alsoAssumed, fmt.Sprint("full attention in one layer of ", period))
 	}
-	d.Set("layer_types", layerTypes(d.depth, period))
+	d.setPeriodicLayerTypes(period)
 	return period
 }
 
-func layerTypes(depth, period int64) (types []string) {
-	for layer := range depth {
-		if (layer+1)%period == 0 {
-			types = append(types, "full_attention")
-		} else {
-			types = append(types, "sliding_attention")
-		}
-	}
-	return types
+func (d *draft) setPeriodicLayerTypes(period int64) {
+	hasWindow := arch.Periodic(d.depth, period)
+	d.Set("layer_types", d.typesOfLayers(arch.SlidingAttention, func(layer int64) bool { return hasWindow[layer] }))
 }
 
 func (d *draft) window() {

@@ -26,13 +26,6 @@ var familySettings = map[string]func(*settings){
 	"gpt2":      func(*settings) {},
 }
 
-// The values of layer_types.
-const (
-	fullAttention    = "full_attention"
-	slidingAttention = "sliding_attention"
-	linearAttention  = "linear_attention"
-)
-
 // attention sets what all families with rope share, and returns the size of a head.
 func (s *settings) attention() (headSize int64) {
 	headSize = s.size("attention.key_length")
@@ -68,7 +61,7 @@ func (s *settings) qwen() {
 	}
 	slides := s.numberOr(s.text, "max_window_layers", 0) < float64(s.size("block_count"))
 	if s.text.Has("layer_types") {
-		slides = slices.Contains(s.layerKinds(slidingAttention, 1), true)
+		slides = slices.Contains(s.layerKinds(arch.SlidingAttention, 1), true)
 	}
 	if slides || s.family.HasExperts() {
 		s.window = s.integerOr(s.text, "sliding_window", 0)
@@ -78,7 +71,7 @@ func (s *settings) qwen() {
 func (s *settings) qwen35() {
 	headSize, rope := s.attention(), s.ropeParameters("")
 	s.setSize("ssm.inner_size", s.size("ssm.state_size")*s.size("ssm.time_step_rank"))
-	isLinear := s.layerKinds(linearAttention, s.integerOr(s.text, "full_attention_interval", 4))
+	isLinear := s.layerKinds(arch.LinearAttention, s.integerOr(s.text, "full_attention_interval", 4))
 	s.setSize("full_attention_interval", s.period(isLinear))
 	rotated := s.partialRope(rope, headSize, "linear", "yarn")
 	// The sections give an image's axes their frequencies. For text all three axes have the same position.
@@ -97,7 +90,7 @@ func (s *settings) qwen35() {
 // layerKinds returns, for each layer, whether it is of that kind and does not have full attention.
 // Without layer_types, the last layer of each period has full attention.
 func (s *settings) layerKinds(kind string, period int64) []bool {
-	isOfKind := periodic(s.size("block_count"), period)
+	isOfKind := arch.Periodic(s.size("block_count"), period)
 	if !s.text.Has("layer_types") {
 		return isOfKind
 	}
@@ -108,25 +101,17 @@ func (s *settings) layerKinds(kind string, period int64) []bool {
 	}
 	for layer, name := range types {
 		isOfKind[layer] = name == kind
-		if name != kind && name != fullAttention {
+		if name != kind && name != arch.FullAttention {
 			s.failf("its layer_types has %.40q, which llama.cpp lacks in this architecture", name)
 		}
 	}
 	return isOfKind
 }
 
-// periodic returns false for the last layer of each period, and true for the others.
-func periodic(layers, period int64) (isNotLast []bool) {
-	for layer := range layers {
-		isNotLast = append(isNotLast, (layer+1)%period != 0)
-	}
-	return isNotLast
-}
-
 // period returns the period whose last layers are those with full attention.
 func (s *settings) period(isOtherKind []bool) int64 {
-	period := int64(slices.Index(append(slices.Clip(isOtherKind), false), false)) + 1
-	if !slices.Equal(isOtherKind, periodic(int64(len(isOtherKind)), period)) {
+	period := arch.FirstPeriod(isOtherKind)
+	if !slices.Equal(isOtherKind, arch.Periodic(int64(len(isOtherKind)), period)) {
 		s.refuse(s.text, "layer_types", "llama.cpp needs full attention in just the last layer of equal groups")
 	}
 	return period
@@ -134,13 +119,13 @@ func (s *settings) period(isOtherKind []bool) int64 {
 
 // alternatingWindow sets the window of an architecture in which llama.cpp assumes a period, unless it is told another.
 func (s *settings) alternatingWindow(configPeriod int64) {
-	slides := s.layerKinds(slidingAttention, configPeriod)
+	slides := s.layerKinds(arch.SlidingAttention, configPeriod)
 	assumed, _ := arch.GGUFPeriod(s.family.Name, true)
 	if s.family.Name == "gemma3" && !slices.Contains(slides, true) {
 		return
 	}
 	s.setSize("attention.sliding_window", s.integer(s.text, "sliding_window"))
-	if !slices.Equal(slides, periodic(int64(len(slides)), int64(assumed))) {
+	if !slices.Equal(slides, arch.Periodic(int64(len(slides)), int64(assumed))) {
 		s.setSize("attention.sliding_window_pattern", s.period(slides))
 	}
 }
@@ -170,13 +155,13 @@ func (s *settings) gemma2() {
 func (s *settings) gemma3() {
 	headSize := s.attention()
 	s.checkQueryScale(headSize)
-	s.wholeRope(s.ropeParameters(fullAttention), headSize, "linear")
+	s.wholeRope(s.ropeParameters(arch.FullAttention), headSize, "linear")
 	s.localRope()
 	s.alternatingWindow(s.integerOr(s.text, "sliding_window_pattern", 6))
 }
 
 func (s *settings) gemma4() {
-	slides := s.layerKinds(slidingAttention, 6)
+	slides := s.layerKinds(arch.SlidingAttention, 6)
 	slides[len(slides)-1] = false // transformers forces that
 	s.setSize("attention.sliding_window", s.integer(s.text, "sliding_window"))
 	s.set("attention.sliding_window_pattern", slides)
@@ -188,7 +173,7 @@ func (s *settings) gemma4() {
 	s.setSize("attention.value_length_swa", localSize)
 	s.setSize("rope.dimension_count", fullSize)
 	s.setSize("rope.dimension_count_swa", localSize)
-	s.proportionalRope(s.ropeParameters(fullAttention), fullSize)
+	s.proportionalRope(s.ropeParameters(arch.FullAttention), fullSize)
 	s.localRope()
 
 	// llama.cpp gives the layers that reuse keys and values those of the last two that do not.

@@ -26,7 +26,7 @@ func (s *settings) ropeParameters(layerType string) *config.Object {
 	if stated == nil && scaling == nil {
 		stated, _ = config.Parse([]byte(cmp.Or(defaultRopes[s.modelType], "{}")))
 	}
-	if isByLayer := stated.Has(fullAttention) || stated.Has(slidingAttention); isByLayer && layerType == "" {
+	if isByLayer := stated.Has(arch.FullAttention) || stated.Has(arch.SlidingAttention); isByLayer && layerType == "" {
 		s.refuse(s.text, "rope_parameters", "llama.cpp has one rope for all layers of this architecture")
 	} else if layerType != "" {
 		stated = stated.Object(layerType)
@@ -41,7 +41,7 @@ func (s *settings) ropeParameters(layerType string) *config.Object {
 	rope.Set("rope_theta", arch.DefaultTheta(s.modelType))
 	take(s.text, "rope_theta", "rope_theta")
 	take(s.text, "partial_rotary_factor", "partial_rotary_factor")
-	if layerType == slidingAttention {
+	if layerType == arch.SlidingAttention {
 		rope.Set("rope_theta", arch.DefaultTheta(""))
 		take(s.text, "rope_local_base_freq", "rope_theta")
 		scaling = nil
@@ -108,7 +108,7 @@ func (s *settings) scaledRope(rope *config.Object, rotated int64, scalings []str
 
 // localRope sets the rope of Gemma's layers with a window, which llama.cpp never scales.
 func (s *settings) localRope() {
-	rope := s.ropeParameters(slidingAttention)
+	rope := s.ropeParameters(arch.SlidingAttention)
 	if rope.String("rope_type") != "default" {
 		s.refuse(rope, "rope_type", "llama.cpp does not scale the rope of layers with a window")
 	}
