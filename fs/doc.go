@@ -32,7 +32,7 @@
 //   - Direct: each read(2) becomes READs whose answers go straight into the caller's buffer. If the answer
 //     is a slice of the source's mapping, that is the only copy. Small reads pay a round trip each.
 //   - Passthrough: the kernel reads a file that the server names, and asks nothing. It takes only a whole
-//     file, so it serves decoded entries of the cache.
+//     file, so it serves decoded tensors in the cache.
 //
 // A short answer to READ means the end of the file, and the kernel fills the rest of a page with zeros.
 // So a read that cannot be answered in full must fail. Where the caller has mapped the file, it then gets SIGBUS.

@@ -34,7 +34,7 @@ func newInodes() *inodes {
 	return &inodes{byID: map[uint64]*inode{root.id: root}, last: root.id}
 }
 
-// path returns the path of an id, with a name below it if that is not empty. It fails if the entry is gone.
+// path returns the path of an id, with a name below it if that is not empty. It fails if the node is gone.
 func (t *inodes) path(id uint64, name string) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

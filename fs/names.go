@@ -24,9 +24,9 @@ func (w *writableFileSystem) onPath(
 	})
 }
 
-// enter describes a folder's new entry to the kernel.
-func (w *writableFileSystem) enter(ctx context.Context, folderID uint64, entry string, out *fuse.EntryOut) error {
-	return w.lookup(ctx, folderID, vfs.Ref{Path: path.Dir(entry)}, path.Base(entry), out)
+// lookupNew describes a folder's new entry to the kernel.
+func (w *writableFileSystem) lookupNew(ctx context.Context, folderID uint64, at string, out *fuse.EntryOut) error {
+	return w.lookup(ctx, folderID, vfs.Ref{Path: path.Dir(at)}, path.Base(at), out)
 }
 
 // changeName runs a change of the names in a folder.
@@ -42,7 +42,7 @@ func (w *writableFileSystem) Lookup(
 	interrupt <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut,
 ) fuse.Status {
 	// Reserved paths never move. Looking one up can take a copy of a tensor, which must not hold up renames.
-	if entry, err := w.inodes.path(in.NodeId, name); err != nil || !writable.IsReserved(entry) {
+	if at, err := w.inodes.path(in.NodeId, name); err != nil || !writable.IsReserved(at) {
 		w.naming.RLock()
 		defer w.naming.RUnlock()
 	}
@@ -57,7 +57,7 @@ func (w *writableFileSystem) Create(
 		if err != nil {
 			return err
 		}
-		if err := w.enter(ctx, in.NodeId, path, &out.EntryOut); err != nil {
+		if err := w.lookupNew(ctx, in.NodeId, path, &out.EntryOut); err != nil {
 			return errors.Join(err, h.Close())
 		}
 		w.opened(h, out.NodeId, in.Pid, &out.OpenOut)
@@ -72,7 +72,7 @@ func (w *writableFileSystem) Mkdir(
 		if err := w.folder.Mkdir(path, os.FileMode(in.Mode).Perm()); err != nil {
 			return err
 		}
-		return w.enter(ctx, in.NodeId, path, out)
+		return w.lookupNew(ctx, in.NodeId, path, out)
 	})
 }
 

@@ -119,11 +119,11 @@ func (c *lsCommand) printIndex(cmd *cobra.Command, m *model.Model, picked []int)
 func listAll(cmd *cobra.Command, folder string, changes *recipe.Recipe, asJSON bool) error {
 	all := changes.Models(folder, loadOptions(cmd))
 	defer all.Cache.Close()
-	entries, err := findModels(cmd.Context(), all)
+	found, err := findModels(cmd.Context(), all)
 	if err != nil {
 		return err
 	}
-	models := listing.DescribeModels(cmd.Context(), entries, all.Open)
+	models := listing.DescribeModels(cmd.Context(), found, all.Open)
 	if asJSON {
 		return term.PrintJSON(cmd.OutOrStdout(), map[string]any{"models": models})
 	}

@@ -51,14 +51,14 @@ func openAfter(
 }
 
 // findModels returns the models under a folder, in natural order.
-func findModels(ctx context.Context, models vfs.Models) ([]catalog.Entry, error) {
+func findModels(ctx context.Context, models vfs.Models) ([]catalog.Node, error) {
 	all, err := catalog.Open(ctx, models.Folder, models.Cache)
 	if err != nil {
 		return nil, exit.WrapOpening(err)
 	}
 	defer all.Close()
-	entries, err := all.Models(ctx)
-	return entries, exit.Source.Wrap(err)
+	found, err := all.Models(ctx)
+	return found, exit.Source.Wrap(err)
 }
 
 // explain gives an error about a source's tensors its exit status, and a glob that matches nothing a hint.

@@ -37,11 +37,11 @@ func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string)
 	}
 	all := c.changes.Models(folder, loadOptions(cmd))
 	defer all.Cache.Close()
-	entries, err := findModels(cmd.Context(), all)
+	found, err := findModels(cmd.Context(), all)
 	if err != nil {
 		return err
 	}
-	if len(entries) == 0 {
+	if len(found) == 0 {
 		return exit.Source.Errorf("%s: there is no model under this folder", folder)
 	}
 	walk := statsWalk{
@@ -50,7 +50,7 @@ func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string)
 		globs:     globs,
 		unmatched: slices.Clone(globs),
 	}
-	models := walk.checkModels(entries)
+	models := walk.checkModels(found)
 	hasOpened := slices.ContainsFunc(models, func(m report.ModelRow) bool { return m.ModelCounts != nil })
 	if hasOpened && len(walk.unmatched) > 0 {
 		return explainUnmatched(folder, walk.unmatched)
@@ -64,13 +64,13 @@ func (c *statsCommand) runAll(cmd *cobra.Command, folder string, globs []string)
 }
 
 // checkModels takes one model at a time, since each keeps all cores busy.
-func (w *statsWalk) checkModels(entries []catalog.Entry) []report.ModelRow {
-	models := make([]report.ModelRow, len(entries))
+func (w *statsWalk) checkModels(found []catalog.Node) []report.ModelRow {
+	models := make([]report.ModelRow, len(found))
 	var err error
-	for i, entry := range entries {
-		models[i].Path = entry.Name
+	for i, listed := range found {
+		models[i].Path = listed.Name
 		if !errors.Is(err, fault.ErrUnreachable) { // each further model would wait for that server anew
-			models[i].ModelCounts, err = w.checkModel(entry)
+			models[i].ModelCounts, err = w.checkModel(listed)
 		}
 		if err != nil {
 			models[i].Error = remote.Redact(err.Error())
@@ -80,13 +80,13 @@ func (w *statsWalk) checkModels(entries []catalog.Entry) []report.ModelRow {
 }
 
 // checkModel gives both counts and an error if only some tensors can be read.
-func (w *statsWalk) checkModel(entry catalog.Entry) (*report.ModelCounts, error) {
-	m, err := catalog.OpenFinished(w.cmd.Context(), entry, w.open)
+func (w *statsWalk) checkModel(listed catalog.Node) (*report.ModelCounts, error) {
+	m, err := catalog.OpenFinished(w.cmd.Context(), listed, w.open)
 	if err != nil {
 		return nil, err
 	}
 	defer m.Close()
-	note := func(text string) { warn(w.cmd, entry.Name+": "+text) }
+	note := func(text string) { warn(w.cmd, listed.Name+": "+text) }
 	for _, text := range m.Notes() {
 		note(text)
 	}
@@ -96,7 +96,7 @@ func (w *statsWalk) checkModel(entry catalog.Entry) (*report.ModelCounts, error)
 		note(unmatched.Error())
 	}
 
-	bar := progressbar.Start(w.cmd.ErrOrStderr(), term.Safe(entry.Name))
+	bar := progressbar.Start(w.cmd.ErrOrStderr(), term.Safe(listed.Name))
 	result := stats.FindNonFinite(w.cmd.Context(), m, tensors, bar.Set)
 	bar.Stop()
 	if skipped := result.Skipped; len(skipped) > 0 {

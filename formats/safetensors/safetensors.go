@@ -18,7 +18,7 @@ import (
 // lengthBytes is the size of the field that gives the header's length.
 const lengthBytes = 8
 
-// Parse describes one safetensors file. Of entries with the same name, the last counts.
+// Parse describes one safetensors file. Of tensors with the same name, the last counts.
 //
 // A tensor whose byte range disagrees with its shape, or overlaps a different
 // range, is listed with [tensor.Part.Err] set. A header that cannot be read,

@@ -54,7 +54,7 @@ type Deinterleave struct {
 	Parts     int
 }
 
-// A rule is one entry of transformers' conversion mapping.
+// A rule is one item of transformers' conversion mapping.
 type rule struct {
 	From         []string // Python's regular expressions, with look-around
 	To           []string // \1 stands for the first group

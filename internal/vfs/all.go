@@ -68,15 +68,15 @@ func (a *allModels) close() {
 }
 
 // find follows a path until it ends or enters a model. inModel is the rest of the path, or ".".
-func (a *allModels) find(ctx context.Context, path string) (_ catalog.Entry, inModel string, _ error) {
+func (a *allModels) find(ctx context.Context, path string) (_ catalog.Node, inModel string, _ error) {
 	if a.isOwnRequest != nil && a.isOwnRequest(ctx) {
-		return catalog.Entry{}, "", syscall.EACCES
+		return catalog.Node{}, "", syscall.EACCES
 	}
 	return a.catalog.Find(ctx, path)
 }
 
 // acquire returns a reference to the snapshot of the model that find gave for a path.
-func (a *allModels) acquire(ctx context.Context, path string, found catalog.Entry, inModel string) (*snapshot, error) {
+func (a *allModels) acquire(ctx context.Context, path string, found catalog.Node, inModel string) (*snapshot, error) {
 	if inModel != "." {
 		path = strings.TrimSuffix(path, "/"+inModel)
 	}

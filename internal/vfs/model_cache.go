@@ -51,7 +51,7 @@ type modelCache struct {
 // A modelVersion is the content that the model at a path had when it was last opened.
 type modelVersion struct {
 	path    string
-	entry   catalog.Entry
+	listed  catalog.Node // how the catalog gave it
 	content catalog.Content
 	id      snapshotID
 	created time.Time
@@ -93,12 +93,12 @@ func (c *modelCache) unlock() {
 }
 
 // acquire returns a reference to the current snapshot of the model at a path.
-func (c *modelCache) acquire(ctx context.Context, path string, entry catalog.Entry) (*snapshot, error) {
-	if s := c.acquireFresh(path, entry); s != nil {
+func (c *modelCache) acquire(ctx context.Context, path string, listed catalog.Node) (*snapshot, error) {
+	if s := c.acquireFresh(path, listed); s != nil {
 		return s, nil
 	}
 	for {
-		id, done, err := c.opening.Get(ctx, path, func() (snapshotID, error) { return c.refresh(path, entry) })
+		id, done, err := c.opening.Get(ctx, path, func() (snapshotID, error) { return c.refresh(path, listed) })
 		if err != nil {
 			return nil, unreadableModel(err)
 		}
@@ -110,11 +110,11 @@ func (c *modelCache) acquire(ctx context.Context, path string, entry catalog.Ent
 }
 
 // acquireFresh returns a reference to a model that was compared with the disk a moment ago, or nil.
-func (c *modelCache) acquireFresh(path string, entry catalog.Entry) *snapshot {
+func (c *modelCache) acquireFresh(path string, listed catalog.Node) *snapshot {
 	c.mu.Lock()
 	defer c.unlock()
 	m, found := c.opened.Get(path)
-	if !found || m.source != entry.Source || time.Since(m.checked) >= catalog.Fresh {
+	if !found || m.source != listed.Source || time.Since(m.checked) >= catalog.Fresh {
 		return nil
 	}
 	m.used = time.Now()
@@ -123,19 +123,19 @@ func (c *modelCache) acquireFresh(path string, entry catalog.Entry) *snapshot {
 }
 
 // refresh makes sure that the model at a path is open and current.
-func (c *modelCache) refresh(path string, entry catalog.Entry) (snapshotID, error) {
+func (c *modelCache) refresh(path string, listed catalog.Node) (snapshotID, error) {
 	c.mu.Lock()
 	m, found := c.opened.Get(path)
 	if found {
 		m.used = time.Now()
 	}
 	c.unlock()
-	if found && m.source == entry.Source && c.check(path, m) {
+	if found && m.source == listed.Source && c.check(path, m) {
 		return m.snapshot.id, nil
 	}
 
 	began := time.Now()
-	opened, stamp, err := catalog.OpenStamped(c.ctx, entry, c.open)
+	opened, stamp, err := catalog.OpenStamped(c.ctx, listed, c.open)
 	if err != nil {
 		return 0, err
 	}
@@ -144,10 +144,10 @@ func (c *modelCache) refresh(path string, entry catalog.Entry) (snapshotID, erro
 	s.prefix = path + "/"
 	s.ownsModel = true
 	now := time.Now()
-	m = &openModel{source: entry.Source, stamp: stamp, openTime: now.Sub(began), used: now, checked: now}
+	m = &openModel{source: listed.Source, stamp: stamp, openTime: now.Sub(began), used: now, checked: now}
 
 	c.mu.Lock()
-	m.snapshot = c.register(s, &modelVersion{path: path, entry: entry, content: stamp.Content})
+	m.snapshot = c.register(s, &modelVersion{path: path, listed: listed, content: stamp.Content})
 	c.opened.Add(path, m, 1)
 	if c.ctx.Err() != nil { // the cache was closed meanwhile
 		c.opened.Clear()
@@ -163,7 +163,7 @@ func (c *modelCache) refresh(path string, entry catalog.Entry) (snapshotID, erro
 // register enters a new snapshot in the table, and returns a reference to it or to a live one of the same content.
 func (c *modelCache) register(s *snapshot, version *modelVersion) *snapshot {
 	if earlier := c.byPath[version.path]; earlier != nil {
-		if earlier.content == version.content && earlier.entry.Source == version.entry.Source {
+		if earlier.content == version.content && earlier.listed.Source == version.listed.Source {
 			s.created = earlier.created
 			return c.fs.snapshots.restore(s, earlier.id)
 		}
@@ -199,7 +199,7 @@ func (c *modelCache) reopen(ctx context.Context, id snapshotID) (*snapshot, erro
 	if version == nil {
 		return nil, syscall.ESTALE
 	}
-	s, err := c.acquire(ctx, version.path, version.entry)
+	s, err := c.acquire(ctx, version.path, version.listed)
 	if err != nil && ctx.Err() != nil {
 		return nil, err
 	}

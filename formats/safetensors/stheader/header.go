@@ -34,10 +34,10 @@ func (r *Record) Size() int64 {
 	return size
 }
 
-// Alignment returns what the entry's offset should be a multiple of.
+// Alignment returns what the record's offset should be a multiple of.
 func (r *Record) Alignment() int64 { return 1 << alignmentBits(r.DType) }
 
-// Compare orders entries so that, packed without gaps, each is aligned to its type.
+// Compare orders records so that, packed without gaps, each is aligned to its type.
 func Compare(a, b *Record) int {
 	return cmp.Or(cmp.Compare(alignmentBits(b.DType), alignmentBits(a.DType)), strings.Compare(a.Name, b.Name))
 }

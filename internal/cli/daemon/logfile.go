@@ -95,7 +95,7 @@ func (l logFile) Write(message []byte) (int, error) {
 			return 0, err
 		}
 	}
-	// Further lines are indented, so that text from a model cannot pass for an entry.
+	// Further lines are indented, so that text from a model cannot pass for a message.
 	indent := ""
 	for line := range strings.Lines(string(message)) {
 		text = fmt.Appendln(text, indent+term.Clip(strings.TrimSpace(line), logLineWidth))

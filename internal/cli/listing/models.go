@@ -42,14 +42,14 @@ type Summary struct {
 }
 
 // DescribeModels opens each model in turn, a few at a time.
-func DescribeModels(ctx context.Context, entries []catalog.Entry, open catalog.Opener) []Model {
-	models := make([]Model, len(entries))
-	const workers = 8                                            // each holds a header in memory
-	_ = parallel.Each(len(entries), workers, func(i int) error { // the errors are in the rows
+func DescribeModels(ctx context.Context, found []catalog.Node, open catalog.Opener) []Model {
+	models := make([]Model, len(found))
+	const workers = 8                                          // each holds a header in memory
+	_ = parallel.Each(len(found), workers, func(i int) error { // the errors are in the rows
 		row := &models[i]
-		row.Path = entries[i].Name
+		row.Path = found[i].Name
 		err := fault.Catch("listing a model", func() error {
-			m, err := catalog.OpenFinished(ctx, entries[i], open)
+			m, err := catalog.OpenFinished(ctx, found[i], open)
 			if err != nil {
 				return err
 			}

@@ -63,12 +63,12 @@ func Find(dir string) (Mount, error) {
 
 // readTable returns the topmost mount of each folder.
 func readTable() (map[string]Mount, error) {
-	entries, err := mountinfo.GetMounts(nil)
+	lines, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil, fmt.Errorf("reading the mount table: %w", err)
 	}
-	table := make(map[string]Mount, len(entries))
-	for _, e := range entries {
+	table := make(map[string]Mount, len(lines))
+	for _, e := range lines {
 		table[e.Mountpoint] = Mount{Dir: e.Mountpoint, Source: e.Source, Type: e.FSType, major: e.Major, minor: e.Minor}
 	}
 	return table, nil

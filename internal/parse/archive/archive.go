@@ -22,9 +22,9 @@ type Member struct {
 	Name string
 	Size int64 // once decompressed
 
-	file   tensor.File
-	entry  *zip.File
-	offset int64 // of its stored bytes; 0 until its local header has been read
+	file    tensor.File
+	zipFile *zip.File
+	offset  int64 // of its stored bytes; 0 until its local header has been read
 }
 
 // Members reads the central directory, and returns its files in order, without the folders.
@@ -47,15 +47,15 @@ func Members(file tensor.File) ([]*Member, error) {
 		}
 	}
 	members := make([]*Member, 0, len(directory.File))
-	for _, entry := range directory.File {
-		isResized := entry.Method == zip.Store && !isEncrypted(entry) &&
-			entry.CompressedSize64 != entry.UncompressedSize64
-		if entry.UncompressedSize64 > math.MaxInt64 || entry.CompressedSize64 > uint64(file.Size()) || isResized {
-			return nil, fault.Malformed("the member %.100q has an impossible size", entry.Name)
+	for _, zipFile := range directory.File {
+		isResized := zipFile.Method == zip.Store && !isEncrypted(zipFile) &&
+			zipFile.CompressedSize64 != zipFile.UncompressedSize64
+		if zipFile.UncompressedSize64 > math.MaxInt64 || zipFile.CompressedSize64 > uint64(file.Size()) || isResized {
+			return nil, fault.Malformed("the member %.100q has an impossible size", zipFile.Name)
 		}
-		if !entry.FileInfo().IsDir() {
+		if !zipFile.FileInfo().IsDir() {
 			members = append(members, &Member{
-				Name: entry.Name, Size: int64(entry.UncompressedSize64), file: file, entry: entry,
+				Name: zipFile.Name, Size: int64(zipFile.UncompressedSize64), file: file, zipFile: zipFile,
 			})
 		}
 	}
@@ -81,20 +81,20 @@ func readFailure(err error) error {
 	return failure.error
 }
 
-func isEncrypted(entry *zip.File) bool { return entry.Flags&1 != 0 }
+func isEncrypted(zipFile *zip.File) bool { return zipFile.Flags&1 != 0 }
 
 // IsStored reports whether the member's bytes lie in the archive as they are.
-func (m *Member) IsStored() bool { return m.entry.Method == zip.Store && !isEncrypted(m.entry) }
+func (m *Member) IsStored() bool { return m.zipFile.Method == zip.Store && !isEncrypted(m.zipFile) }
 
 func (m *Member) locate() (err error) {
 	switch {
-	case isEncrypted(m.entry):
+	case isEncrypted(m.zipFile):
 		return fault.Unsupported("the member %.100q is encrypted", m.Name)
-	case m.entry.Method != zip.Store && m.entry.Method != zip.Deflate:
+	case m.zipFile.Method != zip.Store && m.zipFile.Method != zip.Deflate:
 		return fault.Unsupported("the member %.100q uses zip method %d; only stored and deflated ones are read",
-			m.Name, m.entry.Method)
+			m.Name, m.zipFile.Method)
 	case m.offset == 0:
-		if m.offset, err = m.entry.DataOffset(); err != nil {
+		if m.offset, err = m.zipFile.DataOffset(); err != nil {
 			return cmp.Or(readFailure(err), fault.Malformed("the header of the member %.100q: %w", m.Name, err))
 		}
 	}
@@ -106,7 +106,7 @@ func (m *Member) Open() (io.Reader, error) {
 	if err := m.locate(); err != nil {
 		return nil, err
 	}
-	stored := io.NewSectionReader(m.file, m.offset, int64(m.entry.CompressedSize64))
+	stored := io.NewSectionReader(m.file, m.offset, int64(m.zipFile.CompressedSize64))
 	if m.IsStored() {
 		return stored, nil
 	}
@@ -148,8 +148,8 @@ func (m *Member) SetRange(part *tensor.Part, offset, length int64) error {
 	part.Length = length
 	if !m.IsStored() {
 		part.Offset = m.offset
-		part.Length = int64(m.entry.CompressedSize64)
-		part.Steps = []tensor.Step{codec.Deflate(m.Size, m.entry.CRC32, offset, length)}
+		part.Length = int64(m.zipFile.CompressedSize64)
+		part.Steps = []tensor.Step{codec.Deflate(m.Size, m.zipFile.CRC32, offset, length)}
 	}
 	return nil
 }
@@ -160,13 +160,13 @@ func Guarded(members []*Member) []tensor.Part {
 	guarded := make([]tensor.Part, 0, len(members))
 	for _, m := range members {
 		part := tensor.Part{Name: m.Name, DType: tensor.Uint8, Shape: tensor.Shape{m.Size}, Size: m.Size}
-		if m.entry.CRC32 == 0 && m.Size > 0 {
+		if m.zipFile.CRC32 == 0 && m.Size > 0 {
 			continue
 		}
 		// A member whose header could not be fetched is kept, with its error, so that it is not reported as verified.
 		part.Err = m.SetRange(&part, 0, m.Size)
 		if !errors.Is(part.Err, tensor.ErrUnsupported) && !errors.Is(part.Err, tensor.ErrMalformed) {
-			part.Digest = &tensor.Digest{Algorithm: "crc32", Sum: fmt.Sprintf("%08x", m.entry.CRC32), Decoded: true}
+			part.Digest = &tensor.Digest{Algorithm: "crc32", Sum: fmt.Sprintf("%08x", m.zipFile.CRC32), Decoded: true}
 			guarded = append(guarded, part)
 		}
 	}

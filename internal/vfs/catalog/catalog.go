@@ -34,30 +34,30 @@ const Fresh = 500 * time.Millisecond
 // maxDepth stops a walk through a server that invents folders without end.
 const maxDepth = 32
 
-// An Entry is a model, or a folder on the way to some.
-type Entry struct {
+// A Node is a model, or a folder on the way to some. The zero value is the top folder.
+type Node struct {
 	Name string
 	// A model has a Source to open, or an Err that says why it has none.
 	Source string
 	Err    error
 	Notes  []string
 
-	onDisk string  // a folder's path under the catalog's own
-	listed []Entry // the entries of a virtual folder, such as the owner of a repository
+	onDisk string // a folder's path under the catalog's own
+	listed []Node // the entries of a virtual folder, such as the owner of a repository
 	parent *ancestor
 	isRepo bool // a repository of the Hugging Face cache
 }
 
-// An ancestor is a folder on the way to an entry.
+// An ancestor is a folder on the way to a node.
 type ancestor struct {
 	info   fs.FileInfo // nil on a server
 	parent *ancestor
 }
 
-// IsModel reports whether the entry is a model, perhaps a broken one.
-func (e *Entry) IsModel() bool { return e.Source != "" || e.Err != nil }
+// IsModel reports whether the node is a model, perhaps a broken one.
+func (n *Node) IsModel() bool { return n.Source != "" || n.Err != nil }
 
-func compareNames(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
+func compareNames(a, b Node) int { return strings.Compare(a.Name, b.Name) }
 
 // A Catalog is safe for concurrent use.
 type Catalog struct {
@@ -108,85 +108,85 @@ func (c *Catalog) Close() error { return c.folder.Close() }
 
 // Find follows a path, which is "." for the top, until it ends or enters a model.
 // rest is the remainder of the path within that model, or ".".
-func (c *Catalog) Find(ctx context.Context, at string) (e Entry, rest string, err error) {
-	for rest = at; rest != "." && !e.IsModel(); {
+func (c *Catalog) Find(ctx context.Context, at string) (n Node, rest string, err error) {
+	for rest = at; rest != "." && !n.IsModel(); {
 		name, below, _ := strings.Cut(rest, "/")
-		candidates, here, err := c.candidates(ctx, e)
+		candidates, here, err := c.candidates(ctx, n)
 		if err != nil {
-			return e, "", err
+			return n, "", err
 		}
-		i, found := slices.BinarySearchFunc(candidates, Entry{Name: name}, compareNames)
+		i, found := slices.BinarySearchFunc(candidates, Node{Name: name}, compareNames)
 		if found {
-			e, found = c.examine(ctx, candidates[i], here)
+			n, found = c.examine(ctx, candidates[i], here)
 		}
 		rest = cmp.Or(below, ".")
 		if !found {
-			return e, "", cmp.Or(ctx.Err(), error(syscall.ENOENT))
+			return n, "", cmp.Or(ctx.Err(), error(syscall.ENOENT))
 		}
 	}
-	return e, rest, nil
+	return n, rest, nil
 }
 
 // List returns the entries of a folder that [Catalog.Find] gave, sorted by name.
-func (c *Catalog) List(ctx context.Context, folder Entry) ([]Entry, error) {
+func (c *Catalog) List(ctx context.Context, folder Node) ([]Node, error) {
 	candidates, here, err := c.candidates(ctx, folder)
-	entries := make([]Entry, len(candidates))
+	entries := make([]Node, len(candidates))
 	const workers = 16 // on NFS and S3 they mostly wait
 	_ = parallel.Each(len(candidates), workers, func(i int) error {
-		if e, isShown := c.examine(ctx, candidates[i], here); isShown {
-			entries[i] = e
+		if n, isShown := c.examine(ctx, candidates[i], here); isShown {
+			entries[i] = n
 		}
 		return nil
 	})
-	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" }), cmp.Or(err, ctx.Err())
+	return slices.DeleteFunc(entries, func(n Node) bool { return n.Name == "" }), cmp.Or(err, ctx.Err())
 }
 
 // Models returns all models in natural order, each with its path as its Name.
-func (c *Catalog) Models(ctx context.Context) (models []Entry, err error) {
-	for pending := []Entry{{}}; len(pending) > 0; pending = pending[1:] {
+func (c *Catalog) Models(ctx context.Context) (models []Node, err error) {
+	for pending := []Node{{}}; len(pending) > 0; pending = pending[1:] {
 		entries, err := c.List(ctx, pending[0])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.folder.Path(pending[0].onDisk), err)
 		}
-		for _, e := range entries {
-			e.Name = path.Join(pending[0].Name, e.Name)
-			if e.IsModel() {
-				models = append(models, e)
+		for _, n := range entries {
+			n.Name = path.Join(pending[0].Name, n.Name)
+			if n.IsModel() {
+				models = append(models, n)
 			} else {
-				pending = append(pending, e)
+				pending = append(pending, n)
 			}
 		}
 	}
-	slices.SortFunc(models, func(a, b Entry) int { return names.Compare(a.Name, b.Name) })
+	slices.SortFunc(models, func(a, b Node) int { return names.Compare(a.Name, b.Name) })
 	return models, nil
 }
 
 // examine looks at a candidate that is a folder, and reports whether it is a model or has one beneath it.
-func (c *Catalog) examine(ctx context.Context, e Entry, parent *ancestor) (_ Entry, isShown bool) {
-	e.parent = parent
-	if e.IsModel() {
-		return e, true
+func (c *Catalog) examine(ctx context.Context, n Node, parent *ancestor) (_ Node, isShown bool) {
+	n.parent = parent
+	if n.IsModel() {
+		return n, true
 	}
-	if e.isRepo {
-		return c.examineRepo(ctx, e)
+	if n.isRepo {
+		return c.examineRepo(ctx, n)
 	}
-	if e.listed == nil {
-		l, err := c.list(ctx, e.onDisk)
+	if n.listed == nil {
+		l, err := c.list(ctx, n.onDisk)
 		isDeniedOrGone := errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)
 		switch {
 		case err != nil && c.isRemote && !isDeniedOrGone:
 			// The server may recover, so the folder is shown with its error and not hidden.
-			e.Err = err
-			return e, true
+			n.Err = err
+			return n, true
 		case err != nil:
-			return e, false
+			return n, false
 		case l.isModel:
-			e.Source = c.folder.Path(e.onDisk + "/" + l.file)
-			return e, true
+			n.Source = c.folder.Path(n.onDisk + "/" + l.file)
+			return n, true
 		}
 	}
-	candidates, here, _ := c.candidates(ctx, e)
-	return e, slices.ContainsFunc(candidates, func(inner Entry) bool {
+	candidates, here, _ := c.candidates(ctx, n)
+	return n, slices.ContainsFunc(candidates, func(inner Node) bool {
 		_, isShown := c.examine(ctx, inner, here)
 		return isShown
 	})
@@ -194,7 +194,7 @@ func (c *Catalog) examine(ctx context.Context, e Entry, parent *ancestor) (_ Ent
 
 // candidates returns the entries of a folder that may be or hold models, and the folder as their parent.
 // A folder that is its own ancestor, through a link, has none.
-func (c *Catalog) candidates(ctx context.Context, folder Entry) (_ []Entry, here *ancestor, err error) {
+func (c *Catalog) candidates(ctx context.Context, folder Node) (_ []Node, here *ancestor, err error) {
 	if folder.listed != nil {
 		return folder.listed, folder.parent, nil
 	}
@@ -215,8 +215,8 @@ func (c *Catalog) candidates(ctx context.Context, folder Entry) (_ []Entry, here
 }
 
 // ModTime returns when a local model's file or folder was last changed, so that ls -t orders the steps of a run.
-func (e *Entry) ModTime() (modified time.Time) {
-	if info, err := os.Stat(e.Source); err == nil {
+func (n *Node) ModTime() (modified time.Time) {
+	if info, err := os.Stat(n.Source); err == nil {
 		modified = info.ModTime()
 	}
 	return modified

@@ -87,7 +87,7 @@ func TestAFileThatIsReplacedWhileItsModelOpensIsNoticed(t *testing.T) {
 		return m, errors.Join(err, os.Rename(dir+"/next", source))
 	}
 	for i, open := range []catalog.Opener{open, openThenReplace} {
-		m, stamp, err := catalog.OpenStamped(t.Context(), catalog.Entry{Source: dir + "/m.safetensors"}, open)
+		m, stamp, err := catalog.OpenStamped(t.Context(), catalog.Node{Source: dir + "/m.safetensors"}, open)
 		check(t, err)
 		if want := i == 0; stamp.IsCurrent() != want {
 			t.Errorf("opener %d: IsCurrent is not %v", i, want)
@@ -100,7 +100,7 @@ func TestContentChangesWithWhatTheFlagsMake(t *testing.T) {
 	source := t.TempDir() + "/m.safetensors"
 	write(t, source, weights(1))
 	content := func(r recipe.Recipe) [32]byte {
-		m, stamp, err := catalog.OpenStamped(t.Context(), catalog.Entry{Source: source}, opener(t, r))
+		m, stamp, err := catalog.OpenStamped(t.Context(), catalog.Node{Source: source}, opener(t, r))
 		check(t, err)
 		check(t, m.Close())
 		return stamp.Content
@@ -146,7 +146,7 @@ func TestAModelThatIsBeingWrittenIsRefused(t *testing.T) {
 		check(t, os.Chtimes(source, time.Time{}, time.Now().Add(900*time.Millisecond)))
 		return open(ctx, source)
 	}
-	_, err := catalog.OpenFinished(t.Context(), catalog.Entry{Source: source}, touchThenOpen)
+	_, err := catalog.OpenFinished(t.Context(), catalog.Node{Source: source}, touchThenOpen)
 	if err == nil || !strings.Contains(err.Error(), "still being written") {
 		t.Errorf("got %v", err)
 	}

@@ -20,18 +20,18 @@ const quietPeriod = time.Second
 type Opener func(ctx context.Context, source string) (*model.Model, error)
 
 // OpenFinished opens a model, unless something is still writing it. It may wait a moment to find out.
-func OpenFinished(ctx context.Context, e Entry, open Opener) (*model.Model, error) {
-	if e.Err != nil {
-		return nil, e.Err
+func OpenFinished(ctx context.Context, n Node, open Opener) (*model.Model, error) {
+	if n.Err != nil {
+		return nil, n.Err
 	}
 	for attempt := 1; ; attempt++ {
-		m, err := open(ctx, e.Source)
+		m, err := open(ctx, n.Source)
 		if err != nil {
 			return nil, err
 		}
 		busy, wait := findUnfinished(m)
 		if busy == "" {
-			return m.Derive(model.Change{Notes: e.Notes}), nil
+			return m.Derive(model.Change{Notes: n.Notes}), nil
 		}
 		_ = m.Close()
 		if attempt > 1 || wait == 0 {

@@ -24,8 +24,8 @@ import (
 // A listing is what one folder was found to be: a model, or a folder with entries that may be or hold models.
 type listing struct {
 	isModel    bool
-	file       string  // the one that stands for the model, if its folder does not
-	candidates []Entry // sorted by name
+	file       string // the one that stands for the model, if its folder does not
+	candidates []Node // sorted by name
 	expires    time.Time
 }
 
@@ -71,22 +71,22 @@ func (c *Catalog) list(ctx context.Context, onDisk string) (*listing, error) {
 }
 
 // findCandidates returns the candidates among the entries of a folder that is no model.
-func (c *Catalog) findCandidates(onDisk string, files, folders []string) (candidates []Entry) {
+func (c *Catalog) findCandidates(onDisk string, files, folders []string) (candidates []Node) {
 	if !c.isRemote && ollama.IsStore(folders) {
-		return ollamaEntries(c.folder.Path(onDisk))
+		return ollamaModels(c.folder.Path(onDisk))
 	}
 	looksLikeModel := func(name string) bool { return c.looksLikeModel(path.Join(onDisk, name)) }
 	for _, name := range choose.ModelFiles(files, looksLikeModel) {
-		candidates = append(candidates, Entry{Name: name, Source: c.folder.Path(path.Join(onDisk, name))})
+		candidates = append(candidates, Node{Name: name, Source: c.folder.Path(path.Join(onDisk, name))})
 	}
 	for _, name := range folders {
 		repo, isRepo := strings.CutPrefix(name, "models--")
 		switch {
 		case isRepo:
 			ownerAndName := strings.Replace(repo, "--", "/", 1)
-			candidates = append(candidates, Entry{Name: ownerAndName, onDisk: path.Join(onDisk, name), isRepo: true})
+			candidates = append(candidates, Node{Name: ownerAndName, onDisk: path.Join(onDisk, name), isRepo: true})
 		case !isIgnored(name):
-			candidates = append(candidates, Entry{Name: name, onDisk: path.Join(onDisk, name)})
+			candidates = append(candidates, Node{Name: name, onDisk: path.Join(onDisk, name)})
 		}
 	}
 	return nested(candidates)
@@ -120,22 +120,22 @@ func (c *Catalog) looksLikeModel(onDisk string) bool {
 }
 
 // nested sorts entries, and makes folders of the slashes in their names.
-func nested(entries []Entry) (top []Entry) {
-	inner := map[string][]Entry{}
-	for _, e := range entries {
-		if !fs.ValidPath(e.Name) && utf8.ValidString(e.Name) {
+func nested(entries []Node) (top []Node) {
+	inner := map[string][]Node{}
+	for _, n := range entries {
+		if !fs.ValidPath(n.Name) && utf8.ValidString(n.Name) {
 			continue
 		}
-		owner, name, isInner := strings.Cut(e.Name, "/")
-		e.Name = cmp.Or(name, owner)
+		owner, name, isInner := strings.Cut(n.Name, "/")
+		n.Name = cmp.Or(name, owner)
 		if isInner {
-			inner[owner] = append(inner[owner], e)
+			inner[owner] = append(inner[owner], n)
 		} else {
-			top = append(top, e)
+			top = append(top, n)
 		}
 	}
 	for owner, entries := range inner {
-		top = append(top, Entry{Name: owner, listed: nested(entries)})
+		top = append(top, Node{Name: owner, listed: nested(entries)})
 	}
 	slices.SortStableFunc(top, compareNames)
 	for i := 1; i < len(top); i++ {

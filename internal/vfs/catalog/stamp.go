@@ -19,9 +19,9 @@ type Stamp struct {
 }
 
 // OpenStamped is [OpenFinished] for a caller that keeps the model open.
-func OpenStamped(ctx context.Context, e Entry, open Opener) (*model.Model, *Stamp, error) {
-	stamp := &Stamp{source: e.Source}
-	m, err := OpenFinished(ctx, e, func(ctx context.Context, source string) (*model.Model, error) {
+func OpenStamped(ctx context.Context, n Node, open Opener) (*model.Model, *Stamp, error) {
+	stamp := &Stamp{source: n.Source}
+	m, err := OpenFinished(ctx, n, func(ctx context.Context, source string) (*model.Model, error) {
 		// This comes before opening, so that a file which the folder gains meanwhile counts as a change.
 		stamp.sourceInfo, _ = os.Stat(source)
 		return open(ctx, source)

@@ -15,19 +15,19 @@ import (
 
 // examineRepo shows a repository of the Hugging Face cache as the first of its snapshots that has a model.
 // A snapshot with several models becomes a folder of them.
-func (c *Catalog) examineRepo(ctx context.Context, repo Entry) (_ Entry, isShown bool) {
+func (c *Catalog) examineRepo(ctx context.Context, repo Node) (_ Node, isShown bool) {
 	for _, commit := range c.snapshotsOf(repo.onDisk) {
-		snapshot := Entry{Name: repo.Name, onDisk: path.Join(repo.onDisk, "snapshots", commit)}
-		e, isShown := c.examine(ctx, snapshot, repo.parent)
+		snapshot := Node{Name: repo.Name, onDisk: path.Join(repo.onDisk, "snapshots", commit)}
+		n, isShown := c.examine(ctx, snapshot, repo.parent)
 		if !isShown {
 			continue // only its config was fetched
 		}
-		if !e.IsModel() {
-			if entries, _ := c.List(ctx, e); len(entries) == 1 && entries[0].IsModel() {
-				e.Source, e.Err = entries[0].Source, entries[0].Err
+		if !n.IsModel() {
+			if entries, _ := c.List(ctx, n); len(entries) == 1 && entries[0].IsModel() {
+				n.Source, n.Err = entries[0].Source, entries[0].Err
 			}
 		}
-		return e, true
+		return n, true
 	}
 	return repo, false
 }
@@ -47,11 +47,11 @@ func (c *Catalog) snapshotsOf(repo string) []string {
 	return commits
 }
 
-func ollamaEntries(store string) (entries []Entry) {
+func ollamaModels(store string) (models []Node) {
 	for _, manifest := range ollama.List(store) {
-		e := Entry{Name: ollama.Shown(manifest)}
-		e.Source, e.Notes, e.Err = ollama.Weights(store, manifest)
-		entries = append(entries, e)
+		n := Node{Name: ollama.Shown(manifest)}
+		n.Source, n.Notes, n.Err = ollama.Weights(store, manifest)
+		models = append(models, n)
 	}
-	return nested(entries)
+	return nested(models)
 }

@@ -13,7 +13,7 @@ import (
 // A Selection is the tensor at one stem of an overlay that has a journal. Applying the overlay to it takes
 // the same time whatever the size of the model and of the overlay.
 type Selection struct {
-	// Paths are those whose files and journal entries decide what the tensor is.
+	// Paths are those whose files and journal records decide what the tensor is.
 	Paths []string
 
 	base      *Base

@@ -27,9 +27,9 @@ func renameReserved(branches []branch) {
 // file stands where one of its files would.
 type blockedStems map[string]bool
 
-func (blocked blockedStems) add(entry string) {
+func (blocked blockedStems) add(taken string) {
 	for _, extension := range claimedExtensions {
-		if name, found := strings.CutSuffix(entry, extension); found {
+		if name, found := strings.CutSuffix(taken, extension); found {
 			blocked[name] = true
 		}
 	}

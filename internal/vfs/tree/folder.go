@@ -114,8 +114,8 @@ func (t *Tree) findStem(f *folder, name string) (uint32, bool) {
 
 // Parent returns the folder that holds a folder. The parent of [Root] is itself.
 func (t *Tree) Parent(folder Node) Node {
-	if entry := t.inLoader(folder); entry != nil {
-		return entry.parent
+	if described := t.inLoader(folder); described != nil {
+		return described.parent
 	}
 	if folder.view() != 0 && folder.id() == rootFolder {
 		return hiddenNode
@@ -177,8 +177,8 @@ func (t *Tree) entryAt(folder Node, position int) (Node, bool) {
 }
 
 func (t *Tree) name(node Node) string {
-	if entry := t.inLoader(node); entry != nil {
-		return entry.name
+	if described := t.inLoader(node); described != nil {
+		return described.name
 	}
 	switch t.Kind(node) {
 	case Folder:

@@ -28,7 +28,7 @@ func (t *Tree) appendIndexHead(dst []byte, more map[string]any) []byte {
 	return append(w.Text, '[')
 }
 
-func (t *Tree) appendIndexEntry(dst []byte, i int, isFirst bool) []byte {
+func (t *Tree) appendIndexLine(dst []byte, i int, isFirst bool) []byte {
 	if !isFirst {
 		dst = append(dst, ',')
 	}
@@ -50,7 +50,7 @@ func (t *Tree) appendIndexPiece(dst []byte, piece int) []byte {
 	case piece == 0:
 		return t.appendIndexHead(dst, nil)
 	case piece <= len(t.model.Tensors):
-		return t.appendIndexEntry(dst, piece-1, piece == 1)
+		return t.appendIndexLine(dst, piece-1, piece == 1)
 	default:
 		return append(dst, indexTail...)
 	}
@@ -65,7 +65,7 @@ func (t *Tree) WriteIndex(w io.Writer, keep func(*tensor.Tensor) bool, more map[
 		if keep != nil && !keep(&t.model.Tensors[i]) {
 			continue
 		}
-		if _, err := out.Write(t.appendIndexEntry(text, i, isFirst)); err != nil {
+		if _, err := out.Write(t.appendIndexLine(text, i, isFirst)); err != nil {
 			return err
 		}
 		text, isFirst = out.AvailableBuffer(), false

@@ -151,8 +151,8 @@ func (t *Tree) inLoader(node Node) *loaderNode {
 
 // isWholeModel reports whether a node is one file of many tensors: the model, a component of it, or a shard.
 func (t *Tree) isWholeModel(node Node) bool {
-	entry := t.inLoader(node)
-	return entry != nil && entry.part == nil && t.Kind(node) == Data
+	described := t.inLoader(node)
+	return described != nil && described.part == nil && t.Kind(node) == Data
 }
 
 // wholeFile returns the layout of a node for which isWholeModel is true.

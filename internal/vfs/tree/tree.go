@@ -31,7 +31,7 @@ const (
 	tagMask = 1<<tagBits - 1
 )
 
-// The first entries of Tree.folders.
+// The first indexes of Tree.folders.
 const (
 	rootFolder = iota
 	hiddenFolder

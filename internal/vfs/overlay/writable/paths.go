@@ -97,20 +97,20 @@ func (d *Folder) Stat(at string) (Info, error) {
 	return d.infoOf(at, loc), nil
 }
 
-// An Entry is a name in a folder.
-type Entry struct {
+// A DirEntry is a name in a folder.
+type DirEntry struct {
 	Name     string
 	IsFolder bool
 }
 
 // List returns a folder's entries, sorted by name.
-func (d *Folder) List(folder string) ([]Entry, error) {
+func (d *Folder) List(folder string) ([]DirEntry, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.list(folder)
 }
 
-func (d *Folder) list(folder string) (entries []Entry, err error) {
+func (d *Folder) list(folder string) (entries []DirEntry, err error) {
 	loc, err := d.locate(folder)
 	if err == nil && loc.own != nil {
 		entries, err = d.listOwn(folder)
@@ -119,22 +119,22 @@ func (d *Folder) list(folder string) (entries []Entry, err error) {
 		return nil, err
 	}
 	for name := range d.journal.MovedInto(folder) {
-		entries = append(entries, Entry{Name: name})
+		entries = append(entries, DirEntry{Name: name})
 	}
 	if loc.from == folder && d.paths.Kind(loc.node) == tree.Folder {
 		for name, node := range d.paths.List(loc.node, 0) {
 			if !d.journal.At(path.Join(folder, name)).Hides() {
-				entries = append(entries, Entry{Name: name, IsFolder: d.paths.Kind(node) == tree.Folder})
+				entries = append(entries, DirEntry{Name: name, IsFolder: d.paths.Kind(node) == tree.Folder})
 			}
 		}
 	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return folder == "." && IsReserved(e.Name) })
+	entries = slices.DeleteFunc(entries, func(e DirEntry) bool { return folder == "." && IsReserved(e.Name) })
 	// The sort is stable, so of entries with one name the overlay's own is kept.
-	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Name == b.Name }), nil
+	slices.SortStableFunc(entries, func(a, b DirEntry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(entries, func(a, b DirEntry) bool { return a.Name == b.Name }), nil
 }
 
-func (d *Folder) listOwn(folder string) (entries []Entry, err error) {
+func (d *Folder) listOwn(folder string) (entries []DirEntry, err error) {
 	own, err := os.ReadDir(d.diskPath(folder))
 	for _, entry := range own {
 		isFolder := entry.IsDir()
@@ -142,7 +142,7 @@ func (d *Folder) listOwn(folder string) (entries []Entry, err error) {
 			info, err := os.Stat(d.diskPath(folder + "/" + entry.Name()))
 			isFolder = err == nil && info.IsDir()
 		}
-		entries = append(entries, Entry{Name: entry.Name(), IsFolder: isFolder})
+		entries = append(entries, DirEntry{Name: entry.Name(), IsFolder: isFolder})
 	}
 	return entries, err
 }
