@@ -63,9 +63,9 @@ func (d *device) adopt(handlers fuse.RawFileSystem, fd int, settings *fuse.Mount
 	return server, nil
 }
 
-// mount has go-fuse mount, and finds the descriptor.
-// It also sets close-on-exec, which go-fuse does only when
-// fusermount3 has opened the device. A child process's copy would make readers hang once the server is gone.
+// mount has go-fuse mount, and finds the descriptor by comparing those that are open before and after.
+// It also sets close-on-exec, which go-fuse does only when fusermount3 has opened the device.
+// A child process's copy would make readers hang once the server is gone.
 func (d *device) mount(handlers fuse.RawFileSystem, dir string, settings *fuse.MountOptions) (*fuse.Server, error) {
 	connecting.Lock()
 	defer connecting.Unlock()

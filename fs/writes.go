@@ -59,9 +59,9 @@ func (w *writableFileSystem) OnUnmount() {
 	w.fileSystem.OnUnmount()
 }
 
-// invalidationPatience bounds the wait for the kernel to drop a file's pages.
+// invalidationTimeout bounds the wait for the kernel to drop a file's pages.
 // It cannot drop a page that is locked for the request which is being answered.
-const invalidationPatience = 200 * time.Millisecond
+const invalidationTimeout = 200 * time.Millisecond
 
 // invalidate makes the kernel forget the pages and the size of a file, also for those who have it open.
 func (w *writableFileSystem) invalidate(id uint64) {
@@ -72,7 +72,7 @@ func (w *writableFileSystem) invalidate(id uint64) {
 	}()
 	select {
 	case <-done:
-	case <-time.After(invalidationPatience):
+	case <-time.After(invalidationTimeout):
 	}
 }
 

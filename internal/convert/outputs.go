@@ -110,8 +110,8 @@ func nearestExisting(folder string) string {
 	return folder
 }
 
-// writeDrafts writes the files and links among outputs, without giving them their names. They read tensors.
-// Each draft has the position of its output.
+// writeDrafts writes the files and links among outputs, without giving them their names. tensors are those that
+// the outputs will read, for prefetching. Each draft has the position of its output.
 func (j *job) writeDrafts(
 	batch *atomicfile.Batch, outputs []output, tensors []tensor.Tensor,
 ) (drafts []*atomicfile.Draft, err error) {

@@ -34,7 +34,7 @@ func (j *job) copyArray(w io.Writer, a *array.Array) error {
 }
 
 // writePieces streams a file's pieces from first up to end.
-// If it prefetches, work starts on the next tensors.
+// With prefetches, the tensors after each piece are decoded or fetched ahead.
 func (j *job) writePieces(w io.Writer, file *view.File, first, end int, prefetches bool) error {
 	buffered := bufio.NewWriterSize(w, 64<<10) // for tiny tensors
 	whole, err := j.copy(buffered, func(yield func(*array.Array) bool) {

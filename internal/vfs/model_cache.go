@@ -21,15 +21,15 @@ const (
 	maxOpenTensors = 200_000 // about 80 MB of headers
 )
 
-// A patience is how long an unused model stays open: at least minimum, and longer if it was slow to open.
-type patience struct {
+// An idleTimeout is how long an unused model stays open: at least minimum, and longer if it was slow to open.
+type idleTimeout struct {
 	minimum   time.Duration
 	openTimes time.Duration // a multiple of the time that opening took
 }
 
 var (
-	withinLimits = patience{minimum: 10 * time.Second, openTimes: 30}
-	overLimits   = patience{minimum: time.Second, openTimes: 4}
+	withinLimits = idleTimeout{minimum: 10 * time.Second, openTimes: 30}
+	overLimits   = idleTimeout{minimum: time.Second, openTimes: 4}
 )
 
 // A modelCache opens the models of a catalog on demand, and closes those that are idle or have changed on disk.
@@ -66,8 +66,8 @@ type openModel struct {
 	used, checked time.Time // guarded by the cache's lock
 }
 
-func (m *openModel) isIdle(p patience) bool {
-	return time.Since(m.used) > max(p.minimum, p.openTimes*m.openTime)
+func (m *openModel) isIdle(timeout idleTimeout) bool {
+	return time.Since(m.used) > max(timeout.minimum, timeout.openTimes*m.openTime)
 }
 
 func newModelCache(f *FS, open catalog.Opener) *modelCache {

@@ -40,8 +40,7 @@ type Ready struct {
 
 // Serve mounts, calls ready, and returns once the mount is gone. It unmounts
 // when ctx ends or ready fails. If the same mount is there already, it only calls ready.
-// The process should exit afterwards: only that
-// releases the clients of a busy mount.
+// The process should exit afterwards: only that releases the clients of a busy mount.
 func Serve(ctx context.Context, config Config, ready func(Ready) error) error {
 	settle := tuneProcess()
 	start := mountOne

@@ -29,7 +29,7 @@ func (c *chooser) isCopiedMount(files []string) bool {
 			if !isData || !sidecar.Has(files, stem+".json") {
 				continue
 			}
-			if found, _ := sidecar.Is(c.Folder.Path(dir + stem + ".json")); found {
+			if found, _ := sidecar.IsAt(c.Folder.Path(dir + stem + ".json")); found {
 				return true
 			}
 		}

@@ -5,8 +5,9 @@ import (
 	"tensorfs/internal/source"
 )
 
-// AdapterConfigOfRun returns the adapter_config.json that a trainer saved above a checkpoint's folder, unless own has
-// one. The loader's folder leaves it out, since PEFT cannot load the checkpoint's names.
+// AdapterConfigOfRun returns the adapter_config.json that a trainer saved above a checkpoint's folder, unless the
+// checkpoint's own side files have one.
+// The loader's folder leaves it out, since PEFT cannot load the checkpoint's names.
 func AdapterConfigOfRun(folder *source.Folder, own model.SideFileSet) []model.SideFile {
 	if _, found := own.SideFile(adapterConfig); found {
 		return nil

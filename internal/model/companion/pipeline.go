@@ -30,7 +30,7 @@ func (f *finder) addComponent(found fileSet, c pipeline.Component) {
 	maps.Copy(found, f.open(c.Name, pipeline.Settings))
 	if c.Library != "diffusers" && c.Library != "transformers" { // it may name a Python file in the component's folder
 		class := c.Library + "." + c.Class
-		// diffusers names a file that it misses
+		// An error adds no file, and diffusers then names the one that is missing.
 		_ = f.addClasses(found, path.Join(c.Name, modelConfig), []string{class})
 	}
 	if found.has(path.Join(c.Name, adapterConfig)) {

@@ -64,25 +64,25 @@ func Read(folder *source.Folder, notes *model.Notes) (header *tensor.Model, main
 		header.Metadata, err = sidecar.ParseMetadata(text)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, r.about(sidecar.MetadataName, err)
+		return nil, nil, r.inFile(sidecar.MetadataName, err)
 	}
 	if r.main == nil {
-		return nil, nil, r.about("", fault.Malformed("the folder holds no sidecar"))
+		return nil, nil, r.inFile("", fault.Malformed("the folder holds no sidecar"))
 	}
-	return header, r.main, r.about("", model.Validate(header, nil))
+	return header, r.main, r.inFile("", model.Validate(header, nil))
 }
 
-func (r *reader) about(name string, err error) error { return sidecar.About(r.folder, name, err) }
+func (r *reader) inFile(name string, err error) error { return sidecar.InFile(r.folder, name, err) }
 
 // walk reads dir, which is empty or has its final slash, and all below it.
 func (r *reader) walk(dir string, parent owner) error {
 	files, folders, err := r.folder.List(dir)
 	if err != nil {
-		return r.about(dir, err)
+		return r.inFile(dir, err)
 	}
 	realPath, _ := filepath.EvalSymlinks(r.folder.Path(dir))
 	if r.walking[realPath] {
-		return r.about(dir, fault.Malformed("it links to a folder that it lies in"))
+		return r.inFile(dir, fault.Malformed("it links to a folder that it lies in"))
 	}
 	r.walking[realPath] = true
 	defer delete(r.walking, realPath)
@@ -94,9 +94,9 @@ func (r *reader) walk(dir string, parent owner) error {
 		case sidecar.IsMacNote(name, files, folders):
 		case dir+name == sidecar.IndexName || dir+name == sidecar.MetadataName:
 			r.main, err = r.folder.File(name)
-			err = r.about(name, err)
+			err = r.inFile(name, err)
 		case path.Ext(name) == ".bin" && !sidecar.Has(files, stem+".json"):
-			err = r.about(dir+name,
+			err = r.inFile(dir+name,
 				fault.Malformed(`it has no sidecar; if you moved it, move its sidecar too, `+
 					`or else write %q with a "dtype" and a "shape"`, stem+".json"))
 		case path.Ext(name) == ".json":
@@ -115,7 +115,7 @@ func (r *reader) walk(dir string, parent owner) error {
 	}
 	for _, stem := range slices.Sorted(maps.Keys(owners)) {
 		if missing := slices.Sorted(maps.Keys(owners[stem].missing)); len(missing) > 0 {
-			return r.about(stem+".json", sidecar.MissingPart(stem, missing[0]))
+			return r.inFile(stem+".json", sidecar.MissingPart(stem, missing[0]))
 		}
 	}
 	return nil
@@ -127,8 +127,8 @@ func (r *reader) add(stem string, files []string, parent owner, owners map[strin
 	name := stem + ".json"
 	hasData := sidecar.Has(files, path.Base(stem)+".bin")
 	if !hasData {
-		if found, err := sidecar.Is(r.folder.Path(name)); !found {
-			return r.about(name, err)
+		if found, err := sidecar.IsAt(r.folder.Path(name)); !found {
+			return r.inFile(name, err)
 		}
 	}
 	s, err := sidecar.Read(r.folder.Path(name))
@@ -136,19 +136,19 @@ func (r *reader) add(stem string, files []string, parent owner, owners map[strin
 		r.main, err = r.folder.File(name)
 	}
 	if err != nil {
-		return r.about(name, err)
+		return r.inFile(name, err)
 	}
 	t := tensor.Tensor{Name: stem, DType: s.Type(), Shape: s.Shape, Layout: s.Layout, Attributes: s.Attributes}
 	if s.Parts != nil {
 		if hasData {
-			return r.about(stem+".bin", sidecar.ErrDataBesideParts)
+			return r.inFile(stem+".bin", sidecar.ErrDataBesideParts)
 		}
 		owners[stem] = owner{at: len(r.tensors), parts: s.Parts, missing: maps.Clone(s.Parts)}
 	} else {
 		partName := r.partName(path.Base(stem), s.Name, files, parent)
 		_, isPart := parent.missing[partName]
 		if !hasData && s.Error == "" {
-			return r.about(name, missingData(stem, isPart))
+			return r.inFile(name, missingData(stem, isPart))
 		}
 		part, err := r.data(stem, &s, hasData)
 		if err != nil {
@@ -211,7 +211,7 @@ func (r *reader) data(stem string, s *sidecar.Sidecar, hasData bool) (part tenso
 		return part, nil
 	}
 	if part.Size, err = sidecar.SizeOf(part.DType, part.Shape, s.NBytes); err != nil {
-		return part, r.about(stem+".json", err)
+		return part, r.inFile(stem+".json", err)
 	}
 	part.Length = part.Size
 	part.File, err = sidecar.OpenData(r.folder, stem, &part)

@@ -28,7 +28,7 @@ func (r *reader) readIndex() *index {
 	if err := sidecar.ReadJSON(r.folder.Path(sidecar.IndexName), &listed); err != nil {
 		if !os.IsNotExist(err) {
 			r.notes.Addf("%v; so files that were moved keep the names in their sidecars",
-				r.about(sidecar.IndexName, err))
+				r.inFile(sidecar.IndexName, err))
 		}
 		return x
 	}

@@ -16,7 +16,7 @@ func IsTensor(folder *source.Folder, name string) bool {
 	if !isData {
 		return false
 	}
-	found, _ := sidecar.Is(folder.Path(stem + ".json"))
+	found, _ := sidecar.IsAt(folder.Path(stem + ".json"))
 	return found
 }
 
@@ -35,5 +35,5 @@ func ReadTensor(
 			folder.Path(name), marks.Quantized.Scheme)
 	}
 	header = &tensor.Model{Format: "tree", Tensors: r.tensors}
-	return header, r.main, r.about(name, model.Validate(header, nil))
+	return header, r.main, r.inFile(name, model.Validate(header, nil))
 }

@@ -106,8 +106,8 @@ func ParseJSON(text []byte, into any) error {
 	return nil
 }
 
-// Is is [IsText] for a file.
-func Is(path string) (bool, error) {
+// IsAt is [IsText] for the file at a path.
+func IsAt(path string) (bool, error) {
 	var value any
 	err := ReadJSON(path, &value)
 	return hasSidecarKeys(value), err
@@ -182,8 +182,8 @@ func MissingPart(stem, name string) error {
 	return fault.Malformed("its part %q has no sidecar and .bin in %q", name, stem+"/")
 }
 
-// About makes an error name a file of the folder.
-func About(folder *source.Folder, name string, err error) error {
+// InFile puts the path of one of the folder's files before an error, unless that is nil.
+func InFile(folder *source.Folder, name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -211,7 +211,7 @@ func OpenData(folder *source.Folder, stem string, part *tensor.Part) (source.Fil
 	if err == nil {
 		err = CheckSize(file.Size(), part)
 	}
-	return file, About(folder, stem+".bin", err)
+	return file, InFile(folder, stem+".bin", err)
 }
 
 // CheckSize fails unless a .bin of that size holds part.

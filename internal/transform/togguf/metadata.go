@@ -82,11 +82,13 @@ func (s *settings) checkWindow(contextLength int64) error {
 
 // plainFileType returns llama.cpp's label for a model that has not been quantised here, by its largest matrix.
 func plainFileType(tensors []tensor.Tensor) uint32 {
+	const allF32, mostlyF16, mostlyBF16, mostlyMXFP4 = 0, 1, 32, 38 // llama.cpp's llama_ftype
 	if slices.ContainsFunc(tensors, func(t tensor.Tensor) bool { return t.DType == mxfp4 }) {
-		return 38
+		return mostlyMXFP4
 	}
 	largest := slices.MaxFunc(tensors, func(a, b tensor.Tensor) int { return cmp.Compare(a.Size(), b.Size()) })
-	return map[tensor.DType]uint32{tensor.Float32: 0, tensor.Float16: 1, tensor.BFloat16: 32}[largest.DType]
+	labels := map[tensor.DType]uint32{tensor.Float32: allF32, tensor.Float16: mostlyF16, tensor.BFloat16: mostlyBF16}
+	return labels[largest.DType]
 }
 
 var (

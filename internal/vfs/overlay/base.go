@@ -87,8 +87,8 @@ func (b *Base) apply(o *Overlay, isLenient bool) (*model.Model, *editor, error) 
 	return b.Derive(change), e, nil
 }
 
-// Misplaced returns a file of the overlay in dir whose tensor has that path only if nest is the other way, or "".
-func (b *Base) Misplaced(dir string, nest bool) (string, error) {
+// OfOtherLayout returns a file of the overlay in dir that fits a tensor's path only if nest is the other way, or "".
+func (b *Base) OfOtherLayout(dir string, nest bool) (string, error) {
 	e, err := b.newEditor(&Overlay{Dir: dir}, b.Header())
 	if err != nil {
 		return "", err

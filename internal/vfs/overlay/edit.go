@@ -46,7 +46,7 @@ func (e *editor) editTensor(index int, stem string, s *sidecar.Sidecar) error {
 	}
 	switch {
 	case hasData && s.Parts != nil:
-		return sidecar.About(e.folder, stem+".bin", sidecar.ErrDataBesideParts)
+		return sidecar.InFile(e.folder, stem+".bin", sidecar.ErrDataBesideParts)
 	case hadParts && hasData && (s.DType == nil || s.Shape == nil):
 		return e.malformed(stem+".bin",
 			`the source has that tensor in parts, under %q; to make it dense, write %q with a "dtype" and a "shape"`,
@@ -54,7 +54,7 @@ func (e *editor) editTensor(index int, stem string, s *sidecar.Sidecar) error {
 	case hadParts && !hasData || s.Parts != nil:
 		return e.editOwner(index, stem, s)
 	case cmp.Or(s.Layout, tensor.Dense) != tensor.Dense:
-		return sidecar.About(e.folder, stem+".json", sidecar.WrongLayout(s.Layout))
+		return sidecar.InFile(e.folder, stem+".json", sidecar.WrongLayout(s.Layout))
 	}
 	part := tensor.Part{Err: errNoDataYet}
 	if t.Layout == tensor.Dense {
@@ -75,7 +75,7 @@ func (e *editor) editOwner(index int, stem string, s *sidecar.Sidecar) error {
 	t := &e.tensors[index]
 	t.Layout = cmp.Or(s.Layout, t.Layout)
 	if t.Layout == tensor.Dense {
-		return sidecar.About(e.folder, stem+".json", sidecar.WrongLayout(t.Layout))
+		return sidecar.InFile(e.folder, stem+".json", sidecar.WrongLayout(t.Layout))
 	}
 	t.DType, t.Shape = typeAndShape(s, t.DType, t.Shape)
 	e.owners[stem] = index
@@ -104,7 +104,7 @@ func (e *editor) checkParts(stem string) error {
 	t := &e.tensors[index]
 	for _, part := range t.Parts {
 		if errors.Is(part.Err, errNoDataYet) {
-			return sidecar.About(e.folder, stem+".json", sidecar.MissingPart(stem, part.Name))
+			return sidecar.InFile(e.folder, stem+".json", sidecar.MissingPart(stem, part.Name))
 		}
 	}
 	hasType := func(part tensor.Part) bool { return part.DType == t.DType }
@@ -133,7 +133,7 @@ func (e *editor) editPart(owner string, part *tensor.Part, stem string, s *sidec
 	size, err := sidecar.SizeOf(edited.DType, edited.Shape, nbytes)
 	switch {
 	case err != nil:
-		return sidecar.About(e.folder, stem+".json", err)
+		return sidecar.InFile(e.folder, stem+".json", err)
 	case hasData:
 		edited = tensor.Part{Name: part.Name, DType: edited.DType, Shape: edited.Shape, Size: size}
 		from, err := e.attachData(stem, &edited, array.Of(new(*part)).Raw())

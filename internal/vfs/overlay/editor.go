@@ -117,7 +117,7 @@ func (e *editor) applyAll() (model.Change, error) {
 	gguf.LinkFactors(&header) // a factor may be among the edits
 	e.folder.HeadersRead(nil)
 	change := model.Change{Header: &header, Put: sideFiles, Facts: e.facts, Notes: e.notes, Close: e.folder.Close}
-	return change, sidecar.About(e.folder, "", model.Validate(&header, nil))
+	return change, sidecar.InFile(e.folder, "", model.Validate(&header, nil))
 }
 
 func (e *editor) editTensors() error {
@@ -139,7 +139,7 @@ func (e *editor) editTensors() error {
 			continue
 		}
 		missing := fault.Malformed("it was removed, and its tensor needs that part")
-		if err := e.tolerate(stem, sidecar.About(e.folder, stem+".bin", missing)); err != nil {
+		if err := e.tolerate(stem, sidecar.InFile(e.folder, stem+".bin", missing)); err != nil {
 			return err
 		}
 	}
@@ -202,7 +202,7 @@ func (e *editor) editMetadata(header *tensor.Model) error {
 	if err == nil {
 		header.Metadata = keepUnchanged(metadata, header.Metadata)
 	}
-	return sidecar.About(e.folder, sidecar.MetadataName, err)
+	return sidecar.InFile(e.folder, sidecar.MetadataName, err)
 }
 
 // usesNest reports whether the overlay has the paths of a mount with --nest.
@@ -289,7 +289,7 @@ func (e *editor) add(stem string, nest bool) error {
 	}
 	s, err := e.sidecarAt(stem)
 	if err == nil {
-		err = sidecar.About(e.folder, stem+".json", s.Complete())
+		err = sidecar.InFile(e.folder, stem+".json", s.Complete())
 	}
 	if !hasData && !e.hasDataForParts(stem, s.Parts) {
 		e.note(stem+".json", "ignored, since it has no .bin and the source has no tensor at that path")
@@ -312,7 +312,7 @@ func (e *editor) add(stem string, nest bool) error {
 
 // malformed returns an error that names a file of the overlay.
 func (e *editor) malformed(at, format string, args ...any) error {
-	return sidecar.About(e.folder, at, fault.Malformed(format, args...))
+	return sidecar.InFile(e.folder, at, fault.Malformed(format, args...))
 }
 
 func (e *editor) hasSidecarText(at string) bool {
@@ -368,7 +368,7 @@ func (e *editor) sidecarAt(stem string) (s sidecar.Sidecar, err error) {
 		s, err = sidecar.ParsePartial(text)
 	}
 	if err != nil {
-		return s, sidecar.About(e.folder, stem+".json", err)
+		return s, sidecar.InFile(e.folder, stem+".json", err)
 	}
 	if _, isInSource := e.find(stem); isInSource && s.DType == nil && s.Shape == nil && s.Attributes == nil {
 		e.note(stem+".json", `it has no "dtype" and no "shape", so the source's hold`)

@@ -27,7 +27,7 @@ func stemOf(at string) string { return strings.TrimSuffix(at, path.Ext(at)) }
 func (e *editor) list(dir string) error {
 	files, folders, err := e.folder.List(dir)
 	if err != nil {
-		return sidecar.About(e.folder, dir, err)
+		return sidecar.InFile(e.folder, dir, err)
 	}
 	for _, name := range files {
 		if IsEdit(name) && !sidecar.IsMacNote(name, files, folders) {
@@ -96,7 +96,7 @@ func (e *editor) takeSideFiles() (taken []model.SideFile, err error) {
 		}
 		delete(e.files, at)
 		file, err := e.openSideFile(at)
-		err = sidecar.About(e.folder, at, err)
+		err = sidecar.InFile(e.folder, at, err)
 		if err != nil && !e.isLenient {
 			return nil, err
 		}

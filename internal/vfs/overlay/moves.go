@@ -82,7 +82,7 @@ func (e *editor) movedDescription(stem string) (sidecar.Sidecar, error) {
 	}
 	s, err := sidecar.ParsePartial(was)
 	if err != nil {
-		return s, sidecar.About(e.folder, journal.Name, err)
+		return s, sidecar.InFile(e.folder, journal.Name, err)
 	}
 	to, found := e.find(stem)
 	if !found || e.files[stem+".json"] || e.journal.At(stem+".json").Hides() {
@@ -137,11 +137,11 @@ func (e *editor) attachData(stem string, part, replaced *tensor.Part) (from []st
 		}
 		part.File = overlayFile{File: file, replaced: replaced}
 		part.Length = part.Size
-		return nil, sidecar.About(e.folder, at, err)
+		return nil, sidecar.InFile(e.folder, at, err)
 	}
 	node, err := e.movedNode(at)
 	if err != nil {
-		return nil, sidecar.About(e.folder, at, err)
+		return nil, sidecar.InFile(e.folder, at, err)
 	}
 	moved := e.layouts[0].Part(node)
 	if moved == nil {
@@ -151,7 +151,7 @@ func (e *editor) attachData(stem string, part, replaced *tensor.Part) (from []st
 		from = transform.Stored(e.base.Model, &e.base.Header().Tensors[position])
 	}
 	if err := sidecar.CheckSize(moved.Size, part); err != nil && moved.Err == nil {
-		return nil, sidecar.About(e.folder, at, err)
+		return nil, sidecar.InFile(e.folder, at, err)
 	}
 	*part = retyped(*moved, part)
 	return from, nil

@@ -154,8 +154,8 @@ func (d *Folder) start(ctx context.Context, nest bool) (err error) {
 // checkNest refuses an overlay whose paths are those of the other layout.
 func (d *Folder) checkNest(nest bool) error {
 	if d.journal.Journal == nil {
-		misplaced, err := d.base.Misplaced(d.dir, nest)
-		if misplaced == "" {
+		unfitting, err := d.base.OfOtherLayout(d.dir, nest)
+		if unfitting == "" {
 			return err
 		}
 	} else if d.journal.Nest == nest {
