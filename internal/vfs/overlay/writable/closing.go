@@ -11,10 +11,10 @@ import (
 // overtake that report. A request that depends on a writer which may have been closed waits for the report this long,
 // counted from the close. If none comes, the writer was only a duplicate.
 const (
-	// fullPatience is for a draft that nothing else would publish, and for a request that would otherwise fail.
-	fullPatience = 500 * time.Millisecond
-	// publishedPatience is for a file that is published already. Waiting only spares a snapshot its copy.
-	publishedPatience = 20 * time.Millisecond
+	// fullTimeout is for a draft that nothing else would publish, and for a request that would otherwise fail.
+	fullTimeout = 500 * time.Millisecond
+	// publishedTimeout is for a file that is published already. Waiting only spares a snapshot its copy.
+	publishedTimeout = 20 * time.Millisecond
 )
 
 func (d *Folder) allWriters() []*Handle {
@@ -42,13 +42,13 @@ func (h *Handle) otherWriters() []*Handle {
 
 // awaitClosed returns once those writers whose last descriptor is closed have published. The caller holds no mutex.
 func awaitClosed(ctx context.Context, writers []*Handle) error {
-	return awaitClosedWithin(ctx, writers, publishedPatience)
+	return awaitClosedWithin(ctx, writers, publishedTimeout)
 }
 
-// awaitClosedWithin is awaitClosed with another patience for the files that are published already.
-func awaitClosedWithin(ctx context.Context, writers []*Handle, patience time.Duration) error {
+// awaitClosedWithin is awaitClosed with another timeout for the files that are published already.
+func awaitClosedWithin(ctx context.Context, writers []*Handle, timeout time.Duration) error {
 	for _, h := range writers {
-		wait := time.Until(h.closeDeadline(patience))
+		wait := time.Until(h.closeDeadline(timeout))
 		if wait <= 0 {
 			continue
 		}
@@ -58,13 +58,13 @@ func awaitClosedWithin(ctx context.Context, writers []*Handle, patience time.Dur
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		h.closeDeadline(patience) // if Close has begun, this waits for it to publish
+		h.closeDeadline(timeout) // if Close has begun, this waits for it to publish
 	}
 	return nil
 }
 
 // closeDeadline publishes what it can of a handle that may have been closed, and returns until when to expect Close.
-func (h *Handle) closeDeadline(patience time.Duration) time.Time {
+func (h *Handle) closeDeadline(timeout time.Duration) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.writers[h] || h.mayBeClosedAt.IsZero() {
@@ -72,7 +72,7 @@ func (h *Handle) closeDeadline(patience time.Duration) time.Time {
 	}
 	_ = h.publishIfComplete() // the writer hears of a failure, if it is still there
 	if h.isDirty {
-		return h.mayBeClosedAt.Add(fullPatience)
+		return h.mayBeClosedAt.Add(fullTimeout)
 	}
-	return h.mayBeClosedAt.Add(patience)
+	return h.mayBeClosedAt.Add(timeout)
 }

@@ -178,6 +178,15 @@ func (d *Folder) removeHiddenFiles() {
 	}
 }
 
+// acquire takes a lock that is held for long, so that waiting for it must be interruptible. It looks at ctx only
+// if it has to wait, since the context of a kernel's request starts a goroutine at the first look.
+func acquire(ctx context.Context, lock *semaphore.Weighted) error {
+	if lock.TryAcquire(1) {
+		return nil
+	}
+	return lock.Acquire(ctx, 1)
+}
+
 // overlay needs d.mu for as long as its result is used.
 func (d *Folder) overlay() *overlay.Overlay {
 	return &overlay.Overlay{Dir: d.dir, Journal: d.journal.Journal}

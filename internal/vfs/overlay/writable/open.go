@@ -121,10 +121,8 @@ func (h *Handle) reopen(begin func(*Handle) error) (*Handle, error) {
 
 // beginWriting runs begin, which makes h a writer, once earlier writers that have been closed are out of the way.
 func (h *Handle) beginWriting(ctx context.Context, begin func() error) error {
-	if !h.opening.TryAcquire(1) {
-		if err := h.opening.Acquire(ctx, 1); err != nil {
-			return err
-		}
+	if err := acquire(ctx, h.opening); err != nil {
+		return err
 	}
 	defer h.opening.Release(1)
 	if err := awaitClosed(ctx, h.otherWriters()); err != nil {
@@ -139,7 +137,7 @@ func (d *Folder) withSpace(ctx context.Context, work func() error) error {
 	if !fault.IsDiskFull(err) {
 		return err
 	}
-	if err := awaitClosedWithin(ctx, d.allWriters(), fullPatience); err != nil {
+	if err := awaitClosedWithin(ctx, d.allWriters(), fullTimeout); err != nil {
 		return err
 	}
 	d.mu.Lock()

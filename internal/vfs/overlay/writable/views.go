@@ -117,10 +117,8 @@ func (d *Folder) snapshot(ctx context.Context, key snapshotKey, apply applyFunc)
 	if s := d.cachedSnapshot(key); s != nil {
 		return s, nil
 	}
-	if !d.snapshotting.TryAcquire(1) {
-		if err := d.snapshotting.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
+	if err := acquire(ctx, d.snapshotting); err != nil {
+		return nil, err
 	}
 	defer d.snapshotting.Release(1)
 	if s := d.cachedSnapshot(key); s != nil {
