@@ -66,8 +66,8 @@ func (s *selection) editGGUFKeys(metadata map[string]any) (err error) {
 	if highest := slices.Max(s.withExtras); highest >= blocks {
 		return fmt.Errorf("%.100s does not count layer %d", keys.fullName(blockCountKey), highest)
 	}
-	// A file may count layers for multi-token prediction that it does not store.
-	running := max(blocks-keys.integer(predictionCountKey), s.count)
+	// A file may count layers for multi-token prediction that it does not store, or store more than it counts.
+	running := min(max(blocks-keys.integer(predictionCountKey), s.count), blocks)
 	newBlocks := len(s.order) + blocks - running
 	err = s.checkAssumedSettings(keys, blocks, newBlocks)
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {

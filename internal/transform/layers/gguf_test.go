@@ -80,6 +80,30 @@ func TestAGGUFsKeysFollowIntoItsOutput(t *testing.T) {
 	}
 }
 
+func TestAGGUFThatStoresMoreLayersThanItCountsGetsTheRightCount(t *testing.T) {
+	for _, keys := range []map[string]any{nil, {"attention.head_count_kv": []int32{10, 11}}} {
+		undercounted, err := open(t, ggufOf(t, "a", 4, keys), "--set=a.block_count=2")
+		if err != nil {
+			t.Fatal(err)
+		}
+		source := t.TempDir() + "/source.gguf"
+		if _, err := convert.Run(t.Context(), undercounted, convert.Options{Out: source, IsGGUF: true}); err != nil {
+			t.Fatal(err)
+		}
+		m, err := open(t, source, "--layers=0,1,1")
+		if err != nil {
+			t.Fatal(err)
+		}
+		metadata := m.Header().Metadata
+		if got := metadata["a.block_count"]; got != uint32(3) {
+			t.Errorf("block_count is %v, want 3", got)
+		}
+		if got := fmt.Sprint(metadata["a.attention.head_count_kv"]); keys != nil && got != "[10 11 11]" {
+			t.Errorf("head_count_kv is %s, want [10 11 11]", got)
+		}
+	}
+}
+
 func TestWhatLlamaCppWouldRunWronglyIsRefused(t *testing.T) {
 	gemma3 := ggufOf(t, "gemma3", 18, map[string]any{"attention.sliding_window": uint32(512)})
 	afmoe := ggufOf(t, "afmoe", 4, map[string]any{"attention.sliding_window_pattern": []int32{1, 1, 1, 0}})
