@@ -77,6 +77,26 @@ func TestModelsAreFoundByNameInNaturalOrder(t *testing.T) {
 	}
 }
 
+func TestEveryModelOfOneNameHasAPathOfItsOwn(t *testing.T) {
+	dir := t.TempDir()
+	for _, folder := range []string{"gpt2", "gpt2~2", "models--gpt2/snapshots/a", "models--gpt2--large/snapshots/a"} {
+		write(t, filepath.Join(dir, folder, "model.safetensors"), weights(1))
+	}
+	all, err := catalog.Open(t.Context(), dir, cache.New(t.TempDir(), 0))
+	check(t, err)
+	defer all.Close()
+	models, err := all.Models(t.Context())
+	if err != nil || len(models) != 4 {
+		t.Fatalf("got %+v, %v", models, err)
+	}
+	for _, m := range models {
+		found, rest, err := all.Find(t.Context(), m.Name)
+		if err != nil || rest != "." || found.Source != m.Source {
+			t.Errorf("%s is listed as %s, and leads to %s: %v", m.Name, m.Source, found.Source, err)
+		}
+	}
+}
+
 func TestAFileThatIsReplacedWhileItsModelOpensIsNoticed(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/m.safetensors", weights(1))

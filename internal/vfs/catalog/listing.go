@@ -17,6 +17,7 @@ import (
 	"tensorfs/internal/model"
 	"tensorfs/internal/model/choose"
 	"tensorfs/internal/model/detect"
+	"tensorfs/internal/names"
 	"tensorfs/internal/source"
 	"tensorfs/internal/source/ollama"
 )
@@ -137,12 +138,23 @@ func nested(entries []Node) (top []Node) {
 	for owner, entries := range inner {
 		top = append(top, Node{Name: owner, listed: nested(entries)})
 	}
-	slices.SortStableFunc(top, compareNames)
-	for i := 1; i < len(top); i++ {
-		if top[i].Name == top[i-1].Name { // gpt2 beside gpt2/large
-			top[i].Name += "~2"
-		}
-	}
-	slices.SortStableFunc(top, compareNames)
+	renameRepeats(top)
+	slices.SortFunc(top, compareNames)
 	return top
+}
+
+// renameRepeats gives a free name to each node whose name an earlier one has, as the owner of gpt2/large beside gpt2.
+func renameRepeats(nodes []Node) {
+	isTaken := map[string]bool{}
+	var repeats []*Node
+	for i := range nodes {
+		if isTaken[nodes[i].Name] {
+			repeats = append(repeats, &nodes[i])
+		}
+		isTaken[nodes[i].Name] = true
+	}
+	for _, n := range repeats {
+		n.Name, _ = names.Free(n.Name, 1, func(name string) bool { return isTaken[name] })
+		isTaken[n.Name] = true
+	}
 }
