@@ -119,7 +119,7 @@ func (m ruleMatch) replace(with string) string {
 // A Converter gives stored names their loaded ones. It is not safe for concurrent use.
 type Converter struct {
 	renames, reshapes []*rule
-	known             map[string]Loaded
+	known             map[string]Loaded // by the name with expert 0
 }
 
 // maxNameLength bounds the time that a backtracking pattern takes. No real name comes near it.
@@ -167,20 +167,18 @@ func (c *Converter) Convert(name string) Loaded {
 	if len(name) > maxNameLength {
 		return Loaded{Names: []string{name}, Count: 1}
 	}
+	at := expertNumber().FindStringSubmatchIndex(name)
+	if at == nil {
+		return c.reshape(c.rename(name))
+	}
 	// Most of a large model's names differ only in the expert's number, which no rule looks at.
 	const placeholder = ".experts.0."
-	key, number := name, ""
-	if at := expertNumber().FindStringSubmatchIndex(name); at != nil {
-		key = name[:at[0]] + placeholder + name[at[1]:]
-		number = name[at[2]:at[3]]
-	}
+	key := name[:at[0]] + placeholder + name[at[1]:]
+	number := name[at[2]:at[3]]
 	loaded, isKnown := c.known[key]
 	if !isKnown {
 		loaded = c.reshape(c.rename(key))
 		c.known[key] = loaded
-	}
-	if number == "" {
-		return loaded
 	}
 	loaded.Expert, _ = strconv.Atoi(number) // at most six digits
 	loaded.Names = slices.Clone(loaded.Names)

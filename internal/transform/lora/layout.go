@@ -84,23 +84,26 @@ func (c *change) isGroupedConvolution(shape tensor.Shape) bool {
 // layoutAround returns the layout of the weights that are not square, in the nearest module around a tensor that has
 // any of those.
 func (g *merger) layoutAround(name string) layout {
-	if g.layouts == nil {
-		g.layouts = map[string]layout{}
-		for i := range g.model.Header().Tensors {
-			t := &g.model.Header().Tensors[i]
-			if shown := g.layoutOf(t); shown != 0 {
-				for module := range modulesAround(t.Name) {
-					g.layouts[module] |= shown
-				}
-			}
-		}
-	}
 	for module := range modulesAround(name) {
 		if g.layouts[module] != 0 {
 			return g.layouts[module]
 		}
 	}
 	return 0
+}
+
+// findLayouts returns, by module, the layouts that the weights within it show.
+func (g *merger) findLayouts() map[string]layout {
+	layouts := map[string]layout{}
+	for i := range g.model.Header().Tensors {
+		t := &g.model.Header().Tensors[i]
+		if shown := g.layoutOf(t); shown != 0 {
+			for module := range modulesAround(t.Name) {
+				layouts[module] |= shown
+			}
+		}
+	}
+	return layouts
 }
 
 // layoutOf returns what a weight's factors or its bias show, if anything.

@@ -66,12 +66,12 @@ type merger struct {
 	architecture *arch.Architecture
 	settings     *settings
 	tables       tables
-	changes      map[string]*change  // by the name of the model's tensor
-	rowOrders    map[string]rowOrder // likewise
+	changes      map[string]*change  // by the name of the model's tensor; nil once it is applied
+	rowOrders    map[string]rowOrder // by that name too
 	// untied has, for each name that gets a tensor of its own, the stored tensor that it was tied to.
 	untied          map[string]*tensor.Tensor
 	namings         map[*arch.Class]*naming // a cache
-	layouts         map[string]layout       // a cache, by module
+	layouts         map[string]layout       // by module
 	isConfigChanged bool
 }
 
@@ -99,16 +99,18 @@ func (g *merger) merge(ctx context.Context) (*model.Model, error) {
 			g.Keep(t)
 		}
 	}
+	g.layouts = g.findLayouts()
+	g.addNotes()
 	for _, name := range sortedKeys(g.changes) {
 		if err := g.apply(name, g.changes[name]); err != nil {
 			return nil, inTensor(name, err)
 		}
+		g.changes[name] = nil // frees its memory for the results that follow
 	}
 	isResized, err := g.resize()
 	if err != nil {
 		return nil, err
 	}
-	g.addNotes()
 	if !isForImages {
 		g.putSideFiles(isResized)
 	}

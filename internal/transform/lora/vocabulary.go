@@ -37,7 +37,7 @@ func (g *merger) resize() (isResized bool, _ error) {
 	var before, after int64
 	var example string
 	for _, t := range g.Header.Tensors {
-		if g.changes[t.Name] == nil {
+		if _, isChanged := g.changes[t.Name]; !isChanged {
 			continue
 		}
 		old := g.target(t.Name)
