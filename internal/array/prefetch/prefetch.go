@@ -38,6 +38,8 @@ const (
 	maxWaitingOpens   = 256
 	maxQueuedTasks    = 2 * maxPlannedTensors
 	maxStartedTasks   = 4 * maxQueuedTasks
+	// Once a plan has maxPlannedTensors, the next one waits until the walk has advanced by this many.
+	replanStep = maxPlannedTensors / 8
 )
 
 // Func prefetches the first length bytes of a part, as [array.Store.Prefetch] does.
@@ -68,6 +70,19 @@ type Follower struct {
 	queue   []task // in the order in which readers will need them
 	started []task // recently, by a worker or by a reader
 	running int    // workers
+	// lastFullPlan is where the last plan began, if the number of its tensors ended it before the window did.
+	lastFullPlan cursor
+}
+
+// A cursor is a position in one order of the tensors.
+type cursor struct {
+	order    *order
+	position int
+}
+
+// isJustAfter reports whether a walk has come fewer than replanStep tensors from start.
+func (c cursor) isJustAfter(start cursor) bool {
+	return c.order == start.order && c.position > start.position && c.position < start.position+replanStep
 }
 
 // A task is to prefetch the first length bytes of a part.
@@ -141,10 +156,14 @@ func (f *Follower) recordOpen(orders []*order, index int) {
 	for _, part := range appendInputs(nil, &f.tensors[index]) {
 		f.markStarted(task{part: part, length: part.Size})
 	}
-	if longest.opens < 2 {
+	here := cursor{order: best, position: longest.position}
+	if longest.opens < 2 || here.isJustAfter(f.lastFullPlan) {
 		return
 	}
-	f.plan(best.tensors[longest.position+1:], f.window(longest.bytes))
+	f.lastFullPlan = cursor{}
+	if f.plan(best.tensors[longest.position+1:], f.window(longest.bytes)) {
+		f.lastFullPlan = here
+	}
 	for f.running < min(f.Workers, len(f.queue)) {
 		f.running++
 		go f.work()
@@ -162,7 +181,8 @@ func (f *Follower) window(bytesRead int64) int64 {
 }
 
 // plan queues tasks for the next tensors, as far as the window reaches.
-func (f *Follower) plan(next []int32, window int64) {
+// It reports whether that covered maxPlannedTensors.
+func (f *Follower) plan(next []int32, window int64) (isFull bool) {
 	var planned int64
 	var parts []*tensor.Part
 	for _, index := range next[:min(len(next), maxPlannedTensors)] {
@@ -174,7 +194,7 @@ func (f *Follower) plan(next []int32, window int64) {
 				length = min(length, limit-planned)
 			}
 			if planned >= limit || length > f.maxLength(planned, limit) || len(f.queue) == maxQueuedTasks {
-				return
+				return false
 			}
 			planned += length
 			if length < part.Size {
@@ -183,6 +203,7 @@ func (f *Follower) plan(next []int32, window int64) {
 			f.enqueue(task{part: part, length: length})
 		}
 	}
+	return len(next) >= maxPlannedTensors
 }
 
 // limitFor returns how much of the window applies to a part, and whether the part's start can be prefetched alone.

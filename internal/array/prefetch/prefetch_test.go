@@ -61,6 +61,31 @@ func TestOnlyWalksAreFollowed(t *testing.T) {
 	}
 }
 
+func TestPrefetchingStaysAheadOfAWalkOverTinyTensors(t *testing.T) {
+	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 500)
+	for i := range tensors {
+		part := tensor.Part{File: file, Offset: int64(i), Size: 1, Length: 1}
+		tensors[i] = tensor.Tensor{Name: fmt.Sprintf("%03d", i), Parts: []tensor.Part{part}}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		next := 2 // the walk is noticed at its second tensor
+		follower := New(tensors, func(_ context.Context, part *tensor.Part, _ int64) {
+			if int(part.Offset) != next {
+				t.Errorf("prefetched tensor %d, want %d", part.Offset, next)
+			}
+			next++
+		}, Limits{Workers: 1})
+		defer follower.Close()
+		for i := range tensors {
+			follower.Opened(tensors[i].Name)
+			synctest.Wait()
+			if want := min(i+maxPlannedTensors-replanStep, len(tensors)); i > 0 && next < want {
+				t.Fatalf("at tensor %d, prefetching has reached %d, want %d", i, next, want)
+			}
+		}
+	})
+}
+
 func TestAPartAtTheEdgeOfAWindowIsFinishedLater(t *testing.T) {
 	const size = 100 << 20 // the window ends within the second tensor ahead
 	file, tensors := fixture.File("model", nil), make([]tensor.Tensor, 6)
