@@ -11,6 +11,7 @@ import (
 
 	"tensorfs/cache"
 	"tensorfs/internal/source"
+	"tensorfs/internal/sys"
 )
 
 // ownsProcess is set by main. Tests call run in their own process, whose settings a command must leave alone.
@@ -24,6 +25,7 @@ var exitLock sync.Mutex
 func exitProcess(status int) {
 	exitLock.Lock()
 	cache.RemoveTemporary()
+	sys.EndWatches()
 	os.Exit(status)
 }
 

@@ -94,15 +94,22 @@ func (w *Watch) Close() {
 		delete(inotify.inodes, w.inode.descriptor)
 		_, _ = unix.InotifyRmWatch(inotify.fd, uint32(w.inode.descriptor)) // fails if the file is gone
 	}
-	if len(inotify.inodes) == 0 {
-		pauseBeforeExit()
-	}
 }
 
-// pauseBeforeExit follows the last watch, after which the process often ends. Linux frees a watch in two grace
-// periods (SRCU): the first starts at once, and closing the instance waits for the second. One that starts while
-// none is under way is expedited, and takes microseconds. Without the pause they overlap, and exiting takes 15 ms.
-func pauseBeforeExit() {
+// EndWatches speeds up the exit of the process, which must follow. Any later use of a watch blocks, so that none
+// can miss an event.
+//
+// Linux frees a watch in two grace periods (SRCU): the first starts at once, and closing the instance waits for the
+// second. One that starts while none is under way is expedited, and takes microseconds. Without a pause between
+// them they overlap, and exiting takes 15 ms.
+func EndWatches() {
+	isLocked := inotify.TryLock() // its holder may be waiting for a disk that does not answer
+	if !isLocked || inotify.inodes == nil {
+		return
+	}
+	for descriptor := range inotify.inodes {
+		_, _ = unix.InotifyRmWatch(inotify.fd, uint32(descriptor))
+	}
 	pause := unix.NsecToTimespec(int64(200 * time.Microsecond))
 	_ = unix.Nanosleep(&pause, nil) // time.Sleep would take a millisecond
 }

@@ -18,3 +18,6 @@ func (*Watch) Events() Events { return Events{} }
 
 // Close does nothing.
 func (*Watch) Close() {}
+
+// EndWatches does nothing.
+func EndWatches() {}
