@@ -2,18 +2,18 @@
 
 import collections
 import contextlib
+import http.client
 import json
 import os
 import shutil
+import socket
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
-from ._connection import Connection
 from ._errors import Error
 from ._program import Server
 
@@ -21,10 +21,45 @@ STATUS = ".tensorfs/status.json"
 
 _MAX_FOLDER_BYTES = 70  # a socket's whole path may have 103 bytes on macOS, and 107 on Linux
 _MAX_IDLE_CONNECTIONS = 16
-_SUCCESS = (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT)
+_LARGE_READ = 1 << 20  # bytes; larger than any buffer of Python's own
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+class _Socket(socket.socket):
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        """Raises if the server has closed the connection, also in a script that lets SIGPIPE end it."""
+        super().sendall(data, flags | _NO_SIGPIPE)
+
+    def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
+        """Fills a large buffer in one system call, so that a thread which holds the GIL cannot slow it."""
+        # A large buffer is part of an array, and the reply has that many bytes left. A signal still ends the call.
+        if len(buffer) >= _LARGE_READ:
+            flags |= socket.MSG_WAITALL
+        return super().recv_into(buffer, nbytes, flags)
+
+
+class _Connection(http.client.HTTPConnection):
+    def __init__(self, address: str) -> None:
+        super().__init__("localhost")
+        self._address = address
+
+    def connect(self) -> None:
+        self.sock = _Socket(socket.AF_UNIX)
+        self.sock.settimeout(None)  # a read may wait for a download, whatever socket.setdefaulttimeout says
+        self.sock.connect(self._address)
+
+    def get(self, target: str, headers: dict[str, str]) -> http.client.HTTPResponse:
+        if self.sock is not None:
+            with contextlib.suppress(ConnectionError):  # the server closes a connection that has long been idle
+                self.request("GET", target, headers=headers)
+                return self.getresponse()
+            self.close()
+        self.request("GET", target, headers=headers)
+        return self.getresponse()
+
 
 # Idle connections by process id, since a forked child must not speak on those of its parent.
-_Pools = collections.defaultdict[int, collections.deque[Connection]]
+_Pools = collections.defaultdict[int, collections.deque[_Connection]]
 
 
 def _release(server: Server, folder: str, pools: _Pools) -> None:
@@ -35,12 +70,6 @@ def _release(server: Server, folder: str, pools: _Pools) -> None:
     server.stop()
     if server.is_ours():
         shutil.rmtree(folder, ignore_errors=True)  # the server has removed it, unless it was killed
-
-
-def _error_message(body: bytes) -> str | None:
-    if body.startswith(b"<"):
-        return ElementTree.fromstring(body).findtext("Message")
-    return body.decode(errors="replace")  # Go's HTTP server refuses some requests by itself, in plain text
 
 
 class Client:
@@ -87,13 +116,14 @@ class Client:
         with self._get(path, byte_range) as reply:
             if reply.length != len(buffer):
                 raise Error(f"{path}: asked for {len(buffer)} bytes, and was offered {reply.length}")
-            reply.read_into(buffer)
+            if reply.readinto(buffer) != len(buffer):
+                raise http.client.IncompleteRead(b"")
 
     def size(self, path: str) -> int:
-        """The size of a file. Unlike HEAD, a GET gives the reason if the file cannot be read."""
+        """The size of a file that is not empty. Unlike HEAD, a GET gives the reason if the file cannot be read."""
         with self._get(path, "0-0") as reply:
             reply.read()
-            return reply.file_size or 0
+            return int(reply.headers["Content-Range"].rpartition("/")[2])
 
     def list_files(self, folder: str) -> list[str]:
         """The paths of all files under a folder, relative to it."""
@@ -107,22 +137,24 @@ class Client:
                 return [key.removeprefix(f"{folder}/") for key in keys]
 
     @contextlib.contextmanager
-    def _get(self, path: str, byte_range: str = "", query: str = "") -> Iterator[Connection]:
-        """Yields a connection with a successful reply, whose body the caller must read."""
+    def _get(self, path: str, byte_range: str = "", query: str = "") -> Iterator[http.client.HTTPResponse]:
+        """Yields a successful reply, which the caller must read to its end."""
         self.check_open()
         pool = self._pools[os.getpid()]
         try:
             connection = pool.pop()
         except IndexError:
-            connection = Connection(self._address)
+            connection = _Connection(self._address)
+        headers = {"Range": f"bytes={byte_range}"} if byte_range else {}
         try:
-            connection.get(self._root + quote(path) + query, byte_range)
-            if connection.status not in _SUCCESS:
-                raise Error(f"{path}: {_error_message(connection.read())}")
-            yield connection
+            with connection.get(self._root + quote(path) + query, headers) as reply:
+                if reply.status not in (http.client.OK, http.client.PARTIAL_CONTENT):
+                    message = ElementTree.fromstring(reply.read()).findtext("Message")
+                    raise Error(f"{path}: {message}")
+                yield reply
         except BaseException as error:
             connection.close()  # after Ctrl-C, the rest of the reply would be taken for the next one
-            if isinstance(error, ConnectionError | FileNotFoundError | ElementTree.ParseError):
+            if isinstance(error, ConnectionError | FileNotFoundError | http.client.HTTPException):
                 raise Error(f"{path}: {self._why_cut(path)}") from error
             if isinstance(error, OSError) and error.errno:  # one without a number comes from a signal's handler
                 raise Error(f"{path}: {error}") from error

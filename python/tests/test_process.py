@@ -55,7 +55,7 @@ class Failures(Case):
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as scripts do that print into a pipe
             m = tensorfs.open(sys.argv[1])
             (idle,) = m._client._pools[os.getpid()]
-            idle._socket.shutdown(socket.SHUT_RDWR)
+            idle.sock.shutdown(socket.SHUT_RDWR)
             print(m["x"])
         """
         python = self.start_python(code, self.save({"x": counting(3)}))
