@@ -112,6 +112,10 @@ func (c *CodeFormat) fused(dst Floats, src []byte, first int, f *Factors) (count
 	default:
 		run -= run % fusedStep
 	}
+	if short := c.shortRunsKernel(dst.Precision, f); short != nil && runs > 1 {
+		kernel = short
+		runs -= runs % 2
+	}
 	count = run * runs
 	zeros, biases := orNeutral(f.Zeros, plusZeros), orNeutral(f.Biases, minusZeros)
 	return count, kernel(dst.Data, c.bytes(src, first, count), run,
@@ -148,6 +152,15 @@ func (c *CodeFormat) runsKernel(out Precision, f *Factors) runsKernel {
 		return kernels.uint8[out]
 	}
 	return nil
+}
+
+// shortRunsKernel returns a quicker kernel than [CodeFormat.runsKernel] for an even number of runs, or nil.
+func (c *CodeFormat) shortRunsKernel(out Precision, f *Factors) runsKernel {
+	isPacked := c.dtype == tensor.Float4E2M1FN && c.bits == 4 && c.shift == 0
+	if !isPacked || f.Run != 16 || len(f.Zeros) > 0 || len(f.Biases) > 0 {
+		return nil
+	}
+	return vector.fused.shortE2M1[out]
 }
 
 // fusedGathered is [CodeFormat.fused] for factors with GroupOf.

@@ -26,13 +26,13 @@ func scaleEachToFloat32(dst []byte, src []byte, run int, scales []float32, zeros
 func scaleGatheredToFloat32(dst []byte, src []byte, groupOf []int32, groups []float32) bool
 
 //go:noescape
-func addProductFloat32ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat32ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
-func addProductFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
-func addProductBFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductBFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
 func scaleFloat8ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
@@ -59,13 +59,16 @@ func scaleGatheredToFloat16(dst []byte, src []byte, groupOf []int32, groups []fl
 func scaleRowsToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
 
 //go:noescape
-func addProductFloat32ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func lookUpE2M1ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
 
 //go:noescape
-func addProductFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat32ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
-func addProductBFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+
+//go:noescape
+func addProductBFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
 func lookUpFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
@@ -92,10 +95,22 @@ func scaleGatheredToBFloat16(dst []byte, src []byte, groupOf []int32, groups []f
 func scaleRowsToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
 
 //go:noescape
-func addProductFloat32ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func lookUpE2M1ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
 
 //go:noescape
-func addProductFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat32ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
 
 //go:noescape
-func addProductBFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
+func addProductFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+
+//go:noescape
+func addProductBFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+
+//go:noescape
+func scaleWordRowsToBFloat16(dst []byte, src []byte, scales []float32) bool
+
+//go:noescape
+func transpose8(dst *byte, src *byte, dstStride int, srcStride int, rows int, columns int)
+
+//go:noescape
+func transpose16(dst *byte, src *byte, dstStride int, srcStride int, rows int, columns int)

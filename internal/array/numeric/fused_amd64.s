@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func scaleFloat8ToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleFloat8ToFloat32(SB), NOSPLIT, $0-153
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -39,6 +39,7 @@ sixteen:
 	VPOR         Y4, Y0, Y0
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y3, 32(AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000010, CX
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x10, R8
@@ -82,7 +83,7 @@ DATA float256<>+28(SB)/4, $0x43800000
 GLOBL float256<>(SB), RODATA|NOPTR, $32
 
 // func scaleInt8ToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleInt8ToFloat32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -102,36 +103,37 @@ run:
 	VBROADCASTSS (SI)(R9*4), Y4
 
 sixteen:
-	VPMOVSXBD (CX), Y5
-	VCVTDQ2PS Y5, Y5
-	VPMOVSXBD 8(CX), Y6
-	VCVTDQ2PS Y6, Y6
-	VSUBPS    Y3, Y5, Y5
-	VSUBPS    Y3, Y6, Y6
-	VMULPS    Y2, Y5, Y5
-	VMULPS    Y2, Y6, Y6
-	VADDPS    Y4, Y5, Y5
-	VADDPS    Y4, Y6, Y6
-	VMULPS    Y1, Y5, Y5
-	VMULPS    Y1, Y6, Y6
-	VCMPPS    $0x03, Y5, Y6, Y7
-	VPOR      Y7, Y0, Y0
-	VMOVUPS   Y5, (AX)
-	VMOVUPS   Y6, 32(AX)
-	ADDQ      $0x00000010, CX
-	ADDQ      $0x00000040, AX
-	SUBQ      $0x10, R10
-	JG        sixteen
-	INCQ      R9
-	CMPQ      R9, DI
-	JL        run
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VPMOVSXBD  (CX), Y5
+	VCVTDQ2PS  Y5, Y5
+	VPMOVSXBD  8(CX), Y6
+	VCVTDQ2PS  Y6, Y6
+	VSUBPS     Y3, Y5, Y5
+	VSUBPS     Y3, Y6, Y6
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VADDPS     Y4, Y5, Y5
+	VADDPS     Y4, Y6, Y6
+	VMULPS     Y1, Y5, Y5
+	VMULPS     Y1, Y6, Y6
+	VCMPPS     $0x03, Y5, Y6, Y7
+	VPOR       Y7, Y0, Y0
+	VMOVUPS    Y5, (AX)
+	VMOVUPS    Y6, 32(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000010, CX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x10, R10
+	JG         sixteen
+	INCQ       R9
+	CMPQ       R9, DI
+	JL         run
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func scaleUint8ToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleUint8ToFloat32(SB), NOSPLIT, $0-153
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -150,34 +152,35 @@ run:
 	VBROADCASTSS (SI)(R9*4), Y3
 
 sixteen:
-	VPMOVZXBD (CX), Y4
-	VCVTDQ2PS Y4, Y4
-	VPMOVZXBD 8(CX), Y5
-	VCVTDQ2PS Y5, Y5
-	VSUBPS    Y2, Y4, Y4
-	VSUBPS    Y2, Y5, Y5
-	VMULPS    Y1, Y4, Y4
-	VMULPS    Y1, Y5, Y5
-	VADDPS    Y3, Y4, Y4
-	VADDPS    Y3, Y5, Y5
-	VCMPPS    $0x03, Y4, Y5, Y6
-	VPOR      Y6, Y0, Y0
-	VMOVUPS   Y4, (AX)
-	VMOVUPS   Y5, 32(AX)
-	ADDQ      $0x00000010, CX
-	ADDQ      $0x00000040, AX
-	SUBQ      $0x10, R10
-	JG        sixteen
-	INCQ      R9
-	CMPQ      R9, DI
-	JL        run
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VPMOVZXBD  (CX), Y4
+	VCVTDQ2PS  Y4, Y4
+	VPMOVZXBD  8(CX), Y5
+	VCVTDQ2PS  Y5, Y5
+	VSUBPS     Y2, Y4, Y4
+	VSUBPS     Y2, Y5, Y5
+	VMULPS     Y1, Y4, Y4
+	VMULPS     Y1, Y5, Y5
+	VADDPS     Y3, Y4, Y4
+	VADDPS     Y3, Y5, Y5
+	VCMPPS     $0x03, Y4, Y5, Y6
+	VPOR       Y6, Y0, Y0
+	VMOVUPS    Y4, (AX)
+	VMOVUPS    Y5, 32(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000010, CX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x10, R10
+	JG         sixteen
+	INCQ       R9
+	CMPQ       R9, DI
+	JL         run
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func lookUpPackedToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·lookUpPackedToFloat32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -225,6 +228,7 @@ sixteen:
 	VPSLLD       $0x1c, Y6, Y6
 	VBLENDVPS    Y6, Y8, Y7, Y7
 	VMOVUPS      Y7, 32(AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x10, R10
@@ -248,7 +252,7 @@ DATA nibbleShifts<>+28(SB)/4, $0x0000001c
 GLOBL nibbleShifts<>(SB), RODATA|NOPTR, $32
 
 // func lookUpWordsToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·lookUpWordsToFloat32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -281,34 +285,35 @@ run:
 	VPOR         Y6, Y0, Y0
 
 sixteen:
-	VMOVDQU   (CX), Y6
-	VPSRLVD   Y3, Y6, Y6
-	VPERMPS   Y4, Y6, Y7
-	VPERMPS   Y5, Y6, Y8
-	VPSLLD    $0x1c, Y6, Y6
-	VBLENDVPS Y6, Y8, Y7, Y7
-	VMOVUPS   Y7, (AX)
-	VMOVDQU   32(CX), Y6
-	VPSRLVD   Y3, Y6, Y6
-	VPERMPS   Y4, Y6, Y7
-	VPERMPS   Y5, Y6, Y8
-	VPSLLD    $0x1c, Y6, Y6
-	VBLENDVPS Y6, Y8, Y7, Y7
-	VMOVUPS   Y7, 32(AX)
-	ADDQ      $0x00000040, CX
-	ADDQ      $0x00000040, AX
-	SUBQ      $0x10, R10
-	JG        sixteen
-	INCQ      R9
-	CMPQ      R9, DI
-	JL        run
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VMOVDQU    (CX), Y6
+	VPSRLVD    Y3, Y6, Y6
+	VPERMPS    Y4, Y6, Y7
+	VPERMPS    Y5, Y6, Y8
+	VPSLLD     $0x1c, Y6, Y6
+	VBLENDVPS  Y6, Y8, Y7, Y7
+	VMOVUPS    Y7, (AX)
+	VMOVDQU    32(CX), Y6
+	VPSRLVD    Y3, Y6, Y6
+	VPERMPS    Y4, Y6, Y7
+	VPERMPS    Y5, Y6, Y8
+	VPSLLD     $0x1c, Y6, Y6
+	VBLENDVPS  Y6, Y8, Y7, Y7
+	VMOVUPS    Y7, 32(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x10, R10
+	JG         sixteen
+	INCQ       R9
+	CMPQ       R9, DI
+	JL         run
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func scaleEachToFloat32(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleEachToFloat32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -322,31 +327,32 @@ TEXT ·scaleEachToFloat32(SB), NOSPLIT, $0-153
 	MOVQ         scales_len+64(FP), BX
 
 sixteen:
-	VMOVDQU (CX), Y4
-	VPSRLVD Y2, Y4, Y4
-	VPERMPS Y1, Y4, Y3
-	VPSLLD  $0x1c, Y4, Y4
-	VPAND   signBit<>+0(SB), Y4, Y4
-	VPOR    Y4, Y3, Y3
-	VMULPS  (DX), Y3, Y3
-	VMOVDQU 32(CX), Y5
-	VPSRLVD Y2, Y5, Y5
-	VPERMPS Y1, Y5, Y4
-	VPSLLD  $0x1c, Y5, Y5
-	VPAND   signBit<>+0(SB), Y5, Y5
-	VPOR    Y5, Y4, Y4
-	VMULPS  32(DX), Y4, Y4
-	VCMPPS  $0x03, Y3, Y4, Y5
-	VPOR    Y5, Y0, Y0
-	VMOVUPS Y3, (AX)
-	VMOVUPS Y4, 32(AX)
-	ADDQ    $0x00000040, CX
-	ADDQ    $0x00000040, DX
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x10, BX
-	JG      sixteen
-	VPTEST  Y0, Y0
-	SETEQ   ret+152(FP)
+	VMOVDQU    (CX), Y4
+	VPSRLVD    Y2, Y4, Y4
+	VPERMPS    Y1, Y4, Y3
+	VPSLLD     $0x1c, Y4, Y4
+	VPAND      signBit<>+0(SB), Y4, Y4
+	VPOR       Y4, Y3, Y3
+	VMULPS     (DX), Y3, Y3
+	VMOVDQU    32(CX), Y5
+	VPSRLVD    Y2, Y5, Y5
+	VPERMPS    Y1, Y5, Y4
+	VPSLLD     $0x1c, Y5, Y5
+	VPAND      signBit<>+0(SB), Y5, Y5
+	VPOR       Y5, Y4, Y4
+	VMULPS     32(DX), Y4, Y4
+	VCMPPS     $0x03, Y3, Y4, Y5
+	VPOR       Y5, Y0, Y0
+	VMOVUPS    Y3, (AX)
+	VMOVUPS    Y4, 32(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, AX
+	SUBQ       $0x10, BX
+	JG         sixteen
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
@@ -361,7 +367,7 @@ DATA signBit<>+28(SB)/4, $0x80000000
 GLOBL signBit<>(SB), RODATA|NOPTR, $32
 
 // func scaleGatheredToFloat32(dst []byte, src []byte, groupOf []int32, groups []float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleGatheredToFloat32(SB), NOSPLIT, $0-97
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -427,6 +433,7 @@ sixteen:
 	VPOR         Y7, Y0, Y0
 	VMOVUPS      Y1, (AX)
 	VMOVUPS      Y2, 32(AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000040, AX
@@ -447,29 +454,29 @@ DATA lowNibbleOfWord<>+24(SB)/4, $0x0000000f
 DATA lowNibbleOfWord<>+28(SB)/4, $0x0000000f
 GLOBL lowNibbleOfWord<>(SB), RODATA|NOPTR, $32
 
-// func addProductFloat32ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2
-TEXT ·addProductFloat32ToFloat32(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductFloat32ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·addProductFloat32ToFloat32(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -477,119 +484,118 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VMOVUPS      (CX)(R14*4), Y10
-	VMOVUPS      32(CX)(R14*4), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VMOVUPS      Y2, (AX)(R14*4)
-	VMOVUPS      Y3, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y4, Y4
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VMOVUPS      Y10, (R12)
+	VMOVUPS      Y1, 32(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VMOVUPS      64(R11), Y3
+	VMOVUPS      96(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)
+	VMOVUPS      Y2, 96(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
 	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y4, (AX)(R14*4)
-	VMOVUPS      Y5, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
 	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VMOVUPS      (R11)(DX*4), Y4
+	VMOVUPS      32(R11)(DX*4), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VMOVUPS      Y2, (R12)(DX*4)
+	VMOVUPS      Y3, 32(R12)(DX*4)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y6, (AX)(R14*4)
-	VMOVUPS      Y7, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y8, (AX)(R14*4)
-	VMOVUPS      Y9, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	ADDQ         $0x00000040, CX
-	ADDQ         $0x00000040, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VMOVUPS      64(R11)(DX*4), Y3
+	VMOVUPS      96(R11)(DX*4), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)(DX*4)
+	VMOVUPS      Y2, 96(R12)(DX*4)
+	PREFETCHT0   2048(R12)(DX*4)
+	ADDQ         $0x00000080, R11
+	ADDQ         $0x00000080, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*8), CX
+	LEAQ         (AX)(DX*8), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
-// func addProductFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·addProductFloat16ToFloat32(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·addProductFloat16ToFloat32(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -597,119 +603,118 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VCVTPH2PS    (CX)(R14*2), Y10
-	VCVTPH2PS    16(CX)(R14*2), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VMOVUPS      Y2, (AX)(R14*4)
-	VMOVUPS      Y3, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
-	VMULPS       Y1, Y4, Y4
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VCVTPH2PS    (R11), Y2
+	VCVTPH2PS    16(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VMOVUPS      Y10, (R12)
+	VMOVUPS      Y1, 32(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VCVTPH2PS    32(R11), Y3
+	VCVTPH2PS    48(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)
+	VMOVUPS      Y2, 96(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
 	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y4, (AX)(R14*4)
-	VMOVUPS      Y5, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
 	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VCVTPH2PS    (R11)(DX*2), Y4
+	VCVTPH2PS    16(R11)(DX*2), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VMOVUPS      Y2, (R12)(DX*4)
+	VMOVUPS      Y3, 32(R12)(DX*4)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y6, (AX)(R14*4)
-	VMOVUPS      Y7, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y8, (AX)(R14*4)
-	VMOVUPS      Y9, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000040, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VCVTPH2PS    32(R11)(DX*2), Y3
+	VCVTPH2PS    48(R11)(DX*2), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)(DX*4)
+	VMOVUPS      Y2, 96(R12)(DX*4)
+	PREFETCHT0   2048(R12)(DX*4)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000080, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*8), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
-// func addProductBFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2
-TEXT ·addProductBFloat16ToFloat32(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductBFloat16ToFloat32(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·addProductBFloat16ToFloat32(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -717,106 +722,105 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VPMOVZXWD    (CX)(R14*2), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(CX)(R14*2), Y11
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VPMOVZXWD    (R11), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(R11), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VMOVUPS      Y2, (AX)(R14*4)
-	VMOVUPS      Y3, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VMOVUPS      Y10, (R12)
+	VMOVUPS      Y1, 32(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VPMOVZXWD    32(R11), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VMULPS       Y1, Y4, Y4
+	VPMOVZXWD    48(R11), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)
+	VMOVUPS      Y2, 96(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
 	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y4, (AX)(R14*4)
-	VMOVUPS      Y5, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
 	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VPMOVZXWD    (R11)(DX*2), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(R11)(DX*2), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VMOVUPS      Y2, (R12)(DX*4)
+	VMOVUPS      Y3, 32(R12)(DX*4)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y6, (AX)(R14*4)
-	VMOVUPS      Y7, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VMOVUPS      Y8, (AX)(R14*4)
-	VMOVUPS      Y9, 32(AX)(R14*4)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000040, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VPMOVZXWD    32(R11)(DX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VPMOVZXWD    48(R11)(DX*2), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VMOVUPS      Y1, 64(R12)(DX*4)
+	VMOVUPS      Y2, 96(R12)(DX*4)
+	PREFETCHT0   2048(R12)(DX*4)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000080, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*8), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
 // func scaleFloat8ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleFloat8ToFloat16(SB), NOSPLIT, $0-153
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -850,6 +854,7 @@ sixteen:
 	VPOR         Y4, Y0, Y0
 	VCVTPS2PH    $0x00, Y2, (AX)
 	VCVTPS2PH    $0x00, Y3, 16(AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000010, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R8
@@ -863,7 +868,7 @@ sixteen:
 	RET
 
 // func scaleInt8ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleInt8ToFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -883,36 +888,37 @@ run:
 	VBROADCASTSS (SI)(R9*4), Y4
 
 sixteen:
-	VPMOVSXBD (CX), Y5
-	VCVTDQ2PS Y5, Y5
-	VPMOVSXBD 8(CX), Y6
-	VCVTDQ2PS Y6, Y6
-	VSUBPS    Y3, Y5, Y5
-	VSUBPS    Y3, Y6, Y6
-	VMULPS    Y2, Y5, Y5
-	VMULPS    Y2, Y6, Y6
-	VADDPS    Y4, Y5, Y5
-	VADDPS    Y4, Y6, Y6
-	VMULPS    Y1, Y5, Y5
-	VMULPS    Y1, Y6, Y6
-	VCMPPS    $0x03, Y5, Y6, Y7
-	VPOR      Y7, Y0, Y0
-	VCVTPS2PH $0x00, Y5, (AX)
-	VCVTPS2PH $0x00, Y6, 16(AX)
-	ADDQ      $0x00000010, CX
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x10, R10
-	JG        sixteen
-	INCQ      R9
-	CMPQ      R9, DI
-	JL        run
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VPMOVSXBD  (CX), Y5
+	VCVTDQ2PS  Y5, Y5
+	VPMOVSXBD  8(CX), Y6
+	VCVTDQ2PS  Y6, Y6
+	VSUBPS     Y3, Y5, Y5
+	VSUBPS     Y3, Y6, Y6
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VADDPS     Y4, Y5, Y5
+	VADDPS     Y4, Y6, Y6
+	VMULPS     Y1, Y5, Y5
+	VMULPS     Y1, Y6, Y6
+	VCMPPS     $0x03, Y5, Y6, Y7
+	VPOR       Y7, Y0, Y0
+	VCVTPS2PH  $0x00, Y5, (AX)
+	VCVTPS2PH  $0x00, Y6, 16(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000010, CX
+	ADDQ       $0x00000020, AX
+	SUBQ       $0x10, R10
+	JG         sixteen
+	INCQ       R9
+	CMPQ       R9, DI
+	JL         run
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func scaleUint8ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleUint8ToFloat16(SB), NOSPLIT, $0-153
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -931,34 +937,35 @@ run:
 	VBROADCASTSS (SI)(R9*4), Y3
 
 sixteen:
-	VPMOVZXBD (CX), Y4
-	VCVTDQ2PS Y4, Y4
-	VPMOVZXBD 8(CX), Y5
-	VCVTDQ2PS Y5, Y5
-	VSUBPS    Y2, Y4, Y4
-	VSUBPS    Y2, Y5, Y5
-	VMULPS    Y1, Y4, Y4
-	VMULPS    Y1, Y5, Y5
-	VADDPS    Y3, Y4, Y4
-	VADDPS    Y3, Y5, Y5
-	VCMPPS    $0x03, Y4, Y5, Y6
-	VPOR      Y6, Y0, Y0
-	VCVTPS2PH $0x00, Y4, (AX)
-	VCVTPS2PH $0x00, Y5, 16(AX)
-	ADDQ      $0x00000010, CX
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x10, R10
-	JG        sixteen
-	INCQ      R9
-	CMPQ      R9, DI
-	JL        run
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VPMOVZXBD  (CX), Y4
+	VCVTDQ2PS  Y4, Y4
+	VPMOVZXBD  8(CX), Y5
+	VCVTDQ2PS  Y5, Y5
+	VSUBPS     Y2, Y4, Y4
+	VSUBPS     Y2, Y5, Y5
+	VMULPS     Y1, Y4, Y4
+	VMULPS     Y1, Y5, Y5
+	VADDPS     Y3, Y4, Y4
+	VADDPS     Y3, Y5, Y5
+	VCMPPS     $0x03, Y4, Y5, Y6
+	VPOR       Y6, Y0, Y0
+	VCVTPS2PH  $0x00, Y4, (AX)
+	VCVTPS2PH  $0x00, Y5, 16(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000010, CX
+	ADDQ       $0x00000020, AX
+	SUBQ       $0x10, R10
+	JG         sixteen
+	INCQ       R9
+	CMPQ       R9, DI
+	JL         run
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func lookUpPackedToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·lookUpPackedToFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1010,6 +1017,7 @@ run:
 	VPSHUFB      Y7, Y5, Y7
 	VPUNPCKLBW   Y7, Y8, Y7
 	VMOVDQU      Y7, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R10
@@ -1028,6 +1036,7 @@ thirtyTwo:
 	VPUNPCKHBW     Y7, Y8, Y7
 	VMOVDQU        Y9, (AX)
 	VMOVDQU        Y7, 32(AX)
+	PREFETCHT0     2048(AX)
 	ADDQ           $0x00000010, CX
 	ADDQ           $0x00000040, AX
 	SUBQ           $0x20, R10
@@ -1073,7 +1082,7 @@ DATA lowNibbles<>+28(SB)/4, $0x0f0f0f0f
 GLOBL lowNibbles<>(SB), RODATA|NOPTR, $32
 
 // func lookUpWordsToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·lookUpWordsToFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1132,6 +1141,7 @@ run:
 	VPSHUFB      Y8, Y6, Y8
 	VPUNPCKLBW   Y8, Y9, Y8
 	VMOVDQU      Y8, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R10
@@ -1158,6 +1168,7 @@ thirtyTwo:
 	VPUNPCKHBW Y8, Y9, Y8
 	VMOVDQU    Y10, (AX)
 	VMOVDQU    Y8, 32(AX)
+	PREFETCHT0 2048(AX)
 	ADDQ       $0x00000080, CX
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x20, R10
@@ -1183,7 +1194,7 @@ DATA wordOrder<>+28(SB)/4, $0x00000007
 GLOBL wordOrder<>(SB), RODATA|NOPTR, $32
 
 // func scaleEachToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleEachToFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1197,36 +1208,37 @@ TEXT ·scaleEachToFloat16(SB), NOSPLIT, $0-153
 	MOVQ         scales_len+64(FP), BX
 
 sixteen:
-	VMOVDQU   (CX), Y4
-	VPSRLVD   Y2, Y4, Y4
-	VPERMPS   Y1, Y4, Y3
-	VPSLLD    $0x1c, Y4, Y4
-	VPAND     signBit<>+0(SB), Y4, Y4
-	VPOR      Y4, Y3, Y3
-	VMULPS    (DX), Y3, Y3
-	VMOVDQU   32(CX), Y5
-	VPSRLVD   Y2, Y5, Y5
-	VPERMPS   Y1, Y5, Y4
-	VPSLLD    $0x1c, Y5, Y5
-	VPAND     signBit<>+0(SB), Y5, Y5
-	VPOR      Y5, Y4, Y4
-	VMULPS    32(DX), Y4, Y4
-	VCMPPS    $0x03, Y3, Y4, Y5
-	VPOR      Y5, Y0, Y0
-	VCVTPS2PH $0x00, Y3, (AX)
-	VCVTPS2PH $0x00, Y4, 16(AX)
-	ADDQ      $0x00000040, CX
-	ADDQ      $0x00000040, DX
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x10, BX
-	JG        sixteen
-	VPTEST    Y0, Y0
-	SETEQ     ret+152(FP)
+	VMOVDQU    (CX), Y4
+	VPSRLVD    Y2, Y4, Y4
+	VPERMPS    Y1, Y4, Y3
+	VPSLLD     $0x1c, Y4, Y4
+	VPAND      signBit<>+0(SB), Y4, Y4
+	VPOR       Y4, Y3, Y3
+	VMULPS     (DX), Y3, Y3
+	VMOVDQU    32(CX), Y5
+	VPSRLVD    Y2, Y5, Y5
+	VPERMPS    Y1, Y5, Y4
+	VPSLLD     $0x1c, Y5, Y5
+	VPAND      signBit<>+0(SB), Y5, Y5
+	VPOR       Y5, Y4, Y4
+	VMULPS     32(DX), Y4, Y4
+	VCMPPS     $0x03, Y3, Y4, Y5
+	VPOR       Y5, Y0, Y0
+	VCVTPS2PH  $0x00, Y3, (AX)
+	VCVTPS2PH  $0x00, Y4, 16(AX)
+	PREFETCHT0 2048(AX)
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000020, AX
+	SUBQ       $0x10, BX
+	JG         sixteen
+	VPTEST     Y0, Y0
+	SETEQ      ret+152(FP)
 	VZEROUPPER
 	RET
 
 // func scaleGatheredToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleGatheredToFloat16(SB), NOSPLIT, $0-97
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -1292,6 +1304,7 @@ sixteen:
 	VPOR         Y7, Y0, Y0
 	VCVTPS2PH    $0x00, Y1, (AX)
 	VCVTPS2PH    $0x00, Y2, 16(AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000020, AX
@@ -1303,7 +1316,7 @@ sixteen:
 	RET
 
 // func scaleRowsToFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·scaleRowsToFloat16(SB), NOSPLIT, $0-97
 	MOVQ  groupOf_base+48(FP), AX
 	MOVQ  groups_base+72(FP), CX
@@ -1533,6 +1546,14 @@ sixteen:
 	VEXTRACTI128 $0x01, Y7, 16(R10)(BX*2)
 	VMOVDQU      X3, 16(R9)(R11*1)
 	VEXTRACTI128 $0x01, Y3, 16(R10)(R11*1)
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2048(R9)(BX*1)
+	PREFETCHT0   2048(R9)(BX*2)
+	PREFETCHT0   2048(R9)(R11*1)
+	PREFETCHT0   2048(R10)
+	PREFETCHT0   2048(R10)(BX*1)
+	PREFETCHT0   2048(R10)(BX*2)
+	PREFETCHT0   2048(R10)(R11*1)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000020, R9
@@ -1545,149 +1566,101 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func addProductFloat32ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·addProductFloat32ToFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func lookUpE2M1ToFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·lookUpE2M1ToFloat16(SB), NOSPLIT, $0-153
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           src_base+24(FP), CX
+	MOVQ           scales_base+56(FP), DX
+	VPXOR          Y0, Y0, Y0
+	MOVQ           levels+128(FP), BX
+	VBROADCASTF128 (BX), Y1
+	VBROADCASTF128 16(BX), Y2
+	MOVQ           scales_len+64(FP), BX
 
-panel:
-	XORL R12, R12
-
-tile:
-	LEAQ  (DX)(R12*1), R13
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	VPXOR Y5, Y5, Y5
-	VPXOR Y6, Y6, Y6
-	VPXOR Y7, Y7, Y7
-	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
-	MOVQ  SI, R14
-
-term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
-	INCQ         R14
-	JNZ          term
-	XORL         R14, R14
-	VMOVUPS      (CX)(R14*4), Y10
-	VMOVUPS      32(CX)(R14*4), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VCVTPS2PH    $0x00, Y2, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y3, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y4, Y4
-	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y4, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y5, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y6, Y6
-	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y6, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y7, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y8, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y9, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000040, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+twoRuns:
+	VBROADCASTSS (DX), Y4
+	VBROADCASTSS 4(DX), Y3
+	VBLENDPS     $0xf0, Y3, Y4, Y4
+	VMULPS       Y4, Y1, Y3
+	VMULPS       Y4, Y2, Y4
+	VCMPPS       $0x03, Y3, Y4, Y5
+	VPOR         Y5, Y0, Y0
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTI128  $0x01, X4, Y3, Y3
+	VPERMQ       $0xd8, Y3, Y3
+	VPSHUFB      splitBytes<>+0(SB), Y3, Y3
+	VPMOVZXBW    (CX), Y4
+	VPSLLW       $0x04, Y4, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        e2m1Magnitudes<>+0(SB), Y4, Y5
+	VPOR         e2m1Signs<>+0(SB), Y5, Y6
+	VPSHUFB      Y5, Y3, Y5
+	VPSHUFB      Y6, Y3, Y6
+	VPAND        e2m1Signs<>+0(SB), Y4, Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPXOR        Y4, Y6, Y6
+	VPUNPCKLBW   Y6, Y5, Y3
+	VMOVDQU      X3, (AX)
+	VEXTRACTI128 $0x01, Y3, 32(AX)
+	VPUNPCKHBW   Y6, Y5, Y3
+	VMOVDQU      X3, 16(AX)
+	VEXTRACTI128 $0x01, Y3, 48(AX)
+	PREFETCHT0   2048(AX)
+	ADDQ         $0x00000010, CX
+	ADDQ         $0x00000008, DX
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x02, BX
+	JG           twoRuns
+	VPTEST       Y0, Y0
+	SETEQ        ret+152(FP)
 	VZEROUPPER
 	RET
 
-// func addProductFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·addProductFloat16ToFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+DATA e2m1Magnitudes<>+0(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+4(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+8(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+12(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+16(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+20(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+24(SB)/4, $0x07070707
+DATA e2m1Magnitudes<>+28(SB)/4, $0x07070707
+GLOBL e2m1Magnitudes<>(SB), RODATA|NOPTR, $32
 
-panel:
-	XORL R12, R12
+DATA e2m1Signs<>+0(SB)/4, $0x08080808
+DATA e2m1Signs<>+4(SB)/4, $0x08080808
+DATA e2m1Signs<>+8(SB)/4, $0x08080808
+DATA e2m1Signs<>+12(SB)/4, $0x08080808
+DATA e2m1Signs<>+16(SB)/4, $0x08080808
+DATA e2m1Signs<>+20(SB)/4, $0x08080808
+DATA e2m1Signs<>+24(SB)/4, $0x08080808
+DATA e2m1Signs<>+28(SB)/4, $0x08080808
+GLOBL e2m1Signs<>(SB), RODATA|NOPTR, $32
+
+// func addProductFloat32ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·addProductFloat32ToFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
+
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -1695,119 +1668,118 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VCVTPH2PS    (CX)(R14*2), Y10
-	VCVTPH2PS    16(CX)(R14*2), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VCVTPS2PH    $0x00, Y2, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y3, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
-	VMULPS       Y1, Y4, Y4
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y10, (R12)
+	VCVTPS2PH    $0x00, Y1, 16(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VMOVUPS      64(R11), Y3
+	VMOVUPS      96(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)
+	VCVTPS2PH    $0x00, Y2, 48(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
 	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y4, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y5, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
 	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VMOVUPS      (R11)(DX*4), Y4
+	VMOVUPS      32(R11)(DX*4), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VCVTPS2PH    $0x00, Y2, (R12)(DX*2)
+	VCVTPS2PH    $0x00, Y3, 16(R12)(DX*2)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y6, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y7, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y8, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y9, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VMOVUPS      64(R11)(DX*4), Y3
+	VMOVUPS      96(R11)(DX*4), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)(DX*2)
+	VCVTPS2PH    $0x00, Y2, 48(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000080, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*8), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
-// func addProductBFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·addProductBFloat16ToFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·addProductFloat16ToFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -1815,106 +1787,224 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VPMOVZXWD    (CX)(R14*2), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(CX)(R14*2), Y11
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VCVTPH2PS    (R11), Y2
+	VCVTPH2PS    16(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y10, (R12)
+	VCVTPS2PH    $0x00, Y1, 16(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VCVTPH2PS    32(R11), Y3
+	VCVTPH2PS    48(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)
+	VCVTPS2PH    $0x00, Y2, 48(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VCVTPH2PS    (R11)(DX*2), Y4
+	VCVTPH2PS    16(R11)(DX*2), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VCVTPS2PH    $0x00, Y2, (R12)(DX*2)
+	VCVTPS2PH    $0x00, Y3, 16(R12)(DX*2)
+	VMULPS       Y1, Y7, Y7
+	VMULPS       Y1, Y8, Y8
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VCVTPH2PS    32(R11)(DX*2), Y3
+	VCVTPH2PS    48(R11)(DX*2), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)(DX*2)
+	VCVTPS2PH    $0x00, Y2, 48(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func addProductBFloat16ToFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·addProductBFloat16ToFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
+
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
+
+tile:
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+	VPXOR Y8, Y8, Y8
+	MOVQ  SI, R14
+
+term:
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
+	INCQ         R14
+	JNZ          term
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VPMOVZXWD    (R11), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(R11), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VCVTPS2PH    $0x00, Y2, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y3, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y10, (R12)
+	VCVTPS2PH    $0x00, Y1, 16(R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VPMOVZXWD    32(R11), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VMULPS       Y1, Y4, Y4
+	VPMOVZXWD    48(R11), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)
+	VCVTPS2PH    $0x00, Y2, 48(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
 	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y4, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y5, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
 	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VPMOVZXWD    (R11)(DX*2), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(R11)(DX*2), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
+	VCVTPS2PH    $0x00, Y2, (R12)(DX*2)
+	VCVTPS2PH    $0x00, Y3, 16(R12)(DX*2)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y6, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y7, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y8, (AX)(R14*2)
-	VCVTPS2PH    $0x00, Y9, 16(AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VPMOVZXWD    32(R11)(DX*2), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VPMOVZXWD    48(R11)(DX*2), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VCVTPS2PH    $0x00, Y1, 32(R12)(DX*2)
+	VCVTPS2PH    $0x00, Y2, 48(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
 // func lookUpFloat8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·lookUpFloat8ToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
@@ -1974,6 +2064,7 @@ inRange:
 	VPAND        signAndExponent<>+0(SB), Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VMOVDQU      Y7, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000010, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R8
@@ -2002,6 +2093,7 @@ thirtyTwo:
 	VPAND      signAndExponent<>+0(SB), Y7, Y7
 	VPADDW     Y7, Y9, Y9
 	VMOVDQU    Y9, 32(AX)
+	PREFETCHT0 2048(AX)
 	ADDQ       $0x00000020, CX
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x20, R8
@@ -2099,7 +2191,7 @@ DATA signAndExponent<>+28(SB)/4, $0x87808780
 GLOBL signAndExponent<>(SB), RODATA|NOPTR, $32
 
 // func scaleInt8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleInt8ToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2144,6 +2236,7 @@ sixteen:
 	VPADDW      Y6, Y5, Y5
 	VPERMQ      $0xd8, Y5, Y5
 	VMOVDQU     Y5, (AX)
+	PREFETCHT0  2048(AX)
 	ADDQ        $0x00000010, CX
 	ADDQ        $0x00000020, AX
 	SUBQ        $0x10, R10
@@ -2157,7 +2250,7 @@ sixteen:
 	RET
 
 // func scaleUint8ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleUint8ToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -2199,6 +2292,7 @@ sixteen:
 	VPADDW      Y5, Y4, Y4
 	VPERMQ      $0xd8, Y4, Y4
 	VMOVDQU     Y4, (AX)
+	PREFETCHT0  2048(AX)
 	ADDQ        $0x00000010, CX
 	ADDQ        $0x00000020, AX
 	SUBQ        $0x10, R10
@@ -2212,7 +2306,7 @@ sixteen:
 	RET
 
 // func lookUpPackedToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·lookUpPackedToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2272,6 +2366,7 @@ run:
 	VPSHUFB      Y7, Y5, Y7
 	VPUNPCKLBW   Y7, Y8, Y7
 	VMOVDQU      Y7, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R10
@@ -2290,6 +2385,7 @@ thirtyTwo:
 	VPUNPCKHBW     Y7, Y8, Y7
 	VMOVDQU        Y9, (AX)
 	VMOVDQU        Y7, 32(AX)
+	PREFETCHT0     2048(AX)
 	ADDQ           $0x00000010, CX
 	ADDQ           $0x00000040, AX
 	SUBQ           $0x20, R10
@@ -2305,7 +2401,7 @@ next:
 	RET
 
 // func lookUpWordsToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·lookUpWordsToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2372,6 +2468,7 @@ run:
 	VPSHUFB      Y8, Y6, Y8
 	VPUNPCKLBW   Y8, Y9, Y8
 	VMOVDQU      Y8, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000020, AX
 	SUBQ         $0x10, R10
@@ -2398,6 +2495,7 @@ thirtyTwo:
 	VPUNPCKHBW Y8, Y9, Y8
 	VMOVDQU    Y10, (AX)
 	VMOVDQU    Y8, 32(AX)
+	PREFETCHT0 2048(AX)
 	ADDQ       $0x00000080, CX
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x20, R10
@@ -2413,7 +2511,7 @@ next:
 	RET
 
 // func scaleEachToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleEachToBFloat16(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2454,6 +2552,7 @@ sixteen:
 	VPADDW      Y4, Y3, Y3
 	VPERMQ      $0xd8, Y3, Y3
 	VMOVDQU     Y3, (AX)
+	PREFETCHT0  2048(AX)
 	ADDQ        $0x00000040, CX
 	ADDQ        $0x00000040, DX
 	ADDQ        $0x00000020, AX
@@ -2465,7 +2564,7 @@ sixteen:
 	RET
 
 // func scaleGatheredToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleGatheredToBFloat16(SB), NOSPLIT, $0-97
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  src_base+24(FP), CX
@@ -2540,6 +2639,7 @@ sixteen:
 	VPADDW       Y2, Y1, Y1
 	VPERMQ       $0xd8, Y1, Y1
 	VMOVDQU      Y1, (AX)
+	PREFETCHT0   2048(AX)
 	ADDQ         $0x00000008, CX
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000020, AX
@@ -2551,7 +2651,7 @@ sixteen:
 	RET
 
 // func scaleRowsToBFloat16(dst []byte, src []byte, groupOf []int32, groups []float32) bool
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·scaleRowsToBFloat16(SB), NOSPLIT, $0-97
 	MOVQ  groupOf_base+48(FP), AX
 	MOVQ  groups_base+72(FP), CX
@@ -2821,6 +2921,14 @@ sixteen:
 	VEXTRACTI128 $0x01, Y7, 16(R10)(BX*2)
 	VMOVDQU      X3, 16(R9)(R11*1)
 	VEXTRACTI128 $0x01, Y3, 16(R10)(R11*1)
+	PREFETCHT0   2048(R9)
+	PREFETCHT0   2048(R9)(BX*1)
+	PREFETCHT0   2048(R9)(BX*2)
+	PREFETCHT0   2048(R9)(R11*1)
+	PREFETCHT0   2048(R10)
+	PREFETCHT0   2048(R10)(BX*1)
+	PREFETCHT0   2048(R10)(BX*2)
+	PREFETCHT0   2048(R10)(R11*1)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000020, R9
@@ -2833,185 +2941,86 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func addProductFloat32ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2
-TEXT ·addProductFloat32ToBFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func lookUpE2M1ToBFloat16(dst []byte, src []byte, run int, scales []float32, zeros []float32, biases []float32, levels *[16]float32, shift int, factor float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·lookUpE2M1ToBFloat16(SB), NOSPLIT, $0-153
+	MOVQ           dst_base+0(FP), AX
+	MOVQ           src_base+24(FP), CX
+	MOVQ           scales_base+56(FP), DX
+	VPXOR          Y0, Y0, Y0
+	MOVQ           levels+128(FP), BX
+	VBROADCASTF128 (BX), Y1
+	VBROADCASTF128 16(BX), Y2
+	MOVQ           scales_len+64(FP), BX
 
-panel:
-	XORL R12, R12
-
-tile:
-	LEAQ  (DX)(R12*1), R13
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	VPXOR Y5, Y5, Y5
-	VPXOR Y6, Y6, Y6
-	VPXOR Y7, Y7, Y7
-	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
-	MOVQ  SI, R14
-
-term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
-	INCQ         R14
-	JNZ          term
-	XORL         R14, R14
-	VMOVUPS      (CX)(R14*4), Y10
-	VMOVUPS      32(CX)(R14*4), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+twoRuns:
+	VBROADCASTSS (DX), Y4
+	VBROADCASTSS 4(DX), Y3
+	VBLENDPS     $0xf0, Y3, Y4, Y4
+	VMULPS       Y4, Y1, Y3
+	VMULPS       Y4, Y2, Y4
+	VCMPPS       $0x03, Y3, Y4, Y5
+	VPOR         Y5, Y0, Y0
 	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
-	VPUNPCKLQDQ  Y3, Y2, Y10
-	VPUNPCKHQDQ  Y3, Y2, Y2
-	VPAND        lastBits<>+0(SB), Y2, Y3
-	VPOR         belowHalf<>+0(SB), Y3, Y3
-	VPAVGW       Y10, Y3, Y3
-	VPSRLW       $0x0f, Y3, Y3
-	VPADDW       Y3, Y2, Y2
-	VPERMQ       $0xd8, Y2, Y2
-	VMOVDQU      Y2, (AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y4, Y4
-	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
 	VPSHUFB      splitHalves<>+0(SB), Y4, Y4
-	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
-	VPUNPCKLQDQ  Y5, Y4, Y2
-	VPUNPCKHQDQ  Y5, Y4, Y3
+	VPUNPCKLQDQ  Y4, Y3, Y5
+	VPUNPCKHQDQ  Y4, Y3, Y3
 	VPAND        lastBits<>+0(SB), Y3, Y4
 	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
+	VPAVGW       Y5, Y4, Y4
 	VPSRLW       $0x0f, Y4, Y4
 	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y6, Y6
-	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
-	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
-	VPUNPCKLQDQ  Y7, Y6, Y2
-	VPUNPCKHQDQ  Y7, Y6, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VMOVUPS      (CX)(R14*4), Y2
-	VMOVUPS      32(CX)(R14*4), Y3
-	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
-	VPSHUFB      splitHalves<>+0(SB), Y9, Y9
-	VPUNPCKLQDQ  Y9, Y8, Y2
-	VPUNPCKHQDQ  Y9, Y8, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000040, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPSHUFB      splitBytes<>+0(SB), Y3, Y3
+	VPMOVZXBW    (CX), Y4
+	VPSLLW       $0x04, Y4, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        e2m1Magnitudes<>+0(SB), Y4, Y5
+	VPOR         e2m1Signs<>+0(SB), Y5, Y6
+	VPSHUFB      Y5, Y3, Y5
+	VPSHUFB      Y6, Y3, Y6
+	VPAND        e2m1Signs<>+0(SB), Y4, Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPXOR        Y4, Y6, Y6
+	VPUNPCKLBW   Y6, Y5, Y3
+	VMOVDQU      X3, (AX)
+	VEXTRACTI128 $0x01, Y3, 32(AX)
+	VPUNPCKHBW   Y6, Y5, Y3
+	VMOVDQU      X3, 16(AX)
+	VEXTRACTI128 $0x01, Y3, 48(AX)
+	PREFETCHT0   2048(AX)
+	ADDQ         $0x00000010, CX
+	ADDQ         $0x00000008, DX
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x02, BX
+	JG           twoRuns
+	VPTEST       Y0, Y0
+	SETEQ        ret+152(FP)
 	VZEROUPPER
 	RET
 
-// func addProductFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2, F16C
-TEXT ·addProductFloat16ToBFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductFloat32ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·addProductFloat32ToBFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -3019,155 +3028,154 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VCVTPH2PS    (CX)(R14*2), Y10
-	VCVTPH2PS    16(CX)(R14*2), Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y10, Y10
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPUNPCKLQDQ  Y1, Y10, Y2
+	VPUNPCKHQDQ  Y1, Y10, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y10
+	VPOR         belowHalf<>+0(SB), Y10, Y10
+	VPAVGW       Y2, Y10, Y10
+	VPSRLW       $0x0f, Y10, Y10
+	VPADDW       Y10, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, (R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VMOVUPS      64(R11), Y3
+	VMOVUPS      96(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y2
+	VPOR         belowHalf<>+0(SB), Y2, Y2
+	VPAVGW       Y3, Y2, Y2
+	VPSRLW       $0x0f, Y2, Y2
+	VPADDW       Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, 32(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VMOVUPS      (R11)(DX*4), Y4
+	VMOVUPS      32(R11)(DX*4), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
 	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
 	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
-	VPUNPCKLQDQ  Y3, Y2, Y10
+	VPUNPCKLQDQ  Y3, Y2, Y4
 	VPUNPCKHQDQ  Y3, Y2, Y2
 	VPAND        lastBits<>+0(SB), Y2, Y3
 	VPOR         belowHalf<>+0(SB), Y3, Y3
-	VPAVGW       Y10, Y3, Y3
+	VPAVGW       Y4, Y3, Y3
 	VPSRLW       $0x0f, Y3, Y3
 	VPADDW       Y3, Y2, Y2
 	VPERMQ       $0xd8, Y2, Y2
-	VMOVDQU      Y2, (AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
-	VMULPS       Y1, Y4, Y4
-	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y4, Y4
-	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
-	VPUNPCKLQDQ  Y5, Y4, Y2
-	VPUNPCKHQDQ  Y5, Y4, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
-	VMULPS       Y1, Y6, Y6
+	VMOVDQU      Y2, (R12)(DX*2)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
-	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
-	VPUNPCKLQDQ  Y7, Y6, Y2
-	VPUNPCKHQDQ  Y7, Y6, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VCVTPH2PS    (CX)(R14*2), Y2
-	VCVTPH2PS    16(CX)(R14*2), Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
-	VPSHUFB      splitHalves<>+0(SB), Y9, Y9
-	VPUNPCKLQDQ  Y9, Y8, Y2
-	VPUNPCKHQDQ  Y9, Y8, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VMOVUPS      64(R11)(DX*4), Y3
+	VMOVUPS      96(R11)(DX*4), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y2
+	VPOR         belowHalf<>+0(SB), Y2, Y2
+	VPAVGW       Y3, Y2, Y2
+	VPSRLW       $0x0f, Y2, Y2
+	VPADDW       Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, 32(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000080, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*8), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
 	RET
 
-// func addProductBFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, columns int, stride int, rank int, scale float32) bool
-// Requires: AVX, AVX2
-TEXT ·addProductBFloat16ToBFloat16(SB), NOSPLIT, $0-129
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         panels_base+72(FP), DX
-	VPXOR        Y0, Y0, Y0
-	MOVQ         stride+104(FP), BX
-	MOVQ         rank+112(FP), SI
-	VBROADCASTSS scale+120(FP), Y1
-	MOVQ         left_base+48(FP), DI
-	LEAQ         (DI)(SI*4), DI
-	LEAQ         (DI)(SI*4), R8
-	LEAQ         (R8)(SI*4), R9
-	LEAQ         (R9)(SI*4), R10
-	NEGQ         SI
-	MOVQ         columns+96(FP), R11
+// func addProductFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·addProductFloat16ToBFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
 
-panel:
-	XORL R12, R12
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
 
 tile:
-	LEAQ  (DX)(R12*1), R13
+	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
 	VPXOR Y4, Y4, Y4
@@ -3175,136 +3183,624 @@ tile:
 	VPXOR Y6, Y6, Y6
 	VPXOR Y7, Y7, Y7
 	VPXOR Y8, Y8, Y8
-	VPXOR Y9, Y9, Y9
 	MOVQ  SI, R14
 
 term:
-	VMOVUPS      (R13), Y10
-	VMOVUPS      32(R13), Y11
-	VBROADCASTSS (DI)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y2, Y2
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y3, Y3
-	VBROADCASTSS (R8)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y4, Y4
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y5, Y5
-	VBROADCASTSS (R9)(R14*4), Y12
-	VMULPS       Y10, Y12, Y13
-	VADDPS       Y13, Y6, Y6
-	VMULPS       Y11, Y12, Y12
-	VADDPS       Y12, Y7, Y7
-	VBROADCASTSS (R10)(R14*4), Y12
-	VMULPS       Y10, Y12, Y10
-	VADDPS       Y10, Y8, Y8
-	VMULPS       Y11, Y12, Y10
-	VADDPS       Y10, Y9, Y9
-	ADDQ         $0x00000100, R13
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
 	INCQ         R14
 	JNZ          term
-	XORL         R14, R14
-	VPMOVZXWD    (CX)(R14*2), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(CX)(R14*2), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VMULPS       Y1, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y11, Y3, Y3
-	VCMPPS       $0x03, Y2, Y3, Y10
-	VPOR         Y10, Y0, Y0
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VPERM2F128   $0x20, Y2, Y1, Y10
+	VPERM2F128   $0x31, Y2, Y1, Y1
+	VCVTPH2PS    (R11), Y2
+	VCVTPH2PS    16(R11), Y11
+	VADDPS       Y2, Y10, Y10
+	VADDPS       Y11, Y1, Y1
+	VCMPPS       $0x03, Y10, Y1, Y2
+	VPOR         Y2, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y10, Y10
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPUNPCKLQDQ  Y1, Y10, Y2
+	VPUNPCKHQDQ  Y1, Y10, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y10
+	VPOR         belowHalf<>+0(SB), Y10, Y10
+	VPAVGW       Y2, Y10, Y10
+	VPSRLW       $0x0f, Y10, Y10
+	VPADDW       Y10, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, (R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VPERM2F128   $0x20, Y4, Y3, Y1
+	VPERM2F128   $0x31, Y4, Y3, Y2
+	VCVTPH2PS    32(R11), Y3
+	VCVTPH2PS    48(R11), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y2
+	VPOR         belowHalf<>+0(SB), Y2, Y2
+	VPAVGW       Y3, Y2, Y2
+	VPSRLW       $0x0f, Y2, Y2
+	VPADDW       Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, 32(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VPERM2F128   $0x20, Y6, Y5, Y2
+	VPERM2F128   $0x31, Y6, Y5, Y3
+	VCVTPH2PS    (R11)(DX*2), Y4
+	VCVTPH2PS    16(R11)(DX*2), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VCMPPS       $0x03, Y2, Y3, Y4
+	VPOR         Y4, Y0, Y0
 	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
 	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
-	VPUNPCKLQDQ  Y3, Y2, Y10
+	VPUNPCKLQDQ  Y3, Y2, Y4
 	VPUNPCKHQDQ  Y3, Y2, Y2
 	VPAND        lastBits<>+0(SB), Y2, Y3
 	VPOR         belowHalf<>+0(SB), Y3, Y3
-	VPAVGW       Y10, Y3, Y3
+	VPAVGW       Y4, Y3, Y3
 	VPSRLW       $0x0f, Y3, Y3
 	VPADDW       Y3, Y2, Y2
 	VPERMQ       $0xd8, Y2, Y2
-	VMOVDQU      Y2, (AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
-	VMULPS       Y1, Y4, Y4
-	VMULPS       Y1, Y5, Y5
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y5, Y5
-	VCMPPS       $0x03, Y4, Y5, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y4, Y4
-	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
-	VPUNPCKLQDQ  Y5, Y4, Y2
-	VPUNPCKHQDQ  Y5, Y4, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
-	VMULPS       Y1, Y6, Y6
+	VMOVDQU      Y2, (R12)(DX*2)
 	VMULPS       Y1, Y7, Y7
-	VADDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y7, Y7
-	VCMPPS       $0x03, Y6, Y7, Y2
-	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
-	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
-	VPUNPCKLQDQ  Y7, Y6, Y2
-	VPUNPCKHQDQ  Y7, Y6, Y3
-	VPAND        lastBits<>+0(SB), Y3, Y4
-	VPOR         belowHalf<>+0(SB), Y4, Y4
-	VPAVGW       Y2, Y4, Y4
-	VPSRLW       $0x0f, Y4, Y4
-	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	VPMOVZXWD    (CX)(R14*2), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VPMOVZXWD    16(CX)(R14*2), Y3
-	VPSLLD       $0x10, Y3, Y3
 	VMULPS       Y1, Y8, Y8
-	VMULPS       Y1, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VADDPS       Y3, Y9, Y9
-	VCMPPS       $0x03, Y8, Y9, Y2
+	VPERM2F128   $0x20, Y8, Y7, Y1
+	VPERM2F128   $0x31, Y8, Y7, Y2
+	VCVTPH2PS    32(R11)(DX*2), Y3
+	VCVTPH2PS    48(R11)(DX*2), Y4
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y3
+	VPOR         Y3, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y2
+	VPOR         belowHalf<>+0(SB), Y2, Y2
+	VPAVGW       Y3, Y2, Y2
+	VPSRLW       $0x0f, Y2, Y2
+	VPADDW       Y2, Y1, Y1
+	VPERMQ       $0xd8, Y1, Y1
+	VMOVDQU      Y1, 32(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func addProductBFloat16ToBFloat16(dst []byte, src []byte, left []float32, panels []float32, rows int, columns int, stride int, rank int, scale float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·addProductBFloat16ToBFloat16(SB), NOSPLIT, $0-137
+	MOVQ  dst_base+0(FP), AX
+	MOVQ  src_base+24(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  stride+112(FP), DX
+	MOVQ  rank+120(FP), BX
+	MOVQ  rank+120(FP), SI
+	NEGQ  SI
+	MOVQ  left_base+48(FP), R8
+	MOVQ  rows+96(FP), R9
+
+rows:
+	LEAQ (R8)(BX*4), DI
+	LEAQ (DI)(BX*4), R8
+	MOVQ panels_base+72(FP), R10
+	MOVQ CX, R11
+	MOVQ AX, R12
+	MOVQ columns+104(FP), R13
+
+tile:
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+	VPXOR Y8, Y8, Y8
+	MOVQ  SI, R14
+
+term:
+	VBROADCASTSS (DI)(R14*4), Y9
+	VBROADCASTSS (R8)(R14*4), Y10
+	VMULPS       (R10), Y9, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       (R10), Y10, Y11
+	VADDPS       Y11, Y5, Y5
+	VMULPS       32(R10), Y9, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       32(R10), Y10, Y11
+	VADDPS       Y11, Y6, Y6
+	VMULPS       64(R10), Y9, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       64(R10), Y10, Y11
+	VADDPS       Y11, Y7, Y7
+	VMULPS       96(R10), Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       96(R10), Y10, Y9
+	VADDPS       Y9, Y8, Y8
+	ADDQ         $0x00000080, R10
+	INCQ         R14
+	JNZ          term
+	VBROADCASTSS scale+128(FP), Y9
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y9, Y2, Y2
+	VMOVDQU      (R11), Y11
+	VPXOR        Y12, Y12, Y12
+	VPUNPCKLWD   Y11, Y12, Y10
+	VPUNPCKHWD   Y11, Y12, Y11
+	VADDPS       Y10, Y1, Y1
+	VADDPS       Y11, Y2, Y2
+	VCMPPS       $0x03, Y1, Y2, Y10
+	VPOR         Y10, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y1, Y1
+	VPSHUFB      splitHalves<>+0(SB), Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y10
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPAND        lastBits<>+0(SB), Y1, Y2
+	VPOR         belowHalf<>+0(SB), Y2, Y2
+	VPAVGW       Y10, Y2, Y2
+	VPSRLW       $0x0f, Y2, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVDQU      Y1, (R12)
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMOVDQU      32(R11), Y2
+	VPXOR        Y9, Y9, Y9
+	VPUNPCKLWD   Y2, Y9, Y1
+	VPUNPCKHWD   Y2, Y9, Y2
+	VADDPS       Y1, Y3, Y3
+	VADDPS       Y2, Y4, Y4
+	VCMPPS       $0x03, Y3, Y4, Y1
+	VPOR         Y1, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y3, Y3
+	VPSHUFB      splitHalves<>+0(SB), Y4, Y4
+	VPUNPCKLQDQ  Y4, Y3, Y1
+	VPUNPCKHQDQ  Y4, Y3, Y2
+	VPAND        lastBits<>+0(SB), Y2, Y3
+	VPOR         belowHalf<>+0(SB), Y3, Y3
+	VPAVGW       Y1, Y3, Y3
+	VPSRLW       $0x0f, Y3, Y3
+	VPADDW       Y3, Y2, Y2
+	VMOVDQU      Y2, 32(R12)
+	PREFETCHT0   2048(R12)
+	VBROADCASTSS scale+128(FP), Y1
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VMOVDQU      (R11)(DX*2), Y3
+	VPXOR        Y4, Y4, Y4
+	VPUNPCKLWD   Y3, Y4, Y2
+	VPUNPCKHWD   Y3, Y4, Y3
+	VADDPS       Y2, Y5, Y5
+	VADDPS       Y3, Y6, Y6
+	VCMPPS       $0x03, Y5, Y6, Y2
 	VPOR         Y2, Y0, Y0
-	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
-	VPSHUFB      splitHalves<>+0(SB), Y9, Y9
-	VPUNPCKLQDQ  Y9, Y8, Y2
-	VPUNPCKHQDQ  Y9, Y8, Y3
+	VPSHUFB      splitHalves<>+0(SB), Y5, Y5
+	VPSHUFB      splitHalves<>+0(SB), Y6, Y6
+	VPUNPCKLQDQ  Y6, Y5, Y2
+	VPUNPCKHQDQ  Y6, Y5, Y3
 	VPAND        lastBits<>+0(SB), Y3, Y4
 	VPOR         belowHalf<>+0(SB), Y4, Y4
 	VPAVGW       Y2, Y4, Y4
 	VPSRLW       $0x0f, Y4, Y4
 	VPADDW       Y4, Y3, Y3
-	VPERMQ       $0xd8, Y3, Y3
-	VMOVDQU      Y3, (AX)(R14*2)
-	ADDQ         BX, R14
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x10, R11
-	JZ           done
-	ADDQ         $0x40, R12
-	CMPQ         R12, $0x00000100
-	JL           tile
-	LEAQ         -192(R13), DX
-	JMP          panel
-
-done:
-	VPTEST Y0, Y0
-	SETEQ  ret+128(FP)
+	VMOVDQU      Y3, (R12)(DX*2)
+	VMULPS       Y1, Y7, Y7
+	VMULPS       Y1, Y8, Y8
+	VMOVDQU      32(R11)(DX*2), Y2
+	VPXOR        Y3, Y3, Y3
+	VPUNPCKLWD   Y2, Y3, Y1
+	VPUNPCKHWD   Y2, Y3, Y2
+	VADDPS       Y1, Y7, Y7
+	VADDPS       Y2, Y8, Y8
+	VCMPPS       $0x03, Y7, Y8, Y1
+	VPOR         Y1, Y0, Y0
+	VPSHUFB      splitHalves<>+0(SB), Y7, Y7
+	VPSHUFB      splitHalves<>+0(SB), Y8, Y8
+	VPUNPCKLQDQ  Y8, Y7, Y1
+	VPUNPCKHQDQ  Y8, Y7, Y2
+	VPAND        lastBits<>+0(SB), Y2, Y3
+	VPOR         belowHalf<>+0(SB), Y3, Y3
+	VPAVGW       Y1, Y3, Y3
+	VPSRLW       $0x0f, Y3, Y3
+	VPADDW       Y3, Y2, Y2
+	VMOVDQU      Y2, 32(R12)(DX*2)
+	PREFETCHT0   2048(R12)(DX*2)
+	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000040, R12
+	SUBQ         $0x20, R13
+	JG           tile
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         (AX)(DX*4), AX
+	SUBQ         $0x02, R9
+	JG           rows
+	VPTEST       Y0, Y0
+	SETEQ        ret+136(FP)
 	VZEROUPPER
+	RET
+
+// func scaleWordRowsToBFloat16(dst []byte, src []byte, scales []float32) bool
+// Requires: AVX, AVX2, MMX+
+TEXT ·scaleWordRowsToBFloat16(SB), NOSPLIT, $0-73
+	MOVQ    src_base+24(FP), AX
+	MOVQ    scales_base+48(FP), CX
+	VPXOR   Y0, Y0, Y0
+	MOVQ    scales_len+56(FP), DX
+	SHLQ    $0x01, DX
+	MOVQ    dst_base+0(FP), BX
+	LEAQ    (BX)(DX*4), SI
+	LEAQ    (DX)(DX*2), DI
+	VMOVDQU e2m1Steps<>+0(SB), Y1
+	MOVQ    scales_len+56(FP), R8
+
+sixteen:
+	VMOVUPS     (CX), Y2
+	VMOVUPS     32(CX), Y3
+	VPSHUFB     splitHalves<>+0(SB), Y2, Y2
+	VPSHUFB     splitHalves<>+0(SB), Y3, Y3
+	VPUNPCKLQDQ Y3, Y2, Y4
+	VPUNPCKHQDQ Y3, Y2, Y2
+	VPERMQ      $0xd8, Y4, Y4
+	VPERMQ      $0xd8, Y2, Y2
+	VPOR        Y4, Y0, Y0
+	VPAND       fractionOfHalf<>+0(SB), Y2, Y4
+	VPOR        Y4, Y0, Y0
+	VPSUBW      exponent2<>+0(SB), Y2, Y2
+	VPSUBUSW    exponent250<>+0(SB), Y2, Y4
+	VPOR        Y4, Y0, Y0
+	VMOVUPS     (AX), Y3
+	VMOVUPS     32(AX), Y4
+	VPSHUFB     splitHalves<>+0(SB), Y3, Y3
+	VPSHUFB     splitHalves<>+0(SB), Y4, Y4
+	VPUNPCKLQDQ Y4, Y3, Y5
+	VPUNPCKHQDQ Y4, Y3, Y3
+	VPERMQ      $0xd8, Y5, Y5
+	VPERMQ      $0xd8, Y3, Y3
+	VPSRLW      $0x00, Y5, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y6
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y6, Y4, Y4
+	VPSLLW      $0x0c, Y5, Y6
+	VPAND       signOfHalf<>+0(SB), Y6, Y6
+	VPOR        Y6, Y4, Y4
+	VMOVDQU     Y4, (BX)
+	PREFETCHT0  2048(BX)
+	VPSRLW      $0x04, Y5, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y6
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y6, Y4, Y4
+	VPSLLW      $0x08, Y5, Y6
+	VPAND       signOfHalf<>+0(SB), Y6, Y6
+	VPOR        Y6, Y4, Y4
+	VMOVDQU     Y4, (BX)(DX*1)
+	PREFETCHT0  2048(BX)(DX*1)
+	VPSRLW      $0x08, Y5, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y6
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y6, Y4, Y4
+	VPSLLW      $0x04, Y5, Y6
+	VPAND       signOfHalf<>+0(SB), Y6, Y6
+	VPOR        Y6, Y4, Y4
+	VMOVDQU     Y4, (BX)(DX*2)
+	PREFETCHT0  2048(BX)(DX*2)
+	VPSRLW      $0x0c, Y5, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y6
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y6, Y4, Y4
+	VPSLLW      $0x00, Y5, Y5
+	VPAND       signOfHalf<>+0(SB), Y5, Y5
+	VPOR        Y5, Y4, Y4
+	VMOVDQU     Y4, (BX)(DI*1)
+	PREFETCHT0  2048(BX)(DI*1)
+	VPSRLW      $0x00, Y3, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y5
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y5, Y4, Y4
+	VPSLLW      $0x0c, Y3, Y5
+	VPAND       signOfHalf<>+0(SB), Y5, Y5
+	VPOR        Y5, Y4, Y4
+	VMOVDQU     Y4, (SI)
+	PREFETCHT0  2048(SI)
+	VPSRLW      $0x04, Y3, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y5
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y5, Y4, Y4
+	VPSLLW      $0x08, Y3, Y5
+	VPAND       signOfHalf<>+0(SB), Y5, Y5
+	VPOR        Y5, Y4, Y4
+	VMOVDQU     Y4, (SI)(DX*1)
+	PREFETCHT0  2048(SI)(DX*1)
+	VPSRLW      $0x08, Y3, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y5
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y5, Y4, Y4
+	VPSLLW      $0x04, Y3, Y5
+	VPAND       signOfHalf<>+0(SB), Y5, Y5
+	VPOR        Y5, Y4, Y4
+	VMOVDQU     Y4, (SI)(DX*2)
+	PREFETCHT0  2048(SI)(DX*2)
+	VPSRLW      $0x0c, Y3, Y4
+	VPAND       lowNibbleOfHalf<>+0(SB), Y4, Y4
+	VPSHUFB     Y4, Y1, Y4
+	VPSIGNW     Y4, Y2, Y2
+	VPSLLW      $0x06, Y4, Y4
+	VPADDW      Y2, Y4, Y4
+	VPSLLW      $0x00, Y3, Y2
+	VPAND       signOfHalf<>+0(SB), Y2, Y2
+	VPOR        Y2, Y4, Y4
+	VMOVDQU     Y4, (SI)(DI*1)
+	PREFETCHT0  2048(SI)(DI*1)
+	ADDQ        $0x00000040, AX
+	ADDQ        $0x00000040, CX
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x10, R8
+	JG          sixteen
+	VPTEST      Y0, Y0
+	SETEQ       ret+72(FP)
+	VZEROUPPER
+	RET
+
+DATA e2m1Steps<>+0(SB)/4, $0x05040200
+DATA e2m1Steps<>+4(SB)/4, $0x09080706
+DATA e2m1Steps<>+8(SB)/4, $0x05040200
+DATA e2m1Steps<>+12(SB)/4, $0x09080706
+DATA e2m1Steps<>+16(SB)/4, $0x05040200
+DATA e2m1Steps<>+20(SB)/4, $0x09080706
+DATA e2m1Steps<>+24(SB)/4, $0x05040200
+DATA e2m1Steps<>+28(SB)/4, $0x09080706
+GLOBL e2m1Steps<>(SB), RODATA|NOPTR, $32
+
+DATA fractionOfHalf<>+0(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+4(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+8(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+12(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+16(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+20(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+24(SB)/4, $0x007f007f
+DATA fractionOfHalf<>+28(SB)/4, $0x007f007f
+GLOBL fractionOfHalf<>(SB), RODATA|NOPTR, $32
+
+DATA exponent2<>+0(SB)/4, $0x01000100
+DATA exponent2<>+4(SB)/4, $0x01000100
+DATA exponent2<>+8(SB)/4, $0x01000100
+DATA exponent2<>+12(SB)/4, $0x01000100
+DATA exponent2<>+16(SB)/4, $0x01000100
+DATA exponent2<>+20(SB)/4, $0x01000100
+DATA exponent2<>+24(SB)/4, $0x01000100
+DATA exponent2<>+28(SB)/4, $0x01000100
+GLOBL exponent2<>(SB), RODATA|NOPTR, $32
+
+DATA exponent250<>+0(SB)/4, $0x7d007d00
+DATA exponent250<>+4(SB)/4, $0x7d007d00
+DATA exponent250<>+8(SB)/4, $0x7d007d00
+DATA exponent250<>+12(SB)/4, $0x7d007d00
+DATA exponent250<>+16(SB)/4, $0x7d007d00
+DATA exponent250<>+20(SB)/4, $0x7d007d00
+DATA exponent250<>+24(SB)/4, $0x7d007d00
+DATA exponent250<>+28(SB)/4, $0x7d007d00
+GLOBL exponent250<>(SB), RODATA|NOPTR, $32
+
+DATA lowNibbleOfHalf<>+0(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+4(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+8(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+12(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+16(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+20(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+24(SB)/4, $0x000f000f
+DATA lowNibbleOfHalf<>+28(SB)/4, $0x000f000f
+GLOBL lowNibbleOfHalf<>(SB), RODATA|NOPTR, $32
+
+DATA signOfHalf<>+0(SB)/4, $0x80008000
+DATA signOfHalf<>+4(SB)/4, $0x80008000
+DATA signOfHalf<>+8(SB)/4, $0x80008000
+DATA signOfHalf<>+12(SB)/4, $0x80008000
+DATA signOfHalf<>+16(SB)/4, $0x80008000
+DATA signOfHalf<>+20(SB)/4, $0x80008000
+DATA signOfHalf<>+24(SB)/4, $0x80008000
+DATA signOfHalf<>+28(SB)/4, $0x80008000
+GLOBL signOfHalf<>(SB), RODATA|NOPTR, $32
+
+// func transpose8(dst *byte, src *byte, dstStride int, srcStride int, rows int, columns int)
+// Requires: AVX
+TEXT ·transpose8(SB), NOSPLIT, $0-48
+	MOVQ dstStride+16(FP), AX
+	MOVQ srcStride+24(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ src+8(FP), BX
+	MOVQ columns+40(FP), SI
+
+strip:
+	MOVQ DX, DI
+	LEAQ (DI)(AX*4), R8
+	LEAQ (AX)(AX*2), R9
+	MOVQ BX, R10
+	LEAQ (R10)(CX*4), R11
+	LEAQ (CX)(CX*2), R12
+	MOVQ rows+32(FP), R13
+
+square:
+	VPMOVZXBW  (R10), X0
+	VPMOVZXBW  (R10)(CX*1), X1
+	VPMOVZXBW  (R10)(CX*2), X2
+	VPMOVZXBW  (R10)(R12*1), X3
+	VPMOVZXBW  (R11), X4
+	VPMOVZXBW  (R11)(CX*1), X5
+	VPMOVZXBW  (R11)(CX*2), X6
+	VPMOVZXBW  (R11)(R12*1), X7
+	VPUNPCKLWD X4, X0, X8
+	VPUNPCKHWD X4, X0, X0
+	VPUNPCKLWD X5, X1, X4
+	VPUNPCKHWD X5, X1, X1
+	VPUNPCKLWD X6, X2, X5
+	VPUNPCKHWD X6, X2, X2
+	VPUNPCKLWD X7, X3, X6
+	VPUNPCKHWD X7, X3, X3
+	VPUNPCKLWD X5, X8, X7
+	VPUNPCKHWD X5, X8, X5
+	VPUNPCKLWD X2, X0, X8
+	VPUNPCKHWD X2, X0, X0
+	VPUNPCKLWD X6, X4, X2
+	VPUNPCKHWD X6, X4, X4
+	VPUNPCKLWD X3, X1, X6
+	VPUNPCKHWD X3, X1, X1
+	VPUNPCKLWD X2, X7, X3
+	VPUNPCKHWD X2, X7, X2
+	VPUNPCKLWD X4, X5, X7
+	VPUNPCKHWD X4, X5, X4
+	VPUNPCKLWD X6, X8, X5
+	VPUNPCKHWD X6, X8, X6
+	VPUNPCKLWD X1, X0, X8
+	VPUNPCKHWD X1, X0, X0
+	VPACKUSWB  X3, X3, X3
+	VMOVQ      X3, (DI)
+	VPACKUSWB  X2, X2, X2
+	VMOVQ      X2, (DI)(AX*1)
+	VPACKUSWB  X7, X7, X7
+	VMOVQ      X7, (DI)(AX*2)
+	VPACKUSWB  X4, X4, X4
+	VMOVQ      X4, (DI)(R9*1)
+	VPACKUSWB  X5, X5, X5
+	VMOVQ      X5, (R8)
+	VPACKUSWB  X6, X6, X6
+	VMOVQ      X6, (R8)(AX*1)
+	VPACKUSWB  X8, X8, X8
+	VMOVQ      X8, (R8)(AX*2)
+	VPACKUSWB  X0, X0, X0
+	VMOVQ      X0, (R8)(R9*1)
+	ADDQ       $0x00000008, DI
+	ADDQ       $0x00000008, R8
+	LEAQ       (R10)(CX*8), R10
+	LEAQ       (R11)(CX*8), R11
+	SUBQ       $0x08, R13
+	JG         square
+	ADDQ       $0x08, BX
+	LEAQ       (DX)(AX*8), DX
+	SUBQ       $0x08, SI
+	JG         strip
+	RET
+
+// func transpose16(dst *byte, src *byte, dstStride int, srcStride int, rows int, columns int)
+// Requires: AVX
+TEXT ·transpose16(SB), NOSPLIT, $0-48
+	MOVQ dstStride+16(FP), AX
+	MOVQ srcStride+24(FP), CX
+	MOVQ dst+0(FP), DX
+	MOVQ src+8(FP), BX
+	MOVQ columns+40(FP), SI
+
+strip:
+	MOVQ DX, DI
+	LEAQ (DI)(AX*4), R8
+	LEAQ (AX)(AX*2), R9
+	MOVQ BX, R10
+	LEAQ (R10)(CX*4), R11
+	LEAQ (CX)(CX*2), R12
+	MOVQ rows+32(FP), R13
+
+square:
+	VMOVDQU    (R10), X0
+	VMOVDQU    (R10)(CX*1), X1
+	VMOVDQU    (R10)(CX*2), X2
+	VMOVDQU    (R10)(R12*1), X3
+	VMOVDQU    (R11), X4
+	VMOVDQU    (R11)(CX*1), X5
+	VMOVDQU    (R11)(CX*2), X6
+	VMOVDQU    (R11)(R12*1), X7
+	VPUNPCKLWD X4, X0, X8
+	VPUNPCKHWD X4, X0, X0
+	VPUNPCKLWD X5, X1, X4
+	VPUNPCKHWD X5, X1, X1
+	VPUNPCKLWD X6, X2, X5
+	VPUNPCKHWD X6, X2, X2
+	VPUNPCKLWD X7, X3, X6
+	VPUNPCKHWD X7, X3, X3
+	VPUNPCKLWD X5, X8, X7
+	VPUNPCKHWD X5, X8, X5
+	VPUNPCKLWD X2, X0, X8
+	VPUNPCKHWD X2, X0, X0
+	VPUNPCKLWD X6, X4, X2
+	VPUNPCKHWD X6, X4, X4
+	VPUNPCKLWD X3, X1, X6
+	VPUNPCKHWD X3, X1, X1
+	VPUNPCKLWD X2, X7, X3
+	VPUNPCKHWD X2, X7, X2
+	VPUNPCKLWD X4, X5, X7
+	VPUNPCKHWD X4, X5, X4
+	VPUNPCKLWD X6, X8, X5
+	VPUNPCKHWD X6, X8, X6
+	VPUNPCKLWD X1, X0, X8
+	VPUNPCKHWD X1, X0, X0
+	VMOVDQU    X3, (DI)
+	VMOVDQU    X2, (DI)(AX*1)
+	VMOVDQU    X7, (DI)(AX*2)
+	VMOVDQU    X4, (DI)(R9*1)
+	VMOVDQU    X5, (R8)
+	VMOVDQU    X6, (R8)(AX*1)
+	VMOVDQU    X8, (R8)(AX*2)
+	VMOVDQU    X0, (R8)(R9*1)
+	ADDQ       $0x00000010, DI
+	ADDQ       $0x00000010, R8
+	LEAQ       (R10)(CX*8), R10
+	LEAQ       (R11)(CX*8), R11
+	SUBQ       $0x08, R13
+	JG         square
+	ADDQ       $0x10, BX
+	LEAQ       (DX)(AX*8), DX
+	SUBQ       $0x08, SI
+	JG         strip
 	RET

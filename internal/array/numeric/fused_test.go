@@ -238,12 +238,43 @@ func TestDequantizeRows(t *testing.T) {
 	}
 }
 
+// The kernel adds exponents itself, so it is tried with every code at every exponent, and with other scales.
+func TestDequantizeWordRows(t *testing.T) {
+	if vector.fused.wordRowsE2M1[Brain] == nil {
+		t.Skip("no kernel for this processor")
+	}
+	const width = 48
+	random, levels := rand.New(rand.NewPCG(1, 2)), FormatOf(tensor.Float4E2M1FN).levels
+	for i := range uint32(512 * 24) {
+		exponent, fraction := i%512, uint32(1)<<(i/512)>>1 // with the sign; at most one bit
+		column, words, scales := random.IntN(width), make([]uint32, width), make([]float32, width)
+		for j := range words {
+			words[j] = random.Uint32()
+			scales[j] = math.Float32frombits((2 + random.Uint32N(251)) << 23)
+		}
+		words[column] = 0x76543210 ^ random.Uint32()&0x88888888
+		scales[column] = math.Float32frombits(exponent<<23 | fraction)
+		got, isIntact := guarded(Brain, GroupRows*width)
+		isDone := DequantizeWordRows(got, reinterpret[byte](words), scales)
+		if isDone != (fraction == 0 && exponent >= 2 && exponent <= 252) || !isIntact() {
+			t.Fatalf("scale %v: done is %v, or it wrote past the end", scales[column], isDone)
+		}
+		if isDone {
+			values := make([]float32, got.Len())
+			for j := range values {
+				values[j] = levels[words[j%width]>>(j/width*4)&15] * scales[j%width]
+			}
+			wantRounded(t, fmt.Sprint("scale ", scales[column]), got, values)
+		}
+	}
+}
+
 func TestAddProduct(t *testing.T) {
 	bothWays(t, func(t *testing.T, random *rand.Rand) {
 		for i := range 360 {
 			from, to, kind := Precision(i%3), Precision(i/3%3), i/9%4
 			rows, rank, scale := 1+random.IntN(14), 1+random.IntN(20), float32(0.7)
-			columns := []int{1, 16, 27, 64, 80, 208, 2320}[random.IntN(7)]
+			columns := []int{1, 16, 27, 32, 64, 80, 224, 2336}[random.IntN(8)]
 			left, right := someFloats(random, rows*rank), someFloats(random, rank*columns)
 			src, _ := guarded(from, rows*columns)
 			src.Round(hardFloats(random, src.Len(), kind))

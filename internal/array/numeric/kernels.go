@@ -9,8 +9,8 @@ var vector = vectorKernels()
 //
 // Kernels check no bounds. Those that return a count have done that many elements, and leave the rest to portable code.
 type kernelTable struct {
-	fromFloat16, fromBFloat16, fromFloat8E4M3FN, fromInt8, fromUint8 widenKernel
-	toFloat16, toBFloat16                                            narrowKernel
+	fromFloat16, fromBFloat16, fromFloat8E4M3FN, fromFloat8E8M0, fromInt8, fromUint8 widenKernel
+	toFloat16, toBFloat16                                                            narrowKernel
 
 	toFloat64 func(dst []float64, src []float32) int
 	// lookUp stops before a code above 15.
@@ -18,8 +18,8 @@ type kernelTable struct {
 	// unpack reads nothing past the end of src.
 	unpack func(dst, src []byte, bits uint, plan *unpackPlan) int
 	field  func(dst []byte, src []uint32, shift, mask uint32) int
-	// transpose moves elements of 4 bytes. rows and columns are multiples of 8 above 0.
-	transpose func(dst, src *byte, dstStride, srcStride, rows, columns int)
+	// transpose is indexed by the size of an element.
+	transpose [5]transposeKernel
 
 	// The scaling kernels do all elements, so that which of two NaNs wins does not depend on where a read starts.
 	scaleRuns     func(codes []float32, scales *float32, zeros, biases operand, run, firstRun int64)
@@ -33,6 +33,9 @@ type kernelTable struct {
 
 	fused fusedKernels
 }
+
+// A transposeKernel takes rows and columns that are multiples of 8, above 0.
+type transposeKernel func(dst, src *byte, dstStride, srcStride, rows, columns int)
 
 type widenKernel func(dst []float32, src []byte) int
 
@@ -50,6 +53,10 @@ type fusedKernels struct {
 	packedNibbles, wordNibbles [precisions]runsKernel
 	// wordE2M1Each is for runs of one code. It takes neither zero points nor biases.
 	wordE2M1Each [precisions]runsKernel
+	// shortE2M1 is for an even number of runs of 16 packed codes. It takes neither zero points nor biases.
+	shortE2M1 [precisions]runsKernel
+	// wordRowsE2M1 takes only scales that are powers of two.
+	wordRowsE2M1 [precisions]wordRowsKernel
 	// gatheredUint4 takes no biases.
 	gatheredUint4 [precisions]gatheredKernel
 	// rowsUint4 does GroupRows rows of len(groupOf) codes each. groups has the memory of a slice of [RowGroup].
@@ -68,5 +75,9 @@ type runsKernel func(
 // A gatheredKernel dequantises one code for each element of groupOf. groups has the memory of a slice of [Group].
 type gatheredKernel func(dst, src []byte, groupOf []int32, groups []float32) bool
 
-// A productKernel does some columns of TileRows rows, which lie stride elements apart.
-type productKernel func(dst, src []byte, left, panels []float32, columns, stride, rank int, scale float32) bool
+// A wordRowsKernel dequantises all codes of one 32-bit word for each scale. Nibble i goes to row i of dst.
+type wordRowsKernel func(dst, src []byte, scales []float32) bool
+
+// A productKernel does a multiple of panelWidth columns of a multiple of TileRows rows,
+// which lie stride elements apart.
+type productKernel func(dst, src []byte, left, panels []float32, rows, columns, stride, rank int, scale float32) bool

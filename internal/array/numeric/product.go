@@ -1,14 +1,18 @@
 package numeric
 
 // panelWidth is how many columns the vector code sums in its registers.
-const panelWidth = 64
+const panelWidth = 32
+
+// inPanel returns where a column lies in a panel's row. Of each 16 columns, the second and the third four are
+// exchanged, since AVX2 widens and rounds bfloat16 quickest in that order.
+func inPanel(column int) int { return column&^12 | column&4<<1 | column&8>>1 }
 
 // A Product adds scale * left * right to a matrix, where left and right share a short side, the rank.
 // It stores right. No multiplication is fused with an addition, so every processor gives the same bits.
 type Product[T float32 | float64] struct {
 	rank, columns int
 	scale         T
-	panels        []T // right, as [panel][rank][panelWidth]
+	panels        []T // right, as [panel][rank][panelWidth]; see inPanel
 }
 
 // NewProduct returns a product whose right factor is yet to be set. rank and columns are above 0.
@@ -20,7 +24,10 @@ func NewProduct[T float32 | float64](rank, columns int, scale T) *Product[T] {
 // SetRight sets a row of the right factor.
 func (p *Product[T]) SetRight(row int, values []T) {
 	for first := 0; first < p.columns; first += panelWidth {
-		copy(p.panels[first*p.rank+row*panelWidth:][:panelWidth], values[first:p.columns])
+		panelRow := p.panels[first*p.rank+row*panelWidth:][:panelWidth]
+		for column, value := range values[first:min(first+panelWidth, p.columns)] {
+			panelRow[inPanel(column)] = value
+		}
 	}
 }
 
@@ -59,8 +66,9 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 	for row := range rows {
 		for column := 0; column < panelWidth; column += 4 {
 			var s0, s1, s2, s3 T
+			start := inPanel(column)
 			for k, x := range left[row*p.rank:][:p.rank] {
-				right := (*[4]T)(panel[k*panelWidth+column:])
+				right := (*[4]T)(panel[k*panelWidth+start:])
 				//nolint:unconvert // the conversions forbid fusing
 				s0, s1, s2, s3 = s0+T(x*right[0]), s1+T(x*right[1]), s2+T(x*right[2]), s3+T(x*right[3])
 			}
@@ -72,7 +80,7 @@ func (p *Product[T]) addPanel(dst []T, rows int, left, panel []T) {
 }
 
 // TileRows is how many rows a fused kernel does at a time.
-const TileRows = 4
+const TileRows = 2
 
 // blockBytes is how much of the right factor is applied to all rows before the next columns,
 // so that it stays in the processor's cache.
@@ -100,20 +108,23 @@ func AddProduct(p *Product[float32], dst, src Floats, column int, left []float32
 func addFused(p *Product[float32], dst, src Floats, left []float32) bool {
 	kernel := vector.fused.addProduct[src.Precision][dst.Precision]
 	rows := dst.Len() / p.columns
-	if kernel == nil || rows < TileRows || p.columns%fusedStep != 0 {
+	if kernel == nil || rows < TileRows || p.columns%panelWidth != 0 {
 		return false
 	}
 	blockColumns := max(blockBytes/(4*p.rank*panelWidth), 1) * panelWidth
 	for column := 0; column < p.columns; column += blockColumns {
 		columns := min(blockColumns, p.columns-column)
-		for row := 0; row < rows; row += TileRows {
-			top := min(row, rows-TileRows) // the last tile may overlap the one before it
-			start, end := top*p.columns+column, (top+TileRows)*p.columns
-			isDone := kernel(dst.Slice(start, end).Data, src.Slice(start, end).Data,
-				left[top*p.rank:][:TileRows*p.rank], p.panels[column*p.rank:], columns, p.columns, p.rank, p.scale)
-			if !isDone {
-				return false
-			}
+		addRows := func(top, count int) bool {
+			start, end := top*p.columns+column, (top+count)*p.columns
+			return kernel(dst.Slice(start, end).Data, src.Slice(start, end).Data, left[top*p.rank:][:count*p.rank],
+				p.panels[column*p.rank:], count, columns, p.columns, p.rank, p.scale)
+		}
+		oddRows := rows % TileRows
+		if !addRows(0, rows-oddRows) {
+			return false
+		}
+		if oddRows > 0 && !addRows(rows-TileRows, TileRows) { // this tile overlaps the one before it
+			return false
 		}
 	}
 	return true

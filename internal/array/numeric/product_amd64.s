@@ -2,22 +2,24 @@
 
 #include "textflag.h"
 
-// EACH applies a macro to the eight sums, with their offsets in a panel's row.
+// EACH applies a macro to the four sums, with their offsets in a panel's row.
 #define EACH(do) \
-	do(0, Y0)   \
-	do(32, Y1)  \
-	do(64, Y2)  \
-	do(96, Y3)  \
-	do(128, Y4) \
-	do(160, Y5) \
-	do(192, Y6) \
-	do(224, Y7)
+	do(0, Y0)  \
+	do(32, Y1) \
+	do(64, Y2) \
+	do(96, Y3)
 
 #define CLEAR(at, sum) VXORPS sum, sum, sum
 
 #define ADD_TERM(at, sum) \
 	VMULPS at(DX), Y8, Y9 \
 	VADDPS Y9, sum, sum
+
+// SWAP_LANES takes two sums from the order of a panel to that of their columns.
+#define SWAP_LANES(first, second) \
+	VPERM2F128 $0x20, second, first, Y9     \
+	VPERM2F128 $0x31, second, first, second \
+	VMOVAPS    Y9, first
 
 #define ADD_TO_DST(at, sum) \
 	VMULPS  Y10, sum, sum    \
@@ -41,10 +43,12 @@ term:
 	VBROADCASTSS (SI), Y8
 	EACH(ADD_TERM)
 	ADDQ         $4, SI
-	ADDQ         $256, DX
+	ADDQ         $128, DX
 	DECQ         CX
 	JNZ          term
 
+	SWAP_LANES(Y0, Y1)
+	SWAP_LANES(Y2, Y3)
 	EACH(ADD_TO_DST)
 	LEAQ (DI)(R8*4), DI
 	DECQ BX

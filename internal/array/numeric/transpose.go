@@ -3,10 +3,10 @@ package numeric
 // Transpose writes the columns of src as the rows of dst. Elements are width bytes wide, and strides count bytes.
 func Transpose(dst, src []byte, dstStride, srcStride, rows, columns, width int) {
 	var doneRows, doneColumns int
-	if vector.transpose != nil && width == 4 && rows >= 8 && columns >= 8 {
-		_, _ = dst[(columns-1)*dstStride+rows*4-1], src[(rows-1)*srcStride+columns*4-1]
+	if width < len(vector.transpose) && vector.transpose[width] != nil && rows >= 8 && columns >= 8 {
+		_, _ = dst[(columns-1)*dstStride+rows*width-1], src[(rows-1)*srcStride+columns*width-1]
 		doneRows, doneColumns = rows&^7, columns&^7
-		vector.transpose(&dst[0], &src[0], dstStride, srcStride, doneRows, doneColumns)
+		vector.transpose[width](&dst[0], &src[0], dstStride, srcStride, doneRows, doneColumns)
 	}
 	for column := range columns {
 		first := 0

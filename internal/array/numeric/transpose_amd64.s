@@ -34,8 +34,8 @@
 	PREFETCHT1 (BX)(R8*2)     \
 	PREFETCHT1 (BX)(R10*1)
 
-// func vectorTranspose(dst, src *byte, dstStride, srcStride, rows, columns int)
-TEXT ·vectorTranspose(SB), NOSPLIT, $0-48
+// func transpose32(dst, src *byte, dstStride, srcStride, rows, columns int)
+TEXT ·transpose32(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ dstStride+16(FP), R8

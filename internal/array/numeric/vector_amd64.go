@@ -12,6 +12,7 @@ func vectorKernels() kernelTable {
 		fromFloat16:      vectorFloat16,
 		fromBFloat16:     vectorBFloat16,
 		fromFloat8E4M3FN: vectorFloat8E4M3FN,
+		fromFloat8E8M0:   vectorFloat8E8M0,
 		fromInt8:         vectorInt8,
 		fromUint8:        vectorUint8,
 		toFloat16:        vectorToFloat16,
@@ -20,7 +21,7 @@ func vectorKernels() kernelTable {
 		lookUp:           vectorLookUp,
 		unpack:           vectorUnpack,
 		field:            vectorField,
-		transpose:        vectorTranspose,
+		transpose:        [...]transposeKernel{1: transpose8, 2: transpose16, 4: transpose32},
 		scaleRuns:        vectorScaleRuns,
 		scaleEach:        vectorScaleEach,
 		scaleGathered:    vectorScaleGathered,
@@ -37,6 +38,8 @@ var fusedAVX2 = fusedKernels{
 	packedNibbles: [...]runsKernel{lookUpPackedToFloat32, lookUpPackedToFloat16, lookUpPackedToBFloat16},
 	wordNibbles:   [...]runsKernel{lookUpWordsToFloat32, lookUpWordsToFloat16, lookUpWordsToBFloat16},
 	wordE2M1Each:  [...]runsKernel{scaleEachToFloat32, scaleEachToFloat16, scaleEachToBFloat16},
+	shortE2M1:     [...]runsKernel{Half: lookUpE2M1ToFloat16, Brain: lookUpE2M1ToBFloat16},
+	wordRowsE2M1:  [...]wordRowsKernel{Brain: scaleWordRowsToBFloat16},
 	gatheredUint4: [...]gatheredKernel{scaleGatheredToFloat32, scaleGatheredToFloat16, scaleGatheredToBFloat16},
 	rowsUint4:     [...]gatheredKernel{Half: scaleRowsToFloat16, Brain: scaleRowsToBFloat16},
 	addProduct: [...][precisions]productKernel{
@@ -54,6 +57,9 @@ func vectorBFloat16(dst []float32, src []byte) int
 
 //go:noescape
 func vectorFloat8E4M3FN(dst []float32, src []byte) int
+
+//go:noescape
+func vectorFloat8E8M0(dst []float32, src []byte) int
 
 //go:noescape
 func vectorInt8(dst []float32, src []byte) int
@@ -80,7 +86,7 @@ func vectorUnpack(dst, src []byte, bits uint, plan *unpackPlan) int
 func vectorField(dst []byte, src []uint32, shift, mask uint32) int
 
 //go:noescape
-func vectorTranspose(dst, src *byte, dstStride, srcStride, rows, columns int)
+func transpose32(dst, src *byte, dstStride, srcStride, rows, columns int)
 
 //go:noescape
 func vectorScaleRuns(codes []float32, scales *float32, zeros, biases operand, run, firstRun int64)

@@ -68,6 +68,24 @@ TEXT ·vectorFloat8E4M3FN(SB), NOSPLIT, $0-56
 	VMOVUPS   Y1, 32(DI)(AX*4) \
 	REPEAT(16)
 
+// A code is the exponent of a float32. The lowest and the highest, 2^-127 and NaN, have the top fraction bit too.
+//
+// func vectorFloat8E8M0(dst []float32, src []byte) int
+TEXT ·vectorFloat8E8M0(SB), NOSPLIT, $0-56
+	SPLAT($0x00400000, X3, Y3)
+	SPLAT($0x7f800000, X4, Y4)
+	FOR_EACH(8)
+	VPMOVZXBD (SI)(AX*1), Y0
+	VPSLLD    $23, Y0, Y0
+	VPCMPEQD  Y4, Y0, Y1
+	VPAND     Y3, Y1, Y1
+	VPMAXSD   Y3, Y0, Y0
+	VPOR      Y1, Y0, Y0
+	VMOVDQU   Y0, (DI)(AX*4)
+	REPEAT(8)
+	MOVQ      AX, ret+48(FP)
+	RET
+
 // func vectorInt8(dst []float32, src []byte) int
 TEXT ·vectorInt8(SB), NOSPLIT, $0-56
 	FROM_BYTES(VPMOVSXBD)

@@ -27,6 +27,11 @@ type Nibbles struct {
 
 func (n Nibbles) key() string { return fmt.Sprint(n.HighFirst, n.InWords, n.Order) }
 
+// isE2M1InOrder reports whether the codes are 4-bit floats in words, whose i-th nibbles make the i-th row.
+func (n Nibbles) isE2M1InOrder() bool {
+	return n.InWords == tensor.Float4E2M1FN && n.Order == [8]uint32{0, 1, 2, 3, 4, 5, 6, 7}
+}
+
 // shapeOf returns the shape of the codes that an array holds.
 func (n Nibbles) shapeOf(stored *array.Array) (tensor.Shape, error) {
 	switch {

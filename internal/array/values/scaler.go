@@ -92,6 +92,9 @@ func (s *scaler) batchEnd(first int64) int64 {
 	rows := size / s.width * int64(len(s.formats)) // for codes in words, the rows that share words stay together
 	if s.tileOf != nil && rows > numeric.GroupRows {
 		rows -= rows % numeric.GroupRows
+		if first%s.width != 0 { // the rest of this row comes before whole groups of rows
+			rows += int64(len(s.formats))
+		}
 	}
 	row := first / s.width
 	return (row - row%int64(len(s.formats)) + rows) * s.width
@@ -185,8 +188,22 @@ func (s *scaler) factors(b *batch, start, column int64) numeric.Factors {
 // code is where they start among the batch's codes, and low is the batch's first tile.
 func (s *scaler) scaleRows(dst numeric.Floats, b *batch, code int, row, low int64) bool {
 	hasRows := int64(dst.Len())/numeric.GroupRows >= s.width
-	isPlain := len(b.biases) == 0 && s.overall == 0
-	if s.tileOf == nil || !hasRows || !isPlain || !s.formats[0].TakesRows(dst.Precision, int(s.width)) {
+	switch {
+	case !hasRows || len(b.biases) > 0 || s.overall != 0:
+		return false
+	case s.tileOf != nil:
+		return s.scaleGatheredRows(dst, b, code, row, low)
+	}
+	sharesScales := s.columns == 1 && s.rows%numeric.GroupRows == 0 && row%numeric.GroupRows == 0
+	if !sharesScales || !s.nibbles.isE2M1InOrder() || len(b.zeros) > 0 || len(b.wideScales) > 0 {
+		return false
+	}
+	return numeric.DequantizeWordRows(dst, b.codes[4*code:], b.scales[s.firstTile(row)-low:][:s.width])
+}
+
+// scaleGatheredRows is [scaler.scaleRows] for columns that each name their tile.
+func (s *scaler) scaleGatheredRows(dst numeric.Floats, b *batch, code int, row, low int64) bool {
+	if !s.formats[0].TakesRows(dst.Precision, int(s.width)) {
 		return false
 	}
 	b.rowGroups = slices.Grow(b.rowGroups[:0], int(s.across))[:s.across]

@@ -87,7 +87,10 @@ func UnpackDown(words *array.Array, order [8]uint32) *array.Array {
 			if start < low || start+n > high {
 				low, high = start, start+n
 				if int64(len(dst)) > n && width <= unpackBatch {
-					low -= column // the next row needs the same words from their start
+					// The next rows need the same words from their start, and then those below.
+					lastRow := (first + int64(len(dst)) - 1) / width
+					low -= column
+					high = low + min(lastRow/8-row/8+1, unpackBatch/width)*width
 				}
 				if err := array.Elements(ctx, in[0], buffer[:high-low], low); err != nil {
 					return err

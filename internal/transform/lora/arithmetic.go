@@ -82,7 +82,7 @@ func plusProduct(w, left, right *array.Array, scale float64) *array.Array {
 	return array.ComputeFloats(op, w.Shape, setUp, w, factors[0], factors[1])
 }
 
-// weightBufferBytes holds four rows of the widest usual matrices, since the fused kernel takes four at a time.
+// weightBufferBytes holds several rows of the widest usual matrices, which share a pass over the right factor.
 const weightBufferBytes = 256 << 10
 
 var weightBuffers = sync.Pool{New: func() any { return new([weightBufferBytes]byte) }}

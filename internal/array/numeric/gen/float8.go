@@ -43,6 +43,7 @@ func lookUpFloat8() {
 				VPADDW(rest, values, values)
 				VMOVDQU(values, dst.Offset(32*i))
 			}
+			prefetchOutput(dst)
 			advance(src, elements)
 			advance(dst, 2*elements)
 		})

@@ -77,16 +77,24 @@ func roundToFloat16(p pair) VecVirtual {
 // the four elements of that lane of p[0], and then those of p[1]. It overwrites p.
 func roundToBFloat16(p pair) VecVirtual {
 	// With the lower halves of all elements in one vector and the upper in another, each instruction rounds all 16.
-	split := byteShuffle("splitHalves", 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
-	lower, upper, carry := YMM(), YMM(), YMM()
-	VPSHUFB(split, p[0], p[0])
-	VPSHUFB(split, p[1], p[1])
-	VPUNPCKLQDQ(p[1], p[0], lower)
-	VPUNPCKHQDQ(p[1], p[0], upper)
+	lower, upper := splitHalves(p)
+	carry := YMM()
 	VPAND(constant("lastBits", 0x00010001), upper, carry)
 	VPOR(constant("belowHalf", 0x7ffe7ffe), carry, carry)
 	VPAVGW(lower, carry, carry) // (lower + 0x7fff + the last bit of upper) / 2
 	VPSRLW(U8(15), carry, carry)
 	VPADDW(carry, upper, upper)
 	return upper
+}
+
+// splitHalves returns the lower and the upper 16 bits of p's elements, in the order of [roundToBFloat16].
+// It overwrites p.
+func splitHalves(p pair) (lower, upper VecVirtual) {
+	split := byteShuffle("splitHalves", 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
+	lower, upper = YMM(), YMM()
+	VPSHUFB(split, p[0], p[0])
+	VPSHUFB(split, p[1], p[1])
+	VPUNPCKLQDQ(p[1], p[0], lower)
+	VPUNPCKHQDQ(p[1], p[0], upper)
+	return lower, upper
 }

@@ -26,10 +26,7 @@ func lookUp(layout nibbleLayout, out floatType) {
 	dst, src, check := base("dst"), base("src"), newNaNCheck()
 	levels := f32.load(Mem{Base: integer("levels")})
 	if out == bf16 { // undo the order that rounding gives, once for all runs
-		inOrder := levels
-		levels = newPair()
-		VPERM2F128(U8(0x20), inOrder[1], inOrder[0], levels[0])
-		VPERM2F128(U8(0x31), inOrder[1], inOrder[0], levels[1])
+		levels = levels.swapLanes()
 	}
 	lookUpRun := layout.halfLookup
 	if out == f32 {
@@ -73,6 +70,7 @@ func (l nibbleLayout) float32Lookup(dst, src Mem, _ floatType) runEmitter {
 				VBLENDVPS(codes, high, low, low)
 				VMOVUPS(low, dst.Offset(32*i))
 			}
+			prefetchOutput(dst)
 			advance(src, 2*l.bits)
 			advance(dst, 64)
 		})
@@ -92,6 +90,7 @@ func (l nibbleLayout) halfLookup(dst, src Mem, out floatType) runEmitter {
 			for i, values := range lookUpHalves(load(elements), lowBytes, highBytes, elements) {
 				VMOVDQU(values, dst.Offset(32*i))
 			}
+			prefetchOutput(dst)
 			advance(src, elements*l.bits/8)
 			advance(dst, 2*elements)
 		})
@@ -124,6 +123,10 @@ func lookUpHalves(codes, lowBytes, highBytes VecVirtual, elements int) (values [
 	return values
 }
 
+func splitBytes() Mem {
+	return byteShuffle("splitBytes", 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15)
+}
+
 // bytePlanes rounds a table, and returns the low and the high bytes of its 16 values, each in both lanes.
 func bytePlanes(table pair, out floatType) (low, high VecVirtual) {
 	round := roundToFloat16
@@ -131,7 +134,7 @@ func bytePlanes(table pair, out floatType) (low, high VecVirtual) {
 		round = roundToBFloat16
 	}
 	rounded := round(table)
-	VPSHUFB(byteShuffle("splitBytes", 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15), rounded, rounded)
+	VPSHUFB(splitBytes(), rounded, rounded)
 	low, high = YMM(), YMM()
 	VPERMQ(U8(0b10_00_10_00), rounded, low)
 	VPERMQ(U8(0b11_01_11_01), rounded, high)

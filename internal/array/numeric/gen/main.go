@@ -1,4 +1,5 @@
-// Command gen writes the fused AVX2 kernels of package numeric. Run it with "go generate" in that package.
+// Command gen writes the fused AVX2 kernels of package numeric, and those that transpose narrow elements.
+// Run it with "go generate" in that package.
 //
 // A fused kernel reads its input, computes in float32, rounds and stores, all in one pass. There is one for each
 // combination of input and output type. The function types in the package's kernels.go describe their arguments.
@@ -27,10 +28,14 @@ func main() {
 		scaleGathered(out)
 		if out != f32 {
 			scaleRows(out)
+			lookUpE2M1(out)
 		}
 		for _, in := range floatTypes {
 			addProduct(in, out)
 		}
 	}
+	scaleWordRows()
+	transpose(1)
+	transpose(2)
 	Generate()
 }

@@ -8,76 +8,93 @@ import (
 
 // These must agree with TileRows and panelWidth in package numeric.
 const (
-	tileRows   = 4
-	panelWidth = 64
+	tileRows   = 2
+	panelWidth = 32
 )
 
-// addProduct emits the kernel that adds a low-rank product to four rows. It sums 4 by 16 elements in registers.
+// A tileRow is one row of a tile, which is as wide as a panel. Each pair is in the order of a panel:
+// the columns 0 to 3 and 8 to 11 in its first vector, and the others in its second.
+type tileRow [panelWidth / 16]pair
+
+// addProduct emits the kernel that adds a low-rank product to some columns of an even number of rows.
+// It sums a tile at a time, in registers.
 func addProduct(in, out floatType) {
 	begin("addProduct"+in.name+"To"+out.name,
-		"func(dst, src []byte, left, panels []float32, columns, stride, rank int, scale float32) bool")
-	dst, src, panel, check := base("dst"), base("src"), base("panels"), newNaNCheck()
-	stride, rank, scale := integer("stride"), integer("rank"), float("scale")
+		"func(dst, src []byte, left, panels []float32, rows, columns, stride, rank int, scale float32) bool")
+	dst, src, check := base("dst"), base("src"), newNaNCheck()
+	stride, rank, minusRank := integer("stride"), integer("rank"), integer("rank")
+	NEGQ(minusRank)
 
 	// The index of a term counts from -rank up to 0, so these point at the ends of the left factor's rows.
-	var leftEnds [tileRows]Mem
-	previous := base("left")
-	for row := range leftEnds {
-		leftEnds[row] = Mem{Base: GP64()}
-		LEAQ(previous.Idx(rank, 4), leftEnds[row].Base)
-		previous = leftEnds[row]
-	}
-	NEGQ(rank)
-
-	remaining := integer("columns")
-	Label("panel")
-	offset := GP64() // of the tile within the panel's rows, in bytes
-	XORL(offset.As32(), offset.As32())
-
-	Label("tile")
-	right := Mem{Base: GP64()}
-	LEAQ(panel.Idx(offset, 1), right.Base)
-	sums := sumTerms(leftEnds, right, rank)
-	row := GP64() // the index of the tile's current row, in elements
-	XORL(row.As32(), row.As32())
-	for _, sum := range sums {
-		weights := in.load(src.Idx(row, uint8(in.bytes)))
-		sum.apply(VMULPS, scale)
-		VADDPS(weights[0], sum[0], sum[0])
-		VADDPS(weights[1], sum[1], sum[1])
-		check.add(sum)
-		out.store(sum, dst.Idx(row, uint8(out.bytes)))
-		ADDQ(stride, row)
-	}
-	advance(src, 16*in.bytes)
-	advance(dst, 16*out.bytes)
-	SUBQ(U8(16), remaining)
-	JZ(LabelRef("done"))
-	ADDQ(U8(16*4), offset)
-	CMPQ(offset, U32(panelWidth*4))
-	JL(LabelRef("tile"))
-	LEAQ(right.Offset(-(panelWidth-16)*4), panel.Base) // the last tile's right factor ends in the next panel
-	JMP(LabelRef("panel"))
-
-	Label("done")
+	leftEnds := [tileRows]Mem{{Base: GP64()}, base("left")}
+	countDown("rows", integer("rows"), tileRows, func() {
+		LEAQ(leftEnds[1].Idx(rank, 4), leftEnds[0].Base)
+		LEAQ(leftEnds[0].Idx(rank, 4), leftEnds[1].Base)
+		right, from, to := base("panels"), Mem{Base: copied(src.Base)}, Mem{Base: copied(dst.Base)}
+		countDown("tile", integer("columns"), panelWidth, func() {
+			sums := sumTerms(leftEnds, right, minusRank)
+			addRow(sums[0], in, from, out, to, check)
+			addRow(sums[1], in, from.Idx(stride, uint8(in.bytes)), out, to.Idx(stride, uint8(out.bytes)), check)
+			advance(from, panelWidth*in.bytes)
+			advance(to, panelWidth*out.bytes)
+		})
+		LEAQ(src.Idx(stride, uint8(tileRows*in.bytes)), src.Base)
+		LEAQ(dst.Idx(stride, uint8(tileRows*out.bytes)), dst.Base)
+	})
 	check.finish()
 }
 
-// sumTerms emits the loop over the rank. It advances right by one panel.
-func sumTerms(leftEnds [tileRows]Mem, right Mem, minusRank Register) (sums [tileRows]pair) {
-	for row := range sums {
-		sums[row] = pair{zeroed(), zeroed()}
+// addRow scales one row of a tile, adds the weights and stores it.
+func addRow(sums tileRow, in floatType, from Mem, out floatType, to Mem, check nanCheck) {
+	scale := float("scale")
+	for i, sum := range sums {
+		sum.apply(VMULPS, scale)
+		addWeights(sum, in, from.Offset(16*i*in.bytes), out, to.Offset(16*i*out.bytes), check)
 	}
-	term := GP64()
-	MOVQ(minusRank, term)
+	prefetchOutput(to)
+}
+
+// addWeights stores the weights plus sum, which is in the order of a panel.
+// That is the order in which bfloat16 is widened and rounded without crossing lanes.
+func addWeights(sum pair, in floatType, from Mem, out floatType, to Mem, check nanCheck) {
+	staysInLanes := in == bf16 && out == bf16
+	weights := newPair()
+	if staysInLanes {
+		halves, zero := loaded(from), zeroed()
+		VPUNPCKLWD(halves, zero, weights[0])
+		VPUNPCKHWD(halves, zero, weights[1])
+	} else {
+		sum = sum.swapLanes()
+		weights = in.load(from)
+	}
+	VADDPS(weights[0], sum[0], sum[0])
+	VADDPS(weights[1], sum[1], sum[1])
+	check.add(sum)
+	if staysInLanes {
+		VMOVDQU(roundToBFloat16(sum), to)
+	} else {
+		out.store(sum, to)
+	}
+}
+
+// sumTerms emits the loop over the rank. It advances right by one panel.
+func sumTerms(leftEnds [tileRows]Mem, right Mem, minusRank Register) (sums [tileRows]tileRow) {
+	for row := range sums {
+		for i := range sums[row] {
+			sums[row][i] = pair{zeroed(), zeroed()}
+		}
+	}
+	term := copied(minusRank)
 	Label("term")
-	factors := f32.load(right)
-	for row, sum := range sums {
-		left := broadcast(leftEnds[row].Idx(term, 4))
-		for i := range sum {
-			product := YMM()
-			VMULPS(factors[i], left, product)
-			VADDPS(product, sum[i], sum[i])
+	var lefts [tileRows]VecVirtual
+	for row, end := range leftEnds {
+		lefts[row] = broadcast(end.Idx(term, 4))
+	}
+	for i := range panelWidth / 8 {
+		for row, left := range lefts {
+			product, sum := YMM(), sums[row][i/2][i%2]
+			VMULPS(right.Offset(32*i), left, product)
+			VADDPS(product, sum, sum)
 		}
 	}
 	advance(right, panelWidth*4)

@@ -31,6 +31,9 @@ func scaleRows(out floatType) {
 				VEXTRACTI128(U8(1), values, dst.row(row+4).Offset(16*i))
 			}
 		}
+		for row := range 8 {
+			prefetchOutput(dst.row(row))
+		}
 		src.advance(8)
 		dst.advance(32)
 		advance(groupOf, 64)

@@ -69,6 +69,7 @@ func scaleBytes(codes byteCode, out floatType) {
 			}
 			check.add(p)
 			out.store(p, dst)
+			prefetchOutput(dst)
 			advance(src, 16)
 			advance(dst, 16*out.bytes)
 		})
@@ -125,6 +126,7 @@ func scaleEach(out floatType) {
 		}
 		check.add(p)
 		out.store(p, dst)
+		prefetchOutput(dst)
 		advance(src, 64)
 		advance(scales, 64)
 		advance(dst, 16*out.bytes)
@@ -154,6 +156,7 @@ func scaleGathered(out floatType) {
 		}
 		check.add(p)
 		out.store(p, dst)
+		prefetchOutput(dst)
 		advance(src, 8)
 		advance(groupOf, 64)
 		advance(dst, 16*out.bytes)

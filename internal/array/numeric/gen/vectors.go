@@ -18,6 +18,14 @@ func (p pair) apply(instruction func(...Op), operand Op) {
 	}
 }
 
+// swapLanes returns p with the elements 4 to 7 and 8 to 11 exchanged.
+func (p pair) swapLanes() pair {
+	swapped := newPair()
+	VPERM2F128(U8(0x20), p[1], p[0], swapped[0])
+	VPERM2F128(U8(0x31), p[1], p[0], swapped[1])
+	return swapped
+}
+
 var constants = map[string]Mem{}
 
 // constant returns a vector in memory, which repeats the given 32-bit words.
@@ -96,6 +104,10 @@ func float(name string) VecVirtual {
 }
 
 func advance(pointer Mem, bytes int) { ADDQ(U32(bytes), pointer.Base) }
+
+// prefetchOutput asks for the line of the output that will be written a little later. The core that sent the
+// last reply often has the buffer in its cache, and waiting for it would take longer than the arithmetic.
+func prefetchOutput(dst Mem) { PREFETCHT0(dst.Offset(2048)) }
 
 // countDown emits a loop that runs body once for each step in count, which must be above 0.
 func countDown(label string, count Register, step int, body func()) {

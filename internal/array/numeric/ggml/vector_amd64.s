@@ -32,6 +32,11 @@
 	VPSRLD    $4, Y0, Y1  \
 	VPAND     Y14, Y0, Y0
 
+// PREFETCH asks for the 128 bytes of dst that will be written a little later, as another core may have them.
+#define PREFETCH(offset) \
+	PREFETCHT0 2048+offset(DI) \
+	PREFETCHT0 2112+offset(DI)
+
 // func avx2Q8_0(dst []float32, src []byte)
 TEXT ·avx2Q8_0(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), DI
@@ -45,6 +50,7 @@ block:
 	SCALE_BYTES(10(SI), Y2, 32(DI))
 	SCALE_BYTES(18(SI), Y2, 64(DI))
 	SCALE_BYTES(26(SI), Y2, 96(DI))
+	PREFETCH(0)
 	ADDQ $34, SI
 	ADDQ $128, DI
 	SUBQ $32, CX
@@ -72,6 +78,7 @@ block:
 	HALF(0, Y2)
 	Q4_0(2(SI), 0(DI), 64(DI))
 	Q4_0(10(SI), 32(DI), 96(DI))
+	PREFETCH(0)
 	ADDQ $18, SI
 	ADDQ $128, DI
 	SUBQ $32, CX
@@ -134,6 +141,8 @@ pair:
 	Q4_K(8(SI), 32(DI), 160(DI))
 	Q4_K(16(SI), 64(DI), 192(DI))
 	Q4_K(24(SI), 96(DI), 224(DI))
+	PREFETCH(0)
+	PREFETCH(128)
 	ADDQ         $32, SI
 	ADDQ         $256, DI
 	INCL         BX
@@ -191,6 +200,7 @@ group:
 	VBROADCASTSS 256(SP)(BX*1), Y2
 	SCALE_BYTES(0(SP)(BX*4), Y2, 0(DI))
 	SCALE_BYTES(8(SP)(BX*4), Y2, 32(DI))
+	PREFETCHT0   2048(DI)
 	ADDQ         $64, DI
 	ADDL         $4, BX
 	CMPL         BX, $64
