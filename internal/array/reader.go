@@ -82,6 +82,14 @@ func (r *Reader) Read(ctx context.Context, p []byte, offset int64) error {
 	return r.read(ctx, p, offset)
 }
 
+// Recheck fails if the bytes just before end, which were read earlier, could no longer be: their file has changed.
+func (r *Reader) Recheck(ctx context.Context, end int64) error {
+	if r.inPieces { // it may have many files, and only a read finds those that matter here
+		return r.Read(ctx, make([]byte, 1), end-1)
+	}
+	return r.sourceFiles().check()
+}
+
 // MappedRange returns bytes without copying them, or nil if they lie in no mapping. They are valid until
 // Close, and only for the kernel to read: Go code would get SIGBUS once the file is cut.
 func (r *Reader) MappedRange(ctx context.Context, offset, length int64) ([]byte, error) {

@@ -12,16 +12,13 @@ import (
 	"sync"
 
 	"tensorfs/internal/array"
+	"tensorfs/internal/fault"
 	"tensorfs/internal/memory"
 	"tensorfs/internal/source/readahead"
 )
 
-const (
-	// minLargeRead is the smallest read that starts readahead. Smaller ones cost mostly their own overhead.
-	minLargeRead = 128 << 10
-	// freshBytes at the end of every read are not taken from a chunk, so that a source that has changed fails the read.
-	freshBytes = 8
-)
+// minLargeRead is the smallest read that starts readahead. Smaller ones cost mostly their own overhead.
+const minLargeRead = 128 << 10
 
 // maxWindow is a whole number of chunks, so that a chunk is usually just what the next read asks for.
 var maxWindow = readahead.Cores * ChunkSize
@@ -112,16 +109,24 @@ func (s *Stream) read(ctx context.Context, p []byte, offset int64, ahead func() 
 
 	whole, ready := s.take(ctx, p, offset)
 	s.schedule(ahead())
-	ready = max(min(ready, len(p)-freshBytes), 0)
 	result := Result{Data: p}
 	if whole != nil {
 		result = Result{Data: whole.data(), chunk: whole}
 	}
-	if err := read(ctx, s.reader, p[ready:], offset+int64(ready)); err != nil {
+	if err := s.finish(ctx, p, offset, ready); err != nil {
 		result.Release()
 		return Result{}, err
 	}
 	return result, nil
+}
+
+// finish reads the bytes of p that the chunks did not have. A source that has changed fails it even if there are none.
+func (s *Stream) finish(ctx context.Context, p []byte, offset int64, ready int) (err error) {
+	defer fault.Contain("a read of a stream", &err)
+	if ready > 0 && ready == len(p) {
+		return s.reader.Recheck(ctx, offset+int64(ready))
+	}
+	return s.reader.Read(ctx, p[ready:], offset+int64(ready))
 }
 
 func (s *Stream) endRead() {

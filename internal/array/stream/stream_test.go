@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/memory"
+	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
 )
 
@@ -90,25 +92,42 @@ func TestAnyReadsGiveTheRightBytes(t *testing.T) {
 }
 
 func TestLaterReadsAreComputedAheadButFailWithTheSource(t *testing.T) {
-	var broken atomic.Bool
-	s := open(budgetOf(48), func(context.Context, int64) error {
-		if broken.Load() {
-			return io.ErrClosedPipe
+	for _, isInPieces := range []bool{false, true} {
+		path, size := fixture.Write(t, content, t.TempDir(), "model"), int64(len(content))
+		folder, name, err := source.Locate(path, false)
+		if err != nil {
+			t.Fatal(err)
 		}
-		return nil
-	})
-	defer s.Close()
-	readChunks(t, s, 0, 1)
-	if len(s.chunks) > 0 {
-		t.Error("one read started readahead")
-	}
-	if ahead := readChunks(t, s, 1, 7); ahead != 5 {
-		t.Errorf("%d chunks were computed ahead, want 5", ahead)
-	}
-	<-s.chunks[0].done
-	broken.Store(true)
-	if _, err := s.Read(t.Context(), make([]byte, ChunkSize), 7*ChunkSize); !errors.Is(err, io.ErrClosedPipe) {
-		t.Errorf("got %v", err)
+		t.Cleanup(func() { folder.Close() })
+		file, err := folder.File(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		part := &tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{size}, File: file, Size: size, Length: size}
+		a := array.Of(part)
+		if isInPieces {
+			a = array.Concat([]int64{size}, func(int) *array.Array { return array.Of(part) })
+		}
+		reader, err := array.NewStore(nil, false, false).Open(t.Context(), a)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := newStream(reader, budgetOf(48))
+		t.Cleanup(s.Close)
+		readChunks(t, s, 0, 1)
+		if len(s.chunks) > 0 {
+			t.Error("one read started readahead")
+		}
+		if ahead := readChunks(t, s, 1, 7); ahead != 5 {
+			t.Errorf("%d chunks were computed ahead, want 5", ahead)
+		}
+		<-s.chunks[0].done
+		if err := os.Truncate(path, size-1); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := s.Read(t.Context(), make([]byte, ChunkSize), 7*ChunkSize); !errors.Is(err, tensor.ErrChanged) {
+			t.Errorf("in pieces %v: got %v", isInPieces, err)
+		}
 	}
 }
 
