@@ -2,12 +2,9 @@ package array
 
 import (
 	"context"
-	"math/bits"
-	"sync"
 
 	"tensorfs/internal/memory"
 	"tensorfs/internal/source/flight"
-	"tensorfs/internal/sys"
 )
 
 const (
@@ -21,14 +18,14 @@ const (
 // A bandID names a band: a run of rows of a transposed array, which are cheap to compute only together.
 type bandID struct {
 	arrayKey string
-	firstRow int64
+	span
 }
 
 // A bandCache fills each band once for all of its readers, and keeps it in [memory.Shared] until that evicts it.
 type bandCache struct {
 	fills     flight.Group[bandID, *[]byte]
 	fillSlots chan struct{}
-	buffers   [64]sync.Pool // by sizeClass
+	buffers   bandBuffers
 }
 
 // A cachedBand is a band's key in the budget, which all stores share.
@@ -39,24 +36,21 @@ type cachedBand struct {
 
 func newBandCache() *bandCache {
 	c := &bandCache{fillSlots: make(chan struct{}, maxBandFills)}
-	c.fills.Drop = func(buffer *[]byte) { c.buffers[sizeClass(cap(*buffer))].Put(buffer) }
+	c.fills.Drop = c.buffers.put
 	return c
 }
 
-// sizeClass returns the exponent of the smallest power of two that holds size.
-func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
-
-// get returns the size bytes that fill makes. They are valid until release is called.
+// get returns the bytes that fill makes. They are valid until release is called.
 // takesSlot must be false if fill may need other bands, since those would wait for its slot.
 func (c *bandCache) get(
-	ctx context.Context, id bandID, size int, takesSlot bool, fill func([]byte) error,
+	ctx context.Context, id bandID, takesSlot bool, fill func([]byte) error,
 ) (_ []byte, release func(), err error) {
 	band, release, err := c.fills.Get(ctx, id, func() (*[]byte, error) {
 		if takesSlot {
 			c.fillSlots <- struct{}{}
 			defer func() { <-c.fillSlots }()
 		}
-		buffer := c.newBuffer(size)
+		buffer := c.buffers.get(int(id.size()))
 		return buffer, fill(*buffer)
 	})
 	if err != nil {
@@ -70,16 +64,9 @@ func (c *bandCache) get(
 	return *band, release, nil
 }
 
-func (c *bandCache) newBuffer(size int) *[]byte {
-	buffer, _ := c.buffers[sizeClass(size)].Get().(*[]byte)
-	if buffer == nil {
-		buffer = new(make([]byte, 1<<sizeClass(size)))
-		if size >= bandBytes { // faulting in small pages would cost as much as transposing
-			sys.UseHugePages(*buffer)
-		}
-	}
-	*buffer = (*buffer)[:size]
-	return buffer
+// evict takes a band out of the budget. Its buffer is reused once no read needs it.
+func (c *bandCache) evict(id bandID) {
+	memory.Shared.Evict(func(key any) bool { return key == cachedBand{c, id} })
 }
 
 // evictAll takes this cache's bands out of the budget.
