@@ -158,16 +158,21 @@ func methodOf(name string) string {
 
 // setImageScales takes each scale from the module's alpha, or else from diffusers' metadata. Without either it is 1.
 func (g *merger) setImageScales(ctx context.Context, modules []*imageModule) error {
+	metadata, err := g.diffusersMetadata()
+	if err != nil {
+		return err
+	}
+	denoiser := denoiserIn(metadata)
 	stated := map[string]*settings{}
 	_, hasSettingsFile := g.adapter.SideFile(settingsName)
 	for _, m := range modules {
-		s, isRead := stated[m.component]
+		component := m.statedComponent(denoiser)
+		s, isRead := stated[component]
 		if !isRead {
-			var err error
-			if s, err = g.diffusersSettings(m.component); err != nil {
+			if s, err = diffusersSettings(metadata, component); err != nil {
 				return err
 			}
-			stated[m.component] = s
+			stated[component] = s
 		}
 		switch {
 		case s != nil && m.alpha != nil:
@@ -184,7 +189,7 @@ func (g *merger) setImageScales(ctx context.Context, modules []*imageModule) err
 	return parallel.Each(len(modules), readers, func(i int) (err error) {
 		m := modules[i]
 		rank := m.a.Shape[0]
-		switch s := stated[m.component]; {
+		switch s := stated[m.statedComponent(denoiser)]; {
 		case s != nil:
 			m.scale, err = s.scaleOf(m.module, rank)
 		case m.alpha != nil:
@@ -209,8 +214,8 @@ func (g *merger) isImageComponent(component string) bool {
 	return component != "transformer" || !g.config.Has("model_type") || g.config.Has("_class_name")
 }
 
-// diffusersSettings returns the settings that the adapter's metadata has for a component, or nil.
-func (g *merger) diffusersSettings(component string) (*settings, error) {
+// diffusersMetadata returns the settings of all components, or nil if the adapter's header has none.
+func (g *merger) diffusersMetadata() (*config.Object, error) {
 	text, found := g.adapter.Header().Metadata[diffusersKey].(string)
 	if !found {
 		return nil, nil
@@ -219,6 +224,30 @@ func (g *merger) diffusersSettings(component string) (*settings, error) {
 	if err != nil {
 		return nil, fault.Malformed("its %s: %w", diffusersKey, err)
 	}
+	return all, nil
+}
+
+// denoiserIn returns the name under which the metadata has a denoiser's settings, or "".
+func denoiserIn(metadata *config.Object) string {
+	for _, key := range metadata.Keys() {
+		if component, _, _ := strings.Cut(key, "."); component == "unet" || component == "transformer" {
+			return component
+		}
+	}
+	return ""
+}
+
+// statedComponent returns the name under which the metadata has the module's settings. A file whose tensors were
+// renamed for ComfyUI keeps the denoiser's old name there, and diffusers goes by those settings.
+func (m *imageModule) statedComponent(denoiser string) string {
+	if m.alpha == nil && (m.component == anyDenoiser || m.component == "") {
+		return cmp.Or(denoiser, m.component)
+	}
+	return m.component
+}
+
+// diffusersSettings returns the settings that the metadata has for a component, or nil.
+func diffusersSettings(all *config.Object, component string) (*settings, error) {
 	own := new(config.Object)
 	for _, key := range all.Keys() {
 		inner, hasPrefix := strings.CutPrefix(key, component+".")

@@ -99,6 +99,23 @@ func TestSpellingsOfDiffusers(t *testing.T) {
 	}
 }
 
+func TestRenamedFactorsKeepTheScaleOfTheirMetadata(t *testing.T) {
+	const module = "mid_block.to_out.0"
+	source := pipeline(t)
+	for _, denoiser := range []string{"unet", "transformer"} {
+		stated := map[string]string{
+			"lora_adapter_metadata": `{"` + denoiser + `.r": 1, "` + denoiser + `.lora_alpha": 3}`,
+		}
+		for path, want := range map[string]float64{
+			singleFile(t, stated, factors("diffusion_model."+module)):  3,
+			singleFile(t, stated, factors(module)):                     3,
+			singleFile(t, stated, kohya("diffusion_model."+module, 2)): 2,
+		} {
+			wantNumbers(t, merged(t, source, path), "unet/"+module+".weight", 0, want, 0, 0)
+		}
+	}
+}
+
 func TestKohyaOnASingleFile(t *testing.T) {
 	const text = "cond_stage_model.transformer.text_model.fc1.weight"
 	pointwise := tensor.FromSlice(tensor.Shape{2, 2, 1, 1}, make([]float32, 4))
