@@ -75,14 +75,17 @@ func (b *bucket) Up() (_ Site, name string) {
 	return &above, name
 }
 
-func (b *bucket) List(ctx context.Context, path string) (files, folders []string, err error) {
+var errUnfinishedListing = errors.New("the store gives only a part of the folder's listing, and no way to the rest; " +
+	"check that it, and any proxy before it, supports ListObjectsV2")
+
+// List sorts the names itself. S3 sorts a folder with its final slash, and a directory bucket does not sort at all.
+func (b *bucket) List(ctx context.Context, path string) (files, folders []string, _ error) {
 	prefix := asFolder(b.folder + path)
-	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{
-		Bucket: &b.name, Prefix: &prefix, Delimiter: aws.String("/"), RequestPayer: b.payer,
-	})
-	for pages.HasMorePages() {
+	input := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: aws.String("/"), RequestPayer: b.payer}
+	var found listing
+	for {
 		page, err := retry(ctx, func(ctx context.Context) (*s3.ListObjectsV2Output, error) {
-			page, err := pages.NextPage(ctx)
+			page, err := b.client.ListObjectsV2(ctx, input)
 			if err != nil {
 				return nil, b.explain(err)
 			}
@@ -92,16 +95,20 @@ func (b *bucket) List(ctx context.Context, path string) (files, folders []string
 			return nil, nil, err
 		}
 		for _, object := range page.Contents {
-			if name := strings.TrimPrefix(aws.ToString(object.Key), prefix); name != "" {
-				files = append(files, name)
-			}
+			found.add(prefix, aws.ToString(object.Key))
 		}
 		for _, folder := range page.CommonPrefixes {
-			name := strings.TrimPrefix(aws.ToString(folder.Prefix), prefix)
-			folders = append(folders, strings.TrimSuffix(name, "/"))
+			found.add(prefix, aws.ToString(folder.Prefix)+"/") // whether or not the store has put the slash
 		}
+		if !aws.ToBool(page.IsTruncated) {
+			return sortedSet(found.Files), sortedSet(found.Folders), nil
+		}
+		next := aws.ToString(page.NextContinuationToken)
+		if next == "" || next == aws.ToString(input.ContinuationToken) {
+			return nil, nil, errUnfinishedListing
+		}
+		input.ContinuationToken = &next
 	}
-	return files, folders, nil
 }
 
 // An s3Object is pinned by its version, where it has one that may be read, and else by its ETag.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -106,6 +108,44 @@ func TestS3FindsAFolderUnderAPolicyForItsPrefix(t *testing.T) {
 	site, name, err := Locate(t.Context(), "s3://b/models/llama", nil, &Traffic{})
 	if err != nil || name != "" || site.Address("") != "s3://b/models/llama/" {
 		t.Errorf("got %q, %v", name, err)
+	}
+}
+
+func listStore(t *testing.T, pages map[string]string) (files, folders []string, err error) {
+	startStore(t, "", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "<ListBucketResult>%s</ListBucketResult>", pages[r.URL.Query().Get("continuation-token")])
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	site, _, err := Locate(ctx, "s3://b/m/", nil, &Traffic{})
+	if err != nil {
+		return nil, nil, err
+	}
+	return site.List(ctx, "")
+}
+
+const (
+	truncated  = "<IsTruncated>true</IsTruncated>"
+	toPageNext = truncated + "<NextContinuationToken>next</NextContinuationToken>"
+)
+
+func TestS3ListingsAreSorted(t *testing.T) {
+	file := func(key string) string { return "<Contents><Key>" + key + "</Key></Contents>" }
+	folder := func(prefix string) string { return "<CommonPrefixes><Prefix>" + prefix + "</Prefix></CommonPrefixes>" }
+	files, folders, err := listStore(t, map[string]string{
+		"":     file("m/") + file("m/z") + folder("m//") + folder("m/run-2/") + toPageNext,
+		"next": file("m/a") + folder("m/run/"),
+	})
+	if got := fmt.Sprintf("%q %q %v", files, folders, err); got != `["a" "z"] ["run" "run-2"] <nil>` {
+		t.Error(got)
+	}
+}
+
+func TestS3RefusesAListingThatCannotBeFinished(t *testing.T) {
+	for _, pages := range []map[string]string{{"": truncated}, {"": toPageNext, "next": toPageNext}} {
+		if _, _, err := listStore(t, pages); err == nil || !strings.Contains(err.Error(), "ListObjectsV2") {
+			t.Errorf("%q: got %v", pages, err)
+		}
 	}
 }
 
