@@ -87,6 +87,22 @@ func TestTokenAdviceFitsTheEnvironment(t *testing.T) {
 	}
 }
 
+// huggingface_hub uses ~/.cache on every system, and takes any XDG_CACHE_HOME.
+func TestTheHubsFolderIsThatOfItsLibrary(t *testing.T) {
+	home := t.TempDir()
+	t.Chdir(home)
+	t.Setenv("HOME", home)
+	t.Setenv("HF_HOME", "")
+	for caches, want := range map[string]string{
+		"": home + "/.cache", "/big": "/big", "~/big": home + "/big", "big": home + "/big",
+	} {
+		t.Setenv("XDG_CACHE_HOME", caches)
+		if got := hubPath("", "token"); got != want+"/huggingface/token" {
+			t.Errorf("XDG_CACHE_HOME=%s gives %s", caches, got)
+		}
+	}
+}
+
 func TestHubTokensAndNames(t *testing.T) {
 	startHub(t, true)
 	err := fetch(t, "hf://owner/repo/sub/m")

@@ -21,7 +21,7 @@ func isTrue(value string) bool {
 // hubPath returns the path that the user chose, or else that of name under HF_HOME.
 // It is absolute, as a server leaves its working folder.
 func hubPath(chosen, name string) string {
-	caches, _ := os.UserCacheDir()
+	caches := cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache") // also on macOS, unlike os.UserCacheDir
 	path := cmp.Or(chosen, filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(caches, "huggingface")), name))
 	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
 		path = "$HOME/" + rest
