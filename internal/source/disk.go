@@ -2,6 +2,7 @@ package source
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -33,11 +34,26 @@ func Locate(source string, mapped bool) (folder *Folder, name string, err error)
 		prefix = strings.TrimSuffix(source, "/") + "/"
 		name = ""
 		// A repository in the Hugging Face cache stands for its current snapshot.
-		if commit, err := os.ReadFile(prefix + "refs/main"); err == nil && hubCommit().Match(commit) {
-			prefix += "snapshots/" + strings.TrimSpace(string(commit)) + "/"
+		if commit := mainCommit(prefix); commit != "" {
+			prefix += "snapshots/" + commit + "/"
 		}
 	}
 	return newFolder(disk{prefix: prefix, mapped: mapped, abandoned: new(atomic.Bool)}), name, nil
+}
+
+// mainCommit returns the commit that a repository's refs/main names, or "". Its path has a final slash.
+func mainCommit(repository string) string {
+	file, _, err := openRegular(repository + "refs/main")
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	const maxBytes = 1 << 10
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
+	if err != nil || !hubCommit().Match(text) {
+		return ""
+	}
+	return strings.TrimSpace(string(text))
 }
 
 func (d disk) path(relative string) string { return d.prefix + relative }

@@ -43,3 +43,24 @@ func TestFolderOpensOnlyRegularFilesBesideTheGivenPath(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyARegularFileNamesTheMainSnapshot(t *testing.T) {
+	dir := t.TempDir()
+	ref := fixture.Write(t, []byte("abc123\n"), dir, "refs/main")
+	wantPath := func(want string) {
+		t.Helper()
+		folder, _, err := source.Locate(dir, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer folder.Close()
+		if got := folder.Path("m"); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	wantPath(dir + "/snapshots/abc123/m")
+	if err := errors.Join(os.Remove(ref), unix.Mkfifo(ref, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	wantPath(dir + "/m")
+}
