@@ -97,6 +97,14 @@ func TestParametersOfAnUnknownModuleGoByShape(t *testing.T) {
 	wantRefusal(t, base(t, `{}`, tensors{"x.a": zeroStack(1, 1, 3), "x.b": zeroStack(1, 3, 1)}), path, "do not tell")
 }
 
+func TestParametersTakeNeitherDoRANorABias(t *testing.T) {
+	source := base(t, `{}`, tensors{"x.a": zeroStack(1, 2, 2), "x.bias": vector(0, 0)})
+	for option, name := range map[string]string{"use_dora": "x.lora_magnitude_vector", "lora_bias": "x.lora_B.bias"} {
+		options := `"target_parameters": ["x.a"], "` + option + `": true`
+		wantRefusal(t, source, adapter(t, options, factors("x"), tensors{name: vector(1, 2)}), "does not combine")
+	}
+}
+
 func TestAMissingExpertIsRefused(t *testing.T) {
 	source := base(t, `{"model_type": "qwen3_moe"}`, tensors{experts + ".1.down_proj.weight": zeros})
 	wantRefusal(t, source, adapter(t, `"target_parameters": ["down_proj"]`, factors(experts)), "some of the 2 experts")

@@ -67,6 +67,10 @@ func (g *merger) distributeParameters(trained map[string]*change, n *naming) err
 func (g *merger) distributeModule(module string, names []string, wrappers []*change, trained map[string]*change,
 	n *naming,
 ) error {
+	if g.settings.isDoRA || g.settings.hasBias {
+		return fault.Unsupported("target_parameters names %s of it, which PEFT does not combine with use_dora or "+
+			"lora_bias", quoteFirst(names))
+	}
 	lacksFactors := func(c *change) bool { return c.a == nil || len(c.a.Shape) != 2 || len(c.b.Shape) != 2 }
 	if len(wrappers) != len(names) || slices.ContainsFunc(wrappers, lacksFactors) {
 		return fault.Misuse("target_parameters names %s of it, and the adapter has %d pairs of factors there",
