@@ -178,4 +178,8 @@ func TestAPipelineWithTwoDenoisers(t *testing.T) {
 	wantNumbers(t, m, "transformer_2/q.weight", 0, 0, 0, 0)
 	wantNote(t, m, "if it is for transformer_2")
 	wantNumbers(t, merged(t, source+"/transformer_2", style), "q.weight", 0, 2, 0, 0)
+
+	second := singleFile(t, nil, factors("transformer_2.q"))
+	wantNumbers(t, merged(t, source+"/transformer_2", second), "q.weight", 0, 1, 0, 0)
+	wantRefusal(t, source+"/transformer", second, "only for transformer_2")
 }

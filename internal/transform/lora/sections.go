@@ -146,7 +146,9 @@ func (g *merger) ownComponent(whole section, byComponent map[string][]*imageModu
 		if byComponent[folder] != nil {
 			return folder, nil
 		}
-		if isTextEncoder(folder) && bundlePrefixes[folder] != nil {
+		isOtherEncoder := isTextEncoder(folder) && bundlePrefixes[folder] != nil
+		isOtherDenoiser := folder == "transformer" && slices.Equal(components, []string{secondDenoiser})
+		if isOtherEncoder || isOtherDenoiser {
 			return "", fault.Misuse("%s is a %s, and the adapter has factors only for %s",
 				g.model.Source(), folder, names.Some(components))
 		}
