@@ -6,6 +6,7 @@ package transform
 import (
 	"context"
 
+	"tensorfs/internal/fault"
 	"tensorfs/internal/model"
 )
 
@@ -14,13 +15,17 @@ import (
 type Func func(context.Context, *model.Model) (*model.Model, error)
 
 // Apply runs the transforms in turn. It returns the last model that was made, also with
-// an error: that one has the notes so far, and closing it closes them all.
+// an error: that one has the notes so far, and closing it closes them all. A panic becomes an error.
 func Apply(ctx context.Context, m *model.Model, transforms ...Func) (*model.Model, error) {
 	for _, f := range transforms {
 		if err := ctx.Err(); err != nil {
 			return m, err
 		}
-		next, err := f(ctx, m)
+		var next *model.Model
+		err := fault.Catch("a transform", func() (err error) {
+			next, err = f(ctx, m)
+			return err
+		})
 		if err != nil {
 			return m, err
 		}
