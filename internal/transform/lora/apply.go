@@ -180,7 +180,7 @@ func (g *merger) updateParts(w *array.Array, name string, parts []part) (*array.
 		done = end
 	}
 	pieces = append(pieces, array.RowRange(flat, done, flat.Elements()))
-	return concatenated(pieces, dtype, w.Shape), nil
+	return array.Concatenate(pieces, dtype, w.Shape), nil
 }
 
 func (g *merger) misfit(shape tensor.Shape, t *tensor.Tensor) error {

@@ -30,25 +30,6 @@ func reshaped(a *array.Array, shape ...int64) *array.Array { return array.As(a, 
 
 func asMatrix(a *array.Array, rows int64) *array.Array { return reshaped(a, rows, a.Elements()/rows) }
 
-// concatenated returns the elements of the pieces in order, as one array of that type and shape.
-func concatenated(pieces []*array.Array, dtype tensor.DType, shape tensor.Shape) *array.Array {
-	var wide []*array.Array
-	var ends []int64
-	var size int64
-	for _, piece := range pieces {
-		piece = array.Cast(piece, dtype)
-		if piece.Err != nil {
-			return piece
-		}
-		if piece.Size > 0 {
-			size += piece.Size
-			wide = append(wide, piece)
-			ends = append(ends, size)
-		}
-	}
-	return array.As(array.Concat(ends, func(i int) *array.Array { return wide[i] }), dtype, shape)
-}
-
 // plusProduct returns w + scale * left * right. w has that product's elements, in any shape.
 func plusProduct(w, left, right *array.Array, scale float64) *array.Array {
 	if scale == 0 || w.Size == 0 { // multiplying by 0 would let a factor's NaNs in

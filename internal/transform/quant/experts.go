@@ -113,28 +113,16 @@ func stackMatrices(matrices []*tensor.Tensor, experts int, isInOut bool) *array.
 		if len(shape) != 2 || !slices.Equal(t.Shape, shape) {
 			return array.Failed(fmt.Errorf("%.200q is not a matrix of the same shape as the others", t.Name))
 		}
-		pieces = append(pieces, array.Cast(transform.Exact(t), tensor.Float32))
+		pieces = append(pieces, transform.Exact(t))
 	}
 	perExpert := len(matrices) / experts
 	shape = tensor.Shape{shape[0] * int64(perExpert), shape[1]}
 	if !isInOut {
-		return concatenate(pieces, slices.Concat(tensor.Shape{int64(experts)}, shape))
+		return array.Concatenate(pieces, tensor.Float32, slices.Concat(tensor.Shape{int64(experts)}, shape))
 	}
 	var transposed []*array.Array
 	for own := range slices.Chunk(pieces, perExpert) {
-		transposed = append(transposed, array.Transpose(concatenate(own, shape)))
+		transposed = append(transposed, array.Transpose(array.Concatenate(own, tensor.Float32, shape)))
 	}
-	return concatenate(transposed, tensor.Shape{int64(experts), shape[1], shape[0]})
-}
-
-// concatenate joins float32 arrays of one size into an array of that shape.
-func concatenate(pieces []*array.Array, shape tensor.Shape) *array.Array {
-	ends := make([]int64, len(pieces))
-	for i, piece := range pieces {
-		if piece.Err != nil {
-			return piece
-		}
-		ends[i] = int64(i+1) * piece.Size
-	}
-	return array.As(array.Concat(ends, func(i int) *array.Array { return pieces[i] }), tensor.Float32, shape)
+	return array.Concatenate(transposed, tensor.Float32, tensor.Shape{int64(experts), shape[1], shape[0]})
 }

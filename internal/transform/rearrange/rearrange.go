@@ -66,19 +66,16 @@ func Expert(stack *array.Array, number int64) *array.Array {
 // Stack stacks arrays of one shape on a new first axis. If their types differ, the result is float32.
 func Stack(arrays []*array.Array) *array.Array {
 	first := arrays[0]
-	isMixed := slices.ContainsFunc(arrays, func(a *array.Array) bool { return a.DType != first.DType })
-	pieces, ends := slices.Clone(arrays), make([]int64, len(arrays))
-	for i, a := range arrays {
-		if isMixed {
-			pieces[i] = array.Cast(a, tensor.Float32)
+	dtype := first.DType
+	for _, a := range arrays {
+		if a.Err != nil || !slices.Equal(a.Shape, first.Shape) {
+			return misfit(a)
 		}
-		if pieces[i].Err != nil || !slices.Equal(a.Shape, first.Shape) {
-			return misfit(pieces[i])
+		if a.DType != first.DType {
+			dtype = tensor.Float32
 		}
-		ends[i] = int64(i+1) * pieces[i].Size
 	}
-	joined := array.Concat(ends, func(i int) *array.Array { return pieces[i] })
-	return array.As(joined, pieces[0].DType, slices.Concat(tensor.Shape{int64(len(arrays))}, first.Shape))
+	return array.Concatenate(arrays, dtype, slices.Concat(tensor.Shape{int64(len(arrays))}, first.Shape))
 }
 
 // Half returns the first (0) or the second (1) half of each expert's outputs.
