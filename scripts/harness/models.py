@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import ztensor
 from huggingface_hub import snapshot_download
 
 from harness import WORK
@@ -36,6 +35,8 @@ def write_zt1(source: Path, target: Path, encoding: str) -> None:
 
 def write_zt2(source: Path, target: Path, share: slice = slice(None), encoding: str | None = None) -> None:
     """Has ztensor 2.x write a share of the tensors of a safetensors file."""
+    import ztensor  # the frameworks environment lacks it, and imports this module too
+
     with ztensor.open(str(source)) as model, ztensor.Writer(str(target), canonical=False) as writer:
         for tensor in model.values()[share]:
             writer.add(tensor.name, tensor.tobytes(), tensor.shape, tensor.dtype, tensor.logical, encoding)
