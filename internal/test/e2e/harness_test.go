@@ -55,6 +55,7 @@ func buildAndRun(m *testing.M) error {
 	// A background server has no standard error, so its races go to files.
 	os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(dir, "race"))
 	os.Setenv("XDG_CACHE_HOME", filepath.Join(dir, "cache"))
+	os.Setenv("XDG_STATE_HOME", filepath.Join(dir, "state"))
 	// A shell has its background jobs ignore SIGINT. Children inherit an ignored signal, but not a caught one.
 	if signal.Ignored(unix.SIGINT) {
 		signal.Notify(make(chan os.Signal, 1), unix.SIGINT)

@@ -10,9 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// No log can be created there, so the tests' servers write nothing to the real home folder.
-func init() { os.Setenv("XDG_STATE_HOME", os.DevNull) }
-
 func TestMountHelperForm(t *testing.T) {
 	m, home := mounted{t, mountpoint(t)}, t.TempDir()
 	call := func(options string) result {
