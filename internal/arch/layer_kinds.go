@@ -104,7 +104,7 @@ func IsLastOfPeriod(layer, period int) bool { return period > 0 && (layer+1)%per
 // Periodic returns false for the last layer of each period, which has full attention, and true for the others.
 func Periodic(layers, period int64) (isOtherKind []bool) {
 	for layer := range layers {
-		isOtherKind = append(isOtherKind, (layer+1)%period != 0)
+		isOtherKind = append(isOtherKind, !IsLastOfPeriod(int(layer), int(period)))
 	}
 	return isOtherKind
 }
