@@ -15,20 +15,12 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/codec"
-	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/test/sourcetest"
 )
 
 func storedPart(t *testing.T, data []byte, steps ...tensor.Step) *tensor.Part {
-	folder, name, err := source.Locate(fixture.Write(t, data, t.TempDir(), "model"), true)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { folder.Close() })
-	file, err := folder.File(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	file := sourcetest.Open(t, fixture.Write(t, data, t.TempDir(), "model"), true)
 	part := &tensor.Part{File: file, Length: int64(len(data)), Size: int64(len(data)), Steps: steps}
 	for _, step := range steps {
 		part.Size = step.Size()

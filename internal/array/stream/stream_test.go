@@ -16,8 +16,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/memory"
-	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/test/sourcetest"
 )
 
 var content = fixture.Random(1, 9*ChunkSize+77)
@@ -94,15 +94,7 @@ func TestAnyReadsGiveTheRightBytes(t *testing.T) {
 func TestLaterReadsAreComputedAheadButFailWithTheSource(t *testing.T) {
 	for _, isInPieces := range []bool{false, true} {
 		path, size := fixture.Write(t, content, t.TempDir(), "model"), int64(len(content))
-		folder, name, err := source.Locate(path, false)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { folder.Close() })
-		file, err := folder.File(name)
-		if err != nil {
-			t.Fatal(err)
-		}
+		file := sourcetest.Open(t, path, false)
 		part := &tensor.Part{DType: tensor.Uint8, Shape: tensor.Shape{size}, File: file, Size: size, Length: size}
 		a := array.Of(part)
 		if isInPieces {

@@ -13,8 +13,8 @@ import (
 	"tensorfs/formats/tensor"
 	"tensorfs/internal/array"
 	"tensorfs/internal/array/extsort"
-	"tensorfs/internal/source"
 	"tensorfs/internal/test/fixture"
+	"tensorfs/internal/test/sourcetest"
 )
 
 var tinySort = extsort.Limits{Run: 5, FanIn: 3}
@@ -39,15 +39,7 @@ func sparseTensor(t testing.TB, layout string, shape tensor.Shape, parts ...spar
 	made := &tensor.Tensor{DType: tensor.Float32, Layout: layout, Shape: shape}
 	for _, part := range parts {
 		data, _ := binary.Append(nil, binary.LittleEndian, part.elements)
-		folder, name, err := source.Locate(fixture.Write(t, data, t.TempDir(), "sparse.bin"), false)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { folder.Close() })
-		file, err := folder.File(name)
-		if err != nil {
-			t.Fatal(err)
-		}
+		file := sourcetest.Open(t, fixture.Write(t, data, t.TempDir(), "sparse.bin"), false)
 		dtype := tensor.Float32
 		if _, isIndex := part.elements.([]int64); isIndex {
 			dtype = tensor.Int64
