@@ -5,7 +5,15 @@ const panelWidth = 32
 
 // inPanel returns where a column lies in a panel's row. Of each 16 columns, the second and the third four are
 // exchanged, since AVX2 widens and rounds bfloat16 quickest in that order.
-func inPanel(column int) int { return column&^12 | column&4<<1 | column&8>>1 }
+func inPanel(column int) int {
+	switch column % 16 / 4 {
+	case 1:
+		return column + 4
+	case 2:
+		return column - 4
+	}
+	return column
+}
 
 // A Product adds scale * left * right to a matrix, where left and right share a short side, the rank.
 // It stores right. No multiplication is fused with an addition, so every processor gives the same bits.
